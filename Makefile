@@ -1,0 +1,53 @@
+# One set of build flags for everything, so that each package is compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
+export KUBEADM_VSPHERE_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kubeadm-vsphere
+
+VERSION ?= $(shell hack/version.sh)
+# What `make dist` builds.
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# Narrows the tests: make e2e RUN=TestBringUp
+RUN ?= .
+
+MODULES := . test/e2e test/e2e/programs/etcd test/e2e/programs/coredns
+TAGS := realbin,e2efull
+
+.PHONY: build demo test test-real test-install e2e e2e-full vet lint bench docs dist tools help
+
+build: ## Build bin/kubeadm-vsphere
+	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
+
+demo: ## Discover, check and render against a simulated vCenter
+	go run ./cmd/kubeadm-vsphere demo
+
+test: ## Run the tests that need only Go
+	go test -run '$(RUN)' ./...
+
+test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apiserver
+	hack/install-tools.sh kubernetes etcd
+	go test -tags realbin -timeout 20m -run '$(RUN)' ./...
+
+e2e: ## Run the scenarios on real nodes (Linux, root)
+	hack/install-tools.sh kubernetes etcd coredns rootfs
+	go test -C test/e2e -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' . ./standin/...
+
+e2e-full: E2E_TAGS := e2efull
+e2e-full: e2e ## Add the slow scenarios
+
+vet: ## Run go vet on every module
+	for module in $(MODULES); do go vet -C $$module -tags $(TAGS) ./... || exit; done
+
+lint: ## Run golangci-lint on every module
+	hack/install-tools.sh lint
+	for module in $(MODULES); do \
+		(cd $$module && $(KUBEADM_VSPHERE_TOOLS)/lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...) || exit; \
+	done
+
+docs: ## Regenerate the reference pages
+	go test ./internal/cli -run TestReference -update
+
+tools: ## Install everything that the other targets use
+	hack/install-tools.sh
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -1,0 +1,90 @@
+#!/bin/bash
+# Installs the programs that the linter, the packages and the tests against real components need.
+# What is already there is left alone, so running it again is cheap.
+#
+# usage: hack/install-tools.sh [lint|nfpm|kubernetes|etcd|coredns|rootfs]...    (default: all)
+#
+# Everything lands in $KUBEADM_VSPHERE_TOOLS, except mmdebstrap and iproute2, which come from apt.
+set -euo pipefail
+
+repo=$(cd "$(dirname "$0")/.." && pwd)
+tools=${KUBEADM_VSPHERE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/kubeadm-vsphere}
+
+kubernetes_versions=(1.29.4 1.31.4 1.33.4 1.34.3)
+golangci_lint_version=2.12.2
+nfpm_version=v2.43.0
+node_packages=(
+	systemd systemd-sysv dbus procps kmod ca-certificates curl busybox-static
+	containerd runc containernetworking-plugins iproute2 iptables nftables conntrack ethtool
+	dnsmasq-base openssh-server openssh-client ansible-core
+)
+
+# conda_prefix DIR PACKAGE...
+conda_prefix() {
+	local prefix=$1
+	shift
+	[[ $(cat "$prefix/.packages" 2>/dev/null) != "$*" ]] || return 0
+	command -v micromamba >/dev/null || fail "micromamba is needed to install $*"
+	micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@"
+	echo "$*" >"$prefix/.packages"
+}
+
+install_lint() {
+	conda_prefix "$tools/lint" "golangci-lint=$golangci_lint_version"
+}
+
+install_kubernetes() {
+	local version
+	for version in "${kubernetes_versions[@]}"; do
+		conda_prefix "$tools/kubernetes/$version" kubernetes-{server,node,client}="$version"
+	done
+}
+
+# The packaged etcd and CoreDNS are older than kubeadm accepts, so both are built from their Go modules.
+build_program() {
+	local source=$repo/test/e2e/programs/$1 stamp=$tools/bin/.$1 sum
+	sum=$(cat "$source"/{go.mod,main.go} | sha256sum)
+	[[ $(cat "$stamp" 2>/dev/null) != "$sum" ]] || return 0
+	go build -C "$source" -ldflags '-s -w' -o "$tools/bin/$1" .
+	echo "$sum" >"$stamp"
+}
+
+install_etcd() { build_program etcd; }
+
+install_coredns() { build_program coredns; }
+
+install_nfpm() {
+	[[ $(cat "$tools/bin/.nfpm" 2>/dev/null) != "$nfpm_version" ]] || return 0
+	GOBIN=$tools/bin go install "github.com/goreleaser/nfpm/v2/cmd/nfpm@$nfpm_version"
+	echo "$nfpm_version" >"$tools/bin/.nfpm"
+}
+
+# The root file system that every lab machine starts from.
+install_rootfs() {
+	if ! command -v mmdebstrap >/dev/null || ! command -v ip >/dev/null; then
+		apt-get update -qq
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends mmdebstrap iproute2
+	fi
+	[[ $(cat "$tools/rootfs/.packages" 2>/dev/null) != "${node_packages[*]}" ]] || return 0
+	((EUID == 0)) || fail "building the nodes' root file system needs root"
+	rm -rf --one-file-system "$tools/rootfs"
+	# In a mount namespace of its own, an interrupted run leaves no /dev or /proc mounted in the folder.
+	unshare --mount mmdebstrap --quiet --mode=root --variant=apt --include="${node_packages[*]}" \
+		--dpkgopt=force-unsafe-io bookworm "$tools/rootfs"
+	echo "${node_packages[*]}" >"$tools/rootfs/.packages"
+}
+
+fail() {
+	echo "install-tools: $*" >&2
+	exit 1
+}
+
+(($#)) || set -- lint nfpm kubernetes etcd coredns rootfs
+mkdir -p "$tools/bin"
+for tool; do
+	declare -F "install_$tool" >/dev/null || fail "unknown tool '$tool'"
+	(
+		flock 9
+		"install_$tool"
+	) 9>"$tools/.$tool.lock"
+done
