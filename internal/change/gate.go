@@ -1,0 +1,54 @@
+// Package change is the gate that every write and every command passes, so that
+// a dry run can report them all and a test can make any of them fail.
+package change
+
+import (
+	"fmt"
+	"io"
+	"strings"
+)
+
+// Gate makes changes or, in a dry run, reports them. The zero value makes them.
+type Gate struct {
+	DryRun bool
+	// Report receives a dry run's account of what would change.
+	Report io.Writer
+	// Fault, if set, is asked before each step that can fail on a real machine. Tests return an error from it.
+	Fault func(step string) error
+}
+
+// Do makes any other change, such as a write to the API server. what reads as
+// an order, "taint Node w-1", and must hold no secret.
+func (g *Gate) Do(what string, change func() error) error {
+	if g.DryRun {
+		g.report("%s", what)
+		return nil
+	}
+	if err := g.step(what, change); err != nil {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return nil
+}
+
+func (g *Gate) step(name string, run func() error) error {
+	if g.Fault != nil {
+		if err := g.Fault(name); err != nil {
+			return err
+		}
+	}
+	return run()
+}
+
+func (g *Gate) report(format string, args ...any) {
+	if g.Report != nil {
+		_, _ = fmt.Fprintf(g.Report, "would "+format+"\n", args...)
+	}
+}
+
+func (g *Gate) reportFile(path string, content []byte) {
+	var indented strings.Builder
+	for line := range strings.Lines(string(content)) {
+		indented.WriteString("\n    " + strings.TrimSuffix(line, "\n"))
+	}
+	g.report("write %s%s", path, indented.String())
+}

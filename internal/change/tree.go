@@ -1,0 +1,126 @@
+package change
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// Tree is the whole content of a folder.
+type Tree struct {
+	// Files holds the content by slash-separated path.
+	Files map[string][]byte
+	// Durable makes the files outlast a power cut, at the cost of a flush for each.
+	Durable bool
+}
+
+// ReplaceDir makes a folder hold the tree and nothing else. After a failure
+// or a kill at any moment it holds the old content or the new, whole.
+func (g *Gate) ReplaceDir(dir string, tree Tree) error {
+	names := slices.Sorted(maps.Keys(tree.Files))
+	for _, name := range names {
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("write %s: the file name %q leads out of the folder", dir, name)
+		}
+	}
+	if g.DryRun {
+		for _, name := range names {
+			g.reportFile(filepath.Join(dir, name), tree.Files[name])
+		}
+		return nil
+	}
+	if err := g.replaceDir(dir, names, tree); err != nil {
+		return fmt.Errorf("write %s: %w", dir, err)
+	}
+	return nil
+}
+
+func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return err
+	}
+	if target, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = target
+	}
+	parent, prefix := filepath.Dir(dir), "."+filepath.Base(dir)+stagedSuffix+"-"
+	if err := os.MkdirAll(parent, 0o755); err != nil {
+		return err
+	}
+	removeAbandoned(parent, prefix)
+	staged := filepath.Join(parent, fmt.Sprint(prefix, os.Getpid()))
+	// After the exchange this holds the old content.
+	defer func() { _ = os.RemoveAll(staged) }()
+
+	if err := g.stageTree(staged, names, tree); err != nil {
+		return err
+	}
+	err = g.step("commit "+dir, func() error {
+		if _, err := os.Lstat(dir); errors.Is(err, fs.ErrNotExist) {
+			return os.Rename(staged, dir)
+		}
+		return exchange(staged, dir)
+	})
+	if err != nil || !tree.Durable {
+		return err
+	}
+	return syncPath(parent)
+}
+
+func (g *Gate) stageTree(staged string, names []string, tree Tree) error {
+	folders := map[string]bool{staged: true}
+	for _, name := range names {
+		for folder := filepath.Dir(filepath.Join(staged, name)); !folders[folder]; folder = filepath.Dir(folder) {
+			folders[folder] = true
+		}
+	}
+	for _, folder := range slices.Sorted(maps.Keys(folders)) {
+		if err := os.Mkdir(folder, 0o755); err != nil {
+			return err
+		}
+	}
+
+	workers := runtime.GOMAXPROCS(0)
+	if g.Fault != nil {
+		workers = 1 // a test counts on the order of steps
+	}
+	var group errgroup.Group
+	for share := range slices.Chunk(names, len(names)/workers+1) {
+		group.Go(func() error {
+			for _, name := range share {
+				write := func() error { return createFile(filepath.Join(staged, name), tree.Files[name], 0o644, tree.Durable) }
+				if err := g.step("stage "+name, write); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil || !tree.Durable {
+		return err
+	}
+	for folder := range folders {
+		if err := syncPath(folder); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeAbandoned clears away what killed runs had staged.
+func removeAbandoned(parent, prefix string) {
+	siblings, _ := os.ReadDir(parent)
+	for _, sibling := range siblings {
+		if owner, ok := strings.CutPrefix(sibling.Name(), prefix); ok && abandonedBy(owner) {
+			_ = os.RemoveAll(filepath.Join(parent, sibling.Name()))
+		}
+	}
+}

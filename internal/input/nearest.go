@@ -1,0 +1,65 @@
+package input
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Nearest returns the candidate that word is most likely a misspelling of, or the empty string.
+// Case and separators count for nothing, so node-subnets finds nodeSubnets.
+func Nearest(word string, candidates []string) string {
+	folded := fold(word)
+	best, bestDistance := "", max(2, len(folded)/3)+1
+	for _, candidate := range candidates {
+		other := fold(candidate)
+		if gap := len(other) - len(folded); gap >= bestDistance || -gap >= bestDistance {
+			continue
+		}
+		if d := distance(folded, other); d < bestDistance {
+			best, bestDistance = candidate, d
+		}
+	}
+	return best
+}
+
+// Suggest words the fix for an unknown word.
+func Suggest(word string, candidates []string) string {
+	const mostToList = 25
+	if nearest := Nearest(word, candidates); nearest != "" {
+		return "did you mean " + nearest + "?"
+	}
+	if len(candidates) == 0 || len(candidates) > mostToList {
+		return "remove it, or check its spelling"
+	}
+	return "remove it, or use one of: " + strings.Join(candidates, ", ")
+}
+
+func fold(word string) []rune {
+	var folded []rune
+	for _, r := range word {
+		if r != '-' && r != '_' {
+			folded = append(folded, unicode.ToLower(r))
+		}
+	}
+	return folded
+}
+
+// distance is the Levenshtein distance.
+func distance(a, b []rune) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range a {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range b {
+			substitution := diagonal
+			if a[i] != b[j] {
+				substitution++
+			}
+			diagonal, row[j+1] = row[j+1], min(substitution, row[j]+1, row[j+1]+1)
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,66 @@
+// Package input reads what users hand to the tool: text as people really save
+// it, YAML within stated limits, and strict decoding that names file, line and fix.
+package input
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Problem is one fault in a file, flag or argument. Only Message is required.
+type Problem struct {
+	File    string
+	Line    int
+	Field   string
+	Message string
+	Fix     string
+}
+
+func (p Problem) String() string {
+	var text strings.Builder
+	switch {
+	case p.File != "" && p.Line > 0:
+		fmt.Fprintf(&text, "%s:%d: ", p.File, p.Line)
+	case p.File != "":
+		text.WriteString(p.File + ": ")
+	}
+	if p.Field != "" {
+		text.WriteString(p.Field + ": ")
+	}
+	text.WriteString(p.Message)
+	if p.Fix != "" {
+		text.WriteString("\n  fix: " + p.Fix)
+	}
+	return text.String()
+}
+
+// Problems is the error for wrong input. A command that fails with it exits with 2.
+type Problems []Problem
+
+func (p Problems) Error() string {
+	texts := make([]string, len(p))
+	for i, problem := range p {
+		texts[i] = problem.String()
+	}
+	return strings.Join(texts, "\n")
+}
+
+// Err returns p as an error, or nil if it is empty.
+func (p Problems) Err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return p
+}
+
+// Errorf returns an error for wrong input that has no place in a file.
+func Errorf(format string, args ...any) error {
+	return Problems{{Message: fmt.Sprintf(format, args...)}}
+}
+
+// IsWrong reports whether err is, or wraps, an error for wrong input.
+func IsWrong(err error) bool {
+	_, ok := errors.AsType[Problems](err)
+	return ok
+}

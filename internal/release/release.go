@@ -1,0 +1,20 @@
+// Package release knows what differs between Kubernetes minor releases in the
+// configuration of kubeadm, the kubelet and kube-proxy.
+package release
+
+// The Kubernetes minor releases that this build knows.
+const (
+	// Oldest is the first on which day-2 commands work.
+	Oldest = 29
+	// OldestRendered is the first whose kubeadm reads v1beta4 files.
+	OldestRendered = 31
+	Newest         = 37
+)
+
+// Fault is a setting that a release does not know or would refuse.
+type Fault struct {
+	// Field is a path such as evictionHard.memory.available.
+	Field   string
+	Message string
+	Fix     string
+}

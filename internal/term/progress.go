@@ -1,0 +1,115 @@
+package term
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+	"time"
+)
+
+// Progress tells a person what is going on. Everything written to it is cleaned.
+// It is safe for concurrent use, and a nil Progress is silent.
+type Progress struct {
+	out      io.Writer
+	terminal bool
+
+	mu      sync.Mutex
+	drawn   bool // a status line is on the terminal
+	midLine bool // the last text had no line end
+}
+
+// NewProgress returns a Progress on w, or w itself if it is one.
+func NewProgress(w io.Writer) *Progress {
+	if progress, ok := w.(*Progress); ok || w == nil {
+		return progress
+	}
+	return &Progress{out: w, terminal: IsTerminal(w)}
+}
+
+// Write passes on another program's output.
+func (p *Progress) Write(data []byte) (int, error) {
+	if p == nil || len(data) == 0 {
+		return len(data), nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.erase()
+	p.midLine = data[len(data)-1] != '\n'
+	_, err := io.WriteString(p.out, Clean(strings.ReplaceAll(string(data), "\r\n", "\n")))
+	return len(data), err
+}
+
+// Printf prints a line.
+func (p *Progress) Printf(format string, args ...any) { _, _ = fmt.Fprintf(p, format+"\n", args...) }
+
+// EndPrompt ends a question's line, unless the terminal has echoed the answer's line end.
+func (p *Progress) EndPrompt(echoed bool) {
+	if !echoed {
+		p.Printf("")
+	} else if p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.midLine = false
+	}
+}
+
+// Working shows, from the first second on, that work goes on: as a ticking status
+// line on a terminal, and elsewhere as a plain line now and then. Call done at its end.
+func (p *Progress) Working(what string) (done func()) {
+	if p == nil {
+		return func() {}
+	}
+	const first, plainInterval = time.Second, 15 * time.Second
+	start, stop := time.Now(), make(chan struct{})
+	var ticking sync.WaitGroup
+	ticking.Go(func() {
+		for wait := first; ; {
+			select {
+			case <-stop:
+				return
+			case <-time.After(wait):
+			}
+			status := fmt.Sprintf("%s ... %s", Line(what), time.Since(start).Round(time.Second))
+			if p.show(status); !p.terminal {
+				wait = plainInterval
+			}
+		}
+	})
+	return sync.OnceFunc(func() {
+		close(stop)
+		ticking.Wait()
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.erase()
+	})
+}
+
+func (p *Progress) show(status string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.midLine: // never write over a prompt
+	case p.terminal:
+		p.erase()
+		_, _ = io.WriteString(p.out, status)
+		p.drawn = true
+	default:
+		_, _ = io.WriteString(p.out, status+"\n")
+	}
+}
+
+func (p *Progress) erase() {
+	if p.drawn {
+		_, _ = io.WriteString(p.out, "\r\x1b[K")
+		p.drawn = false
+	}
+}
+
+// Count words a number of things: "1 node", "3 nodes".
+func Count(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}

@@ -1,0 +1,31 @@
+package term
+
+import (
+	"io"
+	"strings"
+	"text/tabwriter"
+)
+
+// Table prints rows in columns, as kubectl does. An empty cell shows as a dash.
+func Table(w io.Writer, header []string, rows [][]string) {
+	columns := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
+	for _, row := range append([][]string{header}, rows...) {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if cells[i] = Line(cell); cell == "" {
+				cells[i] = "-"
+			}
+		}
+		_, _ = io.WriteString(columns, strings.Join(cells, "\t")+"\n")
+	}
+	_ = columns.Flush()
+}
+
+// List joins names for a message, and counts those beyond the first few.
+func List(names []string) string {
+	const most = 8
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return strings.Join(names[:most], ", ") + " and " + Count(len(names)-most, "other")
+}
