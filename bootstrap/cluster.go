@@ -1,0 +1,209 @@
+package bootstrap
+
+import (
+	"net/netip"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// Cluster is the content of cluster.yaml. It never holds a password.
+type Cluster struct {
+	// The version of this format: kubeadm-vsphere.dev/v1alpha1.
+	APIVersion string `json:"apiVersion"`
+	// Always Cluster.
+	Kind string `json:"kind"`
+	// The cluster's name, which becomes kubeadm's clusterName.
+	Name string `json:"name"`
+	// The Kubernetes release, such as v1.34.3. The v is optional.
+	KubernetesVersion string `json:"kubernetesVersion"`
+	// The vCenters that hold the nodes.
+	VCenters []VCenter `json:"vcenters"`
+	// How the API server is reached.
+	ControlPlane ControlPlane `json:"controlPlane"`
+	// Groups of alike nodes. A VM joins the first pool that matches its name.
+	Pools []Pool `json:"pools"`
+	// Which addresses nodes, pods and services use.
+	Network Network `json:"network,omitzero"`
+	// Where Node names come from: hostname (the guest's, in lower case; the default) or vm.
+	NodeNames NodeNames `json:"nodeNames,omitempty"`
+	// Exceptions for single VMs.
+	Nodes []NodeOverride `json:"nodes,omitempty"`
+	// The vSphere tag categories that give each Node its region and zone.
+	Zones *Zones `json:"zones,omitempty"`
+	// KubeletConfiguration fields for every node.
+	Kubelet Settings `json:"kubelet,omitempty" settings:"kubelet"`
+	// Fields of kubeadm's ClusterConfiguration. extraArgs merge by name.
+	ClusterConfiguration Settings `json:"clusterConfiguration,omitempty" settings:"kubeadm"`
+	// KubeProxyConfiguration fields.
+	KubeProxy Settings `json:"kubeProxy,omitempty" settings:"kube-proxy"`
+	// Runs the node agent that `kubelet rollout` needs.
+	DynamicKubeletConfig bool `json:"dynamicKubeletConfig,omitempty"`
+	// Lets a VM that `apply` has not listed join by token alone. The folders are then not enforced.
+	OpenJoin bool `json:"openJoin,omitempty"`
+	// After init, leaves the addons to a GitOps agent and writes only Secrets and live state.
+	GitOps bool `json:"gitOps,omitempty"`
+	// Installs the ServiceAccount and rights that `recover --watch` needs.
+	RecoverWatch bool `json:"recoverWatch,omitempty"`
+	// The proxy through which the addons reach vCenter.
+	HTTPProxy *HTTPProxy `json:"httpProxy,omitempty"`
+	// The vSphere CSI driver. Present means on.
+	CSI *CSI `json:"csi,omitempty"`
+	// A mirror that replaces the registry of every image.
+	ImageRepository string `json:"imageRepository,omitempty"`
+	// Replaces single addon images: the last part of an image's name, such as
+	// cloud-provider-vsphere, to the whole reference to use. imageRepository does not apply to these.
+	Images map[string]string `json:"images,omitempty"`
+	// Files or kustomize folders to install with the addons. Their pods gain the bootstrap toleration.
+	Manifests []string `json:"manifests,omitempty"`
+	// Kustomize patches, on any addon or kubeadm document.
+	Patches []Patch `json:"patches,omitempty"`
+
+	// Source is where the cluster was read from.
+	Source Source `json:"-"`
+}
+
+// VCenter is one vCenter and the part of it that belongs to the cluster.
+type VCenter struct {
+	// The vCenter's host, host:port, or the URL that govc takes.
+	Server string `json:"server"`
+	// The HTTPS port; 443 by default.
+	Port int `json:"port,omitempty"`
+	// Inventory paths of VM folders. Only VMs below them, vApps included, can be nodes.
+	Folders []string `json:"folders"`
+	// Pins the certificate by its SHA-256 or SHA-1 digest.
+	Thumbprint string `json:"thumbprint,omitempty"`
+	// A PEM file with the authorities to trust in place of the system's.
+	CAFile string `json:"caFile,omitempty"`
+	// Turns certificate verification off.
+	Insecure bool `json:"insecure,omitempty"`
+	// A YAML file with user and password. Without it they come from the environment, then from a prompt.
+	CredentialsFile string `json:"credentialsFile,omitempty"`
+	// Like credentialsFile, for the account that the cloud provider and the CSI driver use, if it is another.
+	AddonCredentialsFile string `json:"addonCredentialsFile,omitempty"`
+	// The server's address, given to the addons as a host alias where no DNS knows its name.
+	Address netip.Addr `json:"address,omitzero"`
+	// Datacenters that the addons search besides those of the folders.
+	Datacenters []string `json:"datacenters,omitempty"`
+}
+
+// ControlPlane says how the API server is reached.
+type ControlPlane struct {
+	// The address or name that all nodes use, with a port that defaults to 6443.
+	Endpoint string `json:"endpoint"`
+	// Lets kube-vip, as a static pod, hold the endpoint's address.
+	KubeVIP bool `json:"kubeVIP,omitempty"`
+}
+
+// Pool is a group of alike nodes.
+type Pool struct {
+	// The pool's name.
+	Name string `json:"name"`
+	// control-plane, or worker (the default).
+	Role Role `json:"role,omitempty"`
+	// Globs for the names of the pool's VMs, such as "w-*".
+	VMs []string `json:"vms"`
+	// Node labels. Those that a kubelet may not set on itself are left to `apply`.
+	Labels map[string]string `json:"labels,omitempty"`
+	// Node taints, added to kubeadm's own.
+	Taints []Taint `json:"taints,omitempty"`
+	// KubeletConfiguration fields for this pool, over the cluster's.
+	Kubelet Settings `json:"kubelet,omitempty" settings:"kubelet"`
+}
+
+// Role is a node's part in the cluster.
+type Role string
+
+// The roles.
+const (
+	RoleControlPlane Role = "control-plane"
+	RoleWorker       Role = "worker"
+)
+
+// Taint is a Node taint.
+type Taint struct {
+	// The taint's key.
+	Key string `json:"key"`
+	// The taint's value.
+	Value string `json:"value,omitempty"`
+	// NoSchedule, PreferNoSchedule or NoExecute.
+	Effect corev1.TaintEffect `json:"effect"`
+}
+
+// Network says which addresses nodes, pods and services use.
+type Network struct {
+	// The subnets of the node IPs. Needed only where a VM offers a choice.
+	NodeSubnets []netip.Prefix `json:"nodeSubnets,omitempty"`
+	// The port group of the node IPs, in place of nodeSubnets.
+	NodeNetwork string `json:"nodeNetwork,omitempty"`
+	// Subnets whose addresses become a Node's ExternalIP, and never its node IP unless they are in nodeSubnets too.
+	ExternalSubnets []netip.Prefix `json:"externalSubnets,omitempty"`
+	// Subnets whose addresses a Node never uses.
+	ExcludeSubnets []netip.Prefix `json:"excludeSubnets,omitempty"`
+	// The pods' subnets, one for each IP family. Without them the network addon assigns pod addresses on its own.
+	PodSubnets []netip.Prefix `json:"podSubnets,omitempty"`
+	// The services' subnets; 10.96.0.0/12 by default. Their IP families, in order, are the nodes' families.
+	ServiceSubnets []netip.Prefix `json:"serviceSubnets,omitempty"`
+}
+
+// NodeNames says where Node names come from.
+type NodeNames string
+
+// The sources of Node names.
+const (
+	NamesFromHostname NodeNames = "hostname"
+	NamesFromVM       NodeNames = "vm"
+)
+
+// NodeOverride is an exception for one VM.
+type NodeOverride struct {
+	// The VM's name or inventory path.
+	VM string `json:"vm"`
+	// The Node's name.
+	Name string `json:"name,omitempty"`
+	// The node IPs, at most one for each IP family.
+	IPs []netip.Addr `json:"ips,omitempty"`
+}
+
+// Zones names the vSphere tag categories of regions and zones.
+type Zones struct {
+	// The category whose tags are regions.
+	RegionCategory string `json:"regionCategory"`
+	// The category whose tags are zones.
+	ZoneCategory string `json:"zoneCategory"`
+}
+
+// HTTPProxy is the proxy through which the addons reach vCenter.
+type HTTPProxy struct {
+	// The proxy's URL, without a password.
+	URL string `json:"url"`
+	// Hosts, domains and subnets to reach directly, besides the cluster's own.
+	NoProxy []string `json:"noProxy,omitempty"`
+}
+
+// Patch is a kustomize patch: a strategic merge patch or a list of JSON patch operations.
+type Patch struct {
+	// The patch itself.
+	Patch string `json:"patch,omitempty"`
+	// A file that holds the patch.
+	Path string `json:"path,omitempty"`
+	// The documents to patch. A strategic merge patch may name its own.
+	Target *PatchTarget `json:"target,omitempty"`
+}
+
+// PatchTarget selects documents as kustomize does.
+type PatchTarget struct {
+	// The API group.
+	Group string `json:"group,omitempty"`
+	// The API version.
+	Version string `json:"version,omitempty"`
+	// The kind.
+	Kind string `json:"kind,omitempty"`
+	// A regular expression for the name.
+	Name string `json:"name,omitempty"`
+	// A regular expression for the namespace.
+	Namespace string `json:"namespace,omitempty"`
+	// A label selector.
+	LabelSelector string `json:"labelSelector,omitempty"`
+	// A selector over annotations.
+	AnnotationSelector string `json:"annotationSelector,omitempty"`
+}

@@ -1,0 +1,170 @@
+package bootstrap
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// members lists the VMs that belong to a pool.
+func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
+	var members []Node
+	var findings Findings
+	for i := range topology.VCenters {
+		inventory := &topology.VCenters[i]
+		for _, folder := range inventory.MissingFolders {
+			findings = append(findings, *failure("folder-not-found", folder,
+				fmt.Sprintf("folder %s was not found on %s, or is not visible to this account", folder, inventory.Server),
+				"correct vcenters[].folders (a path such as /DATACENTER/vm/FOLDER), or give the account the Read-only role on the folder and its parents"))
+		}
+		for j := range inventory.VMs {
+			vm := &inventory.VMs[j]
+			pool := c.PoolOf(vm.Name)
+			if reason := whyNoNode(vm, pool); reason != "" {
+				findings = append(findings, Finding{Check: "vm-skipped", Severity: SeverityInfo, Subject: vm.Name, Message: reason})
+				continue
+			}
+			members = append(members, Node{ProviderID: ProviderID(vm.UUID), Pool: pool, VM: vm, Inventory: inventory})
+		}
+	}
+	return members, findings
+}
+
+func whyNoNode(vm *VM, pool *Pool) string {
+	switch {
+	case vm.Template:
+		return "is a template"
+	case vm.Placeholder:
+		return "is a placeholder for a VM at another site"
+	case !uuidPattern.MatchString(strings.ToLower(vm.UUID)):
+		return "has no BIOS UUID: it is still being cloned, or vCenter cannot read its files"
+	case pool == nil:
+		return "matches no pool"
+	}
+	return ""
+}
+
+// Matches reports whether the entry names that VM.
+func (o NodeOverride) Matches(vm *VM) bool { return o.VM == vm.Name || o.VM == vm.Path }
+
+// override returns the VM's entry under nodes. An entry by path beats one by name.
+func (c *Cluster) override(vm *VM) NodeOverride {
+	var found NodeOverride
+	for _, entry := range c.Nodes {
+		if entry.VM == vm.Path {
+			return entry
+		}
+		if entry.Matches(vm) {
+			found = entry
+		}
+	}
+	return found
+}
+
+// identify fills in a member's name, addresses and zone, as far as they can be known.
+func (c *Cluster) identify(node *Node) Findings {
+	vm, override := node.VM, c.override(node.VM)
+	if c.Zones != nil {
+		node.Zone, _ = node.Inventory.ProviderZone(vm, *c.Zones)
+	}
+
+	var findings Findings
+	if silent := whySilent(vm); silent != nil {
+		// What a silent guest last reported may be stale, so only cluster.yaml counts.
+		findings = Findings{*silent}
+		node.Name, node.IPs = override.Name, c.fullyPinned(override.IPs)
+		if c.NodeNames == NamesFromVM {
+			node.Name = cmp.Or(node.Name, strings.ToLower(vm.Name))
+		}
+		if whyNoName(node.Name) != "" {
+			node.Name = ""
+		}
+		return findings
+	}
+
+	node.IPs, findings = c.NodeIPs(vm)
+	source, fix := vm.Hostname, "change the guest's host name, set nodeNames: vm, or give the VM a name under nodes"
+	if c.NodeNames == NamesFromVM {
+		source, fix = vm.Name, "rename the VM, set nodeNames: hostname, or give the VM a name under nodes"
+	}
+	node.Name = cmp.Or(override.Name, strings.ToLower(source))
+	if reason := whyNoName(node.Name); reason != "" {
+		node.Name = ""
+		findings = append(findings, *failure("node-name-invalid", vm.Name, fmt.Sprintf("%q cannot be a Node's name: %s", source, reason), fix))
+	}
+	return findings
+}
+
+// whySilent explains a VM about whose guest vCenter knows nothing current.
+func whySilent(vm *VM) *Finding {
+	const needed = "the cloud provider needs the host name and NICs that it reports, even with a pinned address"
+	switch {
+	case vm.Connection != "" && vm.Connection != Connected:
+		return failure("vm-unreachable", vm.Name,
+			fmt.Sprintf("is %s in vCenter, so what is known about it may be stale", vm.Connection),
+			"reconnect its host or datastore, or move the VM out of the cluster's folders")
+	case vm.Power != PoweredOn:
+		state := map[bool]string{true: "suspended", false: "powered off"}[vm.Power == Suspended]
+		return failure("vm-powered-off", vm.Name, "is "+state+", so its host name and addresses are unknown",
+			"power it on, move it out of the cluster's folders, or leave it out with --ignore-checks vm-powered-off")
+	case !vm.ToolsRunning:
+		return failure("tools-not-running", vm.Name, "VMware Tools is not running; "+needed,
+			"install open-vm-tools in the guest and start it")
+	case vm.Hostname == "":
+		return failure("tools-not-running", vm.Name, "VMware Tools reports no host name; "+needed,
+			"wait until the guest has booted, or restart open-vm-tools in it")
+	}
+	return nil
+}
+
+// fullyPinned orders pins by family, or returns none unless every family has one.
+func (c *Cluster) fullyPinned(pins []netip.Addr) []netip.Addr {
+	var ordered []netip.Addr
+	for _, family := range c.Network.Families() {
+		i := slices.IndexFunc(pins, func(pin netip.Addr) bool { return FamilyOf(pin) == family })
+		if i < 0 {
+			return nil
+		}
+		ordered = append(ordered, pins[i])
+	}
+	return ordered
+}
+
+func whyNoName(name string) string {
+	switch {
+	case len(validation.IsDNS1123Subdomain(name)) > 0:
+		return "it may hold only letters, digits, hyphens and dots, and must start and end with a letter or digit"
+	case len(name) > validation.LabelValueMaxLength:
+		return "it becomes the label kubernetes.io/hostname, which holds at most 63 characters"
+	case name == "localhost" || strings.HasPrefix(name, "localhost."):
+		return "it is the name of a guest that was never given one"
+	}
+	return ""
+}
+
+// dropSharedNames takes the name from members that share it, with one finding for each name.
+func dropSharedNames(members []Node) Findings {
+	holders := map[string][]*Node{}
+	for i := range members {
+		holders[members[i].Name] = append(holders[members[i].Name], &members[i])
+	}
+	var findings Findings
+	for _, member := range members {
+		name := member.Name
+		if name == "" || len(holders[name]) < 2 {
+			continue
+		}
+		var paths []string
+		for _, holder := range holders[name] {
+			paths, holder.Name = append(paths, holder.VM.Path), ""
+		}
+		findings = append(findings, *failure("node-name-duplicate", member.VM.Name,
+			fmt.Sprintf("%d VMs would all be the Node %q: %s", len(paths), name, strings.Join(paths, ", ")),
+			"give each guest its own host name, change nodeNames (hostname or vm), or name them under nodes"))
+	}
+	return findings
+}

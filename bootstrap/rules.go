@@ -1,0 +1,103 @@
+package bootstrap
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// AddressRules is how the cloud provider chooses a node's addresses: its ipFamily and its nodes section.
+type AddressRules struct {
+	Families []Family `json:"families"`
+	// Subnets are tried in order, and before the network's name.
+	InternalSubnets []netip.Prefix `json:"internalSubnets,omitempty"`
+	InternalNetwork string         `json:"internalNetwork,omitempty"`
+	ExcludeInternal []netip.Prefix `json:"excludeInternal,omitempty"`
+	ExternalSubnets []netip.Prefix `json:"externalSubnets,omitempty"`
+	ExternalNetwork string         `json:"externalNetwork,omitempty"`
+	ExcludeExternal []netip.Prefix `json:"excludeExternal,omitempty"`
+}
+
+// Choose replays the cloud provider's choice for a VM. Each list has at most one
+// address for each family; a family with none in either list fails the node.
+func (r AddressRules) Choose(vm *VM) (internal, external []netip.Addr) {
+	for _, family := range r.Families {
+		offered := offeredAddresses(vm, family)
+		inside, outside := without(offered, r.ExcludeInternal), without(offered, r.ExcludeExternal)
+		in := matching(inside, r.InternalSubnets, r.InternalNetwork)
+		out := matching(outside, r.ExternalSubnets, r.ExternalNetwork)
+		if len(in) == 0 && len(out) == 0 {
+			// The provider's silent fallback, which hides a mistyped subnet.
+			in, out = inside, outside
+		}
+		if len(in) > 0 {
+			internal = append(internal, in[0].IP)
+		}
+		if len(out) > 0 {
+			external = append(external, out[0].IP)
+		}
+	}
+	return internal, external
+}
+
+// candidate is an address together with the NIC that carries it.
+type candidate struct {
+	Address
+	nic *NIC
+}
+
+func (c candidate) String() string {
+	if c.nic.Network == "" {
+		return c.IP.String()
+	}
+	return c.IP.String() + " (" + c.nic.Network + ")"
+}
+
+// offeredAddresses lists what the provider considers: global unicast addresses on virtual NICs.
+func offeredAddresses(vm *VM, family Family) []candidate {
+	var offered []candidate
+	for i := range vm.NICs {
+		nic := &vm.NICs[i]
+		for _, address := range nic.Addresses {
+			repeated := slices.ContainsFunc(offered, func(c candidate) bool {
+				return c.IP == address.IP && c.nic.Network == nic.Network
+			})
+			if nic.Virtual && address.IP.IsGlobalUnicast() && FamilyOf(address.IP) == family && !repeated {
+				offered = append(offered, candidate{address, nic})
+			}
+		}
+	}
+	return offered
+}
+
+// matching returns the candidates in the first subnet that holds any, or else those on the network.
+func matching(candidates []candidate, subnets []netip.Prefix, network string) []candidate {
+	for _, subnet := range subnets {
+		for _, c := range candidates {
+			if subnet.Contains(c.IP) {
+				return keep(candidates, func(c candidate) bool { return subnet.Contains(c.IP) })
+			}
+		}
+	}
+	return keep(candidates, func(c candidate) bool { return network != "" && strings.EqualFold(c.nic.Network, network) })
+}
+
+func without(candidates []candidate, subnets []netip.Prefix) []candidate {
+	return keep(candidates, func(c candidate) bool { return !inAny(subnets, c.IP) })
+}
+
+func keep(candidates []candidate, wanted func(candidate) bool) []candidate {
+	var kept []candidate
+	for _, c := range candidates {
+		if wanted(c) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
+}
+
+func inAny(subnets []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(subnets, func(subnet netip.Prefix) bool { return subnet.Contains(address) })
+}
+
+func hostPrefix(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }

@@ -1,0 +1,170 @@
+package bootstrap
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// Source is where a cluster was read from, with the files that it names, so that rendering needs no disk.
+type Source struct {
+	// File is the path of cluster.yaml as it was given, and Dir its absolute folder.
+	File string
+	Dir  string
+	// Files holds CA files, manifests, kustomize folders and patches, by absolute path.
+	Files map[string][]byte
+
+	line func(field string) int
+}
+
+func newSource(path string, document input.Document) (Source, error) {
+	dir, err := filepath.Abs(filepath.Dir(path))
+	return Source{File: path, Dir: dir, Files: map[string][]byte{}, line: document.Line}, err
+}
+
+// Path resolves a path in cluster.yaml, which starts at that file's folder.
+func (s Source) Path(path string) string {
+	if filepath.IsAbs(path) {
+		return filepath.Clean(path)
+	}
+	return filepath.Join(s.Dir, path)
+}
+
+// Read returns a file that cluster.yaml names.
+func (s Source) Read(path string) ([]byte, error) {
+	content, ok := s.Files[s.Path(path)]
+	if !ok {
+		return nil, input.Errorf("%s was not loaded with %s; this needs the original cluster.yaml, not a bundle's copy", path, s.File)
+	}
+	return content, nil
+}
+
+// Line returns the line of a field path such as patches[0], or 0 where it is not known.
+func (s Source) Line(field string) int {
+	if s.line == nil {
+		return 0
+	}
+	return s.line(field)
+}
+
+func (v *validator) readFiles() {
+	for i, vcenter := range v.VCenters {
+		if field := fmt.Sprintf("vcenters[%d].caFile", i); vcenter.CAFile != "" && v.readFile(field, v.Source.Path(vcenter.CAFile)) {
+			v.keepCertificates(field, v.Source.Path(vcenter.CAFile))
+		}
+	}
+	for i, patch := range v.Patches {
+		if patch.Path != "" {
+			v.readFile(fmt.Sprintf("patches[%d].path", i), v.Source.Path(patch.Path))
+		}
+	}
+	visited := map[string]bool{}
+	for i, manifest := range v.Manifests {
+		field, path := fmt.Sprintf("manifests[%d]", i), v.Source.Path(manifest)
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			v.readKustomization(field, path, visited)
+		} else {
+			v.readFile(field, path)
+		}
+	}
+}
+
+func (v *validator) readFile(field, path string) bool {
+	content, err := input.ReadFile(path)
+	if problems, ok := err.(input.Problems); ok { //nolint:errorlint // ReadFile returns them unwrapped
+		v.reject(field, problems[0].File+" "+problems[0].Message, problems[0].Fix)
+		return false
+	}
+	v.Source.Files[path] = content
+	return true
+}
+
+// keepCertificates reduces a CA file to its certificates: it is copied into bundles, where a key must never go.
+func (v *validator) keepCertificates(field, path string) {
+	var certificates []byte
+	for block, rest := pem.Decode(v.Source.Files[path]); block != nil; block, rest = pem.Decode(rest) {
+		if _, err := x509.ParseCertificate(block.Bytes); block.Type == "CERTIFICATE" && err == nil {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	if v.Source.Files[path] = certificates; len(certificates) == 0 {
+		v.reject(field, "holds no PEM certificate", "use a file with -----BEGIN CERTIFICATE-----, such as certs/lin/*.0 from https://VCENTER/certs/download.zip")
+	}
+}
+
+// Limits on a kustomize folder, so that naming a home folder by mistake fails quickly.
+const (
+	maxSourceFiles = 10_000
+	maxSourceBytes = 256 << 20
+)
+
+var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
+
+// readKustomization reads a kustomize folder, and the local bases and components that it refers to.
+func (v *validator) readKustomization(field, dir string, visited map[string]bool) {
+	if visited[dir] {
+		return
+	}
+	visited[dir] = true
+	if !slices.ContainsFunc(kustomizationNames, func(name string) bool { return isFile(filepath.Join(dir, name)) }) {
+		v.reject(field, dir+" is a folder without a kustomization.yaml", "add one, or list the folder's files")
+		return
+	}
+	if err := v.readFolder(dir); err != nil {
+		v.reject(field, err.Error(), "keep the kustomize folder to what it needs, and readable")
+		return
+	}
+	for _, name := range kustomizationNames {
+		var refers struct{ Resources, Bases, Components []string }
+		_ = yaml.Unmarshal(v.Source.Files[filepath.Join(dir, name)], &refers) // kustomize reports a broken file
+		for _, reference := range slices.Concat(refers.Resources, refers.Bases, refers.Components) {
+			path := filepath.Join(dir, reference)
+			if info, err := os.Stat(path); err == nil && info.IsDir() && !filepath.IsAbs(reference) {
+				v.readKustomization(field, path, visited)
+			}
+		}
+	}
+}
+
+func (v *validator) readFolder(dir string) error {
+	size := 0
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		path := filepath.Join(dir, name)
+		switch {
+		case err != nil:
+			return err
+		case entry.IsDir() && name != "." && strings.HasPrefix(entry.Name(), "."):
+			return fs.SkipDir
+		case !isFile(path):
+			return nil
+		case len(v.Source.Files) >= maxSourceFiles || size > maxSourceBytes:
+			return fmt.Errorf("%s holds more than the limit of %d files or %d MiB", dir, maxSourceFiles, maxSourceBytes>>20)
+		}
+		content, err := input.ReadBytes(path)
+		if err != nil {
+			return err
+		}
+		// Other files may feed a generator, which takes their bytes as they are.
+		if extension := filepath.Ext(name); extension == ".yaml" || extension == ".yml" || extension == ".json" || entry.Name() == "Kustomization" {
+			if content, err = input.Text(path, content); err != nil {
+				return err
+			}
+		}
+		v.Source.Files[path], size = content, size+len(content)
+		return nil
+	})
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}

@@ -1,0 +1,137 @@
+package checks
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+func addressDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
+	holders := map[netip.Addr][]string{}
+	for _, node := range members(plan) {
+		for _, ip := range node.IPs {
+			holders[ip] = append(holders[ip], node.VM.Name)
+		}
+	}
+	var findings bootstrap.Findings
+	for _, node := range members(plan) {
+		for _, ip := range node.IPs {
+			if len(holders[ip]) > 1 {
+				findings = append(findings, AddressDuplicate.Finding(node.VM.Name,
+					fmt.Sprintf("%s would be the node IP of %d VMs: %s", ip, len(holders[ip]), term.List(holders[ip])),
+					"give each VM its own address; clones that share /etc/machine-id get the same DHCP lease"))
+				delete(holders, ip)
+			}
+		}
+	}
+	return findings
+}
+
+func addressDisagrees(plan *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
+	if vm := node.VM; vm.Power != bootstrap.PoweredOn || !vm.ToolsRunning || len(vm.NICs) == 0 {
+		return nil // pinned by cluster.yaml while the guest is silent, which is reported as such
+	}
+	chosen, _ := plan.Rules.Choose(node.VM)
+	if slices.Equal(chosen, node.IPs) {
+		return nil
+	}
+	return bootstrap.Findings{AddressDisagrees.Finding(node.VM.Name,
+		fmt.Sprintf("its node IP is %s, but the cloud provider would choose %v and leave the Node uninitialised", node.NodeIP(), chosen),
+		"set network.nodeSubnets so that it holds one address of each VM; an address that is pinned for one VM must not be on another")}
+}
+
+func subnetOverlaps(plan *bootstrap.Plan) bootstrap.Findings {
+	var findings bootstrap.Findings
+	network := plan.Cluster.Network
+	for _, pods := range network.PodSubnets {
+		for _, services := range network.Services() {
+			if pods.Overlaps(services) {
+				findings = append(findings, SubnetOverlap.Finding("network.podSubnets",
+					fmt.Sprintf("the pod subnet %s overlaps the service subnet %s", pods, services), "move one of them"))
+			}
+		}
+		findings = append(findings, capturedAddresses(plan, "network.podSubnets", "pod", pods)...)
+	}
+	for _, services := range network.Services() {
+		findings = append(findings, capturedAddresses(plan, "network.serviceSubnets", "service", services)...)
+	}
+	return findings
+}
+
+// capturedAddresses names what the cluster could no longer reach, because it routes that subnet itself.
+func capturedAddresses(plan *bootstrap.Plan, setting, kind string, subnet netip.Prefix) bootstrap.Findings {
+	var captured []string
+	note := func(address netip.Addr, owner string) {
+		if subnet.Contains(address) {
+			captured = append(captured, fmt.Sprintf("%s (%s)", address, owner))
+		}
+	}
+	note(plan.Cluster.ControlPlane.Address(), "the API endpoint")
+	for _, vcenter := range plan.Cluster.VCenters {
+		server, _ := netip.ParseAddr(vcenter.Server)
+		note(server, "vCenter")
+		note(vcenter.Address, "vCenter")
+	}
+	for _, node := range members(plan) {
+		for _, ip := range node.IPs {
+			note(ip, node.VM.Name)
+		}
+	}
+	if len(captured) == 0 {
+		return nil
+	}
+	return bootstrap.Findings{SubnetOverlap.Finding(setting,
+		fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(captured)),
+		fmt.Sprintf("set %s in cluster.yaml to a range that the site does not use", setting))}
+}
+
+func endpointInUse(plan *bootstrap.Plan) bootstrap.Findings {
+	if !plan.Cluster.ControlPlane.KubeVIP {
+		return nil
+	}
+	endpoint := plan.Cluster.ControlPlane.Address()
+	// On a control plane it is kube-vip's own doing, unless it is all that the VM has.
+	mayHold := map[*bootstrap.VM]bool{}
+	for _, node := range members(plan) {
+		mayHold[node.VM] = node.IsControlPlane() && !slices.Contains(node.IPs, endpoint)
+	}
+	holders := indexVMs(plan, func(vm *bootstrap.VM) string {
+		if holds(vm, endpoint) && !mayHold[vm] {
+			return endpoint.String()
+		}
+		return ""
+	})
+	var findings bootstrap.Findings
+	for _, vm := range holders[endpoint.String()] {
+		findings = append(findings, EndpointInUse.Finding(vm.Name,
+			fmt.Sprintf("%s holds the endpoint's address %s, which kube-vip must be free to move between control planes", vm.Path, endpoint),
+			"set controlPlane.endpoint to an address that no machine has and no DHCP server hands out"))
+	}
+	return findings
+}
+
+func holds(vm *bootstrap.VM, ip netip.Addr) bool {
+	_, found := addressOf(vm, ip)
+	return found && vm.Power != bootstrap.PoweredOff
+}
+
+func addressOf(vm *bootstrap.VM, ip netip.Addr) (bootstrap.Address, bool) {
+	for _, nic := range vm.NICs {
+		if i := slices.IndexFunc(nic.Addresses, func(a bootstrap.Address) bool { return a.IP == ip }); i >= 0 && nic.Virtual {
+			return nic.Addresses[i], true
+		}
+	}
+	return bootstrap.Address{}, false
+}
+
+func controlPlaneDHCP(_ *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
+	if address, _ := addressOf(node.VM, node.IPs[0]); !node.IsControlPlane() || !address.DHCP {
+		return nil
+	}
+	return bootstrap.Findings{ControlPlaneDHCP.Finding(node.VM.Name,
+		fmt.Sprintf("its node IP %s comes from DHCP; etcd and the certificates are bound to it, and stop working if it changes", node.IPs[0]),
+		"give the VM a static address, or a DHCP reservation")}
+}

@@ -1,0 +1,129 @@
+package checks
+
+import "github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+
+func failure(id, summary string) Check {
+	return Check{ID: id, Severity: bootstrap.SeverityError, Summary: summary}
+}
+func warning(id, summary string) Check {
+	return Check{ID: id, Severity: bootstrap.SeverityWarning, Summary: summary}
+}
+func info(id, summary string) Check {
+	return Check{ID: id, Severity: bootstrap.SeverityInfo, Summary: summary}
+}
+
+func firm(id, summary string) Check {
+	return Check{ID: id, Severity: bootstrap.SeverityError, Summary: summary, Firm: true}
+}
+
+// The checks. An id, once released, keeps its meaning for good.
+var (
+	FolderNotFound    = failure("folder-not-found", "A folder of cluster.yaml does not exist, or the account may not see it.")
+	NoControlPlane    = failure("no-control-plane", "No VM belongs to a pool with the role control-plane.")
+	VMSkipped         = info("vm-skipped", "A VM in the folders is a template, a placeholder, half made, or in no pool.")
+	VMPoweredOff      = failure("vm-powered-off", "A node's VM is powered off or suspended.")
+	VMUnreachable     = failure("vm-unreachable", "vCenter has lost contact with a node's VM, so its data may be stale.")
+	ToolsNotRunning   = failure("tools-not-running", "VMware Tools is not running, or reports no host name.")
+	UUIDDuplicate     = failure("uuid-duplicate", "Another VM in the datacenter has a node's BIOS UUID.")
+	NodeNameDuplicate = failure("node-name-duplicate", "Two VMs would get the same Node name.")
+	NodeNameInvalid   = failure("node-name-invalid", "A host name or VM name cannot be a Node's name.")
+	NodeEntryUnused   = warning("node-entry-unused", "An entry under nodes names no VM of a pool.")
+	HostnameTwin      = warning("hostname-twin", "A VM outside the cluster reports a node's host name.")
+	DatacenterName    = failure("datacenter-name", "A datacenter's path holds a comma, at which the addons split it.")
+
+	AddressAmbiguous = failure("address-ambiguous", "More than one address could be a node's IP.")
+	AddressMissing   = failure("address-missing", "No address of a VM can be its node IP.")
+	AddressDuplicate = failure("address-duplicate", "Two nodes have the same node IP.")
+	AddressDisagrees = failure("address-disagrees", "The cloud provider would choose another address than the kubelet's.")
+	SubnetOverlap    = failure("subnet-overlap", "The pod or service subnets overlap each other, a node's address, the endpoint or vCenter.")
+	EndpointInUse    = failure("endpoint-in-use", "With kubeVIP, another VM holds the endpoint's address.")
+	ControlPlaneDHCP = warning("control-plane-dhcp", "A control plane's node IP comes from DHCP.")
+
+	ZoneMissing           = failure("zone-missing", "A node has no region or zone tag where the addons look.")
+	ZoneInvalid           = failure("zone-invalid", "A tag's name cannot be a label value, or an object has two tags of one category.")
+	ZoneDisagrees         = failure("zone-disagrees", "The cloud provider and the CSI driver would find different zones.")
+	ControlPlanePlacement = warning("control-plane-placement", "Losing one ESXi host would cost etcd its quorum.")
+	ControlPlaneSize      = failure("control-plane-size", "A control plane has less than kubeadm's 2 CPUs or 1700 MB.")
+	ControlPlaneEven      = warning("control-plane-even", "The number of control planes is even.")
+	VSphereVersionOld     = failure("vsphere-version-old", "vCenter or a host is older than the addons need.")
+	TLSInsecure           = warning("tls-insecure", "A vCenter's certificate is not verified.")
+	CertificateExpiring   = warning("certificate-expiring", "A vCenter's certificate expires within 30 days.")
+	AddonVersionUnknown   = warning("addon-version-unknown", "No addon release is known for this Kubernetes minor, so the newest earlier one is used.")
+
+	DiskUUIDOff        = failure("disk-uuid-off", "disk.EnableUUID is off, so volumes attach but do not mount.")
+	HardwareVersionOld = failure("hardware-version-old", "A VM's hardware version is below 15.")
+	UserWithoutDomain  = failure("user-without-domain", "The CSI driver would not start with this user name.")
+	PrivilegeMissing   = failure("privilege-missing", "The addons' account lacks a privilege that the CSI driver needs.")
+	DatastoreNotShared = failure("datastore-not-shared", "No datastore, or not a StorageClass's, is mounted on the hosts of all nodes that must share it.")
+	NoPVSCSI           = warning("no-pvscsi", "A VM has no paravirtual SCSI controller, the only kind to which volumes attach.")
+	CBTMixed           = warning("cbt-mixed", "Changed block tracking is on for some nodes and off for others.")
+
+	KubeletSettingHidden   = warning("kubelet-setting-hidden", "A flag or file hides a kubelet setting or variable. An error when it hides the change being applied.")
+	KubeletConfigDirUnused = failure("kubelet-config-dir-unused", "There are drop-ins that the kubelet never reads.")
+
+	VersionSkew             = failure("version-skew", "The upgrade skips a minor release, goes back, or leaves a component too far behind.")
+	InTreeProvider          = failure("in-tree-provider", "The in-tree vSphere provider is in use. A warning on import.")
+	NodeIPUnset             = failure("node-ip-unset", "A node with an external provider has no --node-ip.")
+	KubeletFlagRemoved      = failure("kubelet-flag-removed", "The kubelet has a flag that the target release refuses.")
+	ControlPlaneFlagRemoved = failure("control-plane-flag-removed", "A control plane component has a flag that the target release refuses.")
+	KubeadmFlagsUnreadable  = failure("kubeadm-flags-unreadable", "kubeadm cannot parse kubeadm-flags.env.")
+	CgroupV1                = failure("cgroup-v1", "A host uses cgroup v1, on which the target kubelet does not start.")
+	InTreeVolumes           = failure("in-tree-volumes", "There are in-tree vSphere volumes that the CSI driver does not serve.")
+	ImageRegistryGone       = failure("image-registry-gone", "An image comes from a registry that was shut down. A warning on import.")
+	EditWillBeLost          = warning("edit-will-be-lost", "kubeadm's upgrade would undo an edit made by hand.")
+
+	KeyNotInEffect = warning("key-not-in-effect", "A key is in the file, but its reader ignores it.")
+	NotImported    = warning("not-imported", "A setting has no place in cluster.yaml.")
+	ValueNeeded    = warning("value-needed", "cluster.yaml needs a value that the files do not hold.")
+
+	ProviderIDMissing    = failure("provider-id-missing", "A Node has no provider ID.")
+	ProviderIDWrong      = failure("provider-id-wrong", "A Node's provider ID does not name its own VM.")
+	NodeOutsideScope     = failure("node-outside-scope", "A Node's VM is outside the cluster's folders or datacenters.")
+	NodeUninitialized    = failure("node-uninitialized", "The cloud provider has not initialised a Node.")
+	BootstrapDeadlock    = failure("bootstrap-deadlock", "The cloud provider waits for something that waits for the cloud provider.")
+	CloudProviderMissing = failure("cloud-provider-missing", "No cloud provider runs, although the Nodes need one.")
+	CredentialsRejected  = failure("credentials-rejected", "vCenter rejects the login that an addon holds.")
+	TrustStale           = failure("trust-stale", "An addon's thumbprint or CA does not fit vCenter's certificate.")
+	VolumeStuck          = failure("volume-stuck", "A volume is still attached to a dead or deleted node.")
+	RecoverUnsafe        = firm("recover-unsafe", "There is no proof that the node's VM has stopped writing to its volumes.")
+	Drift                = warning("drift", "The running cluster differs from cluster.yaml.")
+
+	NotChecked = info("not-checked", "Something could not be read, so the checks that need it did not run.")
+)
+
+// Catalogue lists every check. `check --list` and the reference page are made from it.
+func Catalogue() []Group {
+	return []Group{
+		{"identity", []Check{
+			FolderNotFound, NoControlPlane, VMSkipped, VMPoweredOff, VMUnreachable, ToolsNotRunning, UUIDDuplicate,
+			NodeNameDuplicate, NodeNameInvalid, NodeEntryUnused, HostnameTwin, DatacenterName,
+		}},
+		{"addresses", []Check{
+			AddressAmbiguous, AddressMissing, AddressDuplicate, AddressDisagrees, SubnetOverlap, EndpointInUse, ControlPlaneDHCP,
+		}},
+		{"placement", []Check{
+			ZoneMissing, ZoneInvalid, ZoneDisagrees, ControlPlanePlacement, ControlPlaneSize, ControlPlaneEven,
+			VSphereVersionOld, TLSInsecure, CertificateExpiring, AddonVersionUnknown,
+		}},
+		{"with CSI", []Check{
+			DiskUUIDOff, HardwareVersionOld, UserWithoutDomain, PrivilegeMissing, DatastoreNotShared, NoPVSCSI, CBTMixed,
+		}},
+		{"kubelet", []Check{
+			KubeletSettingHidden, KubeletConfigDirUnused,
+		}},
+		{"upgrade", []Check{
+			VersionSkew, InTreeProvider, NodeIPUnset, KubeletFlagRemoved, ControlPlaneFlagRemoved, KubeadmFlagsUnreadable,
+			CgroupV1, InTreeVolumes, ImageRegistryGone, EditWillBeLost,
+		}},
+		{"import", []Check{
+			KeyNotInEffect, NotImported, ValueNeeded,
+		}},
+		{"running cluster", []Check{
+			ProviderIDMissing, ProviderIDWrong, NodeOutsideScope, NodeUninitialized, BootstrapDeadlock, CloudProviderMissing,
+			CredentialsRejected, TrustStale, VolumeStuck, RecoverUnsafe, Drift,
+		}},
+		{"any command", []Check{
+			NotChecked,
+		}},
+	}
+}

@@ -1,0 +1,114 @@
+package checks
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+func controlPlanes(plan *bootstrap.Plan) []bootstrap.Node {
+	return slices.DeleteFunc(members(plan), func(node bootstrap.Node) bool { return !node.IsControlPlane() })
+}
+
+func controlPlanePlacement(plan *bootstrap.Plan) bootstrap.Findings {
+	all := controlPlanes(plan)
+	guests := map[string][]string{}
+	for _, node := range all {
+		if node.VM.Host != "" {
+			host := fmt.Sprintf("%s of %s", path.Base(node.VM.Host), node.Inventory.Server+path.Dir(node.VM.Host))
+			guests[host] = append(guests[host], node.VM.Name)
+		}
+	}
+	var findings bootstrap.Findings
+	for _, host := range slices.Sorted(maps.Keys(guests)) {
+		names := guests[host]
+		if quorum := len(all)/2 + 1; len(names) > 1 && len(all)-len(names) < quorum {
+			findings = append(findings, ControlPlanePlacement.Finding(names[0],
+				fmt.Sprintf("the control planes %s run on one ESXi host, %s; losing it would cost etcd its quorum", strings.Join(names, ", "), host),
+				"move them apart and add an anti-affinity rule (govc cluster.rule.create -enable -anti-affinity)"))
+		}
+	}
+	return findings
+}
+
+// What kubeadm's preflight asks of a control plane.
+const (
+	minCPUs     = 2
+	minMemoryMB = 1700
+)
+
+func controlPlaneSize(_ *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
+	vm := node.VM
+	if known := vm.CPUs > 0 && vm.MemoryMB > 0; !node.IsControlPlane() || !known || vm.CPUs >= minCPUs && vm.MemoryMB >= minMemoryMB {
+		return nil
+	}
+	return bootstrap.Findings{ControlPlaneSize.Finding(vm.Name,
+		fmt.Sprintf("has %d CPUs and %d MB; kubeadm refuses a control plane with less than %d and %d MB", vm.CPUs, vm.MemoryMB, minCPUs, minMemoryMB),
+		"give the VM more (govc vm.change -c 2 -m 4096)")}
+}
+
+func controlPlaneEven(plan *bootstrap.Plan) bootstrap.Findings {
+	count := len(controlPlanes(plan))
+	if count == 0 || count%2 == 1 {
+		return nil
+	}
+	return bootstrap.Findings{ControlPlaneEven.Finding("pools",
+		fmt.Sprintf("%d control planes survive no more failures than %d would, and there is one more to fail", count, count-1),
+		"run 1, 3 or 5")}
+}
+
+func vcenters(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
+	var findings bootstrap.Findings
+	for _, vcenter := range plan.Cluster.VCenters {
+		if vcenter.Insecure {
+			findings = append(findings, TLSInsecure.Finding(vcenter.Server,
+				"its certificate is not verified, so whoever is on the path can read the password",
+				"replace insecure: true with thumbprint or caFile; without any of them, `discover` shows the thumbprint"))
+		}
+	}
+	for _, inventory := range plan.Topology.VCenters {
+		findings = slices.Concat(findings, vsphereVersions(plan.Cluster, inventory), certificateExpiry(inventory, now))
+	}
+	return findings
+}
+
+func certificateExpiry(inventory bootstrap.Inventory, now time.Time) bootstrap.Findings {
+	const notice = 30 * 24 * time.Hour
+	notAfter := inventory.Certificate.NotAfter
+	if notAfter.IsZero() || notAfter.Sub(now) > notice {
+		return nil
+	}
+	return bootstrap.Findings{CertificateExpiring.Finding(inventory.Server,
+		fmt.Sprintf("its certificate is valid only until %s; once it is replaced, a thumbprint no longer fits", notAfter.UTC().Format(time.DateOnly)),
+		"trust vCenter's CA with caFile and run `apply` before the certificate is renewed")}
+}
+
+// oldestVSphere is 6.7 Update 3, which the addons need. Its hosts and vCenter report 6.7.0 with API 6.7.3.
+const oldestVSphere = "6.7.0"
+
+func vsphereVersions(cluster *bootstrap.Cluster, inventory bootstrap.Inventory) bootstrap.Findings {
+	const fix = "upgrade to vSphere 6.7 Update 3 or later"
+	if olderThan(inventory.Version, oldestVSphere) || cluster.CSI != nil && olderThan(inventory.APIVersion, "6.7.3") {
+		return bootstrap.Findings{VSphereVersionOld.Finding(inventory.Server,
+			fmt.Sprintf("is vCenter %s (API %s), which the addons do not support", inventory.Version, inventory.APIVersion), fix)}
+	}
+	var findings bootstrap.Findings
+	for _, host := range inventory.Hosts {
+		if cluster.CSI != nil && olderThan(host.Version, oldestVSphere) {
+			findings = append(findings, VSphereVersionOld.Finding(host.Name, fmt.Sprintf("runs ESXi %s, on which the CSI driver cannot attach volumes", host.Version), fix))
+		}
+	}
+	return findings
+}
+
+func olderThan(reported, floor string) bool {
+	parsed, err := version.ParseGeneric(reported)
+	return err == nil && parsed.LessThan(version.MustParseGeneric(floor))
+}

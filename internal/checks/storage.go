@@ -1,0 +1,94 @@
+package checks
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+func storage(plan *bootstrap.Plan) bootstrap.Findings {
+	if plan.Cluster.CSI == nil {
+		return nil
+	}
+	var findings bootstrap.Findings
+	for _, node := range members(plan) {
+		findings = append(findings, hardware(node.VM)...)
+	}
+	for _, inventory := range plan.Topology.VCenters {
+		findings = slices.Concat(findings, CSIUser(inventory.AddonUser), privilegesMissing(inventory))
+	}
+	return slices.Concat(findings, cbtMixed(plan), sharedDatastores(plan))
+}
+
+const oldestHardware = 15
+
+func hardware(vm *bootstrap.VM) bootstrap.Findings {
+	var findings bootstrap.Findings
+	if !vm.DiskUUID {
+		findings = append(findings, DiskUUIDOff.Finding(vm.Name, "disk.EnableUUID is off, so a volume would attach but the guest could not find it",
+			"set it (govc vm.change -vm PATH -e disk.enableUUID=TRUE), then power the VM off and on; a reboot is not enough"))
+	}
+	if vm.HardwareVersion != 0 && vm.HardwareVersion < oldestHardware {
+		findings = append(findings, HardwareVersionOld.Finding(vm.Name,
+			fmt.Sprintf("has hardware version %d, and the CSI driver needs %d", vm.HardwareVersion, oldestHardware),
+			"power it off and upgrade it (govc vm.upgrade -vm PATH -version 15)"))
+	}
+	if !vm.PVSCSI {
+		findings = append(findings, NoPVSCSI.Finding(vm.Name, "has no paravirtual SCSI controller, the only kind to which volumes attach",
+			"add one (govc device.scsi.add -vm PATH -type pvscsi)"))
+	}
+	return findings
+}
+
+var csiUserName = regexp.MustCompile(`^([\w.-]+@[A-Za-z0-9.-]+|[A-Za-z0-9.-]+\\[\w.-]+)$`)
+
+// CSIUser checks a user name against the forms with which the CSI driver starts.
+func CSIUser(user string) bootstrap.Findings {
+	if user == "" || csiUserName.MatchString(user) {
+		return nil
+	}
+	return bootstrap.Findings{UserWithoutDomain.Finding(user,
+		fmt.Sprintf("vCenter may accept the user %s, but the CSI driver exits on any name that is not NAME@DOMAIN or DOMAIN\\NAME", user),
+		"add the domain, for example @vsphere.local; only letters, digits, dots, hyphens and (in the name) underscores are allowed")}
+}
+
+// privilegesMissing gives one finding for each set of privileges, since one missing role is one cause.
+func privilegesMissing(inventory bootstrap.Inventory) bootstrap.Findings {
+	objects := map[string][]string{}
+	for _, missing := range inventory.MissingPrivileges {
+		privileges, object := strings.Join(missing.Privileges, ", "), missing.Object
+		if object == "/" {
+			object = "the vCenter's root folder"
+		}
+		objects[privileges] = append(objects[privileges], object)
+	}
+	var findings bootstrap.Findings
+	for _, privileges := range slices.Sorted(maps.Keys(objects)) {
+		findings = append(findings, PrivilegeMissing.Finding(inventory.AddonUser,
+			fmt.Sprintf("on %s, %s lacks %s on %s", inventory.Server, inventory.AddonUser, privileges, term.List(objects[privileges])),
+			"grant it; `kubeadm-vsphere check --print-roles` prints the commands"))
+	}
+	return findings
+}
+
+func cbtMixed(plan *bootstrap.Plan) bootstrap.Findings {
+	var tracked, untracked []string
+	for _, node := range members(plan) {
+		if node.VM.ChangeTracking {
+			tracked = append(tracked, node.VM.Name)
+		} else {
+			untracked = append(untracked, node.VM.Name)
+		}
+	}
+	if len(tracked) == 0 || len(untracked) == 0 {
+		return nil
+	}
+	return bootstrap.Findings{CBTMixed.Finding(tracked[0],
+		fmt.Sprintf("changed block tracking is on for %s and off for %s; a volume that was tracked does not attach to an untracked VM", term.List(tracked), term.List(untracked)),
+		"set ctkEnabled alike on all nodes; backup software often turns it on")}
+}

@@ -1,0 +1,133 @@
+// Package credentials finds vCenter accounts: in a file, in the environment, or by asking.
+package credentials
+
+import (
+	"cmp"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// Resolver finds accounts, and asks for each at most once. The zero value never asks.
+type Resolver struct {
+	Ask func(question string, secret bool) (string, error)
+
+	mu       sync.Mutex
+	answered map[string]bootstrap.Account
+}
+
+// Reader returns the account with which this tool reads a vCenter.
+func (r *Resolver) Reader(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
+	if vcenter.CredentialsFile != "" {
+		return ReadFile(cluster.Source.Path(vcenter.CredentialsFile))
+	}
+	account := fromEnvironment(vcenter.Server)
+	if account.User != "" && account.Password != "" {
+		return account, nil
+	}
+	if r.Ask == nil {
+		return bootstrap.Account{}, input.Problems{{
+			Message: "no user and password for vCenter " + vcenter.Server,
+			Fix:     "set VSPHERE_USER and VSPHERE_PASSWORD, or vcenters[].credentialsFile in cluster.yaml",
+		}}
+	}
+	return r.ask(vcenter, account)
+}
+
+// Addon returns the account that the cloud provider and the CSI driver use.
+func (r *Resolver) Addon(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
+	if vcenter.AddonCredentialsFile != "" {
+		return ReadFile(cluster.Source.Path(vcenter.AddonCredentialsFile))
+	}
+	return r.Reader(cluster, vcenter)
+}
+
+// Addons returns the addons' account for every vCenter, in the order of cluster.yaml.
+func (r *Resolver) Addons(cluster *bootstrap.Cluster) ([]bootstrap.Account, error) {
+	accounts := make([]bootstrap.Account, len(cluster.VCenters))
+	for i, vcenter := range cluster.VCenters {
+		var err error
+		if accounts[i], err = r.Addon(cluster, vcenter); err != nil {
+			return nil, err
+		}
+	}
+	return accounts, nil
+}
+
+func fromEnvironment(server string) bootstrap.Account {
+	user := cmp.Or(os.Getenv("VSPHERE_USER"), os.Getenv("VSPHERE_USERNAME"), os.Getenv("GOVC_USERNAME"))
+	password := cmp.Or(os.Getenv("VSPHERE_PASSWORD"), os.Getenv("GOVC_PASSWORD"))
+
+	// govc also takes a login inside its URL. That one is for that server only.
+	address := os.Getenv("GOVC_URL")
+	if !strings.Contains(address, "://") {
+		address = "https://" + address
+	}
+	if parsed, err := url.Parse(address); err == nil && strings.EqualFold(parsed.Hostname(), server) {
+		inURL, _ := parsed.User.Password()
+		user, password = cmp.Or(user, parsed.User.Username()), cmp.Or(password, inURL)
+	}
+	return bootstrap.Account{User: user, Password: bootstrap.Secret(password)}
+}
+
+func (r *Resolver) ask(vcenter bootstrap.VCenter, account bootstrap.Account) (bootstrap.Account, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if known, ok := r.answered[vcenter.HostPort()]; ok {
+		return known, nil
+	}
+	if account.User == "" {
+		user, err := r.Ask("User for "+vcenter.Server+": ", false)
+		if err != nil {
+			return bootstrap.Account{}, err
+		}
+		account.User = strings.TrimSpace(user)
+	}
+	if account.Password == "" {
+		password, err := r.Ask(fmt.Sprintf("Password of %s on %s: ", account.User, vcenter.Server), true)
+		if err != nil {
+			return bootstrap.Account{}, err
+		}
+		account.Password = bootstrap.Secret(password)
+	}
+	if account.User == "" || account.Password == "" {
+		return bootstrap.Account{}, input.Errorf("the user or password for %s is empty", vcenter.Server)
+	}
+	if r.answered == nil {
+		r.answered = map[string]bootstrap.Account{}
+	}
+	r.answered[vcenter.HostPort()] = account
+	return account, nil
+}
+
+// ReadFile reads a YAML file with the keys user and password.
+func ReadFile(path string) (bootstrap.Account, error) {
+	data, err := input.ReadFile(path)
+	if err != nil {
+		return bootstrap.Account{}, err
+	}
+	document, err := input.OneDocument(path, data)
+	if err != nil {
+		return bootstrap.Account{}, err
+	}
+	file, problems := input.Decode[struct {
+		bootstrap.Account
+		Username string `json:"username"`
+	}](document, nil)
+	file.User = cmp.Or(file.User, file.Username)
+	if len(problems) > 0 || file.User == "" || file.Password == "" {
+		// The decoder's own words name keys, and a mistyped line makes the password a key.
+		problem := input.Problem{File: path, Message: "must hold the keys user and password, and no other",
+			Fix: "write the two lines user: 'NAME@DOMAIN' and password: '...', with single quotes"}
+		if len(problems) > 0 {
+			problem.Line = problems[0].Line
+		}
+		return bootstrap.Account{}, input.Problems{problem}
+	}
+	return file.Account, nil
+}
