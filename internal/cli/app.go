@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
+)
+
+// app is one run of the program.
+type app struct {
+	Streams
+	flags    commonFlags
+	progress *term.Progress
+
+	// started tells an error of the command from one in its usage.
+	started     bool
+	ctx         context.Context
+	stopTimeout func()
+	answers     *bufio.Reader
+	accounts    *credentials.Resolver
+}
+
+type commonFlags struct {
+	config, topology, bundle, kubeconfig string
+	output                               string
+	ignoreChecks                         []string
+	dryRun, yes                          bool
+	timeout                              time.Duration
+	verbosity                            int
+}
+
+func newApp(streams Streams) *app {
+	a := &app{Streams: streams, progress: term.NewProgress(streams.Err), answers: bufio.NewReader(streams.In), stopTimeout: func() {}}
+	a.accounts = &credentials.Resolver{Ask: a.asker()}
+	return a
+}
+
+// source says where the cluster and its topology come from.
+func (a *app) source() *survey.Source {
+	return &survey.Source{
+		Config: a.flags.config, Topology: a.flags.topology, Bundle: a.flags.bundle,
+		IgnoreChecks: a.flags.ignoreChecks, Accounts: a.accounts, Progress: a.progress,
+	}
+}
+
+// options is what every workflow takes.
+func (a *app) options() phases.Options {
+	return phases.Options{
+		Config: a.flags.config, Topology: a.flags.topology, Bundle: a.flags.bundle, Kubeconfig: a.flags.kubeconfig,
+		IgnoreChecks: a.flags.ignoreChecks, DryRun: a.flags.dryRun,
+		Report: a.prose(), Progress: a.progress, Ask: a.asker(),
+	}
+}
+
+func (a *app) gate() *change.Gate { return &change.Gate{DryRun: a.flags.dryRun, Report: a.prose()} }
+
+// prose is where results in words go: standard output, unless that is kept for JSON or YAML.
+func (a *app) prose() io.Writer {
+	if a.structured() {
+		return a.progress
+	}
+	return term.Cleaning(a.Out)
+}

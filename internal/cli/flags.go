@@ -1,0 +1,99 @@
+package cli
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+func (a *app) addCommonFlags(root *cobra.Command) {
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.flags.config, "config", "", "the cluster's `file` (default cluster.yaml)")
+	flags.StringVar(&a.flags.kubeconfig, "kubeconfig", "", "the kubeconfig `file`; by default the one that kubectl would use")
+	flags.StringVarP(&a.flags.output, "output", "o", "table", "the result's `format`: table, json or yaml")
+	flags.StringSliceVar(&a.flags.ignoreChecks, "ignore-checks", nil, "check `ids` whose errors become warnings")
+	flags.BoolVar(&a.flags.dryRun, "dry-run", false, "print every change and make none")
+	flags.BoolVar(&a.flags.yes, "yes", false, "do not ask before making changes")
+	flags.DurationVar(&a.flags.timeout, "timeout", 0, "give up after this long; by default each wait has its own limit")
+	flags.IntVarP(&a.flags.verbosity, "v", "v", 0, "log `level` of the Kubernetes client; 6 lists its requests")
+
+	_ = root.RegisterFlagCompletionFunc("ignore-checks", cobra.FixedCompletions(checks.IDs(), cobra.ShellCompDirectiveNoFileComp))
+	_ = root.RegisterFlagCompletionFunc("output", func(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+		return outputFormats(cmd), cobra.ShellCompDirectiveNoFileComp
+	})
+}
+
+// topologyFlag lets a saved topology replace vCenter.
+func (a *app) topologyFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVar(&a.flags.topology, "topology", "", "a `file` from 'discover --save' to read in place of vCenter")
+}
+
+// bundleFlag lets a bundle replace cluster.yaml and vCenter.
+func (a *app) bundleFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVar(&a.flags.bundle, "bundle", "", "a rendered `folder` to read in place of cluster.yaml and vCenter")
+}
+
+// moreOutputs is the annotation in which a command lists, with commas, its further values for -o.
+const moreOutputs = "outputs"
+
+func outputFormats(cmd *cobra.Command) []string {
+	formats := []string{"table", "json", "yaml"}
+	if more := cmd.Annotations[moreOutputs]; more != "" {
+		formats = append(formats, strings.Split(more, ",")...)
+	}
+	return formats
+}
+
+// begin checks the common flags and applies them, before any command runs.
+func (a *app) begin(cmd *cobra.Command, _ []string) error {
+	if err := cmd.ValidateRequiredFlags(); err != nil {
+		return err
+	}
+	if err := cmd.ValidateFlagGroups(); err != nil {
+		return err
+	}
+	if formats := outputFormats(cmd); !slices.Contains(formats, a.flags.output) {
+		return fmt.Errorf("-o %s is no format; use one of: %s", a.flags.output, strings.Join(formats, ", "))
+	}
+	for _, id := range a.flags.ignoreChecks {
+		if check, known := checks.Lookup(id); !known {
+			return fmt.Errorf("--ignore-checks: there is no check %q; %s", id, input.Suggest(id, checks.IDs()))
+		} else if check.Firm {
+			return fmt.Errorf("--ignore-checks: %s guards data and cannot be ignored", id)
+		}
+	}
+	if a.flags.timeout < 0 {
+		return fmt.Errorf("--timeout %s is negative", a.flags.timeout)
+	}
+	if a.ctx = cmd.Context(); a.flags.timeout > 0 {
+		reason := fmt.Errorf("--timeout %s has passed: %w", a.flags.timeout, context.DeadlineExceeded)
+		a.ctx, a.stopTimeout = context.WithTimeoutCause(a.ctx, a.flags.timeout, reason)
+		cmd.SetContext(a.ctx)
+	}
+	a.started = true
+	return a.configureKlog()
+}
+
+func (a *app) configureKlog() error {
+	// From level 7 on, client-go logs headers and bodies, and with them Secrets.
+	const highestSafeLevel = 6
+	var log io.Writer = a.progress
+	if a.flags.verbosity <= 0 {
+		log = io.Discard
+	}
+	settings := flag.NewFlagSet("klog", flag.ContinueOnError)
+	klog.InitFlags(settings)
+	klog.SetOutput(log)
+	level := strconv.Itoa(min(max(a.flags.verbosity, 0), highestSafeLevel))
+	return settings.Parse([]string{"-v=" + level, "-logtostderr=false", "-stderrthreshold=FATAL", "-one_output"})
+}

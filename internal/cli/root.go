@@ -1,0 +1,51 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubeadm-vsphere",
+		Short: "Configure, run and prove kubeadm clusters on vSphere",
+		Long: `kubeadm-vsphere reads what vCenter knows, decides who each node is, and writes the
+configuration of kubeadm, the kubelet, the cloud provider and the CSI driver so that
+they all agree. It only ever reads vCenter.
+
+Exit status: 0 fine; 1 a finding of severity error; 2 wrong usage or a wrong input
+file; 3 could not finish.`,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
+		PersistentPreRunE: a.begin,
+	}
+	root.SetIn(a.In)
+	root.SetOut(a.Out)
+	root.SetErr(a.Err)
+	a.addCommonFlags(root)
+
+	addGroup(root, "Before the cluster exists:",
+		a.configCommand(),
+		a.checkCommand(),
+	)
+	addGroup(root, "On a node:")
+	addGroup(root, "For a running cluster:")
+	root.AddCommand(a.versionCommand(), a.manCommand())
+	return root
+}
+
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+// parentCommand holds subcommands, and refuses a word that is none of them.
+func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
+	parent := &cobra.Command{
+		Use: use, Short: short, Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	parent.AddCommand(children...)
+	return parent
+}

@@ -1,0 +1,74 @@
+// Package cli is the command line: flags, printing and exit statuses.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+// The exit statuses.
+const (
+	exitFine       = 0
+	exitFindings   = 1
+	exitWrongInput = 2
+	exitUnfinished = 3
+)
+
+// Streams are the standard streams. Results go to Out and progress to Err.
+type Streams struct {
+	In  io.Reader
+	Out io.Writer
+	Err io.Writer
+}
+
+// Run runs the program with its arguments and returns the exit status.
+func Run(ctx context.Context, streams Streams, args []string) int {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	a := newApp(streams)
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
+	command, err := root.ExecuteContextC(ctx)
+	a.stopTimeout()
+
+	if refusal, ok := errors.AsType[*bootstrap.Refusal](err); ok {
+		// Refused is refused, whatever --ignore-checks would make of the findings now.
+		if err = a.print(refusal.Findings, nil, nil); err == nil {
+			return exitFindings
+		}
+	}
+	switch {
+	case err == nil:
+		return exitFine
+	case errors.Is(err, errReported):
+		return exitFindings
+	}
+	a.printError(err)
+	switch {
+	case !a.started:
+		a.progress.Printf("See '%s --help'.", command.CommandPath())
+		return exitWrongInput
+	case input.IsWrong(err):
+		return exitWrongInput
+	}
+	return exitUnfinished
+}
+
+func (a *app) printError(err error) {
+	lines := []string{err.Error()}
+	if problems, ok := err.(input.Problems); ok { //nolint:errorlint // wrapped ones come with their own context
+		lines = lines[:0]
+		for _, problem := range problems {
+			lines = append(lines, problem.String())
+		}
+	}
+	for _, line := range lines {
+		_, _ = fmt.Fprintf(a.Err, "%s %s\n", term.Paint(a.Err, term.Red, "error:"), term.Clean(line))
+	}
+}

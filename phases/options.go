@@ -1,0 +1,43 @@
+package phases
+
+import (
+	"io"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+// Options is what every workflow takes.
+type Options struct {
+	// Config is the path of cluster.yaml. Empty means that name in the working folder.
+	Config string
+	// Topology is a saved topology to use in place of vCenter.
+	Topology string
+	// Bundle is a rendered bundle to use in place of both.
+	Bundle string
+	// Kubeconfig is the path of a kubeconfig. Empty means kubectl's rules.
+	Kubeconfig string
+	// IgnoreChecks names the checks whose errors become warnings.
+	IgnoreChecks []string
+	// DryRun changes nothing and writes an account of each change to Report.
+	DryRun bool
+	Report io.Writer
+	// Progress receives lines for a person. It may be nil.
+	Progress io.Writer
+	// Ask puts a question to a person, without echo if the answer is secret. It is nil where there is nobody to ask.
+	Ask func(question string, secret bool) (string, error)
+}
+
+func (o Options) gate() *change.Gate { return &change.Gate{DryRun: o.DryRun, Report: o.Report} }
+
+func (o Options) progress() *term.Progress { return term.NewProgress(o.Progress) }
+
+// source remembers the answers to its prompts, so a run makes one and keeps it.
+func (o Options) source() *survey.Source {
+	return &survey.Source{
+		Config: o.Config, Topology: o.Topology, Bundle: o.Bundle, IgnoreChecks: o.IgnoreChecks,
+		Accounts: &credentials.Resolver{Ask: o.Ask}, Progress: o.progress(),
+	}
+}

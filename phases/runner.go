@@ -1,0 +1,89 @@
+// Package phases holds the tool's workflows, each a short list of named phases
+// that can be listed, skipped, run alone, or run dry.
+package phases
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+// Phase is one step of a workflow. R is the state that the steps share.
+type Phase[R any] struct {
+	Name    string
+	Summary string
+	// Required marks a phase that only reads and that later ones depend on. It
+	// cannot be skipped, and it also runs before a later phase that is run alone.
+	Required bool
+	Run      func(context.Context, R) error
+}
+
+// Workflow is a list of phases in the order in which they run.
+type Workflow[R any] []Phase[R]
+
+// Names lists the phases.
+func (w Workflow[R]) Names() []string {
+	names := make([]string, len(w))
+	for i, phase := range w {
+		names[i] = phase.Name
+	}
+	return names
+}
+
+// Skip returns the workflow without the named phases.
+func (w Workflow[R]) Skip(names ...string) (Workflow[R], error) {
+	for _, name := range names {
+		i, err := w.index(name)
+		if err != nil {
+			return nil, err
+		}
+		if w[i].Required {
+			return nil, input.Errorf("phase %s cannot be skipped: it changes nothing, and later phases need what it finds", name)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(w), func(p Phase[R]) bool { return slices.Contains(names, p.Name) }), nil
+}
+
+// Only returns the named phase, after the required ones that precede it.
+func (w Workflow[R]) Only(name string) (Workflow[R], error) {
+	i, err := w.index(name)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(slices.Clone(w[:i+1]), func(p Phase[R]) bool { return !p.Required && p.Name != name }), nil
+}
+
+func (w Workflow[R]) index(name string) (int, error) {
+	i := slices.Index(w.Names(), name)
+	if i < 0 {
+		return 0, input.Problems{{Message: fmt.Sprintf("there is no phase %q", name), Fix: input.Suggest(name, w.Names())}}
+	}
+	return i, nil
+}
+
+// Run runs the phases in order and stops at the first error. It writes a
+// line before and after each phase to progress, which may be nil.
+func (w Workflow[R]) Run(ctx context.Context, run R, progress io.Writer) error {
+	lines := term.NewProgress(progress)
+	for _, phase := range w {
+		if ctx.Err() != nil {
+			return fmt.Errorf("before phase %s: %w", phase.Name, context.Cause(ctx))
+		}
+		lines.Printf("[%s] %s", phase.Name, phase.Summary)
+		start := time.Now()
+		done := lines.Working("[" + phase.Name + "] working")
+		err := phase.Run(ctx, run)
+		done()
+		if err != nil {
+			lines.Printf("[%s] stopped after %.1fs", phase.Name, time.Since(start).Seconds())
+			return err
+		}
+		lines.Printf("[%s] done in %.1fs", phase.Name, time.Since(start).Seconds())
+	}
+	return nil
+}
