@@ -1,0 +1,230 @@
+package kube
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+const (
+	// CSIDriverName is the vSphere CSI driver's name in volumes, attachments and storage classes.
+	CSIDriverName = "csi.vsphere.vmware.com"
+	// CSIClusterIDName is the ConfigMap in which the driver keeps, under clusterID, a cluster-id that it made up.
+	CSIClusterIDName = "vsphere-csi-cluster-id"
+)
+
+// Workload is a DaemonSet, a Deployment, or a pod that belongs to neither.
+type Workload struct {
+	Kind Kind
+	metav1.ObjectMeta
+	Pod *corev1.PodSpec
+	// Desired and Ready count its pods. They mean something only if HasStatus.
+	Desired, Ready int
+	HasStatus      bool
+
+	selector *metav1.LabelSelector
+}
+
+func (w Workload) String() string { return fmt.Sprintf("%s %s/%s", w.Kind, w.Namespace, w.Name) }
+
+// Workloads lists the DaemonSets and Deployments, then the pods that none of them stands for.
+func (s *Snapshot) Workloads() []Workload {
+	var all []Workload
+	for i := range s.DaemonSets {
+		d := &s.DaemonSets[i]
+		all = append(all, Workload{DaemonSets, d.ObjectMeta, &d.Spec.Template.Spec, int(d.Status.DesiredNumberScheduled), int(d.Status.NumberReady),
+			d.Status.ObservedGeneration > 0 || d.Status.DesiredNumberScheduled > 0, d.Spec.Selector})
+	}
+	for i := range s.Deployments {
+		d := &s.Deployments[i]
+		desired := max(1, int(d.Status.Replicas))
+		if d.Spec.Replicas != nil {
+			desired = int(*d.Spec.Replicas)
+		}
+		all = append(all, Workload{Deployments, d.ObjectMeta, &d.Spec.Template.Spec, desired, int(max(d.Status.ReadyReplicas, d.Status.AvailableReplicas)),
+			d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0, d.Spec.Selector})
+	}
+	for i := range s.Pods {
+		pod := &s.Pods[i]
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil &&
+			(owner.Kind == "DaemonSet" && s.Unread(DaemonSets) == nil || owner.Kind == "ReplicaSet" && s.Unread(Deployments) == nil) {
+			continue
+		}
+		alone := Workload{Kind: Pods, ObjectMeta: pod.ObjectMeta, Pod: &pod.Spec, Desired: 1, HasStatus: len(pod.Status.Conditions) > 0}
+		if PodReady(pod) {
+			alone.Ready = 1
+		}
+		all = append(all, alone)
+	}
+	return all
+}
+
+// PodsOf returns a workload's pods.
+func (s *Snapshot) PodsOf(w Workload) []*corev1.Pod {
+	selector, err := metav1.LabelSelectorAsSelector(w.selector)
+	var pods []*corev1.Pod
+	for i := range s.Pods {
+		pod := &s.Pods[i]
+		if pod.Namespace == w.Namespace && (w.Kind == Pods && pod.Name == w.Name || err == nil && selector.Matches(labels.Set(pod.Labels))) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// PodReady reports whether a pod's Ready condition is true.
+func PodReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// Addon is a workload of the vSphere cloud provider or CSI driver, under whatever name it was installed.
+type Addon struct {
+	Workload
+	// Container is the one that runs the provider or the driver.
+	Container *corev1.Container
+	// ConfigPath is where that container looks for its configuration.
+	ConfigPath string
+}
+
+// Provider returns the cloud provider, or nil. To know that there is none, DaemonSets and Deployments must have been read.
+func (s *Snapshot) Provider() *Addon { return first(s.Providers()) }
+
+// Providers lists every workload that runs the cloud provider, those with a ready pod first.
+func (s *Snapshot) Providers() []*Addon {
+	found := s.addons(isProvider)
+	for _, addon := range found {
+		addon.ConfigPath = addon.Flag("cloud-config")
+	}
+	return found
+}
+
+// CSIController returns the CSI driver's controller, or nil.
+func (s *Snapshot) CSIController() *Addon {
+	driver := first(s.addons(func(w Workload, c *corev1.Container) bool { return isCSI(c) && !isCSINode(w, c) }))
+	if driver != nil {
+		if driver.ConfigPath, _ = driver.Env("VSPHERE_CSI_CONFIG"); driver.ConfigPath == "" {
+			driver.ConfigPath = "/etc/cloud/csi-vsphere.conf"
+		}
+	}
+	return driver
+}
+
+// CSINodePlugin returns the part of the CSI driver that runs on every node, or nil.
+func (s *Snapshot) CSINodePlugin() *Addon {
+	return first(s.addons(func(w Workload, c *corev1.Container) bool { return isCSI(c) && isCSINode(w, c) }))
+}
+
+func (s *Snapshot) addons(is func(Workload, *corev1.Container) bool) []*Addon {
+	var found []*Addon
+	for _, workload := range s.Workloads() {
+		for i := range workload.Pod.Containers {
+			if container := &workload.Pod.Containers[i]; is(workload, container) {
+				found = append(found, &Addon{Workload: workload, Container: container})
+				break
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b *Addon) int { return min(b.Ready, 1) - min(a.Ready, 1) })
+	return found
+}
+
+func first(addons []*Addon) *Addon {
+	if len(addons) == 0 {
+		return nil
+	}
+	return addons[0]
+}
+
+// isProvider knows the upstream image in its old and new place and in mirrors, and a renamed one by its flag.
+func isProvider(_ Workload, c *corev1.Container) bool {
+	image := flatImage(c.Image)
+	for _, name := range []string{"cloud-provider-vsphere", "cpi-release-manager", "vsphere-cloud-controller-manager", "ccm-vsphere"} {
+		if strings.HasSuffix(image, name) {
+			return true
+		}
+	}
+	inTree := slices.ContainsFunc(slices.Concat([]string{image}, c.Command), func(word string) bool {
+		return strings.Contains(word, "kube-controller-manager") || strings.Contains(word, "kube-apiserver")
+	})
+	return !inTree && flagValue(c, "cloud-provider") == "vsphere"
+}
+
+// isCSI also knows the driver by its container's name, since a flat mirror calls its image just "driver".
+func isCSI(c *corev1.Container) bool {
+	image := flatImage(c.Image)
+	for _, name := range []string{"csi-vsphere-driver", "vsphere-csi-release-driver", "vsphere-csi-driver", "vsphere-block-csi-driver"} {
+		if strings.HasSuffix(image, name) {
+			return true
+		}
+	}
+	return c.Name == "vsphere-csi-controller" || c.Name == "vsphere-csi-node" ||
+		strings.HasSuffix(image, "driver") && slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "VSPHERE_CSI_CONFIG" })
+}
+
+func isCSINode(w Workload, c *corev1.Container) bool {
+	if mode, _ := (&Addon{Container: c}).Env("X_CSI_MODE"); mode != "" {
+		return mode == "node"
+	}
+	return w.Kind == DaemonSets || c.Name == "vsphere-csi-node"
+}
+
+// flatImage is an image's name without tag or digest, with hyphens for slashes as some mirrors write it.
+func flatImage(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	folder, name := path.Split(image)
+	name, _, _ = strings.Cut(name, ":")
+	return strings.ReplaceAll(folder+name, "/", "-")
+}
+
+// Tag returns the tag of the addon's image, or the empty string.
+func (a *Addon) Tag() string {
+	image, _, _ := strings.Cut(a.Container.Image, "@")
+	_, tag, _ := strings.Cut(path.Base(image), ":")
+	return tag
+}
+
+// Flag returns the last value of a flag, named without dashes, or the empty string.
+func (a *Addon) Flag(name string) string { return flagValue(a.Container, name) }
+
+func flagValue(c *corev1.Container, name string) (value string) {
+	words := slices.Concat(c.Command, c.Args)
+	for i, word := range words {
+		if given, ok := strings.CutPrefix(word, "--"+name+"="); ok {
+			value = given
+		} else if word == "--"+name && i+1 < len(words) {
+			value = words[i+1]
+		}
+	}
+	return value
+}
+
+// Env returns a variable that the container's own list sets. One that comes from another object is set but empty.
+func (a *Addon) Env(name string) (value string, set bool) {
+	for _, variable := range a.Container.Env {
+		if variable.Name == name {
+			value, set = variable.Value, true
+		}
+	}
+	return value, set
+}
+
+// GoneRegistry held the addons' images until it was deleted in 2024.
+const GoneRegistry = "gcr.io/cloud-provider-vsphere/"
+
+// GoneImages lists the workload's images that come from that registry.
+func (w Workload) GoneImages() []string {
+	var images []string
+	for _, container := range slices.Concat(w.Pod.InitContainers, w.Pod.Containers) {
+		if strings.HasPrefix(container.Image, GoneRegistry) && !slices.Contains(images, container.Image) {
+			images = append(images, container.Image)
+		}
+	}
+	return images
+}

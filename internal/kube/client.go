@@ -1,0 +1,78 @@
+// Package kube reads and changes a Kubernetes cluster. Reading gives a Snapshot,
+// from an API server or from a dump of objects; every change passes the gate.
+package kube
+
+import (
+	"fmt"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+const (
+	// Namespace holds this tool's own objects.
+	Namespace = "kubeadm-vsphere"
+	// AdminKubeconfig is the administrator's kubeconfig on a control plane.
+	AdminKubeconfig = "/etc/kubernetes/admin.conf"
+
+	component = "kubeadm-vsphere"
+)
+
+// Client is a connection to an API server.
+type Client struct {
+	kubernetes.Interface
+	Dynamic dynamic.Interface
+	Config  *rest.Config
+}
+
+// Connect reads a kubeconfig. An empty path means kubectl's rules and, where
+// those find no file, a control plane's admin.conf. It makes no call yet.
+func Connect(kubeconfig string) (*Client, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.MigrationRules, rules.WarnIfAllMissing = nil, false // reading must not copy files about
+	rules.ExplicitPath = kubeconfig
+	if kubeconfig == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" && !exists(clientcmd.RecommendedHomeFile) && exists(AdminKubeconfig) {
+		rules.ExplicitPath = AdminKubeconfig
+	}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	switch {
+	case clientcmd.IsEmptyConfig(err):
+		return nil, input.Problems{{File: kubeconfig, Message: "no kubeconfig names a cluster", Fix: "pass --kubeconfig FILE or set KUBECONFIG"}}
+	case err != nil:
+		return nil, input.Problems{{Message: "the kubeconfig cannot be used: " + err.Error(), Fix: "pass a --kubeconfig with which kubectl works"}}
+	}
+	return ForConfig(config)
+}
+
+// ForConfig returns a client for a ready configuration.
+func ForConfig(config *rest.Config) (*Client, error) {
+	config = rest.CopyConfig(config)
+	config.UserAgent, config.QPS, config.Burst = component, 50, 100
+	config.WarningHandler = rest.NoWarnings{}
+	transport, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, input.Problems{{Message: "the kubeconfig cannot be used: " + err.Error(), Fix: "pass a --kubeconfig with which kubectl works"}}
+	}
+	untyped, err := dynamic.NewForConfigAndClient(config, transport)
+	if err != nil {
+		return nil, fmt.Errorf("API server %s: %w", config.Host, err)
+	}
+	compact := rest.CopyConfig(config)
+	compact.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	typed, err := kubernetes.NewForConfigAndClient(compact, transport)
+	if err != nil {
+		return nil, fmt.Errorf("API server %s: %w", config.Host, err)
+	}
+	return &Client{Interface: typed, Dynamic: untyped, Config: config}, nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}

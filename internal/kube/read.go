@@ -1,0 +1,184 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/json"
+)
+
+// shelf is the place of one kind in a snapshot.
+type shelf struct {
+	kind     Kind
+	resource schema.GroupResource
+	// take fills it from a list that the API server answered with, and add from one object of a dump.
+	take func(rest.Result) error
+	add  func(data []byte) error
+	// settle sorts it, keeps the last of objects with one name, and counts them.
+	settle func() int
+}
+
+func (s *Snapshot) shelves() []shelf {
+	const storage = "storage.k8s.io"
+	return []shelf{
+		shelfOf(Nodes, "", "nodes", &s.Nodes),
+		shelfOf(Pods, "", "pods", &s.Pods),
+		shelfOf(DaemonSets, "apps", "daemonsets", &s.DaemonSets),
+		shelfOf(Deployments, "apps", "deployments", &s.Deployments),
+		shelfOf(Volumes, "", "persistentvolumes", &s.Volumes),
+		shelfOf(Claims, "", "persistentvolumeclaims", &s.Claims),
+		shelfOf(StorageClasses, storage, "storageclasses", &s.StorageClasses),
+		shelfOf(VolumeAttachments, storage, "volumeattachments", &s.VolumeAttachments),
+		shelfOf(CSIDrivers, storage, "csidrivers", &s.CSIDrivers),
+		shelfOf(CSINodes, storage, "csinodes", &s.CSINodes),
+		shelfOf(Leases, "coordination.k8s.io", "leases", &s.Leases),
+		shelfOf(ConfigMaps, "", "configmaps", &s.ConfigMaps),
+		shelfOf(Secrets, "", "secrets", &s.Secrets),
+	}
+}
+
+func shelfOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T) shelf {
+	return shelf{
+		kind: kind, resource: schema.GroupResource{Group: group, Resource: resource},
+		take: func(result rest.Result) error {
+			list, err := result.Get()
+			if err != nil {
+				return err
+			}
+			return meta.EachListItem(list, func(item runtime.Object) error {
+				typed, ok := item.(P)
+				if !ok {
+					return fmt.Errorf("the answer holds a %T", item)
+				}
+				*objects = append(*objects, *typed)
+				return nil
+			})
+		},
+		add: func(data []byte) error {
+			var decoded T
+			if err := json.UnmarshalCaseSensitivePreserveInts(data, &decoded); err != nil {
+				return err
+			}
+			*objects = append(*objects, decoded)
+			return nil
+		},
+		settle: func() int {
+			order := func(a, b T) int {
+				return cmp.Or(cmp.Compare(P(&a).GetNamespace(), P(&b).GetNamespace()), cmp.Compare(P(&a).GetName(), P(&b).GetName()))
+			}
+			slices.Reverse(*objects)
+			slices.SortStableFunc(*objects, order)
+			*objects = slices.CompactFunc(*objects, func(a, b T) bool { return order(a, b) == 0 })
+			return len(*objects)
+		},
+	}
+}
+
+// Read takes a snapshot of those kinds with one call for each, whatever the
+// cluster's size. What it may not read is recorded; any other failure is an error.
+func (c *Client) Read(ctx context.Context, kinds ...Kind) (*Snapshot, error) {
+	return c.ReadNode(ctx, "", kinds...)
+}
+
+// ReadNode is Read with only one node's Node, Lease and pods.
+func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Snapshot, error) {
+	s := &Snapshot{unread: map[Kind]error{}, missed: map[objectName]error{}, client: c}
+	for _, shelf := range s.shelves() {
+		if !slices.Contains(kinds, shelf.kind) {
+			s.unread[shelf.kind] = fmt.Errorf("%s were not read", shelf.resource)
+			continue
+		}
+		if shelf.kind == ConfigMaps || shelf.kind == Secrets {
+			continue
+		}
+		switch err := shelf.take(c.list(shelf, node).Do(ctx)); {
+		case apierrors.IsForbidden(err):
+			s.unread[shelf.kind] = fmt.Errorf("this account may not list %s", shelf.resource)
+		case err != nil:
+			return nil, fmt.Errorf("list %s: %w", shelf.resource, err)
+		}
+		shelf.settle()
+	}
+	for _, name := range s.wanted() {
+		if slices.Contains(kinds, name.kind) {
+			if err := s.Fetch(ctx, name.kind, name.namespace, name.name); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return s, nil
+}
+
+func (c *Client) list(shelf shelf, node string) *rest.Request {
+	request := map[string]rest.Interface{
+		"":                    c.CoreV1().RESTClient(),
+		"apps":                c.AppsV1().RESTClient(),
+		"storage.k8s.io":      c.StorageV1().RESTClient(),
+		"coordination.k8s.io": c.CoordinationV1().RESTClient(),
+	}[shelf.resource.Group].Get().Resource(shelf.resource.Resource)
+	if shelf.kind == Leases {
+		request = request.Namespace(corev1.NamespaceNodeLease)
+	}
+	field := map[Kind]string{Nodes: metav1.ObjectNameField, Leases: metav1.ObjectNameField, Pods: "spec.nodeName"}[shelf.kind]
+	if field != "" && node != "" {
+		request = request.Param("fieldSelector", fields.OneTermEqualSelector(field, node).String())
+	}
+	return request
+}
+
+// wanted names the ConfigMaps and Secrets that a snapshot holds. They are read
+// one by one, so that no other team's Secret is ever fetched.
+func (s *Snapshot) wanted() []objectName {
+	names := []objectName{{ConfigMaps, Namespace, NodeIDsName}}
+	for _, name := range []string{kubeadmConfigName, kubeletConfigName, "kube-proxy", "coredns"} {
+		names = append(names, objectName{ConfigMaps, metav1.NamespaceSystem, name})
+	}
+	for _, addon := range s.Providers() {
+		names = append(names, addon.uses()...)
+	}
+	if driver := s.CSIController(); driver != nil {
+		names = append(append(names, driver.uses()...), objectName{ConfigMaps, driver.Namespace, CSIClusterIDName})
+	}
+	return names
+}
+
+// Fetch adds one ConfigMap or Secret to a live snapshot, once. That it is absent
+// or forbidden is no error here: ConfigMap and Secret say so. A dump stays as it is.
+func (s *Snapshot) Fetch(ctx context.Context, kind Kind, namespace, name string) error {
+	key := objectName{kind, namespace, name}
+	switch {
+	case s.client == nil || s.missed[key] != nil || namespace == "" || name == "":
+		return nil
+	case kind == Secrets:
+		return fetch(ctx, s, key, &s.Secrets, s.client.CoreV1().Secrets(namespace).Get)
+	}
+	return fetch(ctx, s, key, &s.ConfigMaps, s.client.CoreV1().ConfigMaps(namespace).Get)
+}
+
+func fetch[T any, P object[T]](ctx context.Context, s *Snapshot, key objectName, objects *[]T, get func(context.Context, string, metav1.GetOptions) (P, error)) error {
+	if find[T, P](*objects, key.namespace, key.name) != nil {
+		return nil
+	}
+	found, err := get(ctx, key.name, metav1.GetOptions{})
+	switch {
+	case apierrors.IsNotFound(err), len(rest.IsValidPathSegmentName(key.namespace))+len(rest.IsValidPathSegmentName(key.name)) > 0:
+		s.missed[key] = fmt.Errorf("%s %w", key, ErrNotFound)
+	case apierrors.IsForbidden(err):
+		s.missed[key] = fmt.Errorf("this account may not get %s", key)
+	case err != nil:
+		return fmt.Errorf("get %s: %w", key, err)
+	default:
+		*objects = append(*objects, *found)
+	}
+	return nil
+}

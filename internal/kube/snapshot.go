@@ -1,0 +1,160 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Kind is a kind of object that a snapshot can hold.
+type Kind string
+
+// The kinds.
+const (
+	Nodes             Kind = "Node"
+	Pods              Kind = "Pod"
+	DaemonSets        Kind = "DaemonSet"
+	Deployments       Kind = "Deployment"
+	Volumes           Kind = "PersistentVolume"
+	Claims            Kind = "PersistentVolumeClaim"
+	StorageClasses    Kind = "StorageClass"
+	VolumeAttachments Kind = "VolumeAttachment"
+	CSIDrivers        Kind = "CSIDriver"
+	CSINodes          Kind = "CSINode"
+	// Leases are the nodes' heartbeats.
+	Leases Kind = "Lease"
+	// ConfigMaps are kubeadm's, this tool's, and those that the vSphere addons among the workloads mount.
+	ConfigMaps Kind = "ConfigMap"
+	// Secrets are only those that the vSphere addons among the workloads use.
+	Secrets Kind = "Secret"
+)
+
+// Snapshot holds a cluster's objects, each list sorted by namespace and name.
+// An empty list means "none" only if Unread returns nil for its kind.
+type Snapshot struct {
+	Nodes             []corev1.Node
+	Pods              []corev1.Pod
+	DaemonSets        []appsv1.DaemonSet
+	Deployments       []appsv1.Deployment
+	Volumes           []corev1.PersistentVolume
+	Claims            []corev1.PersistentVolumeClaim
+	StorageClasses    []storagev1.StorageClass
+	VolumeAttachments []storagev1.VolumeAttachment
+	CSIDrivers        []storagev1.CSIDriver
+	CSINodes          []storagev1.CSINode
+	Leases            []coordinationv1.Lease
+	ConfigMaps        []corev1.ConfigMap
+	Secrets           []corev1.Secret
+
+	unread map[Kind]error
+	// missed holds why a ConfigMap or Secret that was asked for by name is not here.
+	missed map[objectName]error
+	// client is nil for a dump.
+	client *Client
+}
+
+type objectName struct {
+	kind            Kind
+	namespace, name string
+}
+
+func (o objectName) String() string { return fmt.Sprintf("%s %s/%s", o.kind, o.namespace, o.name) }
+
+// ErrNotFound is in the error for an object that is known not to exist. Any other error means "cannot tell".
+var ErrNotFound = errors.New("does not exist")
+
+var errNotInDump = errors.New("is not in the dump")
+
+// IsNotInDump reports whether err says no more than that a dump lacks a ConfigMap or Secret.
+func IsNotInDump(err error) bool { return errors.Is(err, errNotInDump) }
+
+// Read takes a snapshot from the dump if one is named, and otherwise from the API server.
+func Read(ctx context.Context, dump, kubeconfig string, kinds ...Kind) (*Snapshot, error) {
+	if dump != "" {
+		return ReadDump(dump)
+	}
+	client, err := Connect(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return client.Read(ctx, kinds...)
+}
+
+// Client returns the connection that the snapshot came from, or nil for a dump.
+func (s *Snapshot) Client() *Client { return s.client }
+
+// Unread says why the first of these kinds that could not be read could not, and is nil if all were.
+func (s *Snapshot) Unread(kinds ...Kind) error {
+	for _, kind := range kinds {
+		if err := s.unread[kind]; err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Node returns the Node of that name, or nil.
+func (s *Snapshot) Node(name string) *corev1.Node { return find(s.Nodes, "", name) }
+
+// Lease returns a node's heartbeat, or nil.
+func (s *Snapshot) Lease(node string) *coordinationv1.Lease {
+	return find(s.Leases, corev1.NamespaceNodeLease, node)
+}
+
+// Volume returns the PersistentVolume of that name, or nil.
+func (s *Snapshot) Volume(name string) *corev1.PersistentVolume { return find(s.Volumes, "", name) }
+
+// Deployment returns the Deployment of that name, or nil.
+func (s *Snapshot) Deployment(namespace, name string) *appsv1.Deployment {
+	return find(s.Deployments, namespace, name)
+}
+
+// DaemonSet returns the DaemonSet of that name, or nil.
+func (s *Snapshot) DaemonSet(namespace, name string) *appsv1.DaemonSet {
+	return find(s.DaemonSets, namespace, name)
+}
+
+// ConfigMap returns a ConfigMap, or why it is not in the snapshot.
+func (s *Snapshot) ConfigMap(namespace, name string) (*corev1.ConfigMap, error) {
+	return named(s, s.ConfigMaps, objectName{ConfigMaps, namespace, name})
+}
+
+// Secret returns a Secret, or why it is not in the snapshot.
+func (s *Snapshot) Secret(namespace, name string) (*corev1.Secret, error) {
+	return named(s, s.Secrets, objectName{Secrets, namespace, name})
+}
+
+// object is the pointer type of an API object.
+type object[T any] interface {
+	*T
+	metav1.Object
+}
+
+func find[T any, P object[T]](objects []T, namespace, name string) *T {
+	for i := range objects {
+		if o := P(&objects[i]); o.GetName() == name && o.GetNamespace() == namespace {
+			return &objects[i]
+		}
+	}
+	return nil
+}
+
+func named[T any, P object[T]](s *Snapshot, objects []T, name objectName) (*T, error) {
+	if found := find[T, P](objects, name.namespace, name.name); found != nil {
+		return found, nil
+	}
+	if err := s.missed[name]; err != nil {
+		return nil, err
+	}
+	if s.client != nil {
+		return nil, fmt.Errorf("%s was not read", name)
+	}
+	// People pick ConfigMaps and Secrets for a dump by hand, so absence from one proves nothing.
+	return nil, fmt.Errorf("%s %w", name, errNotInDump)
+}
