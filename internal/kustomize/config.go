@@ -1,0 +1,130 @@
+package kustomize
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/filters/patchjson6902"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/resid"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
+)
+
+// Config is a document without metadata, as kubeadm and the kubelet read them.
+type Config struct {
+	apiVersion, kind string
+	// body lacks apiVersion and kind, which would send kustomize to its slow schema.
+	body *yaml.RNode
+}
+
+// BuildConfigs builds a kustomization of such documents, one to a file, and returns
+// them by kind. kustomize demands a name, so they have one while it runs.
+func BuildConfigs(files Files, dir string) (map[string]Config, error) {
+	configs := map[string]Config{}
+	return configs, exclusively(func() error {
+		named := newMemory(files)
+		for name, content := range named.files {
+			if path.Base(name) != "kustomization.yaml" && path.Ext(name) == ".yaml" {
+				named.files[name] = slices.Concat(content, []byte("\nmetadata: {name: config}\n"))
+			}
+		}
+		objects, err := run(named, dir)
+		if err != nil {
+			return err
+		}
+		for _, node := range objects.ToRNodeSlice() {
+			configs[node.GetKind()] = Config{apiVersion: node.GetApiVersion(), kind: node.GetKind(), body: withoutHeader(node)}
+		}
+		return nil
+	})
+}
+
+func withoutHeader(node *yaml.RNode) *yaml.RNode {
+	for _, field := range []string{yaml.APIVersionField, yaml.KindField, yaml.MetadataField} {
+		_ = node.PipeE(yaml.Clear(field)) // fails only on what is no mapping
+	}
+	return node
+}
+
+func (c Config) whole() *yaml.RNode {
+	node := c.body.Copy()
+	node.SetApiVersion(c.apiVersion)
+	node.SetKind(c.kind)
+	return node
+}
+
+// Kind is the document's kind.
+func (c Config) Kind() string { return c.kind }
+
+// JSON returns the document, with its keys sorted.
+func (c Config) JSON() ([]byte, error) { return c.whole().MarshalJSON() }
+
+// Merge returns the document with a strategic merge patch, in YAML or JSON, applied.
+// Lists of arguments merge by name; every other list is replaced.
+func (c Config) Merge(patch []byte) (merged Config, err error) {
+	if len(patch) == 0 {
+		return c, nil
+	}
+	err = exclusively(func() error {
+		merged, err = c.merge(string(patch))
+		return err
+	})
+	return merged, err
+}
+
+func (c Config) merge(text string) (Config, error) {
+	patch, err := yaml.Parse(text)
+	if err != nil {
+		return c, err
+	}
+	mergeNamedLists(withoutHeader(patch), c.body)
+	c.body, err = merge2.Merge(patch, c.body.Copy(), yaml.MergeOptions{})
+	if err == nil && yaml.IsMissingOrNull(c.body) {
+		err = errors.New("the document cannot be deleted")
+	}
+	return c, err
+}
+
+// Patch applies one of the user's patches if it selects the document, which goes by that name.
+// A target that gives neither kind nor group is meant for Kubernetes objects and selects none.
+func (c Config) Patch(patch Patch, name string) (patched Config, matched bool, err error) {
+	if !c.selectedBy(patch.Entry.Target, name) {
+		return c, false, nil
+	}
+	err = exclusively(func() error {
+		if patch.Operations {
+			patched, err = c.operate(patch.Entry.Patch)
+		} else {
+			patched, err = c.merge(patch.Entry.Patch)
+		}
+		if err != nil {
+			return patch.failure(fmt.Errorf("%s %s: %w", c.kind, name, err))
+		}
+		return nil
+	})
+	return patched, true, err
+}
+
+func (c Config) selectedBy(target *types.Selector, name string) bool {
+	if target.Kind+target.Group == "" || target.Namespace+target.LabelSelector+target.AnnotationSelector != "" {
+		return false
+	}
+	selector, err := types.NewSelectorRegex(target)
+	group, version := resid.ParseGroupVersion(c.apiVersion)
+	return err == nil && selector.MatchName(name) && selector.MatchGvk(resid.Gvk{Group: group, Version: version, Kind: c.kind})
+}
+
+func (c Config) operate(operations string) (Config, error) {
+	nodes, err := patchjson6902.Filter{Patch: operations}.Filter([]*yaml.RNode{c.whole()})
+	if err != nil {
+		return c, err
+	}
+	if nodes[0].GetApiVersion() != c.apiVersion || nodes[0].GetKind() != c.kind || nodes[0].Field(yaml.MetadataField) != nil {
+		return c, errors.New("its apiVersion and kind are fixed, and it has no metadata")
+	}
+	c.body = withoutHeader(nodes[0])
+	return c, nil
+}

@@ -1,0 +1,57 @@
+package kustomize
+
+import (
+	"slices"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+)
+
+// mergeNamedLists extends the patch's lists of arguments by the document's entries
+// of other names. kustomize can only replace such a list or, given a schema, keep
+// one entry for each name; but a flag may be repeated, and its order may count.
+func mergeNamedLists(patch, document *yaml.RNode) {
+	if patch.YNode().Kind != yaml.MappingNode {
+		return
+	}
+	_ = patch.VisitFields(func(field *yaml.MapNode) error {
+		key, present := field.Key.YNode().Value, yaml.NewMapRNode(nil)
+		if found := document.Field(key); found != nil {
+			present = found.Value
+		}
+		if list := field.Value.YNode(); list.Kind == yaml.SequenceNode && mergesByName(key) {
+			list.Content = mergeByName(present.YNode(), list.Content)
+		} else {
+			mergeNamedLists(field.Value, present)
+		}
+		return nil
+	})
+}
+
+func mergesByName(key string) bool {
+	return key == "extraArgs" || key == "kubeletExtraArgs" || key == "extraEnvs" || key == "extraVolumes"
+}
+
+func mergeByName(present *yaml.Node, given []*yaml.Node) []*yaml.Node {
+	var merged []*yaml.Node
+	if present.Kind == yaml.SequenceNode {
+		for _, entry := range present.Content {
+			sameName := func(other *yaml.Node) bool { return text(other, "name") == text(entry, "name") }
+			if !slices.ContainsFunc(given, sameName) {
+				merged = append(merged, yaml.CopyYNode(entry))
+			}
+		}
+	}
+	for _, entry := range given {
+		if text(entry, "$patch") != "delete" {
+			merged = append(merged, entry)
+		}
+	}
+	return merged
+}
+
+func text(mapping *yaml.Node, key string) string {
+	if field := yaml.NewRNode(mapping).Field(key); field != nil {
+		return field.Value.YNode().Value
+	}
+	return ""
+}
