@@ -58,8 +58,17 @@ var (
 	NoPVSCSI           = warning("no-pvscsi", "A VM has no paravirtual SCSI controller, the only kind to which volumes attach.")
 	CBTMixed           = warning("cbt-mixed", "Changed block tracking is on for some nodes and off for others.")
 
-	KubeletSettingHidden   = warning("kubelet-setting-hidden", "A flag or file hides a kubelet setting or variable. An error when it hides the change being applied.")
-	KubeletConfigDirUnused = failure("kubelet-config-dir-unused", "There are drop-ins that the kubelet never reads.")
+	KubeletSettingHidden     = warning("kubelet-setting-hidden", "A flag or file hides a kubelet setting or variable. An error when it hides the change being applied.")
+	KubeletConfigDirUnused   = failure("kubelet-config-dir-unused", "There are drop-ins that the kubelet never reads.")
+	KubeletFileUnread        = warning("kubelet-file-unread", "A file, line or key looks like a kubelet setting, but nothing reads it.")
+	KubeletCannotStart       = failure("kubelet-cannot-start", "The kubelet's files have a fault that keeps it from starting.")
+	KubeletRestartPending    = warning("kubelet-restart-pending", "The running kubelet has other settings than its files.")
+	KubeletChangeInterrupted = warning("kubelet-change-interrupted", "A change to the kubelet was cut off before it was confirmed.")
+	KubeletDrainAdvised      = warning("kubelet-drain-advised", "A kubelet change does not reach pods that run, or may evict them.")
+	KubeletNotReadBack       = warning("kubelet-not-read-back", "The kubelet is healthy after a change, but its values could not be read from /configz.")
+	KubeletFieldNotRolledOut = failure("kubelet-field-not-rolled-out", "cluster.yaml changes a kubelet field that the agent does not take.")
+	KubeletNodeNotReady      = failure("kubelet-node-not-ready", "A node cannot take part in a rollout: it is not Ready, has no agent, or is in no pool.")
+	KubeletRevisionFailed    = failure("kubelet-revision-failed", "A node could not apply the kubelet revision that it was assigned.")
 
 	VersionSkew             = failure("version-skew", "The upgrade skips a minor release, goes back, or leaves a component too far behind.")
 	InTreeProvider          = failure("in-tree-provider", "The in-tree vSphere provider is in use. A warning on import.")
@@ -109,7 +118,8 @@ func Catalogue() []Group {
 			DiskUUIDOff, HardwareVersionOld, UserWithoutDomain, PrivilegeMissing, DatastoreNotShared, NoPVSCSI, CBTMixed,
 		}},
 		{"kubelet", []Check{
-			KubeletSettingHidden, KubeletConfigDirUnused,
+			KubeletSettingHidden, KubeletConfigDirUnused, KubeletFileUnread, KubeletCannotStart, KubeletRestartPending, KubeletChangeInterrupted,
+			KubeletDrainAdvised, KubeletNotReadBack, KubeletFieldNotRolledOut, KubeletNodeNotReady, KubeletRevisionFailed,
 		}},
 		{"upgrade", []Check{
 			VersionSkew, InTreeProvider, NodeIPUnset, KubeletFlagRemoved, ControlPlaneFlagRemoved, KubeadmFlagsUnreadable,

@@ -1,0 +1,58 @@
+package kubelet
+
+import (
+	"bytes"
+	"context"
+	_ "embed" // for the agent's unit
+	"fmt"
+	"os"
+	"regexp"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+)
+
+// The agent's unit.
+const (
+	AgentUnit = "kubeadm-vsphere-agent.service"
+	// AgentUnitFile is where InstallAgent writes it, unless the package's own unit does.
+	AgentUnitFile = "/etc/systemd/system/" + AgentUnit
+
+	packagedUnitFile = "/usr/lib/systemd/system/" + AgentUnit
+	packagedProgram  = "/usr/bin/kubeadm-vsphere"
+)
+
+//go:embed kubeadm-vsphere-agent.service
+var agentUnit []byte
+
+var plainPath = regexp.MustCompile(`^[\w@+./-]+$`)
+
+// InstallAgent makes systemd run `kubelet agent` now and at every boot.
+func InstallAgent(ctx context.Context, node *host.Host) error {
+	if !node.Exists(packagedUnitFile) {
+		program, err := OwnProgram(node)
+		if err != nil {
+			return err
+		}
+		if err := node.WriteFile(AgentUnitFile, bytes.Replace(agentUnit, []byte(packagedProgram), []byte(program), 1), 0o644); err != nil {
+			return err
+		}
+	}
+	if err := node.Systemctl(ctx, "daemon-reload"); err != nil {
+		return err
+	}
+	return node.Systemctl(ctx, "enable", "--now", AgentUnit)
+}
+
+// OwnProgram returns this program's path for a unit. It prefers an installed copy, since the running one may be in a folder that is cleared.
+func OwnProgram(node *host.Host) (string, error) {
+	for _, installed := range []string{packagedProgram, "/usr/local/bin/kubeadm-vsphere"} {
+		if node.Exists(installed) {
+			return installed, nil
+		}
+	}
+	program, err := os.Executable()
+	if err == nil && !plainPath.MatchString(program) {
+		err = fmt.Errorf("a systemd unit cannot name %q: install this program as %s", program, packagedProgram)
+	}
+	return program, err
+}
