@@ -1,0 +1,114 @@
+package vcsim
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/mo"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+const defaultPage, largestPage = 100, 1000
+
+// correct changes the calls that the simulator answers more kindly than vCenter.
+func correct(_ *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+	switch request := method.Body.(type) {
+	case *types.RetrievePropertiesEx:
+		request.Options.MaxObjects = min(cmp.Or(request.Options.MaxObjects, defaultPage), largestPage)
+	case *types.FindByUuid, *types.FindAllByUuid, *types.FindByDnsName, *types.FindAllByDnsName,
+		*types.FindByIp, *types.FindAllByIp, *types.HasUserPrivilegeOnEntities:
+		method.This = (&corrections{}).Reference()
+	}
+	return nil, nil
+}
+
+// corrections answers searches for VMs and questions about privileges. The simulator finds its methods by name.
+type corrections struct{ server *Server }
+
+func (*corrections) Reference() ref { return ref{Type: "Corrections", Value: "corrections"} }
+
+// Lock and Unlock let calls run side by side, since none changes anything.
+func (*corrections) Lock()   {}
+func (*corrections) Unlock() {}
+
+func (c *corrections) FindAllByUuid(r *types.FindAllByUuid) soap.HasFault {
+	inventory := c.server.inventory
+	found := c.search(r.Datacenter, inventory.byUUID[strings.ToLower(r.Uuid)], func(*machine) bool { return true })
+	if r.InstanceUuid != nil && *r.InstanceUuid {
+		found = c.search(r.Datacenter, inventory.machines, func(m *machine) bool { return m.Summary.Config.InstanceUuid == r.Uuid })
+	}
+	return &methods.FindAllByUuidBody{Res: &types.FindAllByUuidResponse{Returnval: found}}
+}
+
+func (c *corrections) FindAllByDnsName(r *types.FindAllByDnsName) soap.HasFault {
+	found := c.search(r.Datacenter, c.server.inventory.machines, func(m *machine) bool {
+		return r.DnsName != "" && strings.EqualFold(m.Guest.HostName, r.DnsName)
+	})
+	return &methods.FindAllByDnsNameBody{Res: &types.FindAllByDnsNameResponse{Returnval: found}}
+}
+
+func (c *corrections) FindAllByIp(r *types.FindAllByIp) soap.HasFault {
+	found := c.search(r.Datacenter, c.server.inventory.machines, func(m *machine) bool {
+		return slices.ContainsFunc(m.Guest.Net, func(nic types.GuestNicInfo) bool { return slices.Contains(nic.IpAddress, r.Ip) })
+	})
+	return &methods.FindAllByIpBody{Res: &types.FindAllByIpResponse{Returnval: found}}
+}
+
+func (c *corrections) FindByUuid(r *types.FindByUuid) soap.HasFault {
+	all := c.FindAllByUuid((*types.FindAllByUuid)(r)).(*methods.FindAllByUuidBody)
+	return &methods.FindByUuidBody{Res: &types.FindByUuidResponse{Returnval: first(all.Res.Returnval)}}
+}
+
+func (c *corrections) FindByDnsName(r *types.FindByDnsName) soap.HasFault {
+	all := c.FindAllByDnsName((*types.FindAllByDnsName)(r)).(*methods.FindAllByDnsNameBody)
+	return &methods.FindByDnsNameBody{Res: &types.FindByDnsNameResponse{Returnval: first(all.Res.Returnval)}}
+}
+
+func (c *corrections) FindByIp(r *types.FindByIp) soap.HasFault {
+	all := c.FindAllByIp((*types.FindAllByIp)(r)).(*methods.FindAllByIpBody)
+	return &methods.FindByIpBody{Res: &types.FindByIpResponse{Returnval: first(all.Res.Returnval)}}
+}
+
+func (c *corrections) search(datacenter *ref, among []*machine, matches func(*machine) bool) []ref {
+	var found []ref
+	for _, m := range among {
+		if (datacenter == nil || datacenter.Value == m.datacenter.Value) && matches(m) {
+			found = append(found, m.Self)
+		}
+	}
+	return found
+}
+
+func first(refs []ref) *ref {
+	if len(refs) == 0 {
+		return nil
+	}
+	return &refs[0]
+}
+
+func (c *corrections) HasUserPrivilegeOnEntities(r *types.HasUserPrivilegeOnEntities) soap.HasFault {
+	i := slices.IndexFunc(c.server.accounts, func(a Account) bool { return a.User == r.UserName })
+	response := &types.HasUserPrivilegeOnEntitiesResponse{}
+	for _, entity := range r.Entities {
+		object, exists := c.server.inventory.paths[key(entity)]
+		if !exists {
+			return &methods.HasUserPrivilegeOnEntitiesBody{Fault_: simulator.Fault("", &types.ManagedObjectNotFound{Obj: entity})}
+		}
+		answer := types.EntityPrivilege{Entity: entity}
+		for _, id := range r.PrivId {
+			granted := i >= 0 && !c.server.accounts[i].denies(object, id)
+			answer.PrivAvailability = append(answer.PrivAvailability, types.PrivilegeAvailability{PrivId: id, IsGranted: granted})
+		}
+		response.Returnval = append(response.Returnval, answer)
+	}
+	return &methods.HasUserPrivilegeOnEntitiesBody{Res: response}
+}
+
+func (a Account) denies(object, privilege string) bool {
+	return slices.Contains(a.Denied[object], privilege) || object != "/" && a.denies(path.Dir(object), privilege)
+}
