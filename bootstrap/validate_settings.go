@@ -1,3 +1,82 @@
 package bootstrap
 
-func (v *validator) validateSettings() {}
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+)
+
+// validateSettings checks the other components' fields, which the decoder has matched to their newest types.
+func (v *validator) validateSettings() {
+	v.reserve("clusterConfiguration", v.ClusterConfiguration, map[string]string{
+		"clusterName": "set name", "kubernetesVersion": "set the top-level kubernetesVersion", "controlPlaneEndpoint": "set controlPlane.endpoint",
+		"networking.podSubnet": "set network.podSubnets", "networking.serviceSubnet": "set network.serviceSubnets",
+	})
+	v.reserve("kubeProxy", v.KubeProxy, map[string]string{"hostnameOverride": "remove it; each node has its own name"})
+	perNode := map[string]string{"providerID": "remove it; each node gets its own VM's", "registerWithTaints": "set the pool's taints"}
+	v.reserve("kubelet", v.Kubelet, perNode)
+	for i, pool := range v.Pools {
+		v.reserve(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet, perNode)
+	}
+
+	minor := v.Minor()
+	if minor < release.Oldest || minor > release.Newest {
+		minor = release.Newest // the version is reported; the values can still be checked
+	}
+	v.rejectAll("clusterConfiguration", release.CheckKubeadm(minor, "ClusterConfiguration", v.ClusterConfiguration))
+	v.rejectAll("kubeProxy", release.CheckKubeProxy(minor, v.KubeProxy))
+	// The cluster's settings must stand alone, since a plain `kubeadm join` gets no others.
+	clusterWide := release.CheckWholeKubelet(minor, v.Kubelet)
+	v.rejectAll("kubelet", clusterWide)
+	for i, pool := range v.Pools {
+		merged := release.CheckWholeKubelet(minor, v.Kubelet.under(pool.Kubelet))
+		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(fault release.Fault) bool {
+			return slices.Contains(clusterWide, fault) && !pool.Kubelet.has(fault.Field)
+		}))
+	}
+}
+
+func (v *validator) rejectAll(field string, faults []release.Fault) {
+	for _, fault := range faults {
+		v.reject(field+"."+fault.Field, fault.Message, fault.Fix)
+	}
+}
+
+// reserve rejects the fields that another part of cluster.yaml decides. reserved holds the fix for each.
+func (v *validator) reserve(field string, settings Settings, reserved map[string]string) {
+	for _, key := range []string{"apiVersion", "kind"} {
+		if settings.has(key) {
+			v.reject(field+"."+key, "is not a setting", "remove it; the rendered document gets its own")
+		}
+	}
+	for path, fix := range reserved {
+		if settings.has(path) {
+			v.reject(field+"."+path, "cannot be set here", fix)
+		}
+	}
+}
+
+// has reports whether a field path is set. A key may itself hold dots.
+func (s Settings) has(path string) bool {
+	var fields map[string]Settings
+	_ = json.Unmarshal(s, &fields) // what is no object has no fields
+	if _, found := fields[path]; found {
+		return true
+	}
+	head, rest, nested := strings.Cut(path, ".")
+	return nested && fields[head].has(rest)
+}
+
+// under merges other settings over s, as the kubelet merges a drop-in.
+func (s Settings) under(top Settings) Settings {
+	if len(s) == 0 || len(top) == 0 {
+		return slices.Concat(s, top)
+	}
+	merged, _ := jsonpatch.MergePatch(s, top) // both are objects
+	return merged
+}

@@ -2,6 +2,8 @@
 // configuration of kubeadm, the kubelet and kube-proxy.
 package release
 
+//go:generate sh -c "go run ./gen > known.new && mv known.new known.txt"
+
 // The Kubernetes minor releases that this build knows.
 const (
 	// Oldest is the first on which day-2 commands work.

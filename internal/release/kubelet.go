@@ -1,0 +1,176 @@
+package release
+
+import (
+	"encoding/json"
+	"math"
+	"net/netip"
+	"slices"
+	"time"
+
+	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
+)
+
+type kubeletConfig = kubeletv1beta1.KubeletConfiguration
+
+// CheckKubelet checks some KubeletConfiguration fields, as JSON, for what the
+// kubelet of that release would refuse, whatever its other settings are.
+// kubeadm does not check them, and the kubelet's own validation cannot be imported alone.
+func CheckKubelet(minor int, settings []byte) []Fault { return checkKubelet(minor, settings, false) }
+
+// CheckWholeKubelet is CheckKubelet for all of a node's settings, so that a field that is not there has its default.
+func CheckWholeKubelet(minor int, settings []byte) []Fault {
+	return checkKubelet(minor, settings, true)
+}
+
+func checkKubelet(minor int, settings []byte, whole bool) []Fault {
+	if len(settings) == 0 {
+		return nil
+	}
+	var config kubeletConfig
+	if err := json.Unmarshal(settings, &config); err != nil {
+		return []Fault{{Message: err.Error(), Fix: "correct the value"}}
+	}
+	found := faults(slices.Concat(unknownFields(minor, "KubeletConfiguration", "", settings), unknownGates(minor, componentGates, settings)))
+	found.kubeletNumbers(minor, &config)
+	found.kubeletChoices(minor, &config)
+	found.kubeletResources(&config)
+	if whole {
+		found.kubeletCombinations(&config)
+	} else if config.ImageGCLowThresholdPercent != nil && config.ImageGCHighThresholdPercent != nil {
+		found.imageThresholds(&config)
+	}
+	return found
+}
+
+func (f *faults) kubeletNumbers(minor int, c *kubeletConfig) {
+	const none, maxPort = math.MaxInt32, 65535
+	for _, number := range []struct {
+		field    string
+		value    *int32
+		min, max int32
+	}{
+		{"maxPods", &c.MaxPods, 0, none},
+		{"podsPerCore", &c.PodsPerCore, 0, none},
+		{"port", &c.Port, 0, maxPort},
+		{"readOnlyPort", &c.ReadOnlyPort, 0, maxPort},
+		{"healthzPort", c.HealthzPort, 0, maxPort},
+		{"eventBurst", &c.EventBurst, 0, none},
+		{"eventRecordQPS", c.EventRecordQPS, 0, none},
+		{"kubeAPIBurst", &c.KubeAPIBurst, 0, none},
+		{"kubeAPIQPS", c.KubeAPIQPS, 0, none},
+		{"registryBurst", &c.RegistryBurst, 0, none},
+		{"registryPullQPS", c.RegistryPullQPS, 0, none},
+		{"nodeLeaseDurationSeconds", &c.NodeLeaseDurationSeconds, 0, none},
+		{"nodeStatusMaxImages", c.NodeStatusMaxImages, -1, none},
+		{"imageGCHighThresholdPercent", c.ImageGCHighThresholdPercent, 0, 100},
+		{"imageGCLowThresholdPercent", c.ImageGCLowThresholdPercent, 0, 100},
+		{"iptablesDropBit", c.IPTablesDropBit, 0, 31},
+		{"iptablesMasqueradeBit", c.IPTablesMasqueradeBit, 0, 31},
+		{"oomScoreAdj", c.OOMScoreAdj, -1000, 1000},
+		{"maxParallelImagePulls", c.MaxParallelImagePulls, 1, none},
+		{"containerLogMaxFiles", c.ContainerLogMaxFiles, 2, none},
+		{"containerLogMaxWorkers", c.ContainerLogMaxWorkers, 1, none},
+	} {
+		switch {
+		case number.value == nil || *number.value >= number.min && *number.value <= number.max:
+		case number.max == none:
+			f.add(number.field, "use %d or more", number.min)
+		default:
+			f.add(number.field, "use %d to %d", number.min, number.max)
+		}
+	}
+	if c.MaxOpenFiles < 0 {
+		f.add("maxOpenFiles", "use 0 or more")
+	}
+	if factor := c.MemoryThrottlingFactor; factor != nil && (*factor <= 0 || *factor > 1) {
+		f.add("memoryThrottlingFactor", "use more than 0 and at most 1")
+	}
+	if c.RunOnce && minor >= 32 {
+		f.add("runOnce", "remove it")
+	}
+	if interval := c.ContainerLogMonitorInterval; interval != nil && interval.Duration < 3*time.Second {
+		f.add("containerLogMonitorInterval", "use 3s or more")
+	}
+	if period := c.CrashLoopBackOff.MaxContainerRestartPeriod; period != nil && (period.Duration < time.Second || period.Duration > 5*time.Minute) {
+		f.add("crashLoopBackOff.maxContainerRestartPeriod", "use 1s to 5m")
+	}
+	f.zeroOrAtLeast("shutdownGracePeriod", c.ShutdownGracePeriod.Duration, time.Second)
+	f.zeroOrAtLeast("shutdownGracePeriodCriticalPods", c.ShutdownGracePeriodCriticalPods.Duration, time.Second)
+	f.zeroOrAtLeast("imageMaximumGCAge", c.ImageMaximumGCAge.Duration, time.Second)
+	f.zeroOrAtLeast("imageMinimumGCAge", c.ImageMinimumGCAge.Duration, 0)
+	f.zeroOrAtLeast("syncFrequency", c.SyncFrequency.Duration, 0)
+}
+
+func (f *faults) kubeletChoices(minor int, c *kubeletConfig) {
+	f.oneOf("authorization.mode", string(c.Authorization.Mode), "Webhook", "AlwaysAllow")
+	f.oneOf("cgroupDriver", c.CgroupDriver, "systemd", "cgroupfs")
+	f.oneOf("configMapAndSecretChangeDetectionStrategy", string(c.ConfigMapAndSecretChangeDetectionStrategy), "Get", "Cache", "Watch")
+	f.oneOf("cpuManagerPolicy", c.CPUManagerPolicy, "none", "static")
+	f.oneOf("hairpinMode", c.HairpinMode, "promiscuous-bridge", "hairpin-veth", "none")
+	f.oneOf("imagePullCredentialsVerificationPolicy", string(c.ImagePullCredentialsVerificationPolicy),
+		"NeverVerify", "NeverVerifyPreloadedImages", "NeverVerifyAllowlistedImages", "AlwaysVerify")
+	f.oneOf("logging.format", c.Logging.Format, "text", "json")
+	f.oneOf("memoryManagerPolicy", c.MemoryManagerPolicy, "None", "Static")
+	f.oneOf("memoryReservationPolicy", string(c.MemoryReservationPolicy), "None", "TieredReservation")
+	f.oneOf("tlsMinVersion", c.TLSMinVersion, "VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
+	f.oneOf("topologyManagerPolicy", c.TopologyManagerPolicy, "none", "best-effort", "restricted", "single-numa-node")
+	f.oneOf("topologyManagerScope", c.TopologyManagerScope, "container", "pod")
+	if minor >= 30 {
+		f.oneOf("memorySwap.swapBehavior", c.MemorySwap.SwapBehavior, "NoSwap", "LimitedSwap")
+	}
+	for _, enforced := range c.EnforceNodeAllocatable {
+		f.oneOf("enforceNodeAllocatable", enforced, "pods", "none", "system-reserved", "kube-reserved", "system-reserved-compressible", "kube-reserved-compressible")
+	}
+	if len(c.EnforceNodeAllocatable) > 1 && slices.Contains(c.EnforceNodeAllocatable, "none") {
+		f.add("enforceNodeAllocatable", "list none alone")
+	}
+	for _, server := range c.ClusterDNS {
+		if _, err := netip.ParseAddr(server); err != nil {
+			f.add("clusterDNS", "list IP addresses")
+		}
+	}
+}
+
+// kubeletCombinations checks the fields that depend on others.
+func (f *faults) kubeletCombinations(c *kubeletConfig) {
+	f.imageThresholds(c)
+	if c.ShutdownGracePeriodCriticalPods.Duration > c.ShutdownGracePeriod.Duration {
+		f.add("shutdownGracePeriodCriticalPods", "keep it within shutdownGracePeriod, of which it is a part")
+	}
+	if len(c.ShutdownGracePeriodByPodPriority) > 0 && c.ShutdownGracePeriod.Duration > 0 {
+		f.add("shutdownGracePeriodByPodPriority", "remove it or shutdownGracePeriod")
+	}
+	if c.SerializeImagePulls != nil && *c.SerializeImagePulls && c.MaxParallelImagePulls != nil && *c.MaxParallelImagePulls > 1 {
+		f.add("maxParallelImagePulls", "set serializeImagePulls: false too")
+	}
+	if c.SystemCgroups != "" && c.CgroupRoot == "" {
+		f.add("systemCgroups", "set cgroupRoot too")
+	}
+	if slices.Contains(c.EnforceNodeAllocatable, "system-reserved") && c.SystemReservedCgroup == "" {
+		f.add("enforceNodeAllocatable", "set systemReservedCgroup too")
+	}
+	if slices.Contains(c.EnforceNodeAllocatable, "kube-reserved") && c.KubeReservedCgroup == "" {
+		f.add("enforceNodeAllocatable", "set kubeReservedCgroup too")
+	}
+	if c.CPUManagerPolicy == "static" && c.ReservedSystemCPUs == "" && c.KubeReserved["cpu"] == "" && c.SystemReserved["cpu"] == "" {
+		f.add("cpuManagerPolicy", "reserve some CPU too, with kubeReserved, systemReserved or reservedSystemCPUs")
+	}
+	for _, signal := range evictionSignals {
+		if _, soft := c.EvictionSoft[signal]; soft && c.EvictionSoftGracePeriod[signal] == "" {
+			f.add("evictionSoft."+signal, "give it a time under evictionSoftGracePeriod too")
+		}
+	}
+}
+
+func (f *faults) imageThresholds(c *kubeletConfig) {
+	low, high, field := int32(80), int32(85), "imageGCHighThresholdPercent"
+	if c.ImageGCHighThresholdPercent != nil {
+		high = *c.ImageGCHighThresholdPercent
+	}
+	if c.ImageGCLowThresholdPercent != nil {
+		low, field = *c.ImageGCLowThresholdPercent, "imageGCLowThresholdPercent"
+	}
+	if low >= high {
+		f.add(field, "keep imageGCLowThresholdPercent (%d) below imageGCHighThresholdPercent (%d)", low, high)
+	}
+}
