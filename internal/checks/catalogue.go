@@ -95,6 +95,8 @@ var (
 	TrustStale           = failure("trust-stale", "An addon's thumbprint or CA does not fit vCenter's certificate.")
 	VolumeStuck          = failure("volume-stuck", "A volume is still attached to a dead or deleted node.")
 	RecoverUnsafe        = firm("recover-unsafe", "There is no proof that the node's VM has stopped writing to its volumes.")
+	RemoveUnsafe         = firm("remove-unsafe", "Removing the node now could lose data, or cut the cluster off from its API server.")
+	EtcdQuorum           = firm("etcd-quorum", "Without this control plane, etcd would have no quorum.")
 	Drift                = warning("drift", "The running cluster differs from cluster.yaml.")
 
 	NotChecked = info("not-checked", "Something could not be read, so the checks that need it did not run.")
@@ -130,7 +132,7 @@ func Catalogue() []Group {
 		}},
 		{"running cluster", []Check{
 			ProviderIDMissing, ProviderIDWrong, NodeOutsideScope, NodeUninitialized, BootstrapDeadlock, CloudProviderMissing,
-			CredentialsRejected, TrustStale, VolumeStuck, RecoverUnsafe, Drift,
+			CredentialsRejected, TrustStale, VolumeStuck, RecoverUnsafe, RemoveUnsafe, EtcdQuorum, Drift,
 		}},
 		{"any command", []Check{
 			NotChecked,

@@ -153,7 +153,7 @@ func isProvider(_ Workload, c *corev1.Container) bool {
 	inTree := slices.ContainsFunc(slices.Concat([]string{image}, c.Command), func(word string) bool {
 		return strings.Contains(word, "kube-controller-manager") || strings.Contains(word, "kube-apiserver")
 	})
-	return !inTree && flagValue(c, "cloud-provider") == "vsphere"
+	return !inTree && Flag(c, "cloud-provider") == "vsphere"
 }
 
 // isCSI also knows the driver by its container's name, since a flat mirror calls its image just "driver".
@@ -191,9 +191,10 @@ func (a *Addon) Tag() string {
 }
 
 // Flag returns the last value of a flag, named without dashes, or the empty string.
-func (a *Addon) Flag(name string) string { return flagValue(a.Container, name) }
+func (a *Addon) Flag(name string) string { return Flag(a.Container, name) }
 
-func flagValue(c *corev1.Container, name string) (value string) {
+// Flag is Addon.Flag for any container.
+func Flag(c *corev1.Container, name string) (value string) {
 	words := slices.Concat(c.Command, c.Args)
 	for i, word := range words {
 		if given, ok := strings.CutPrefix(word, "--"+name+"="); ok {
