@@ -16,8 +16,9 @@ import (
 // Config is a document without metadata, as kubeadm and the kubelet read them.
 type Config struct {
 	apiVersion, kind string
-	// body lacks apiVersion and kind, which would send kustomize to its slow schema.
-	body *yaml.RNode
+	// body is JSON, because copies of kustomize's nodes share memory. It lacks
+	// apiVersion and kind, which would send kustomize to its slow schema.
+	body string
 }
 
 // BuildConfigs builds a kustomization of such documents, one to a file, and returns
@@ -36,7 +37,10 @@ func BuildConfigs(files Files, dir string) (map[string]Config, error) {
 			return err
 		}
 		for _, node := range objects.ToRNodeSlice() {
-			configs[node.GetKind()] = Config{apiVersion: node.GetApiVersion(), kind: node.GetKind(), body: withoutHeader(node)}
+			config := Config{apiVersion: node.GetApiVersion(), kind: node.GetKind()}
+			if configs[config.kind], err = config.with(node); err != nil {
+				return err
+			}
 		}
 		return nil
 	})
@@ -49,8 +53,14 @@ func withoutHeader(node *yaml.RNode) *yaml.RNode {
 	return node
 }
 
+func (c Config) with(node *yaml.RNode) (Config, error) {
+	body, err := withoutHeader(node).MarshalJSON()
+	c.body = string(body)
+	return c, err
+}
+
 func (c Config) whole() *yaml.RNode {
-	node := c.body.Copy()
+	node := yaml.MustParse(c.body)
 	node.SetApiVersion(c.apiVersion)
 	node.SetKind(c.kind)
 	return node
@@ -60,7 +70,13 @@ func (c Config) whole() *yaml.RNode {
 func (c Config) Kind() string { return c.kind }
 
 // JSON returns the document, with its keys sorted.
-func (c Config) JSON() ([]byte, error) { return c.whole().MarshalJSON() }
+func (c Config) JSON() (data []byte, err error) {
+	err = exclusively(func() error {
+		data, err = c.whole().MarshalJSON()
+		return err
+	})
+	return data, err
+}
 
 // Merge returns the document with a strategic merge patch, in YAML or JSON, applied.
 // Lists of arguments merge by name; every other list is replaced.
@@ -80,12 +96,15 @@ func (c Config) merge(text string) (Config, error) {
 	if err != nil {
 		return c, err
 	}
-	mergeNamedLists(withoutHeader(patch), c.body)
-	c.body, err = merge2.Merge(patch, c.body.Copy(), yaml.MergeOptions{})
-	if err == nil && yaml.IsMissingOrNull(c.body) {
-		err = errors.New("the document cannot be deleted")
+	body := yaml.MustParse(c.body)
+	mergeNamedLists(withoutHeader(patch), body)
+	if body, err = merge2.Merge(patch, body, yaml.MergeOptions{}); err != nil {
+		return c, err
 	}
-	return c, err
+	if yaml.IsMissingOrNull(body) {
+		return c, errors.New("the document cannot be deleted")
+	}
+	return c.with(body)
 }
 
 // Patch applies one of the user's patches if it selects the document, which goes by that name.
@@ -125,6 +144,5 @@ func (c Config) operate(operations string) (Config, error) {
 	if nodes[0].GetApiVersion() != c.apiVersion || nodes[0].GetKind() != c.kind || nodes[0].Field(yaml.MetadataField) != nil {
 		return c, errors.New("its apiVersion and kind are fixed, and it has no metadata")
 	}
-	c.body = withoutHeader(nodes[0])
-	return c, nil
+	return c.with(nodes[0])
 }

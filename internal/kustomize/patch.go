@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/filters/patchjson6902"
@@ -177,4 +178,19 @@ func (p Patch) applyToObjects(objects resmap.ResMap) (bool, error) {
 		return true, cmp.Or(err, errors.New("it must hold one object"))
 	}
 	return true, objects.ApplySmPatch(resource.MakeIdSet(selected), merges[0])
+}
+
+// Describe puts the patch's target into words.
+func (p Patch) Describe() string {
+	var parts []string
+	target := p.Entry.Target
+	for _, part := range [][2]string{
+		{"group", target.Group}, {"version", target.Version}, {"kind", target.Kind}, {"namespace", target.Namespace},
+		{"name", strings.ReplaceAll(target.Name, `\.`, ".")}, {"labels", target.LabelSelector}, {"annotations", target.AnnotationSelector},
+	} {
+		if part[1] != "" {
+			parts = append(parts, part[0]+" "+part[1])
+		}
+	}
+	return strings.Join(parts, ", ")
 }

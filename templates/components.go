@@ -1,0 +1,115 @@
+package templates
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+)
+
+// component is an object that kubeadm makes on the node, and that only its own patch files can change.
+type component struct {
+	kind, name string
+	// target begins the names of its patch files.
+	target string
+}
+
+var components = []component{
+	{"Deployment", "coredns", "corednsdeployment"},
+	{"Pod", "etcd", "etcd"},
+	{"Pod", "kube-apiserver", "kube-apiserver"},
+	{"Pod", "kube-controller-manager", "kube-controller-manager"},
+	{"Pod", "kube-scheduler", "kube-scheduler"},
+}
+
+// componentPatches turns the user's patches that name a component into kubeadm's patch files.
+func (b *builder) componentPatches() map[string]string {
+	files := map[string]string{}
+	for _, component := range components {
+		number := 100 // kubeadm applies them in the order of their names
+		for i, patch := range b.patches {
+			if !patch.Names(component.kind, "kube-system", component.name) {
+				continue
+			}
+			b.matched[i] = true
+			body, err := patch.Body()
+			if err == nil {
+				for _, fault := range component.judge(patch, body) {
+					b.report(patch.With(strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, fault.Field))+": "+fault.Message, fault.Fix))
+				}
+				body, err = yaml.JSONToYAML(body)
+			}
+			if err != nil {
+				b.report(patch.With(err.Error(), "correct the patch"))
+			}
+			form := "strategic"
+			if patch.Operations {
+				form = "json"
+			}
+			files[fmt.Sprintf("%s/%s%d+%s.yaml", PatchesDir, component.target, number, form)] = string(body)
+			number++
+		}
+	}
+	return files
+}
+
+var flagInPatch = regexp.MustCompile(`"--([\w-]+)`)
+
+func (c component) judge(patch kustomize.Patch, body []byte) []release.Fault {
+	var g guard
+	switch {
+	case patch.Operations:
+		g = guardOperations(body)
+	case c.kind == "Pod":
+		_, g = strictly(func(*corev1.Pod) []release.Fault { return nil })(body)
+	default:
+		_, g = strictly(guardCoreDNS)(body)
+	}
+	if c.name == "kube-apiserver" {
+		for _, flag := range flagInPatch.FindAllSubmatch(body, -1) {
+			g.apiServerFlag("", flagName(string(flag[1])))
+		}
+	}
+	// Keys such as $patch belong to the patch, not to the object.
+	return slices.DeleteFunc(g, func(fault release.Fault) bool { return strings.Contains(fault.Field, "$") })
+}
+
+const (
+	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+	tolerationsPath    = "/spec/template/spec/tolerations"
+
+	losesToleration = "replaces CoreDNS's tolerations, and with them the one for " + uninitializedTaint
+	fixToleration   = "list that one too, or add yours with a JSON patch on " + tolerationsPath + "/-"
+)
+
+func guardCoreDNS(deployment *appsv1.Deployment) []release.Fault {
+	var g guard
+	tolerations := deployment.Spec.Template.Spec.Tolerations
+	tolerates := func(t corev1.Toleration) bool { return t.Key == uninitializedTaint || t.Key == "" }
+	g.forbid("", tolerations != nil && !slices.ContainsFunc(tolerations, tolerates), losesToleration, fixToleration)
+	return g
+}
+
+func guardOperations(body []byte) guard {
+	var g guard
+	var operations []struct {
+		Op, Path string
+		Value    json.RawMessage
+	}
+	g.forbid("", json.Unmarshal(body, &operations) != nil, "is not a list of JSON patch operations", "give each entry an op and a path")
+	for _, operation := range operations {
+		known := slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, operation.Op)
+		g.forbid(operation.Path, !known || !strings.HasPrefix(operation.Path, "/"), "is not a JSON patch operation", "give it an op such as add, and a path that starts with /")
+		replaces := operation.Op != "test" && strings.HasPrefix(tolerationsPath+"/", operation.Path+"/") && strings.HasPrefix(operation.Path, "/spec/template")
+		g.forbid(operation.Path, replaces && !strings.Contains(string(operation.Value), uninitializedTaint), losesToleration, fixToleration)
+	}
+	return g
+}

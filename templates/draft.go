@@ -1,0 +1,158 @@
+package templates
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+)
+
+// object is a JSON object of our own settings. kubeadm's types cannot serve
+// here: encoding one writes its zero values too.
+type object map[string]any
+
+// judge checks a document. It returns it with each value in the form that its field's type has.
+type judge func(data []byte) ([]byte, []release.Fault)
+
+// draft is a document with the steps that made it, so that a fault can be traced to its cause.
+type draft struct {
+	steps []step
+	judge judge
+}
+
+type step struct {
+	config kustomize.Config
+	// field is the part of cluster.yaml that the step applied. It is empty for our own settings.
+	field string
+	patch bool
+}
+
+func newDraft(base kustomize.Config, judge judge) *draft {
+	return &draft{steps: []step{{config: base}}, judge: judge}
+}
+
+func (d *draft) last() step { return d.steps[len(d.steps)-1] }
+
+// peek decodes what it can of the document. Judging it is left to finish.
+func peek[T any](d *draft) (value T) {
+	if data, err := d.last().config.JSON(); err == nil {
+		data, _ = strictly(func(*T) []release.Fault { return nil })(data)
+		_ = json.Unmarshal(data, &value)
+	}
+	return value
+}
+
+// isBare reports whether the document holds only its apiVersion and kind.
+func (d *draft) isBare() bool { return len(peek[map[string]json.RawMessage](d)) <= 2 }
+
+// set merges our own settings.
+func (b *builder) set(d *draft, settings object) {
+	data, _ := json.Marshal(settings) // plain values always encode
+	b.merge(d, "", data)
+}
+
+// merge merges the settings that cluster.yaml has in a field.
+func (b *builder) merge(d *draft, field string, settings []byte) {
+	merged, err := d.last().config.Merge(settings)
+	if err != nil {
+		b.report(kustomize.Place(b.cluster, field).With(err.Error(), ""))
+		return
+	}
+	d.steps = append(d.steps, step{config: merged, field: field})
+}
+
+// patch applies the user's patches that select the document under that name.
+func (b *builder) patch(d *draft, name string) {
+	for i, patch := range b.patches {
+		patched, matched, err := d.last().config.Patch(patch, name)
+		b.matched[i] = b.matched[i] || matched
+		if err != nil {
+			b.report(kustomize.AsProblems(err)...)
+		} else if matched {
+			d.steps = append(d.steps, step{config: patched, field: patch.Field, patch: true})
+		}
+	}
+}
+
+// finish judges the document and returns it as YAML.
+func (b *builder) finish(d *draft) string {
+	data, faults := d.judgeStep(len(d.steps) - 1)
+	for _, fault := range faults {
+		b.report(b.blame(d, fault))
+	}
+	if len(faults) > 0 {
+		return ""
+	}
+	text, err := encode(data)
+	if err != nil {
+		b.report(input.Problem{Message: err.Error()})
+	}
+	return text
+}
+
+func (d *draft) judgeStep(i int) ([]byte, []release.Fault) {
+	data, err := d.steps[i].config.JSON()
+	if err != nil {
+		return nil, []release.Fault{{Message: err.Error()}}
+	}
+	return d.judge(data)
+}
+
+// blame places a fault at the step since which the document has had it.
+func (b *builder) blame(d *draft, fault release.Fault) input.Problem {
+	i := len(d.steps) - 1
+	for ; i > 0; i-- {
+		if _, earlier := d.judgeStep(i - 1); !slices.Contains(earlier, fault) {
+			break
+		}
+	}
+	switch cause := d.steps[i]; {
+	case cause.field == "" && clusterFields[fault.Field] != "":
+		return kustomize.Place(b.cluster, clusterFields[fault.Field]).With(fault.Message, fault.Fix)
+	case cause.field == "" || cause.patch:
+		return kustomize.Place(b.cluster, cause.field).With(fmt.Sprintf("%s %s: %s", cause.config.Kind(), fault.Field, fault.Message), fault.Fix)
+	default:
+		return kustomize.Place(b.cluster, cause.field+"."+fault.Field).With(fault.Message, fault.Fix)
+	}
+}
+
+// encode writes JSON as YAML, with apiVersion and kind first.
+func encode(data []byte) (string, error) {
+	var body map[string]json.RawMessage
+	if err := json.Unmarshal(data, &body); err != nil {
+		return "", err
+	}
+	header, err := yaml.Marshal(map[string]json.RawMessage{"apiVersion": body["apiVersion"], "kind": body["kind"]})
+	delete(body, "apiVersion")
+	delete(body, "kind")
+	if err != nil || len(body) == 0 {
+		return string(header), err
+	}
+	rest, err := yaml.Marshal(body)
+	return string(header) + string(rest), err
+}
+
+// strictly makes a judge that decodes a document into its upstream type and then checks that.
+func strictly[T any](check func(*T) []release.Fault) judge {
+	return func(data []byte) ([]byte, []release.Fault) {
+		document, err := input.OneDocument("", data)
+		if err != nil {
+			return nil, []release.Fault{{Message: err.Error()}}
+		}
+		data, problems := input.JSONFor[T](document)
+		var faults []release.Fault
+		for _, problem := range problems {
+			faults = append(faults, release.Fault{Field: problem.Field, Message: problem.Message, Fix: problem.Fix})
+		}
+		value := new(T)
+		if err := json.Unmarshal(data, value); err != nil {
+			return data, append(faults, release.Fault{Message: err.Error()})
+		}
+		return data, append(faults, check(value)...)
+	}
+}

@@ -1,0 +1,95 @@
+package templates
+
+import (
+	"cmp"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
+	kubelet "k8s.io/kubelet/config/v1beta1"
+	kubeadminternal "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/scheme"
+	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/validation"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+)
+
+// Each document is judged three ways: by the guards of guard.go, by the
+// component's own validation, and by what the target release knows.
+
+func (b *builder) judgeCluster() judge {
+	return strictly(func(config *kubeadm.ClusterConfiguration) []release.Fault {
+		return append(guardCluster(config, b.cluster), validate(config, func(c *kubeadminternal.ClusterConfiguration) field.ErrorList {
+			// The linked kubeadm knows only its own release's gates, and logs advice about long periods.
+			c.FeatureGates, c.CertificateValidityPeriod, c.CACertificateValidityPeriod = nil, nil, nil
+			return validation.ValidateClusterConfiguration(c)
+		})...)
+	})
+}
+
+func (b *builder) judgeInit() judge {
+	return strictly(func(config *kubeadm.InitConfiguration) []release.Fault {
+		return append(guardInit(config, b.cluster), validate(config, func(c *kubeadminternal.InitConfiguration) field.ErrorList {
+			return append(validateRegistration(c.NodeRegistration), validation.ValidatePort(c.LocalAPIEndpoint.BindPort, field.NewPath("localAPIEndpoint", "bindPort"))...)
+		})...)
+	})
+}
+
+func (b *builder) judgeJoin(controlPlane bool) judge {
+	return strictly(func(config *kubeadm.JoinConfiguration) []release.Fault {
+		return append(guardJoin(config, b.cluster, controlPlane), validate(config, func(c *kubeadminternal.JoinConfiguration) field.ErrorList {
+			errs := append(validateRegistration(c.NodeRegistration), validation.ValidateAbsolutePath(c.CACertPath, field.NewPath("caCertPath"))...)
+			if c.ControlPlane != nil {
+				errs = append(errs, validation.ValidatePort(c.ControlPlane.LocalAPIEndpoint.BindPort, field.NewPath("controlPlane", "localAPIEndpoint", "bindPort"))...)
+			}
+			return errs
+		})...)
+	})
+}
+
+func (b *builder) judgeUpgrade(controlPlane bool) judge {
+	return strictly(func(config *kubeadm.UpgradeConfiguration) []release.Fault {
+		return append(guardUpgrade(config, b.cluster, controlPlane), validate(config, validation.ValidateUpgradeConfiguration)...)
+	})
+}
+
+func (b *builder) judgeKubelet() judge {
+	return strictly(guardKubelet)
+}
+
+func judgeDropIn() judge {
+	return strictly(func(*kubelet.KubeletConfiguration) []release.Fault { return nil })
+}
+
+func (b *builder) judgeKubeProxy() judge {
+	return strictly(func(config *kubeproxy.KubeProxyConfiguration) []release.Fault {
+		var g guard
+		g.forbid("hostnameOverride", config.HostnameOverride != "", "would give every node one name", "remove it: kubeadm passes each Node's name")
+		return g
+	})
+}
+
+// validate runs kubeadm's validation on a defaulted, throwaway copy of a document.
+func validate[Internal any](config runtime.Object, check func(*Internal) field.ErrorList) []release.Fault {
+	config, internal := config.DeepCopyObject(), new(Internal)
+	scheme.Scheme.Default(config)
+	if err := scheme.Scheme.Convert(config, internal, nil); err != nil {
+		return []release.Fault{{Message: err.Error()}}
+	}
+	var faults []release.Fault
+	for _, err := range check(internal) {
+		faults = append(faults, release.Fault{Field: err.Field, Message: err.ErrorBody(), Fix: "correct the value: kubeadm would refuse it"})
+	}
+	return faults
+}
+
+// validateRegistration stands in for what kubeadm finds out on the node.
+func validateRegistration(node kubeadminternal.NodeRegistrationOptions) field.ErrorList {
+	node.Name, node.CRISocket = "node", cmp.Or(node.CRISocket, "/run/cri.sock")
+	if strings.HasPrefix(node.CRISocket, "/") {
+		node.CRISocket = kubeadm.DefaultContainerRuntimeURLScheme + "://" + node.CRISocket
+	}
+	return validation.ValidateNodeRegistrationOptions(&node, field.NewPath("nodeRegistration"))
+}
