@@ -48,6 +48,8 @@ var (
 	VSphereVersionOld     = failure("vsphere-version-old", "vCenter or a host is older than the addons need.")
 	TLSInsecure           = warning("tls-insecure", "A vCenter's certificate is not verified.")
 	CertificateExpiring   = warning("certificate-expiring", "A vCenter's certificate expires within 30 days.")
+	ThumbprintUnused      = warning("thumbprint-unused", "The addons would ignore a vCenter's thumbprint: behind a proxy, or at an IPv6 address.")
+	SecretInManifests     = warning("secret-in-manifests", "A Secret under manifests puts its content in the bundle.")
 	AddonVersionUnknown   = warning("addon-version-unknown", "No addon release is known for this Kubernetes minor, so the newest earlier one is used.")
 
 	DiskUUIDOff        = failure("disk-uuid-off", "disk.EnableUUID is off, so volumes attach but do not mount.")
@@ -99,6 +101,13 @@ var (
 	EtcdQuorum           = firm("etcd-quorum", "Without this control plane, etcd would have no quorum.")
 	Drift                = warning("drift", "The running cluster differs from cluster.yaml.")
 
+	WrongCluster       = firm("wrong-cluster", "The kubeconfig leads to another cluster than that of cluster.yaml.")
+	AddonNotOurs       = firm("addon-not-ours", "A cloud provider or CSI driver was installed by other means, and --adopt is not given or cannot take it over.")
+	AddonDowngrade     = failure("addon-downgrade", "The cloud provider or the CSI driver would go back to an earlier release.")
+	CSIIdentityChanged = failure("csi-identity-changed", "The CSI cluster ID or topology keys would change, and volumes depend on them.")
+	CSIInUse           = failure("csi-in-use", "The CSI driver would be removed while it has volumes.")
+	ObjectKept         = warning("object-kept", "A Namespace, CRD, volume or claim has left the addons, and is not deleted since data would go with it.")
+
 	NotChecked = info("not-checked", "Something could not be read, so the checks that need it did not run.")
 )
 
@@ -114,7 +123,7 @@ func Catalogue() []Group {
 		}},
 		{"placement", []Check{
 			ZoneMissing, ZoneInvalid, ZoneDisagrees, ControlPlanePlacement, ControlPlaneSize, ControlPlaneEven,
-			VSphereVersionOld, TLSInsecure, CertificateExpiring, AddonVersionUnknown,
+			VSphereVersionOld, TLSInsecure, CertificateExpiring, AddonVersionUnknown, ThumbprintUnused, SecretInManifests,
 		}},
 		{"with CSI", []Check{
 			DiskUUIDOff, HardwareVersionOld, UserWithoutDomain, PrivilegeMissing, DatastoreNotShared, NoPVSCSI, CBTMixed,
@@ -133,6 +142,9 @@ func Catalogue() []Group {
 		{"running cluster", []Check{
 			ProviderIDMissing, ProviderIDWrong, NodeOutsideScope, NodeUninitialized, BootstrapDeadlock, CloudProviderMissing,
 			CredentialsRejected, TrustStale, VolumeStuck, RecoverUnsafe, RemoveUnsafe, EtcdQuorum, Drift,
+		}},
+		{"apply", []Check{
+			WrongCluster, AddonNotOurs, AddonDowngrade, CSIIdentityChanged, CSIInUse, ObjectKept,
 		}},
 		{"any command", []Check{
 			NotChecked,

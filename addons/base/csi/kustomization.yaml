@@ -1,0 +1,11 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+labels:
+  - pairs:
+      app.kubernetes.io/managed-by: kubeadm-vsphere
+resources:
+  - driver.yaml
+  - controller-rbac.yaml
+  - controller.yaml
+  - node-rbac.yaml
+  - node.yaml

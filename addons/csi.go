@@ -1,0 +1,142 @@
+package addons
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+const (
+	csiDriverName      = "csi.vsphere.vmware.com"
+	clusterIDConfigMap = "vsphere-csi-cluster-id"
+	maxCSIControllers  = 3
+)
+
+// The places of containers in the base's workloads.
+const (
+	driverContainer = iota
+	syncerContainer
+	provisionerContainer
+)
+
+func csiFolder(plan *bootstrap.Plan) (*folder, error) {
+	cluster := plan.Cluster
+	// The driver's file goes in a Secret, but what is wrong with it should show now.
+	if err := append(checkCSIConfig(cluster), checkDatacenters(plan)...).Err(); err != nil {
+		return nil, err
+	}
+	release := releaseFor(csiReleases, cluster.Minor())
+	f := baseFolder("csi")
+	f.setTags(release.tags())
+	if release.feature != "" {
+		f.addPatch("features.yaml", "ConfigMap", "internal-feature-states."+csiDriverName, []operation{set("/data/"+release.feature, "false")})
+	}
+	if release.volumeLimitInEnv {
+		f.addPatch("node-settings.yaml", "DaemonSet", "vsphere-csi-node",
+			appendTo(container(driverContainer, "env"), corev1.EnvVar{Name: "MAX_VOLUMES_PER_NODE", Value: "59"}))
+	}
+
+	settings, err := reachVCenter(f, plan, client{namespace: CSINamespace, containers: []int{driverContainer, syncerContainer}})
+	if err != nil {
+		return nil, err
+	}
+	settings = append(settings, set("/spec/replicas", min(max(len(plan.ControlPlanes()), 1), maxCSIControllers)))
+	if len(cluster.CSICategories()) > 0 {
+		settings = append(settings, appendTo(container(provisionerContainer, "args"), "--feature-gates=Topology=true", "--strict-topology")...)
+	}
+	f.addPatch("controller-settings.yaml", "Deployment", CSIControllerName, settings)
+
+	if csi := cluster.CSI; csi.ClusterIDInConfigMap && csi.ClusterID != "" {
+		id := configMap(CSINamespace, clusterIDConfigMap, map[string]string{"clusterID": csi.ClusterID})
+		id.Immutable = new(true)
+		f.addTyped("cluster-id.yaml", id)
+	}
+	classes, err := storageClasses(plan)
+	if len(classes) > 0 {
+		f.addTyped("storage-classes.yaml", classes...)
+	}
+	return f, err
+}
+
+// checkDatacenters sees that the driver's file, made from cluster.yaml alone, will name every node's datacenter.
+func checkDatacenters(plan *bootstrap.Plan) input.Problems {
+	for i, vcenter := range plan.Cluster.VCenters {
+		datacenters := datacentersOf(vcenter)
+		for _, node := range plan.Nodes {
+			here := node.Inventory != nil && node.Inventory == &plan.Topology.VCenters[i]
+			if here && node.VM.Datacenter != "" && !slices.Contains(datacenters, node.VM.Datacenter) {
+				return input.Problems{problemAt(plan.Cluster, fmt.Sprintf("vcenters[%d].folders", i),
+					"the folders' paths do not show that "+node.VM.Datacenter+" is their datacenter", "add that path to datacenters")}
+			}
+		}
+	}
+	return nil
+}
+
+func storageClasses(plan *bootstrap.Plan) ([]runtime.Object, error) {
+	var classes []runtime.Object
+	var problems input.Problems
+	for i, wanted := range plan.Cluster.CSI.StorageClasses {
+		class := &storagev1.StorageClass{
+			TypeMeta:          metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"},
+			ObjectMeta:        metav1.ObjectMeta{Name: wanted.Name},
+			Provisioner:       csiDriverName,
+			Parameters:        map[string]string{},
+			ReclaimPolicy:     new(cmp.Or(wanted.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete)),
+			VolumeBindingMode: new(cmp.Or(wanted.VolumeBindingMode, storagev1.VolumeBindingWaitForFirstConsumer)),
+			// The driver cannot grow file volumes.
+			AllowVolumeExpansion: new(!strings.HasPrefix(wanted.FSType, "nfs")),
+		}
+		if wanted.Default {
+			class.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+		}
+		if wanted.StoragePolicy != "" {
+			class.Parameters["storagepolicyname"] = wanted.StoragePolicy
+		}
+		if wanted.FSType != "" {
+			class.Parameters["csi.storage.k8s.io/fstype"] = wanted.FSType
+		}
+		if wanted.Datastore != "" && plan.Topology != nil {
+			url, problem := datastoreURL(plan.Topology, wanted.Datastore)
+			if problem != nil {
+				problems = append(problems, problemAt(plan.Cluster, fmt.Sprintf("csi.storageClasses[%d].datastore", i), problem.Message, problem.Fix))
+			}
+			class.Parameters["datastoreurl"] = url
+		}
+		classes = append(classes, class)
+	}
+	return classes, problems.Err()
+}
+
+// datastoreURL finds a datastore by name or path.
+func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *input.Problem) {
+	var urls, paths, names []string
+	for _, inventory := range topology.VCenters {
+		for _, datastore := range inventory.Datastores {
+			names = append(names, datastore.Name)
+			if datastore.Name == wanted || datastore.Path == wanted {
+				urls, paths = append(urls, datastore.URL), append(paths, datastore.Path)
+			}
+		}
+	}
+	switch urls = sortedSet(urls); len(urls) {
+	case 0:
+		fix := "check the name, and that the account may see the datastore"
+		if len(names) > 0 {
+			fix = input.Suggest(wanted, sortedSet(names))
+		}
+		return "", &input.Problem{Message: fmt.Sprintf("no host of a node mounts a datastore %q", wanted), Fix: fix}
+	case 1:
+		return urls[0], nil
+	}
+	return "", &input.Problem{Message: fmt.Sprintf("%d datastores are called %q", len(urls), wanted), Fix: "give the path of one: " + strings.Join(paths, ", ")}
+}

@@ -1,0 +1,106 @@
+package addons
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+)
+
+// uninitializedTaint keeps pods off a node until the cloud provider has seen it.
+const uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
+
+var unsafeInFileName = regexp.MustCompile(`[^a-zA-Z0-9_-]+`)
+
+// addManifests adds each of the user's manifests as one file. A kustomize folder
+// goes in built, so that the addons need nothing that it refers to.
+func addManifests(root *folder, cluster *bootstrap.Cluster) error {
+	var problems input.Problems
+	definedIn := map[manifest.ID]string{}
+	for i, name := range cluster.Manifests {
+		problem := func(message, fix string) {
+			problems = append(problems, problemAt(cluster, fmt.Sprintf("manifests[%d]", i), message, fix))
+		}
+		objects, err := readManifest(cluster, name)
+		if found, wrong := errors.AsType[input.Problems](err); wrong {
+			problems = append(problems, found...)
+			continue
+		} else if err != nil {
+			return err
+		}
+		if len(objects) == 0 {
+			problem(name+" holds no object", "fill it in or remove it from the list")
+		}
+		for _, object := range objects {
+			if first, repeated := definedIn[object.ID()]; repeated {
+				problem(fmt.Sprintf("%s is already defined in %s", object.ID(), first), "keep one, and change it with patches")
+			}
+			definedIn[object.ID()] = name
+			problems = append(problems, object.Check(cluster.Minor())...)
+			tolerateUninitialized(object)
+		}
+		stem := strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
+		root.addObjects(fmt.Sprintf("manifests/%d-%.64s.yaml", i+1, unsafeInFileName.ReplaceAllString(stem, "-")), objects...)
+	}
+	return problems.Err()
+}
+
+func readManifest(cluster *bootstrap.Cluster, name string) ([]*manifest.Object, error) {
+	path := cluster.Source.Path(name)
+	if _, isFile := cluster.Source.Files[path]; isFile {
+		text, err := cluster.Source.Read(name)
+		if err != nil {
+			return nil, err
+		}
+		return manifest.Parse(name, text)
+	}
+	files := kustomize.Files{}
+	for file, content := range cluster.Source.Files {
+		files[strings.TrimPrefix(filepath.ToSlash(file), "/")] = content
+	}
+	built, err := kustomize.Build(files, filepath.ToSlash(path))
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Parse(name+" (built)", built)
+}
+
+// tolerateUninitialized adds the toleration to a workload that does not have it by its key.
+func tolerateUninitialized(object *manifest.Object) {
+	spec := object.PodSpec()
+	if spec == nil || toleratesByKey(typedPodSpec(object), uninitializedTaint, "true") {
+		return
+	}
+	tolerations, _ := spec["tolerations"].([]any)
+	spec["tolerations"] = append(tolerations, map[string]any{"key": uninitializedTaint, "operator": "Exists", "effect": "NoSchedule"})
+}
+
+// toleratesByKey reports whether a pod names a NoSchedule taint among its tolerations, and in a way that works.
+func toleratesByKey(pod corev1.PodSpec, key, value string) bool {
+	return slices.ContainsFunc(pod.Tolerations, func(t corev1.Toleration) bool {
+		return t.Key == key && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) &&
+			(t.Operator == corev1.TolerationOpExists || t.Value == value)
+	})
+}
+
+// secretFindings warns of the user's Secrets, which make the bundle unfit for git.
+func secretFindings(objects []*manifest.Object) bootstrap.Findings {
+	var findings bootstrap.Findings
+	for _, object := range objects {
+		var secret corev1.Secret
+		if id := object.ID(); id.Group == "" && id.Kind == "Secret" && object.Into(&secret) == nil && len(secret.Data)+len(secret.StringData) > 0 {
+			findings = append(findings, warning("secret-in-manifests", id.String(),
+				"comes from manifests, so its content is in the bundle", "apply it by other means, or keep the bundle out of git"))
+		}
+	}
+	return findings
+}

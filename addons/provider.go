@@ -1,0 +1,141 @@
+package addons
+
+import (
+	"bytes"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+const (
+	providerConfigMap = "vsphere-cloud-config"
+	providerConfigKey = "vsphere.conf"
+	// Without this variable the provider refuses two IP families.
+	dualStackVariable = "ENABLE_ALPHA_DUAL_STACK"
+)
+
+func providerFolder(plan *bootstrap.Plan) (*folder, error) {
+	cluster := plan.Cluster
+	config, err := newProviderConfig(plan).encode()
+	if err != nil {
+		return nil, err
+	}
+	f := baseFolder("cloud-provider")
+	f.setTags(map[string]string{providerImage: ReleasesFor(cluster.Minor()).Provider})
+	f.addTyped("config.yaml", configMap(metav1.NamespaceSystem, providerConfigMap, map[string]string{providerConfigKey: config}))
+
+	settings, err := reachVCenter(f, plan, client{namespace: metav1.NamespaceSystem, containers: []int{0}, config: config})
+	if err != nil {
+		return nil, err
+	}
+	// Through the endpoint, the provider needs neither kube-proxy nor what replaces it.
+	env := []corev1.EnvVar{
+		{Name: "KUBERNETES_SERVICE_HOST", Value: cluster.ControlPlane.Host()},
+		{Name: "KUBERNETES_SERVICE_PORT", Value: strconv.Itoa(cluster.ControlPlane.Port())},
+	}
+	if len(plan.Rules.Families) > 1 {
+		env = append(env, corev1.EnvVar{Name: dualStackVariable, Value: "true"})
+	}
+	f.addPatch("daemonset-settings.yaml", "DaemonSet", ProviderName, append(appendTo(container(0, "env"), env...), settings...))
+
+	if watchesAllSecrets(cluster) {
+		f.addPatch("all-secrets.yaml", "ClusterRole", "kubeadm-vsphere:cloud-provider", appendTo("/rules",
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list", "watch"}}))
+	}
+	return f, nil
+}
+
+func configMap(namespace, name string, data map[string]string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Data:       data,
+	}
+}
+
+// providerConfig is vsphere.conf, as far as it bears on identity, addresses, zones and trust.
+type providerConfig struct {
+	Global   providerVCenter            `yaml:"global"`
+	VCenters map[string]providerVCenter `yaml:"vcenter"`
+	Labels   struct {
+		Region string `yaml:"region,omitempty"`
+		Zone   string `yaml:"zone,omitempty"`
+	} `yaml:"labels,omitempty"`
+	Nodes struct {
+		InternalSubnets string `yaml:"internalNetworkSubnetCidr,omitempty"`
+		InternalNetwork string `yaml:"internalVmNetworkName,omitempty"`
+		ExcludeInternal string `yaml:"excludeInternalNetworkSubnetCidr,omitempty"`
+		ExternalSubnets string `yaml:"externalNetworkSubnetCidr,omitempty"`
+		ExternalNetwork string `yaml:"externalVmNetworkName,omitempty"`
+		ExcludeExternal string `yaml:"excludeExternalNetworkSubnetCidr,omitempty"`
+	} `yaml:"nodes,omitempty"`
+}
+
+// providerVCenter is one vCenter's section, or the defaults for all.
+type providerVCenter struct {
+	Server          string             `yaml:"server,omitempty"`
+	Port            int                `yaml:"port,omitempty"`
+	Datacenters     []string           `yaml:"datacenters,omitempty"`
+	Thumbprint      string             `yaml:"thumbprint,omitempty"`
+	CAFile          string             `yaml:"caFile,omitempty"`
+	Insecure        bool               `yaml:"insecureFlag,omitempty"`
+	Families        []bootstrap.Family `yaml:"ipFamily,omitempty"`
+	SecretName      string             `yaml:"secretName,omitempty"`
+	SecretNamespace string             `yaml:"secretNamespace,omitempty"`
+	// Never written; read to catch a patch that would put a login in the bundle.
+	User     string `yaml:"user,omitempty"`
+	Password string `yaml:"password,omitempty"`
+}
+
+func newProviderConfig(plan *bootstrap.Plan) providerConfig {
+	cluster, rules := plan.Cluster, plan.Rules
+	config := providerConfig{
+		Global:   providerVCenter{SecretName: ProviderSecret, SecretNamespace: Namespace},
+		VCenters: map[string]providerVCenter{},
+	}
+	for i, vcenter := range cluster.VCenters {
+		datacenters := datacentersOf(vcenter)
+		if plan.Topology != nil && len(plan.Topology.VCenters[i].Datacenters) > 0 {
+			datacenters = slices.Clone(plan.Topology.VCenters[i].Datacenters)
+		}
+		// Trust is never global: one vCenter's insecureFlag or CA would hold for all.
+		config.VCenters[vcenter.Server] = providerVCenter{
+			Server: vcenter.Server, Port: vcenter.Port, Datacenters: datacenters, Families: rules.Families,
+			Thumbprint: vcenter.Thumbprint, CAFile: caPath(i, vcenter), Insecure: vcenter.Insecure,
+		}
+	}
+	if zones := cluster.Zones; zones != nil {
+		config.Labels.Region, config.Labels.Zone = zones.RegionCategory, zones.ZoneCategory
+	}
+	nodes := &config.Nodes
+	nodes.InternalSubnets, nodes.InternalNetwork, nodes.ExcludeInternal = commas(rules.InternalSubnets), rules.InternalNetwork, commas(rules.ExcludeInternal)
+	nodes.ExternalSubnets, nodes.ExternalNetwork, nodes.ExcludeExternal = commas(rules.ExternalSubnets), rules.ExternalNetwork, commas(rules.ExcludeExternal)
+	return config
+}
+
+func (c providerConfig) encode() (string, error) {
+	var text bytes.Buffer
+	encoder := yaml.NewEncoder(&text)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(c); err != nil {
+		return "", err
+	}
+	err := encoder.Close()
+	return text.String(), err
+}
+
+func commas(subnets []netip.Prefix) string {
+	texts := make([]string, len(subnets))
+	for i, subnet := range subnets {
+		texts[i] = subnet.String()
+	}
+	return strings.Join(texts, ",")
+}

@@ -1,0 +1,61 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"k8s.io/client-go/kubernetes/scheme"
+	strictjson "sigs.k8s.io/json"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// Check decodes an object of a built-in API strictly, and sees that Kubernetes
+// 1.minor still serves its version. Custom resources are left to the API server.
+func (o *Object) Check(minor int) input.Problems {
+	kind := o.GroupVersionKind()
+	if !scheme.Scheme.IsVersionRegistered(kind.GroupVersion()) {
+		return nil
+	}
+	typed, err := scheme.Scheme.New(kind)
+	if err != nil {
+		return input.Problems{o.problem("kind", fmt.Sprintf("%s has no kind %s", o.GetAPIVersion(), kind.Kind), "correct the kind or the apiVersion")}
+	}
+	if beta, ok := typed.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
+		// Recent betas carry a planned date, which often moves; only the past is certain.
+		if _, removed := beta.APILifecycleRemoved(); removed <= min(minor, lastCertainRemoval) {
+			return input.Problems{o.problem("apiVersion", fmt.Sprintf("%s left Kubernetes in 1.%d", o.GetAPIVersion(), removed), "use the API version that replaced it")}
+		}
+	}
+
+	data, err := o.MarshalJSON()
+	var unknown []error
+	if err == nil {
+		unknown, err = strictjson.UnmarshalStrict(data, typed)
+	}
+	fix := "see `kubectl explain " + strings.ToLower(kind.Kind) + "`"
+	if err != nil {
+		return input.Problems{o.problem("", strings.TrimPrefix(err.Error(), "json: "), fix)}
+	}
+	var problems input.Problems
+	for _, err := range unknown {
+		if field, ok := errors.AsType[strictjson.FieldError](err); ok {
+			problems = append(problems, o.problem(field.FieldPath(), "is not a known field", fix))
+		}
+	}
+	return problems
+}
+
+const lastCertainRemoval = 32
+
+func (o *Object) problem(field, message, fix string) input.Problem {
+	problem := input.Problem{File: o.document.File, Field: field, Message: message, Fix: fix}
+	if o.document.Root != nil {
+		problem.Line = o.document.Line(strings.TrimSuffix(o.prefix+field, "."))
+	}
+	if o.GetKind() != "" && o.GetName() != "" {
+		problem.Field = strings.TrimSuffix(o.ID().String()+": "+field, ": ")
+	}
+	return problem
+}
