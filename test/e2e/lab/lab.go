@@ -1,0 +1,103 @@
+// Package lab runs real kubeadm nodes on one Linux machine, beside a simulated vCenter.
+//
+// Each node is systemd, containerd and a kubelet in namespaces of its own. A workstation holds the network together
+// and has no link to the outside. Nothing has a name on the host, so any number of labs can run at once, and all of
+// them end with the test process. docs/testing.md has the picture.
+//
+// Methods take the test because a shared lab outlives the test that made it. They fail that test on any error.
+package lab
+
+import (
+	"errors"
+	"maps"
+	"net/http"
+	"net/netip"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+)
+
+// Lab is a private network with a workstation, a vCenter, an image registry and any number of nodes.
+type Lab struct {
+	// Workstation has kubeadm-vsphere, kubectl, Ansible and the vCenter account in its environment.
+	Workstation *Machine
+	// VCenter is the simulator, at https://vcenter.lab.test.
+	VCenter *vcsim.Server
+
+	dir      *workDir
+	registry *http.Server
+
+	mutex    sync.Mutex
+	nodes    map[string]*Node
+	machines []*Machine
+	hosts    map[string]netip.Addr
+}
+
+// New starts a lab without nodes, and removes it when the test ends.
+func New(t testing.TB) *Lab {
+	t.Helper()
+	l := &Lab{}
+	t.Cleanup(func() { must(t, l.close()) })
+	l.start(t, t.Name())
+	t.Cleanup(func() { l.afterTest(t) })
+	return l
+}
+
+func (l *Lab) start(t testing.TB, name string) {
+	t.Helper()
+	buildPrograms(t)
+	l.nodes, l.hosts = map[string]*Node{}, map[string]netip.Addr{}
+	l.dir = newWorkDir(t, name)
+	l.startWorkstation(t)
+	l.startRegistry(t)
+	l.startVCenter(t)
+}
+
+// Node returns the node that was last added under a name.
+func (l *Lab) Node(t testing.TB, name string) *Node {
+	t.Helper()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	node, ok := l.nodes[name]
+	if !ok {
+		t.Fatalf("the lab has no node %s", name)
+	}
+	return node
+}
+
+// Nodes returns the nodes that have not been destroyed, in order of name.
+func (l *Lab) Nodes() []*Node {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	var nodes []*Node
+	for _, name := range slices.Sorted(maps.Keys(l.nodes)) {
+		nodes = append(nodes, l.nodes[name])
+	}
+	return nodes
+}
+
+func (l *Lab) close() error {
+	var errs []error
+	for _, machine := range slices.Backward(l.machines) {
+		errs = append(errs, machine.halt())
+	}
+	if l.registry != nil {
+		errs = append(errs, l.registry.Close())
+	}
+	if l.VCenter != nil {
+		l.VCenter.Close()
+	}
+	if l.dir != nil {
+		errs = append(errs, l.dir.remove())
+	}
+	return errors.Join(errs...)
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,217 @@
+package lab
+
+import (
+	"cmp"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+)
+
+//go:embed nodefs
+var nodeFS embed.FS
+
+// maskedUnits would act on the host, or only waste its time.
+var maskedUnits = strings.Fields(`
+	systemd-sysctl.service systemd-binfmt.service proc-sys-fs-binfmt_misc.automount systemd-modules-load.service
+	systemd-pstore.service systemd-random-seed.service systemd-journald-audit.socket
+	sys-kernel-debug.mount sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount dev-hugepages.mount
+	getty.target console-getty.service timers.target`)
+
+// NodeSpec describes a node to BootSpec. Only Name is required.
+type NodeSpec struct {
+	// Name is that of the VM, the host and the Node. ClusterYAML makes cp-* control planes and w-* workers.
+	Name string
+	// Version is that of kubeadm, the kubelet and kubectl. The default is the newest.
+	Version string
+	// Folder is the VM's. The default is the cluster's.
+	Folder string
+	// Zone is ZoneA or ZoneB. By default, nodes take turns.
+	Zone string
+	// GuestHostName is what VMware Tools reports. The default is Name.
+	GuestHostName string
+	// NoCNI leaves out the pod network until InstallCNI.
+	NoCNI bool
+	// NoNamesakes leaves out the two VMs of the same name, in another folder and in another datacenter.
+	NoNamesakes bool
+}
+
+// Node is a machine and its VM in the simulated vCenter.
+type Node struct {
+	*Machine
+	VM
+	// IP is on the second NIC, and is the address that the Node should have. StorageIP is on the first.
+	IP, StorageIP string
+	// Zone is the tag on the VM's compute cluster.
+	Zone string
+	// Namesakes report the same host name: the first from another folder, the second from another datacenter.
+	Namesakes []VM
+
+	lab    *Lab
+	number int
+}
+
+// Boot adds a VM to the cluster's folder and starts it, with the Kubernetes packages of a version installed.
+func (l *Lab) Boot(t testing.TB, name, version string) *Node {
+	t.Helper()
+	return l.BootSpec(t, NodeSpec{Name: name, Version: version})
+}
+
+// BootSpec is Boot with more to say.
+func (l *Lab) BootSpec(t testing.TB, spec NodeSpec) *Node {
+	t.Helper()
+	n := l.addNode(t, spec.Name)
+	n.Zone = cmp.Or(spec.Zone, []string{ZoneA, ZoneB}[(n.number-firstNumber)%2])
+	n.VM = l.addVM(t, cmp.Or(spec.Folder, Folder)+"/"+spec.Name, spec.GuestHostName, n.Zone, n.number)
+	if !spec.NoNamesakes {
+		n.Namesakes = l.namesakes(t, spec.Name, n.number)
+	}
+
+	n.installOS(t, strings.TrimPrefix(cmp.Or(spec.Version, testbin.Latest), "v"))
+	if !spec.NoCNI {
+		n.installFile(t, cniFile, n.cniConfig())
+	}
+	n.start(t)
+
+	l.SetDNS(t, n.Name, n.IP)
+	if strings.HasPrefix(n.Name, "cp-") && !l.resolves(EndpointName) {
+		l.SetDNS(t, EndpointName, n.IP)
+	}
+	return n
+}
+
+func (l *Lab) addNode(t testing.TB, name string) *Node {
+	t.Helper()
+	machine := l.newMachine(t, name)
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	number := firstNumber + slices.Index(l.machines, machine) - 1 // The workstation is the first machine.
+	if _, taken := l.nodes[name]; taken || number > lastNumber {
+		t.Fatalf("cannot add %s: the name is taken, or the lab is out of addresses", name)
+	}
+	l.nodes[name] = &Node{
+		Machine: machine, lab: l, number: number,
+		IP: address(NodeSubnet, number).String(), StorageIP: address(StorageSubnet, number).String(),
+	}
+	return l.nodes[name]
+}
+
+func (n *Node) installOS(t testing.TB, version string) {
+	t.Helper()
+	must(t, fs.WalkDir(nodeFS, "nodefs", func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := nodeFS.ReadFile(path)
+		n.installFile(t, strings.TrimPrefix(path, "nodefs"), string(content))
+		return err
+	}))
+	n.installFile(t, "/etc/machine-id", strings.ReplaceAll(uuid.NewString(), "-", "")+"\n")
+	for _, unit := range maskedUnits {
+		n.installLink(t, "/etc/systemd/system/"+unit, "/dev/null")
+	}
+	for _, unit := range []string{"kubelet.service", "open-vm-tools.service"} {
+		n.installLink(t, "/etc/systemd/system/multi-user.target.wants/"+unit, "/usr/lib/systemd/system/"+unit)
+	}
+	for _, program := range kubernetesPackages {
+		testbin.Path(t, version, program)
+		n.installLink(t, "/usr/bin/"+program, "/lab/kubernetes/"+version+"/bin/"+program)
+	}
+}
+
+func (n *Node) start(t testing.TB) {
+	t.Helper()
+	spec := bootSpec{Init: []string{"/lib/systemd/systemd"}, Forward: true, Firmware: firmware(uuid.MustParse(n.UUID))}
+	n.boot(t, spec, func(pid int) { n.lab.plugIn(t, pid, n.number) })
+	Eventually(t, n.Name+" has booted", func() error {
+		if state := n.Try(t, "systemctl", "is-active", "containerd", "multi-user.target"); state.Stdout != "active\nactive\n" {
+			return errors.New(state.String())
+		}
+		return nil
+	})
+}
+
+// firmware is the SMBIOS data of a VM: the serial number spells the BIOS UUID out,
+// and the product UUID has the bytes of its first three groups reversed.
+func firmware(bios uuid.UUID) map[string]string {
+	swapped := bios
+	slices.Reverse(swapped[0:4])
+	slices.Reverse(swapped[4:6])
+	slices.Reverse(swapped[6:8])
+	return map[string]string{
+		"sys_vendor":     "VMware, Inc.",
+		"product_name":   "VMware20,1",
+		"product_serial": fmt.Sprintf("VMware-% x-% x", bios[:8], bios[8:]),
+		"product_uuid":   swapped.String(),
+	}
+}
+
+var kubernetesPackages = []string{"kubeadm", "kubelet", "kubectl"}
+
+// Use installs a version of the named programs, or of kubeadm, the kubelet and kubectl. It restarts nothing.
+// On the node itself, `lab-install PROGRAM VERSION` does the same.
+func (n *Node) Use(t testing.TB, version string, programs ...string) {
+	t.Helper()
+	if len(programs) == 0 {
+		programs = kubernetesPackages
+	}
+	for _, program := range programs {
+		n.Run(t, "lab-install", program, version)
+	}
+}
+
+const cniFile = "/etc/cni/net.d/10-lab.conflist"
+
+// InstallCNI gives a node that was booted with NoCNI its pod network.
+func (n *Node) InstallCNI(t testing.TB) {
+	t.Helper()
+	n.WriteFile(t, cniFile, n.cniConfig())
+}
+
+func (n *Node) cniConfig() string {
+	return fmt.Sprintf(`{"cniVersion": "0.4.0", "name": "lab", "plugins": [{
+		"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "hairpinMode": true,
+		"ipam": {"type": "host-local", "subnet": %q, "dataDir": "/run/cni-ipam"}}]}`, podSubnet(n.number))
+}
+
+// PowerOff cuts the node's power. vCenter then reports the VM off, with no guest data.
+func (n *Node) PowerOff(t testing.TB) {
+	t.Helper()
+	n.Crash(t)
+	must(t, n.lab.VCenter.PowerOff(n.Path))
+}
+
+// Crash stops the machine dead while vCenter goes on reporting a running VM.
+func (n *Node) Crash(t testing.TB) {
+	t.Helper()
+	if n.running() {
+		n.lab.unplug(t, n.number)
+		must(t, n.halt())
+	}
+}
+
+// PowerOn boots the node again from its disk.
+func (n *Node) PowerOn(t testing.TB) {
+	t.Helper()
+	must(t, n.lab.VCenter.PowerOn(n.Path))
+	n.start(t)
+}
+
+// Destroy powers the node off and deletes its VM, with any disk still attached. Its name is free again.
+func (n *Node) Destroy(t testing.TB) {
+	t.Helper()
+	n.Crash(t)
+	must(t, n.lab.VCenter.DeleteVM(n.Path))
+	n.lab.mutex.Lock()
+	defer n.lab.mutex.Unlock()
+	if n.lab.nodes[n.Name] == n {
+		delete(n.lab.nodes, n.Name)
+	}
+}
