@@ -12,7 +12,7 @@ RUN ?= .
 MODULES := . test/e2e test/e2e/programs/etcd test/e2e/programs/coredns
 TAGS := realbin,e2efull
 
-.PHONY: build demo test test-real test-install e2e e2e-full vet lint bench docs dist tools help
+.PHONY: build demo test test-real e2e e2e-full vet lint bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
@@ -27,9 +27,9 @@ test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apis
 	hack/install-tools.sh kubernetes etcd
 	go test -tags realbin -timeout 20m -run '$(RUN)' ./...
 
-e2e: ## Run the scenarios on real nodes (Linux, root)
+e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
 	hack/install-tools.sh kubernetes etcd coredns rootfs
-	go test -C test/e2e -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' . ./standin/...
+	go test -C test/e2e -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
 
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios
@@ -45,6 +45,9 @@ lint: ## Run golangci-lint on every module
 
 docs: ## Regenerate the reference pages
 	go test ./internal/cli -run TestReference -update
+
+dist: ## Build binaries, packages and checksums into dist/
+	hack/dist.sh dist $(VERSION) $(TARGETS)
 
 tools: ## Install everything that the other targets use
 	hack/install-tools.sh
