@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"regexp"
 	"strconv"
 	"strings"
@@ -158,6 +159,20 @@ func entries(mapping *yaml.Node) []entry {
 	return own
 }
 
+// Entries yields the keys and values of a mapping, with aliases and merges resolved. Any other node has none.
+func Entries(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		if node = resolve(node); node.Kind != yaml.MappingNode {
+			return
+		}
+		for _, e := range entries(node) {
+			if !yield(e.key, e.value) {
+				return
+			}
+		}
+	}
+}
+
 // Get returns the text of a top-level scalar, such as kind, or the empty string.
 func (d Document) Get(key string) string {
 	if value := d.lookUp(key); value != nil {
@@ -170,11 +185,9 @@ func (d Document) Get(key string) string {
 func (d Document) Has(key string) bool { return d.lookUp(key) != nil }
 
 func (d Document) lookUp(key string) *yaml.Node {
-	if root := resolve(d.Root); root.Kind == yaml.MappingNode {
-		for _, e := range entries(root) {
-			if e.key.Value == key {
-				return e.value
-			}
+	for name, value := range Entries(d.Root) {
+		if name.Value == key {
+			return value
 		}
 	}
 	return nil
