@@ -20,6 +20,8 @@ type Tree struct {
 	Files map[string][]byte
 	// Durable makes the files outlast a power cut, at the cost of a flush for each.
 	Durable bool
+	// Keep, if set, names the entries of the old folder that stay beside the files.
+	Keep func(name string) bool
 }
 
 // ReplaceDir makes a folder hold the tree and nothing else. After a failure
@@ -61,6 +63,9 @@ func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
 	defer func() { _ = os.RemoveAll(staged) }()
 
 	if err := g.stageTree(staged, names, tree); err != nil {
+		return err
+	}
+	if err := carryOver(dir, staged, tree); err != nil {
 		return err
 	}
 	err = g.step("commit "+dir, func() error {

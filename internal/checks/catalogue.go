@@ -60,6 +60,20 @@ var (
 	NoPVSCSI           = warning("no-pvscsi", "A VM has no paravirtual SCSI controller, the only kind to which volumes attach.")
 	CBTMixed           = warning("cbt-mixed", "Changed block tracking is on for some nodes and off for others.")
 
+	VMUnknown      = firm("vm-unknown", "The VM that a command runs on is not in the plan, or does not tell its UUID.")
+	NodeMismatch   = firm("node-mismatch", "--node, --pool, --control-plane or the command itself contradicts the plan for this VM.")
+	NodeInUse      = firm("node-in-use", "kubeadm has made this VM into another node, or has begun to.")
+	NodeNameTaken  = firm("node-name-taken", "The Node's name is bound to another VM.")
+	ClusterExists  = firm("cluster-exists", "The endpoint already serves a cluster, and init would start a second one.")
+	CAMismatch     = firm("ca-mismatch", "The server at the endpoint does not prove the CA that the hash names.")
+	TokenRejected  = firm("token-rejected", "The cluster does not accept the bootstrap token.")
+	NotRoot        = firm("not-root", "The command does not run as root.")
+	ProgramMissing = failure("program-missing", "kubeadm or the kubelet is not installed.")
+	RuntimeMissing = failure("runtime-missing", "There is no socket of a container runtime.")
+	NameUnresolved = failure("name-unresolved", "The endpoint's name, or on a control plane a vCenter's, does not resolve on the host.")
+	NodeUnready    = failure("node-unready", "A Node that has just joined stays NotReady, and not for want of a pod network.")
+	NoPodNetwork   = info("no-pod-network", "A Node that has just joined waits for a pod network (CNI).")
+
 	KubeletSettingHidden     = warning("kubelet-setting-hidden", "A flag or file hides a kubelet setting or variable. An error when it hides the change being applied.")
 	KubeletConfigDirUnused   = failure("kubelet-config-dir-unused", "There are drop-ins that the kubelet never reads.")
 	KubeletFileUnread        = warning("kubelet-file-unread", "A file, line or key looks like a kubelet setting, but nothing reads it.")
@@ -127,6 +141,10 @@ func Catalogue() []Group {
 		}},
 		{"with CSI", []Check{
 			DiskUUIDOff, HardwareVersionOld, UserWithoutDomain, PrivilegeMissing, DatastoreNotShared, NoPVSCSI, CBTMixed,
+		}},
+		{"on a node", []Check{
+			VMUnknown, NodeMismatch, NodeInUse, NodeNameTaken, ClusterExists, CAMismatch, TokenRejected, NotRoot,
+			ProgramMissing, RuntimeMissing, NameUnresolved, NodeUnready, NoPodNetwork,
 		}},
 		{"kubelet", []Check{
 			KubeletSettingHidden, KubeletConfigDirUnused, KubeletFileUnread, KubeletCannotStart, KubeletRestartPending, KubeletChangeInterrupted,
