@@ -1,0 +1,132 @@
+// Package ticket is what lets a VM into a cluster: kubeadm's bootstrap token,
+// the hash of the cluster's CA and, for a control plane, the certificate key.
+package ticket
+
+import (
+	"cmp"
+	"net"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// The variables that keep the two secrets off a command line.
+const (
+	TokenVariable          = "KUBEADM_VSPHERE_TOKEN"
+	CertificateKeyVariable = "KUBEADM_VSPHERE_CERTIFICATE_KEY"
+)
+
+// Ticket is the arguments of kubeadm join.
+type Ticket struct {
+	Endpoint       string
+	Token          bootstrap.Secret
+	CACertHashes   []string
+	CertificateKey bootstrap.Secret
+}
+
+// ReadSecret returns a secret from a flag's value, from a file, or else from a variable.
+func ReadSecret(flag string, value bootstrap.Secret, file, variable string) (bootstrap.Secret, error) {
+	if file == "" {
+		return cmp.Or(value, bootstrap.Secret(strings.TrimSpace(os.Getenv(variable)))), nil
+	}
+	if value != "" {
+		return "", input.Errorf("pass %s or %s-file, not both", flag, flag)
+	}
+	data, err := input.ReadFile(file)
+	if err != nil {
+		return "", err
+	}
+	if secret := strings.TrimSpace(string(data)); secret != "" {
+		return bootstrap.Secret(secret), nil
+	}
+	return "", input.Problems{{File: file, Message: "is empty", Fix: "write the value of " + flag + " into it"}}
+}
+
+var (
+	hashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
+	keyPattern  = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+	hostPattern = regexp.MustCompile(`^[0-9a-z.:-]+$`)
+)
+
+const whereFrom = "run `kubeadm-vsphere token` on a control plane, and use what it prints"
+
+// Normal checks the form of what is set, and returns it in kubeadm's spelling.
+// No message quotes a value: a secret is easily given to the wrong flag.
+func (t Ticket) Normal() (Ticket, error) {
+	var problems input.Problems
+	wrong := func(field, message string) {
+		problems = append(problems, input.Problem{Field: field, Message: message, Fix: whereFrom})
+	}
+	if t.Endpoint != "" {
+		if t.Endpoint = hostPort(t.Endpoint); t.Endpoint == "" {
+			wrong("ENDPOINT", "must be the API server's HOST:PORT")
+		}
+	}
+	if t.Token != "" && !bootstraputil.IsValidBootstrapToken(t.Token.Reveal()) {
+		wrong("--token", "must be 6 and 16 lower-case letters or digits, with a dot between them")
+	}
+	if t.CertificateKey != "" && !keyPattern.MatchString(t.CertificateKey.Reveal()) {
+		wrong("--certificate-key", "must be 64 hexadecimal digits")
+	}
+	if t.Token != "" && len(t.CACertHashes) == 0 {
+		wrong("--discovery-token-ca-cert-hash", "is needed: without it, whatever answers at the endpoint would get the token and control this node")
+	}
+	hashes := make([]string, len(t.CACertHashes))
+	for i, hash := range t.CACertHashes {
+		if hashes[i] = strings.ToLower(strings.TrimSpace(hash)); !hashPattern.MatchString(hashes[i]) {
+			wrong("--discovery-token-ca-cert-hash", "must be sha256: and 64 hexadecimal digits")
+		}
+	}
+	t.CACertHashes = hashes
+	return t, problems.Err()
+}
+
+// hostPort returns the empty string for what is no endpoint.
+func hostPort(endpoint string) string {
+	endpoint = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(endpoint), "https://"), "/")
+	if bootstraputil.IsValidBootstrapToken(endpoint) { // it would pass for a name, and be sent to DNS
+		return ""
+	}
+	host, port, err := net.SplitHostPort(endpoint)
+	if err != nil {
+		host, port = strings.Trim(endpoint, "[]"), "6443"
+	}
+	ip := net.ParseIP(host)
+	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || !hostPattern.MatchString(host) || ip == nil && strings.Contains(host, ":") {
+		return ""
+	}
+	if ip != nil {
+		host = ip.String()
+	}
+	return net.JoinHostPort(host, port)
+}
+
+// NeedToken returns the error for a ticket without a token.
+func (t Ticket) NeedToken() error {
+	if t.Token != "" {
+		return nil
+	}
+	return input.Problems{{Message: "joining needs a token: pass --token or --token-file, or set " + TokenVariable, Fix: whereFrom}}
+}
+
+// Command is the join command with the secrets in it.
+func (t Ticket) Command() string {
+	endpoint := t.Endpoint
+	if strings.HasPrefix(endpoint, "[") { // a shell would take it for a pattern
+		endpoint = "'" + endpoint + "'"
+	}
+	words := []string{"kubeadm-vsphere", "join", endpoint, "--token", t.Token.Reveal()}
+	for _, hash := range t.CACertHashes {
+		words = append(words, "--discovery-token-ca-cert-hash", hash)
+	}
+	if t.CertificateKey != "" {
+		words = append(words, "--control-plane", "--certificate-key", t.CertificateKey.Reveal())
+	}
+	return strings.Join(words, " ")
+}
