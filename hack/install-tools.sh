@@ -45,7 +45,7 @@ build_program() {
 	local source=$repo/test/e2e/programs/$1 stamp=$tools/bin/.$1 sum
 	sum=$(cat "$source"/{go.mod,main.go} | sha256sum)
 	[[ $(cat "$stamp" 2>/dev/null) != "$sum" ]] || return 0
-	go build -C "$source" -ldflags '-s -w' -o "$tools/bin/$1" .
+	go build -C "$source" -ldflags '-s -w' -o "$tools/bin/" ./...
 	echo "$sum" >"$stamp"
 }
 

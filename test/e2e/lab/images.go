@@ -30,7 +30,11 @@ func imageFor(repository, tag string, busybox []byte) (image, error) {
 	switch name := path.Base(repository); name {
 	case "pause", "busybox":
 		return sandboxImage(busybox), nil
-	case "etcd", "coredns":
+	case "etcd":
+		etcd := linkedImage(name, "/lab/tools/etcd")
+		etcd.links["/usr/local/bin/etcdctl"] = "/lab/tools/etcdctl"
+		return etcd, nil
+	case "coredns":
 		return linkedImage(name, "/lab/tools/"+name), nil
 	case "cloud-provider-vsphere":
 		provider := linkedImage("vsphere-cloud-controller-manager", "/lab/provider")
