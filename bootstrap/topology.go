@@ -27,6 +27,8 @@ type Inventory struct {
 	Certificate Certificate `json:"certificate,omitzero"`
 	// Datacenters holds the paths of those with a folder of the cluster, and of those that cluster.yaml names.
 	Datacenters []string `json:"datacenters,omitempty"`
+	// MissingDatacenters lists those that cluster.yaml names and that do not exist or are not visible.
+	MissingDatacenters []string `json:"missingDatacenters,omitempty"`
 	// Folders lists the folders that were read, and MissingFolders those that do not exist or are not visible.
 	Folders        []string `json:"folders,omitempty"`
 	MissingFolders []string `json:"missingFolders,omitempty"`
@@ -36,8 +38,9 @@ type Inventory struct {
 	// the BIOS UUID or short host name of one inside, and those that hold the API endpoint.
 	Others []VM   `json:"others,omitempty"`
 	Hosts  []Host `json:"hosts,omitempty"`
-	// Categories lists the tag categories that were asked for and exist.
-	Categories []string `json:"categories,omitempty"`
+	// Categories lists the tag categories that were asked for and exist, and MissingCategories the rest.
+	Categories        []string `json:"categories,omitempty"`
+	MissingCategories []string `json:"missingCategories,omitempty"`
 	// Tags holds the tags of those categories, by the path of the object that they are attached to.
 	Tags map[string][]Tag `json:"tags,omitempty"`
 

@@ -1,0 +1,178 @@
+package vcenter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+)
+
+const (
+	pageSize = 1000
+	// parallelCalls bounds what one step asks of a vCenter at a time.
+	parallelCalls = 4
+)
+
+type ref = types.ManagedObjectReference
+
+// plain drops the server id that linked vCenters add to a reference, so that references compare equal.
+func plain(r ref) ref { return ref{Type: r.Type, Value: r.Value} }
+
+// errStale marks a read that can succeed only from its start: its view or its place in the pages is gone.
+var errStale = errors.New("the inventory kept changing during the read")
+
+// readBelow reads every object of the properties' types below some containers, each once.
+func readBelow[T any](ctx context.Context, s *Session, containers []ref, properties []types.PropertySpec, convert func(object) T) ([]T, error) {
+	var kinds []string
+	for _, property := range properties {
+		kinds = append(kinds, property.Type)
+	}
+	return read(ctx, s, convert, func() (types.PropertyFilterSpec, error) {
+		filter := types.PropertyFilterSpec{PropSet: properties}
+		for _, container := range containers {
+			view, err := methods.CreateContainerView(ctx, s.vim, &types.CreateContainerView{
+				This: *s.vim.ServiceContent.ViewManager, Container: container, Type: kinds, Recursive: true,
+			})
+			if err != nil {
+				return filter, err
+			}
+			filter.ObjectSet = append(filter.ObjectSet, types.ObjectSpec{
+				Obj: view.Returnval, Skip: new(true),
+				SelectSet: []types.BaseSelectionSpec{&types.TraversalSpec{Type: "ContainerView", Path: "view"}},
+			})
+		}
+		return filter, nil
+	})
+}
+
+// readEach reads objects of one type. Those that no longer exist are left out.
+func readEach[T any](ctx context.Context, s *Session, refs []ref, properties types.PropertySpec, convert func(object) T) ([]T, error) {
+	filter := types.PropertyFilterSpec{PropSet: []types.PropertySpec{properties}, ReportMissingObjectsInResults: new(true)}
+	for _, r := range refs {
+		filter.ObjectSet = append(filter.ObjectSet, types.ObjectSpec{Obj: r})
+	}
+	return read(ctx, s, convert, func() (types.PropertyFilterSpec, error) { return filter, nil })
+}
+
+// visitEach reads more properties of some VMs. It may visit one twice.
+func (s *Session) visitEach(ctx context.Context, vms []ref, paths []string, visit func(object)) error {
+	_, err := readEach(ctx, s, vms, types.PropertySpec{Type: "VirtualMachine", PathSet: paths}, func(o object) struct{} {
+		visit(o)
+		return struct{}{}
+	})
+	return err
+}
+
+func read[T any](ctx context.Context, s *Session, convert func(object) T, prepare func() (types.PropertyFilterSpec, error)) (all []T, err error) {
+	err = s.vimLogin.do(ctx, func() error {
+		return restarting(func() error {
+			filter, err := prepare()
+			defer s.release(filter)
+			if err != nil || len(filter.ObjectSet) == 0 {
+				return err
+			}
+			all = nil
+			return s.pages(ctx, filter, func(o object) { all = append(all, convert(o)) })
+		})
+	})
+	return all, err
+}
+
+// restarting runs work again when an object, a view or a page vanished under it.
+func restarting(work func() error) (err error) {
+	for range 3 {
+		if err = work(); !errors.Is(err, errStale) && !fault.Is(err, &types.ManagedObjectNotFound{}) {
+			break
+		}
+	}
+	return err
+}
+
+func (s *Session) pages(ctx context.Context, filter types.PropertyFilterSpec, visit func(object)) error {
+	collector := s.vim.ServiceContent.PropertyCollector
+	first, err := methods.RetrievePropertiesEx(ctx, s.vim, &types.RetrievePropertiesEx{
+		This: collector, SpecSet: []types.PropertyFilterSpec{filter}, Options: types.RetrieveOptions{MaxObjects: pageSize},
+	})
+	if err != nil || first.Returnval == nil {
+		return err
+	}
+	seen := map[ref]bool{}
+	for page := *first.Returnval; ; {
+		for _, content := range page.Objects {
+			o := object(content)
+			if expired := o.fault(&types.NotAuthenticated{}); expired != nil {
+				return soap.WrapVimFault(expired)
+			}
+			if !seen[o.ref()] && o.fault(&types.ManagedObjectNotFound{}) == nil {
+				seen[o.ref()] = true
+				visit(o)
+			}
+		}
+		if page.Token == "" {
+			return nil
+		}
+		next, err := methods.ContinueRetrievePropertiesEx(ctx, s.vim, &types.ContinueRetrievePropertiesEx{This: collector, Token: page.Token})
+		switch {
+		case soap.IsSoapFault(err) && !s.vimLogin.expired(err):
+			// A token serves once, so a page whose connection broke cannot be asked for again.
+			return fmt.Errorf("%w: %w", errStale, err)
+		case err != nil:
+			return err
+		}
+		page = next.Returnval
+	}
+}
+
+// release notes the views of a finished read.
+func (s *Session) release(filter types.PropertyFilterSpec) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, spec := range filter.ObjectSet {
+		if spec.Obj.Type == "ContainerView" {
+			s.usedViews = append(s.usedViews, spec.Obj)
+		}
+	}
+}
+
+// destroyViews keeps a session that lives long from piling up views in vCenter's memory.
+func (s *Session) destroyViews(ctx context.Context) {
+	s.mu.Lock()
+	views := s.usedViews
+	s.usedViews = nil
+	s.mu.Unlock()
+	for _, view := range views {
+		_, _ = methods.DestroyView(ctx, s.vim, &types.DestroyView{This: view}) // it fails if the view went with its session
+	}
+}
+
+// object is one object of a reply. Any of its properties may be unset.
+type object types.ObjectContent
+
+func (o object) ref() ref { return plain(o.Obj) }
+
+// property returns a property's value, or the zero value where it is unset.
+func property[T any](o object, name string) T {
+	for _, p := range o.PropSet {
+		if value, ok := p.Val.(T); ok && p.Name == name {
+			return value
+		}
+	}
+	return *new(T)
+}
+
+func (o object) text(name string) string { return property[string](o, name) }
+func (o object) link(name string) ref    { return plain(property[ref](o, name)) }
+
+// fault returns the fault of that kind, if one took the place of a property.
+func (o object) fault(kind types.BaseMethodFault) types.BaseMethodFault {
+	for _, missing := range o.MissingSet {
+		if fault.Is(missing.Fault.Fault, kind) {
+			return missing.Fault.Fault
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package vcenter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+var errEmptyReply = errors.New("the reply is empty")
+
+// RejectedError says that vCenter refused a login.
+type RejectedError struct {
+	Server, User string
+	// NoRole means that the password is right, and the account has no role on anything.
+	NoRole bool
+}
+
+func (e *RejectedError) Error() string {
+	if e.NoRole {
+		return fmt.Sprintf("vCenter %s knows %s but gives that account no role"+
+			"\n  fix: give it the roles that `kubeadm-vsphere check --print-roles` prints", e.Server, e.User)
+	}
+	return fmt.Sprintf("vCenter %s rejected the login of %s; it is not tried again, since vCenter locks accounts"+
+		"\n  fix: check the password, that the name has its domain (NAME@DOMAIN), and that the account is not locked", e.Server, e.User)
+}
+
+// UntrustedError says that a vCenter's certificate failed verification. Nothing was sent over that connection.
+type UntrustedError struct {
+	Server      string
+	Certificate bootstrap.Certificate
+	// Pinned means that a thumbprint is set and differs. Otherwise Reason says what is wrong.
+	Pinned bool
+	Reason error
+}
+
+func (e *UntrustedError) Error() string {
+	problem, fix := "is not the one that thumbprint pins", "if it was renewed, set vcenters[].thumbprint to this value"
+	if !e.Pinned {
+		problem, fix = fmt.Sprintf("is not trusted (%v)", e.Reason), "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
+	}
+	return fmt.Sprintf("the certificate of vCenter %s %s, so no password was sent to it\n  its SHA-256 thumbprint is %s"+
+		"\n  fix: compare that with the certificate that the vSphere Client shows; then, %s", e.Server, problem, e.Certificate.SHA256, fix)
+}
+
+// explain names the vCenter in an error, and drops the HTTP client's wrapping.
+func explain(ctx context.Context, server bootstrap.VCenter, err error) error {
+	if untrusted, ok := errors.AsType[*UntrustedError](err); ok {
+		return untrusted
+	}
+	if rejected, ok := errors.AsType[*RejectedError](err); ok {
+		return rejected
+	}
+	name := "vCenter " + server.HostPort()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%s did not answer in time (%w)\n  fix: check that it is healthy, or allow more time with --timeout", name, context.Cause(ctx))
+	}
+	if ctx.Err() != nil {
+		return fmt.Errorf("%s: %w", name, context.Cause(ctx))
+	}
+	if failed, ok := errors.AsType[*net.OpError](err); ok && (failed.Op == "dial" || failed.Op == "proxyconnect") {
+		return fmt.Errorf("%s cannot be reached: %w\n  fix: check the server's name and port, and HTTPS_PROXY and NO_PROXY", name, failed)
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		err = request.Err
+	}
+	return fmt.Errorf("%s: %w", name, err)
+}

@@ -1,0 +1,128 @@
+package vcenter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+// role is what the CSI driver needs on one kind of object, beyond reading it.
+type role struct {
+	name       string
+	privileges []string
+}
+
+var (
+	rootRole      = role{"kubeadm-vsphere-search", []string{"Cns.Searchable", "StorageProfile.View"}}
+	datastoreRole = role{"kubeadm-vsphere-datastore", []string{"Datastore.FileManagement"}}
+	vmRole        = role{"kubeadm-vsphere-vm", []string{"VirtualMachine.Config.AddExistingDisk", "VirtualMachine.Config.AddRemoveDevice"}}
+	readOnly      = role{"ReadOnly", []string{"System.Read"}}
+)
+
+// question asks about a role on some objects, which it holds with their paths.
+type question struct {
+	role    role
+	objects map[ref]string
+}
+
+// readPrivileges asks as the CSI driver does, by user name, which needs no login as that user.
+func (r *reading) readPrivileges(ctx context.Context, datastores []datastore) error {
+	if r.addon.User == "" {
+		return nil
+	}
+	questions := r.questions(datastores)
+	missing, err := r.ask(ctx, r.addon.User, questions)
+	if fault.Is(err, &types.NoPermission{}) && r.addon.User != r.account.User {
+		missing, err = r.askAsAddon(ctx, questions)
+	}
+	if err != nil {
+		return fmt.Errorf("read the privileges of %s: %w", r.addon.User, err)
+	}
+	slices.SortFunc(missing, func(a, b bootstrap.MissingPrivileges) int { return cmp.Compare(a.Object, b.Object) })
+	r.result.AddonUser = r.addon.User
+	r.result.MissingPrivileges = slices.CompactFunc(missing, func(a, b bootstrap.MissingPrivileges) bool { return a.Object == b.Object })
+	return nil
+}
+
+func (r *reading) questions(datastores []datastore) []question {
+	vms, hosts, stores := map[ref]string{}, map[ref]string{}, map[ref]string{}
+	for _, m := range r.members {
+		if m.UUID != "" && !m.Template && !m.Placeholder {
+			vms[m.ref] = m.Path
+		}
+	}
+	for _, host := range r.hosts(r.members) {
+		hosts[host.ref] = host.path
+	}
+	for _, d := range datastores {
+		stores[d.ref] = d.Path
+	}
+	return []question{{rootRole, map[ref]string{r.tree.root: "/"}}, {vmRole, vms}, {readOnly, hosts}, {datastoreRole, stores}}
+}
+
+// askAsAddon serves where the reading account may not ask about another.
+func (r *reading) askAsAddon(ctx context.Context, questions []question) ([]bootstrap.MissingPrivileges, error) {
+	addon, err := connect(ctx, r.server, r.trust, r.addon)
+	if err != nil {
+		return nil, err
+	}
+	defer addon.Close()
+	return addon.ask(ctx, r.addon.User, questions)
+}
+
+func (s *Session) ask(ctx context.Context, user string, questions []question) (missing []bootstrap.MissingPrivileges, err error) {
+	if user == s.account.User && !strings.ContainsAny(user, `@\`) {
+		s.mu.Lock()
+		user = s.user // a bare name serves for a login, but names nobody here
+		s.mu.Unlock()
+	}
+	for _, q := range questions {
+		var answers []types.EntityPrivilege
+		if err := s.vimLogin.do(ctx, func() (err error) { answers, err = s.answer(ctx, user, q); return err }); err != nil {
+			return nil, err
+		}
+		for _, answer := range answers {
+			lacking := bootstrap.MissingPrivileges{Object: q.objects[plain(answer.Entity)]}
+			for _, privilege := range answer.PrivAvailability {
+				if !privilege.IsGranted {
+					lacking.Privileges = append(lacking.Privileges, privilege.PrivId)
+				}
+			}
+			if len(lacking.Privileges) > 0 {
+				missing = append(missing, lacking)
+			}
+		}
+	}
+	return missing, nil
+}
+
+// answer drops an object that has been deleted meanwhile, and asks again.
+func (s *Session) answer(ctx context.Context, user string, q question) (answers []types.EntityPrivilege, err error) {
+	err = restarting(func() error {
+		if len(q.objects) == 0 {
+			return nil
+		}
+		reply, err := methods.HasUserPrivilegeOnEntities(ctx, s.vim, &types.HasUserPrivilegeOnEntities{
+			This: *s.vim.ServiceContent.AuthorizationManager, UserName: user,
+			Entities: slices.Collect(maps.Keys(q.objects)), PrivId: q.role.privileges,
+		})
+		var gone *types.ManagedObjectNotFound
+		if _, ok := fault.As(err, &gone); ok {
+			delete(q.objects, plain(gone.Obj))
+		}
+		if err == nil {
+			answers = reply.Returnval
+		}
+		return err
+	})
+	return answers, err
+}

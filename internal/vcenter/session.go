@@ -1,0 +1,173 @@
+// Package vcenter reads vCenters into a [bootstrap.Topology]. It changes nothing
+// in them, and reads in bulk: one call for a thousand VMs, never one for each.
+package vcenter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/vapi/rest"
+	"github.com/vmware/govmomi/vim25"
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+// defaultLimit bounds a connection or a read whose context has no deadline.
+const defaultLimit = 5 * time.Minute
+
+// Session is a login to one vCenter. It renews itself when it has expired, and is safe for concurrent use.
+type Session struct {
+	server  bootstrap.VCenter
+	account bootstrap.Account
+	trust   *trust
+	vim     *vim25.Client
+	rest    *rest.Client
+	// The tagging API has a login of its own, which is made only if tags are read.
+	vimLogin, restLogin login
+
+	mu sync.Mutex
+	// user is the account's name as vCenter spells it.
+	user string
+	// usedViews are left for the logout to destroy, unless another read comes first.
+	usedViews []ref
+}
+
+// Connect verifies a vCenter's certificate and then logs in, once. The authorities,
+// in PEM, are the content of the server's caFile. The error is, or wraps, an
+// [*UntrustedError] or a [*RejectedError] where that is the cause.
+func Connect(ctx context.Context, server bootstrap.VCenter, authorities []byte, account bootstrap.Account) (*Session, error) {
+	trust, err := newTrust(server, authorities)
+	if err != nil {
+		return nil, err
+	}
+	return connect(ctx, server, trust, account)
+}
+
+func connect(ctx context.Context, server bootstrap.VCenter, trust *trust, account bootstrap.Account) (*Session, error) {
+	s := &Session{server: server, account: account, trust: trust}
+	s.vimLogin = login{in: s.vimIn, out: s.vimOut, expired: func(err error) bool { return fault.Is(err, &types.NotAuthenticated{}) }}
+	s.restLogin = login{in: s.restIn, out: s.restOut, expired: func(err error) bool { return rest.IsStatusError(err, http.StatusUnauthorized) }}
+
+	ctx, cancel := limited(ctx)
+	defer cancel()
+	if err := s.open(ctx); err != nil {
+		s.Close()
+		return nil, explain(ctx, server, err)
+	}
+	return s, nil
+}
+
+func (s *Session) open(ctx context.Context) error {
+	client := newClient(s.server, s.trust)
+	content, err := methods.GetServiceContent(ctx, strict{client})
+	if err != nil {
+		return err
+	}
+	s.vim = &vim25.Client{Client: client, RoundTripper: strict{client}, ServiceContent: content}
+	if !s.vim.IsVC() || slices.Contains([]*ref{content.SessionManager, content.ViewManager, content.SearchIndex, content.AuthorizationManager}, nil) {
+		return errors.New("this is no vCenter; for an ESXi host, name the vCenter that manages it")
+	}
+	s.rest = rest.NewClient(s.vim)
+	s.rest.Transport, s.rest.CheckRedirect = client.Transport, client.CheckRedirect
+	if _, err := s.vimLogin.ensure(ctx, never); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// Close logs out. It takes no context because it must work after an interrupt or a time-out.
+func (s *Session) Close() {
+	var closing sync.WaitGroup
+	closing.Go(s.restLogin.close)
+	closing.Go(s.vimLogin.close)
+	closing.Wait()
+	if s.vim != nil {
+		s.vim.Client.Client.CloseIdleConnections()
+	}
+}
+
+func (s *Session) vimIn(ctx context.Context) error {
+	reply, err := methods.Login(ctx, s.vim, &types.Login{
+		This: *s.vim.ServiceContent.SessionManager, UserName: s.account.User, Password: s.account.Password.Reveal(), Locale: "en_US",
+	})
+	switch {
+	case fault.Is(err, &types.InvalidLogin{}):
+		return &RejectedError{Server: s.server.Server, User: s.account.User}
+	case fault.Is(err, &types.NoPermission{}):
+		return &RejectedError{Server: s.server.Server, User: s.account.User, NoRole: true}
+	case err != nil:
+		return fmt.Errorf("log in: %w", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.user, s.usedViews = reply.Returnval.UserName, nil
+	return nil
+}
+
+func (s *Session) vimOut(ctx context.Context) error {
+	_, err := methods.Logout(ctx, s.vim, &types.Logout{This: *s.vim.ServiceContent.SessionManager})
+	return err
+}
+
+func (s *Session) restIn(ctx context.Context) error {
+	s.rest.SessionID("")
+	err := s.rest.Login(ctx, url.UserPassword(s.account.User, s.account.Password.Reveal()))
+	if rest.IsStatusError(err, http.StatusUnauthorized) {
+		return &RejectedError{Server: s.server.Server, User: s.account.User}
+	}
+	return err
+}
+
+func (s *Session) restOut(ctx context.Context) error { return s.rest.Logout(ctx) }
+
+// Certificate returns the certificate that a vCenter presents, unverified. It sends no password.
+func Certificate(ctx context.Context, server bootstrap.VCenter) (bootstrap.Certificate, error) {
+	ctx, cancel := limited(ctx)
+	defer cancel()
+	trust := &trust{server: bootstrap.VCenter{Insecure: true}}
+	client := newClient(server, trust)
+	defer client.Client.CloseIdleConnections()
+	if _, err := methods.GetServiceContent(ctx, strict{client}); err != nil {
+		return bootstrap.Certificate{}, explain(ctx, server, err)
+	}
+	return trust.presented(), nil
+}
+
+func newClient(server bootstrap.VCenter, trust *trust) *soap.Client {
+	address := &url.URL{Scheme: "https", Host: server.HostPort(), Path: vim25.Path}
+	client := soap.NewClient(address, false)
+	client.Namespace, client.Version, client.UserAgent = "urn:"+vim25.Namespace, vim25.Version, "kubeadm-vsphere"
+	client.Transport = newTransport(server, address, trust)
+	// A redirect would take the password to a server that nobody named.
+	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return client
+}
+
+// strict refuses a reply that holds neither a result nor a fault, which govmomi would pass on as a nil result.
+type strict struct{ soap.RoundTripper }
+
+func (s strict) RoundTrip(ctx context.Context, request, reply soap.HasFault) error {
+	err := s.RoundTripper.RoundTrip(ctx, request, reply)
+	if err == nil && reflect.ValueOf(reply).Elem().FieldByName("Res").IsNil() {
+		return errEmptyReply
+	}
+	return err
+}
+
+func limited(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, has := ctx.Deadline(); has {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeoutCause(ctx, defaultLimit, fmt.Errorf("%s have passed: %w", defaultLimit, context.DeadlineExceeded))
+}

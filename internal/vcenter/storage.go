@@ -1,0 +1,67 @@
+package vcenter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+type datastore struct {
+	bootstrap.Datastore
+	ref ref
+}
+
+// readStorage reads the datastores of the members' hosts, and then what the CSI driver's account may do.
+func (r *reading) readStorage(ctx context.Context) error {
+	var mounted []ref
+	for _, host := range r.hosts(r.machines()) {
+		mounted = append(mounted, host.datastores...)
+	}
+	slices.SortFunc(mounted, func(a, b ref) int { return cmp.Compare(a.Value, b.Value) })
+	properties := types.PropertySpec{Type: "Datastore", PathSet: []string{"summary.name", "summary.url", "parent"}}
+	datastores, err := readEach(ctx, r.Session, slices.Compact(mounted), properties, func(o object) datastore {
+		name := o.text("summary.name")
+		return datastore{bootstrap.Datastore{Name: unescape(name), Path: r.tree.childPath(o.link("parent"), name), URL: o.text("summary.url")}, o.ref()}
+	})
+	if err != nil {
+		return fmt.Errorf("read datastores: %w", err)
+	}
+	datastores = slices.DeleteFunc(datastores, func(d datastore) bool { return d.URL == "" }) // inaccessible, or hidden from the account
+	slices.SortStableFunc(datastores, func(a, b datastore) int { return cmp.Compare(a.Path, b.Path) })
+
+	r.datastoreURLs = map[ref]string{}
+	for _, d := range datastores {
+		r.datastoreURLs[d.ref] = d.URL
+		r.result.Datastores = append(r.result.Datastores, d.Datastore)
+	}
+	r.result.Datastores = slices.Compact(r.result.Datastores)
+	return r.readPrivileges(ctx, datastores)
+}
+
+// confirmDiskUUIDs looks for disk.EnableUUID among the advanced settings of the
+// members whose flag is off. Only of those, since the settings are large and hold cloud-init's secrets.
+func (r *reading) confirmDiskUUIDs(ctx context.Context) error {
+	doubtful := map[ref]*machine{}
+	for _, m := range r.members {
+		if !m.DiskUUID && m.UUID != "" && !m.Template {
+			doubtful[m.ref] = m
+		}
+	}
+	const settings = "config.extraConfig"
+	return r.visitEach(ctx, slices.Collect(maps.Keys(doubtful)), []string{settings}, func(o object) {
+		for _, option := range property[types.ArrayOfOptionValue](o, settings).OptionValue {
+			setting := option.GetOptionValue()
+			if m := doubtful[o.ref()]; m != nil && strings.EqualFold(setting.Key, "disk.EnableUUID") {
+				m.DiskUUID, _ = strconv.ParseBool(strings.ToLower(fmt.Sprint(setting.Value)))
+			}
+		}
+	})
+}

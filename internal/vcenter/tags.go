@@ -1,0 +1,205 @@
+package vcenter
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vapi/rest"
+	"github.com/vmware/govmomi/vapi/tags"
+	"github.com/vmware/govmomi/vim25/mo"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+const (
+	// objectsPerCall is the most that VMware advises for the tagging API.
+	objectsPerCall = 2000
+	// likelyTags and mostTags bound how many tags are read in search of categories: for named ones, and for any.
+	likelyTags, mostTags = 8, 64
+)
+
+// tagging reads the tagging API, which can look nothing up by name and describes one tag or category a call.
+type tagging struct {
+	*tags.Manager
+	// attached maps a tag's id to the objects that carry it.
+	attached   map[string][]ref
+	tags       map[string]*tags.Tag
+	categories map[string]*tags.Category
+}
+
+func (r *reading) readTags(ctx context.Context) error {
+	paths := r.taggable()
+	err := r.restLogin.do(ctx, func() error {
+		t := tagging{tags.NewManager(r.rest), map[string][]ref{}, map[string]*tags.Tag{}, map[string]*tags.Category{}}
+		if err := t.readAttached(ctx, slices.Collect(maps.Keys(paths))); err != nil {
+			return err
+		}
+		if err := t.findCategories(ctx, r.needs, t.aboveVMs(paths)); err != nil {
+			return err
+		}
+		r.result.Categories, r.result.Tags = nil, map[string][]bootstrap.Tag{}
+		for _, category := range t.categories {
+			if r.needs.anyTags || slices.Contains(r.needs.categories, category.Name) {
+				if err := t.record(ctx, category, paths, &r.result); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("read tags: %w", err)
+	}
+	r.result.Categories = sortedSet(r.result.Categories)
+	r.result.MissingCategories = slices.DeleteFunc(slices.Clone(r.needs.categories), func(name string) bool { return slices.Contains(r.result.Categories, name) })
+	for _, list := range r.result.Tags {
+		slices.SortFunc(list, func(a, b bootstrap.Tag) int {
+			return cmp.Or(cmp.Compare(a.Category, b.Category), cmp.Compare(a.Name, b.Name))
+		})
+	}
+	return nil
+}
+
+// taggable returns the objects on which an addon looks for a VM's tags, with
+// their paths. A vApp has two: one in its folder and one in its resource pool.
+func (r *reading) taggable() map[ref][]string {
+	paths := map[ref][]string{}
+	note := func(object ref, path string) {
+		if !slices.Contains(paths[object], path) {
+			paths[object] = append(paths[object], path)
+		}
+	}
+	for _, m := range r.machines() {
+		note(m.ref, m.Path)
+		for _, b := range slices.Concat(r.tree.ancestry(m.parent, byParent), r.tree.ancestry(m.host, byParent)) {
+			note(b.ref, b.path)
+		}
+		for _, b := range r.tree.ancestry(m.pool, byOwner) {
+			note(b.ref, cmp.Or(r.tree.join(b.ref, byOwner), "/"))
+		}
+	}
+	return paths
+}
+
+func (t tagging) readAttached(ctx context.Context, objects []ref) error {
+	for chunk := range slices.Chunk(objects, objectsPerCall) {
+		references := make([]mo.Reference, len(chunk))
+		for i, object := range chunk {
+			references[i] = object
+		}
+		found, err := t.ListAttachedTagsOnObjects(ctx, references)
+		if err != nil {
+			return err
+		}
+		for _, object := range found {
+			for _, id := range object.TagIDs {
+				t.attached[id] = append(t.attached[id], plain(object.ObjectID.Reference()))
+			}
+		}
+	}
+	return nil
+}
+
+// aboveVMs lists the tags that are on more than VMs, those nearest the root first: regions and zones are among them.
+func (t tagging) aboveVMs(paths map[ref][]string) []string {
+	depth := map[string]int{}
+	for id, objects := range t.attached {
+		for _, object := range objects {
+			if object.Type != "VirtualMachine" && len(paths[object]) > 0 {
+				here := strings.Count(paths[object][0], "/")
+				depth[id] = min(here, cmp.Or(depth[id], here))
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Keys(depth), func(a, b string) int { return cmp.Or(cmp.Compare(depth[a], depth[b]), cmp.Compare(a, b)) })
+}
+
+// findCategories tries the categories of some likely tags before it goes through all that vCenter has.
+func (t tagging) findCategories(ctx context.Context, needs needs, likely []string) error {
+	done := func() bool { return !needs.anyTags && t.knowsAll(needs.categories) }
+	limit := likelyTags
+	if needs.anyTags {
+		limit = mostTags
+	}
+	for _, id := range likely[:min(limit, len(likely))] {
+		if done() {
+			return nil
+		}
+		tag, err := cached(ctx, t.tags, id, t.GetTag)
+		if err == nil {
+			_, err = cached(ctx, t.categories, tag.CategoryID, t.GetCategory)
+		}
+		if err != nil && !invisible(err) {
+			return err
+		}
+	}
+	if t.knowsAll(needs.categories) {
+		return nil
+	}
+	ids, err := t.ListCategories(ctx)
+	if err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if _, err := cached(ctx, t.categories, id, t.GetCategory); err != nil && !invisible(err) {
+			return err
+		}
+		if done() {
+			break
+		}
+	}
+	return nil
+}
+
+func (t tagging) knowsAll(names []string) bool {
+	known := map[string]bool{}
+	for _, category := range t.categories {
+		known[category.Name] = true
+	}
+	return !slices.ContainsFunc(names, func(name string) bool { return !known[name] })
+}
+
+// record adds a category, and those of its tags that are attached, to the inventory.
+func (t tagging) record(ctx context.Context, category *tags.Category, paths map[ref][]string, into *bootstrap.Inventory) error {
+	ids, err := t.ListTagsForCategory(ctx, category.ID)
+	if err != nil {
+		return err
+	}
+	into.Categories = append(into.Categories, category.Name)
+	for _, id := range ids {
+		if len(t.attached[id]) == 0 {
+			continue
+		}
+		tag, err := cached(ctx, t.tags, id, t.GetTag)
+		if err != nil {
+			return err
+		}
+		for _, object := range t.attached[id] {
+			for _, path := range paths[object] {
+				into.Tags[path] = append(into.Tags[path], bootstrap.Tag{Category: category.Name, Name: tag.Name})
+			}
+		}
+	}
+	return nil
+}
+
+func cached[T any](ctx context.Context, cache map[string]*T, id string, get func(context.Context, string) (*T, error)) (*T, error) {
+	if known := cache[id]; known != nil {
+		return known, nil
+	}
+	found, err := get(ctx, id)
+	if err == nil {
+		cache[id] = found
+	}
+	return found, err
+}
+
+// invisible reports whether a tag or category was deleted meanwhile, or is not for this account to see.
+func invisible(err error) bool {
+	return rest.IsStatusError(err, http.StatusNotFound) || rest.IsStatusError(err, http.StatusForbidden)
+}

@@ -1,0 +1,127 @@
+package vcenter
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+const (
+	attempts                 = 9
+	firstPause, longestPause = 100 * time.Millisecond, 4 * time.Second
+	connectLimit             = 30 * time.Second
+	// largestReply is far above a page of a thousand VMs with all their devices.
+	largestReply = 512 << 20
+)
+
+// transport repeats a request that vCenter was too busy for, or whose connection
+// broke. That is safe because no request changes anything.
+type transport struct{ *http.Transport }
+
+func newTransport(server bootstrap.VCenter, address *url.URL, trust *trust) transport {
+	dialer := &net.Dialer{Timeout: connectLimit}
+	proxy, proxyErr := httpproxy.FromEnvironment().ProxyFunc()(address)
+	base := &http.Transport{
+		Proxy:               func(*http.Request) (*url.URL, error) { return proxy, proxyErr },
+		TLSClientConfig:     trust.config(),
+		TLSHandshakeTimeout: connectLimit,
+		IdleConnTimeout:     time.Minute,
+		MaxIdleConnsPerHost: parallelCalls,
+		DialContext: func(ctx context.Context, network, to string) (net.Conn, error) {
+			conn, err := dialer.DialContext(ctx, network, to)
+			if unresolved(err) && proxy == nil && server.Address.IsValid() {
+				return dialer.DialContext(ctx, network, net.JoinHostPort(server.Address.String(), strconv.Itoa(server.Port)))
+			}
+			return conn, err
+		},
+	}
+	if proxy != nil && proxy.Scheme == "https" {
+		// Otherwise the proxy's own certificate would be held to vCenter's pin.
+		base.DialTLSContext = (&tls.Dialer{NetDialer: dialer}).DialContext
+	}
+	return transport{base}
+}
+
+func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	var body []byte
+	if request.Body != nil {
+		defer func() { _ = request.Body.Close() }()
+		var err error
+		if body, err = io.ReadAll(request.Body); err != nil {
+			return nil, err
+		}
+	}
+	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, min(2*pause, longestPause) {
+		response, err := t.try(request, body)
+		if err == nil || !passing(err) {
+			return response, err
+		}
+		if attempt == attempts {
+			return nil, fmt.Errorf("%w, %d times in a row", err, attempts)
+		}
+		select {
+		case <-request.Context().Done():
+			return nil, err
+		case <-time.After(pause + rand.N(pause/4)): // nodes that boot together must not retry together
+		}
+	}
+}
+
+// try sends a request and reads the whole reply, so that a break half way counts as a failed attempt.
+func (t transport) try(request *http.Request, body []byte) (*http.Response, error) {
+	request = request.Clone(request.Context())
+	request.Body, request.ContentLength = http.NoBody, int64(len(body))
+	if len(body) > 0 {
+		request.Body = io.NopCloser(bytes.NewReader(body))
+	}
+	response, err := t.Transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func(wire io.Closer) { _ = wire.Close() }(response.Body)
+	switch response.StatusCode {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return nil, busyError(response.StatusCode)
+	}
+	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, largestReply))
+	if err != nil {
+		return nil, err
+	}
+	response.Body = io.NopCloser(bytes.NewReader(reply))
+	return response, nil
+}
+
+type busyError int
+
+func (e busyError) Error() string {
+	return fmt.Sprintf("answered %d %s", int(e), http.StatusText(int(e)))
+}
+
+// passing reports whether a failure may be gone at the next attempt.
+func passing(err error) bool {
+	_, busy := errors.AsType[busyError](err)
+	return busy || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed) ||
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
+		strings.Contains(err.Error(), "server closed idle connection") // net/http does not export this one
+}
+
+func unresolved(err error) bool {
+	_, unknown := errors.AsType[*net.DNSError](err)
+	_, noAddress := errors.AsType[*net.AddrError](err)
+	return unknown || noAddress
+}

@@ -1,0 +1,64 @@
+package vcenter
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"strings"
+	"sync/atomic"
+
+	"github.com/vmware/govmomi/vim25/soap"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// trust judges a vCenter's certificate during each handshake. govmomi's own
+// thumbprints are no pin: it consults them only after other verification has failed.
+type trust struct {
+	server bootstrap.VCenter
+	// roots is nil for the system's.
+	roots *x509.CertPool
+	last  atomic.Pointer[bootstrap.Certificate]
+}
+
+func newTrust(server bootstrap.VCenter, authorities []byte) (*trust, error) {
+	t := &trust{server: server}
+	if len(authorities) > 0 || server.CAFile != "" {
+		if t.roots = x509.NewCertPool(); !t.roots.AppendCertsFromPEM(authorities) {
+			return nil, input.Problems{{
+				File: server.CAFile, Message: "holds no certificate in PEM form",
+				Fix: "save the authority's certificate from https://" + server.HostPort() + "/certs/download.zip",
+			}}
+		}
+	}
+	return t, nil
+}
+
+func (t *trust) config() *tls.Config {
+	// verify replaces the built-in verification, which can neither pin nor show what it refused.
+	return &tls.Config{InsecureSkipVerify: true, VerifyConnection: t.verify}
+}
+
+func (t *trust) verify(state tls.ConnectionState) error {
+	leaf := state.PeerCertificates[0]
+	seen := bootstrap.Certificate{SHA256: soap.ThumbprintSHA256(leaf), SHA1: soap.ThumbprintSHA1(leaf), NotAfter: leaf.NotAfter.UTC()}
+	switch pin := t.server.Thumbprint; {
+	case pin != "":
+		if !strings.EqualFold(pin, seen.SHA256) && !strings.EqualFold(pin, seen.SHA1) {
+			return &UntrustedError{Server: t.server.Server, Certificate: seen, Pinned: true}
+		}
+	case !t.server.Insecure:
+		options := x509.VerifyOptions{DNSName: t.server.Server, Roots: t.roots, Intermediates: x509.NewCertPool()}
+		for _, intermediate := range state.PeerCertificates[1:] {
+			options.Intermediates.AddCert(intermediate)
+		}
+		if _, err := leaf.Verify(options); err != nil {
+			return &UntrustedError{Server: t.server.Server, Certificate: seen, Reason: err}
+		}
+	}
+	t.last.Store(&seen)
+	return nil
+}
+
+// presented is the certificate of the latest connection, of which there must have been one.
+func (t *trust) presented() bootstrap.Certificate { return *t.last.Load() }
