@@ -156,3 +156,14 @@ func strictly[T any](check func(*T) []release.Fault) judge {
 		return data, append(faults, check(value)...)
 	}
 }
+
+// and adds a check of the JSON itself, which alone shows which fields are set.
+func (j judge) and(check func(data []byte) []release.Fault) judge {
+	return func(data []byte) ([]byte, []release.Fault) {
+		data, faults := j(data)
+		if data == nil {
+			return nil, faults
+		}
+		return data, append(faults, check(data)...)
+	}
+}

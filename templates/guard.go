@@ -116,6 +116,7 @@ func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Clust
 func guardKubelet(config *kubelet.KubeletConfiguration) []release.Fault {
 	var g guard
 	g.forbid("providerID", config.ProviderID != "", "would bind several nodes to one VM", "remove it: each node gets its own as a flag")
+	g.forbid("registerWithTaints", len(config.RegisterWithTaints) > 0, "is hidden by kubeadm's flag on every node that has taints", "set the pool's taints")
 	g.forbid("registerNode", config.RegisterNode != nil && !*config.RegisterNode, "keeps the kubelet from registering its Node with its provider ID", "remove it")
 	return g
 }

@@ -2,6 +2,7 @@ package templates
 
 import (
 	"cmp"
+	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,14 +20,19 @@ import (
 // Each document is judged three ways: by the guards of guard.go, by the
 // component's own validation, and by what the target release knows.
 
+const p384Since = 34
+
 func (b *builder) judgeCluster() judge {
 	return strictly(func(config *kubeadm.ClusterConfiguration) []release.Fault {
-		return append(guardCluster(config, b.cluster), validate(config, func(c *kubeadminternal.ClusterConfiguration) field.ErrorList {
+		g := guard(guardCluster(config, b.cluster))
+		g.forbid("encryptionAlgorithm", config.EncryptionAlgorithm == kubeadm.EncryptionAlgorithmECDSAP384 && b.cluster.Minor() < p384Since,
+			fmt.Sprintf("kubeadm knows ECDSA-P384 from 1.%d on", p384Since), "use ECDSA-P256")
+		return append(g, validate(config, func(c *kubeadminternal.ClusterConfiguration) field.ErrorList {
 			// The linked kubeadm knows only its own release's gates, and logs advice about long periods.
 			c.FeatureGates, c.CertificateValidityPeriod, c.CACertificateValidityPeriod = nil, nil, nil
 			return validation.ValidateClusterConfiguration(c)
 		})...)
-	})
+	}).and(b.knownToKubeadm("ClusterConfiguration"))
 }
 
 func (b *builder) judgeInit() judge {
@@ -34,7 +40,7 @@ func (b *builder) judgeInit() judge {
 		return append(guardInit(config, b.cluster), validate(config, func(c *kubeadminternal.InitConfiguration) field.ErrorList {
 			return append(validateRegistration(c.NodeRegistration), validation.ValidatePort(c.LocalAPIEndpoint.BindPort, field.NewPath("localAPIEndpoint", "bindPort"))...)
 		})...)
-	})
+	}).and(b.knownToKubeadm("InitConfiguration"))
 }
 
 func (b *builder) judgeJoin(controlPlane bool) judge {
@@ -46,17 +52,17 @@ func (b *builder) judgeJoin(controlPlane bool) judge {
 			}
 			return errs
 		})...)
-	})
+	}).and(b.knownToKubeadm("JoinConfiguration"))
 }
 
 func (b *builder) judgeUpgrade(controlPlane bool) judge {
 	return strictly(func(config *kubeadm.UpgradeConfiguration) []release.Fault {
 		return append(guardUpgrade(config, b.cluster, controlPlane), validate(config, validation.ValidateUpgradeConfiguration)...)
-	})
+	}).and(b.knownToKubeadm("UpgradeConfiguration"))
 }
 
 func (b *builder) judgeKubelet() judge {
-	return strictly(guardKubelet)
+	return strictly(guardKubelet).and(func(data []byte) []release.Fault { return release.CheckWholeKubelet(b.cluster.Minor(), data) })
 }
 
 func judgeDropIn() judge {
@@ -68,7 +74,11 @@ func (b *builder) judgeKubeProxy() judge {
 		var g guard
 		g.forbid("hostnameOverride", config.HostnameOverride != "", "would give every node one name", "remove it: kubeadm passes each Node's name")
 		return g
-	})
+	}).and(func(data []byte) []release.Fault { return release.CheckKubeProxy(b.cluster.Minor(), data) })
+}
+
+func (b *builder) knownToKubeadm(kind string) func([]byte) []release.Fault {
+	return func(data []byte) []release.Fault { return release.CheckKubeadm(b.cluster.Minor(), kind, data) }
 }
 
 // validate runs kubeadm's validation on a defaulted, throwaway copy of a document.

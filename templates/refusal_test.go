@@ -49,6 +49,9 @@ func TestAPatchCannotUndoWhatTheToolDecides(t *testing.T) {
 		{"ClusterConfiguration", "apiServer: {extraArgs: {v: 2}}", "must be a list"},
 		{"ClusterConfiguration", "controllerManager: {extraArgs: [{name: cloud-provider, value: vsphere}]}", "in-tree"},
 		{"KubeletConfiguration", "providerID: vsphere://x", "several nodes"},
+		{"KubeletConfiguration", "maxPods: -5", "maxPods"},
+		{"KubeProxyConfiguration", "mode: fast", "mode"},
+		{"ClusterConfiguration", "featureGates: {Imagined: true}", "Imagined"},
 		{"KubeProxyConfiguration", "hostnameOverride: x", "one name"},
 		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: [{key: a}]}}}", "replaces CoreDNS's tolerations"},
 		{"Deployment, name: coredns", "[{op: remove, path: /spec/template/spec/tolerations}]", "replaces CoreDNS's tolerations"},
@@ -78,6 +81,17 @@ func TestAWrongSettingIsReportedOnceAtItsLine(t *testing.T) {
 				t.Errorf("got %s", said)
 			}
 		})
+	}
+}
+
+func TestAPatchCannotAddWhatTheReleaseDoesNotKnow(t *testing.T) {
+	for patch, says := range map[string]string{
+		`{target: {kind: KubeletConfiguration}, patch: "mergeDefaultEvictionSettings: true"}`: "mergeDefaultEvictionSettings",
+		`{target: {kind: UpgradeConfiguration}, patch: "plan: {etcdUpgrade: false}"}`:         "plan.etcdUpgrade",
+		`{target: {kind: ClusterConfiguration}, patch: "encryptionAlgorithm: ECDSA-P384"}`:    "from 1.34 on",
+	} {
+		build(t, "patches: ["+patch+"]")
+		wantAll(t, refusal(t, "kubernetesVersion: 1.31.4\npatches: ["+patch+"]"), "patches[0]", says)
 	}
 }
 

@@ -74,6 +74,9 @@ var (
 	NodeUnready    = failure("node-unready", "A Node that has just joined stays NotReady, and not for want of a pod network.")
 	NoPodNetwork   = info("no-pod-network", "A Node that has just joined waits for a pod network (CNI).")
 
+	BundleOutdated   = failure("bundle-outdated", "With render --diff, the bundle differs from what would be rendered now.")
+	ImageTagsAssumed = warning("image-tags-assumed", "No kubeadm of the cluster's version is on PATH, so the tags of coredns, etcd and pause are another patch release's.")
+
 	KubeletSettingHidden     = warning("kubelet-setting-hidden", "A flag or file hides a kubelet setting or variable. An error when it hides the change being applied.")
 	KubeletConfigDirUnused   = failure("kubelet-config-dir-unused", "There are drop-ins that the kubelet never reads.")
 	KubeletFileUnread        = warning("kubelet-file-unread", "A file, line or key looks like a kubelet setting, but nothing reads it.")
@@ -145,6 +148,9 @@ func Catalogue() []Group {
 		{"on a node", []Check{
 			VMUnknown, NodeMismatch, NodeInUse, NodeNameTaken, ClusterExists, CAMismatch, TokenRejected, NotRoot,
 			ProgramMissing, RuntimeMissing, NameUnresolved, NodeUnready, NoPodNetwork,
+		}},
+		{"bundle", []Check{
+			BundleOutdated, ImageTagsAssumed,
 		}},
 		{"kubelet", []Check{
 			KubeletSettingHidden, KubeletConfigDirUnused, KubeletFileUnread, KubeletCannotStart, KubeletRestartPending, KubeletChangeInterrupted,

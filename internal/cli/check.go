@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -31,7 +32,7 @@ identity, addresses, placement and storage, and with the files that render would
 				return err
 			}
 			if findings.Err() == nil {
-				more, err := rehearseRender(plan)
+				more, err := bundle.Rehearse(plan)
 				if err != nil {
 					return err
 				}
@@ -47,9 +48,6 @@ identity, addresses, placement and storage, and with the files that render would
 	cmd.Flags().BoolVar(&list, "list", false, "list every check instead")
 	return cmd
 }
-
-// rehearseRender finds what only rendering shows, such as a patch that matches nothing.
-func rehearseRender(*bootstrap.Plan) (bootstrap.Findings, error) { return nil, nil }
 
 func (a *app) listChecks() error {
 	fields := struct {

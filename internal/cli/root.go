@@ -25,6 +25,8 @@ file; 3 could not finish.`,
 	addGroup(root, "Before the cluster exists:",
 		a.configCommand(),
 		a.checkCommand(),
+		a.renderCommand(),
+		a.imagesCommand(),
 	)
 	addGroup(root, "On a node:")
 	addGroup(root, "For a running cluster:")

@@ -1,0 +1,67 @@
+package bundle
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+// standInKubeadm puts a script on PATH that answers as a kubeadm of that version with unusual tags.
+func standInKubeadm(t *testing.T, version string) {
+	t.Helper()
+	dir := t.TempDir()
+	script := "#!/bin/sh\nif [ $1 = version ]; then echo " + version + "; else echo r/coredns/coredns:v9 r/pause:9 r/etcd:9-0; fi\n"
+	must(t, os.WriteFile(filepath.Join(dir, "kubeadm"), []byte(script), 0o755))
+	t.Setenv("PATH", dir)
+}
+
+func TestOnlyAKubeadmOfTheClustersVersionIsAsked(t *testing.T) {
+	for _, c := range []struct {
+		cluster, onPath, etcd string
+		warnings              int
+	}{
+		{"v1.34.9", "v1.34.9", "etcd:9-0", 0},
+		{"v1.34.9", "v1.34.8", "etcd:3.6.5-0", 1},
+		{"v1.34.3", "v1.33.4", "etcd:3.6.5-0", 0},
+	} {
+		standInKubeadm(t, c.onPath)
+		images, findings, err := Images(t.Context(), examplePlan(t, "minimal", atVersion(c.cluster)).Cluster)
+		if got := string(encodeImages(images)); err != nil || !strings.Contains(got, c.etcd) || len(findings) != c.warnings {
+			t.Errorf("%+v: got %v, %v and\n%s", c, findings, err, got)
+		}
+		if got := string(example(t, "minimal", atVersion(c.cluster)).Files["images.txt"]); !strings.Contains(got, "etcd:3.6.5-0") {
+			t.Errorf("%+v: images.txt depends on PATH:\n%s", c, got)
+		}
+	}
+}
+
+func TestEveryImageComesFromTheMirror(t *testing.T) {
+	list := string(example(t, "air-gapped").Files["images.txt"])
+	for line := range strings.Lines(list) {
+		if source, target, _ := strings.Cut(line, " "); strings.HasPrefix(source, "mirror.example") || !strings.HasPrefix(target, "mirror.example/k8s/") {
+			t.Errorf("wrong line %q", line)
+		}
+	}
+	for _, want := range []string{
+		"registry.k8s.io/coredns/coredns:v1.12.1 mirror.example/k8s/coredns:v1.12.1\n",
+		"registry.k8s.io/kube-apiserver:v1.34.3 mirror.example/k8s/kube-apiserver:v1.34.3\n",
+		"/cloud-provider-vsphere:", "/syncer:", "/kube-vip:",
+	} {
+		if !strings.Contains(list, want) {
+			t.Errorf("images.txt lacks %q:\n%s", want, list)
+		}
+	}
+}
+
+func TestImagesFollowTheClusterConfiguration(t *testing.T) {
+	list := string(example(t, "minimal", func(c *bootstrap.Cluster, _ *bootstrap.Topology) {
+		c.ClusterConfiguration = []byte(`{"proxy": {"disabled": true}, "dns": {"imageRepository": "dns.example", "imageTag": "v2"},
+			"etcd": {"external": {"endpoints": ["http://192.0.2.7:2379"]}}}`)
+	}).Files["images.txt"])
+	if strings.Contains(list, "kube-proxy") || strings.Contains(list, "etcd") || !strings.Contains(list, "registry.k8s.io/coredns/coredns:v2 dns.example/coredns:v2\n") {
+		t.Errorf("got\n%s", list)
+	}
+}

@@ -1,0 +1,32 @@
+package bundle
+
+import (
+	"bytes"
+	_ "embed"
+	"text/template"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+)
+
+//go:embed readme.tmpl
+var readmeTemplate string
+
+// readme says what to run on which node. It holds nothing that a vMotion changes.
+func readme(plan *bootstrap.Plan) ([]byte, error) {
+	page, err := template.New(readmeFile).Parse(readmeTemplate)
+	if err != nil {
+		return nil, err
+	}
+	first := "a control plane"
+	if controlPlanes := plan.ControlPlanes(); len(controlPlanes) > 0 {
+		first = controlPlanes[0].Name
+	}
+	var text bytes.Buffer
+	err = page.Execute(&text, struct {
+		*bootstrap.Plan
+		First string
+		Tags  release.ImageTags
+	}{plan, first, release.KubeadmImageTags(plan.Cluster.Minor())})
+	return text.Bytes(), err
+}
