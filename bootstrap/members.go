@@ -21,6 +21,11 @@ func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
 				fmt.Sprintf("folder %s was not found on %s, or is not visible to this account", folder, inventory.Server),
 				"correct vcenters[].folders (a path such as /DATACENTER/vm/FOLDER), or give the account the Read-only role on the folder and its parents"))
 		}
+		for _, datacenter := range inventory.MissingDatacenters {
+			findings = append(findings, *failure("datacenter-not-found", datacenter,
+				fmt.Sprintf("datacenter %s was not found on %s, is not visible to this account, or shares its name with another", datacenter, inventory.Server),
+				"write its whole path in vcenters[].datacenters, remove it there, or give the account the Read-only role on it"))
+		}
 		for j := range inventory.VMs {
 			vm := &inventory.VMs[j]
 			pool := c.PoolOf(vm.Name)

@@ -18,18 +18,19 @@ func firm(id, summary string) Check {
 
 // The checks. An id, once released, keeps its meaning for good.
 var (
-	FolderNotFound    = failure("folder-not-found", "A folder of cluster.yaml does not exist, or the account may not see it.")
-	NoControlPlane    = failure("no-control-plane", "No VM belongs to a pool with the role control-plane.")
-	VMSkipped         = info("vm-skipped", "A VM in the folders is a template, a placeholder, half made, or in no pool.")
-	VMPoweredOff      = failure("vm-powered-off", "A node's VM is powered off or suspended.")
-	VMUnreachable     = failure("vm-unreachable", "vCenter has lost contact with a node's VM, so its data may be stale.")
-	ToolsNotRunning   = failure("tools-not-running", "VMware Tools is not running, or reports no host name.")
-	UUIDDuplicate     = failure("uuid-duplicate", "Another VM in the datacenter has a node's BIOS UUID.")
-	NodeNameDuplicate = failure("node-name-duplicate", "Two VMs would get the same Node name.")
-	NodeNameInvalid   = failure("node-name-invalid", "A host name or VM name cannot be a Node's name.")
-	NodeEntryUnused   = warning("node-entry-unused", "An entry under nodes names no VM of a pool.")
-	HostnameTwin      = warning("hostname-twin", "A VM outside the cluster reports a node's host name.")
-	DatacenterName    = failure("datacenter-name", "A datacenter's path holds a comma, at which the addons split it.")
+	FolderNotFound     = failure("folder-not-found", "A folder of cluster.yaml does not exist, or the account may not see it.")
+	DatacenterNotFound = failure("datacenter-not-found", "A datacenter of cluster.yaml does not exist, or the account may not see it.")
+	NoControlPlane     = failure("no-control-plane", "No VM belongs to a pool with the role control-plane.")
+	VMSkipped          = info("vm-skipped", "A VM in the folders is a template, a placeholder, half made, or in no pool.")
+	VMPoweredOff       = failure("vm-powered-off", "A node's VM is powered off or suspended.")
+	VMUnreachable      = failure("vm-unreachable", "vCenter has lost contact with a node's VM, so its data may be stale.")
+	ToolsNotRunning    = failure("tools-not-running", "VMware Tools is not running, or reports no host name.")
+	UUIDDuplicate      = failure("uuid-duplicate", "Another VM in the datacenter has a node's BIOS UUID.")
+	NodeNameDuplicate  = failure("node-name-duplicate", "Two VMs would get the same Node name.")
+	NodeNameInvalid    = failure("node-name-invalid", "A host name or VM name cannot be a Node's name.")
+	NodeEntryUnused    = warning("node-entry-unused", "An entry under nodes names no VM of a pool.")
+	HostnameTwin       = warning("hostname-twin", "A VM outside the cluster reports a node's host name.")
+	DatacenterName     = failure("datacenter-name", "A datacenter's path holds a comma, at which the addons split it.")
 
 	AddressAmbiguous = failure("address-ambiguous", "More than one address could be a node's IP.")
 	AddressMissing   = failure("address-missing", "No address of a VM can be its node IP.")
@@ -132,7 +133,7 @@ var (
 func Catalogue() []Group {
 	return []Group{
 		{"identity", []Check{
-			FolderNotFound, NoControlPlane, VMSkipped, VMPoweredOff, VMUnreachable, ToolsNotRunning, UUIDDuplicate,
+			FolderNotFound, DatacenterNotFound, NoControlPlane, VMSkipped, VMPoweredOff, VMUnreachable, ToolsNotRunning, UUIDDuplicate,
 			NodeNameDuplicate, NodeNameInvalid, NodeEntryUnused, HostnameTwin, DatacenterName,
 		}},
 		{"addresses", []Check{

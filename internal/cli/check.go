@@ -10,10 +10,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
 func (a *app) checkCommand() *cobra.Command {
-	var list bool
+	var list, roles bool
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Find what would go wrong, before kubeadm runs",
@@ -21,11 +22,15 @@ func (a *app) checkCommand() *cobra.Command {
 identity, addresses, placement and storage, and with the files that render would write.`,
 		Example: `  kubeadm-vsphere check
   kubeadm-vsphere check --ignore-checks vm-powered-off -o json
-  kubeadm-vsphere check --list`,
+  kubeadm-vsphere check --list
+  kubeadm-vsphere check --print-roles > roles.sh`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if list {
+			switch {
+			case list:
 				return a.listChecks()
+			case roles:
+				return a.printRoles()
 			}
 			plan, findings, err := a.source().Plan(cmd.Context())
 			if err != nil {
@@ -46,7 +51,20 @@ identity, addresses, placement and storage, and with the files that render would
 	}
 	a.topologyFlag(cmd)
 	cmd.Flags().BoolVar(&list, "list", false, "list every check instead")
+	cmd.Flags().BoolVar(&roles, "print-roles", false, "print the least vCenter roles as govc commands instead; vCenter is not contacted")
+	cmd.MarkFlagsMutuallyExclusive("list", "print-roles")
 	return cmd
+}
+
+func (a *app) printRoles() error {
+	cluster, err := a.source().Cluster()
+	if err != nil {
+		return err
+	}
+	fields := struct {
+		Script string `json:"script"`
+	}{vcenter.RoleCommands(cluster)}
+	return report(a, nil, fields, func(w io.Writer) { _, _ = io.WriteString(w, fields.Script) })
 }
 
 func (a *app) listChecks() error {

@@ -24,6 +24,7 @@ file; 3 could not finish.`,
 
 	addGroup(root, "Before the cluster exists:",
 		a.configCommand(),
+		a.discoverCommand(),
 		a.checkCommand(),
 		a.renderCommand(),
 		a.imagesCommand(),
