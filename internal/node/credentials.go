@@ -1,0 +1,92 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	certutil "k8s.io/client-go/util/cert"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+)
+
+// credentials is a kubeconfig of kubeadm's, with the files that it names read in.
+type credentials struct {
+	config *rest.Config
+	// node is the name of the Node that the certificate is for, if it is a kubelet's.
+	node string
+	// rotating marks a certificate in a file of its own, which the kubelet renews.
+	rotating bool
+}
+
+// readCredentials fails for a kubelet.conf whose certificate has not been issued yet.
+func readCredentials(h *host.Host, kubeconfig string) (credentials, error) {
+	data, err := h.ReadText(kubeconfig)
+	if err != nil {
+		return credentials{}, err
+	}
+	file, err := clientcmd.Load(data)
+	if err != nil {
+		return credentials{}, fmt.Errorf("%s is no kubeconfig", kubeconfig) // the decoder's words could quote a key
+	}
+	context := file.Contexts[file.CurrentContext]
+	if context == nil || file.Clusters[context.Cluster] == nil || file.AuthInfos[context.AuthInfo] == nil {
+		return credentials{}, fmt.Errorf("%s has no current cluster and user", kubeconfig)
+	}
+	cluster, user := file.Clusters[context.Cluster], file.AuthInfos[context.AuthInfo]
+
+	read := func(inline []byte, name string) []byte {
+		if len(inline) > 0 || name == "" {
+			return inline
+		}
+		if !path.IsAbs(name) {
+			name = path.Join(path.Dir(kubeconfig), name)
+		}
+		content, readErr := h.ReadFile(name)
+		err = errors.Join(err, readErr)
+		return content
+	}
+	config := &rest.Config{Host: cluster.Server, TLSClientConfig: rest.TLSClientConfig{
+		ServerName: cluster.TLSServerName,
+		CAData:     read(cluster.CertificateAuthorityData, cluster.CertificateAuthority),
+		CertData:   read(user.ClientCertificateData, user.ClientCertificate),
+		KeyData:    read(user.ClientKeyData, user.ClientKey),
+	}}
+	if err != nil {
+		return credentials{}, fmt.Errorf("%s: %w", kubeconfig, err)
+	}
+	certificates, err := certutil.ParseCertsPEM(config.CertData)
+	if err != nil {
+		return credentials{}, fmt.Errorf("%s has no client certificate", kubeconfig)
+	}
+	name := strings.TrimPrefix(certificates[0].Subject.CommonName, "system:node:")
+	return credentials{config: config, node: name, rotating: user.ClientCertificate != ""}, nil
+}
+
+// ErrNotJoined says that a phase needs what kubeadm has yet to make.
+var ErrNotJoined = errors.New("kubeadm has not finished on this node: run the kubeadm phase first")
+
+// Client returns a client with the most rights that the node has: a control plane's admin.conf, or else the kubelet's.
+func (l *Local) Client() (*kube.Client, error) {
+	if l.IsControlPlane() && l.Host.Exists(host.AdminKubeconfig) {
+		return connect(l.Host, host.AdminKubeconfig)
+	}
+	return connect(l.Host, host.KubeletKubeconfig)
+}
+
+func connect(h *host.Host, kubeconfig string) (*kube.Client, error) {
+	found, err := readCredentials(h, kubeconfig)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, ErrNotJoined
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ticket.Direct(found.config)
+}

@@ -1,0 +1,132 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+)
+
+// Verify waits until the cloud provider has initialised the Node with the planned provider ID and
+// addresses. When the time is up, the findings say why it has not. A Node without a pod network passes.
+func (l *Local) Verify(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+	var node *corev1.Node
+	err := await(ctx, func(ctx context.Context) error {
+		latest, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if node = latest; l.wrongProviderID(node) {
+			return nil // no wait mends that
+		}
+		return l.judge(node).Err()
+	})
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, context.Cause(ctx)
+	case apierrors.IsNotFound(err) && node != nil:
+		return bootstrap.Findings{checks.NodeUninitialized.Finding(l.Name,
+			"was registered and then deleted, as the cloud provider does when it cannot find the VM "+l.ProviderID,
+			"check that the addons' vCenter account can see the VM, then run `systemctl restart kubelet`")}, nil
+	case apierrors.IsNotFound(err):
+		return bootstrap.Findings{checks.NodeUninitialized.Finding(l.Name,
+			"is not in the cluster: its kubelet has not registered it, or it was deleted",
+			"read `journalctl -u kubelet`; `systemctl restart kubelet` registers the Node again")}, nil
+	case node == nil:
+		return nil, fmt.Errorf("read Node %s: %w", l.Name, err)
+	}
+
+	findings := l.judge(node)
+	if len(findings) > 0 && findings[0].Check == checks.NodeUninitialized.ID {
+		cause, fix := l.whyUninitialized(ctx, client)
+		findings[0].Message, findings[0].Fix = findings[0].Message+": "+cause, fix
+	}
+	return findings, nil
+}
+
+func (l *Local) wrongProviderID(node *corev1.Node) bool {
+	return node.Spec.ProviderID != "" && !strings.EqualFold(node.Spec.ProviderID, l.ProviderID)
+}
+
+// judge returns the first thing that is still wrong with the Node.
+func (l *Local) judge(node *corev1.Node) bootstrap.Findings {
+	const explain = "run `kubeadm-vsphere kubelet explain` to see where the kubelet's flags come from"
+	ready := kube.ReadyCondition(node)
+	switch {
+	case l.wrongProviderID(node):
+		return bootstrap.Findings{checks.ProviderIDWrong.Finding(l.Name,
+			fmt.Sprintf("has the provider ID %s, not this VM's %s", node.Spec.ProviderID, l.ProviderID),
+			"a provider ID cannot be changed: delete the Node and restart the kubelet")}
+	case kube.HasTaint(node, kube.TaintUninitialized):
+		return bootstrap.Findings{checks.NodeUninitialized.Finding(l.Name, "has joined, but the cloud provider has not initialised it", "")}
+	case node.Spec.ProviderID == "":
+		return bootstrap.Findings{checks.ProviderIDMissing.Finding(l.Name, "has no provider ID, and no taint that asks the cloud provider for one", explain)}
+	case !slices.Equal(kube.InternalIPs(node), l.IPs):
+		return bootstrap.Findings{checks.AddressDisagrees.Finding(l.Name,
+			fmt.Sprintf("has the InternalIP %v, not the planned %v", kube.InternalIPs(node), l.IPs), explain)}
+	case kube.Ready(node):
+		return nil
+	case strings.Contains(ready.Message, "NetworkPluginNotReady"):
+		return bootstrap.Findings{checks.NoPodNetwork.Finding(l.Name,
+			"is initialised, and stays NotReady until a pod network (CNI) runs on it",
+			"install one, for example through manifests in cluster.yaml; if there is one, it is still starting")}
+	}
+	return bootstrap.Findings{checks.NodeUnready.Finding(l.Name, "is initialised, but not Ready: "+ready.Message, "read `journalctl -u kubelet`")}
+}
+
+// Initialized reports whether the cloud provider has done its part for this Node.
+func (l *Local) Initialized(ctx context.Context, client *kube.Client) bool {
+	node, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
+	return err == nil && !kube.HasTaint(node, kube.TaintUninitialized)
+}
+
+// AwaitAPIServer waits until the endpoint answers, which it does not while kube-vip restarts.
+func AwaitAPIServer(ctx context.Context, client *kube.Client) error {
+	err := await(ctx, func(ctx context.Context) error {
+		return client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+	if err != nil {
+		return fmt.Errorf("the API server at %s is not ready: %w", client.Config.Host, err)
+	}
+	return nil
+}
+
+// patiently bounds a wait for which the caller has set no limit.
+func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, limited := ctx.Deadline(); limited {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, 5*time.Minute)
+}
+
+// await repeats try until it succeeds or the time is up, and then returns its last error that was not due to the time.
+func await(ctx context.Context, try func(context.Context) error) error {
+	ctx, cancel := patiently(ctx)
+	defer cancel()
+	var last error
+	for {
+		err := try(ctx)
+		if err == nil {
+			return nil
+		}
+		// The client's rate limiter gives up ahead of the deadline.
+		if deadline, _ := ctx.Deadline(); last == nil || ctx.Err() == nil && time.Until(deadline) > 100*time.Millisecond {
+			last = err
+		}
+		select {
+		case <-ctx.Done():
+			return last
+		case <-time.After(500 * time.Millisecond):
+		}
+	}
+}
