@@ -99,6 +99,9 @@ var (
 	CgroupV1                = failure("cgroup-v1", "A host uses cgroup v1, on which the target kubelet does not start.")
 	InTreeVolumes           = failure("in-tree-volumes", "There are in-tree vSphere volumes that the CSI driver does not serve.")
 	ImageRegistryGone       = failure("image-registry-gone", "An image comes from a registry that was shut down. A warning on import.")
+	KubeadmConfigUnreadable = warning("kubeadm-config-unreadable", "The cluster's ClusterConfiguration has a form that the target's kubeadm cannot read.")
+	DrainNeeded             = failure("drain-needed", "The node cannot drain itself, or holds pods that a drain would destroy.")
+	UpgradeUnverified       = failure("upgrade-unverified", "After an upgrade, the kubelet's version or one of its settings is not as planned.")
 	EditWillBeLost          = warning("edit-will-be-lost", "kubeadm's upgrade would undo an edit made by hand.")
 
 	KeyNotInEffect = warning("key-not-in-effect", "A key is in the file, but its reader ignores it.")
@@ -160,6 +163,7 @@ func Catalogue() []Group {
 		{"upgrade", []Check{
 			VersionSkew, InTreeProvider, NodeIPUnset, KubeletFlagRemoved, ControlPlaneFlagRemoved, KubeadmFlagsUnreadable,
 			CgroupV1, InTreeVolumes, ImageRegistryGone, EditWillBeLost,
+			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified,
 		}},
 		{"import", []Check{
 			KeyNotInEffect, NotImported, ValueNeeded,

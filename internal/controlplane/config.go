@@ -1,0 +1,196 @@
+package controlplane
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+)
+
+// ConfigName says where a cluster keeps its ClusterConfiguration.
+const ConfigName = "ConfigMap kube-system/kubeadm-config"
+
+const currentAPI = "kubeadm.k8s.io/v1beta4"
+
+// Config is a ClusterConfiguration of any API version. kubeadm's own types know only the newest.
+type Config struct{ tree *kyaml.RNode }
+
+// ParseConfig reads a ClusterConfiguration, or the part of one that cluster.yaml holds.
+func ParseConfig(name string, text []byte) (*Config, error) {
+	tree, err := parse(name, text)
+	if err != nil {
+		return nil, err
+	}
+	return &Config{tree}, nil
+}
+
+// Copy returns a Config that can be edited on its own.
+func (c *Config) Copy() *Config { return &Config{c.tree.Copy()} }
+
+// Marshal returns the YAML.
+func (c *Config) Marshal() ([]byte, error) { return encode(c.tree) }
+
+// Text returns the scalar at a path, or the empty string.
+func (c *Config) Text(path ...string) string { return text(c.tree, path...) }
+
+// Version is the cluster's release, or nil.
+func (c *Config) Version() *version.Version {
+	parsed, _ := version.ParseGeneric(c.Text("kubernetesVersion"))
+	return parsed
+}
+
+// IsCurrent reports whether the API version is v1beta4 or later, in which extraArgs is a list.
+func (c *Config) IsCurrent() bool {
+	return !slices.Contains([]string{"v1beta1", "v1beta2", "v1beta3"}, strings.TrimPrefix(c.Text("apiVersion"), "kubeadm.k8s.io/"))
+}
+
+func (c *Config) field(component Component, name string) *kyaml.RNode {
+	return lookup(c.tree, append(component.Field(), name)...)
+}
+
+// Args reads a component's extraArgs in either shape.
+func (c *Config) Args(component Component) Args {
+	var args Args
+	extra := c.field(component, "extraArgs")
+	if extra == nil {
+		return nil
+	}
+	for i, node := range extra.Content() {
+		switch {
+		case extra.YNode().Kind == kyaml.SequenceNode:
+			args = append(args, Arg{text(kyaml.NewRNode(node), "name"), text(kyaml.NewRNode(node), "value")})
+		case i%2 == 1:
+			args = append(args, Arg{extra.Content()[i-1].Value, node.Value})
+		}
+	}
+	return args
+}
+
+// Misshapen reports whether a component's extraArgs has the shape of the other API version, which kubeadm cannot read.
+func (c *Config) Misshapen(component Component) bool {
+	extra := c.field(component, "extraArgs")
+	return extra != nil && (extra.YNode().Kind == kyaml.SequenceNode) != c.IsCurrent()
+}
+
+// SetArgs replaces a component's extraArgs, in the shape of the API version.
+func (c *Config) SetArgs(component Component, args Args) error {
+	if slices.Equal(args, c.Args(component)) && !c.Misshapen(component) {
+		return nil
+	}
+	if len(args) == 0 {
+		remove(lookup(c.tree, component.Field()...), "extraArgs")
+		return nil
+	}
+	extra, err := treeOf(args)
+	if !c.IsCurrent() {
+		byName := map[string]string{}
+		for _, arg := range args {
+			if _, repeated := byName[arg.Name]; repeated {
+				return fmt.Errorf("%s has --%s twice, which %s cannot hold: convert %s to %s", component, arg.Name, c.Text("apiVersion"), ConfigName, currentAPI)
+			}
+			byName[arg.Name] = arg.Value
+		}
+		extra, err = treeOf(byName)
+	}
+	if err != nil {
+		return err
+	}
+	return set(c.tree, extra, append(component.Field(), "extraArgs")...)
+}
+
+// Convert rewrites an older API version as v1beta4, and gives every extraArgs that version's shape.
+func (c *Config) Convert() error {
+	if !c.IsCurrent() {
+		// These moved out of the ClusterConfiguration, or lost their meaning.
+		remove(lookup(c.tree, "apiServer"), "timeoutForControlPlane")
+		remove(lookup(c.tree, "dns"), "type")
+		remove(c.tree, "useHyperKubeImage")
+		c.tree.SetApiVersion(currentAPI)
+	}
+	for _, component := range Components() {
+		if err := c.SetArgs(component, c.Args(component)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Names lists the names in a component's extraVolumes or extraEnvs.
+func (c *Config) Names(component Component, list string) []string {
+	var names []string
+	if found := c.field(component, list); found != nil {
+		for _, element := range found.Content() {
+			names = append(names, text(kyaml.NewRNode(element), "name"))
+		}
+	}
+	return names
+}
+
+// Unmount drops a component's extra volume for a host file.
+func (c *Config) Unmount(component Component, hostPath string) {
+	if hostPath != "" {
+		dropElements(c.field(component, "extraVolumes"), "hostPath", hostPath)
+	}
+}
+
+// Gates lists kubeadm's own feature gates.
+func (c *Config) Gates() Args {
+	var gates Args
+	if found := lookup(c.tree, "featureGates"); found != nil && found.YNode().Kind == kyaml.MappingNode {
+		for pair := range slices.Chunk(found.Content(), 2) {
+			gates = append(gates, Arg{pair[0].Value, pair[1].Value})
+		}
+	}
+	return gates
+}
+
+// DropGate removes one of kubeadm's own feature gates.
+func (c *Config) DropGate(name string) { remove(lookup(c.tree, "featureGates"), name) }
+
+// Merge takes over each component's extraArgs, extraVolumes and extraEnvs, by name. Other
+// fields, such as subnets and certificates, cannot change under a running cluster.
+func (c *Config) Merge(wanted *Config) error {
+	for _, component := range Components() {
+		if component == Etcd && lookup(c.tree, "etcd", "external") != nil {
+			continue
+		}
+		if err := cmp.Or(c.mergeArgs(wanted, component), c.mergeList(wanted, component, "extraVolumes"), c.mergeList(wanted, component, "extraEnvs")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) mergeArgs(wanted *Config, component Component) error {
+	args, over := c.Args(component), wanted.Args(component)
+	for _, arg := range over {
+		other := func(a Arg) bool { return a.Name != arg.Name }
+		same := slices.DeleteFunc(slices.Clone(over), other)
+		if !slices.Equal(slices.DeleteFunc(slices.Clone(args), other), same) {
+			args = append(args.Without(arg.Name), same...)
+		}
+	}
+	return c.SetArgs(component, args)
+}
+
+func (c *Config) mergeList(wanted *Config, component Component, list string) error {
+	over := wanted.field(component, list)
+	if over == nil {
+		return nil
+	}
+	merged, names := kyaml.NewListRNode(), c.Names(component, list)
+	if present := c.field(component, list); present != nil {
+		merged = present
+	}
+	for _, element := range over.Copy().Content() {
+		if at := slices.Index(names, text(kyaml.NewRNode(element), "name")); at >= 0 {
+			merged.YNode().Content[at] = element
+		} else {
+			merged.YNode().Content = append(merged.YNode().Content, element)
+		}
+	}
+	return set(c.tree, merged, append(component.Field(), list)...)
+}

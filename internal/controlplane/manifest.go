@@ -1,0 +1,128 @@
+package controlplane
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// Manifest is a component's static pod, from its file or from its mirror in the API server.
+type Manifest struct {
+	Component Component
+	Pod       *corev1.Pod
+
+	text []byte
+}
+
+// ReadManifests reads the components that a node has.
+func ReadManifests(h *host.Host) ([]*Manifest, error) {
+	var manifests []*Manifest
+	for _, component := range Components() {
+		text, err := h.ReadFile(component.Path())
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		manifest, err := ParseManifest(component, text)
+		if err != nil {
+			return nil, err
+		}
+		manifests = append(manifests, manifest)
+	}
+	return manifests, nil
+}
+
+// ParseManifest reads a manifest file.
+func ParseManifest(component Component, text []byte) (*Manifest, error) {
+	document, err := parse(component.Path(), text)
+	if err != nil {
+		return nil, err
+	}
+	manifest := &Manifest{Component: component, text: text}
+	if manifest.Pod, err = decode[*corev1.Pod](document); err == nil && len(manifest.Pod.Spec.Containers) == 0 {
+		err = errors.New("it has no container")
+	}
+	if err != nil {
+		return nil, input.Problems{{File: component.Path(), Message: "is no static pod: " + err.Error(), Fix: "restore it from another control plane or a backup"}}
+	}
+	return manifest, nil
+}
+
+// Mirror returns the manifest that a pod mirrors, or nil if it is no component.
+func Mirror(pod *corev1.Pod) *Manifest {
+	for _, component := range Components() {
+		if pod.Namespace == "kube-system" && len(pod.Spec.Containers) > 0 &&
+			(pod.Labels["component"] == string(component) || pod.Name == string(component)+"-"+pod.Spec.NodeName) {
+			return &Manifest{Component: component, Pod: pod}
+		}
+	}
+	return nil
+}
+
+// Find returns one component's manifest, or nil.
+func Find(manifests []*Manifest, component Component) *Manifest {
+	if i := slices.IndexFunc(manifests, func(m *Manifest) bool { return m.Component == component }); i >= 0 {
+		return manifests[i]
+	}
+	return nil
+}
+
+// Container is the one that runs the component.
+func (m *Manifest) Container() *corev1.Container { return &m.Pod.Spec.Containers[m.containerIndex()] }
+
+func (m *Manifest) containerIndex() int {
+	return max(0, slices.IndexFunc(m.Pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == string(m.Component) }))
+}
+
+// Args lists the component's flags.
+func (m *Manifest) Args() Args {
+	return ParseArgs(slices.Concat(m.Container().Command, m.Container().Args))
+}
+
+// Version is the release in the image's tag, or nil.
+func (m *Manifest) Version() *version.Version {
+	image, _, _ := strings.Cut(m.Container().Image, "@")
+	parsed, _ := version.ParseGeneric(image[strings.LastIndexByte(image, ':')+1:])
+	return parsed
+}
+
+// Edit returns the file with those flags and without the volume of a host file, which may be empty. All else stays.
+func (m *Manifest) Edit(args Args, unmount string) ([]byte, error) {
+	document, err := parse(m.Component.Path(), m.text)
+	if err != nil {
+		return nil, err
+	}
+	container := lookup(document, "spec", "containers", fmt.Sprint(m.containerIndex()))
+	if container == nil {
+		return nil, fmt.Errorf("%s cannot be edited: its keys are not spelt as kubeadm spells them", m.Component.Path())
+	}
+	flags := make([]string, len(args))
+	for i, arg := range args {
+		flags[i] = "--" + arg.Name + "=" + arg.Value
+	}
+	field := "args"
+	if command := m.Container().Command; len(command) > 0 {
+		field, flags = "command", append(command[:1:1], flags...)
+		remove(container, "args")
+	}
+	if err := container.PipeE(kyaml.SetField(field, kyaml.NewListRNode(flags...))); err != nil {
+		return nil, err
+	}
+	for _, volume := range m.Pod.Spec.Volumes {
+		if volume.HostPath != nil && volume.HostPath.Path == unmount && len(m.Pod.Spec.Containers)+len(m.Pod.Spec.InitContainers) == 1 {
+			dropElements(lookup(document, "spec", "volumes"), "name", volume.Name)
+			dropElements(lookup(container, "volumeMounts"), "name", volume.Name)
+		}
+	}
+	return encode(document)
+}

@@ -1,0 +1,88 @@
+package upgrade
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
+)
+
+// kubeadmDefaults is what kubeadm writes into config.yaml where kubelet-config is silent.
+var kubeadmDefaults = kubelet.Fields{
+	"cgroupDriver": `"systemd"`, "rotateCertificates": "true", "staticPodPath": `"/etc/kubernetes/manifests"`,
+	"authentication.x509.clientCAFile": `"/etc/kubernetes/pki/ca.crt"`,
+}
+
+// derived reports whether kubeadm works a value out for the node, if kubelet-config does not set it.
+func derived(name string, value kubelet.Value) bool {
+	return slices.Contains([]string{"clusterDNS", "clusterDomain"}, name) || name == "resolvConf" && value.Text() == "/run/systemd/resolve/resolv.conf"
+}
+
+func (p *planner) poolFields(node string) kubelet.Fields {
+	fields, _, _ := kubelet.ParseFields([]byte(p.pool(node).Files[templates.DropInFile])) // rendering has validated it
+	return fields
+}
+
+// findKubeletEdits reports each setting in effect that comes from a file which the upgrade writes anew without it.
+func (p *planner) findKubeletEdits(node *Files) {
+	if node.Kubelet == nil {
+		return
+	}
+	pool, file := p.poolFields(node.Name), node.Kubelet.File
+	written := maps.Clone(kubeadmDefaults)
+	maps.Copy(written, p.nextKubelet)
+	next, stored := kubelet.Resolve(written, pool), kubelet.Resolve(p.kubeletConfig)
+
+	lost, sources := map[string]kubelet.Fields{}, map[string]string{}
+	for name, setting := range node.Kubelet.Settings {
+		inFile := setting.Source == host.KubeletConfig && file.Path == host.KubeletConfig && p.kubeletConfig != nil
+		inPool := setting.Source == host.PoolDropIn && p.pool(node.Name).Name != ""
+		switch _, configured := p.nextKubelet[name]; {
+		case !inFile && !inPool, setting.Value.Same(next[name]):
+		case inFile && setting.Value.Same(stored[name]), inPool && !pool[name].Unset(): // cluster.yaml changes it on purpose
+		case inFile && (name == "containerRuntimeEndpoint" || !configured && derived(name, setting.Value)):
+		case kubelet.MapOf(name) == gatesField && len(p.refusedGates(kubelet.Fields{name: setting.Value})) > 0:
+		default:
+			group := kubelet.MapOf(name)
+			if lost[group] == nil {
+				lost[group] = kubelet.Fields{}
+			}
+			lost[group][name], sources[group] = kubelet.Shown(name, setting.Value), setting.Source
+		}
+	}
+
+	for _, group := range slices.Sorted(maps.Keys(lost)) {
+		var changes []string
+		for _, name := range lost[group].Names() {
+			changes = append(changes, fmt.Sprintf("%s from %s to %s", name, lost[group][name], kubelet.Shown(name, next[name])))
+		}
+		p.add(checks.EditWillBeLost.Finding(group,
+			fmt.Sprintf("the upgrade writes %s anew, which changes %s", node.place(sources[group]), strings.Join(changes, ", ")),
+			keepLines(kubeletLines(lost[group], p.pool(node.Name).Name))))
+	}
+}
+
+func kubeletLines(fields kubelet.Fields, pool string) string {
+	body := strings.TrimPrefix(string(fields.YAML()), string(kubelet.Fields{}.YAML()))
+	if pool == "" {
+		return "kubelet:\n" + indent(body, 2)
+	}
+	return fmt.Sprintf("pools:\n  - name: %s\n    kubelet:\n%s", pool, indent(body, 6))
+}
+
+func keepLines(lines string) string {
+	return "to keep it, add to cluster.yaml:\n" + strings.TrimRight(lines, "\n")
+}
+
+func indent(text string, spaces int) string {
+	var indented strings.Builder
+	for line := range strings.Lines(text) {
+		indented.WriteString(strings.Repeat(" ", spaces) + line)
+	}
+	return indented.String()
+}

@@ -1,0 +1,170 @@
+package upgrade
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+)
+
+var errChangedMeanwhile = errors.New("it has changed since it was read; run the command again")
+
+// Repairs is what must change before kubeadm runs.
+type Repairs struct {
+	// ConfigMaps holds the edits to kubeadm's configuration in the cluster.
+	ConfigMaps []ConfigMapEdit
+	// SkipSystemCheck says that the node stays on cgroup v1, which kubeadm's preflight refuses.
+	SkipSystemCheck bool
+
+	// config and kubeletConfig are what the cluster's two ConfigMaps then hold.
+	config        *controlplane.Config
+	kubeletConfig kubelet.Fields
+
+	dropped []obstacle
+	tidy    bool
+}
+
+// ConfigMapEdit replaces one key of a ConfigMap in kube-system.
+type ConfigMapEdit struct {
+	Name, Key string
+	Old, New  []byte
+}
+
+// KubeadmConfigEdit returns the edit that turns the cluster's ClusterConfiguration into next, or none if they are the same.
+func KubeadmConfigEdit(objects *kube.Snapshot, config, next *controlplane.Config) ([]ConfigMapEdit, error) {
+	before, err := config.Marshal()
+	if err != nil {
+		return nil, err
+	}
+	after, err := next.Marshal()
+	if err != nil || bytes.Equal(before, after) {
+		return nil, err
+	}
+	old, err := objects.KubeadmConfig()
+	return []ConfigMapEdit{{"kubeadm-config", "ClusterConfiguration", old, after}}, err
+}
+
+// KubeletConfigEdit is KubeadmConfigEdit for the cluster-wide KubeletConfiguration.
+func KubeletConfigEdit(objects *kube.Snapshot, config, next kubelet.Fields) ([]ConfigMapEdit, error) {
+	if maps.Equal(config, next) {
+		return nil, nil
+	}
+	old, err := objects.KubeletConfig()
+	return []ConfigMapEdit{{"kubelet-config", "kubelet", old, next.YAML()}}, err
+}
+
+func (p *planner) finishRepairs() error {
+	p.Repairs.config, p.Repairs.kubeletConfig = p.next, p.nextKubelet
+	edits, err := KubeletConfigEdit(p.objects, p.kubeletConfig, p.nextKubelet)
+	if p.Repairs.ConfigMaps = edits; err != nil || p.config == nil {
+		return err
+	}
+	edits, err = KubeadmConfigEdit(p.objects, p.config, p.next)
+	p.Repairs.ConfigMaps = append(p.Repairs.ConfigMaps, edits...)
+	return err
+}
+
+// Write makes the edit, unless somebody else has made one since the ConfigMap was read.
+func (e ConfigMapEdit) Write(ctx context.Context, client *kube.Client, gate *change.Gate) error {
+	return gate.Do("edit ConfigMap kube-system/"+e.Name+e.diff(), func() error {
+		configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
+		configMap, err := configMaps.Get(ctx, e.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if configMap.Data[e.Key] != string(e.Old) {
+			return errChangedMeanwhile
+		}
+		configMap.Data[e.Key] = string(e.New)
+		_, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{})
+		return err
+	})
+}
+
+// diff lists the keys of the lines that go and come. Values stay out, since a flag may hold a secret.
+func (e ConfigMapEdit) diff() string {
+	var text strings.Builder
+	list := func(sign string, these, those []byte) {
+		others := strings.Split(string(those), "\n")
+		for line := range strings.SplitSeq(string(these), "\n") {
+			key, value, _ := strings.Cut(strings.TrimLeft(line, " -"), ":")
+			if key == "name" {
+				key = strings.TrimSpace(value)
+			}
+			if key != "" && key != "value" && strings.Contains(line, ":") && !slices.Contains(others, line) {
+				text.WriteString(" " + sign + key)
+			}
+		}
+	}
+	list("-", e.Old, e.New)
+	list("+", e.New, e.Old)
+	return text.String()
+}
+
+// KubeletFlags returns the node's command line as the target release needs it.
+func (r Repairs) KubeletFlags(line *kubelet.CommandLine, node bootstrap.Node) (_ *kubelet.CommandLine, err error) {
+	if r.tidy {
+		if line, err = line.WithTidyKubeadmFlags(); err != nil {
+			return nil, err
+		}
+	}
+	for _, o := range r.dropped {
+		if line, err = withoutObstacle(line, o); err != nil {
+			return nil, err
+		}
+	}
+	return Pin(line, node, true)
+}
+
+// Pin gives a kubelet the flags that tie it to its VM, its address and, if asked for, the drop-ins. A drop-in folder of the user's stays in use.
+func Pin(line *kubelet.CommandLine, node bootstrap.Node, dropIns bool) (_ *kubelet.CommandLine, err error) {
+	wanted := controlplane.Args{{Name: "cloud-provider", Value: "external"}, {Name: "provider-id", Value: node.ProviderID}, {Name: "node-ip", Value: node.NodeIP()}}
+	if dropIns {
+		wanted = wanted.With("config-dir", line.Value("config-dir", host.DropInDir))
+	}
+	for _, flag := range wanted {
+		if line.Value(flag.Name, "") == flag.Value {
+			continue
+		}
+		if line, err = line.With(flag.Name, flag.Value); err != nil {
+			return nil, err
+		}
+	}
+	return line, nil
+}
+
+func withoutObstacle(line *kubelet.CommandLine, o obstacle) (*kubelet.CommandLine, error) {
+	if o.item == "" {
+		return line.Without(o.flag)
+	}
+	return WithoutGate(line, o.item)
+}
+
+// WithoutGate takes one feature gate off a kubelet's command line. Repeated flags add up, so they become one.
+func WithoutGate(line *kubelet.CommandLine, gate string) (*kubelet.CommandLine, error) {
+	var lists []string
+	for _, flag := range line.Flags {
+		if flag.Name == flagGates {
+			lists = append(lists, flag.Value)
+		}
+	}
+	switch all := strings.Join(lists, ","); controlplane.DropItem(all, gate) {
+	case all:
+		return line, nil
+	case "":
+		return line.Without(flagGates)
+	default:
+		return line.With(flagGates, strings.ReplaceAll(controlplane.DropItem(all, gate), " ", ""))
+	}
+}
