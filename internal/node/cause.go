@@ -13,25 +13,30 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
 const askDoctor = "run `kubeadm-vsphere doctor` with the cluster's kubeconfig; when the cause is mended, run this command again"
 
-// whyUninitialized follows the chain from the cloud provider's DaemonSet to its log, as far as the client may.
 func (l *Local) whyUninitialized(ctx context.Context, client *kube.Client) (cause, fix string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second) // the wait has used up ctx
-	defer cancel()
-
 	if tools := l.checkTools(); len(tools) > 0 {
 		return tools[0].Message, tools[0].Fix
 	}
+	return WhyUninitialized(ctx, client, l.Node)
+}
+
+// WhyUninitialized follows the chain from the cloud provider's DaemonSet to its log, as far as the client may.
+func WhyUninitialized(ctx context.Context, client *kube.Client, planned bootstrap.Node) (cause, fix string) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 15*time.Second) // the wait has used up ctx
+	defer cancel()
+
 	daemonSet, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, addons.ProviderName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return "DaemonSet kube-system/" + addons.ProviderName + " is not installed", "run `kubeadm-vsphere apply`, or let the GitOps agent install the addons"
 	case err != nil:
-		return fmt.Sprintf("either it is not running, or vCenter does not show it the VM %s with the address %s (a worker may not read which)", l.ProviderID, l.NodeIP()), askDoctor
+		return fmt.Sprintf("either it is not running, or vCenter does not show it the VM %s with the address %s (a worker may not read which)", planned.ProviderID, planned.NodeIP()), askDoctor
 	}
 	pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(daemonSet.Spec.Selector)})
 	if err != nil {

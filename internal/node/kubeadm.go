@@ -129,7 +129,7 @@ func (l *Local) finishKubeletStart(ctx context.Context) error {
 	}
 	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"kubeadm.alpha.kubernetes.io/cri-socket": %q}}}`, socket)
 	return l.Host.Gate.Do("note the CRI socket on Node "+l.Name, func() error {
-		return await(ctx, func(ctx context.Context) error {
+		return Await(ctx, func(ctx context.Context) error {
 			_, err := client.CoreV1().Nodes().Patch(ctx, l.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			return err
 		})

@@ -24,7 +24,7 @@ func (l *Local) CheckHost(ctx context.Context, action Action) bootstrap.Findings
 		return append(findings, checks.NotChecked.Finding(l.Name,
 			"a copy of a node's files does not tell its programs, addresses, services or DNS", "run the command on the node"))
 	}
-	return slices.Concat(findings, l.checkVersions(ctx), l.checkAddresses(), l.checkTools(), l.checkRuntime(action), l.checkNames(ctx))
+	return slices.Concat(findings, l.checkVersions(ctx), l.CheckAddresses(), l.checkTools(), l.checkRuntime(action), l.checkNames(ctx))
 }
 
 func (l *Local) checkVersions(ctx context.Context) (findings bootstrap.Findings) {
@@ -47,7 +47,8 @@ func (l *Local) checkVersions(ctx context.Context) (findings bootstrap.Findings)
 	return findings
 }
 
-func (l *Local) checkAddresses() (findings bootstrap.Findings) {
+// CheckAddresses finds planned node IPs that are on no interface that is up.
+func (l *Local) CheckAddresses() (findings bootstrap.Findings) {
 	interfaces, err := l.Host.Interfaces()
 	if err != nil {
 		return bootstrap.Findings{checks.NotChecked.Finding(l.Name, "the network interfaces cannot be listed: "+err.Error(), "check the node IP with `ip address`")}

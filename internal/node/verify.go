@@ -21,7 +21,7 @@ import (
 // addresses. When the time is up, the findings say why it has not. A Node without a pod network passes.
 func (l *Local) Verify(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
 	var node *corev1.Node
-	err := await(ctx, func(ctx context.Context) error {
+	err := Await(ctx, func(ctx context.Context) error {
 		latest, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -92,7 +92,7 @@ func (l *Local) Initialized(ctx context.Context, client *kube.Client) bool {
 
 // AwaitAPIServer waits until the endpoint answers, which it does not while kube-vip restarts.
 func AwaitAPIServer(ctx context.Context, client *kube.Client) error {
-	err := await(ctx, func(ctx context.Context) error {
+	err := Await(ctx, func(ctx context.Context) error {
 		return client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 	})
 	if err != nil {
@@ -109,8 +109,8 @@ func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
 	return context.WithTimeout(ctx, 5*time.Minute)
 }
 
-// await repeats try until it succeeds or the time is up, and then returns its last error that was not due to the time.
-func await(ctx context.Context, try func(context.Context) error) error {
+// Await repeats try until it succeeds or the time is up, and then returns its last error that was not due to the time.
+func Await(ctx context.Context, try func(context.Context) error) error {
 	ctx, cancel := patiently(ctx)
 	defer cancel()
 	var last error
