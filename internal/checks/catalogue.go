@@ -106,7 +106,7 @@ var (
 
 	KeyNotInEffect = warning("key-not-in-effect", "A key is in the file, but its reader ignores it.")
 	NotImported    = warning("not-imported", "A setting has no place in cluster.yaml.")
-	ValueNeeded    = warning("value-needed", "cluster.yaml needs a value that the files do not hold.")
+	ValueNeeded    = warning("value-needed", "cluster.yaml needs a value that neither the files nor vCenter hold.")
 
 	ProviderIDMissing    = failure("provider-id-missing", "A Node has no provider ID.")
 	ProviderIDWrong      = failure("provider-id-wrong", "A Node's provider ID does not name its own VM.")

@@ -23,6 +23,7 @@ file; 3 could not finish.`,
 	a.addCommonFlags(root)
 
 	addGroup(root, "Before the cluster exists:",
+		a.demoCommand(),
 		a.configCommand(),
 		a.discoverCommand(),
 		a.checkCommand(),
