@@ -5,4 +5,4 @@ labels:
       app.kubernetes.io/managed-by: kubeadm-vsphere
 resources:
   - namespace.yaml
-  - join.yaml
+  - join-rbac.yaml
