@@ -20,6 +20,9 @@ func KubeadmDerives(name string, value Value) bool {
 // LeavesDefault reports whether a value in a configuration file says nothing. kubeadm writes many such zeros.
 func LeavesDefault(name string, value Value) bool {
 	field, known := schema()[name]
+	if Within(name, "logging.options") && value == `"0"` { // a quantity
+		return true
+	}
 	return value.Unset() || known && value.isZero() && !field.pointer && value != "{}"
 }
 

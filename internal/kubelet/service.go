@@ -51,19 +51,31 @@ func (s Service) Restart(ctx context.Context) error {
 			return err
 		}
 	}
-	started := time.Now()
+	started, oldSocket := time.Now(), s.socketTime()
 	if err := s.Node.Systemctl(ctx, "restart", Unit); err != nil || s.Node.Gate.DryRun {
 		return err
 	}
-	err := s.WaitHealthy(ctx)
+	err := s.waitHealthy(ctx, oldSocket)
 	if failed, ok := errors.AsType[*StartError](err); ok {
 		failed.Said = s.lastError(ctx, started)
 	}
 	return err
 }
 
-// WaitHealthy waits until one and the same process has been healthy for a while. systemctl reports success whatever becomes of it.
-func (s Service) WaitHealthy(ctx context.Context) error {
+// deviceSocket is made anew as the last step of starting the container manager. /healthz answers well before that.
+const deviceSocket = host.KubeletDir + "/device-plugins/kubelet.sock"
+
+// socketTime is when deviceSocket was made, or zero if there is none.
+func (s Service) socketTime() time.Time {
+	info, err := s.Node.Stat(deviceSocket)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+// waitHealthy waits until one and the same process has been healthy for a while. systemctl reports success whatever becomes of it.
+func (s Service) waitHealthy(ctx context.Context, oldSocket time.Time) error {
 	config, err := Load(s.Node)
 	if err != nil {
 		return err
@@ -80,10 +92,11 @@ func (s Service) WaitHealthy(ctx context.Context) error {
 		if first = cmp.Or(first, process); process == "" || process != first {
 			return &StartError{What: "exited"}
 		}
+		starting := !oldSocket.IsZero() && s.socketTime().Equal(oldSocket) && time.Now().Before(deadline)
 		switch err := healthz(ctx, config); {
 		case err != nil && ctx.Err() == nil && time.Now().After(deadline):
 			return &StartError{What: fmt.Sprintf("is not healthy after %s (%v)", patience, err)}
-		case err != nil:
+		case err != nil || starting:
 			healthySince = time.Time{}
 		case healthySince.IsZero():
 			healthySince = time.Now()
