@@ -31,7 +31,9 @@ file; 3 could not finish.`,
 		a.imagesCommand(),
 	)
 	addGroup(root, "On a node:")
-	addGroup(root, "For a running cluster:")
+	addGroup(root, "For a running cluster:",
+		a.kubeletCommand(),
+	)
 	root.AddCommand(a.versionCommand(), a.manCommand())
 	return root
 }
