@@ -32,6 +32,9 @@ type Workload struct {
 
 func (w Workload) String() string { return fmt.Sprintf("%s %s/%s", w.Kind, w.Namespace, w.Name) }
 
+// Selector returns the label selector of a DaemonSet's or Deployment's pods.
+func (w Workload) Selector() string { return metav1.FormatLabelSelector(w.selector) }
+
 // Workloads lists the DaemonSets and Deployments, then the pods that none of them stands for.
 func (s *Snapshot) Workloads() []Workload {
 	var all []Workload
@@ -105,15 +108,20 @@ func (s *Snapshot) Providers() []*Addon {
 	return found
 }
 
-// CSIController returns the CSI driver's controller, or nil.
-func (s *Snapshot) CSIController() *Addon {
-	driver := first(s.addons(func(w Workload, c *corev1.Container) bool { return isCSI(c) && !isCSINode(w, c) }))
-	if driver != nil {
+// CSIWorkloads lists every workload that runs the CSI driver, as a controller or on the nodes.
+func (s *Snapshot) CSIWorkloads() []*Addon {
+	found := s.addons(func(_ Workload, c *corev1.Container) bool { return isCSI(c) })
+	for _, driver := range found {
 		if driver.ConfigPath, _ = driver.Env("VSPHERE_CSI_CONFIG"); driver.ConfigPath == "" {
 			driver.ConfigPath = "/etc/cloud/csi-vsphere.conf"
 		}
 	}
-	return driver
+	return found
+}
+
+// CSIController returns the CSI driver's controller, or nil.
+func (s *Snapshot) CSIController() *Addon {
+	return first(slices.DeleteFunc(s.CSIWorkloads(), func(a *Addon) bool { return isCSINode(a.Workload, a.Container) }))
 }
 
 // CSINodePlugin returns the part of the CSI driver that runs on every node, or nil.

@@ -1,0 +1,123 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+)
+
+// defaultClusterName is what kubeadm calls every cluster that was given no name.
+const defaultClusterName = "kubernetes"
+
+func needsAdmin(err error) error {
+	return fmt.Errorf("%w\n  fix: use a kubeconfig with the rights of a cluster administrator", err)
+}
+
+// checkCluster refuses a kubeconfig that leads to another cluster.
+func (c *comparison) checkCluster(context.Context) error {
+	refuse := func(message, otherwise string) {
+		c.note(checks.WrongCluster.Finding(c.client.Config.Host, message, "pass the --kubeconfig of cluster "+c.cluster.Name+otherwise))
+	}
+	text, err := c.live.KubeadmConfig()
+	if errors.Is(err, kube.ErrNotFound) {
+		refuse("has no ConfigMap kube-system/kubeadm-config, so kubeadm did not make it", "")
+		return nil
+	} else if err != nil {
+		return needsAdmin(err)
+	}
+	var stored struct {
+		Name     string `json:"clusterName"`
+		Endpoint string `json:"controlPlaneEndpoint"`
+	}
+	if err := yaml.Unmarshal(text, &stored); err != nil {
+		return fmt.Errorf("ConfigMap kube-system/kubeadm-config cannot be read: %w", err)
+	}
+
+	const ifRight = "; if this is the right one, correct "
+	planned := slices.ContainsFunc(c.live.Nodes, func(node corev1.Node) bool {
+		return slices.ContainsFunc(slices.Concat(c.Plan.Nodes, c.Plan.LeftOut), func(p bootstrap.Node) bool { return runsOn(&node, p.VM) })
+	})
+	switch endpoint := c.cluster.ControlPlane.Endpoint; {
+	case stored.Name != c.cluster.Name && stored.Name != defaultClusterName && stored.Name != "":
+		refuse(fmt.Sprintf("serves the cluster %s, and cluster.yaml describes %s", stored.Name, c.cluster.Name), ifRight+"name")
+	case stored.Endpoint != "" && !strings.EqualFold(withPort(stored.Endpoint), endpoint):
+		refuse(fmt.Sprintf("serves a cluster whose endpoint is %s, and cluster.yaml has %s", stored.Endpoint, endpoint), ifRight+"controlPlane.endpoint")
+	case !planned && len(c.Plan.Nodes) > 0 && len(c.live.Nodes) > 0:
+		refuse("has no Node that runs on a VM of cluster.yaml", ifRight+"vcenters[].folders and pools")
+	case !planned && stored.Endpoint == "" && !c.isAtEndpoint():
+		refuse("shows no sign of being the cluster at "+endpoint, ifRight+"controlPlane.endpoint")
+	}
+	return nil
+}
+
+func withPort(endpoint string) string {
+	if _, _, err := net.SplitHostPort(endpoint); err == nil {
+		return endpoint
+	}
+	return net.JoinHostPort(strings.Trim(endpoint, "[]"), "6443")
+}
+
+// isAtEndpoint is for a cluster that kubeadm made without an endpoint.
+func (c *comparison) isAtEndpoint() bool {
+	endpoint := c.cluster.ControlPlane
+	if server, err := url.Parse(c.client.Config.Host); err == nil && strings.EqualFold(server.Host, endpoint.Endpoint) {
+		return true
+	}
+	return slices.ContainsFunc(c.live.Nodes, func(node corev1.Node) bool { return slices.Contains(kube.InternalIPs(&node), endpoint.Address()) })
+}
+
+// runsOn goes by the provider ID and, for a Node that has none yet, by what the guest reads from SMBIOS.
+func runsOn(node *corev1.Node, vm *bootstrap.VM) bool {
+	uuid, bound := bootstrap.ParseProviderID(node.Spec.ProviderID)
+	if !bound {
+		uuid = node.Status.NodeInfo.SystemUUID
+	}
+	return vm != nil && bootstrap.SameUUID(uuid, vm.UUID)
+}
+
+// checkVersion refuses addons for a later minor release than that of the oldest API server.
+func (c *comparison) checkVersion(ctx context.Context) error {
+	if c.Addons == nil {
+		return nil
+	}
+	answering, err := c.client.Discovery().ServerVersionWithContext(ctx)
+	if err != nil {
+		return fmt.Errorf("ask for the API server's version: %w", err)
+	}
+	subject, oldest := c.client.Config.Host, answering.GitVersion
+	for i := range c.live.Pods {
+		pod := &c.live.Pods[i]
+		if pod.Namespace != metav1.NamespaceSystem || pod.Labels["component"] != "kube-apiserver" {
+			continue
+		}
+		if tag := (&kube.Addon{Container: &pod.Spec.Containers[0]}).Tag(); isBefore(tag, oldest) {
+			subject, oldest = pod.Spec.NodeName, tag
+		}
+	}
+	if isBefore(oldest, fmt.Sprintf("1.%d", c.cluster.Minor())) {
+		c.note(checks.VersionSkew.Finding(subject,
+			fmt.Sprintf("runs the API server of %s, and the addons are those for %s", oldest, c.cluster.KubernetesVersion),
+			"upgrade every control plane first, with `kubeadm-vsphere upgrade`; or set kubernetesVersion to what runs"))
+	}
+	return nil
+}
+
+// isBefore reports whether both texts are versions and the first is the earlier.
+func isBefore(a, b string) bool {
+	first, errA := version.ParseGeneric(a)
+	second, errB := version.ParseGeneric(b)
+	return errA == nil && errB == nil && first.LessThan(second)
+}
