@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+)
+
+// withoutClusterFile leaves the vCenter to be named by the environment, which trusts nothing yet.
+func withoutClusterFile(t *testing.T) *vcsim.Server {
+	t.Helper()
+	sim := atSite(t, twoRacks(), "")
+	inFolder(t, map[string]string{"ca.pem": string(sim.CA())})
+	for _, variable := range []string{"GOVC_URL", "VSPHERE_THUMBPRINT", "GOVC_TLS_CA_CERTS", "GOVC_INSECURE"} {
+		t.Setenv(variable, "")
+	}
+	t.Setenv("VSPHERE_SERVER", sim.Address())
+	return sim
+}
+
+func TestAProposedFileRendersOnceItsBlanksAreFilled(t *testing.T) {
+	for _, variable := range []string{"VSPHERE_THUMBPRINT", "GOVC_TLS_CA_CERTS", "GOVC_INSECURE"} {
+		t.Run(variable, func(t *testing.T) {
+			sim := withoutClusterFile(t)
+			t.Setenv(variable, map[string]string{"VSPHERE_THUMBPRINT": sim.Thumbprint(), "GOVC_TLS_CA_CERTS": "ca.pem", "GOVC_INSECURE": "1"}[variable])
+			proposed := run(t, "config", "init", "--folder", "dc1/vm/prod/")
+			proposed.expect(t, 0, "folders: [/dc1/vm/prod]", "\n"+siteZones, "value-needed  controlPlane.endpoint")
+			save := func(text string) {
+				if err := os.WriteFile("cluster.yaml", []byte(text), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			save(proposed.stdout)
+			run(t, "check").expect(t, 2, "kubernetesVersion: is required", "controlPlane.endpoint: is required")
+			save(strings.NewReplacer(`kubernetesVersion: ""`, "kubernetesVersion: v1.34.3", `endpoint: ""`, "endpoint: 192.0.2.100").Replace(proposed.stdout))
+			run(t, "render").expect(t, 0, "for 2 nodes")
+			if open := sim.Usage().OpenSessions; open != 0 {
+				t.Errorf("%d sessions are still open", open)
+			}
+		})
+	}
+}
+
+func TestConfigInitPrintsNoFileWhenItCannotReadTheFolder(t *testing.T) {
+	sim := withoutClusterFile(t)
+	refused := func(folder string, exit int, texts ...string) {
+		t.Helper()
+		got := run(t, "config", "init", "--folder", folder)
+		got.expectStdout(t, exit, "")
+		got.expect(t, exit, texts...)
+	}
+	refused("/dc1/vm/prod", 3, sim.Thumbprint(), "VSPHERE_THUMBPRINT")
+	if logins := sim.Usage().Logins; logins != 0 {
+		t.Errorf("%d logins went to a server that is not trusted", logins)
+	}
+	t.Setenv("VSPHERE_THUMBPRINT", sim.Thumbprint())
+	refused("/dc1/vm/nowhere", 1, "folder-not-found")
+	refused("/dc1/host", 1, "folder-not-found")
+	t.Setenv("VSPHERE_SERVER", "")
+	refused("/dc1/vm/prod", 2, "set VSPHERE_SERVER or GOVC_URL")
+	run(t, "config", "init").expect(t, 2, `"folder" not set`)
+}

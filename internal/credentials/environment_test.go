@@ -1,0 +1,44 @@
+package credentials_test
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+func vcenterWith(t *testing.T, assignments string) (bootstrap.VCenter, error) {
+	for assignment := range strings.FieldsSeq("VSPHERE_SERVER= GOVC_URL= VSPHERE_THUMBPRINT= GOVC_TLS_CA_CERTS= GOVC_INSECURE= " + assignments) {
+		variable, value, _ := strings.Cut(assignment, "=")
+		t.Setenv(variable, value)
+	}
+	return credentials.VCenterFromEnvironment()
+}
+
+func TestTheEnvironmentNamesAVCenterAndItsTrust(t *testing.T) {
+	for assignments, want := range map[string]bootstrap.VCenter{
+		"": {},
+		"VSPHERE_SERVER=VC.example GOVC_URL=other.example":               {Server: "vc.example", Port: 443},
+		"GOVC_URL=https://me:hunter2@vc.example:8443/sdk":                {Server: "vc.example", Port: 8443},
+		"GOVC_URL=vc.example GOVC_INSECURE=true":                         {Server: "vc.example", Port: 443, Insecure: true},
+		"GOVC_URL=vc.example GOVC_INSECURE=0":                            {Server: "vc.example", Port: 443},
+		"GOVC_TLS_CA_CERTS=/ca.pem GOVC_INSECURE=1":                      {CAFile: "/ca.pem"},
+		"GOVC_INSECURE=1 VSPHERE_THUMBPRINT=" + strings.Repeat("ab", 20): {Thumbprint: strings.Repeat("AB:", 19) + "AB"},
+	} {
+		if got, err := vcenterWith(t, assignments); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v; want %+v", assignments, got, err, want)
+		}
+	}
+}
+
+func TestAWrongVariableIsNamedAndNotQuoted(t *testing.T) {
+	for _, assignment := range []string{"GOVC_URL=http://me:hunter2@vc.example", "VSPHERE_THUMBPRINT=hunter2", "GOVC_INSECURE=hunter2", "GOVC_TLS_CA_CERTS=/a:/b"} {
+		variable, _, _ := strings.Cut(assignment, "=")
+		if _, err := vcenterWith(t, assignment); !input.IsWrong(err) || !strings.HasPrefix(err.Error(), variable+": ") || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%s: got %v", assignment, err)
+		}
+	}
+}
