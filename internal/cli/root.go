@@ -33,6 +33,8 @@ file; 3 could not finish.`,
 	addGroup(root, "On a node:")
 	addGroup(root, "For a running cluster:",
 		a.kubeletCommand(),
+		a.recoverCommand(),
+		a.removeCommand(),
 	)
 	root.AddCommand(a.versionCommand(), a.manCommand())
 	return root

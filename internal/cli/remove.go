@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
+)
+
+func (a *app) removeCommand() *cobra.Command {
+	var run phases.RemoveRun
+	cmd := &cobra.Command{
+		Use:   "remove NODE",
+		Short: "Take a node out of the cluster, so that its VM can be destroyed",
+		Long: `Drains a node, waits until vCenter shows no volume on its VM, removes its etcd member and
+deletes its Node. Only then does it say that the VM is safe to destroy: destroying a VM
+deletes every disk that is still attached. It never changes the VM itself.
+
+It refuses to cost etcd its quorum. A run that was interrupted can be repeated.`,
+		Example: `  kubeadm-vsphere remove w-3 --dry-run
+  kubeadm-vsphere remove w-3 --delete-emptydir-data --yes`,
+		Args: oneNode,
+	}
+	a.targetFlags(cmd, &run.TargetOptions)
+	cmd.PersistentFlags().BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods with an emptyDir volume, whose content is lost")
+	cmd.PersistentFlags().BoolVar(&run.Force, "force", false, "also evict pods that no controller would replace")
+
+	return workflowCommand(cmd, phases.Remove(), func(cmd *cobra.Command, args []string, chosen phases.Workflow[*phases.RemoveRun]) error {
+		a.aim(&run.TargetOptions, args[0])
+		defer run.Close()
+		err := chosen.Run(cmd.Context(), &run, a.progress)
+		fields := struct {
+			phases.NodeReport
+			SafeToDestroy bool `json:"safeToDestroy"`
+		}{run.Result(), run.SafeToDestroy()}
+
+		summary := "Do not destroy the VM yet: the verify phase has not run."
+		if fields.SafeToDestroy && fields.Path == "" {
+			summary = fmt.Sprintf("Node %s is out of the cluster.", fields.Node)
+		} else if fields.SafeToDestroy {
+			summary = fmt.Sprintf("Node %s is out of the cluster, and VM %s is safe to destroy. If it restarts first, its kubelet registers again.", fields.Node, fields.Path)
+		}
+		return reportNode(a, err, fields.NodeReport, fields, summary)
+	})
+}

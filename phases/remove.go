@@ -1,0 +1,74 @@
+package phases
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
+)
+
+// RemoveRun is one run of Remove.
+type RemoveRun struct {
+	TargetOptions
+	// DeleteEmptyDirData and Force mean what they do to kubectl drain.
+	DeleteEmptyDirData, Force bool
+
+	removal recovery.Removal
+	safe    bool
+}
+
+// Remove takes a node out of the cluster, so that its VM can be destroyed.
+func Remove() Workflow[*RemoveRun] {
+	return Workflow[*RemoveRun]{
+		{Name: "inspect", Summary: "Find the VM, and check etcd's quorum for a control plane", Required: true, Run: inspectLeaving},
+		{Name: "confirm", Summary: "Show what will be done, and ask", Required: true, Run: confirmRemoval},
+		{Name: "drain", Summary: "Evict the node's pods", Run: drainLeaving},
+		{Name: "volumes", Summary: "Wait until vCenter shows no volume on the VM", Run: waitForNoVolumes},
+		{Name: "etcd", Summary: "Remove the node's etcd member", Run: removeEtcdMember},
+		{Name: "node", Summary: "Delete the Node", Run: deleteLeavingNode},
+		{Name: "verify", Summary: "See the volumes, the member and the Node gone", Run: verifyRemoval},
+	}
+}
+
+// Result is what the run found out, also if it was refused.
+func (r *RemoveRun) Result() NodeReport { return r.report(r.removal.Verdict) }
+
+// SafeToDestroy reports whether the verify phase has passed.
+func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
+
+func inspectLeaving(ctx context.Context, r *RemoveRun) error {
+	target, cluster, err := r.open(ctx)
+	if err != nil {
+		return err
+	}
+	r.removal = recovery.Removal{
+		Target: target, Vouch: recovery.Vouch{VMDeleted: r.VMDeleted}, Endpoint: cluster.ControlPlane.Endpoint,
+		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.progress()},
+	}
+	return r.removal.Inspect(ctx)
+}
+
+func confirmRemoval(_ context.Context, r *RemoveRun) error {
+	return r.confirm(r.removal.Verdict, "", "")
+}
+
+func drainLeaving(ctx context.Context, r *RemoveRun) error {
+	return patiently(ctx, 30*time.Minute, r.removal.Evict)
+}
+
+func waitForNoVolumes(ctx context.Context, r *RemoveRun) error {
+	return patiently(ctx, 10*time.Minute, r.removal.WaitForVolumes)
+}
+
+func removeEtcdMember(ctx context.Context, r *RemoveRun) error {
+	return patiently(ctx, 5*time.Minute, r.removal.RemoveMember)
+}
+
+func deleteLeavingNode(ctx context.Context, r *RemoveRun) error { return r.removal.DeleteNode(ctx) }
+
+func verifyRemoval(ctx context.Context, r *RemoveRun) error {
+	err := patiently(ctx, 2*time.Minute, r.removal.Verify)
+	r.safe = err == nil && !r.DryRun
+	return err
+}
