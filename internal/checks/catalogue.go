@@ -117,6 +117,10 @@ var (
 	CredentialsRejected  = failure("credentials-rejected", "vCenter rejects the login that an addon holds.")
 	TrustStale           = failure("trust-stale", "An addon's thumbprint or CA does not fit vCenter's certificate.")
 	VolumeStuck          = failure("volume-stuck", "A volume is still attached to a dead or deleted node.")
+	AddonConfigInvalid   = failure("addon-config-invalid", "An addon's configuration is missing, or is one with which it does not start.")
+	CSINotRunning        = failure("csi-not-running", "The CSI controller has no ready pod.")
+	NodeNotReady         = warning("node-not-ready", "A Node is not Ready, for no reason that lies in vSphere.")
+	NodeOutOfService     = warning("node-out-of-service", "A Node is back and still has the out-of-service taint.")
 	RecoverUnsafe        = firm("recover-unsafe", "There is no proof that the node's VM has stopped writing to its volumes.")
 	RemoveUnsafe         = firm("remove-unsafe", "Removing the node now could lose data, or cut the cluster off from its API server.")
 	EtcdQuorum           = firm("etcd-quorum", "Without this control plane, etcd would have no quorum.")
@@ -170,7 +174,8 @@ func Catalogue() []Group {
 		}},
 		{"running cluster", []Check{
 			ProviderIDMissing, ProviderIDWrong, NodeOutsideScope, NodeUninitialized, BootstrapDeadlock, CloudProviderMissing,
-			CredentialsRejected, TrustStale, VolumeStuck, RecoverUnsafe, RemoveUnsafe, EtcdQuorum, Drift,
+			CredentialsRejected, TrustStale, VolumeStuck, AddonConfigInvalid, CSINotRunning, NodeNotReady, NodeOutOfService,
+			RecoverUnsafe, RemoveUnsafe, EtcdQuorum, Drift,
 		}},
 		{"apply", []Check{
 			WrongCluster, AddonNotOurs, AddonDowngrade, CSIIdentityChanged, CSIInUse, ObjectKept,

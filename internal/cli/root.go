@@ -33,6 +33,7 @@ file; 3 could not finish.`,
 	addGroup(root, "On a node:")
 	addGroup(root, "For a running cluster:",
 		a.kubeletCommand(),
+		a.doctorCommand(),
 		a.recoverCommand(),
 		a.removeCommand(),
 	)

@@ -28,8 +28,8 @@ type Evidence struct {
 	Cluster *kube.Snapshot
 	// Recorded is the node's provider ID in vsphere-nodes, or empty.
 	Recorded string
-	// Machines holds the VMs with the node's UUID.
-	Machines []Machine
+	// Topology holds every VM with the node's UUID. It may be nil if no record has one.
+	Topology *bootstrap.Topology
 	Now      time.Time
 }
 
@@ -50,11 +50,8 @@ func gather(ctx context.Context, cluster *kube.Snapshot, finder Finder, name, fa
 	}
 	e := &Evidence{Name: name, Cluster: cluster, Recorded: cmp.Or(ids[name], fallback), Now: time.Now()}
 	if uuid, ok := bootstrap.ParseProviderID(e.providerID()); ok {
-		topology, err := finder.Find(ctx, uuid)
-		if err != nil {
-			return nil, err
-		}
-		e.Machines = machinesOf(topology, uuid)
+		e.Topology, err = finder.Find(ctx, uuid)
+		return e, err
 	}
 	return e, nil
 }
@@ -104,7 +101,7 @@ func (e *Evidence) identify() (string, *Machine, *doubt) {
 				"its VM is %s, but volume %s was attached to the VM %s, which had the name before", uuid, kube.VolumeName(attachment), holder)
 		}
 	}
-	machine, unsure := soleMachine(uuid, e.Machines)
+	machine, unsure := soleMachine(uuid, machinesOf(e.Topology, uuid))
 	return uuid, machine, unsure
 }
 

@@ -224,7 +224,7 @@ func (r *Recovery) remaining(e *Evidence) []string {
 		left = append(left, describeAttachment(attachment))
 	}
 	// What vCenter shows of a VM on a fenced host no longer changes.
-	if machine, _ := soleMachine(r.uuid, e.Machines); len(left) == 0 && machine != nil && machine.reachable() {
+	if machine, _ := soleMachine(r.uuid, machinesOf(e.Topology, r.uuid)); len(left) == 0 && machine != nil && machine.reachable() {
 		for _, volume := range e.volumesOn(machine) {
 			left = append(left, "the disk of "+volume+" to leave VM "+machine.Path)
 		}

@@ -55,12 +55,12 @@ func (r *reading) readPrivileges(ctx context.Context, datastores []datastore) er
 
 func (r *reading) questions(datastores []datastore) []question {
 	vms, hosts, stores := map[ref]string{}, map[ref]string{}, map[ref]string{}
-	for _, m := range r.members {
+	for _, m := range r.candidates() {
 		if m.UUID != "" && !m.Template && !m.Placeholder {
 			vms[m.ref] = m.Path
 		}
 	}
-	for _, host := range r.hosts(r.members) {
+	for _, host := range r.hosts(r.candidates()) {
 		hosts[host.ref] = host.path
 	}
 	for _, d := range datastores {

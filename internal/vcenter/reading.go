@@ -130,6 +130,14 @@ func (r *reading) checkDevices() error {
 
 func (r *reading) machines() []*machine { return slices.Concat(r.members, r.others) }
 
+// candidates are the VMs that can be nodes: the members or, with no folder to go by, those that were asked for.
+func (r *reading) candidates() []*machine {
+	if len(r.server.Folders) == 0 {
+		return r.others
+	}
+	return r.members
+}
+
 // hosts lists those that run one of the machines.
 func (r *reading) hosts(machines []*machine) []*branch {
 	used := map[ref]bool{}

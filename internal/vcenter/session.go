@@ -133,9 +133,17 @@ func (s *Session) restOut(ctx context.Context) error { return s.rest.Logout(ctx)
 
 // Certificate returns the certificate that a vCenter presents, unverified. It sends no password.
 func Certificate(ctx context.Context, server bootstrap.VCenter) (bootstrap.Certificate, error) {
+	return Verify(ctx, bootstrap.VCenter{Server: server.Server, Port: server.Port, Address: server.Address, Insecure: true}, nil)
+}
+
+// Verify is Certificate for one that passes the verification of Connect.
+func Verify(ctx context.Context, server bootstrap.VCenter, authorities []byte) (bootstrap.Certificate, error) {
+	trust, err := newTrust(server, authorities)
+	if err != nil {
+		return bootstrap.Certificate{}, err
+	}
 	ctx, cancel := limited(ctx)
 	defer cancel()
-	trust := &trust{server: bootstrap.VCenter{Insecure: true}}
 	client := newClient(server, trust)
 	defer client.Client.CloseIdleConnections()
 	if _, err := methods.GetServiceContent(ctx, strict{client}); err != nil {

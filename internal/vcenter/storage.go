@@ -50,7 +50,7 @@ func (r *reading) readStorage(ctx context.Context) error {
 // members whose flag is off. Only of those, since the settings are large and hold cloud-init's secrets.
 func (r *reading) confirmDiskUUIDs(ctx context.Context) error {
 	doubtful := map[ref]*machine{}
-	for _, m := range r.members {
+	for _, m := range r.candidates() {
 		if !m.DiskUUID && m.UUID != "" && !m.Template {
 			doubtful[m.ref] = m
 		}

@@ -1,0 +1,171 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+)
+
+// checkTrust holds each addon's trust to the certificate. Without a cluster.yaml,
+// this tool goes by the strictest that fits, and sends no password if none does.
+func (v *visit) checkTrust(ctx context.Context) error {
+	var certificate bootstrap.Certificate
+	for _, a := range v.addons() {
+		entry, ok := a.entry(v.server.Server)
+		if !ok {
+			continue
+		}
+		var err error
+		if certificate.SHA256 == "" {
+			if certificate, err = vcenter.Certificate(ctx, v.server); err != nil {
+				return err
+			}
+		}
+		fits, err := v.trusts(ctx, a, entry, certificate)
+		switch {
+		case err != nil:
+			return err
+		case v.declared != nil || !fits:
+		case entry.Insecure:
+			v.server.Insecure = true
+		default:
+			v.server.Thumbprint = certificate.SHA256
+		}
+	}
+	return nil
+}
+
+// trusts reports whether an addon is known to accept the certificate.
+func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter, certificate bootstrap.Certificate) (bool, error) {
+	if entry.Insecure {
+		if v.declared == nil || !v.server.Insecure {
+			v.raise(checks.TLSInsecure, a.fileSubject(), v.applyFix("set the thumbprint "+certificate.SHA256+", or a CA file, in its place"),
+				"%s does not verify the certificate of vCenter %s, so whoever is on the path can read the password", a.reader, entry.Server)
+		}
+		return true, nil
+	}
+	if a.reader == cloudconfig.CSI && entry.CAFile != "" {
+		entry.Thumbprint = "" // the driver then drops it
+	}
+	// The addons compare thumbprints letter for letter.
+	if entry.Thumbprint == certificate.SHA256 || entry.Thumbprint == certificate.SHA1 {
+		return true, nil
+	}
+
+	var authorities kube.File
+	var err error
+	if entry.CAFile != "" {
+		authorities, err = v.objects.File(a.Addon, entry.CAFile)
+	} else if hasOwnRoots(a) {
+		err = fmt.Errorf("%s has authorities of its own", a)
+	}
+	if err != nil && !errors.Is(err, kube.ErrNotFound) {
+		v.skip(a.subject(), err, fmt.Sprintf("whether %s trusts vCenter %s", a.reader, entry.Server))
+		return false, nil
+	}
+	if err == nil {
+		server := bootstrap.VCenter{Server: v.server.Server, Port: v.server.Port, Address: v.server.Address, CAFile: entry.CAFile}
+		var verified bootstrap.Certificate
+		if verified, err = vcenter.Verify(ctx, server, authorities.Data); err == nil {
+			return verified.SHA256 == certificate.SHA256, nil
+		}
+		if untrusted, ok := errors.AsType[*vcenter.UntrustedError](err); ok {
+			err = untrusted.Reason
+		} else if input.IsWrong(err) {
+			err = errors.New("it holds no certificate")
+		} else {
+			return false, err
+		}
+	}
+	v.fault(a, checks.TrustStale, a.fileSubject(),
+		v.applyFix("compare that with the certificate that the vSphere Client shows, then set that thumbprint or its authority's CA file"),
+		"%s cannot connect to vCenter %s: %s; the certificate's thumbprint is %s", a.reader, entry.Server, whyUntrusted(entry, certificate, err), certificate.SHA256)
+	return false, nil
+}
+
+func whyUntrusted(entry cloudconfig.VCenter, certificate bootstrap.Certificate, reason error) string {
+	switch spelt, _ := bootstrap.ParseThumbprint(entry.Thumbprint); {
+	case entry.CAFile != "":
+		return fmt.Sprintf("its CA file %s does not fit (%v)", entry.CAFile, reason)
+	case spelt == certificate.SHA256 || spelt == certificate.SHA1:
+		return "its thumbprint is the right one, but must be written in upper case with colons"
+	case spelt != "":
+		return "it holds the thumbprint " + spelt + ", which is another certificate's"
+	case entry.Thumbprint != "":
+		return "its thumbprint is no SHA-256 or SHA-1 digest"
+	}
+	return "it has neither a thumbprint nor a CA file, and no public authority has signed the certificate"
+}
+
+func hasOwnRoots(a *addon) bool {
+	return slices.ContainsFunc(a.Container.Env, func(variable corev1.EnvVar) bool { return strings.HasPrefix(variable.Name, "SSL_CERT_") }) ||
+		slices.ContainsFunc(a.Container.VolumeMounts, func(mount corev1.VolumeMount) bool {
+			return strings.HasPrefix(mount.MountPath, "/etc/ssl") || strings.HasPrefix(mount.MountPath, "/etc/pki")
+		})
+}
+
+// checkLogins tries every copy of a login that the addons hold, and then names the stale ones.
+func (v *visit) checkLogins(ctx context.Context) error {
+	type held struct {
+		login
+		holder  *addon
+		outcome error
+	}
+	var all []held
+	// mayWork holds the addons with a copy that works or could not be read.
+	mayWork := map[*addon]bool{}
+	var working []string
+	for _, a := range v.addons() {
+		entry, ok := a.entry(v.server.Server)
+		if !ok {
+			continue
+		}
+		copies, complete := v.logins(a, entry)
+		mayWork[a] = !complete
+		for _, one := range copies {
+			outcome := v.login(ctx, one.Account)
+			if outcome != nil && !isRejected(outcome) {
+				return outcome
+			}
+			if all = append(all, held{one, a, outcome}); outcome == nil {
+				mayWork[a], working = true, append(working, one.String())
+			}
+			if outcome == nil && a == v.csi {
+				v.csiAccount = one.Account
+			}
+		}
+	}
+
+	for _, one := range all {
+		rejected, ok := errors.AsType[*vcenter.RejectedError](one.outcome)
+		if !ok {
+			continue
+		}
+		message := fmt.Sprintf("%s holds a password for %s that vCenter %s does not accept, and each try of %s brings a lockout nearer", one, one.User, v.server.Server, one.holder.reader)
+		fix := v.applyFix("put the present password there, and unlock the account if need be")
+		if len(working) > 0 {
+			message += "; the copy in " + strings.Join(working, " and ") + " works"
+		}
+		if rejected.NoRole {
+			message = fmt.Sprintf("%s holds the login of %s, to whom vCenter %s gives no role", one, one.User, v.server.Server)
+			fix = "give it the roles that `kubeadm-vsphere check --print-roles` prints"
+		}
+		if mayWork[one.holder] {
+			v.raise(warning(checks.CredentialsRejected), one.subject, fix, "%s", message)
+		} else {
+			v.fault(one.holder, checks.CredentialsRejected, one.subject, fix, "%s", message)
+		}
+	}
+	return nil
+}
