@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
@@ -28,6 +29,10 @@ type Request struct {
 	Nodes bool
 	// FindVMs looks up VMs by BIOS UUID in every vCenter. Without it no entry leaves vsphere-nodes.
 	FindVMs func(ctx context.Context, uuids ...string) (*bootstrap.Topology, error)
+	// Roster, if given, is published last.
+	Roster *roster.Roster
+	// RefuseInTree refuses to install the addons beside the in-tree provider, which only a migration may do.
+	RefuseInTree bool
 	// Adopt replaces a cloud provider or CSI driver that was installed by other means.
 	Adopt        bool
 	IgnoreChecks []string
@@ -100,7 +105,8 @@ func Compare(ctx context.Context, client *kube.Client, request Request) (*Differ
 		cluster: request.Plan.Cluster, client: client, live: live, objects: newObjects(client),
 	}
 	for _, step := range []func(context.Context) error{
-		c.checkCluster, c.checkVersion, c.readRecord, c.checkCSIIdentity, c.compareWorkloads, c.compareNodes, c.compareNodeIDs,
+		c.checkCluster, c.checkVersion, c.checkInTree, c.readRecord, c.checkCSIIdentity,
+		c.compareWorkloads, c.compareNodes, c.compareNodeIDs, c.compareRoster,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, err

@@ -90,7 +90,7 @@ func runsOn(node *corev1.Node, vm *bootstrap.VM) bool {
 
 // checkVersion refuses addons for a later minor release than that of the oldest API server.
 func (c *comparison) checkVersion(ctx context.Context) error {
-	if c.Addons == nil {
+	if c.Addons == nil && c.Roster == nil {
 		return nil
 	}
 	answering, err := c.client.Discovery().ServerVersionWithContext(ctx)
@@ -98,21 +98,40 @@ func (c *comparison) checkVersion(ctx context.Context) error {
 		return fmt.Errorf("ask for the API server's version: %w", err)
 	}
 	subject, oldest := c.client.Config.Host, answering.GitVersion
-	for i := range c.live.Pods {
-		pod := &c.live.Pods[i]
-		if pod.Namespace != metav1.NamespaceSystem || pod.Labels["component"] != "kube-apiserver" {
-			continue
-		}
+	for _, pod := range c.podsOf("kube-apiserver") {
 		if tag := (&kube.Addon{Container: &pod.Spec.Containers[0]}).Tag(); isBefore(tag, oldest) {
 			subject, oldest = pod.Spec.NodeName, tag
 		}
 	}
 	if isBefore(oldest, fmt.Sprintf("1.%d", c.cluster.Minor())) {
 		c.note(checks.VersionSkew.Finding(subject,
-			fmt.Sprintf("runs the API server of %s, and the addons are those for %s", oldest, c.cluster.KubernetesVersion),
+			fmt.Sprintf("runs the API server of %s, and the addons and node files are those for %s", oldest, c.cluster.KubernetesVersion),
 			"upgrade every control plane first, with `kubeadm-vsphere upgrade`; or set kubernetesVersion to what runs"))
 	}
 	return nil
+}
+
+func (c *comparison) checkInTree(context.Context) error {
+	if !c.RefuseInTree || c.Addons == nil {
+		return nil
+	}
+	for _, pod := range c.podsOf("kube-controller-manager") {
+		if kube.Flag(&pod.Spec.Containers[0], "cloud-provider") == "vsphere" {
+			c.note(checks.InTreeProvider.Finding(pod.Spec.NodeName, "runs the in-tree vSphere provider, beside which the external one must not be installed",
+				"move the cluster over with `kubeadm-vsphere migrate`"))
+		}
+	}
+	return nil
+}
+
+// podsOf returns the pods of a control plane component.
+func (c *comparison) podsOf(component string) (pods []*corev1.Pod) {
+	for i := range c.live.Pods {
+		if pod := &c.live.Pods[i]; pod.Namespace == metav1.NamespaceSystem && pod.Labels["component"] == component {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 // isBefore reports whether both texts are versions and the first is the earlier.

@@ -29,9 +29,11 @@ file; 3 could not finish.`,
 		a.checkCommand(),
 		a.renderCommand(),
 		a.imagesCommand(),
+		a.secretsCommand(),
 	)
 	addGroup(root, "On a node:")
 	addGroup(root, "For a running cluster:",
+		a.applyCommand(),
 		a.kubeletCommand(),
 		a.doctorCommand(),
 		a.recoverCommand(),
