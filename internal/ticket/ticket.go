@@ -31,9 +31,9 @@ type Ticket struct {
 }
 
 // ReadSecret returns a secret from a flag's value, from a file, or else from a variable.
-func ReadSecret(flag string, value bootstrap.Secret, file, variable string) (bootstrap.Secret, error) {
+func ReadSecret(flag, value, file, variable string) (bootstrap.Secret, error) {
 	if file == "" {
-		return cmp.Or(value, bootstrap.Secret(strings.TrimSpace(os.Getenv(variable)))), nil
+		return bootstrap.Secret(cmp.Or(value, strings.TrimSpace(os.Getenv(variable)))), nil
 	}
 	if value != "" {
 		return "", input.Errorf("pass %s or %s-file, not both", flag, flag)
@@ -51,7 +51,7 @@ func ReadSecret(flag string, value bootstrap.Secret, file, variable string) (boo
 var (
 	hashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 	keyPattern  = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
-	hostPattern = regexp.MustCompile(`^[0-9a-z.:-]+$`)
+	namePattern = regexp.MustCompile(`^[0-9a-z][0-9a-z.-]*$`)
 )
 
 const whereFrom = "run `kubeadm-vsphere token` on a control plane, and use what it prints"
@@ -90,21 +90,20 @@ func (t Ticket) Normal() (Ticket, error) {
 // hostPort returns the empty string for what is no endpoint.
 func hostPort(endpoint string) string {
 	endpoint = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(endpoint), "https://"), "/")
-	if bootstraputil.IsValidBootstrapToken(endpoint) { // it would pass for a name, and be sent to DNS
-		return ""
-	}
 	host, port, err := net.SplitHostPort(endpoint)
 	if err != nil {
 		host, port = strings.Trim(endpoint, "[]"), "6443"
 	}
-	ip := net.ParseIP(host)
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 || !hostPattern.MatchString(host) || ip == nil && strings.Contains(host, ":") {
+	if ip := net.ParseIP(host); ip != nil {
+		host = ip.String()
+	} else if !namePattern.MatchString(host) || bootstraputil.IsValidBootstrapToken(host) { // a token would be sent to DNS
 		return ""
 	}
-	if ip != nil {
-		host = ip.String()
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 {
+		return ""
 	}
-	return net.JoinHostPort(host, port)
+	return net.JoinHostPort(host, strconv.FormatUint(number, 10))
 }
 
 // NeedToken returns the error for a ticket without a token.
