@@ -31,7 +31,12 @@ file; 3 could not finish.`,
 		a.imagesCommand(),
 		a.secretsCommand(),
 	)
-	addGroup(root, "On a node:")
+	addGroup(root, "On a node:",
+		a.prepareCommand(),
+		a.initCommand(),
+		a.joinCommand(),
+		a.tokenCommand(),
+	)
 	addGroup(root, "For a running cluster:",
 		a.applyCommand(),
 		a.kubeletCommand(),

@@ -1,0 +1,157 @@
+package phases
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
+)
+
+func preflightNode(ctx context.Context, r *NodeRun) error {
+	if err := r.note(r.local.CheckHost(ctx, r.action)...); err != nil {
+		return err
+	}
+	if r.action == node.Join && r.Token != "" {
+		if err := r.local.NeedCertificates(r.standing, r.ticket); err != nil {
+			return err
+		}
+	}
+	if err := r.guardCluster(ctx); err != nil || r.cluster == nil || r.standing.Member() {
+		return err
+	}
+	findings, err := r.local.CheckRelease(ctx, r.cluster)
+	if err != nil {
+		return err
+	}
+	return r.note(findings...)
+}
+
+// guardCluster keeps this node from harming a cluster that exists. The kubeadm phase
+// asks again, so that neither a skipped preflight nor the time since lets that happen.
+func (r *NodeRun) guardCluster(ctx context.Context) error {
+	switch {
+	case !r.host.Live(), r.action == node.Join && r.Token == "" && !r.standing.Member():
+		return nil
+	case r.action == node.Init:
+		return r.note(r.local.CheckEndpointFree(ctx, r.standing)...)
+	}
+	if err := r.enter(ctx); err != nil || r.standing.Member() {
+		return err
+	}
+	findings, err := r.local.CheckNameFree(ctx, r.cluster)
+	if err != nil {
+		return err
+	}
+	return r.note(findings...)
+}
+
+func writeNodeFiles(_ context.Context, r *NodeRun) error {
+	changed, err := node.WriteFiles(r.host, r.local.Files)
+	if err != nil {
+		return err
+	}
+	r.Result.Changed = r.Result.Changed || len(changed) > 0
+	if r.standing.Finished() && slices.Contains(changed, templates.DropInFile) {
+		r.Findings = append(r.Findings, checks.Drift.Finding(r.local.Name,
+			host.PoolDropIn+" differs from what the running kubelet has read", "restart the kubelet when it suits you"))
+	}
+	return r.placeKubeVIP()
+}
+
+func (r *NodeRun) placeKubeVIP() error {
+	if !r.host.Live() {
+		if r.local.IsControlPlane() && r.local.Cluster.ControlPlane.KubeVIP {
+			r.Findings = append(r.Findings, checks.NotChecked.Finding("controlPlane.kubeVIP",
+				"kube-vip's pod is not put into "+host.ManifestsDir+", because a copy does not tell the interface", "run prepare on the node"))
+		}
+		return nil
+	}
+	changed, err := r.local.InstallKubeVIP(r.action == node.Init && !r.standing.Finished())
+	r.Result.Changed = r.Result.Changed || changed
+	return err
+}
+
+func writeForKubeadm(ctx context.Context, r *NodeRun) error {
+	if err := writeNodeFiles(ctx, r); err != nil {
+		return err
+	}
+	switch {
+	case r.standing.Finished():
+		return r.local.ForgetToken()
+	case r.action == node.Join && r.Token == "":
+		return nil
+	case r.action == node.Join:
+		if err := r.local.WriteToken(r.ticket); err != nil {
+			return err
+		}
+		r.Result.Changed = true
+	}
+	r.Result.Command = r.local.KubeadmCommand(r.action, r.args)
+	return nil
+}
+
+func kubeadmInit(ctx context.Context, r *NodeRun) error {
+	if err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) }); err != nil || r.DryRun {
+		return err
+	}
+	return r.placeKubeVIP()
+}
+
+func kubeadmJoin(ctx context.Context, r *NodeRun) error {
+	if err := r.runKubeadm(ctx, func() error { return r.local.Join(ctx, r.standing, r.ticket, r.args) }); err != nil {
+		return err
+	}
+	return r.local.ForgetToken()
+}
+
+func (r *NodeRun) runKubeadm(ctx context.Context, kubeadm func() error) (err error) {
+	if r.standing.Finished() {
+		r.progress().Printf("kubeadm has already made this VM the Node %s", r.local.Name)
+		return nil
+	}
+	if err := r.local.NeedFiles(r.action); err != nil {
+		return err
+	}
+	if err := r.guardCluster(ctx); err != nil {
+		return err
+	}
+	r.Result.Changed = true
+	if err := kubeadm(); err != nil {
+		return err
+	}
+	r.standing, err = node.Inspect(r.host)
+	r.Result.Joined = r.standing.Finished()
+	return err
+}
+
+func startNodeAgent(ctx context.Context, r *NodeRun) error {
+	if !r.local.Cluster.DynamicKubeletConfig {
+		return nil
+	}
+	unit, _ := r.host.Unit(ctx, kubelet.AgentUnit, "ActiveState", "UnitFileState")
+	if unit["ActiveState"] == "active" && unit["UnitFileState"] == "enabled" {
+		return nil
+	}
+	r.Result.Changed = true
+	return kubelet.InstallAgent(ctx, r.host)
+}
+
+func verifyNewNode(ctx context.Context, r *NodeRun) error {
+	if r.DryRun {
+		return r.host.Gate.Do("wait until the cloud provider has initialised Node "+r.local.Name, nil)
+	}
+	client, err := r.local.Client()
+	if err != nil {
+		return err
+	}
+	findings, err := r.local.Verify(ctx, client)
+	if err != nil {
+		return err
+	}
+	r.Result.Verified = findings.Err() == nil
+	return r.note(findings...)
+}
