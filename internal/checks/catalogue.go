@@ -72,7 +72,7 @@ var (
 	ProgramMissing = failure("program-missing", "kubeadm or the kubelet is not installed.")
 	RuntimeMissing = failure("runtime-missing", "There is no socket of a container runtime.")
 	NameUnresolved = failure("name-unresolved", "The endpoint's name, or on a control plane a vCenter's, does not resolve on the host.")
-	NodeUnready    = failure("node-unready", "A Node that has just joined stays NotReady, and not for want of a pod network.")
+	NodeUnready    = failure("node-unready", "A Node is NotReady before a migration, or stays so after a join and not for want of a pod network.")
 	NoPodNetwork   = info("no-pod-network", "A Node that has just joined waits for a pod network (CNI).")
 
 	BundleOutdated   = failure("bundle-outdated", "With render --diff, the bundle differs from what would be rendered now.")
@@ -102,6 +102,7 @@ var (
 	KubeadmConfigUnreadable = warning("kubeadm-config-unreadable", "The cluster's ClusterConfiguration has a form that the target's kubeadm cannot read.")
 	DrainNeeded             = failure("drain-needed", "The node cannot drain itself, or holds pods that a drain would destroy.")
 	UpgradeUnverified       = failure("upgrade-unverified", "After an upgrade, the kubelet's version or one of its settings is not as planned.")
+	MigrateUnsafe           = firm("migrate-unsafe", "`migrate` has not run for this node, or the cluster uses another cloud's provider.")
 	EditWillBeLost          = warning("edit-will-be-lost", "kubeadm's upgrade would undo an edit made by hand.")
 
 	KeyNotInEffect = warning("key-not-in-effect", "A key is in the file, but its reader ignores it.")
@@ -167,7 +168,7 @@ func Catalogue() []Group {
 		{"upgrade", []Check{
 			VersionSkew, InTreeProvider, NodeIPUnset, KubeletFlagRemoved, ControlPlaneFlagRemoved, KubeadmFlagsUnreadable,
 			CgroupV1, InTreeVolumes, ImageRegistryGone, EditWillBeLost,
-			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified,
+			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified, MigrateUnsafe,
 		}},
 		{"import", []Check{
 			KeyNotInEffect, NotImported, ValueNeeded,

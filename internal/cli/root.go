@@ -43,6 +43,7 @@ file; 3 could not finish.`,
 		a.doctorCommand(),
 		a.recoverCommand(),
 		a.removeCommand(),
+		a.migrateCommand(),
 	)
 	root.AddCommand(a.versionCommand(), a.manCommand())
 	return root
