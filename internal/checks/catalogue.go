@@ -103,6 +103,8 @@ var (
 	DrainNeeded             = failure("drain-needed", "The node cannot drain itself, or holds pods that a drain would destroy.")
 	UpgradeUnverified       = failure("upgrade-unverified", "After an upgrade, the kubelet's version or one of its settings is not as planned.")
 	MigrateUnsafe           = firm("migrate-unsafe", "`migrate` has not run for this node, or the cluster uses another cloud's provider.")
+	UpgradeUnfinished       = warning("upgrade-unfinished", "A node's upgrade has begun, and is neither finished nor undone.")
+	NotRestored             = warning("not-restored", "A restore leaves something as the upgrade left it.")
 	EditWillBeLost          = warning("edit-will-be-lost", "kubeadm's upgrade would undo an edit made by hand.")
 
 	KeyNotInEffect = warning("key-not-in-effect", "A key is in the file, but its reader ignores it.")
@@ -168,7 +170,7 @@ func Catalogue() []Group {
 		{"upgrade", []Check{
 			VersionSkew, InTreeProvider, NodeIPUnset, KubeletFlagRemoved, ControlPlaneFlagRemoved, KubeadmFlagsUnreadable,
 			CgroupV1, InTreeVolumes, ImageRegistryGone, EditWillBeLost,
-			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified, MigrateUnsafe,
+			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified, UpgradeUnfinished, NotRestored, MigrateUnsafe,
 		}},
 		{"import", []Check{
 			KeyNotInEffect, NotImported, ValueNeeded,

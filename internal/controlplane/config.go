@@ -42,6 +42,11 @@ func (c *Config) Version() *version.Version {
 	return parsed
 }
 
+// SetVersion changes the cluster's release.
+func (c *Config) SetVersion(release string) error {
+	return set(c.tree, kyaml.NewStringRNode(release), "kubernetesVersion")
+}
+
 // IsCurrent reports whether the API version is v1beta4 or later, in which extraArgs is a list.
 func (c *Config) IsCurrent() bool {
 	return !slices.Contains([]string{"v1beta1", "v1beta2", "v1beta3"}, strings.TrimPrefix(c.Text("apiVersion"), "kubeadm.k8s.io/"))

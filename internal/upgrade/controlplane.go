@@ -38,12 +38,12 @@ func (p *planner) checkControlPlane() error {
 func (p *planner) checkConfigFormat() {
 	api := p.config.Text("apiVersion")
 	if !p.config.IsCurrent() && p.minor >= dropsV1beta3 {
-		p.addRepaired(checks.KubeadmConfigUnreadable.Finding("apiVersion", fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
+		p.addRepairedInCluster(checks.KubeadmConfigUnreadable.Finding("apiVersion", fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
 			"convert it to v1beta4 with `kubeadm config migrate` of 1.35"))
 	}
 	for _, component := range controlplane.Components() {
 		if shape := map[bool]string{true: "a list of name and value", false: "a map"}[p.config.IsCurrent()]; p.config.Misshapen(component) {
-			p.addRepaired(checks.KubeadmConfigUnreadable.Finding("extraArgs", fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api), "write it as "+shape))
+			p.addRepairedInCluster(checks.KubeadmConfigUnreadable.Finding("extraArgs", fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api), "write it as "+shape))
 		}
 	}
 }
@@ -62,7 +62,7 @@ func (p *planner) checkKubeadmGates() {
 			p.add(finding)
 		} else {
 			p.next.DropGate(set.Name)
-			p.addRepaired(finding)
+			p.addRepairedInCluster(finding)
 		}
 	}
 }
@@ -119,7 +119,7 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			p.add(finding)
 		default:
 			finding.Fix = "remove it with `kubectl -n kube-system edit configmap kubeadm-config`"
-			p.addRepaired(finding)
+			p.addRepairedInCluster(finding)
 			if err := p.next.SetArgs(component, s.dropFrom(p.next.Args(component))); err != nil {
 				return err
 			}

@@ -32,6 +32,8 @@ type Files struct {
 	// patches holds kubeadm's patch files by name.
 	patches map[string]string
 	nics    host.Interfaces
+	// underWay is the journal of an unfinished upgrade, or nil.
+	underWay *journal
 }
 
 // ReadFiles reads a running node, or a copy of its files.
@@ -60,6 +62,11 @@ func ReadFiles(h *host.Host) (*Files, error) {
 		if f.nics, err = h.Interfaces(); err != nil {
 			return nil, err
 		}
+	}
+	if state, found, err := journalState.Read(h); err != nil {
+		return nil, err
+	} else if found {
+		f.underWay = &state
 	}
 	f.Name = f.nodeName(h)
 	return f, nil

@@ -12,17 +12,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-// kubeadmDefaults is what kubeadm writes into config.yaml where kubelet-config is silent.
-var kubeadmDefaults = kubelet.Fields{
-	"cgroupDriver": `"systemd"`, "rotateCertificates": "true", "staticPodPath": `"/etc/kubernetes/manifests"`,
-	"authentication.x509.clientCAFile": `"/etc/kubernetes/pki/ca.crt"`,
-}
-
-// derived reports whether kubeadm works a value out for the node, if kubelet-config does not set it.
-func derived(name string, value kubelet.Value) bool {
-	return slices.Contains([]string{"clusterDNS", "clusterDomain"}, name) || name == "resolvConf" && value.Text() == "/run/systemd/resolve/resolv.conf"
-}
-
 func (p *planner) poolFields(node string) kubelet.Fields {
 	fields, _, _ := kubelet.ParseFields([]byte(p.pool(node).Files[templates.DropInFile])) // rendering has validated it
 	return fields
@@ -34,7 +23,7 @@ func (p *planner) findKubeletEdits(node *Files) {
 		return
 	}
 	pool, file := p.poolFields(node.Name), node.Kubelet.File
-	written := maps.Clone(kubeadmDefaults)
+	written := kubelet.KubeadmDefaults()
 	maps.Copy(written, p.nextKubelet)
 	next, stored := kubelet.Resolve(written, pool), kubelet.Resolve(p.kubeletConfig)
 
@@ -45,7 +34,7 @@ func (p *planner) findKubeletEdits(node *Files) {
 		switch _, configured := p.nextKubelet[name]; {
 		case !inFile && !inPool, setting.Value.Same(next[name]):
 		case inFile && setting.Value.Same(stored[name]), inPool && !pool[name].Unset(): // cluster.yaml changes it on purpose
-		case inFile && (name == "containerRuntimeEndpoint" || !configured && derived(name, setting.Value)):
+		case inFile && (name == "containerRuntimeEndpoint" || !configured && kubelet.KubeadmDerives(name, setting.Value)):
 		case kubelet.MapOf(name) == gatesField && len(p.refusedGates(kubelet.Fields{name: setting.Value})) > 0:
 		default:
 			group := kubelet.MapOf(name)

@@ -70,7 +70,7 @@ func (p *planner) checkKubelet(node *Files) {
 func (p *planner) checkKubeletConfig() {
 	for _, o := range p.refusedGates(p.kubeletConfig) {
 		delete(p.nextKubelet, gatesField+"."+o.item)
-		p.addRepaired(o.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
+		p.addRepairedInCluster(o.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
 	}
 }
 

@@ -18,11 +18,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-// Kinds lists the objects that a plan looks at.
-func Kinds() []kube.Kind {
-	return []kube.Kind{kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.ConfigMaps, kube.Volumes, kube.StorageClasses, kube.CSIDrivers, kube.CSINodes}
-}
-
 // Facts is all that a plan is made from. Only Target is required.
 type Facts struct {
 	Target  *version.Version
@@ -33,6 +28,8 @@ type Facts struct {
 	Templates *templates.Set
 	// Identities says who each node is, going by vCenter.
 	Identities *bootstrap.Plan
+	// Following says that the first control plane's turn is over, so nothing edits kubeadm's ConfigMaps any more.
+	Following bool
 }
 
 // Plan says how an upgrade would go.
@@ -87,6 +84,11 @@ func NewPlan(facts Facts) (*Plan, error) {
 		return nil, err
 	}
 	for _, node := range p.Files {
+		if node.underWay != nil {
+			unfinished := node.underWay.unfinished()
+			p.add(unfinished)
+			p.repaired[unfinished] = true
+		}
 		p.checkKubelet(node)
 		p.findKubeletEdits(node)
 	}
@@ -128,6 +130,9 @@ func (p *planner) takeWanted() (err error) {
 			return err
 		}
 	}
+	if p.Following {
+		return nil
+	}
 	if p.nextKubelet != nil {
 		maps.Copy(p.nextKubelet, p.wantedKubelet)
 	}
@@ -158,10 +163,19 @@ func (p *planner) add(findings ...bootstrap.Finding) {
 // addRepaired adds a finding that the upgrade's own repairs settle.
 func (p *planner) addRepaired(finding bootstrap.Finding) {
 	if p.minor >= firstV1beta4 {
-		finding.Fix += "; `kubeadm-vsphere upgrade apply` and `upgrade node` do this themselves"
+		finding.Fix += "; or leave it to `kubeadm-vsphere upgrade apply` and `upgrade node`, which repair it"
 	}
 	p.add(finding)
 	p.repaired[finding] = true
+}
+
+// addRepairedInCluster is addRepaired for a finding that is settled in kubeadm's ConfigMaps.
+func (p *planner) addRepairedInCluster(finding bootstrap.Finding) {
+	if p.Following {
+		p.add(finding)
+	} else {
+		p.addRepaired(finding)
+	}
 }
 
 func (p *planner) notChecked(subject, message, fix string) {

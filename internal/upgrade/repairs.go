@@ -27,9 +27,8 @@ type Repairs struct {
 	// SkipSystemCheck says that the node stays on cgroup v1, which kubeadm's preflight refuses.
 	SkipSystemCheck bool
 
-	// config and kubeletConfig are what the cluster's two ConfigMaps then hold.
-	config        *controlplane.Config
-	kubeletConfig kubelet.Fields
+	// config is what kubeadm-config then holds.
+	config *controlplane.Config
 
 	dropped []obstacle
 	tidy    bool
@@ -65,7 +64,9 @@ func KubeletConfigEdit(objects *kube.Snapshot, config, next kubelet.Fields) ([]C
 }
 
 func (p *planner) finishRepairs() error {
-	p.Repairs.config, p.Repairs.kubeletConfig = p.next, p.nextKubelet
+	if p.Repairs.config = p.next; p.Following {
+		return nil
+	}
 	edits, err := KubeletConfigEdit(p.objects, p.kubeletConfig, p.nextKubelet)
 	if p.Repairs.ConfigMaps = edits; err != nil || p.config == nil {
 		return err

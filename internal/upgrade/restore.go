@@ -1,0 +1,140 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/backup"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+)
+
+// Restore takes a node back to a backup. It needs no API server, since that may be what is broken, and never touches etcd's data.
+type Restore struct {
+	Backup    *backup.Backup
+	Installer Installer
+	// Settle is as in [Turn].
+	Settle time.Duration
+
+	host    *host.Host
+	release *version.Version
+	journal journal
+}
+
+// OpenRestore opens the named backup, or else that of the unfinished upgrade, or else the newest. It changes nothing.
+func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Restore, err error) {
+	r = &Restore{Installer: installer, host: installer.Host}
+	if r.journal, _, err = journalState.Read(r.host); err != nil {
+		return nil, err
+	}
+	switch {
+	case dir != "":
+		r.Backup, err = backup.Open(r.host, dir)
+	case r.journal.Backup != "":
+		r.Backup, err = backup.Open(r.host, r.journal.Backup)
+	case r.journal.Touched:
+		err = input.Errorf("the unfinished upgrade to %s took no backup: name the one to restore, from %s", r.journal.To, host.BackupDir)
+	default:
+		r.Backup, err = backup.Latest(r.host)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.release, err = version.ParseGeneric(r.Backup.Kubernetes); err != nil {
+		return nil, input.Problems{{File: r.Backup.Dir, Message: "does not say which release the node ran", Fix: "name another folder of " + host.BackupDir}}
+	}
+	r.release = version.MajorMinor(r.release.Major(), r.release.Minor()).WithPatch(r.release.Patch())
+	for _, name := range []Package{Kubeadm, Kubelet} {
+		if err := installer.Need(ctx, name, r.release); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+// Check says what a restore risks on a control plane whose API server has moved on.
+func (r *Restore) Check() bootstrap.Findings {
+	manifests, _ := controlplane.ReadManifests(r.host) // a damaged one is a reason to restore
+	apiServer := controlplane.Find(manifests, controlplane.APIServer)
+	if apiServer == nil || apiServer.Version() == nil || apiServer.Version().Minor() <= r.release.Minor() {
+		return nil
+	}
+	check := checks.VersionSkew
+	if apiServer.Version().Minor() == r.release.Minor()+1 {
+		check = check.As(bootstrap.SeverityWarning)
+	}
+	return bootstrap.Findings{check.Finding(string(controlplane.APIServer),
+		fmt.Sprintf("goes back from v%s to v%s. Kubernetes does not promise that it can read what the newer one has stored, and no kubelet or kube-proxy may be newer than it", apiServer.Version(), r.release),
+		"finish the upgrade if that is possible; otherwise restore the workers first, and if the API server then fails, restore etcd from the backup's snapshot by hand")}
+}
+
+// Run backs up the present files, puts back the packages and the saved files, and restarts the kubelet. It returns what is left for a person.
+func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err error) {
+	present := backup.Request{Reason: backup.BeforeRestore, Time: time.Now(), Paths: append(r.Backup.Paths(), host.NodeDir)}
+	if installed, err := r.host.KubeletVersion(ctx); err == nil {
+		present.Kubernetes = "v" + installed.String()
+	}
+	if _, err := backup.Take(ctx, r.host, present); err != nil {
+		return nil, err
+	}
+	// Should this stop half way, the upgrade must not take its earlier steps for done.
+	if r.journal.Touched && !r.host.Gate.DryRun {
+		r.journal.KubeadmDone, r.journal.Restarted = false, false
+		if err := journalState.Write(r.host, r.journal); err != nil {
+			return nil, err
+		}
+	}
+	// The packages bring their own unit files, so they come first.
+	for _, name := range []Package{Kubeadm, Kubelet} {
+		if err := r.Installer.Install(ctx, name, r.release); err != nil {
+			return nil, err
+		}
+	}
+	keptEtcd, err := r.Backup.Restore(r.host)
+	if err != nil {
+		return nil, err
+	}
+	if keptEtcd {
+		findings = append(findings, checks.NotRestored.Finding(host.EtcdManifest, "stays as it is, since an older etcd cannot read a newer one's data",
+			"nothing, as long as the cluster works; the snapshot is "+r.Backup.Snapshot()))
+	}
+	if r.Backup.HasEtcd && r.Backup.Reason == backup.BeforeUpgrade {
+		findings = append(findings, checks.NotRestored.Finding("cluster", "no object was restored: kubeadm-config, kubelet-config, CoreDNS, kube-proxy and the addons stay as the upgrade left them",
+			"remove the cause and upgrade again; the earlier text of each ConfigMap that this tool edited is in "+r.Backup.Dir))
+	}
+	return findings, kubelet.Service{Node: r.host, Settle: r.Settle}.Restart(ctx)
+}
+
+// Finish forgets the unfinished upgrade, and lifts its cordon. connect is called only for that.
+func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, err error) {
+	if r.journal.Cordoned {
+		client, err := connect()
+		if err == nil {
+			err = uncordon(ctx, client, r.host.Gate, r.journal.Node)
+		}
+		if err != nil {
+			findings = append(findings, checks.NotRestored.Finding(r.journal.Node, "stays cordoned: "+err.Error(), "run `kubectl uncordon "+r.journal.Node+"`"))
+		}
+	}
+	return findings, journalState.Remove(r.host)
+}
+
+// uncordon waits for the API server, which a restarted kubelet may have restarted in turn.
+func uncordon(ctx context.Context, client *kube.Client, gate *change.Gate, name string) error {
+	if !gate.DryRun {
+		if err := node.AwaitAPIServer(ctx, client); err != nil {
+			return err
+		}
+	}
+	return client.Uncordon(ctx, gate, name)
+}
