@@ -20,7 +20,7 @@ import (
 func Kinds() []kube.Kind {
 	return []kube.Kind{
 		kube.Nodes, kube.Leases, kube.Pods, kube.DaemonSets, kube.Deployments,
-		kube.Volumes, kube.VolumeAttachments, kube.ConfigMaps, kube.Secrets,
+		kube.Volumes, kube.VolumeAttachments, kube.StorageClasses, kube.CSINodes, kube.ConfigMaps, kube.Secrets,
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
 )
 
 func (e *exam) checkImages() {
@@ -44,15 +45,8 @@ func (e *exam) checkInTree() {
 		e.raise(warning(checks.InTreeProvider), "--cloud-provider", "run `kubeadm-vsphere migrate` before the next upgrade",
 			"%s runs the in-tree vSphere provider, which is off by default in Kubernetes 1.29 and gone in 1.30", pod)
 	}
-	var volumes []string
-	for _, volume := range e.objects.Volumes {
-		if volume.Spec.VsphereVolume != nil {
-			volumes = append(volumes, volume.Name)
-		}
-	}
-	if len(volumes) > 0 && e.csi == nil && e.objects.Unread(kube.Deployments) == nil {
-		e.raise(checks.InTreeVolumes, "PersistentVolumes", "install the vSphere CSI driver; `kubeadm-vsphere migrate` does",
-			"only the CSI driver attaches in-tree vSphere volumes, and none is installed: %s", term.List(volumes))
+	if e.objects.Unread(kube.Deployments) == nil {
+		e.add(upgrade.UnservedVolumes(e.objects)...)
 	}
 }
 

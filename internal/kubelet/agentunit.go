@@ -15,10 +15,11 @@ import (
 const (
 	AgentUnit = "kubeadm-vsphere-agent.service"
 	// AgentUnitFile is where InstallAgent writes it, unless the package's own unit does.
-	AgentUnitFile = "/etc/systemd/system/" + AgentUnit
+	AgentUnitFile = localUnits + AgentUnit
 
-	packagedUnitFile = "/usr/lib/systemd/system/" + AgentUnit
-	packagedProgram  = "/usr/bin/kubeadm-vsphere"
+	localUnits      = "/etc/systemd/system/"
+	packagedUnits   = "/usr/lib/systemd/system/"
+	packagedProgram = "/usr/bin/kubeadm-vsphere"
 )
 
 //go:embed kubeadm-vsphere-agent.service
@@ -28,19 +29,24 @@ var plainPath = regexp.MustCompile(`^[\w@+./-]+$`)
 
 // InstallAgent makes systemd run `kubelet agent` now and at every boot.
 func InstallAgent(ctx context.Context, node *host.Host) error {
-	if !node.Exists(packagedUnitFile) {
+	return InstallUnit(ctx, node, AgentUnit, agentUnit)
+}
+
+// InstallUnit enables and starts one of this program's units. It writes the file unless the package has.
+func InstallUnit(ctx context.Context, node *host.Host, name string, unit []byte) error {
+	if !node.Exists(packagedUnits + name) {
 		program, err := OwnProgram(node)
 		if err != nil {
 			return err
 		}
-		if err := node.WriteFile(AgentUnitFile, bytes.Replace(agentUnit, []byte(packagedProgram), []byte(program), 1), 0o644); err != nil {
+		if err := node.WriteFile(localUnits+name, bytes.Replace(unit, []byte(packagedProgram), []byte(program), 1), 0o644); err != nil {
 			return err
 		}
 	}
 	if err := node.Systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
-	return node.Systemctl(ctx, "enable", "--now", AgentUnit)
+	return node.Systemctl(ctx, "enable", "--now", name)
 }
 
 // OwnProgram returns this program's path for a unit. It prefers an installed copy, since the running one may be in a folder that is cleared.
