@@ -12,6 +12,9 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+// UnknownKey is the message of the problem with a key that the type lacks.
+const UnknownKey = "is not a known key"
+
 // Schemas gives the types of raw fields, by the value of their `settings` struct tag.
 type Schemas map[string]reflect.Type
 
@@ -191,7 +194,7 @@ func (c *converter) childType(key *yaml.Node, parent reflect.Type, field string)
 	}
 	known, ok := c.fields[parent][key.Value]
 	if !ok {
-		return nil, c.reject(key, field, "is not a known key", Suggest(key.Value, slices.Sorted(maps.Keys(c.fields[parent]))))
+		return nil, c.reject(key, field, UnknownKey, Suggest(key.Value, slices.Sorted(maps.Keys(c.fields[parent]))))
 	}
 	if schema, raw := c.schemas[known.Tag.Get("settings")]; raw {
 		return schema, true

@@ -1,0 +1,109 @@
+package importer
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+)
+
+// anyRole stands for the nodes of a file that does not say which it is from.
+const anyRole bootstrap.Role = ""
+
+// keptFlags have no field, and every supported kubelet takes them.
+var keptFlags = []string{
+	"cert-dir", "exit-on-lock-contention", "experimental-allocatable-ignore-eviction", "experimental-mounter-path", "housekeeping-interval",
+	"image-credential-provider-bin-dir", "image-credential-provider-config", "lock-file", "root-dir", "runtime-cgroups",
+}
+
+// usualFlags are given by kubeadm's packages or by the bundle.
+var usualFlags = map[string]string{
+	"config": host.KubeletConfig, "kubeconfig": host.KubeletKubeconfig, "bootstrap-kubeconfig": "/etc/kubernetes/bootstrap-kubelet.conf",
+	"cloud-provider": "external", "config-dir": host.DropInDir,
+}
+
+// addFlagsFile adds an environment file, or the kubelet's unit or a drop-in of it.
+func (m *Import) addFlagsFile(name string, text []byte) {
+	flags, ignored := kubelet.FlagsIn(name, text)
+	for _, variable := range ignored {
+		m.notInEffect(variable, place{source: name}, "systemd takes no such assignment", "it is not a shell: write NAME=value, without export")
+	}
+	for i, flag := range flags {
+		if repeated := slices.ContainsFunc(flags[i+1:], func(later kubelet.Flag) bool { return later.Name == flag.Name }); repeated && !flag.AddsUp() {
+			m.notInEffect("--"+flag.Name, place{source: name}, "it is given again", "check that the later value is the one you want")
+		} else {
+			m.addFlag(flag, place{source: name}, anyRole)
+		}
+	}
+}
+
+// addFlag carries a kubelet flag as a field where it has one, since a flag would hide every later change.
+func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
+	subject := "--" + flag.Name
+	switch {
+	case flag.Value != "" && usualFlags[flag.Name] == flag.Value, flag.Name == "container-runtime-endpoint" && usualSocket(flag.Value):
+	case flag.Name == "cloud-provider" && flag.Value == "vsphere":
+		m.usesInTree(subject, from)
+	case flag.Name == "cloud-config":
+		m.notImported(subject, from, "only the in-tree provider reads it", "import "+flag.Value+" too, for its vCenter and folder")
+	case slices.Contains([]string{"node-ip", "provider-id", "hostname-override"}, flag.Name):
+		m.perNode(subject, from)
+	case flag.Name == "pod-infra-container-image":
+		m.notImported(subject, from, "kubeadm sets it for each release that has it", "the container runtime's own sandbox image is the one that counts")
+	case flag.Name == "node-labels" || flag.Name == "register-with-taints":
+		m.addPoolFlag(flag, from, role)
+	case kubelet.FieldOf(flag.Name) != "":
+		m.addFieldFlag(flag, from, role)
+	case slices.Contains(keptFlags, flag.Name):
+		for _, name := range []bootstrap.Role{bootstrap.RoleControlPlane, bootstrap.RoleWorker} {
+			if role == name || role == anyRole {
+				m.role(name).flags = union(m.role(name).flags, kubeadm.Arg{Name: flag.Name, Value: flag.Value})
+			}
+		}
+	default:
+		m.notImported(subject, from, "it has no field, and is either gone from the kubelet or set by the bundle",
+			"`kubeadm-vsphere upgrade plan` says whether the next kubelet refuses it")
+	}
+}
+
+func (m *Import) addFieldFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
+	values, err := flag.Fields()
+	if err != nil {
+		m.notImported("--"+flag.Name, from, "its value does not fit the field "+kubelet.FieldOf(flag.Name), "set that field under kubelet")
+		return
+	}
+	target := m.kubelet
+	if role != anyRole {
+		target = m.role(role).kubelet
+	}
+	for _, name := range values.Names() {
+		m.setKubelet(target, name, kubeletSetting{values[name], from, flagLayer})
+	}
+}
+
+func (m *Import) addPoolFlag(flag kubelet.Flag, from place, name bootstrap.Role) {
+	if name == anyRole {
+		m.notImported("--"+flag.Name, from, "it belongs to a pool, and the file does not say to which", "add "+flag.Value+" to that pool's labels or taints")
+		return
+	}
+	role := m.role(name)
+	if flag.Name == "node-labels" {
+		for label := range strings.SplitSeq(flag.Value, ",") {
+			if key, value, _ := strings.Cut(strings.TrimSpace(label), "="); key != "" {
+				role.labels[key] = value
+			}
+		}
+		return
+	}
+	var taints []corev1.Taint
+	if values, err := flag.Fields(); err != nil || json.Unmarshal([]byte(values["registerWithTaints"]), &taints) != nil {
+		m.notImported("--"+flag.Name, from, "it is no list of taints", "list them under the pool's taints")
+	}
+	role.taints = union(role.taints, ownTaints(taints)...)
+}

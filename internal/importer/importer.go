@@ -1,0 +1,125 @@
+// Package importer makes one cluster.yaml from the configuration of a cluster that
+// someone else built. Every setting is carried over, has the value that it would
+// get anyway, or is the subject of a finding. Secrets are never copied or quoted.
+package importer
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+)
+
+// Import gathers sources. Where two disagree the first counts, and a finding names the other.
+type Import struct {
+	cluster  bootstrap.Cluster
+	findings bootstrap.Findings
+	// origins holds where each value of cluster.yaml came from.
+	origins map[string]place
+
+	kubeadm, kubeProxy fields
+	kubelet            kubeletSettings
+	roles              map[bootstrap.Role]*role
+	// endpoints holds addresses of the API server, for a cluster without controlPlaneEndpoint.
+	endpoints []string
+	families  []bootstrap.Family
+	csi       csiFacts
+	addons    addonFacts
+	members   []member
+	inTree    bool
+}
+
+// New returns an import with no source yet.
+func New() *Import {
+	return &Import{
+		cluster: bootstrap.Cluster{APIVersion: bootstrap.APIVersion, Kind: bootstrap.ClusterKind},
+		origins: map[string]place{}, kubeadm: fields{}, kubeProxy: fields{}, kubelet: kubeletSettings{},
+		roles: map[bootstrap.Role]*role{},
+	}
+}
+
+// place is where a setting is written: a file or an object, and a line if that is known.
+type place struct {
+	source string
+	line   int
+}
+
+func (p place) String() string {
+	if p.line == 0 {
+		return p.source
+	}
+	return fmt.Sprintf("%s:%d", p.source, p.line)
+}
+
+func (p place) at(line int) place { return place{p.source, line} }
+
+func (m *Import) report(finding bootstrap.Finding) {
+	if !slices.Contains(m.findings, finding) {
+		m.findings = append(m.findings, finding)
+	}
+}
+
+func (m *Import) notInEffect(subject string, from place, why, fix string) {
+	m.report(checks.KeyNotInEffect.Finding(subject, fmt.Sprintf("in %s has no effect: %s", from, why), fix))
+}
+
+func (m *Import) notImported(subject string, from place, why, fix string) {
+	m.report(checks.NotImported.Finding(subject, fmt.Sprintf("in %s is left out: %s", from, why), fix))
+}
+
+// need asks for a field of cluster.yaml, once.
+func (m *Import) need(field, message, fix string) {
+	asked := slices.ContainsFunc(m.findings, func(f bootstrap.Finding) bool { return f.Check == checks.ValueNeeded.ID && f.Subject == field })
+	if !asked {
+		m.report(checks.ValueNeeded.Finding(field, message, fix))
+	}
+}
+
+// usesInTree reports the in-tree provider once, however many settings ask for it.
+func (m *Import) usesInTree(subject string, from place) {
+	if m.inTree {
+		return
+	}
+	m.inTree = true
+	m.report(checks.InTreeProvider.As(bootstrap.SeverityWarning).Finding(subject,
+		fmt.Sprintf("in %s belongs to the in-tree vSphere provider, which Kubernetes 1.30 removed; cluster.yaml describes the external one", from),
+		"run `kubeadm-vsphere migrate` before the upgrade to 1.30"))
+}
+
+// settle gives a field of cluster.yaml its value, unless an earlier source gave it another.
+func settle[T comparable](m *Import, field string, target *T, value T, from place) {
+	var unset T
+	switch {
+	case value == unset || value == *target:
+	case *target == unset:
+		*target, m.origins[field] = value, from
+	default:
+		m.conflict(field, from)
+	}
+}
+
+// settleList is settle for a list.
+func settleList[T comparable](m *Import, field string, target *[]T, values []T, from place) {
+	switch {
+	case len(values) == 0 || slices.Equal(values, *target):
+	case len(*target) == 0:
+		*target, m.origins[field] = values, from
+	default:
+		m.conflict(field, from)
+	}
+}
+
+func (m *Import) conflict(field string, from place) {
+	m.notImported(field, from, fmt.Sprintf("%s gives it another value, which is kept", m.origins[field]), "check which of the two is in use")
+}
+
+// union appends the values that the list lacks.
+func union[T comparable](list []T, values ...T) []T {
+	for _, value := range values {
+		if !slices.Contains(list, value) {
+			list = append(list, value)
+		}
+	}
+	return list
+}

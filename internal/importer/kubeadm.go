@@ -1,0 +1,171 @@
+package importer
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// addedIn lists the keys that older versions of kubeadm's format lack, and so pass over.
+var addedIn = map[string][]string{
+	"v1beta3": {"skipPhases", "patches", "nodeRegistration.imagePullPolicy"},
+	"v1beta4": {
+		"dryRun", "timeouts", "nodeRegistration.imagePullSerial", "encryptionAlgorithm", "proxy", "dns.disabled", "certificateValidityPeriod",
+		"caCertificateValidityPeriod", "apiServer.extraEnvs", "controllerManager.extraEnvs", "scheduler.extraEnvs", "etcd.local.extraEnvs",
+	},
+}
+
+var components = []string{"apiServer", "controllerManager", "scheduler", "etcd.local"}
+
+func (m *Import) addKubeadm(d document, version, kind string) error {
+	if !slices.Contains([]string{"v1beta1", "v1beta2", "v1beta3", "v1beta4"}, version) {
+		return input.Problems{d.Problem("apiVersion", "is a format of kubeadm that cannot be imported",
+			"convert it to one from v1beta2 to v1beta4 with `kubeadm config migrate`, or use --from-cluster")}
+	}
+	for _, since := range []string{"v1beta3", "v1beta4"} {
+		for _, field := range addedIn[since] {
+			if version >= since {
+				break
+			}
+			if value, from := d.cut(field); value != nil {
+				m.notInEffect(field, from, "kubeadm knows that key only from "+since+" on", "add it to cluster.yaml if you want it now")
+			}
+		}
+	}
+	switch kind {
+	case "ClusterConfiguration":
+		m.addClusterConfiguration(d)
+	case "InitConfiguration":
+		m.addInit(d)
+	case "JoinConfiguration":
+		m.addJoin(d)
+	case "UpgradeConfiguration":
+		m.addUpgrade(d)
+	default:
+		m.notImported(kind, d.place("kind"), "kubeadm-vsphere writes no such document", "keep the file if you use it")
+	}
+	return nil
+}
+
+// usualCluster holds kubeadm's defaults, which it writes into kubeadm-config.
+var usualCluster = map[string]string{
+	"certificatesDir": `"/etc/kubernetes/pki"`, "etcd.local.dataDir": `"/var/lib/etcd"`, "imageRepository": `"registry.k8s.io"`,
+	"networking.dnsDomain": `"cluster.local"`, "encryptionAlgorithm": `"RSA-2048"`,
+	"certificateValidityPeriod": `"8760h0m0s"`, "caCertificateValidityPeriod": `"87600h0m0s"`,
+}
+
+func (m *Import) addClusterConfiguration(d document) {
+	m.cutOldClusterKeys(d)
+	for _, component := range components {
+		d.listArguments(component + ".extraArgs")
+	}
+	settings, cluster := decode[kubeadm.ClusterConfiguration](m, d, "kubeadm"), &m.cluster
+	settings.drop(usualCluster)
+	text := func(name string) string { return strings.TrimSpace(take[string](settings, name)) }
+	settle(m, "name", &cluster.Name, text("clusterName"), d.place("clusterName"))
+	settle(m, "kubernetesVersion", &cluster.KubernetesVersion, text("kubernetesVersion"), d.place("kubernetesVersion"))
+	settle(m, "controlPlane.endpoint", &cluster.ControlPlane.Endpoint, text("controlPlaneEndpoint"), d.place("controlPlaneEndpoint"))
+	m.addSubnets("network.podSubnets", &cluster.Network.PodSubnets, text("networking.podSubnet"), d.place("networking.podSubnet"))
+	m.addSubnets("network.serviceSubnets", &cluster.Network.ServiceSubnets, text("networking.serviceSubnet"), d.place("networking.serviceSubnet"))
+	m.addImageRepository(text("imageRepository"), d.place("imageRepository"))
+	for _, component := range components {
+		m.siftComponent(d, settings, component)
+	}
+	m.origins["clusterConfiguration"] = place{source: d.File}
+	m.settleFields("clusterConfiguration", m.kubeadm, settings, d)
+}
+
+// cutOldClusterKeys deals with the keys that v1beta4 no longer has.
+func (m *Import) cutOldClusterKeys(d document) {
+	if value, from := d.cut("dns.type"); value != nil && value.Value != "CoreDNS" {
+		m.notImported("dns.type", from, "kubeadm installs only CoreDNS now", "move the cluster to CoreDNS")
+	}
+	if value, from := d.cut("useHyperKubeImage"); value != nil && value.Value != "false" {
+		m.notImported("useHyperKubeImage", from, "that image is no longer made", "nothing; kubeadm uses one image for each component")
+	}
+	if value, _ := d.cut("apiServer.timeoutForControlPlane"); value != nil {
+		m.role(bootstrap.RoleControlPlane).addTimeout("InitConfiguration", "controlPlaneComponentHealthCheck", value.Value)
+	}
+}
+
+func (m *Import) addSubnets(field string, target *[]netip.Prefix, list string, from place) {
+	if list == "" {
+		return
+	}
+	var subnets []netip.Prefix
+	for text := range strings.SplitSeq(list, ",") {
+		subnet, err := netip.ParsePrefix(strings.TrimSpace(text))
+		if err != nil {
+			m.need(field, "in "+from.String()+" is no list of subnets", "write it like [10.244.0.0/16]")
+			return
+		}
+		subnets = append(subnets, subnet.Masked())
+	}
+	settleList(m, field, target, subnets, from)
+}
+
+func (m *Import) addImageRepository(repository string, from place) {
+	switch repository {
+	case "":
+	case "k8s.gcr.io":
+		m.report(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding("imageRepository",
+			"in "+from.String()+" is k8s.gcr.io, which has had no new image since 2023", "nothing; cluster.yaml uses registry.k8s.io"))
+	default:
+		settle(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
+		m.need("imageRepository", "served kubeadm's images alone, and now serves the addons' too",
+			"copy there what `kubeadm-vsphere images` lists, or move the key under clusterConfiguration")
+	}
+}
+
+// siftComponent takes secrets, and what belongs to one node or to the in-tree provider, out of a component's settings.
+func (m *Import) siftComponent(d document, settings fields, component string) {
+	field, cloudConfig := component+".extraArgs", ""
+	from := d.place(field)
+	putList(settings, field, slices.DeleteFunc(take[[]kubeadm.Arg](settings, field), func(arg kubeadm.Arg) bool {
+		switch subject := field + ": " + arg.Name; {
+		case arg.Name == "cloud-provider" && arg.Value == "vsphere":
+			m.usesInTree(subject, from)
+		case arg.Name == "cloud-config":
+			cloudConfig = arg.Value
+			m.notImported(subject, from, "only the in-tree provider reads it", "import "+arg.Value+" too, for its vCenter and folder")
+		case arg.Name == "cloud-provider" && (component == "apiServer" || arg.Value != "external"):
+			m.notImported(subject, from, "an external provider does not need it, and from 1.33 on it stops the API server", "nothing")
+		case arg.Name == "advertise-address" && component == "apiServer":
+			m.perNode(subject, from)
+		case looksSecret(arg.Name, arg.Value):
+			m.secretLeftOut(subject, from)
+		default:
+			return false
+		}
+		return true
+	}))
+
+	field = component + ".extraVolumes"
+	putList(settings, field, slices.DeleteFunc(take[[]kubeadm.HostPathMount](settings, field), func(mount kubeadm.HostPathMount) bool {
+		if cloudConfig != "" && mount.MountPath == cloudConfig {
+			m.notImported(field+": "+mount.Name, d.place(field), "it mounts the in-tree provider's file", "nothing")
+		}
+		return cloudConfig != "" && mount.MountPath == cloudConfig
+	}))
+
+	field = component + ".extraEnvs"
+	putList(settings, field, slices.DeleteFunc(take[[]corev1.EnvVar](settings, field), func(variable corev1.EnvVar) bool {
+		secret := looksSecret(variable.Name, variable.Value)
+		if secret {
+			m.secretLeftOut(field+": "+variable.Name, d.place(field))
+		}
+		return secret
+	}))
+}
+
+func (m *Import) perNode(subject string, from place) {
+	m.notImported(subject, from, "it belongs to one node, and each gets its own from its VM",
+		"to keep a Node's name or address, add it under nodes; --from-cluster does that for all")
+}

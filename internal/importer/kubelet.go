@@ -1,0 +1,167 @@
+package importer
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"path"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+)
+
+// layer is the kubelet's order: a later one hides an earlier.
+type layer int
+
+const (
+	fileLayer layer = iota
+	dropInLayer
+	flagLayer
+)
+
+type kubeletSetting struct {
+	value kubelet.Value
+	from  place
+	layer layer
+}
+
+// kubeletSettings holds KubeletConfiguration fields by path.
+type kubeletSettings map[string]kubeletSetting
+
+func (m *Import) setKubelet(target kubeletSettings, name string, next kubeletSetting) {
+	earlier, present := target[name]
+	switch {
+	case name == "providerID":
+		m.perNode(name, next.from)
+	case name == "registerWithTaints":
+		m.notImported(name, next.from, "taints belong to a pool", "list them under the pool's taints")
+	case kubelet.Shown(name, next.value) != next.value:
+		m.secretLeftOut(name, next.from)
+	case !present:
+		target[name] = next
+	case earlier.value == next.value:
+	case next.layer > earlier.layer, next.layer == dropInLayer && earlier.layer == dropInLayer && path.Base(next.from.source) > path.Base(earlier.from.source):
+		m.notInEffect(name, earlier.from, next.from.String()+" hides it", "check that the value in effect is the one you want")
+		target[name] = next
+	case next.layer < earlier.layer, next.layer == dropInLayer:
+		m.notInEffect(name, next.from, earlier.from.String()+" hides it", "check that the value in effect is the one you want")
+	default:
+		m.notImported(name, next.from, earlier.from.String()+" gives it another value, which is kept", "if the two are for different nodes, set it under a pool's kubelet")
+	}
+}
+
+func (m *Import) addKubeletFile(d document) error {
+	settings, err := m.kubeletFields(d)
+	if err != nil {
+		return err
+	}
+	if path.Ext(d.File) == ".conf" {
+		m.addKubeletFields(d, settings, dropInLayer)
+		return nil
+	}
+	// People do not write a zero for a duration. kubeadm does, beside all of its defaults.
+	if settings["syncFrequency"] == `"0s"` || settings["fileCheckFrequency"] == `"0s"` {
+		dropKubeletDefaults(settings)
+	}
+	m.addKubeletFields(d, settings, fileLayer)
+	return nil
+}
+
+// filledIn holds what a running kubelet reports for fields that nobody set.
+var filledIn = kubelet.Fields{
+	"containerLogMaxWorkers": "1", "containerLogMonitorInterval": `"10s"`, "crashLoopBackOff.maxContainerRestartPeriod": `"5m0s"`,
+	"imagePullCredentialsVerificationPolicy": `"NeverVerifyPreloadedImages"`, "memoryReservationPolicy": `"None"`, "memoryThrottlingFactor": "0.9",
+	"podLogsDir": `"/var/log/pods"`, "tlsCertFile": `"/var/lib/kubelet/pki/kubelet.crt"`, "tlsPrivateKeyFile": `"/var/lib/kubelet/pki/kubelet.key"`,
+}
+
+// addConfigz adds what a kubelet's /configz shows to differ from the defaults.
+func (m *Import) addConfigz(dump input.Document) error {
+	d := m.plain(dump)
+	d.Root = d.node("kubeletconfig")
+	settings, err := m.kubeletFields(d)
+	if err != nil {
+		return err
+	}
+	// Its default changes with the release, so an old false would outlive its reason.
+	delete(settings, "failCgroupV1")
+	usual := kubelet.Resolve(kubelet.KubeadmDefaults())
+	maps.DeleteFunc(settings, func(name string, value kubelet.Value) bool {
+		return value == filledIn[name] || usual[name] == "" && value.Same("") && kubelet.MapOf(name) == name
+	})
+	dropKubeletDefaults(settings)
+	m.addKubeletFields(d, settings, fileLayer)
+	return nil
+}
+
+func dropKubeletDefaults(settings kubelet.Fields) {
+	const thresholds = "evictionHard"
+	usualThresholds := maps.Equal(settings.Below(thresholds), kubelet.Resolve(nil).Below(thresholds))
+	maps.DeleteFunc(settings, func(name string, value kubelet.Value) bool {
+		return kubelet.IsKubeadmDefault(name, value) || usualThresholds && kubelet.Within(name, thresholds) ||
+			kubelet.Within(name, "logging.options") && value.Text() == "0" ||
+			name == "resolvConf" && kubelet.KubeadmDerives(name, value) || name == "containerRuntimeEndpoint" && usualSocket(value.Text())
+	})
+}
+
+func (m *Import) kubeletFields(d document) (kubelet.Fields, error) {
+	data, err := d.JSON()
+	if err != nil {
+		return nil, err
+	}
+	settings, unknown, err := kubelet.ParseFields(data)
+	if err != nil {
+		return nil, input.Problems{{File: d.File, Line: d.Root.Line, Message: fmt.Sprintf("the kubelet cannot read it: %v", err), Fix: "correct the value"}}
+	}
+	for _, key := range unknown {
+		m.notInEffect(key, d.place(key), "the kubelet does not know that key there", kubelet.SuggestField(key))
+	}
+	return settings, nil
+}
+
+func (m *Import) addKubeletFields(d document, settings kubelet.Fields, layer layer) {
+	for _, name := range settings.Names() {
+		// In a drop-in even a zero replaces the file's value.
+		if value := settings[name]; !value.Unset() && (layer == dropInLayer || !kubelet.LeavesDefault(name, value)) {
+			m.setKubelet(m.kubelet, name, kubeletSetting{value, d.place(name), layer})
+		}
+	}
+}
+
+// kubeletJSON returns the settings for cluster.yaml, without the two that kubeadm works out from the network.
+func (m *Import) kubeletJSON(settings kubeletSettings) bootstrap.Settings {
+	values := kubelet.Fields{}
+	for name, setting := range settings {
+		values[name] = setting.value
+	}
+	domain := `"cluster.local"`
+	if given, ok := m.kubeadm["networking.dnsDomain"]; ok {
+		domain = string(given)
+	}
+	if string(values["clusterDomain"]) == domain {
+		delete(values, "clusterDomain")
+	}
+	var servers []netip.Addr
+	if json.Unmarshal([]byte(values["clusterDNS"]), &servers) == nil && slices.Equal(servers, []netip.Addr{dnsAddress(m.cluster.Network.Services()[0])}) {
+		delete(values, "clusterDNS")
+	}
+
+	var object map[string]json.RawMessage
+	_ = json.Unmarshal(values.JSON(), &object) // it is an object
+	maps.DeleteFunc(object, func(key string, _ json.RawMessage) bool { return key == "apiVersion" || key == "kind" })
+	if len(object) == 0 {
+		return nil
+	}
+	return bootstrap.Settings(encode(object))
+}
+
+// dnsAddress is the one that kubeadm gives the DNS Service: the subnet's tenth.
+func dnsAddress(services netip.Prefix) netip.Addr {
+	address := services.Addr()
+	for range 10 {
+		address = address.Next()
+	}
+	return address
+}

@@ -1,0 +1,49 @@
+package importer
+
+import (
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
+)
+
+// usualProxy holds what kubeadm writes where it was told nothing.
+var usualProxy = map[string]string{
+	"bindAddress": `"0.0.0.0"`, "clientConnection.kubeconfig": `"/var/lib/kube-proxy/kubeconfig.conf"`,
+	"logging.options.json.infoBufferSize": `"0"`, "logging.options.text.infoBufferSize": `"0"`,
+}
+
+// zeroCounts lists the fields in which kube-proxy tells zero from unset.
+var zeroCounts = []string{
+	"conntrack.maxPerCore", "conntrack.min", "conntrack.tcpCloseWaitTimeout", "conntrack.tcpEstablishedTimeout",
+	"iptables.localhostNodePorts", "iptables.masqueradeBit", "nftables.masqueradeBit", "oomScoreAdj",
+}
+
+func (m *Import) addKubeProxy(d document) {
+	// Releases before 1.26 wrote it into every cluster.
+	if value, from := d.cut("udpIdleTimeout"); value != nil && value.Value != "0s" {
+		m.notImported("udpIdleTimeout", from, "it served the userspace mode, which is gone", "nothing")
+	}
+	settings := decode[kubeproxy.KubeProxyConfiguration](m, d, "kube-proxy")
+	settings.drop(usualProxy)
+	maps.DeleteFunc(settings, func(name string, value json.RawMessage) bool {
+		zero := slices.Contains([]string{"0", "false", `""`, `"0s"`, "[]"}, string(value))
+		return zero && !slices.Contains(zeroCounts, name) && !strings.HasPrefix(name, "featureGates.")
+	})
+	if take[string](settings, "hostnameOverride") != "" {
+		m.perNode("hostnameOverride", d.place("hostnameOverride"))
+	}
+	m.settleFields("kubeProxy", m.kubeProxy, settings, d)
+}
+
+// finishKubeProxy leaves out the pods' subnets, which kubeadm copies there.
+func (m *Import) finishKubeProxy() {
+	var subnets []string
+	for _, subnet := range m.cluster.Network.PodSubnets {
+		subnets = append(subnets, subnet.String())
+	}
+	m.kubeProxy.drop(map[string]string{"clusterCIDR": string(encode(strings.Join(subnets, ",")))})
+	m.cluster.KubeProxy = m.kubeProxy.nested()
+}

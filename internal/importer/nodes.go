@@ -1,0 +1,173 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+)
+
+// member is a live Node and, once it is found, its VM.
+type member struct {
+	*corev1.Node
+	vm *bootstrap.VM
+}
+
+func (m *Import) addNode(node *corev1.Node) {
+	if !slices.ContainsFunc(m.members, func(earlier member) bool { return earlier.Name == node.Name }) {
+		m.members = append(m.members, member{Node: node})
+	}
+}
+
+// uuid prefers the machine's own word, since a provider ID can name another cluster's VM.
+func (n member) uuid() string {
+	if uuid := n.Status.NodeInfo.SystemUUID; bootstrap.SwapUUID(uuid) != "" {
+		return uuid
+	}
+	uuid, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
+	return uuid
+}
+
+// vmName is the Node's own name where the VM is not known.
+func (n member) vmName() string {
+	if n.vm == nil {
+		return n.Name
+	}
+	return n.vm.Name
+}
+
+// Finder looks up VMs by BIOS UUID in one vCenter. The authorities are the content of its caFile.
+type Finder func(ctx context.Context, vcenter bootstrap.VCenter, authorities []byte, uuids []string) ([]bootstrap.VM, error)
+
+// FindVMs ties each Node to its VM. A vCenter that cannot be read leaves a finding, not an error.
+func (m *Import) FindVMs(ctx context.Context, find Finder) error {
+	var uuids []string
+	for _, node := range m.members {
+		if uuid := node.uuid(); uuid != "" {
+			uuids = append(uuids, uuid)
+		}
+	}
+	if len(uuids) == 0 {
+		return nil
+	}
+	type located struct {
+		vm      *bootstrap.VM
+		vcenter int
+	}
+	found := map[string][]located{}
+	for i, vcenter := range m.cluster.VCenters {
+		vms, err := m.findIn(ctx, find, vcenter, uuids)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			m.need("nodes", "names each VM after its Node, because "+vcenter.Server+" could not be read: "+err.Error(),
+				"correct each vm here and under pools, or mend that and import again")
+		}
+		for j := range vms {
+			for _, uuid := range union(nil, vms[j].UUID, bootstrap.SwapUUID(vms[j].UUID)) {
+				found[uuid] = append(found[uuid], located{&vms[j], i})
+			}
+		}
+	}
+
+	folders := map[int][]string{}
+	for i, node := range m.members {
+		if vms := found[strings.ToLower(node.uuid())]; len(vms) == 1 {
+			m.members[i].vm = vms[0].vm
+			folders[vms[0].vcenter] = union(folders[vms[0].vcenter], path.Dir(vms[0].vm.Path))
+		}
+	}
+	for i, paths := range folders {
+		m.cluster.VCenters[i].Folders = outermost(paths)
+	}
+	return nil
+}
+
+func (m *Import) findIn(ctx context.Context, find Finder, vcenter bootstrap.VCenter, uuids []string) (_ []bootstrap.VM, err error) {
+	if vcenter.Port == 0 {
+		vcenter.Port = httpsPort
+	}
+	vcenter.Folders, vcenter.Datacenters = nil, nil
+	authorities := m.addons.authorities[vcenter.CAFile].Data
+	if vcenter.CAFile != "" && authorities == nil {
+		if authorities, err = input.ReadFile(vcenter.CAFile); err != nil {
+			return nil, err
+		}
+	}
+	return find(ctx, vcenter, authorities, uuids)
+}
+
+// outermost leaves out each folder that lies in another.
+func outermost(folders []string) []string {
+	slices.Sort(folders)
+	return slices.DeleteFunc(slices.Clone(folders), func(folder string) bool {
+		return slices.ContainsFunc(folders, func(other string) bool { return strings.HasPrefix(folder, other+"/") })
+	})
+}
+
+// finishNodes pins each Node's name and addresses, so that no rule can change them.
+func (m *Import) finishNodes() {
+	var unknown []string
+	var subnets []netip.Prefix
+	subnetsKnown, namesakes := len(m.members) > 0, map[string]int{}
+	for _, node := range m.members {
+		namesakes[node.vmName()]++
+	}
+	for _, node := range m.members {
+		pin := bootstrap.NodeOverride{VM: node.vmName(), Name: node.Name, IPs: m.addressesOf(node)}
+		if node.vm == nil {
+			unknown = append(unknown, node.Name)
+		} else if namesakes[pin.VM] > 1 {
+			pin.VM = node.vm.Path
+		}
+		if len(pin.IPs) == 0 {
+			m.need(fmt.Sprintf("nodes[%d].ips", len(m.cluster.Nodes)), "is not known: Node "+node.Name+" has no InternalIP", "write the address that the node should have")
+		}
+		for _, ip := range pin.IPs {
+			subnet, known := subnetOf(node.vm, ip)
+			subnets, subnetsKnown = union(subnets, subnet), subnetsKnown && known
+		}
+		m.cluster.Nodes = append(m.cluster.Nodes, pin)
+	}
+	if len(unknown) > 0 {
+		m.need("nodes", "names each VM after its Node where no single VM with its UUID was found: "+listed(unknown),
+			"correct each vm here and under pools, or import again with VSPHERE_SERVER and a login set")
+	}
+	// With these, a node that joins later needs no pin.
+	if network := &m.cluster.Network; subnetsKnown && len(network.NodeSubnets) == 0 && network.NodeNetwork == "" {
+		network.NodeSubnets = subnets
+	}
+}
+
+// addressesOf returns a Node's address for each of the cluster's IP families.
+func (m *Import) addressesOf(node member) []netip.Addr {
+	var addresses []netip.Addr
+	offered := slices.Concat(kube.ProvidedIPs(node.Node), kube.InternalIPs(node.Node))
+	for _, family := range m.cluster.Network.Families() {
+		if i := slices.IndexFunc(offered, func(ip netip.Addr) bool { return bootstrap.FamilyOf(ip) == family && ip.IsGlobalUnicast() }); i >= 0 {
+			addresses = append(addresses, offered[i])
+		}
+	}
+	return addresses
+}
+
+func subnetOf(vm *bootstrap.VM, ip netip.Addr) (netip.Prefix, bool) {
+	if vm != nil {
+		for _, nic := range vm.NICs {
+			for _, address := range nic.Addresses {
+				if address.IP == ip && address.Bits > 0 {
+					return netip.PrefixFrom(ip, address.Bits).Masked(), true
+				}
+			}
+		}
+	}
+	return netip.Prefix{}, false
+}

@@ -1,0 +1,102 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
+)
+
+var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
+
+// finishPools makes a pool of the Nodes that share role and taints. Without Nodes, each role gets one to fill in.
+func (m *Import) finishPools() {
+	for _, name := range []bootstrap.Role{bootstrap.RoleControlPlane, bootstrap.RoleWorker} {
+		groups := m.alikeNodes(name)
+		if len(groups) == 0 && (len(m.members) == 0 || m.roles[name] != nil) {
+			groups = [][]member{nil}
+		}
+		var names []string
+		for i, group := range groups {
+			pool := m.poolOf(name, group)
+			if pool.Name == "" {
+				pool.Name = map[bootstrap.Role]string{bootstrap.RoleControlPlane: "control-plane", bootstrap.RoleWorker: "workers"}[name]
+			}
+			if m.cluster.Pool(pool.Name) != nil {
+				pool.Name = fmt.Sprintf("%s-%d", pool.Name, i+1)
+			}
+			names, m.cluster.Pools = append(names, pool.Name), append(m.cluster.Pools, pool)
+		}
+		m.addRolePatches(name, names)
+	}
+}
+
+func (m *Import) alikeNodes(role bootstrap.Role) [][]member {
+	var groups [][]member
+	places := map[string]int{}
+	for _, node := range m.members {
+		if kube.IsControlPlane(node.Node) != (role == bootstrap.RoleControlPlane) {
+			continue
+		}
+		key := fmt.Sprint(node.Labels[templates.PoolLabel], taintsOf(node))
+		if _, seen := places[key]; !seen {
+			places[key], groups = len(groups), append(groups, nil)
+		}
+		groups[places[key]] = append(groups[places[key]], node)
+	}
+	return groups
+}
+
+func taintsOf(node member) []bootstrap.Taint {
+	return slices.SortedFunc(slices.Values(ownTaints(node.Spec.Taints)), func(a, b bootstrap.Taint) int {
+		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect))
+	})
+}
+
+// poolOf prefers what the Nodes have now to what kubeadm's files gave them once.
+func (m *Import) poolOf(name bootstrap.Role, nodes []member) bootstrap.Pool {
+	role := m.role(name)
+	pool := bootstrap.Pool{Role: name, VMs: []string{}, Labels: role.labels, Taints: role.taints, Kubelet: m.kubeletJSON(role.kubelet)}
+	if len(nodes) == 0 {
+		return pool
+	}
+	pool.Name, pool.Taints, pool.Labels = nodes[0].Labels[templates.PoolLabel], taintsOf(nodes[0]), ownLabels(nodes[0])
+	var differing []string
+	for _, node := range nodes {
+		pool.VMs = union(pool.VMs, globEscaper.Replace(node.vmName()))
+		maps.DeleteFunc(pool.Labels, func(key, value string) bool { other, has := node.Labels[key]; return !has || other != value })
+	}
+	for _, node := range nodes {
+		for key := range ownLabels(node) {
+			if _, shared := pool.Labels[key]; !shared {
+				differing = union(differing, key)
+			}
+		}
+	}
+	if slices.Sort(differing); len(differing) > 0 {
+		m.report(checks.NotImported.Finding("Node labels", "differ among nodes of one pool, and stay on the Nodes as they are: "+listed(differing),
+			"to give them to new nodes too, split the pool"))
+	}
+	return pool
+}
+
+// ownLabels leaves out those that the kubelet, kubeadm and the addons set.
+func ownLabels(node member) map[string]string {
+	labels := maps.Clone(node.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool {
+		domain, _, _ := strings.Cut(key, "/")
+		return slices.Contains([]string{controlPlaneTaint, masterTaint, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers}, key) ||
+			slices.Contains([]string{
+				"kubernetes.io", "beta.kubernetes.io", "topology.kubernetes.io", "failure-domain.beta.kubernetes.io", "topology.csi.vmware.com", "feature.node.kubernetes.io",
+			}, domain)
+	})
+	return labels
+}

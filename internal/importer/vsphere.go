@@ -1,0 +1,180 @@
+package importer
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
+)
+
+const httpsPort = 443
+
+// addVSphere adds the file of either cloud provider, or of the CSI driver.
+func (m *Import) addVSphere(config *cloudconfig.Config, from place) {
+	for _, ignored := range config.Ignored {
+		fix := "nothing changes without it"
+		if ignored.Meant != "" {
+			fix = fmt.Sprintf("%s was probably meant; it never applied, so it is not turned on here either", ignored.Meant)
+		}
+		m.notInEffect(ignored.String(), from.at(ignored.Line), ignored.Why, fix)
+	}
+	for _, vcenter := range config.VCenters {
+		m.addVCenter(config.Reader, vcenter, from.at(vcenter.Line))
+	}
+	if config.Reader == cloudconfig.CSI {
+		m.addCSIConfig(config, from)
+		return
+	}
+
+	m.addZones(config.Zones, from)
+	if config.Reader == cloudconfig.InTree {
+		m.usesInTree("vsphere.conf", from)
+		m.addWorkspace(config)
+	} else {
+		m.addRules(config.Rules, from)
+	}
+	if config.SecretsDirectory != "" {
+		m.notImported("secretsDirectory", from, "the rendered provider reads its login from a Secret", "nothing; `apply` writes that Secret")
+	}
+	for _, setting := range config.Rest {
+		why, fix := "cluster.yaml has no key for it, and the external provider needs none", "nothing"
+		switch strings.ToLower(setting.Key) {
+		case "default-datastore", "datastore":
+			why = "the CSI driver has no default datastore"
+			fix = "name it in csi.storageClasses[].datastore; in-tree classes take its URL from migration-datastore-url under csi.sections"
+		case "public-network":
+			why, fix = "the external provider chooses addresses by other rules", "if the nodes' addresses are on that port group, set network.nodeNetwork"
+		}
+		m.notImported(setting.String(), from.at(setting.Line), why, fix)
+	}
+}
+
+// vcenter returns the entry for a server, and its field in cluster.yaml.
+func (m *Import) vcenter(server string) (*bootstrap.VCenter, string) {
+	host, port, err := bootstrap.ParseServer(server)
+	if err != nil {
+		// It stays for the user to correct, without any login in it.
+		host = server[strings.LastIndexByte(server, '@')+1:]
+	}
+	i := slices.IndexFunc(m.cluster.VCenters, func(v bootstrap.VCenter) bool { return v.Server == host })
+	if i < 0 {
+		i, m.cluster.VCenters = len(m.cluster.VCenters), append(m.cluster.VCenters, bootstrap.VCenter{Server: host, Port: unusualPort(port), Folders: []string{}})
+	}
+	return &m.cluster.VCenters[i], fmt.Sprintf("vcenters[%d]", i)
+}
+
+func unusualPort(port int) int {
+	if port == httpsPort {
+		return 0
+	}
+	return port
+}
+
+// trust is how a vCenter's certificate is judged: by one of these, or by the system's roots.
+type trust struct {
+	insecure           bool
+	thumbprint, caFile string
+}
+
+func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter, from place) {
+	vcenter, field := m.vcenter(given.Server)
+	settle(m, field+".port", &vcenter.Port, unusualPort(given.Port), from)
+	vcenter.Datacenters = union(vcenter.Datacenters, given.Datacenters...)
+	if given.Account != (bootstrap.Account{}) || given.SecretName != "" {
+		m.loginLeftOut(vcenter.Server, from)
+	}
+
+	wanted := trust{given.Insecure, given.Thumbprint, given.CAFile}
+	switch {
+	case wanted.insecure && wanted != trust{insecure: true}:
+		m.notInEffect(field+": the thumbprint or CA file", from, "verification is turned off", "to verify the certificate, put it in the place of insecure")
+		wanted = trust{insecure: true}
+	case wanted.thumbprint != "" && wanted.caFile != "" && reader == cloudconfig.CSI:
+		m.notInEffect(field+".thumbprint", from, "the CSI driver takes the CA file instead", "nothing changes without it")
+		wanted.thumbprint = ""
+	case wanted.thumbprint != "" && wanted.caFile != "":
+		m.notImported(field+".caFile", from, "cluster.yaml takes one kind of trust, and has the thumbprint", "swap the two if the certificate is renewed often")
+		wanted.caFile = ""
+	}
+	if tidy, err := bootstrap.ParseThumbprint(wanted.thumbprint); err == nil {
+		wanted.thumbprint = tidy
+	}
+	m.settleTrust(vcenter, field, wanted, from)
+}
+
+func (m *Import) settleTrust(vcenter *bootstrap.VCenter, field string, wanted trust, from place) {
+	kept := trust{vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile}
+	settle(m, field+": insecure, thumbprint or caFile", &kept, wanted, from)
+	vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile = kept.insecure, kept.thumbprint, kept.caFile
+}
+
+// AddVCenter adds a vCenter that the environment names. Its trust replaces that of the
+// sources, which may be a path in a container. Beside other vCenters it is passed over.
+func (m *Import) AddVCenter(given bootstrap.VCenter) {
+	named := slices.ContainsFunc(m.cluster.VCenters, func(v bootstrap.VCenter) bool { return v.Server == given.Server })
+	if given.Server == "" || !named && len(m.cluster.VCenters) > 0 {
+		return
+	}
+	vcenter, _ := m.vcenter(given.Server)
+	vcenter.Port = cmp.Or(vcenter.Port, unusualPort(given.Port))
+	if (trust{given.Insecure, given.Thumbprint, given.CAFile}) != (trust{}) {
+		vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile = given.Insecure, given.Thumbprint, given.CAFile
+	}
+}
+
+// addWorkspace takes the in-tree provider's folder as the cluster's.
+func (m *Import) addWorkspace(config *cloudconfig.Config) {
+	workspace := config.Workspace
+	if workspace.Folder == "" || len(config.VCenters) == 0 {
+		return
+	}
+	vcenter, _ := m.vcenter(cmp.Or(workspace.Server, config.VCenters[0].Server))
+	folder := path.Clean("/" + workspace.Folder)
+	if datacenter := cmp.Or(append([]string{workspace.Datacenter}, vcenter.Datacenters...)...); !strings.Contains(folder[1:]+"/", "/vm/") && datacenter != "" {
+		folder = path.Join("/", datacenter, "vm", strings.TrimPrefix(folder+"/", "/vm/"))
+	}
+	vcenter.Folders = union(vcenter.Folders, folder)
+}
+
+func (m *Import) addZones(zones bootstrap.Zones, from place) {
+	if !m.wholeZones(zones, from) {
+		return
+	}
+	if m.cluster.Zones == nil {
+		m.cluster.Zones = &bootstrap.Zones{}
+	}
+	settle(m, "zones", m.cluster.Zones, zones, from)
+}
+
+// wholeZones reports whether both categories are given, without which neither counts.
+func (m *Import) wholeZones(zones bootstrap.Zones, from place) bool {
+	whole := zones.RegionCategory != "" && zones.ZoneCategory != ""
+	if !whole && zones != (bootstrap.Zones{}) {
+		m.notInEffect("labels", from, "it names only one of region and zone, and so turns on neither", "to use zones, set both categories under zones")
+	}
+	return whole
+}
+
+func (m *Import) addRules(rules bootstrap.AddressRules, from place) {
+	network := &m.cluster.Network
+	settleList(m, "ipFamily", &m.families, rules.Families, from)
+	settleList(m, "network.nodeSubnets", &network.NodeSubnets, rules.InternalSubnets, from)
+	settleList(m, "network.externalSubnets", &network.ExternalSubnets, rules.ExternalSubnets, from)
+	settleList(m, "network.excludeSubnets", &network.ExcludeSubnets, rules.ExcludeInternal, from)
+	if rules.InternalNetwork != "" && len(network.NodeSubnets) > 0 {
+		m.notImported("internalVmNetworkName", from, "cluster.yaml takes subnets or a port group, and subnets come first", "add the port group's subnets to network.nodeSubnets")
+	} else {
+		settle(m, "network.nodeNetwork", &network.NodeNetwork, rules.InternalNetwork, from)
+	}
+	if rules.ExternalNetwork != "" {
+		m.notImported("externalVmNetworkName", from, "cluster.yaml chooses an ExternalIP by subnet", "put that port group's subnets under network.externalSubnets")
+	}
+	if len(union(slices.Clone(rules.ExcludeInternal), rules.ExcludeExternal...)) > len(rules.ExcludeInternal) {
+		m.notImported("excludeExternalNetworkSubnetCidr", from, "network.excludeSubnets would keep those addresses from being node IPs too",
+			"add them there, or narrow network.externalSubnets")
+	}
+}

@@ -1,0 +1,156 @@
+package importer
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+)
+
+// addonFacts is what the addons' pods say about reaching vCenter.
+type addonFacts struct {
+	aliases []corev1.HostAlias
+	// authorities holds the content of CA files, by their path in the container.
+	authorities map[string]kube.File
+}
+
+// addWorkloads returns those that it has dealt with.
+func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.Workload) {
+	for _, workload := range objects.Workloads() {
+		for _, image := range workload.GoneImages() {
+			m.report(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding(workload.Name,
+				fmt.Sprintf("in %s runs %s, whose registry was deleted in 2024: a node that lacks the image cannot start it", from, image),
+				"run `kubeadm-vsphere apply --adopt`, which installs the image from registry.k8s.io"))
+		}
+		for i := range workload.Pod.Containers {
+			if container := &workload.Pod.Containers[i]; strings.HasPrefix(container.Name, "kube-") && kube.Flag(container, "cloud-provider") == "vsphere" {
+				m.usesInTree(workload.String(), from)
+			}
+		}
+	}
+
+	provider, controller := objects.Provider(), objects.CSIController()
+	for _, addon := range []*kube.Addon{provider, controller, objects.CSINodePlugin()} {
+		if addon == nil {
+			continue
+		}
+		if used = append(used, addon.Workload); addon != provider {
+			m.driver()
+		}
+		m.addProxy(addon, from)
+		m.addAuthorities(objects, addon)
+		m.addons.aliases = append(m.addons.aliases, addon.Pod.HostAliases...)
+		m.notImported(addon.String(), from, "the bundle has its own, with the image for this release; resources, placement and images are not compared",
+			"`kubeadm-vsphere apply --adopt --dry-run` shows what would change; keep a difference with patches or images")
+	}
+	if provider != nil {
+		m.addProviderOptions(provider, from)
+	}
+	return used
+}
+
+func (m *Import) addProxy(addon *kube.Addon, from place) {
+	var proxy bootstrap.HTTPProxy
+	for _, variable := range addon.Container.Env {
+		switch name := strings.ToUpper(variable.Name); {
+		case name == "HTTPS_PROXY" && looksSecret(name, variable.Value):
+			m.secretLeftOut(variable.Name, from)
+		case name == "HTTPS_PROXY":
+			proxy.URL = variable.Value
+		case name == "NO_PROXY":
+			proxy.NoProxy = strings.FieldsFunc(variable.Value, func(r rune) bool { return r == ',' || r == ' ' })
+		}
+	}
+	if proxy.URL == "" {
+		return
+	}
+	if m.cluster.HTTPProxy == nil {
+		m.cluster.HTTPProxy = &bootstrap.HTTPProxy{}
+	}
+	settle(m, "httpProxy.url", &m.cluster.HTTPProxy.URL, proxy.URL, from)
+	m.cluster.HTTPProxy.NoProxy = union(m.cluster.HTTPProxy.NoProxy, proxy.NoProxy...)
+}
+
+func (m *Import) addAuthorities(objects *kube.Snapshot, addon *kube.Addon) {
+	for _, vcenter := range m.cluster.VCenters {
+		if file, err := objects.File(addon, vcenter.CAFile); vcenter.CAFile != "" && err == nil {
+			if m.addons.authorities == nil {
+				m.addons.authorities = map[string]kube.File{}
+			}
+			m.addons.authorities[vcenter.CAFile] = file
+		}
+	}
+}
+
+// The bundle gives the provider these itself.
+var (
+	providerFlags     = []string{"cloud-provider", "cloud-config", "v"}
+	providerVariables = []string{"ENABLE_ALPHA_DUAL_STACK", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
+)
+
+// addProviderOptions carries the provider's further flags and variables as a JSON patch.
+func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
+	const container = "/spec/template/spec/containers/0/"
+	var operations []fields
+	for _, word := range slices.Concat(provider.Container.Command, provider.Container.Args) {
+		flag, isFlag := strings.CutPrefix(word, "--")
+		name, _, _ := strings.Cut(flag, "=")
+		value := provider.Flag(name)
+		switch {
+		case !isFlag || slices.Contains(providerFlags, name):
+			continue
+		case looksSecret(name, value):
+			m.secretLeftOut("--"+name, from)
+			continue
+		case name == flag && value != "" && !strings.HasPrefix(value, "-"):
+			word += "=" + value
+		}
+		operations = append(operations, fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(word)})
+	}
+	if len(operations) > 0 {
+		list := make([]bootstrap.Settings, len(operations))
+		for i, operation := range operations {
+			list[i] = operation.nested()
+		}
+		m.cluster.Patches = append(m.cluster.Patches, bootstrap.Patch{Patch: asYAML(encode(list)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: providerName}})
+	}
+
+	variables := slices.DeleteFunc(slices.Clone(provider.Container.Env), func(variable corev1.EnvVar) bool {
+		switch name := strings.ToUpper(variable.Name); {
+		case slices.Contains(providerVariables, name):
+		case strings.HasPrefix(name, "VSPHERE_") || variable.ValueFrom != nil || looksSecret(name, variable.Value):
+			m.notImported(variable.Name, from, "it may be a login, replace the provider's file, or come from an object that the bundle lacks", "if you need it, add it with a patch")
+		default:
+			return false
+		}
+		return true
+	})
+	if len(variables) > 0 {
+		type ownContainer struct {
+			Name string          `json:"name"`
+			Env  []corev1.EnvVar `json:"env"`
+		}
+		m.addPatch("apps/v1", "DaemonSet", fields{"spec.template.spec.containers": encode([]ownContainer{{providerName, variables}})}, providerName)
+	}
+}
+
+// providerName is that of the bundle's DaemonSet and of its container.
+const providerName = "vsphere-cloud-controller-manager"
+
+// finishAliases gives each vCenter the address under which the addons know it.
+func (m *Import) finishAliases() {
+	for i := range m.cluster.VCenters {
+		vcenter := &m.cluster.VCenters[i]
+		for _, alias := range m.addons.aliases {
+			if address, err := netip.ParseAddr(alias.IP); err == nil && slices.Contains(alias.Hostnames, vcenter.Server) {
+				vcenter.Address = address
+			}
+		}
+	}
+}
