@@ -1,0 +1,73 @@
+package e2e
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
+)
+
+var shared = lab.SharedLab{Name: "shared", Build: followTutorial}
+
+// sharedCluster returns the cluster of docs/tutorial.md: cp-1, w-1 and w-2 at 1.34.3, with zones and
+// dynamicKubeletConfig. The workstation has its kubeconfig, cluster.yaml and bundle.
+func sharedCluster(t testing.TB) *lab.Lab {
+	t.Helper()
+	return shared.Get(t)
+}
+
+var codeBlock = regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$")
+
+// followTutorial runs every command of the tutorial, each on the machine that its block names.
+func followTutorial(t testing.TB, l *lab.Lab) {
+	page, err := os.ReadFile("../../docs/tutorial.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	machines := map[string]*lab.Machine{"the workstation": l.Workstation}
+	for _, name := range []string{"cp-1", "w-1", "w-2"} {
+		machines[name] = l.Boot(t, name, "1.34.3").Machine
+	}
+
+	for _, block := range codeBlock.FindAllStringSubmatch(string(page), -1) {
+		language, text := block[1], block[2]
+		if language == "yaml" {
+			// The page's values win. The lab adds only its settings for nodes that share one machine.
+			text = strings.Replace(text, "THUMBPRINT", l.VCenter.Thumbprint(), 1)
+			l.Workstation.WriteFile(t, "cluster.yaml", l.ClusterYAML(t, "1.34.3", text))
+			continue
+		}
+		lines := strings.Split(strings.TrimSpace(text), "\n")
+		machine, ok := machines[strings.TrimPrefix(lines[0], "# on ")]
+		if !ok {
+			t.Fatalf("this block of the tutorial does not say where it runs:\n%s", text)
+		}
+		for _, line := range lines[1:] {
+			if words := strings.Fields(strings.Replace(line, " -r ", " ", 1)); words[0] == "scp" {
+				standInForSCP(t, machines, machine, words[1:len(words)-1], words[len(words)-1])
+				continue
+			}
+			result := machine.Try(t, "bash", "-euo", "pipefail", "-c", line)
+			if t.Logf("%s$ %s\n%s%s", machine.Name, line, result.Stderr, result.Stdout); result.ExitCode != 0 {
+				t.Fatalf("that ended with status %d", result.ExitCode)
+			}
+		}
+	}
+	for _, node := range l.Nodes() {
+		l.WaitUntilReady(t, node.Name)
+	}
+}
+
+// standInForSCP copies files, since the lab's machines run no SSH.
+func standInForSCP(t testing.TB, machines map[string]*lab.Machine, local *lab.Machine, sources []string, target string) {
+	t.Helper()
+	for _, source := range sources {
+		if host, path, remote := strings.Cut(strings.TrimPrefix(source, "root@"), ":"); remote {
+			local.WriteFile(t, target, machines[host].ReadFile(t, path))
+		} else {
+			local.CopyTo(t, machines[strings.TrimSuffix(strings.TrimPrefix(target, "root@"), ":")], source)
+		}
+	}
+}
