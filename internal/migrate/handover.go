@@ -23,8 +23,12 @@ import (
 )
 
 // annotationHandover goes on a Node in the same write as the uninitialized taint, which only the provider lifts.
-// So it tells a later run whose taint that is, and without the taint it proves that the provider has found the VM.
-const annotationHandover = "kubeadm-vsphere.dev/handed-over"
+// So without the taint it proves that the provider has found the VM. Its value tells a later run whose taint that is.
+const (
+	annotationHandover = "kubeadm-vsphere.dev/handover"
+	ourTaint           = "migrate"
+	kubeletsTaint      = "kubelet"
+)
 
 var errTainted = errors.New("the taint is still there")
 
@@ -76,28 +80,27 @@ func (c Cluster) HandOver(ctx context.Context, nodes []corev1.Node) (changed boo
 			continue
 		}
 		changed = true
-		if findings, err := c.handOver(ctx, planned, &nodes[i]); err != nil || findings.Err() != nil {
+		if findings, err := c.handOver(ctx, planned); err != nil || findings.Err() != nil {
 			return true, findings, err
 		}
 	}
 	return changed, nil, nil
 }
 
-func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node, before *corev1.Node) (findings bootstrap.Findings, err error) {
-	// The taint of a kubelet that already waits for a provider stays, whatever happens here.
-	if !kube.HasTaint(before, kube.TaintUninitialized) || metav1.HasAnnotation(before.ObjectMeta, annotationHandover) {
-		defer func() {
-			if !c.Gate.DryRun && (err != nil || findings.Err() != nil) {
-				err = errors.Join(err, c.withdraw(ctx, planned.Name))
-			}
-		}()
-	}
+func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node) (findings bootstrap.Findings, err error) {
+	defer func() {
+		if !c.Gate.DryRun && (err != nil || findings.Err() != nil) {
+			err = errors.Join(err, c.withdraw(ctx, planned.Name))
+		}
+	}()
 	err = c.edit(ctx, "have the cloud provider initialise Node "+planned.Name, planned.Name, func(n *corev1.Node) {
 		n.Spec.ProviderID = cmp.Or(n.Spec.ProviderID, planned.ProviderID)
-		metav1.SetMetaDataAnnotation(&n.ObjectMeta, annotationHandover, "true")
+		owner := cmp.Or(n.Annotations[annotationHandover], kubeletsTaint)
 		if !kube.HasTaint(n, kube.TaintUninitialized) {
+			owner = ourTaint
 			n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: kube.TaintUninitialized, Value: "true", Effect: corev1.TaintEffectNoSchedule})
 		}
+		metav1.SetMetaDataAnnotation(&n.ObjectMeta, annotationHandover, owner)
 	})
 	if err != nil || c.Gate.DryRun {
 		return nil, err
@@ -119,15 +122,15 @@ func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node, before *c
 		return nil, fmt.Errorf("read Node %s: %w", planned.Name, err)
 	}
 	cause, fix := node.WhyUninitialized(ctx, c.Client, planned)
-	return bootstrap.Findings{checks.NodeUninitialized.Finding(planned.Name, "runs as before, but the cloud provider did not initialise it: "+cause, fix)}, nil
+	return bootstrap.Findings{checks.NodeUninitialized.Finding(planned.Name, "is as it was, since the cloud provider did not initialise it: "+cause, fix)}, nil
 }
 
-// withdraw lets new pods onto a Node again that the provider has not initialised.
+// withdraw lets new pods onto a Node again that the provider has not initialised. A kubelet's own taint stays.
 func (c Cluster) withdraw(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second) // the wait may have used up ctx
 	defer cancel()
 	return c.edit(ctx, "lift the taint "+kube.TaintUninitialized+" from Node "+name, name, func(n *corev1.Node) {
-		if !HandedOver(n) {
+		if !HandedOver(n) && n.Annotations[annotationHandover] == ourTaint {
 			delete(n.Annotations, annotationHandover)
 			n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == kube.TaintUninitialized })
 		}
