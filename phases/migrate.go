@@ -23,6 +23,7 @@ func Migrate() Workflow[*MigrateRun] {
 	return Workflow[*MigrateRun]{
 		{Name: "plan", Summary: "Decide who each node is", Required: true, Run: migratePlan},
 		{Name: "check", Summary: "Check that no Node, address or volume would be lost", Required: true, Run: migrateCheck},
+		{Name: "login", Summary: "Try the addons' login once", Run: migrateLogin},
 		{Name: "provider-id", Summary: "Tie each Node to its VM", Run: migrateProviderIDs},
 		{Name: "addons", Summary: "Install the Secrets and addons", Run: migrateAddons},
 		{Name: "initialize", Summary: "Have the provider give each Node its zone and addresses", Run: migrateInitialize},
@@ -33,8 +34,8 @@ func Migrate() Workflow[*MigrateRun] {
 // Migration is what [MigrateRun] and [MigrateNodeRun] have in common.
 type Migration struct {
 	Options
-	// Confirm is asked once, before the first change. Nil means yes.
-	Confirm func(question string) error
+	// Confirm is asked once, before the first change, with the warnings so far. Nil means yes.
+	Confirm func(question string, warnings bootstrap.Findings) error
 
 	// The run fills in the rest.
 
@@ -59,10 +60,11 @@ type MigrateRun struct {
 	// Nodes lists the cluster's Nodes, control planes first, once all have been initialised.
 	Nodes []string
 
-	addons  []byte
-	objects *kube.Snapshot
-	pending *apply.Difference
-	edits   []upgrade.ConfigMapEdit
+	addons   []byte
+	accounts []bootstrap.Account
+	objects  *kube.Snapshot
+	pending  *apply.Difference
+	edits    []upgrade.ConfigMapEdit
 }
 
 func (m *Migration) note(findings ...bootstrap.Finding) error {
@@ -75,7 +77,7 @@ func (m *Migration) confirm() error {
 	if m.question = ""; question == "" || m.Confirm == nil {
 		return nil
 	}
-	return m.Confirm(question)
+	return m.Confirm(question, m.Findings)
 }
 
 // load does not judge a bundle's plan again: render has, with whatever checks its user chose to ignore.
@@ -144,22 +146,31 @@ func migrateCheck(ctx context.Context, r *MigrateRun) (err error) {
 	return nil
 }
 
-func (r *MigrateRun) compareAddons(ctx context.Context) error {
+func (r *MigrateRun) compareAddons(ctx context.Context) (err error) {
 	request := apply.Request{Plan: r.plan, Addons: r.addons, Nodes: true, Adopt: r.Adopt, IgnoreChecks: r.IgnoreChecks, Progress: r.progress()}
 	if r.plan.Cluster.GitOps && r.objects.Provider() != nil {
 		request.Addons = nil
 	}
-	accounts, err := r.survey.Accounts.Addons(r.plan.Cluster)
-	if err != nil {
+	if r.bundle != nil {
+		request.Roster = roster.New(r.plan, r.bundle.Templates.Pools)
+	}
+	if r.accounts, err = r.survey.Accounts.Addons(r.plan.Cluster); err != nil {
 		return err
 	}
-	if request.Secrets, err = addons.Secrets(r.plan.Cluster, accounts); err != nil {
+	if request.Secrets, err = addons.Secrets(r.plan.Cluster, r.accounts); err != nil {
 		return err
 	}
 	if r.pending, err = apply.Compare(ctx, r.client, request); err != nil {
 		return err
 	}
 	return r.note(r.pending.Findings...)
+}
+
+func migrateLogin(ctx context.Context, r *MigrateRun) error {
+	login := &ApplyRun{Options: r.Options, Findings: r.Findings, cluster: r.plan.Cluster, bundle: r.bundle, accounts: r.accounts, difference: r.pending}
+	err := applyLogin(ctx, login)
+	r.Findings = login.Findings
+	return err
 }
 
 func (r *MigrateRun) cluster() migrate.Cluster {
@@ -184,16 +195,18 @@ func migrateAddons(ctx context.Context, r *MigrateRun) error {
 	if err := r.step(func() (bool, error) { return len(r.pending.Changes()) > 0, r.pending.Make(ctx, r.gate()) }); err != nil {
 		return err
 	}
-	if err := r.step(func() (bool, error) { return r.cluster().TolerateInCoreDNS(ctx) }); err != nil || r.bundle == nil {
-		return err
-	}
-	return r.step(func() (bool, error) {
-		return roster.New(r.plan, r.bundle.Templates.Pools).Publish(ctx, r.client, r.gate())
-	})
+	return r.step(func() (bool, error) { return r.cluster().TolerateInCoreDNS(ctx) })
 }
 
 func migrateInitialize(ctx context.Context, r *MigrateRun) error {
-	err := r.step(func() (bool, error) {
+	unserved, err := r.cluster().AwaitVolumes(ctx, r.objects)
+	if err != nil {
+		return err
+	}
+	if err := r.note(unserved...); err != nil {
+		return err
+	}
+	err = r.step(func() (bool, error) {
 		changed, findings, err := r.cluster().HandOver(ctx, r.objects.Nodes)
 		if err != nil {
 			return changed, err

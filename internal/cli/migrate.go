@@ -33,7 +33,7 @@ not serve and on a provider ID that is wrong. Running it again is safe.`,
 	cmd.AddCommand(a.migrateNodeCommand())
 
 	return workflowCommand(cmd, phases.Migrate(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.MigrateRun]) error {
-		run.Options, run.Confirm = a.options(), a.confirm
+		run.Options, run.Confirm = a.options(), a.confirmAfter
 		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
 			return err
 		}
@@ -69,7 +69,7 @@ Run it as root, after 'migrate', on one node at a time. Running it again is safe
 	cmd.PersistentFlags().StringVar(&run.Node, "node", "", "this VM's Node `name`; it must agree with the VM's UUID")
 
 	return workflowCommand(cmd, phases.MigrateNode(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.MigrateNodeRun]) error {
-		run.Options, run.Confirm = a.options(), a.confirm
+		run.Options, run.Confirm = a.options(), a.confirmAfter
 		defer run.Close()
 		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
 			return err

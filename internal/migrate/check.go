@@ -54,7 +54,7 @@ func Check(plan *bootstrap.Plan, objects *kube.Snapshot) (bootstrap.Findings, er
 	for i := range objects.Nodes {
 		findings = append(findings, checkNode(plan, &objects.Nodes[i])...)
 	}
-	return append(slices.Compact(findings), upgrade.UnservedVolumes(objects)...), nil
+	return append(slices.Compact(findings), checkVolumes(plan.Cluster, objects)...), nil
 }
 
 func checkNode(plan *bootstrap.Plan, node *corev1.Node) bootstrap.Findings {

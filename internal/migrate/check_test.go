@@ -1,14 +1,23 @@
 package migrate
 
 import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"path"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -55,6 +64,34 @@ func TestCheckStopsWhatWouldLoseSomething(t *testing.T) {
 			must(t, err)
 			expectFindings(t, findings, c.want)
 		})
+	}
+}
+
+func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
+	plan := minimalPlan(t)
+	plan.Cluster.CSI = &bootstrap.CSI{}
+	before := &kube.Snapshot{StorageClasses: []storagev1.StorageClass{{ObjectMeta: metav1.ObjectMeta{Name: "thin"}, Provisioner: "kubernetes.io/vsphere-volume"}}}
+	expectFindings(t, checkVolumes(plan.Cluster, before), "warning in-tree-volumes thin")
+
+	for readyPods, want := range []string{"error in-tree-volumes thin", ""} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			if path.Base(r.URL.Path) != "deployments" {
+				fmt.Fprint(w, `{"kind": "CSINodeList", "apiVersion": "storage.k8s.io/v1", "items": []}`)
+				return
+			}
+			fmt.Fprintf(w, `{"kind": "DeploymentList", "apiVersion": "apps/v1", "items": [{
+				"metadata": {"name": "vsphere-csi-controller"}, "status": {"replicas": 1, "readyReplicas": %d},
+				"spec": {"template": {"spec": {"containers": [{"name": "vsphere-csi-controller", "image": "registry.k8s.io/csi-vsphere/driver:v3.7.3"}]}}}}]}`, readyPods)
+		}))
+		t.Cleanup(server.Close)
+		client, err := kube.ForConfig(&rest.Config{Host: server.URL})
+		must(t, err)
+		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+		findings, err := Cluster{Client: client, Gate: &change.Gate{}, Plan: plan}.AwaitVolumes(ctx, before)
+		cancel()
+		must(t, err)
+		expectFindings(t, findings, want)
 	}
 }
 

@@ -163,11 +163,12 @@ func (n *Node) movedSettings() []string {
 
 // BackUp saves every file that a migration may change, and returns the folder.
 func (n *Node) BackUp(ctx context.Context) (string, error) {
-	paths := []string{host.KubernetesDir, host.NodeDir}
-	for _, file := range n.edits {
-		paths = append(paths, file.Path)
+	installed, err := n.Host.KubeletVersion(ctx)
+	if err != nil {
+		return "", err
 	}
-	saved, err := backup.Take(ctx, n.Host, backup.Request{Reason: backup.BeforeMigrate, Kubernetes: n.Cluster.KubernetesVersion, Time: time.Now(), Paths: paths})
+	paths := append(n.present.BackupPaths(), host.NodeDir)
+	saved, err := backup.Take(ctx, n.Host, backup.Request{Reason: backup.BeforeMigrate, Kubernetes: "v" + installed.String(), Time: time.Now(), Paths: paths})
 	if err != nil {
 		return "", err
 	}
