@@ -44,6 +44,7 @@ lint: ## Run golangci-lint on every module
 	done
 
 docs: ## Regenerate the reference pages
+	go test ./internal/schema -run TestReference -update
 	go test ./internal/cli -run TestReference -update
 
 dist: ## Build binaries, packages and checksums into dist/

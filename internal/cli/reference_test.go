@@ -1,0 +1,125 @@
+package cli
+
+import (
+	"encoding/json"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/invopop/jsonschema"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/schema"
+)
+
+var updateReference = flag.Bool("update", false, "rewrite the generated pages under docs/")
+
+const generatedNote = "<!-- Made by `make docs`. Edit the code, not this page. -->\n"
+
+func TestReferencePagesFollowTheCode(t *testing.T) {
+	for name, text := range map[string]string{"commands.md": commandsPage(), "checks.md": checksPage(), "cluster-yaml.md": clusterPage(t)} {
+		path := "../../docs/" + name
+		if text = generatedNote + text; *updateReference {
+			if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+				t.Fatal(err)
+			}
+		} else if committed, _ := os.ReadFile(path); string(committed) != text {
+			t.Errorf("docs/%s is out of date; run make docs", name)
+		}
+	}
+}
+
+func cell(text string) string {
+	return strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`).Replace(text)
+}
+
+func commandsPage() string {
+	var page strings.Builder
+	root := newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}).rootCommand()
+	fmt.Fprintf(&page, "# Commands\n\n%s\n\n", root.Long)
+	page.WriteString("Results go to standard output and progress to standard error. With `-o json` a command prints one object with a\n" +
+		"`findings` list; a finding has `check`, `severity`, `subject`, `message` and `fix`. A command with phases also takes\n" +
+		"`phase NAME`, which runs one. `completion SHELL` prints shell completions.\n\n")
+	fmt.Fprintf(&page, "## Flags of every command\n\n```text\n%s```\n", root.PersistentFlags().FlagUsages())
+	for _, command := range documented(root)[1:] {
+		if command.Name() == "phase" || command.Long == "" && command.HasSubCommands() {
+			continue
+		}
+		fmt.Fprintf(&page, "\n## %s\n\n%s.\n\n```text\n%s\n", strings.TrimPrefix(command.CommandPath(), root.Name()+" "), command.Short, command.UseLine())
+		for _, part := range []string{command.Long, headed("Flags", command.NonInheritedFlags().FlagUsages()), headed("Examples", command.Example)} {
+			if part != "" {
+				fmt.Fprintf(&page, "\n%s\n", strings.TrimRight(part, "\n"))
+			}
+		}
+		page.WriteString("```\n")
+	}
+	return page.String()
+}
+
+func headed(heading, text string) string {
+	if text == "" {
+		return ""
+	}
+	return heading + ":\n" + text
+}
+
+func checksPage() string {
+	var page strings.Builder
+	page.WriteString("# Checks\n\nEvery finding names one of these checks. An error stops the work and gives exit status 1.\n" +
+		"`--ignore-checks ID` makes it a warning, except for those marked firm, which guard data. `check --list` prints the same table.\n")
+	for _, group := range checks.Catalogue() {
+		fmt.Fprintf(&page, "\n## %s\n\n| Check | Severity | Raised when |\n|---|---|---|\n", strings.ToUpper(group.Name[:1])+group.Name[1:])
+		for _, check := range group.Checks {
+			severity := string(check.Severity)
+			if check.Firm {
+				severity += ", firm"
+			}
+			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", check.ID, severity, cell(check.Summary))
+		}
+	}
+	return page.String()
+}
+
+func clusterPage(t *testing.T) string {
+	var root jsonschema.Schema
+	if err := json.Unmarshal([]byte(schema.Cluster), &root); err != nil {
+		t.Fatal(err)
+	}
+	var page strings.Builder
+	page.WriteString("# cluster.yaml\n\nLoading is strict: one run reports every problem with its file, line and fix. Relative paths start at the file.\n" +
+		"It never holds a password. `config init` and `config import` write one, `config schema` lets an editor complete it,\n" +
+		"and [examples/](../examples) has whole files.\n")
+	describeKeys(&page, "", &root)
+	return page.String()
+}
+
+// describeKeys writes a table of an object's keys, and then one for each object of ours within it.
+func describeKeys(page io.Writer, path string, object *jsonschema.Schema) {
+	if path != "" {
+		fmt.Fprintf(page, "\n## %s\n", strings.TrimSuffix(path, "."))
+	}
+	fmt.Fprint(page, "\n| Key | Type | Meaning |\n|---|---|---|\n")
+	for key, value := range object.Properties.FromOldest() {
+		kind := value.Type
+		if value.Items != nil {
+			kind = "list of " + value.Items.Type + "s"
+		}
+		if slices.Contains(object.Required, key) {
+			kind += ", required"
+		}
+		fmt.Fprintf(page, "| `%s` | %s | %s |\n", key, kind, cell(value.Description))
+	}
+	for key, value := range object.Properties.FromOldest() {
+		if value.Items != nil {
+			key, value = key+"[]", value.Items
+		}
+		// Other components' fields have no description here; their own references do.
+		if value.Properties != nil && value.Properties.Oldest().Value.Description != "" {
+			describeKeys(page, path+key+".", value)
+		}
+	}
+}

@@ -1,0 +1,63 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+var errPhase = errors.New("it broke")
+
+// recording is a workflow whose phases write down their names. The one named breaks.
+func recording(breaks string) (workflow Workflow[*strings.Builder]) {
+	for _, name := range []string{"look", "write", "judge", "run"} {
+		workflow = append(workflow, Phase[*strings.Builder]{
+			Name: name, Summary: "Do " + name, Required: name == "look" || name == "judge",
+			Run: func(_ context.Context, ran *strings.Builder) error {
+				if ran.WriteString(name + " "); name == breaks {
+					return errPhase
+				}
+				return nil
+			},
+		})
+	}
+	return workflow
+}
+
+func TestPhasesCanBeSkippedOrRunAlone(t *testing.T) {
+	expect := func(want string) func(Workflow[*strings.Builder], error) {
+		return func(workflow Workflow[*strings.Builder], err error) {
+			var ran strings.Builder
+			if err = errors.Join(err, workflow.Run(t.Context(), &ran, nil)); err != nil || ran.String() != want {
+				t.Errorf("ran %q, %v; want %q", ran.String(), err, want)
+			}
+		}
+	}
+	expect("look judge run ")(recording("").Skip("write"))
+	expect("look write ")(recording("").Only("write"))
+	expect("look judge run ")(recording("").Only("run"))
+
+	for name, says := range map[string]string{"look": "cannot be skipped", "wirte": "did you mean write?"} {
+		if _, err := recording("").Skip(name); !input.IsWrong(err) || !strings.Contains(err.Error(), says) {
+			t.Errorf("skipping %s: got %v", name, err)
+		}
+	}
+}
+
+func TestAWorkflowStopsAtAnErrorOrWhenItsContextEnds(t *testing.T) {
+	var ran, progress strings.Builder
+	err := recording("write").Run(t.Context(), &ran, &progress)
+	if !errors.Is(err, errPhase) || ran.String() != "look write " || !strings.Contains(progress.String(), "[write] Do write\n[write] stopped after") {
+		t.Errorf("ran %q, %v:\n%s", ran.String(), err, progress.String())
+	}
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	ran.Reset()
+	if err := recording("").Run(ctx, &ran, nil); !errors.Is(err, context.Canceled) || ran.Len() > 0 {
+		t.Errorf("ran %q, %v", ran.String(), err)
+	}
+}
