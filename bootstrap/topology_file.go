@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
@@ -51,6 +49,3 @@ func (t *Topology) mismatch(cluster *Cluster) (field, message string) {
 	}
 	return "", ""
 }
-
-// Marshal returns the topology as YAML that LoadTopology reads back.
-func (t *Topology) Marshal() ([]byte, error) { return yaml.Marshal(t) }

@@ -81,18 +81,9 @@ func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
 }
 
 func (g *Gate) stageTree(staged string, names []string, tree Tree) error {
-	folders := map[string]bool{staged: true}
-	for _, name := range names {
-		for folder := filepath.Dir(filepath.Join(staged, name)); !folders[folder]; folder = filepath.Dir(folder) {
-			folders[folder] = true
-		}
+	if err := os.Mkdir(staged, 0o755); err != nil {
+		return err
 	}
-	for _, folder := range slices.Sorted(maps.Keys(folders)) {
-		if err := os.Mkdir(folder, 0o755); err != nil {
-			return err
-		}
-	}
-
 	workers := runtime.GOMAXPROCS(0)
 	if g.Fault != nil {
 		workers = 1 // a test counts on the order of steps
@@ -101,7 +92,13 @@ func (g *Gate) stageTree(staged string, names []string, tree Tree) error {
 	for share := range slices.Chunk(names, len(names)/workers+1) {
 		group.Go(func() error {
 			for _, name := range share {
-				write := func() error { return createFile(filepath.Join(staged, name), tree.Files[name], 0o644, tree.Durable) }
+				write := func() error {
+					path := filepath.Join(staged, name)
+					if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+						return err
+					}
+					return createFile(path, tree.Files[name], 0o644, tree.Durable)
+				}
 				if err := g.step("stage "+name, write); err != nil {
 					return err
 				}
@@ -111,6 +108,12 @@ func (g *Gate) stageTree(staged string, names []string, tree Tree) error {
 	}
 	if err := group.Wait(); err != nil || !tree.Durable {
 		return err
+	}
+	folders := map[string]bool{staged: true}
+	for _, name := range names {
+		for folder := filepath.Dir(filepath.Join(staged, name)); !folders[folder]; folder = filepath.Dir(folder) {
+			folders[folder] = true
+		}
 	}
 	for folder := range folders {
 		if err := syncPath(folder); err != nil {
