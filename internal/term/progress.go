@@ -3,6 +3,7 @@ package term
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +18,8 @@ type Progress struct {
 	mu      sync.Mutex
 	drawn   bool // a status line is on the terminal
 	midLine bool // the last text had no line end
+	// working holds the start of each piece of work that goes on. Only the latest is shown.
+	working []*time.Time
 }
 
 // NewProgress returns a Progress on w, or w itself if it is one.
@@ -62,6 +65,9 @@ func (p *Progress) Working(what string) (done func()) {
 	}
 	const first, plainInterval = time.Second, 15 * time.Second
 	start, stop := time.Now(), make(chan struct{})
+	p.mu.Lock()
+	p.working = append(p.working, &start)
+	p.mu.Unlock()
 	var ticking sync.WaitGroup
 	ticking.Go(func() {
 		for wait := first; ; {
@@ -71,7 +77,7 @@ func (p *Progress) Working(what string) (done func()) {
 			case <-time.After(wait):
 			}
 			status := fmt.Sprintf("%s ... %s", Line(what), time.Since(start).Round(time.Second))
-			if p.show(status); !p.terminal {
+			if p.show(&start, status); !p.terminal {
 				wait = plainInterval
 			}
 		}
@@ -82,14 +88,16 @@ func (p *Progress) Working(what string) (done func()) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.erase()
+		p.working = slices.DeleteFunc(p.working, func(other *time.Time) bool { return other == &start })
 	})
 }
 
-func (p *Progress) show(status string) {
+func (p *Progress) show(work *time.Time, status string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case p.midLine: // never write over a prompt
+	case work != p.working[len(p.working)-1]:
 	case p.terminal:
 		p.erase()
 		_, _ = io.WriteString(p.out, status)
