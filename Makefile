@@ -43,6 +43,9 @@ lint: ## Run golangci-lint on every module
 		(cd $$module && $(KUBEADM_VSPHERE_TOOLS)/lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...) || exit; \
 	done
 
+bench: build ## Time render beside two reference clients, and print the tables of docs/performance.md
+	go run ./internal/vcenter/bench -program bin/kubeadm-vsphere
+
 docs: ## Regenerate the reference pages
 	go test ./internal/schema -run TestReference -update
 	go test ./internal/cli -run TestReference -update
