@@ -42,7 +42,7 @@ type Cluster struct {
 	OpenJoin bool `json:"openJoin,omitempty"`
 	// After init, leaves the addons to a GitOps agent and writes only Secrets and live state.
 	GitOps bool `json:"gitOps,omitempty"`
-	// Installs the ServiceAccount and rights that `recover --watch` needs.
+	// Installs the ServiceAccount and rights that `recover --watch` needs, and its systemd unit on control planes.
 	RecoverWatch bool `json:"recoverWatch,omitempty"`
 	// The proxy through which the addons reach vCenter.
 	HTTPProxy *HTTPProxy `json:"httpProxy,omitempty"`

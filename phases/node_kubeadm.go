@@ -8,6 +8,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -49,7 +50,7 @@ func (r *NodeRun) guardCluster(ctx context.Context) error {
 	return r.note(findings...)
 }
 
-func writeNodeFiles(_ context.Context, r *NodeRun) error {
+func writeNodeFiles(ctx context.Context, r *NodeRun) error {
 	changed, err := node.WriteFiles(r.host, r.local.Files)
 	if err != nil {
 		return err
@@ -59,10 +60,10 @@ func writeNodeFiles(_ context.Context, r *NodeRun) error {
 		r.Findings = append(r.Findings, checks.Drift.Finding(r.local.Name,
 			host.PoolDropIn+" differs from what the running kubelet has read", "restart the kubelet when it suits you"))
 	}
-	return r.placeKubeVIP()
+	return r.placeKubeVIP(ctx)
 }
 
-func (r *NodeRun) placeKubeVIP() error {
+func (r *NodeRun) placeKubeVIP(ctx context.Context) error {
 	if !r.host.Live() {
 		if r.local.IsControlPlane() && r.local.Cluster.ControlPlane.KubeVIP {
 			r.Findings = append(r.Findings, checks.NotChecked.Finding("controlPlane.kubeVIP",
@@ -72,7 +73,10 @@ func (r *NodeRun) placeKubeVIP() error {
 	}
 	changed, err := r.local.InstallKubeVIP(r.action == node.Init && !r.standing.Finished())
 	r.Result.Changed = r.Result.Changed || changed
-	return err
+	if err != nil || !changed || r.DryRun || !r.standing.Finished() {
+		return err
+	}
+	return r.local.AwaitKubeVIP(ctx)
 }
 
 func writeForKubeadm(ctx context.Context, r *NodeRun) error {
@@ -98,7 +102,7 @@ func kubeadmInit(ctx context.Context, r *NodeRun) error {
 	if err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) }); err != nil || r.DryRun {
 		return err
 	}
-	return r.placeKubeVIP()
+	return r.placeKubeVIP(ctx)
 }
 
 func kubeadmJoin(ctx context.Context, r *NodeRun) error {
@@ -128,16 +132,24 @@ func (r *NodeRun) runKubeadm(ctx context.Context, kubeadm func() error) (err err
 	return err
 }
 
-func startNodeAgent(ctx context.Context, r *NodeRun) error {
-	if !r.local.Cluster.DynamicKubeletConfig {
-		return nil
+func enableNodeServices(ctx context.Context, r *NodeRun) error {
+	is := func(name, property, value string) bool {
+		unit, _ := r.host.Unit(ctx, name, property)
+		return unit[property] == value
 	}
-	unit, _ := r.host.Unit(ctx, kubelet.AgentUnit, "ActiveState", "UnitFileState")
-	if unit["ActiveState"] == "active" && unit["UnitFileState"] == "enabled" {
-		return nil
+	cluster := r.local.Cluster
+	if cluster.DynamicKubeletConfig && (!is(kubelet.AgentUnit, "UnitFileState", "enabled") || !is(kubelet.AgentUnit, "ActiveState", "active")) {
+		r.Result.Changed = true
+		if err := kubelet.InstallAgent(ctx, r.host); err != nil {
+			return err
+		}
 	}
-	r.Result.Changed = true
-	return kubelet.InstallAgent(ctx, r.host)
+	// The watcher stays idle until an operator has given it a vCenter account.
+	if cluster.RecoverWatch && r.local.IsControlPlane() && !is(recovery.WatchUnit, "UnitFileState", "enabled") {
+		r.Result.Changed = true
+		return recovery.InstallWatch(ctx, r.host)
+	}
+	return nil
 }
 
 func verifyNewNode(ctx context.Context, r *NodeRun) error {

@@ -2,12 +2,9 @@ package node
 
 import (
 	"bytes"
-	"fmt"
 	"maps"
 	"slices"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 )
@@ -47,34 +44,6 @@ func WriteFiles(h *host.Host, files map[string][]byte) (changed []string, err er
 		}
 	}
 	return changed, ownedState.Write(h, names)
-}
-
-// InstallKubeVIP puts kube-vip's static pod, if the node has one, on the interface of the address
-// of the VIP's family. Until kubeadm init has bound admin.conf to a role, only super-admin.conf works.
-func (l *Local) InstallKubeVIP(duringInit bool) (changed bool, err error) {
-	template, wanted := l.Files[bundle.KubeVIPFile]
-	if !wanted {
-		return false, nil
-	}
-	interfaces, err := l.Host.Interfaces()
-	if err != nil {
-		return false, fmt.Errorf("find kube-vip's interface: %w", err)
-	}
-	address := l.IPs[0]
-	for _, ip := range l.IPs {
-		if vip := l.Cluster.ControlPlane.Address(); vip.IsValid() && vip.Is4() == ip.Is4() {
-			address = ip
-		}
-	}
-	nic, found := interfaces.Holder(address)
-	if !found {
-		return false, fmt.Errorf("find kube-vip's interface: none has the node IP %s", address)
-	}
-	pod, err := addons.KubeVIPOnNode(template, nic.Name, duringInit)
-	if err != nil || holds(l.Host, host.KubeVIPManifest, pod) {
-		return false, err
-	}
-	return true, l.Host.WriteFile(host.KubeVIPManifest, pod, 0o600)
 }
 
 func holds(h *host.Host, name string, content []byte) bool {

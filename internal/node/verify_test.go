@@ -148,3 +148,14 @@ func TestAnotherClustersCAOnTheDiskStopsAJoin(t *testing.T) {
 	_, err = Enter(t.Context(), h, Standing{}, pass, nil)
 	expect(t, "join", outcome(err), "node-in-use…another cluster")
 }
+
+func TestKubeVIPHasRestartedOnceItsMirrorPodMountsAdminConf(t *testing.T) {
+	cp, _ := freshVM(t, dualStack(t), "cp-1")
+	for path, want := range map[string]string{host.SuperAdminKubeconfig: "does not show its new pod", host.AdminKubeconfig: ""} {
+		mirror := &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: "kube-vip-cp-1", Annotations: map[string]string{"kubernetes.io/config.mirror": "1"}},
+			Spec:       corev1.PodSpec{NodeName: "cp-1", Volumes: []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}}}},
+		}
+		expect(t, path, outcome(cp.kubeVIPRestarted(t.Context(), standInCluster(mirror))), want)
+	}
+}

@@ -20,6 +20,7 @@ type Roster struct {
 	Network              bootstrap.Network      `json:"network"`
 	OpenJoin             bool                   `json:"openJoin"`
 	DynamicKubeletConfig bool                   `json:"dynamicKubeletConfig"`
+	RecoverWatch         bool                   `json:"recoverWatch"`
 	// Resolves lists the vCenters that the cloud provider looks up in the host's DNS.
 	Resolves []string         `json:"resolves,omitempty"`
 	Pools    []templates.Pool `json:"pools"`
@@ -39,7 +40,7 @@ func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Roster {
 	cluster := plan.Cluster
 	r := &Roster{
 		Cluster: cluster.Name, KubernetesVersion: cluster.KubernetesVersion, ControlPlane: cluster.ControlPlane,
-		Network: cluster.Network, OpenJoin: cluster.OpenJoin, DynamicKubeletConfig: cluster.DynamicKubeletConfig,
+		Network: cluster.Network, OpenJoin: cluster.OpenJoin, DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
 	}
 	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
 	if r.Network.NodeNetwork = ""; len(r.Network.NodeSubnets) == 0 {
@@ -78,7 +79,7 @@ func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
 func (r *Roster) Plan() (*bootstrap.Plan, error) {
 	cluster := &bootstrap.Cluster{
 		Name: r.Cluster, KubernetesVersion: r.KubernetesVersion, ControlPlane: r.ControlPlane,
-		Network: r.Network, OpenJoin: r.OpenJoin, DynamicKubeletConfig: r.DynamicKubeletConfig,
+		Network: r.Network, OpenJoin: r.OpenJoin, DynamicKubeletConfig: r.DynamicKubeletConfig, RecoverWatch: r.RecoverWatch,
 	}
 	for _, server := range r.Resolves {
 		cluster.VCenters = append(cluster.VCenters, bootstrap.VCenter{Server: server})

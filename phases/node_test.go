@@ -1,0 +1,203 @@
+package phases
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	apiversion "k8s.io/apimachinery/pkg/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
+)
+
+func TestAJoinByTokenRunsKubeadmOnceHoweverOftenItIsRun(t *testing.T) {
+	s := newSite(t, "")
+	vm := s.boot("w-1")
+	for i, run := range []NodeRun{s.byToken(), s.byToken(), {Endpoint: s.endpoint}, {Options: Options{Bundle: s.bundle}}} {
+		result, err := s.run(vm, Join(), run)
+		s.must(err)
+		if result.Node != "w-1" || result.Changed != (i == 0) || !result.Joined || !result.Verified {
+			t.Errorf("run %d gives %+v", i+1, result)
+		}
+	}
+	if want := []string{"kubeadm join --config /run/kubeadm-vsphere/join.yaml"}; !slices.Equal(vm.Ran(), want) {
+		t.Errorf("ran %q", vm.Ran())
+	}
+	s.expectNoToken(vm)
+}
+
+func TestAJoinThatFailsAtAnyStepFinishesOnASecondRun(t *testing.T) {
+	s := newSite(t, "dynamicKubeletConfig: true\n")
+	undisturbed, steps := s.boot("w-1"), 0
+	undisturbed.Gate.Fault = func(string) error { steps++; return nil }
+	_, err := s.run(undisturbed, Join(), s.byToken())
+	s.must(err)
+	want := hosttest.Files(t, undisturbed.Host, "/etc")
+
+	for failing := range steps {
+		vm, step, failed := s.boot("w-1"), 0, ""
+		// Every later step fails too, as if the process had been killed.
+		vm.Gate.Fault = func(name string) error {
+			if step++; step <= failing {
+				return nil
+			}
+			failed += name + "; "
+			return syscall.ENOSPC
+		}
+		if _, err := s.run(vm, Join(), s.byToken()); !errors.Is(err, syscall.ENOSPC) {
+			t.Errorf("failing at %sthe error is %v", failed, err)
+		}
+		vm.Gate.Fault = nil
+		result, err := s.run(vm, Join(), s.byToken())
+		if got := hosttest.Files(t, vm.Host, "/etc"); err != nil || !result.Verified || !maps.Equal(got, want) {
+			t.Errorf("after failing at %sthe second run gives %v and the files %v", failed, err, slices.Sorted(maps.Keys(got)))
+		}
+		s.expectNoToken(vm)
+	}
+}
+
+func TestADryRunOnANodeShowsFilesAndCommandsAndChangesNothing(t *testing.T) {
+	s := newSite(t, "dynamicKubeletConfig: true\n")
+	vm := s.boot("w-1")
+	var report strings.Builder
+	vm.Gate.DryRun, vm.Gate.Report = true, &report
+	before := hosttest.Files(t, vm.Host, "/")
+
+	result, err := s.run(vm, Join(), s.byToken())
+	s.must(err)
+	for _, want := range []string{"/etc/kubernetes/vsphere/join.yaml\n", `value: "192.0.2.21"`, "would run kubeadm join", "enable --now kubeadm-vsphere-agent.service"} {
+		if !strings.Contains(report.String(), want) {
+			t.Errorf("the report lacks %q:\n%s", want, &report)
+		}
+	}
+	if !result.Changed || result.Joined || strings.Contains(report.String(), siteToken) || len(vm.Ran()) > 0 || !maps.Equal(before, hosttest.Files(t, vm.Host, "/")) {
+		t.Errorf("%+v; ran %v; reported:\n%s", result, vm.Ran(), &report)
+	}
+}
+
+func TestARefusalComesBeforeKubeadm(t *testing.T) {
+	skipping := func(workflow Workflow[*NodeRun]) Workflow[*NodeRun] {
+		shorter, _ := workflow.Skip("preflight")
+		return shorter
+	}
+	nameTaken := func(s *site, _ *NodeRun) {
+		s.register("w-1", "vsphere://42010203-0405-0607-0809-0a0b0c0d0e99", "192.0.2.99")
+	}
+	fromBundle := func(s *site, r *NodeRun) { *r = NodeRun{Options: Options{Bundle: s.bundle}} }
+	t.Setenv("VSPHERE_USER", "k8s@vsphere.local")
+	t.Setenv("VSPHERE_PASSWORD", "secret")
+
+	for when, test := range map[string]struct {
+		vm       string
+		workflow Workflow[*NodeRun]
+		arrange  func(*site, *NodeRun)
+		want     string
+	}{
+		"init behind a served endpoint": {"cp-1", Init(), fromBundle, "cluster-exists"},
+		"and with no preflight":         {"cp-1", skipping(Init()), fromBundle, "cluster-exists"},
+		"init on a worker":              {"w-1", Init(), fromBundle, "node-mismatch"},
+		"another VM's name":             {"w-1", Join(), nameTaken, "node-name-taken"},
+		"also with no preflight":        {"w-1", skipping(Join()), nameTaken, "node-name-taken"},
+		"also for prepare":              {"w-1", Prepare(), nameTaken, "node-name-taken"},
+		"another pool":                  {"w-1", Join(), func(_ *site, r *NodeRun) { r.Pool = "control-plane" }, "node-mismatch"},
+		"--control-plane on a worker":   {"w-1", Join(), func(_ *site, r *NodeRun) { r.ControlPlane = true }, "node-mismatch"},
+		"no token":                      {"w-1", Join(), fromBundle, "joining needs a token"},
+		"no certificate key":            {"cp-1", Join(), func(*site, *NodeRun) {}, "needs --certificate-key"},
+		"an unlisted VM":                {"stranger", Join(), func(_ *site, r *NodeRun) { r.Pool = "workers" }, "vm-unknown"},
+		"another cluster's bundle":      {"w-1", Join(), func(s *site, r *NodeRun) { r.Bundle, r.Endpoint = s.bundle, "127.0.0.1:1" }, "the plan is for the cluster at"},
+		"a bundle from before an upgrade": {"w-1", Join(), func(s *site, r *NodeRun) {
+			r.Bundle = s.bundle
+			s.answers.Store("/version", apiversion.Info{GitVersion: "v1.35.0"})
+		}, "version-skew"},
+	} {
+		s := newSite(t, "")
+		vm, run := s.boot(test.vm), s.byToken()
+		test.arrange(s, &run)
+		_, err := s.run(vm, test.workflow, run)
+		got := fmt.Sprint(err)
+		if refusal, ok := errors.AsType[*bootstrap.Refusal](err); ok {
+			got = refusal.Findings[0].Check
+		}
+		wrote, mayWrite := vm.Exists(host.KubernetesDir), !slices.Contains(test.workflow.Names(), "preflight")
+		if !strings.Contains(got, test.want) || len(vm.Ran()) > 0 || wrote && !mayWrite {
+			t.Errorf("%s: got %s, want %s; ran %v; wrote files: %v", when, got, test.want, vm.Ran(), wrote)
+		}
+	}
+}
+
+func TestInitWithoutAnAccountStopsBeforeKubeadm(t *testing.T) {
+	for _, name := range []string{"VSPHERE_USER", "VSPHERE_USERNAME", "GOVC_USERNAME", "VSPHERE_PASSWORD", "GOVC_PASSWORD"} {
+		t.Setenv(name, "")
+	}
+	s := newSite(t, "")
+	s.answers.Clear()
+	vm := s.boot("cp-1")
+	if _, err := s.run(vm, Init(), NodeRun{Options: Options{Bundle: s.bundle}}); !strings.Contains(fmt.Sprint(err), "--secrets") || vm.Exists(host.NodeDir) {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestASecondRunOnANodeIsLockedOut(t *testing.T) {
+	s := newSite(t, "")
+	vm := s.boot("w-1")
+	unlock, err := vm.Lock("kubelet apply")
+	s.must(err)
+	defer unlock()
+	if _, err := s.run(vm, Join(), s.byToken()); !errors.Is(err, host.ErrLocked) || vm.Exists(host.NodeDir) {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestPrepareLeavesTheTokenOnlyUntilKubeadmHasRun(t *testing.T) {
+	s := newSite(t, "")
+	vm := s.boot("w-1")
+	result, err := s.run(vm, Prepare(), s.byToken())
+	s.must(err)
+	completed := hosttest.Files(t, vm.Host, "/run")["/run/kubeadm-vsphere/join.yaml"]
+	if !strings.Contains(result.Command, "kubeadm join --config /run/kubeadm-vsphere/join.yaml") || !strings.Contains(completed, siteToken) || len(vm.Ran()) > 0 {
+		t.Errorf("%+v; ran %v; the file holds:\n%s", result, vm.Ran(), completed)
+	}
+
+	_, _ = vm.Programs["kubeadm"]([]string{"join"})
+	if result, err = s.run(vm, Prepare(), s.byToken()); err != nil || result.Command != "" || !result.Joined {
+		t.Errorf("after kubeadm: %+v, %v", result, err)
+	}
+	s.expectNoToken(vm)
+}
+
+func TestTheKubeadmPhaseAloneNeedsTheFiles(t *testing.T) {
+	s := newSite(t, "")
+	vm := s.boot("w-1")
+	alone, err := Join().Only("kubeadm")
+	s.must(err)
+	if _, err := s.run(vm, alone, s.byToken()); !strings.Contains(fmt.Sprint(err), "run the write phase first") || len(vm.Ran()) > 0 {
+		t.Errorf("the error is %v", err)
+	}
+}
+
+func TestANodeGetsTheUnitsThatTheClusterAsksOfItsRole(t *testing.T) {
+	const agent, watch = "/etc/systemd/system/kubeadm-vsphere-agent.service", "/etc/systemd/system/kubeadm-vsphere-recover.service"
+	for _, test := range []struct {
+		config, vm string
+		want       []string
+	}{
+		{"", "cp-1", nil},
+		{"recoverWatch: true\n", "w-1", nil},
+		{"recoverWatch: true\ndynamicKubeletConfig: true\n", "cp-1", []string{agent, watch}},
+	} {
+		s := newSite(t, test.config)
+		vm, run := s.boot(test.vm), s.byToken()
+		run.CertificateKey = bootstrap.Secret(strings.Repeat("0", 64))
+		_, err := s.run(vm, Join(), run)
+		s.must(err)
+		if got := slices.Sorted(maps.Keys(hosttest.Files(t, vm.Host, "/etc/systemd"))); !slices.Equal(got, test.want) {
+			t.Errorf("with %q, %s has %v", test.config, test.vm, got)
+		}
+	}
+}
