@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"net/netip"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
+	"k8s.io/utils/cpuset"
 )
 
 type kubeletConfig = kubeletv1beta1.KubeletConfiguration
@@ -94,6 +96,12 @@ func (f *faults) kubeletNumbers(minor int, c *kubeletConfig) {
 	if period := c.CrashLoopBackOff.MaxContainerRestartPeriod; period != nil && (period.Duration < time.Second || period.Duration > 5*time.Minute) {
 		f.add("crashLoopBackOff.maxContainerRestartPeriod", "use 1s to 5m")
 	}
+	if period := c.CPUCFSQuotaPeriod; period != nil && (period.Duration < time.Millisecond || period.Duration > time.Second) {
+		f.add("cpuCFSQuotaPeriod", "use 1ms to 1s")
+	}
+	if _, err := cpuset.Parse(c.ReservedSystemCPUs); err != nil {
+		f.add("reservedSystemCPUs", "list CPUs by number, such as 0-1,4")
+	}
 	f.zeroOrAtLeast("shutdownGracePeriod", c.ShutdownGracePeriod.Duration, time.Second)
 	f.zeroOrAtLeast("shutdownGracePeriodCriticalPods", c.ShutdownGracePeriodCriticalPods.Duration, time.Second)
 	f.zeroOrAtLeast("imageMaximumGCAge", c.ImageMaximumGCAge.Duration, time.Second)
@@ -142,6 +150,9 @@ func (f *faults) kubeletCombinations(c *kubeletConfig) {
 	}
 	if c.SerializeImagePulls != nil && *c.SerializeImagePulls && c.MaxParallelImagePulls != nil && *c.MaxParallelImagePulls > 1 {
 		f.add("maxParallelImagePulls", "set serializeImagePulls: false too")
+	}
+	if oldest := c.ImageMaximumGCAge.Duration; oldest > 0 && oldest <= cmp.Or(c.ImageMinimumGCAge.Duration, 2*time.Minute) {
+		f.add("imageMaximumGCAge", "keep it above imageMinimumGCAge, which is 2m by default")
 	}
 	if c.SystemCgroups != "" && c.CgroupRoot == "" {
 		f.add("systemCgroups", "set cgroupRoot too")

@@ -50,7 +50,7 @@ func (f *faults) kubeletResources(c *kubeletConfig) {
 	f.eachEntry("systemReserved", c.SystemReserved, reservable, isQuantity, aQuantity)
 	f.eachEntry("evictionHard", c.EvictionHard, evictionSignals, isThreshold, aThreshold)
 	f.eachEntry("evictionSoft", c.EvictionSoft, evictionSignals, isThreshold, aThreshold)
-	f.eachEntry("evictionMinimumReclaim", c.EvictionMinimumReclaim, evictionSignals, isThreshold, aThreshold)
+	f.eachEntry("evictionMinimumReclaim", c.EvictionMinimumReclaim, evictionSignals, isAmount, aThreshold)
 	f.eachEntry("evictionSoftGracePeriod", c.EvictionSoftGracePeriod, evictionSignals, isDuration, "write a duration such as 1m30s")
 	if c.ContainerLogMaxSize != "" && !isQuantity(c.ContainerLogMaxSize) {
 		f.add("containerLogMaxSize", aQuantity)
@@ -73,7 +73,13 @@ func isQuantity(text string) bool {
 	return err == nil && quantity.Sign() >= 0
 }
 
+// isThreshold is isAmount without the quantity zero. A threshold is turned off with 0%.
 func isThreshold(text string) bool {
+	quantity, err := resource.ParseQuantity(text)
+	return isAmount(text) && (err != nil || !quantity.IsZero())
+}
+
+func isAmount(text string) bool {
 	number, isPercentage := strings.CutSuffix(text, "%")
 	if !isPercentage {
 		return isQuantity(text)
