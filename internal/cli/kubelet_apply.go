@@ -188,7 +188,7 @@ func (a *app) surveyKubelet(ctx context.Context, trial reconfig.Trial) (reconfig
 	}
 	cluster, err := a.source().OptionalCluster()
 	if cluster != nil {
-		before.Minor = cluster.Minor()
+		before.Config, err = before.Config.CommandLine.ForRelease(cluster.Minor()).Config()
 	}
 	return before, err
 }

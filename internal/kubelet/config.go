@@ -33,9 +33,11 @@ type Config struct {
 type Layer struct {
 	Path   string
 	Fields Fields
+	// Content is the text that Fields were read from.
+	Content []byte
 }
 
-// Load reads the kubelet's flags, drop-ins and file.
+// Load reads the kubelet's flags, drop-ins and file, as a recent release does. [Service.Load] asks for the release.
 func Load(node *host.Host) (*Config, error) {
 	line, err := LoadCommandLine(node)
 	if err != nil {
@@ -61,10 +63,14 @@ func (c *CommandLine) Config(edits ...File) (*Config, error) {
 	} else {
 		config.Settings.addFile(config.File.Fields, Origin{Source: config.File.Path, strength: 1})
 	}
-	for i, dropIn := range config.DropIns {
-		config.Settings.addDropIn(dropIn.Fields, Origin{Source: dropIn.Path, strength: 2 + i})
+	if config.MergesAsOfOld() {
+		config.addDropInsAsOfOld()
+	} else {
+		for i, dropIn := range config.DropIns {
+			config.Settings.addDropIn(dropIn.Fields, Origin{Source: dropIn.Path, strength: 2 + i})
+		}
+		config.Settings.addDefaults()
 	}
-	config.Settings.addDefaults()
 	seen := map[string]bool{}
 	for _, flag := range line.Flags {
 		if err := config.Settings.addFlag(flag, seen[flag.Name]); err != nil {
@@ -177,7 +183,7 @@ func (c *Config) readLayer(name string) (Layer, error) {
 	for _, key := range unknown {
 		c.faults = append(c.faults, checks.KubeletFileUnread.Finding(key, fmt.Sprintf("in %s is no field, so the kubelet passes over it", name), SuggestField(key)))
 	}
-	layer.Fields = fields
+	layer.Fields, layer.Content = fields, content
 	return layer, nil
 }
 

@@ -65,6 +65,29 @@ func TestSettingsCombineAsInTheKubelet(t *testing.T) {
 	}
 }
 
+func TestAKubeletBefore132MergesDropInsDifferently(t *testing.T) {
+	recent := load(t, files{
+		host.KubeletConfig: head + "maxPods: 150",
+		host.PoolDropIn:    head + "maxPods: 200\npodsPerCore: 9",
+		host.LocalDropIn:   head + "maxPods: null\npodsPerCore: null\nkubeAPIBurst: 0\nresolvConf: /etc/other",
+	})
+	older, err := recent.CommandLine.ForRelease(31).Config()
+	must(t, err)
+	for field, want := range map[string]string{"maxPods": "150 110", "podsPerCore": "unset unset", "kubeAPIBurst": "0 100", "resolvConf": "/etc/resolv.conf /etc/other"} {
+		if got := older.Get(field).String() + " " + recent.Get(field).String(); got != want {
+			t.Errorf("in 1.31 and later, %s is %s, want %s", field, got, want)
+		}
+	}
+	expectFinding(t, older.Findings(), "kubelet-file-unread", "resolvConf in "+host.LocalDropIn)
+
+	oldest, err := load(t, nil).CommandLine.ForRelease(29).Config()
+	must(t, err)
+	expectFinding(t, oldest.Findings(), "kubelet-cannot-start", "KUBELET_CONFIG_DROPIN_DIR_ALPHA=1")
+
+	unknown := kubelet.Service{Node: copyOf(t, kubelettest.Files(files{host.PoolDropIn: head + "kubeAPIBurst: 0"}))}
+	expectFinding(t, explain(t, unknown, "").Findings, "not-checked", "another value for kubeAPIBurst")
+}
+
 func TestDropInsAreReadFromFoldersWithinToo(t *testing.T) {
 	if got := load(t, files{host.DropInDir + "/old/10.conf": head + "maxPods: 7"}).Get("maxPods"); got != "7" {
 		t.Errorf("maxPods is %s, want 7", got)

@@ -23,7 +23,10 @@ type Explanation struct {
 
 // Explain describes a node's kubelet. only is a field, a group of fields or a flag; empty means all.
 func (s Service) Explain(ctx context.Context, only string) (*Explanation, error) {
-	config, err := Load(s.Node)
+	config, err := s.Load(ctx)
+	if err != nil && s.Node.Live() { // the files can be explained even if the program does not run
+		config, err = Load(s.Node)
+	}
 	if errors.Is(err, ErrNoUnit) && !s.Node.Live() {
 		unchecked := checks.NotChecked.Finding(Unit, "is not in the copy, and neither are kubeadm's files for it", "")
 		return &Explanation{Settings: []Setting{}, Findings: bootstrap.Findings{unchecked}}, nil
@@ -33,7 +36,7 @@ func (s Service) Explain(ctx context.Context, only string) (*Explanation, error)
 	if only, err = config.settingName(only); err != nil {
 		return nil, err
 	}
-	explanation, settings := &Explanation{Findings: config.Findings()}, maps.Clone(config.Settings)
+	explanation, settings := &Explanation{Findings: append(config.Findings(), config.dependsOnRelease()...)}, maps.Clone(config.Settings)
 	if s.Node.Live() {
 		running := s.Observe(ctx, config)
 		if explanation.ReadBack = running.Unread == nil; explanation.ReadBack {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 	"sigs.k8s.io/yaml"
 
@@ -154,6 +155,18 @@ func (f Fields) YAML() []byte {
 	}
 	body, _ := yaml.JSONToYAML([]byte(f.object(""))) // every Value is JSON
 	return append([]byte(header), body...)
+}
+
+// Patch applies the fields to a configuration file as a merge patch, in which null removes. It keeps keys that are no field.
+func (f Fields) Patch(file []byte) ([]byte, error) {
+	merged, err := yaml.YAMLToJSON(file)
+	if err == nil {
+		merged, err = jsonpatch.MergePatch(merged, f.JSON())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return yaml.JSONToYAML(merged)
 }
 
 // object nests the fields within a parent.

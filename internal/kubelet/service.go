@@ -3,6 +3,7 @@ package kubelet
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
@@ -109,12 +110,6 @@ func (s Service) waitHealthy(ctx context.Context, oldSocket time.Time) error {
 	}
 }
 
-// Healthy reports whether the kubelet runs and answers at this moment.
-func (s Service) Healthy(ctx context.Context, config *Config) bool {
-	process, _ := s.process(ctx)
-	return process != "" && healthz(ctx, config) == nil
-}
-
 func (s Service) pause(ctx context.Context) error {
 	const probesWhileSettling = 20
 	select {
@@ -172,7 +167,9 @@ func (s Service) lastError(ctx context.Context, since time.Time) string {
 	for _, pattern := range []*regexp.Regexp{fatalLine, errorLine} {
 		for _, line := range slices.Backward(lines) {
 			if pattern.MatchString(line) {
-				return fmt.Sprintf("%.*s", longest, linePrefix.ReplaceAllString(line, ""))
+				var structured struct{ Err string } // with logging.format: json
+				_ = json.Unmarshal([]byte(line), &structured)
+				return fmt.Sprintf("%.*s", longest, cmp.Or(structured.Err, linePrefix.ReplaceAllString(line, "")))
 			}
 		}
 	}

@@ -156,7 +156,8 @@ func (s Settings) addFlag(flag Flag, repeated bool) error {
 	addsUp := repeated && (field == headersField || schema()[field].kind.Kind() == reflect.Slice && field != "registerWithTaints")
 	for name, value := range values {
 		origin.Value = value
-		if earlier := s[name]; addsUp && earlier.Flag != "" {
+		// --vmodule alone adds to what the files say.
+		if earlier := s[name]; addsUp && earlier.Flag != "" || name == "logging.vmodule" && !earlier.Value.Unset() {
 			origin.Value = joinLists(earlier.Value, value)
 			earlier.Origin = origin
 			s[name] = earlier

@@ -22,6 +22,8 @@ type File struct {
 type view struct {
 	node  *host.Host
 	edits []File
+	// minor is the release of the kubelet that reads them, or 0.
+	minor int
 }
 
 func (v view) with(files ...File) view {

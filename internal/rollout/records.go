@@ -2,13 +2,11 @@ package rollout
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -136,13 +134,7 @@ func (r Rollout) recordForKubeadm(ctx context.Context) error {
 	if len(patch) == 0 {
 		return nil
 	}
-	merged, err := yaml.YAMLToJSON([]byte(configMap.Data[kubeadmKey]))
-	if err == nil {
-		merged, err = jsonpatch.MergePatch(merged, patch.JSON())
-	}
-	if err == nil {
-		merged, err = yaml.Marshal(json.RawMessage(merged))
-	}
+	merged, err := patch.Patch([]byte(configMap.Data[kubeadmKey]))
 	if err != nil {
 		return fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadmName, err)
 	}

@@ -5,6 +5,7 @@
 package kubelettest
 
 import (
+	"context"
 	"crypto/tls"
 	"encoding/pem"
 	"fmt"
@@ -94,7 +95,7 @@ func Start(t testing.TB, others map[string]string) *Kubelet {
 		// Flags outlast any change to the configuration, so no test ever reaches for the kubelet's usual ports.
 		UnitFile: strings.Replace(Files(nil)[UnitFile], " --config=", fmt.Sprintf(" --healthz-port=%d --port=%d --config=", port(health), port(server)), 1),
 	})
-	machine.Programs["kubelet"] = func([]string) (string, error) { return "Kubernetes v1.34.3", nil }
+	k.Install("v1.34.3")
 	machine.Programs["systemctl"], machine.Programs["journalctl"] = k.systemctl, k.journalctl
 	if err := k.start(); err != nil {
 		t.Fatal(err)
@@ -103,6 +104,11 @@ func Start(t testing.TB, others map[string]string) *Kubelet {
 }
 
 func port(server *httptest.Server) int { return server.Listener.Addr().(*net.TCPAddr).Port }
+
+// Install sets the release. It counts from the next start.
+func (k *Kubelet) Install(version string) {
+	k.Machine.Programs["kubelet"] = func([]string) (string, error) { return "Kubernetes " + version, nil }
+}
 
 // Behave sets the behaviour. Crash counts from the next start.
 func (k *Kubelet) Behave(behaviour Behaviour) {
@@ -126,7 +132,7 @@ func (k *Kubelet) Restarts() int {
 }
 
 func (k *Kubelet) start() error {
-	config, err := kubelet.Load(k.Node)
+	config, err := k.Load(context.Background())
 	if err != nil {
 		return err
 	}

@@ -78,7 +78,12 @@ func (p *Plan) validate(request *Request, wanted kubelet.Fields) error {
 	for _, fault := range p.newFaults(wanted) {
 		problems = append(problems, request.problem(fault.Field, fault.Message, fault.Fix))
 	}
-	if p.before.Minor == 0 {
+	for _, name := range wanted.Names() {
+		if p.after.IgnoresInDropIns(name) {
+			problems = append(problems, request.problem(name, "is passed over in a drop-in by a kubelet before 1.32", "set it in "+p.after.File.Path+", or upgrade first"))
+		}
+	}
+	if p.after.Minor() == 0 {
 		p.Findings = append(p.Findings, checks.NotChecked.Finding("kubelet version", "is not known from a copy, so fields and feature gates of any supported release were accepted", ""))
 	}
 	return problems.Err()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -17,21 +18,15 @@ import (
 type Situation struct {
 	Config  *kubelet.Config
 	Running kubelet.Running
-	// Minor is the kubelet's minor release, or 0 if it is not known.
-	Minor int
 }
 
 // Survey reads a node's files and, if it is running, asks its kubelet.
 func Survey(ctx context.Context, service kubelet.Service) (Situation, error) {
-	config, err := kubelet.Load(service.Node)
+	config, err := service.Load(ctx)
 	if err != nil || !service.Node.Live() {
 		return Situation{Config: config, Running: kubelet.Running{Unread: host.ErrNotLive}}, err
 	}
-	version, err := service.Node.Version(ctx, config.CommandLine.Program, "--version")
-	if err != nil {
-		return Situation{}, err
-	}
-	return Situation{Config: config, Running: service.Observe(ctx, config), Minor: int(version.Minor())}, nil
+	return Situation{Config: config, Running: service.Observe(ctx, config)}, nil
 }
 
 // current is a field's value in the running kubelet or, where that is not known, in its files.
@@ -130,6 +125,12 @@ func (p *Plan) refuseHidden(dropIn string, wanted kubelet.Fields) {
 		}
 		reported[subject] = true
 	}
+	// This flag sets no field, and /configz does not show it: the kubelet takes either one being true.
+	flag, _ := p.after.CommandLine.Get("seccomp-default")
+	if on, _ := strconv.ParseBool(flag.Value); on && wanted["seccompDefault"] == "false" {
+		p.Findings = append(p.Findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("seccompDefault",
+			"--seccomp-default in "+flag.Source+" would hide the change", "remove the flag from "+flag.Source))
+	}
 }
 
 // dropInDir returns the folder from which the kubelet reads drop-ins, or refuses.
@@ -137,15 +138,14 @@ func (s Situation) dropInDir() (string, error) {
 	refuse := func(message, fix string) (string, error) {
 		return "", bootstrap.Findings{checks.KubeletConfigDirUnused.Finding("--config-dir", message, fix)}.Err()
 	}
-	const alphaVariable = "KUBELET_CONFIG_DROPIN_DIR_ALPHA"
 	switch flag, _ := s.Config.CommandLine.Get("config-dir"); {
 	case s.Config.DropInDir != "":
 		return s.Config.DropInDir, nil
 	case flag.Value != "":
 		return refuse(fmt.Sprintf("names %s, which is a symbolic link: the kubelet would not read the change", flag.Value),
 			fmt.Sprintf("give --config-dir the folder itself in %s, and restart the kubelet", flag.Source))
-	case s.Minor == release.Oldest:
-		return refuse("is not among the kubelet's flags, so it would not read the change", "set "+alphaVariable+"=1 in the kubelet's unit, "+kubelet.ConfigDirFix)
+	case s.Config.Minor() == release.Oldest:
+		return refuse("is not among the kubelet's flags, so it would not read the change", "set "+kubelet.AlphaVariable+"=1 in the kubelet's unit, "+kubelet.ConfigDirFix)
 	}
 	return refuse("is not among the kubelet's flags, so it would not read the change", kubelet.ConfigDirFix)
 }
@@ -173,8 +173,8 @@ func (p *Plan) newFaults(wanted kubelet.Fields) []release.Fault {
 			fields[name] = value
 		}
 	}
-	old := Faults(p.before.Minor, p.before.Config.Settings.Fields())
-	return slices.DeleteFunc(Faults(p.before.Minor, fields), func(f release.Fault) bool {
+	old := Faults(p.after.Minor(), p.before.Config.Settings.Fields())
+	return slices.DeleteFunc(Faults(p.after.Minor(), fields), func(f release.Fault) bool {
 		return slices.Contains(old, f) && len(wanted.Below(f.Field)) == 0
 	})
 }

@@ -48,13 +48,14 @@ func TestOnlyWhatDiffersIsTakenFromADump(t *testing.T) {
 
 func TestAChangeThatWouldBeHiddenIsRefused(t *testing.T) {
 	n := start(t, files{
-		extraArgs:                   "KUBELET_EXTRA_ARGS=--max-pods=90 --kube-reserved=cpu=1 --feature-gates=NodeSwap=true",
+		extraArgs:                   "KUBELET_EXTRA_ARGS=--max-pods=90 --kube-reserved=cpu=1 --feature-gates=NodeSwap=true --seccomp-default",
 		host.DropInDir + "/99.conf": head + "eventBurst: 7",
 	})
 	for change, want := range map[string]string{
 		"maxPods: 200":                    "error kubelet-setting-hidden maxPods: --max-pods in /etc/default/kubelet would hide",
 		"kubeReserved: {memory: 1Gi}":     "error kubelet-setting-hidden kubeReserved: --kube-reserved in /etc/default/kubelet would hide",
 		"eventBurst: 8":                   "error kubelet-setting-hidden eventBurst: " + host.DropInDir + "/99.conf would hide",
+		"seccompDefault: false":           "error kubelet-setting-hidden seccompDefault: --seccomp-default in /etc/default/kubelet would hide",
 		"maxPods: 90":                     "",
 		"featureGates: {MemoryQoS: true}": "",
 	} {
@@ -98,13 +99,27 @@ func TestADrainIsAdvisedWherePodsWouldNotice(t *testing.T) {
 	expectFinding(t, n.mustPlan("maxPods: 50", Options{Drained: true}).Findings, "")
 }
 
+func TestAFieldThatAnOlderKubeletIgnoresInADropInIsRefused(t *testing.T) {
+	n := start(t, nil)
+	n.Install("v1.31.4")
+	_, err := n.plan("resolvConf: /etc/other", Options{})
+	expectError(t, err, "before 1.32")
+}
+
 func TestSharedSettingsMakeANodeLikeOneThatJoinsToday(t *testing.T) {
+	for _, version := range []string{"v1.31.4", "v1.34.3"} {
+		t.Run(version, func(t *testing.T) { testSharedSettings(t, version) })
+	}
+}
+
+func testSharedSettings(t *testing.T, version string) {
 	n := start(t, files{
-		host.KubeletConfig:          head + "cgroupDriver: systemd\nmaxPods: 150\nevictionHard: {pid.available: '9'}",
+		host.KubeletConfig:          head + "cgroupDriver: systemd\nmaxPods: 150\nevictionMaxPodGracePeriod: 5\nevictionHard: {pid.available: '9'}",
 		host.PoolDropIn:             head + "podsPerCore: 10",
 		host.DropInDir + "/10.conf": head + "registryBurst: 20",
 		host.LocalDropIn:            head + "eventBurst: 7",
 	})
+	n.Install(version)
 	plan, err := PlanShared(n.survey(), Shared{
 		Cluster: kubelet.Fields{"eventBurst": "8", "maxParallelImagePulls": "5"}, Pool: kubelet.Fields{"kubeAPIQPS": "9"},
 		Covers: func(name string) bool { return name != "cgroupDriver" },
@@ -115,7 +130,7 @@ func TestSharedSettingsMakeANodeLikeOneThatJoinsToday(t *testing.T) {
 	for name, want := range map[string]string{
 		"kubeAPIQPS": "9", "maxParallelImagePulls": "5", "serializeImagePulls": "false",
 		// What is no longer asked for returns to its default.
-		"maxPods": "110", "podsPerCore": "", "evictionHard.pid.available": "", "evictionHard.memory.available": "100Mi",
+		"maxPods": "110", "podsPerCore": "", "evictionMaxPodGracePeriod": "", "evictionHard.pid.available": "", "evictionHard.memory.available": "100Mi",
 		// What is not covered, or is in somebody else's drop-in, stays.
 		"cgroupDriver": "systemd", "registryBurst": "20", "eventBurst": "7",
 	} {

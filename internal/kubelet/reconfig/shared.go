@@ -34,7 +34,11 @@ func PlanShared(before Situation, shared Shared, options Options) (*Plan, error)
 	fields := maps.Clone(wanted)
 	maps.Copy(fields, before.leftovers(dropIn, shared.Covers, target, wanted))
 
-	after, err := before.Config.CommandLine.Config(kubelet.File{Path: dropIn, Content: append([]byte(shared.Header), fields.YAML()...)})
+	edits, err := before.removalsFromFile(fields)
+	if err != nil {
+		return nil, err
+	}
+	after, err := before.Config.CommandLine.Config(append(edits, kubelet.File{Path: dropIn, Content: append([]byte(shared.Header), fields.YAML()...)})...)
 	if err != nil {
 		return nil, err
 	}
@@ -74,4 +78,22 @@ func (s Situation) leftovers(dropIn string, covers func(string) bool, target, wa
 		}
 	}
 	return leftovers
+}
+
+// removalsFromFile takes out of config.yaml what a drop-in has as null, for a kubelet on which that null would not reach it.
+// kubeadm writes the same at the next upgrade.
+func (s Situation) removalsFromFile(dropIn kubelet.Fields) ([]kubelet.File, error) {
+	file, patch := s.Config.File, maps.Clone(dropIn)
+	maps.DeleteFunc(patch, func(name string, value kubelet.Value) bool { return value != kubelet.Null || file.Fields[name].Unset() })
+	// The default thresholds come with a file that has none, and go once it has any.
+	for name, value := range dropIn.Below("evictionHard") {
+		if value == kubelet.Null {
+			maps.Copy(patch, dropIn.Below(kubelet.MapOf(name)))
+		}
+	}
+	if len(patch) == 0 || !s.Config.MergesAsOfOld() {
+		return nil, nil
+	}
+	content, err := patch.Patch(file.Content)
+	return []kubelet.File{{Path: file.Path, Content: content}}, err
 }
