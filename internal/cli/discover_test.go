@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -180,5 +181,48 @@ func TestRolesArePrintedWithoutALogin(t *testing.T) {
 	run(t, "check", "--print-roles", "--list").expect(t, 2)
 	if calls := sim.Usage().Calls; calls != 0 {
 		t.Errorf("%d calls were made", calls)
+	}
+}
+
+// twoSites adds a vCenter with a worker, an authority and an account of its own.
+func twoSites(t *testing.T) (first, second *vcsim.Server) {
+	second = vcsim.Run(t, vcsim.Config{
+		VMs:      []vcsim.VM{{Path: "/dc2/vm/edge/w-2", NICs: vcsim.On("k8s", "192.0.2.22/24")}},
+		Accounts: []vcsim.Account{{User: "edge@example.com", Password: "another"}},
+	})
+	first = atSite(t, twoRacks(), fmt.Sprintf("  - {server: localhost, port: %d, caFile: ca.pem, credentialsFile: edge.yaml, folders: [/dc2/vm/edge]}\n", second.Port()))
+	for name, content := range map[string]string{"ca.pem": string(second.CA()), "edge.yaml": "{user: edge@example.com, password: another}"} {
+		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return first, second
+}
+
+func TestSeveralVCentersAreReadAtOnce(t *testing.T) {
+	first, second := twoSites(t)
+	// Neither answers a read until the other has been asked too.
+	reading := []chan struct{}{make(chan struct{}), make(chan struct{})}
+	for i, sim := range []*vcsim.Server{first, second} {
+		arrive := sync.OnceFunc(func() { close(reading[i]) })
+		sim.Inject(vcsim.Faults{Before: func(method string) {
+			if method == "RetrievePropertiesEx" {
+				arrive()
+				select {
+				case <-reading[1-i]:
+				case <-t.Context().Done():
+				}
+			}
+		}})
+	}
+	run(t, "discover", "--timeout", "2m").expect(t, 0, "/dc1/vm/prod/w-1", "/dc2/vm/edge/w-2")
+}
+
+func TestALoginRejectedByOneVCenterEndsTheSessionOfAnother(t *testing.T) {
+	first, second := twoSites(t)
+	second.SetPassword("edge@example.com", "rotated")
+	run(t, "discover").expect(t, 3, "vCenter localhost rejected the login of edge@example.com")
+	if one, other := first.Usage(), second.Usage(); one.Logins != 1 || one.OpenSessions != 0 || other.Logins != 1 {
+		t.Errorf("the vCenters saw %+v and %+v", one, other)
 	}
 }

@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"net/netip"
@@ -31,7 +30,9 @@ func main() {
 	if err == nil {
 		b := bench{program: path, rounds: max(*rounds, 1)}
 		fmt.Printf("%s/%s, %d CPUs, %s, median of %d runs.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.rounds)
-		err = errors.Join(b.compare(), b.scale())
+		if err = b.compare(); err == nil {
+			err = b.scale()
+		}
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -53,7 +54,7 @@ type sample struct {
 type client func(context.Context, *vcsim.Server) (sample, error)
 
 func (b bench) compare() error {
-	medians, err := b.measure(1000, 3000, 20*time.Millisecond, b.render, timed(readInBulk), timed(lookUpEach(1000)))
+	medians, err := b.measure(1000, 3000, 20*time.Millisecond, b.render(""), timed(readInBulk), timed(lookUpEach(1000)))
 	if err != nil {
 		return err
 	}
@@ -72,19 +73,22 @@ func (b bench) compare() error {
 func (b bench) scale() error {
 	fmt.Print("\n| `render`, no delay | Calls | Time | Its own CPU time | Peak memory |\n|---|--:|--:|--:|--:|\n")
 	for _, nodes := range []int{500, 5000} {
-		medians, err := b.measure(nodes, 4*nodes, 0, b.render)
+		medians, err := b.measure(nodes, 4*nodes, 0, b.render(""), b.render(zonesAndCSI))
 		if err != nil {
 			return err
 		}
-		s := medians[0]
-		fmt.Printf("| %d nodes among %d VMs | %d | %.2f s | %.2f s | %d MiB |\n", nodes, 4*nodes, s.Calls, s.Time.Seconds(), s.CPU.Seconds(), s.PeakMiB)
+		for i, with := range []string{"", ", with zones and CSI"} {
+			s := medians[i]
+			fmt.Printf("| %d nodes among %d VMs%s | %d | %.2f s | %.2f s | %d MiB |\n", nodes, 4*nodes, with, s.Calls, s.Time.Seconds(), s.CPU.Seconds(), s.PeakMiB)
+		}
 	}
 	return nil
 }
 
 // measure lets the clients take turns, so that a change in the machine's load falls on all alike.
 func (b bench) measure(nodes, vms int, latency time.Duration, clients ...client) (medians []sample, err error) {
-	sim, err := vcsim.Start(vcsim.Config{VMs: slices.Concat(
+	tags := map[string]map[string]string{"/dc1": {"region": "eu"}, "/dc1/host/compute": {"zone": "eu-a"}}
+	sim, err := vcsim.Start(vcsim.Config{Tags: tags, VMs: slices.Concat(
 		vcsim.Fleet(nodesFolder+"/node-", nodes, netip.MustParsePrefix("198.18.0.0/16")),
 		vcsim.Fleet("/dc1/vm/others/app-", vms-nodes, netip.MustParsePrefix("198.19.0.0/16")),
 	)})

@@ -26,18 +26,28 @@ pools:
   - {name: workers, vms: ["node-*"]}
 `
 
+const zonesAndCSI = `zones: {regionCategory: region, zoneCategory: zone}
+csi: {clusterID: bench}
+`
+
 // stopwatchVariable turns this program into a small parent for the one that is timed.
 // On Linux a child's peak memory starts at its parent's, which here holds the simulator.
 const stopwatchVariable = "BENCH_STOPWATCH"
 
-// render runs the program from start to exit, with its bundle written to disk.
-func (b bench) render(ctx context.Context, sim *vcsim.Server) (s sample, err error) {
+// render runs the program from start to exit, with its bundle written to disk. more ends its cluster.yaml.
+func (b bench) render(more string) client {
+	return func(ctx context.Context, sim *vcsim.Server) (sample, error) {
+		return b.renderFile(ctx, fmt.Sprintf(clusterFile, sim.Address(), sim.Thumbprint(), nodesFolder)+more)
+	}
+}
+
+func (b bench) renderFile(ctx context.Context, cluster string) (s sample, err error) {
 	dir, err := os.MkdirTemp("", "kubeadm-vsphere-bench-")
 	if err != nil {
 		return s, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	if err := os.WriteFile(filepath.Join(dir, "cluster.yaml"), fmt.Appendf(nil, clusterFile, sim.Address(), sim.Thumbprint(), nodesFolder), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "cluster.yaml"), []byte(cluster), 0o600); err != nil {
 		return s, err
 	}
 	self, err := os.Executable()
