@@ -1,9 +1,7 @@
 package importer
 
 import (
-	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -68,13 +66,4 @@ func (m *Import) addDocuments(name string, text []byte) error {
 		}
 	}
 	return m.addManifests(name, objects)
-}
-
-// listed names the first few of many.
-func listed(names []string) string {
-	const most = 8
-	if len(names) > most {
-		names = append(slices.Clone(names[:most]), fmt.Sprintf("and %d more", len(names)-most))
-	}
-	return strings.Join(names, ", ")
 }

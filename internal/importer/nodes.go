@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // member is a live Node and, once it is found, its VM.
@@ -138,7 +139,7 @@ func (m *Import) finishNodes() {
 		m.cluster.Nodes = append(m.cluster.Nodes, pin)
 	}
 	if len(unknown) > 0 {
-		m.need("nodes", "names each VM after its Node where no single VM with its UUID was found: "+listed(unknown),
+		m.need("nodes", "names each VM after its Node where no single VM with its UUID was found: "+term.List(unknown),
 			"correct each vm here and under pools, or import again with VSPHERE_SERVER and a login set")
 	}
 	// With these, a node that joins later needs no pin.

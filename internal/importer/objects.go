@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // Kinds lists what AddCluster looks at.
@@ -75,7 +76,7 @@ func (m *Import) addManifests(name string, documents []input.Document) error {
 	}
 	used, err := m.addObjects(objects, place{source: name})
 	if names = slices.DeleteFunc(names, func(object string) bool { return used[object] }); len(names) > 0 {
-		m.report(checks.NotImported.Finding(name, "has objects from which nothing is taken: "+listed(names),
+		m.report(checks.NotImported.Finding(name, "has objects from which nothing is taken: "+term.List(names),
 			"the bundle has its own RBAC and other parts of the provider and the CSI driver; list anything else under manifests"))
 	}
 	return err

@@ -12,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -82,7 +83,7 @@ func (m *Import) poolOf(name bootstrap.Role, nodes []member) bootstrap.Pool {
 		}
 	}
 	if slices.Sort(differing); len(differing) > 0 {
-		m.report(checks.NotImported.Finding("Node labels", "differ among nodes of one pool, and stay on the Nodes as they are: "+listed(differing),
+		m.report(checks.NotImported.Finding("Node labels", "differ among nodes of one pool, and stay on the Nodes as they are: "+term.List(differing),
 			"to give them to new nodes too, split the pool"))
 	}
 	return pool
