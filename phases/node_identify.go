@@ -24,17 +24,25 @@ func (r *NodeRun) identifyFor(ctx context.Context, action node.Action) error {
 	if r.Root != "" && !r.DryRun {
 		return input.Errorf("kubeadm cannot run on a copy of a node's files: add --dry-run to --root, or use prepare")
 	}
+	if err := r.openNode(); err != nil {
+		return err
+	}
+	if action == node.Join && !r.standing.Member() {
+		if err := r.ticket.NeedToken(); err != nil {
+			return err
+		}
+	}
 	if err := r.identify(ctx); err != nil {
 		return err
 	}
-	if err := r.begin(action); err != nil || action == node.Init || r.standing.Member() {
-		return err
-	}
-	return r.ticket.NeedToken()
+	return r.begin(action)
 }
 
 // identifyToPrepare takes a control plane that is given no token for the cluster's first.
 func identifyToPrepare(ctx context.Context, r *NodeRun) error {
+	if err := r.openNode(); err != nil {
+		return err
+	}
 	if err := r.identify(ctx); err != nil {
 		return err
 	}
@@ -44,7 +52,7 @@ func identifyToPrepare(ctx context.Context, r *NodeRun) error {
 	return r.begin(node.Join)
 }
 
-func (r *NodeRun) identify(ctx context.Context) (err error) {
+func (r *NodeRun) openNode() (err error) {
 	r.ticket, err = ticket.Ticket{Endpoint: r.Endpoint, Token: r.Token, CACertHashes: r.CACertHashes, CertificateKey: r.CertificateKey}.Normal()
 	if err != nil {
 		return err
@@ -57,9 +65,11 @@ func (r *NodeRun) identify(ctx context.Context) (err error) {
 	if err := node.NeedRoot(r.host); err != nil {
 		return err
 	}
-	if r.standing, err = node.Inspect(r.host); err != nil {
-		return err
-	}
+	r.standing, err = node.Inspect(r.host)
+	return err
+}
+
+func (r *NodeRun) identify(ctx context.Context) error {
 	r.local = &node.Local{Host: r.host, Progress: r.progress()}
 	if r.Endpoint != "" && r.Config+r.Topology+r.Bundle == "" {
 		return r.identifyFromRoster(ctx)

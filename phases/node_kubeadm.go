@@ -99,10 +99,16 @@ func writeForKubeadm(ctx context.Context, r *NodeRun) error {
 }
 
 func kubeadmInit(ctx context.Context, r *NodeRun) error {
-	if err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) }); err != nil || r.DryRun {
+	if err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) }); err != nil || !r.local.Cluster.ControlPlane.KubeVIP {
 		return err
 	}
-	return r.placeKubeVIP(ctx)
+	switch {
+	case !r.DryRun:
+		return r.placeKubeVIP(ctx)
+	case r.standing.Finished():
+		return nil
+	}
+	return r.host.Gate.Do("switch kube-vip to "+host.AdminKubeconfig, nil)
 }
 
 func kubeadmJoin(ctx context.Context, r *NodeRun) error {

@@ -5,9 +5,11 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
@@ -20,7 +22,7 @@ func (a *app) prepareCommand() *cobra.Command {
 With a token that is kubeadm join. Without one, on a control plane, it is kubeadm init.
 
 After kubeadm, init or join with the same arguments does what is left: the addons,
-kube-vip's lasting kubeconfig, the kubelet agent, and the check of the Node.`,
+kube-vip's lasting kubeconfig, the systemd units, and the check of the Node.`,
 		Example: `  # The first control plane
   kubeadm-vsphere prepare --bundle bundle
 
@@ -32,12 +34,12 @@ kube-vip's lasting kubeconfig, the kubelet agent, and the check of the Node.`,
 	return a.nodeCommand(cmd, 1, phases.Prepare(), &flags, func(w io.Writer, result phases.NodeResult) {
 		switch {
 		case result.Command != "":
-			a.progress.Printf("Now run:")
+			a.progress.Printf("Run this. Afterwards `kubeadm-vsphere init` or `join` does what is left, such as the addons.")
 			_, _ = fmt.Fprintln(w, result.Command)
 		case result.Joined:
 			a.progress.Printf("%s has already joined, so kubeadm has nothing to do.", result.Node)
 		default:
-			a.progress.Printf("For the kubeadm command, run every phase, with the arguments that `kubeadm-vsphere token` prints.")
+			a.progress.Printf("The kubeadm command comes with the write phase; a join also needs the token and hash that `kubeadm-vsphere token` prints.")
 		}
 	})
 }
@@ -136,6 +138,9 @@ func (a *app) nodeCommand(cmd *cobra.Command, operands int, workflow phases.Work
 	}
 
 	return workflowCommand(cmd, workflow, func(cmd *cobra.Command, args []string, chosen phases.Workflow[*phases.NodeRun]) error {
+		if err := checkNodeFlags(cmd.Flags()); err != nil {
+			return err
+		}
 		own, passed := splitAtDash(cmd, args)
 		if run.Options, run.KubeadmArgs = a.options(), passed; len(own) > 0 {
 			run.Endpoint = own[0]
@@ -149,6 +154,20 @@ func (a *app) nodeCommand(cmd *cobra.Command, operands int, workflow phases.Work
 		}
 		return report(a, run.Findings, run.Result, func(w io.Writer) { table(w, run.Result) })
 	})
+}
+
+// checkNodeFlags stops a secret that was given to the wrong flag, before an error quotes it as a path or a name.
+func checkNodeFlags(flags *pflag.FlagSet) error {
+	var problems input.Problems
+	flags.Visit(func(flag *pflag.Flag) {
+		switch {
+		case flag.Name == "kubeconfig":
+			problems = append(problems, input.Problem{Field: "--kubeconfig", Message: "has no effect: a node uses its own credentials", Fix: "leave it out"})
+		case flag.Name != "token" && flag.Name != "certificate-key" && ticket.LooksSecret(flag.Value.String()):
+			problems = append(problems, input.Problem{Field: "--" + flag.Name, Message: "was given what looks like a secret", Fix: "pass that as --token or --certificate-key"})
+		}
+	})
+	return problems.Err()
 }
 
 func printNodeResult(w io.Writer, result phases.NodeResult) {

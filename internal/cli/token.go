@@ -37,7 +37,7 @@ cluster, encrypted, for two hours; the key of an earlier run then stops working.
 What it prints is a secret. 'kubeadm token list' and 'kubeadm token delete' manage the tokens.`,
 		Example: `  kubeadm-vsphere token --ttl 1h
   kubeadm-vsphere token --control-plane -o json`,
-		Args: cobra.NoArgs,
+		Args: cobra.ExactArgs(0), // unlike NoArgs, it does not quote the word, which may be a token
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var expires time.Time
 			if ttl < 0 {

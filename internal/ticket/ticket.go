@@ -54,6 +54,11 @@ var (
 	namePattern = regexp.MustCompile(`^[0-9a-z][0-9a-z.-]*$`)
 )
 
+// LooksSecret reports whether a text has the form of a token or a certificate key.
+func LooksSecret(text string) bool {
+	return bootstraputil.IsValidBootstrapToken(text) || keyPattern.MatchString(text)
+}
+
 const whereFrom = "run `kubeadm-vsphere token` on a control plane, and use what it prints"
 
 // Normal checks the form of what is set, and returns it in kubeadm's spelling.
