@@ -82,9 +82,8 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 		}, missing, all("cp-1 has the taint dedicated")},
 		{"an image that cannot be pulled", func(s *site) {
 			down(s)
-			s.extra = all(`{apiVersion: v1, kind: Pod, metadata: {name: cloud-x, namespace: infra, labels: {app: cloud}},
-				status: {containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff}}}]}}`)
-			s.replace(&s.extra[0], "\t", " ")
+			s.extra = all("{apiVersion: v1, kind: Pod, metadata: {name: cloud-x, namespace: infra, labels: {app: cloud}}, " +
+				"status: {containerStatuses: [{name: main, state: {waiting: {reason: ImagePullBackOff}}}]}}")
 		}, missing, all("pod cloud-x is in ImagePullBackOff")},
 		{"the registry that is gone", func(s *site) {
 			down(s)
@@ -92,6 +91,10 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 		}, all("error image-registry-gone infra/cloud"), nil},
 		{"a file that does not parse", func(s *site) { down(s); s.providerFile = "global: {password: " + stalePassword + "\n" },
 			all("error addon-config-invalid infra/cloud-config"), nil},
+		{"two IP families without their variable", func(s *site) {
+			s.replace(&s.providerFile, "datacenters:", "ipFamily: [ipv4, ipv6], datacenters:")
+			s.omit = []kube.Kind{kube.Nodes}
+		}, all("error addon-config-invalid infra/cloud"), all("ENABLE_ALPHA_DUAL_STACK")},
 		{"the CSI controller", func(s *site) { s.csi.Spec.Replicas, s.csi.Status.ReadyReplicas = new(int32(0)), 0 }, all("error csi-not-running infra/storage"), all("scaled to zero")},
 		{"two cluster IDs", func(s *site) {
 			s.csi.Status.ReadyReplicas = 0
@@ -195,6 +198,16 @@ func TestTheRestGoesOnWithoutVCenter(t *testing.T) {
 			s.sim.Close()
 			s.worker.Spec.ProviderID = "vsphere://" + twinUUID
 		}, all("warning not-checked 127.0.0.1", "error provider-id-wrong w-1"), all("cannot be reached")},
+		{"only its tags are denied", func(s *site) {
+			s.providerFile += "labels: {region: region, zone: zone}"
+			s.clusterYAML += "zones: {regionCategory: region, zoneCategory: zone}"
+			s.must(s.sim.PowerOff(workerVM))
+			s.sim.Inject(vcsim.Faults{Before: func(method string) {
+				if method == "RESTLogin" {
+					s.sim.SetPassword(vcsim.User, "no tags")
+				}
+			}})
+		}, all("error vm-powered-off w-1"), all("not checked: zones")},
 		{"nothing names it", func(s *site) { s.clusterYAML, s.omit = "", []kube.Kind{kube.ConfigMaps, kube.Secrets} }, all("warning not-checked vCenter"), all("--config")},
 		{"there is no account", func(s *site) { s.omit = []kube.Kind{kube.Secrets}; s.t.Setenv("VSPHERE_PASSWORD", "") },
 			all("warning not-checked 127.0.0.1"), all("VSPHERE_PASSWORD")},

@@ -37,43 +37,49 @@ func (e *exam) checkAsBeforeInit() {
 
 // runningPlan is the plan that the Nodes stand for. Its copy of each VM has the Node's name, which findings then carry.
 func (e *exam) runningPlan() *bootstrap.Plan {
-	topology := &bootstrap.Topology{VCenters: slices.Clone(e.topology.VCenters)}
-	plan := &bootstrap.Plan{Cluster: e.effective, Topology: topology}
-	nodeOn := map[*bootstrap.VM]*node{}
-	for _, n := range e.nodes {
-		if n.vm != nil {
-			nodeOn[n.vm.VM] = n
-		}
-	}
-	for i := range topology.VCenters {
-		original, inventory := &e.topology.VCenters[i], &topology.VCenters[i]
-		inventory.VMs, inventory.Others = slices.Concat(original.VMs, original.Others), nil
-		strangers := map[string]bool{}
-		for j := range inventory.VMs {
-			vm := &inventory.VMs[j]
-			n := nodeOn[vmAt(original, j)]
-			if n == nil {
-				strangers[vm.Path] = true
-				continue
-			}
-			vm.Name = n.Name
-			if member := e.member(n, vm, inventory); n.explained || len(member.IPs) == 0 {
+	plan := &bootstrap.Plan{Cluster: e.effective, Topology: &bootstrap.Topology{VCenters: slices.Clone(e.topology.VCenters)}}
+	for i := range plan.Topology.VCenters {
+		inventory := &plan.Topology.VCenters[i]
+		for j, n := range e.narrow(inventory, &e.topology.VCenters[i]) {
+			if member := e.member(n, &inventory.VMs[j], inventory); len(member.IPs) == 0 {
 				plan.LeftOut = append(plan.LeftOut, member)
 			} else {
 				plan.Nodes = append(plan.Nodes, member)
 			}
 		}
-		inventory.MissingPrivileges = slices.DeleteFunc(slices.Clone(original.MissingPrivileges), func(m bootstrap.MissingPrivileges) bool { return strangers[m.Object] })
 	}
 	return plan
 }
 
-// vmAt counts through the VMs inside the folders and then the others.
-func vmAt(inventory *bootstrap.Inventory, i int) *bootstrap.VM {
-	if i < len(inventory.VMs) {
-		return &inventory.VMs[i]
+// narrow cuts the copy of an inventory down to the VMs of the returned nodes, in that
+// order, and to the other VMs that the cloud provider could take for them.
+func (e *exam) narrow(inventory, original *bootstrap.Inventory) (nodes []*node) {
+	inventory.VMs, inventory.Others, inventory.Datacenters = nil, nil, nil
+	isNode := map[string]bool{}
+	for _, n := range e.nodes {
+		if n.vm == nil || n.vm.inventory != original || isNode[n.vm.Path] {
+			continue
+		}
+		vm := *n.vm.VM
+		vm.Name, isNode[vm.Path] = n.Name, true
+		nodes, inventory.VMs = append(nodes, n), append(inventory.VMs, vm)
+		if !slices.Contains(inventory.Datacenters, vm.Datacenter) {
+			inventory.Datacenters = append(inventory.Datacenters, vm.Datacenter)
+		}
 	}
-	return &inventory.Others[i-len(inventory.VMs)]
+
+	searched := original.Datacenters
+	if entry, ok := e.provider.entry(original.Server); ok {
+		searched = entry.Datacenters
+	}
+	isStranger := map[string]bool{}
+	for _, vm := range slices.Concat(original.VMs, original.Others) {
+		if isStranger[vm.Path] = !isNode[vm.Path]; isStranger[vm.Path] && covers(searched, vm.Datacenter) {
+			inventory.Others = append(inventory.Others, vm)
+		}
+	}
+	inventory.MissingPrivileges = slices.DeleteFunc(slices.Clone(original.MissingPrivileges), func(m bootstrap.MissingPrivileges) bool { return isStranger[m.Object] })
+	return nodes
 }
 
 func (e *exam) member(n *node, vm *bootstrap.VM, inventory *bootstrap.Inventory) bootstrap.Node {

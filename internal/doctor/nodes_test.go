@@ -22,6 +22,10 @@ func TestAHealthyClusterHasNothingToReport(t *testing.T) {
 		{name: "with a template of the same UUID", stage: func(s *site) {
 			s.must(s.sim.AddVM(vcsim.VM{Path: "/dc1/vm/prod/golden", UUID: workerUUID, Template: true}))
 		}},
+		{name: "with a copy in a datacenter that the provider does not search", stage: func(s *site) {
+			s.clusterYAML = ""
+			s.must(s.sim.AddVM(vcsim.VM{Path: "/North, Hall 2/vm/w-1", UUID: workerUUID, PoweredOff: true}))
+		}},
 		{name: "with a guest that reports its long name", stage: func(s *site) {
 			s.clusterYAML += "nodeNames: vm\n"
 			s.editWorkerVM(func(vm *vcsim.VM) { vm.Hostname = "w-1.example.com" })

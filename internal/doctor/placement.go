@@ -20,6 +20,11 @@ func (e *exam) selected(w kube.Workload) []*node {
 	})
 }
 
+// placeable reports whether any node would take a workload's pods.
+func (e *exam) placeable(w kube.Workload) bool {
+	return slices.ContainsFunc(e.selected(w), func(n *node) bool { return len(barriers(w, n)) == 0 })
+}
+
 // barriers lists the keys of the taints that keep a workload's pods off a node.
 func barriers(w kube.Workload, n *node) []string {
 	var keys []string

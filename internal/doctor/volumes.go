@@ -35,7 +35,7 @@ func (e *exam) checkVolumes() {
 	for _, n := range e.nodes {
 		attachments := held[n.Name]
 		delete(held, n.Name)
-		if stopped := n.vm != nil && n.vm.Power != bootstrap.PoweredOn; len(attachments) > 0 && (stopped || silent(n)) {
+		if len(attachments) > 0 && n.dead() {
 			n.explained = true
 			e.raiseStuck(n.Name, "its kubelet is silent", attachments)
 			continue
@@ -48,8 +48,13 @@ func (e *exam) checkVolumes() {
 	}
 }
 
-// silent tells a kubelet that has stopped reporting from one that reports a fault, and still unmounts volumes.
-func silent(n *node) bool { return kube.ReadyCondition(n.Node).Status == corev1.ConditionUnknown }
+// dead tells a kubelet that has stopped from one that reports a fault, and still unmounts volumes.
+func (n *node) dead() bool {
+	if n.vm == nil {
+		return !kube.Ready(n.Node)
+	}
+	return n.vm.Power != bootstrap.PoweredOn || kube.ReadyCondition(n.Node).Status == corev1.ConditionUnknown
+}
 
 // raiseStuck asks what recover would do, so that the advice is never one that it refuses without a word.
 func (e *exam) raiseStuck(name, state string, attachments []*storagev1.VolumeAttachment) {

@@ -67,7 +67,7 @@ func (e *exam) checkProvider() {
 		e.fault(a, checks.AddonConfigInvalid, a.subject(), e.applyFix("set the variable ENABLE_ALPHA_DUAL_STACK in its container"),
 			"%s names two IP families, with which the cloud provider exits unless ENABLE_ALPHA_DUAL_STACK is set", a.file)
 	}
-	if a.down() && !a.broken {
+	if unplaced := a.Ready == 0 && !e.placeable(a.Workload) && slices.ContainsFunc(e.nodes, (*node).waiting); !a.broken && (a.down() || unplaced) {
 		why, fix := e.whyDown(a)
 		e.fault(a, checks.CloudProviderMissing, a.subject(), fix, "%s has no ready pod, so no Node is initialised: %s", a, why)
 	}
@@ -122,7 +122,7 @@ func (e *exam) whyDown(a *addon) (why, fix string) {
 		return "it is scaled to zero", e.applyFix("scale it up")
 	case len(selected) == 0 && len(e.nodes) > 0:
 		return "its node selector or affinity matches no Node", e.applyFix("select the label " + kube.LabelControlPlane + " with operator Exists")
-	case len(selected) > 0 && !slices.ContainsFunc(selected, func(n *node) bool { return len(barriers(a.Workload, n)) == 0 }):
+	case len(selected) > 0 && !e.placeable(a.Workload):
 		return fmt.Sprintf("it tolerates no Node that it selects; %s has the taint %s", selected[0].Name, strings.Join(barriers(a.Workload, selected[0]), ", ")),
 			e.applyFix("tolerate that taint with operator Exists")
 	}
