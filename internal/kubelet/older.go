@@ -55,6 +55,9 @@ func (c *Config) MergesAsOfOld() bool { return c.Minor() != 0 && c.Minor() <= la
 func (c *Config) IgnoresInDropIns(name string) bool { return c.MergesAsOfOld() && name == renamedField }
 
 func (c *Config) addDropInsAsOfOld() {
+	if laterDefault := "evictionHard.imagefs.inodesFree"; c.Minor() == release.Oldest && c.Settings[laterDefault].Source == DefaultSource {
+		delete(c.Settings, laterDefault)
+	}
 	base := maps.Clone(c.Settings)
 	for i, dropIn := range c.DropIns {
 		from := Origin{Source: dropIn.Path, strength: 2 + i}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
@@ -73,6 +74,9 @@ func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.
 	if err != nil {
 		return err
 	}
+	if remembered.Active != "" && a.lost(remembered.Active) {
+		remembered.Active = ""
+	}
 	assigned, err := assignmentOf(node)
 	if err != nil {
 		return err
@@ -90,6 +94,16 @@ func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.
 		}
 	}
 	return a.tell(ctx, client, node, remembered.report(assigned.order))
+}
+
+// lost reports whether a revision's drop-in is gone, as after a reset of the node.
+func (a Agent) lost(revision string) bool {
+	config, err := kubelet.Load(a.Node)
+	return err == nil && !slices.ContainsFunc(config.DropIns, func(dropIn kubelet.Layer) bool { return strings.HasPrefix(string(dropIn.Content), header(revision)) })
+}
+
+func header(revision string) string {
+	return fmt.Sprintf("# Revision %s, written by `kubeadm-vsphere kubelet agent`. This node's exceptions go in %s.\n", revision, path.Base(host.LocalDropIn))
 }
 
 func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.Node, assigned assignment, before memory) (memory, error) {
@@ -154,8 +168,7 @@ func (a Agent) apply(ctx context.Context, node *corev1.Node, configMap *corev1.C
 		return reconfig.Outcome{}, err
 	}
 	plan, err := reconfig.PlanShared(before, reconfig.Shared{
-		Cluster: revision.Cluster, Pool: revision.Own, Covers: allowed,
-		Header: fmt.Sprintf("# Revision %s, written by `kubeadm-vsphere kubelet agent`. This node's exceptions go in %s.\n", configMap.Name, path.Base(host.LocalDropIn)),
+		Cluster: revision.Cluster, Pool: revision.Own, Covers: allowed, Header: header(configMap.Name),
 	}, reconfig.Options{Drained: drained && node.Spec.Unschedulable})
 	if err == nil {
 		err = plan.Findings.Err()

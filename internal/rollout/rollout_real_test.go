@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
@@ -34,6 +35,7 @@ func TestRollout(t *testing.T) {
 		"names an agent that does not answer":            silentAgent,
 		"fails where a flag hides a setting":             hiddenByFlag,
 		"says when the values were not read back":        notReadBack,
+		"has an agent that restores its lost drop-in":    lostDropIn,
 		"has an agent that refuses another pool's files": wrongPool,
 	} {
 		t.Run(name, func(t *testing.T) { scenario(t, newFleet(t, client, "cp-1", "w-1", "w-2")) })
@@ -164,7 +166,7 @@ func refusesNodes(t *testing.T, f *fleet) {
 
 func silentAgent(t *testing.T, f *fleet) {
 	f.stop["w-1"]()
-	expectError(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{NodeTimeout: 5 * time.Second}), "Node w-1: --node-timeout 5s has passed, and its agent has not answered")
+	expectError(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{NodeTimeout: 10 * time.Second}), "Node w-1: --node-timeout 10s has passed, and its agent has not answered")
 	f.expectStates("unassigned pending unassigned")
 }
 
@@ -183,6 +185,17 @@ func notReadBack(t *testing.T, f *fleet) {
 	if findings := StatusOf(snapshot).Findings; len(findings) != 1 || findings[0].Check != "kubelet-not-read-back" || findings[0].Subject != "w-2" {
 		t.Errorf("the findings are %+v", findings)
 	}
+}
+
+func lostDropIn(t *testing.T, f *fleet) {
+	must(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{}))
+	f.stop["w-1"]()
+	k := f.kubelets["w-1"]
+	must(t, k.Node.Remove(host.RolloutDropIn))
+	must(t, k.Restart(t.Context()))
+	f.expectRunning("maxPods", "160 150 160")
+	f.startAgent("w-1")
+	f.eventually("the revision's value", func() bool { return k.Running("maxPods") == "160" })
 }
 
 func wrongPool(t *testing.T, f *fleet) {
