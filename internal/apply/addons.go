@@ -133,13 +133,16 @@ func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Obje
 			return nil, err
 		}
 		// What manifests only amends, such as CoreDNS's ConfigMap, is not ours to delete later.
-		if live == nil || isBuiltIn(object) {
+		if isBuiltIn(object) {
 			c.remember(id)
+		} else if live == nil || isOurs(live) {
+			c.remember(id)
+			markOurs(object)
 		}
 		change := Change{Subject: id.String(), do: func(ctx context.Context) error { return c.objects.write(ctx, object) }}
 		outcome, err := c.objects.apply(ctx, object, metav1.DryRunAll)
 		switch {
-		case rivals.include(id), live == nil && (err == nil || awaits(object, changing, err)):
+		case rivals.include(id) && c.objects.couldBeCreated(ctx, object), live == nil && (err == nil || awaits(object, changing, err)):
 			change.Action = Create
 		case err == nil:
 			if change.Action, change.Diff = describeUpdate(live, outcome); change.Action == "" {
@@ -176,7 +179,7 @@ func awaits(object *manifest.Object, earlier []*manifest.Object, err error) bool
 	case apierrors.IsNotFound(err) && manifest.Find(earlier, manifest.ID{Kind: "Namespace", Name: id.Namespace}) != nil:
 		return true
 	case strings.HasSuffix(id.Kind, "RoleBinding"):
-		// kubeadm's admin.conf may bind any role; a lesser account is judged by the role, which may be new.
+		// For an account that may not bind every role, the API server looks the role up.
 		return apierrors.IsNotFound(err) && len(earlier) > 0
 	}
 	// Admission looks up a pod's service account and priority class.
@@ -190,7 +193,7 @@ var replaceable = []string{
 }
 
 func (c *comparison) mayReplace(id manifest.ID, live metav1.Object) bool {
-	return slices.Contains(replaceable, id.GroupKind().String()) && (c.Adopt || isBuiltIn(live) || slices.Contains(c.record.Objects, id) && wasWrittenByUs(live))
+	return slices.Contains(replaceable, id.GroupKind().String()) && (c.Adopt || isOurs(live))
 }
 
 // needNamespaces creates a namespace that a Secret or the record needs, where git has yet to bring it.

@@ -3,7 +3,7 @@ package apply
 import (
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,6 +24,8 @@ const (
 	fieldManager = "kubeadm-vsphere"
 	// managedBy is the label that has fieldManager as its value on every built-in addon.
 	managedBy = "app.kubernetes.io/managed-by"
+	// createdBy is the annotation that has it on each object of the user's manifests that this tool created.
+	createdBy = "kubeadm-vsphere.dev/created-by"
 
 	pollInterval = 500 * time.Millisecond
 	waitLimit    = 3 * time.Minute
@@ -139,7 +141,13 @@ func (o *objects) deleteAndWait(ctx context.Context, id manifest.ID, uid types.U
 // isBuiltIn tells an object of this tool's own addons from any other, whoever applied it.
 func isBuiltIn(object metav1.Object) bool { return object.GetLabels()[managedBy] == fieldManager }
 
-// wasWrittenByUs is false for an object that somebody else has made anew under the same name.
-func wasWrittenByUs(object metav1.Object) bool {
-	return slices.ContainsFunc(object.GetManagedFields(), func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager == fieldManager })
+// isOurs is false for an object that was there before this tool, or that somebody has made anew under the same name.
+func isOurs(object metav1.Object) bool {
+	return isBuiltIn(object) || object.GetAnnotations()[createdBy] == fieldManager
+}
+
+func markOurs(object metav1.Object) {
+	annotations := map[string]string{createdBy: fieldManager}
+	maps.Copy(annotations, object.GetAnnotations())
+	object.SetAnnotations(annotations)
 }

@@ -45,7 +45,7 @@ func (c *comparison) prune(ctx context.Context, wanted []*manifest.Object) error
 		switch {
 		case err != nil:
 			return err
-		case live == nil || !wasWrittenByUs(live):
+		case live == nil || !isOurs(live):
 		case holdsData(id):
 			c.note(checks.ObjectKept.Finding(id.String(), "has left the addons, and stays because data would go with it", "delete it yourself once nothing needs it"))
 		default:

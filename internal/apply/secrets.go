@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,9 +95,8 @@ func (c *comparison) writeSecret(id manifest.ID, live, wanted *corev1.Secret, re
 	change := Change{Action: Create, Subject: id.String(), Diff: secretDiff(id, nil, wanted.Data)}
 	if live != nil {
 		change.Action, change.Diff = Update, secretDiff(id, live.Data, wanted.Data)
-		if c.LoginsOnly && id == csiSecret && !reflect.DeepEqual(csiSettings(live.Data), csiSettings(wanted.Data)) {
-			c.note(checks.Drift.As(bootstrap.SeverityError).Finding(id.String(),
-				"holds the CSI driver's whole configuration, and cluster.yaml changes more of it than the login", "run apply without --secrets-only"))
+		if c.LoginsOnly {
+			c.checkLoginsOnly(id, live.Data, wanted.Data)
 		}
 		data := wanted.Data
 		wanted = live.DeepCopy()
@@ -119,6 +117,25 @@ func (c *comparison) writeSecret(id manifest.ID, live, wanted *corev1.Secret, re
 		return err
 	}
 	return change
+}
+
+// checkLoginsOnly refuses a Secret that would no longer fit the rest of its addon.
+func (c *comparison) checkLoginsOnly(id manifest.ID, before, after map[string][]byte) {
+	refuse := func(message string) {
+		c.note(checks.Drift.As(bootstrap.SeverityError).Finding(id.String(), message, "run apply without --secrets-only"))
+	}
+	if id == csiSecret {
+		if was := csiSettings(before); was != nil && !maps.Equal(was, csiSettings(after)) {
+			refuse("holds the CSI driver's whole configuration, and cluster.yaml changes more of it than the login")
+		}
+		return
+	}
+	is := loginsIn(id, after)
+	for _, server := range slices.Sorted(maps.Keys(loginsIn(id, before))) {
+		if _, kept := is[server]; !kept {
+			refuse("would lose the login for " + server + ", which cluster.yaml does not name")
+		}
+	}
 }
 
 // restart deletes all of a workload's pods at once. A rolling restart would stop at the
