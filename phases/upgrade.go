@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
@@ -100,6 +101,9 @@ func (r *UpgradeRun) note(findings bootstrap.Findings, err error) error {
 }
 
 func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
+	if r.DrainTimeout < 0 {
+		return input.Errorf("--drain-timeout %s is negative", r.DrainTimeout)
+	}
 	if err := r.identify(ctx, first); err != nil {
 		return err
 	}
@@ -191,7 +195,9 @@ func upgradeStep(step func(*upgrade.Turn, context.Context) error) func(context.C
 			return nil
 		}
 		err := step(r.turn, ctx)
-		r.Result.Changed, r.Result.Backup = true, r.turn.BackupDir()
+		if r.Result.Changed = true; !r.DryRun {
+			r.Result.Backup = r.turn.BackupDir()
+		}
 		return err
 	}
 }

@@ -85,7 +85,7 @@ func (a *app) upgradeTurnCommand(workflow phases.Workflow[*phases.UpgradeRun], c
 			case result.Verified:
 				_, _ = fmt.Fprintf(w, "%s now runs %s, with its provider ID, address and settings.\n", result.Node, result.To)
 			}
-			if run.Result.Backup != "" && !run.DryRun {
+			if run.Result.Backup != "" {
 				_, _ = fmt.Fprintf(w, "Its backup, which holds private keys, is %s.\n", run.Result.Backup)
 			}
 		})

@@ -50,9 +50,12 @@ touches neither this machine nor an API server.`,
 			if err := a.readUpgradeWishes(cmd.Context(), &facts); err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("objects") || len(roots) > 0 {
+			switch {
+			case objects == "" && cmd.Flags().Changed("objects"):
+				err = input.Errorf("--objects is empty: name a file, or leave the flag out to read the running cluster")
+			case objects != "" || len(roots) > 0:
 				err = a.readCopies(&facts, roots, objects)
-			} else {
+			default:
 				err = a.readRunning(cmd.Context(), &facts)
 			}
 			if err != nil {
@@ -62,6 +65,7 @@ touches neither this machine nor an API server.`,
 			if err != nil {
 				return err
 			}
+			plan.Findings = plan.Findings.Ignore(a.flags.ignoreChecks)
 			return report(a, plan.Findings, plan, func(w io.Writer) { printUpgradePlan(w, plan) })
 		},
 	}
@@ -116,7 +120,7 @@ func (a *app) readCopies(facts *upgrade.Facts, roots []string, objects string) (
 		}
 		facts.Files = append(facts.Files, files)
 	}
-	if objects != "" || len(roots) == 0 {
+	if objects != "" {
 		facts.Objects, err = kube.ReadDump(objects)
 	}
 	return err
@@ -143,7 +147,7 @@ func (a *app) readRunning(ctx context.Context, facts *upgrade.Facts) error {
 	if err != nil {
 		return err
 	}
-	if facts.Objects, err = upgrade.Read(ctx, client, files.Name); err == nil && facts.Objects.Node(files.Name) != nil {
+	if facts.Objects, facts.OnlyOwnNode, err = upgrade.Read(ctx, client, files.Name); err == nil && facts.Objects.Node(files.Name) != nil {
 		facts.Files = append(facts.Files, files)
 	}
 	return err

@@ -26,10 +26,10 @@ func Kinds() []kube.Kind {
 }
 
 // Read takes the snapshot that a plan needs. An account that may not list Nodes, as a kubelet's, gets what it can see of its own.
-func Read(ctx context.Context, client *kube.Client, own string) (*kube.Snapshot, error) {
-	objects, err := client.Read(ctx, Kinds()...)
-	if err == nil && own != "" && objects.Unread(kube.Nodes, kube.Pods) != nil {
-		return client.ReadNode(ctx, own, Kinds()...)
+func Read(ctx context.Context, client *kube.Client, own string) (objects *kube.Snapshot, onlyOwn bool, err error) {
+	objects, err = client.Read(ctx, Kinds()...)
+	if onlyOwn = err == nil && own != "" && objects.Unread(kube.Nodes, kube.Pods) != nil; onlyOwn {
+		objects, err = client.ReadNode(ctx, own, Kinds()...)
 	}
-	return objects, err
+	return objects, onlyOwn, err
 }

@@ -50,7 +50,7 @@ func (p *planner) checkInTreeProvider() {
 	}
 	if p.minor <= inTreeOff {
 		fix = "on 1.29, " + fix + ". To get there, give the kubelet and the control plane " +
-			"--feature-gates=DisableCloudProviders=false, and upgrade with kubeadm itself"
+			"--feature-gates=DisableCloudProviders=false,DisableKubeletCloudCredentialProviders=false, and upgrade with kubeadm itself"
 	}
 	p.add(check.Finding("--cloud-provider", "is vsphere in "+term.List(places)+": 1.29 turns that in-tree provider off, 1.30 removes it, and they then do not start", fix))
 }

@@ -77,8 +77,11 @@ func corednsLines(edits corev1.PodSpec, names []string) string {
 
 // mergePatchLines is one entry of cluster.yaml's patches.
 func mergePatchLines(apiVersion, kind, name string, edits corev1.PodSpec) string {
-	// A null would delete the containers, and an empty value is only noise.
-	spec := "spec:\n" + indent(strings.NewReplacer("containers: null\n", "", "  resources: {}\n", "").Replace(yamlOf(edits)), 2)
+	spec := "spec:\n" + indent(strings.NewReplacer(
+		"containers: null\n", "", // a null would delete them
+		"  resources: {}\n", "",
+		"\n  resources:\n", "\n  resources:\n    $patch: replace\n", // a merge would bring back a limit that was removed
+	).Replace(yamlOf(edits)), 2)
 	if kind == "Deployment" {
 		spec = "spec:\n  template:\n" + indent(spec, 4)
 	}

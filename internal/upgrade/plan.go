@@ -23,6 +23,8 @@ type Facts struct {
 	Target  *version.Version
 	Files   []*Files
 	Objects *kube.Snapshot
+	// OnlyOwnNode says that Objects lacks the other Nodes and their pods.
+	OnlyOwnNode bool
 	// Cluster is cluster.yaml, and Templates what it renders to.
 	Cluster   *bootstrap.Cluster
 	Templates *templates.Set
@@ -103,6 +105,11 @@ func (p *planner) readConfigs() error {
 	if p.Objects == nil {
 		p.notChecked("cluster", "no object was read, so versions, kubeadm's configuration, volumes, images and edits made by hand were not checked",
 			"add --objects FILE, or leave out --root to read the running cluster")
+	}
+	if p.OnlyOwnNode {
+		p.notChecked("nodes", "this account sees only its own Node, so the others and their order were not checked", "run this command on a control plane too")
+	} else {
+		p.unseen("nodes", p.objects.Unread(kube.Nodes), "the kubelets' versions")
 	}
 	if text, err := p.objects.KubeadmConfig(); err != nil {
 		p.unseen("kubeadm-config", err, "the control plane's flags")

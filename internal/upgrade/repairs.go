@@ -78,7 +78,11 @@ func (p *planner) finishRepairs() error {
 
 // Write makes the edit, unless somebody else has made one since the ConfigMap was read.
 func (e ConfigMapEdit) Write(ctx context.Context, client *kube.Client, gate *change.Gate) error {
-	return gate.Do("edit ConfigMap kube-system/"+e.Name+e.diff(), func() error {
+	what := "edit ConfigMap kube-system/" + e.Name
+	if keys := e.keys(); len(keys) > 0 {
+		what += " (" + strings.Join(keys, ", ") + ")"
+	}
+	return gate.Do(what, func() error {
 		configMaps := client.CoreV1().ConfigMaps(metav1.NamespaceSystem)
 		configMap, err := configMaps.Get(ctx, e.Name, metav1.GetOptions{})
 		if err != nil {
@@ -93,24 +97,20 @@ func (e ConfigMapEdit) Write(ctx context.Context, client *kube.Client, gate *cha
 	})
 }
 
-// diff lists the keys of the lines that go and come. Values stay out, since a flag may hold a secret.
-func (e ConfigMapEdit) diff() string {
-	var text strings.Builder
-	list := func(sign string, these, those []byte) {
-		others := strings.Split(string(those), "\n")
-		for line := range strings.SplitSeq(string(these), "\n") {
-			key, value, _ := strings.Cut(strings.TrimLeft(line, " -"), ":")
-			if key == "name" {
-				key = strings.TrimSpace(value)
-			}
-			if key != "" && key != "value" && strings.Contains(line, ":") && !slices.Contains(others, line) {
-				text.WriteString(" " + sign + key)
-			}
+// keys names what is on the lines that go and come. Values stay out, since a flag may hold a secret.
+func (e ConfigMapEdit) keys() []string {
+	var keys []string
+	before, after := strings.Split(string(e.Old), "\n"), strings.Split(string(e.New), "\n")
+	for _, line := range slices.Concat(before, after) {
+		key, value, isField := strings.Cut(strings.TrimLeft(line, " -"), ":")
+		if key == "name" {
+			key = strings.TrimSpace(value)
+		}
+		if isField && key != "value" && slices.Contains(before, line) != slices.Contains(after, line) && !slices.Contains(keys, key) {
+			keys = append(keys, key)
 		}
 	}
-	list("-", e.Old, e.New)
-	list("+", e.New, e.Old)
-	return text.String()
+	return keys
 }
 
 // KubeletFlags returns the node's command line as the target release needs it.

@@ -101,7 +101,7 @@ func (t *Turn) Repair(ctx context.Context) error {
 	if _, err := node.WriteFiles(t.host, t.Local.Files); err != nil {
 		return err
 	}
-	if err := flags.Write(); err != nil || t.journal.KubeadmDone {
+	if err := flags.Write(); err != nil || !t.First || t.journal.KubeadmDone {
 		return err
 	}
 	for _, edit := range t.repairs.ConfigMaps {

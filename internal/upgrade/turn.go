@@ -81,17 +81,21 @@ func (t *Turn) Look(ctx context.Context) (findings bootstrap.Findings, err error
 	}
 
 	plan, err := NewPlan(Facts{
-		Target: t.target, Files: []*Files{t.files}, Objects: t.objects, Following: !t.First,
+		Target: t.target, Files: []*Files{t.files}, Objects: t.objects, Following: !t.First && clusterAt(t.objects, t.target),
 		Cluster: t.Local.Cluster, Templates: t.Templates, Identities: t.Identities,
 	})
 	if err != nil {
 		return nil, err
 	}
 	t.repairs = plan.Repairs
-	if findings = plan.Blocking(); findings.Err() == nil {
-		findings = append(findings, t.checkTurn(plan)...)
-	}
-	return findings, nil
+	return t.checkTurn(plan.Blocking()), nil
+}
+
+// clusterAt reports whether `upgrade apply` has got as far as storing the target in kubeadm-config.
+func clusterAt(objects *kube.Snapshot, target *version.Version) bool {
+	text, _ := objects.KubeadmConfig()
+	config, err := controlplane.ParseConfig(controlplane.ConfigName, text)
+	return err == nil && config.Version() != nil && config.Version().EqualTo(target)
 }
 
 func (t *Turn) checkRole() bootstrap.Findings {
@@ -119,7 +123,7 @@ func (t *Turn) readCluster(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if t.objects, err = Read(ctx, t.Client, t.Local.Name); err != nil {
+	if t.objects, _, err = Read(ctx, t.Client, t.Local.Name); err != nil {
 		return err
 	}
 	t.object = t.objects.Node(t.Local.Name)
@@ -165,21 +169,30 @@ func liveSettings(config *kubelet.Config) kubelet.Fields {
 	return fields
 }
 
-// checkTurn finds what only matters to the node whose turn it is.
-func (t *Turn) checkTurn(plan *Plan) (findings bootstrap.Findings) {
+// checkTurn adds what only matters to the node whose turn it is.
+func (t *Turn) checkTurn(findings bootstrap.Findings) bootstrap.Findings {
 	name := t.Local.Name
-	if t.object.Spec.ProviderID == "" {
-		findings = append(findings, checks.ProviderIDMissing.Finding(name, "has no provider ID, so it is not yet a node of the external cloud provider", migrateFix))
+	// One cause gives one finding.
+	add := func(finding bootstrap.Finding) {
+		if !slices.ContainsFunc(findings, func(f bootstrap.Finding) bool {
+			return f.Check == finding.Check && f.Severity == bootstrap.SeverityError
+		}) {
+			findings = append(findings, finding)
+		}
 	}
-	if !t.First && plan.From != plan.To {
-		findings = append(findings, checks.VersionSkew.Finding(name, fmt.Sprintf("cannot go to %s before the cluster does", plan.To),
+	if t.object.Spec.ProviderID == "" {
+		add(checks.ProviderIDMissing.Finding(name, "has no provider ID, so it is not yet a node of the external cloud provider", migrateFix))
+	}
+	if !t.First && !clusterAt(t.objects, t.target) {
+		add(checks.VersionSkew.Finding(name, fmt.Sprintf("cannot go to %s until %s names that release", t.journal.To, controlplane.ConfigName),
 			"run `kubeadm-vsphere upgrade apply` on a control plane first"))
-	} else if behind := apiServersBehind(t.objects, t.target); !t.Local.IsControlPlane() && len(behind) > 0 {
-		findings = append(findings, checks.VersionSkew.Finding(name, "would have a newer kubelet than the API server of "+strings.Join(behind, ", "),
+	}
+	if behind := apiServersBehind(t.objects, t.target); !t.Local.IsControlPlane() && len(behind) > 0 {
+		add(checks.VersionSkew.Finding(name, "would have a newer kubelet than the API server of "+strings.Join(behind, ", "),
 			"run `kubeadm-vsphere upgrade node` on every control plane first"))
 	}
 	if _, err := t.repairs.KubeletFlags(t.files.Kubelet.CommandLine, t.Local.Node); err != nil {
-		findings = append(findings, checks.KubeadmFlagsUnreadable.Finding(name, "its kubelet's flags cannot be edited: "+err.Error(),
+		add(checks.KubeadmFlagsUnreadable.Finding(name, "its kubelet's flags cannot be edited: "+err.Error(),
 			"set --cloud-provider, --provider-id, --node-ip and --config-dir by hand; `kubeadm-vsphere kubelet explain` shows where each comes from"))
 	}
 	return findings

@@ -63,7 +63,7 @@ func (t *Turn) awaitNode(ctx context.Context) (object *corev1.Node, err error) {
 
 func (t *Turn) verifySettings(ctx context.Context) (findings bootstrap.Findings, err error) {
 	const fix = "`kubeadm-vsphere kubelet explain` shows where each setting comes from"
-	config, err := kubelet.Load(t.host)
+	config, err := t.service().Load(ctx)
 	if err != nil {
 		return nil, err
 	}
