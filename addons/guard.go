@@ -36,7 +36,7 @@ func checkPatched(plan *bootstrap.Plan, built *output) error {
 		case after == nil:
 		case id == providerID:
 			undone = append(undone, undoneInProviderPod(typedPodSpec(before), typedPodSpec(after))...)
-		case id == providerConfigID:
+		case id == providerConfigID && plan.Topology != nil: // without one the rules are not known
 			undone = append(undone, undoneInProviderConfig(before, after)...)
 		case id == clusterIDMapID && !reflect.DeepEqual(before.Object["data"], after.Object["data"]):
 			undone = append(undone, "changes the CSI cluster ID, which belongs in csi.clusterID")

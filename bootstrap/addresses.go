@@ -65,18 +65,29 @@ func (c *Cluster) candidates(offered []candidate) []candidate {
 	left = preferring(left, func(a candidate) bool { return !a.floating() || !inAny(clusterRanges, a.IP) })
 
 	endpoint := c.ControlPlane.Address()
-	return preferring(left, func(a candidate) bool {
-		return a.IP != endpoint || !c.ControlPlane.KubeVIP && a.ownsItsNIC(offered)
-	})
+	return distinct(preferring(left, func(a candidate) bool {
+		return a.IP != endpoint || !c.ControlPlane.KubeVIP && a.standsAlone(offered)
+	}))
+}
+
+// distinct keeps each address once: Tools reports that of a bond or bridge on every NIC below it.
+func distinct(candidates []candidate) []candidate {
+	var kept []candidate
+	for _, c := range candidates {
+		if !slices.ContainsFunc(kept, func(other candidate) bool { return other.IP == c.IP }) {
+			kept = append(kept, c)
+		}
+	}
+	return kept
 }
 
 // floating reports whether the address was added without a subnet, as virtual addresses are.
 func (c candidate) floating() bool { return c.Bits == 0 || c.Bits == c.IP.BitLen() }
 
-// ownsItsNIC tells a VM's own address from a virtual one, which always sits beside another.
-func (c candidate) ownsItsNIC(offered []candidate) bool {
+// standsAlone tells a VM's own address from a virtual one, which always shares its NIC or subnet with another.
+func (c candidate) standsAlone(offered []candidate) bool {
 	return !c.floating() && !slices.ContainsFunc(offered, func(other candidate) bool {
-		return other.nic == c.nic && other.IP != c.IP && !other.floating()
+		return other.IP != c.IP && !other.floating() && (other.nic == c.nic || other.Subnet().Contains(c.IP))
 	})
 }
 
@@ -110,25 +121,17 @@ func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) *Fi
 func (c *Cluster) addressAmbiguous(vm *VM, left []candidate) *Finding {
 	likely := left[0]
 	for _, a := range left {
-		if a.subnet().Contains(c.ControlPlane.Address()) {
+		if a.Subnet().Contains(c.ControlPlane.Address()) {
 			likely = a
 			break
 		}
 	}
 	fix := fmt.Sprintf("pin one in cluster.yaml, for example nodes: [{vm: %q, ips: [%q]}], or list the others in network.excludeSubnets", vm.Name, likely.IP)
-	if len(matching(left, []netip.Prefix{likely.subnet()}, "")) == 1 {
-		fix = fmt.Sprintf("set network.nodeSubnets in cluster.yaml, for example [%s]", likely.subnet())
+	if len(matching(left, []netip.Prefix{likely.Subnet()}, "")) == 1 {
+		fix = fmt.Sprintf("set network.nodeSubnets in cluster.yaml, for example [%s]", likely.Subnet())
 	}
 	return failure("address-ambiguous", vm.Name,
 		fmt.Sprintf("has %d addresses that could be its node IP: %s", len(left), describe(left)), fix)
-}
-
-// subnet is the address's own subnet, or the address alone where that is not known.
-func (a Address) subnet() netip.Prefix {
-	if subnet, err := a.IP.Prefix(a.Bits); err == nil && a.Bits > 0 {
-		return subnet
-	}
-	return hostPrefix(a.IP)
 }
 
 func describe(candidates []candidate) string {
@@ -140,59 +143,4 @@ func describe(candidates []candidate) string {
 		texts[i] = c.String()
 	}
 	return strings.Join(texts, ", ")
-}
-
-// addressRules writes the rules under which the cloud provider selects each node's node IPs.
-func (c *Cluster) addressRules(nodes []Node) AddressRules {
-	excluded := slices.Clone(c.Network.ExcludeSubnets)
-	endpoint := c.ControlPlane.Address()
-	if endpoint.IsValid() && !slices.ContainsFunc(nodes, func(n Node) bool { return slices.Contains(n.IPs, endpoint) }) {
-		excluded = append(excluded, hostPrefix(endpoint))
-	}
-	rules := AddressRules{
-		Families:        c.Network.Families(),
-		InternalSubnets: c.Network.NodeSubnets,
-		InternalNetwork: c.Network.NodeNetwork,
-		ExcludeInternal: excluded,
-		ExternalSubnets: c.Network.ExternalSubnets,
-		ExcludeExternal: excluded,
-	}
-	if len(rules.InternalSubnets) == 0 && rules.InternalNetwork == "" {
-		rules.InternalSubnets = c.subnetsInUse(nodes)
-	}
-
-	// The provider takes the first of several matches, in an order that cloud-init
-	// metadata and reboots change. So pin wherever the node IP is not the only one.
-	var pins []netip.Prefix
-	for _, node := range nodes {
-		pinned := c.override(node.VM).IPs
-		for _, ip := range node.IPs {
-			matches := matching(without(offeredAddresses(node.VM, FamilyOf(ip)), excluded), rules.InternalSubnets, rules.InternalNetwork)
-			if len(matches) != 1 || matches[0].IP != ip || slices.Contains(pinned, ip) {
-				pins = append(pins, hostPrefix(ip))
-			}
-		}
-	}
-	rules.InternalSubnets = slices.Concat(sortedSubnets(pins), rules.InternalSubnets)
-	return rules
-}
-
-// subnetsInUse stands in for nodeSubnets, so that a NIC added later cannot change the provider's choice.
-func (c *Cluster) subnetsInUse(nodes []Node) []netip.Prefix {
-	var subnets []netip.Prefix
-	for _, node := range nodes {
-		for _, ip := range node.IPs {
-			for _, offered := range offeredAddresses(node.VM, FamilyOf(ip)) {
-				if offered.IP == ip {
-					subnets = append(subnets, offered.subnet())
-				}
-			}
-		}
-	}
-	return sortedSubnets(subnets)
-}
-
-func sortedSubnets(subnets []netip.Prefix) []netip.Prefix {
-	slices.SortFunc(subnets, netip.Prefix.Compare)
-	return slices.Compact(subnets)
 }

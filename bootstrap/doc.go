@@ -9,6 +9,8 @@ package bootstrap
 // APIVersion is the version of cluster.yaml and of topology files.
 const APIVersion = "kubeadm-vsphere.dev/v1alpha1"
 
+const ownDomain = "kubeadm-vsphere.dev/"
+
 // The kinds of document that carry [APIVersion].
 const (
 	ClusterKind  = "Cluster"

@@ -10,7 +10,6 @@ import (
 	kubeproxyv1alpha1 "k8s.io/kube-proxy/config/v1alpha1"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 	kubeadmv1beta4 "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
@@ -69,7 +68,7 @@ func checkFormat(document input.Document, kind string) error {
 	switch {
 	case gotVersion == APIVersion && gotKind == kind:
 		return nil
-	case gotKind == kind && strings.HasPrefix(gotVersion, "kubeadm-vsphere.dev/"):
+	case gotKind == kind && strings.HasPrefix(gotVersion, ownDomain):
 		return input.Problems{document.Problem("apiVersion", fmt.Sprintf("this release does not know the format %q", gotVersion),
 			"use the release of kubeadm-vsphere that the file was written for, or "+want)}
 	case gotKind == kind:
@@ -81,4 +80,4 @@ func checkFormat(document input.Document, kind string) error {
 }
 
 // Marshal returns the cluster as YAML that Parse reads back.
-func (c *Cluster) Marshal() ([]byte, error) { return yaml.Marshal(c) }
+func (c *Cluster) Marshal() ([]byte, error) { return marshalYAML(c) }

@@ -40,6 +40,61 @@ func (r AddressRules) Choose(vm *VM) (internal, external []netip.Addr) {
 	return internal, external
 }
 
+// addressRules writes the rules under which the cloud provider selects each node's node IPs.
+func (c *Cluster) addressRules(nodes []Node) AddressRules {
+	excluded := slices.Clone(c.Network.ExcludeSubnets)
+	endpoint := c.ControlPlane.Address()
+	if endpoint.IsValid() && !slices.ContainsFunc(nodes, func(n Node) bool { return slices.Contains(n.IPs, endpoint) }) {
+		excluded = append(excluded, hostPrefix(endpoint))
+	}
+	rules := AddressRules{
+		Families:        c.Network.Families(),
+		InternalSubnets: c.Network.NodeSubnets,
+		InternalNetwork: c.Network.NodeNetwork,
+		ExcludeInternal: excluded,
+		ExternalSubnets: c.Network.ExternalSubnets,
+		ExcludeExternal: excluded,
+	}
+	if len(rules.InternalSubnets) == 0 && rules.InternalNetwork == "" {
+		rules.InternalSubnets = c.subnetsInUse(nodes)
+	}
+
+	// The provider takes the first of several matches, in an order that cloud-init
+	// metadata and reboots change. So pin wherever the node IP is not the only one.
+	var pins []netip.Prefix
+	for _, node := range nodes {
+		pinned := c.override(node.VM).IPs
+		for _, ip := range node.IPs {
+			matches := matching(without(offeredAddresses(node.VM, FamilyOf(ip)), excluded), rules.InternalSubnets, rules.InternalNetwork)
+			if len(matches) != 1 || matches[0].IP != ip || slices.Contains(pinned, ip) {
+				pins = append(pins, hostPrefix(ip))
+			}
+		}
+	}
+	rules.InternalSubnets = slices.Concat(sortedSubnets(pins), rules.InternalSubnets)
+	return rules
+}
+
+// subnetsInUse stands in for nodeSubnets, so that a NIC added later cannot change the provider's choice.
+func (c *Cluster) subnetsInUse(nodes []Node) []netip.Prefix {
+	var subnets []netip.Prefix
+	for _, node := range nodes {
+		for _, ip := range node.IPs {
+			for _, offered := range offeredAddresses(node.VM, FamilyOf(ip)) {
+				if offered.IP == ip {
+					subnets = append(subnets, offered.Subnet())
+				}
+			}
+		}
+	}
+	return sortedSubnets(subnets)
+}
+
+func sortedSubnets(subnets []netip.Prefix) []netip.Prefix {
+	slices.SortFunc(subnets, netip.Prefix.Compare)
+	return slices.Compact(subnets)
+}
+
 // candidate is an address together with the NIC that carries it.
 type candidate struct {
 	Address

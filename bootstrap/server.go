@@ -49,7 +49,9 @@ func ParseServer(server string) (host string, port int, err error) {
 
 // ParseThumbprint returns a SHA-256 or SHA-1 digest in the one spelling that the addons accept.
 func ParseThumbprint(thumbprint string) (string, error) {
-	digest, err := hex.DecodeString(strings.NewReplacer(":", "", " ", "", "-", "").Replace(thumbprint))
+	// openssl puts "sha256 Fingerprint=" before it, and the certificate viewer of Windows an invisible mark.
+	thumbprint = thumbprint[strings.IndexByte(thumbprint, '=')+1:]
+	digest, err := hex.DecodeString(strings.NewReplacer(":", "", " ", "", "\n", "", "-", "", "\u200e", "").Replace(thumbprint))
 	if err != nil || len(digest) != 20 && len(digest) != 32 {
 		return "", errors.New("is no SHA-256 or SHA-1 digest: those are 32 or 20 pairs of hexadecimal digits")
 	}

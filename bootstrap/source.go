@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -58,8 +59,8 @@ func (s Source) Line(field string) int {
 
 func (v *validator) readFiles() {
 	for i, vcenter := range v.VCenters {
-		if field := fmt.Sprintf("vcenters[%d].caFile", i); vcenter.CAFile != "" && v.readFile(field, v.Source.Path(vcenter.CAFile)) {
-			v.keepCertificates(field, v.Source.Path(vcenter.CAFile))
+		if vcenter.CAFile != "" {
+			v.readCertificates(fmt.Sprintf("vcenters[%d].caFile", i), v.Source.Path(vcenter.CAFile))
 		}
 	}
 	for i, patch := range v.Patches {
@@ -78,26 +79,39 @@ func (v *validator) readFiles() {
 	}
 }
 
-func (v *validator) readFile(field, path string) bool {
-	content, err := input.ReadFile(path)
-	if problems, ok := err.(input.Problems); ok { //nolint:errorlint // ReadFile returns them unwrapped
-		v.reject(field, problems[0].File+" "+problems[0].Message, problems[0].Fix)
-		return false
+func (v *validator) readFile(field, path string) {
+	if content, err := input.ReadFile(path); v.readable(field, err) {
+		v.Source.Files[path] = content
 	}
-	v.Source.Files[path] = content
-	return true
 }
 
-// keepCertificates reduces a CA file to its certificates: it is copied into bundles, where a key must never go.
-func (v *validator) keepCertificates(field, path string) {
-	var certificates []byte
-	for block, rest := pem.Decode(v.Source.Files[path]); block != nil; block, rest = pem.Decode(rest) {
-		if _, err := x509.ParseCertificate(block.Bytes); block.Type == "CERTIFICATE" && err == nil {
-			certificates = append(certificates, pem.EncodeToMemory(block)...)
+// readable rejects the field that names a file which could not be read.
+func (v *validator) readable(field string, err error) bool {
+	if problems, wrong := errors.AsType[input.Problems](err); wrong {
+		v.reject(field, problems[0].File+" "+problems[0].Message, problems[0].Fix)
+	}
+	return err == nil
+}
+
+// readCertificates keeps only a CA file's certificates: it is copied into bundles, where a key must never go.
+func (v *validator) readCertificates(field, path string) {
+	content, err := input.ReadBytes(path)
+	if !v.readable(field, err) {
+		return
+	}
+	certificates, _ := x509.ParseCertificates(content) // DER, as Windows exports it; anything else gives none
+	text, _ := input.Text(path, content)               // what is no text holds no PEM
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if certificate, err := x509.ParseCertificate(block.Bytes); block.Type == "CERTIFICATE" && err == nil {
+			certificates = append(certificates, certificate)
 		}
 	}
-	if v.Source.Files[path] = certificates; len(certificates) == 0 {
-		v.reject(field, "holds no PEM certificate", "use a file with -----BEGIN CERTIFICATE-----, such as certs/lin/*.0 from https://VCENTER/certs/download.zip")
+	var kept []byte
+	for _, certificate := range certificates {
+		kept = append(kept, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
+	}
+	if v.Source.Files[path] = kept; len(kept) == 0 {
+		v.reject(field, "holds no certificate", "use a file with -----BEGIN CERTIFICATE-----, such as certs/lin/*.0 from https://VCENTER/certs/download.zip")
 	}
 }
 

@@ -130,6 +130,14 @@ type Address struct {
 	DHCP bool `json:"dhcp,omitempty"`
 }
 
+// Subnet is the address's own subnet, or the address alone where that is not known.
+func (a Address) Subnet() netip.Prefix {
+	if subnet, err := a.IP.Prefix(a.Bits); err == nil && a.Bits > 0 {
+		return subnet
+	}
+	return hostPrefix(a.IP)
+}
+
 // Disk is a first-class disk.
 type Disk struct {
 	// ID is the volume handle of its PersistentVolume.

@@ -2,18 +2,20 @@ package bootstrap
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
 // LoadTopology reads a saved topology and checks that it was taken for that cluster's vCenters and folders.
-func LoadTopology(path string, cluster *Cluster) (*Topology, error) {
-	data, err := input.ReadDump(path)
+func LoadTopology(file string, cluster *Cluster) (*Topology, error) {
+	data, err := input.ReadDump(file)
 	if err != nil {
 		return nil, err
 	}
-	document, err := input.OneDocument(path, data)
+	document, err := input.OneDocument(file, data)
 	if err != nil {
 		return nil, err
 	}
@@ -24,28 +26,66 @@ func LoadTopology(path string, cluster *Cluster) (*Topology, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	if field, message := topology.mismatch(cluster); message != "" {
+	if field, message := topology.unfitFor(cluster); message != "" {
 		return nil, input.Problems{document.Problem(field, message, "save it again with `kubeadm-vsphere discover --save`")}
 	}
 	return topology, nil
 }
 
-// mismatch says why the topology cannot stand in for the cluster's vCenters.
-func (t *Topology) mismatch(cluster *Cluster) (field, message string) {
+// unfitFor says why the topology cannot stand in for the cluster's vCenters.
+func (t *Topology) unfitFor(cluster *Cluster) (field, message string) {
 	if len(t.VCenters) != len(cluster.VCenters) {
 		return "vcenters", fmt.Sprintf("holds %d vCenters, and cluster.yaml names %d", len(t.VCenters), len(cluster.VCenters))
 	}
 	for i, vcenter := range cluster.VCenters {
-		inventory, field := t.VCenters[i], fmt.Sprintf("vcenters[%d]", i)
-		saved := slices.Sorted(slices.Values(slices.Concat(inventory.Folders, inventory.MissingFolders)))
-		switch {
-		case inventory.Server != vcenter.Server:
-			return field + ".server", fmt.Sprintf("is %s, and cluster.yaml names %s", inventory.Server, vcenter.Server)
-		case !slices.Equal(slices.Compact(saved), slices.Sorted(slices.Values(vcenter.Folders))):
-			return field + ".folders", fmt.Sprintf("was taken for the folders %v, and cluster.yaml names %v", saved, vcenter.Folders)
-		case cluster.CSI != nil && inventory.AddonUser == "" && len(inventory.VMs) > 0:
-			return field, "was taken without csi in cluster.yaml, so it lacks the VMs' hardware, the datastores and the privileges"
+		if field, message := t.VCenters[i].unfitFor(cluster, vcenter); message != "" {
+			return fmt.Sprintf("vcenters[%d]%s", i, field), message
 		}
 	}
 	return "", ""
 }
+
+func (inv *Inventory) unfitFor(cluster *Cluster, vcenter VCenter) (field, message string) {
+	saved := slices.Sorted(slices.Values(slices.Concat(inv.Folders, inv.MissingFolders)))
+	switch {
+	case inv.Server != vcenter.Server:
+		return ".server", fmt.Sprintf("is %s, and cluster.yaml names %s", inv.Server, vcenter.Server)
+	case !slices.Equal(slices.Compact(saved), slices.Sorted(slices.Values(vcenter.Folders))):
+		return ".folders", fmt.Sprintf("was taken for the folders %v, and cluster.yaml names %v", saved, vcenter.Folders)
+	case len(inv.VMs) == 0:
+		return "", "" // the findings say why
+	case cluster.CSI != nil && inv.AddonUser == "":
+		return "", "was taken without csi in cluster.yaml, so it lacks the VMs' hardware, the datastores and the privileges"
+	}
+	for _, category := range cluster.TagCategories() {
+		if !slices.Contains(inv.Categories, category) && !slices.Contains(inv.MissingCategories, category) {
+			return ".categories", fmt.Sprintf("was taken without the tag category %q that cluster.yaml names", category)
+		}
+	}
+	for _, datacenter := range vcenter.Datacenters {
+		if !inv.lookedFor(datacenter) {
+			return ".datacenters", fmt.Sprintf("was taken without the datacenter %q that cluster.yaml names", datacenter)
+		}
+	}
+	for i, vm := range inv.VMs {
+		for _, nic := range vm.NICs {
+			if j := slices.IndexFunc(nic.Addresses, func(a Address) bool { return a.IP.Zone() != "" || a.IP.Is4In6() }); j >= 0 {
+				return fmt.Sprintf(".vms[%d].nics", i), fmt.Sprintf("has %s, which is no plain IP address", nic.Addresses[j].IP)
+			}
+		}
+	}
+	return "", ""
+}
+
+var unescapePath = strings.NewReplacer("%2f", "/", "%2F", "/", "%5c", `\`, "%5C", `\`, "%25", "%").Replace
+
+// lookedFor reports whether discovery met a datacenter that is named by path or name. A reference leaves no trace.
+func (inv *Inventory) lookedFor(datacenter string) bool {
+	return strings.HasPrefix(datacenter, "Datacenter:") || slices.Contains(inv.MissingDatacenters, datacenter) ||
+		slices.ContainsFunc(inv.Datacenters, func(found string) bool {
+			return strings.HasSuffix(found, path.Join("/", datacenter)) || strings.HasSuffix(unescapePath(found), unescapePath(path.Join("/", datacenter)))
+		})
+}
+
+// Marshal returns the topology as YAML that LoadTopology reads back.
+func (t *Topology) Marshal() ([]byte, error) { return marshalYAML(t) }

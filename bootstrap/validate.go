@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
@@ -26,11 +27,23 @@ type validator struct {
 // reject records a problem, unless the field or one around it already has one.
 func (v *validator) reject(field, message, fix string) {
 	for _, earlier := range v.problems {
-		if within(field, earlier.Field) || strings.HasPrefix(earlier.Field, field+"[") && message == isRequired {
+		if within(field, earlier.Field) || message == isRequired && (within(earlier.Field, field) || misspells(earlier, field)) {
 			return
 		}
 	}
 	v.problems = append(v.problems, v.document.Problem(field, message, fix))
+}
+
+// misspells reports whether a problem is that of a key which was meant to be the field, or one around it.
+func misspells(problem input.Problem, field string) bool {
+	meant, suggested := strings.CutPrefix(strings.TrimSuffix(problem.Fix, "?"), "did you mean ")
+	parent := problem.Field[:strings.LastIndexByte(problem.Field, '.')+1]
+	return suggested && within(field, parent+meant)
+}
+
+// hasProblem reports whether a field, or anything in it, is known to be wrong.
+func (v *validator) hasProblem(field string) bool {
+	return slices.ContainsFunc(v.problems, func(problem input.Problem) bool { return within(problem.Field, field) })
 }
 
 func within(field, outer string) bool {
@@ -132,6 +145,9 @@ func (v *validator) validateControlPlane() {
 
 func (v *validator) validateZones() {
 	if v.Zones == nil {
+		if v.document.Has("zones") {
+			v.reject("zones", "is empty", "indent regionCategory and zoneCategory below it, or remove the key")
+		}
 		return
 	}
 	// The cloud provider skips zones without a word unless it has both.
@@ -165,8 +181,8 @@ func (v *validator) validateImages() {
 			v.reject("imageRepository", "is no image repository", "write it like mirror.example/k8s: in lower case, without https://, a login or a tag")
 		}
 	}
-	for name, image := range v.Images {
-		if _, err := reference.Parse(image); err != nil {
+	for _, name := range slices.Sorted(maps.Keys(v.Images)) {
+		if _, err := reference.Parse(v.Images[name]); err != nil {
 			v.reject("images."+name, "is no image reference", "write it like mirror.example/"+name+":v1.2.3")
 		}
 	}

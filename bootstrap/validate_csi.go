@@ -61,6 +61,8 @@ func (v *validator) validateCSITopology() {
 		v.conforms(field+".zoneLabel", topology.ZoneLabel, content.IsLabelKey(topology.ZoneLabel))
 	case len(topology.Categories) > maxCSICategories:
 		v.reject(field+".categories", fmt.Sprintf("has more than the driver's %d", maxCSICategories), "remove some")
+	case slices.Contains(topology.Categories, "") || len(slices.Compact(slices.Sorted(slices.Values(topology.Categories)))) < len(topology.Categories):
+		v.reject(field+".categories", "has an empty or repeated item", "name each tag category once")
 	default:
 		for _, category := range v.CSICategories() {
 			if category != "" && len(content.IsLabelKey("topology.csi.vmware.com/"+category)) > 0 {
@@ -82,7 +84,7 @@ func (v *validator) validateStorageClasses() {
 			v.conforms(field+".name", class.Name, validation.IsDNS1123Subdomain(class.Name))
 		}
 		for _, earlier := range classes[:i] {
-			if earlier.Name == class.Name {
+			if class.Name != "" && earlier.Name == class.Name {
 				v.reject(field+".name", fmt.Sprintf("%q is the name of an earlier class", class.Name), "give each class its own name")
 			}
 			if earlier.Default && class.Default {

@@ -22,6 +22,9 @@ func (v *validator) validateNetwork() {
 		v.reject("network.serviceSubnets", "has two subnets of one IP family", "keep one IPv4 subnet, one IPv6 subnet, or one of each")
 		return
 	}
+	if v.hasProblem("network.serviceSubnets") {
+		return // the families are not known
+	}
 	if pods := familiesOf(network.PodSubnets); len(pods) > 0 && !slices.Equal(pods, families) {
 		v.reject("network.podSubnets", fmt.Sprintf("has the IP families %v, but the service subnets %v have %v", pods, network.Services(), families),
 			"give podSubnets and serviceSubnets the same families in the same order")

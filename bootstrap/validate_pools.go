@@ -20,7 +20,7 @@ func (v *validator) validatePools() {
 		if v.require(field+".name", pool.Name != "", "name: workers") {
 			v.conforms(field+".name", pool.Name, validation.IsDNS1123Label(pool.Name))
 		}
-		if v.Pool(pool.Name) != pool {
+		if pool.Name != "" && v.Pool(pool.Name) != pool {
 			v.reject(field+".name", fmt.Sprintf("%q is the name of an earlier pool", pool.Name), "give each pool its own name")
 		}
 		pool.Role = cmp.Or(oneOf(v, field+".role", pool.Role, RoleControlPlane, RoleWorker), RoleWorker)
@@ -42,6 +42,8 @@ func (v *validator) validateLabels(field string, labels map[string]string) {
 		switch {
 		case key == corev1.LabelHostname:
 			v.reject(field+"."+key, "would give every node of the pool the same host name label", "remove it")
+		case strings.HasPrefix(key, ownDomain):
+			v.reject(field+"."+key, "is in the domain of the labels that kubeadm-vsphere sets itself", "use a domain of your own")
 		case v.Zones != nil && (key == corev1.LabelTopologyZone || key == corev1.LabelTopologyRegion):
 			v.reject(field+"."+key, "is set by the cloud provider, from the tags that zones names", "remove the label, or remove zones")
 		}

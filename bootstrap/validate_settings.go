@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -54,9 +55,9 @@ func (v *validator) reserve(field string, settings Settings, reserved map[string
 			v.reject(field+"."+key, "is not a setting", "remove it; the rendered document gets its own")
 		}
 	}
-	for path, fix := range reserved {
+	for _, path := range slices.Sorted(maps.Keys(reserved)) {
 		if settings.has(path) {
-			v.reject(field+"."+path, "cannot be set here", fix)
+			v.reject(field+"."+path, "cannot be set here", reserved[path])
 		}
 	}
 }

@@ -17,7 +17,7 @@ func (v *validator) validateVCenters() {
 		v.validateTrust(field, vcenter)
 		v.validateFolders(field, vcenter)
 		// The addons' Secrets are keyed by host alone.
-		if slices.ContainsFunc(v.VCenters[:i], func(other VCenter) bool { return other.Server == vcenter.Server }) {
+		if vcenter.Server != "" && slices.ContainsFunc(v.VCenters[:i], func(other VCenter) bool { return other.Server == vcenter.Server }) {
 			v.reject(field+".server", "is listed twice", "give each vCenter one entry with all its folders")
 		}
 	}

@@ -62,7 +62,10 @@ func renderLoad(_ context.Context, r *RenderRun) (err error) {
 		return input.Errorf("a bundle is rendered from the original cluster.yaml, not from another bundle")
 	}
 	r.survey = r.source()
-	if r.cluster, err = r.survey.Cluster(); err != nil || r.Diff {
+	if r.cluster, err = r.survey.Cluster(); err != nil {
+		return err
+	}
+	if err := bundle.Vet(r.cluster); err != nil || r.Diff {
 		return err
 	}
 	// A wrong --out should not cost a login and a wait first.

@@ -33,6 +33,12 @@ func Build(plan *bootstrap.Plan) (*Bundle, error) {
 	return b, nil
 }
 
+// Vet finds what no topology could put right, such as a release that is too old, so that it costs no login.
+func Vet(cluster *bootstrap.Cluster) error {
+	_, err := templates.Build(cluster)
+	return err
+}
+
 // Rehearse finds what only rendering shows, such as a patch that matches nothing.
 func Rehearse(plan *bootstrap.Plan) (bootstrap.Findings, error) {
 	b, err := render(plan)

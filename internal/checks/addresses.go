@@ -80,12 +80,53 @@ func capturedAddresses(plan *bootstrap.Plan, setting, kind string, subnet netip.
 			note(ip, node.VM.Name)
 		}
 	}
-	if len(captured) == 0 {
+	fix := fmt.Sprintf("set %s in cluster.yaml to a range that the site does not use", setting)
+	if len(captured) > 0 {
+		return bootstrap.Findings{SubnetOverlap.Finding(setting, fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(captured)), fix)}
+	}
+	for _, node := range members(plan) {
+		links := onLink(node.VM)
+		if i := slices.IndexFunc(links, subnet.Overlaps); i >= 0 {
+			return bootstrap.Findings{SubnetOverlap.As(bootstrap.SeverityWarning).Finding(setting,
+				fmt.Sprintf("the %s subnet %s overlaps %s, a network of %s; machines in both may be out of the nodes' reach", kind, subnet, links[i], node.VM.Name), fix)}
+		}
+	}
+	return nil
+}
+
+// onLink lists the subnets of a VM's virtual NICs, as far as VMware Tools reports their length.
+func onLink(vm *bootstrap.VM) []netip.Prefix {
+	var subnets []netip.Prefix
+	for _, nic := range vm.NICs {
+		for _, address := range nic.Addresses {
+			if nic.Virtual && address.IP.IsGlobalUnicast() && !address.Subnet().IsSingleIP() {
+				subnets = append(subnets, address.Subnet())
+			}
+		}
+	}
+	return subnets
+}
+
+func endpointOffLink(plan *bootstrap.Plan) bootstrap.Findings {
+	if !plan.Cluster.ControlPlane.KubeVIP {
 		return nil
 	}
-	return bootstrap.Findings{SubnetOverlap.Finding(setting,
-		fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(captured)),
-		fmt.Sprintf("set %s in cluster.yaml to a range that the site does not use", setting))}
+	endpoint := plan.Cluster.ControlPlane.Address()
+	var elsewhere []string
+	for _, node := range plan.ControlPlanes() {
+		for _, ip := range node.IPs {
+			address, _ := addressOf(node.VM, ip)
+			if subnet := address.Subnet(); ip.Is4() == endpoint.Is4() && subnet.IsValid() && !subnet.IsSingleIP() && !subnet.Contains(endpoint) {
+				elsewhere = append(elsewhere, fmt.Sprintf("%s (%s)", node.VM.Name, subnet))
+			}
+		}
+	}
+	if len(elsewhere) == 0 {
+		return nil
+	}
+	return bootstrap.Findings{EndpointOffLink.Finding("controlPlane.endpoint",
+		fmt.Sprintf("kube-vip announces %s on the link of a control plane's node IP, and it is outside the subnet of %s", endpoint, term.List(elsewhere)),
+		"choose a free address in the subnet that all control planes share, or use a load balancer in place of kubeVIP")}
 }
 
 func endpointInUse(plan *bootstrap.Plan) bootstrap.Findings {

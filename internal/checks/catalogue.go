@@ -36,8 +36,9 @@ var (
 	AddressMissing   = failure("address-missing", "No address of a VM can be its node IP.")
 	AddressDuplicate = failure("address-duplicate", "Two nodes have the same node IP.")
 	AddressDisagrees = failure("address-disagrees", "The cloud provider would choose another address than the kubelet's.")
-	SubnetOverlap    = failure("subnet-overlap", "The pod or service subnets overlap each other, a node's address, the endpoint or vCenter.")
+	SubnetOverlap    = failure("subnet-overlap", "The pod or service subnets overlap each other, a node's address, the endpoint or vCenter. A warning for the rest of a node's networks.")
 	EndpointInUse    = failure("endpoint-in-use", "With kubeVIP, another VM holds the endpoint's address.")
+	EndpointOffLink  = warning("endpoint-off-link", "With kubeVIP, the endpoint's address is outside a control plane's subnet.")
 	ControlPlaneDHCP = warning("control-plane-dhcp", "A control plane's node IP comes from DHCP.")
 
 	ZoneMissing           = failure("zone-missing", "A node has no region or zone tag where the addons look.")
@@ -147,7 +148,7 @@ func Catalogue() []Group {
 			NodeNameDuplicate, NodeNameInvalid, NodeEntryUnused, HostnameTwin, DatacenterName,
 		}},
 		{"addresses", []Check{
-			AddressAmbiguous, AddressMissing, AddressDuplicate, AddressDisagrees, SubnetOverlap, EndpointInUse, ControlPlaneDHCP,
+			AddressAmbiguous, AddressMissing, AddressDuplicate, AddressDisagrees, SubnetOverlap, EndpointInUse, EndpointOffLink, ControlPlaneDHCP,
 		}},
 		{"placement", []Check{
 			ZoneMissing, ZoneInvalid, ZoneDisagrees, ControlPlanePlacement, ControlPlaneSize, ControlPlaneEven,

@@ -60,8 +60,9 @@ func IDs() []string {
 func Run(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
 	return slices.Concat(
 		noControlPlane(plan), overridesUnused(plan), uuidDuplicates(plan), hostnameTwins(plan), datacenterNames(plan),
-		addressDuplicates(plan), eachNode(plan, addressDisagrees), subnetOverlaps(plan), endpointInUse(plan), eachNode(plan, controlPlaneDHCP),
-		zones(plan), controlPlanePlacement(plan), eachNode(plan, controlPlaneSize), controlPlaneEven(plan), vcenters(plan, now),
+		addressDuplicates(plan), eachNode(plan, addressDisagrees), subnetOverlaps(plan), endpointInUse(plan), endpointOffLink(plan),
+		eachNode(plan, controlPlaneDHCP),
+		zones(plan), controlPlanePlacement(plan), controlPlaneSizes(plan), controlPlaneEven(plan), vcenters(plan, now),
 		storage(plan),
 	)
 }

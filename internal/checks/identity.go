@@ -1,6 +1,7 @@
 package checks
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -74,7 +75,7 @@ func uuidDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 		}
 		var vms []string
 		for _, vm := range holders[uuid] {
-			vms = append(vms, fmt.Sprintf("%s (instance UUID %s)", vm.Path, vm.InstanceUUID))
+			vms = append(vms, fmt.Sprintf("%s (instance UUID %s)", vm.Path, cmp.Or(vm.InstanceUUID, "unknown")))
 		}
 		delete(holders, uuid)
 		findings = append(findings, UUIDDuplicate.Finding(node.VM.Name,

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 func controlPlanes(plan *bootstrap.Plan) []bootstrap.Node {
@@ -44,14 +45,17 @@ const (
 	minMemoryMB = 1700
 )
 
-func controlPlaneSize(_ *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
-	vm := node.VM
-	if known := vm.CPUs > 0 && vm.MemoryMB > 0; !node.IsControlPlane() || !known || vm.CPUs >= minCPUs && vm.MemoryMB >= minMemoryMB {
-		return nil
+func controlPlaneSizes(plan *bootstrap.Plan) bootstrap.Findings {
+	var findings bootstrap.Findings
+	for _, node := range controlPlanes(plan) {
+		vm := node.VM
+		if known := vm.CPUs > 0 && vm.MemoryMB > 0; known && (vm.CPUs < minCPUs || vm.MemoryMB < minMemoryMB) {
+			findings = append(findings, ControlPlaneSize.Finding(vm.Name,
+				fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB", term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
+				"give the VM more (govc vm.change -vm PATH -c 2 -m 4096)"))
+		}
 	}
-	return bootstrap.Findings{ControlPlaneSize.Finding(vm.Name,
-		fmt.Sprintf("has %d CPUs and %d MB; kubeadm refuses a control plane with less than %d and %d MB", vm.CPUs, vm.MemoryMB, minCPUs, minMemoryMB),
-		"give the VM more (govc vm.change -c 2 -m 4096)")}
+	return findings
 }
 
 func controlPlaneEven(plan *bootstrap.Plan) bootstrap.Findings {

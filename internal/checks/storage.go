@@ -16,13 +16,25 @@ func storage(plan *bootstrap.Plan) bootstrap.Findings {
 		return nil
 	}
 	var findings bootstrap.Findings
-	for _, node := range members(plan) {
-		findings = append(findings, hardware(node.VM)...)
+	vms := readableVMs(plan)
+	for _, vm := range vms {
+		findings = append(findings, hardware(vm)...)
 	}
 	for _, inventory := range plan.Topology.VCenters {
 		findings = slices.Concat(findings, CSIUser(inventory.AddonUser), privilegesMissing(inventory))
 	}
-	return slices.Concat(findings, cbtMixed(plan), sharedDatastores(plan))
+	return slices.Concat(findings, cbtMixed(vms), sharedDatastores(plan))
+}
+
+// readableVMs leaves out the unreachable ones, for which vCenter may withhold the hardware.
+func readableVMs(plan *bootstrap.Plan) []*bootstrap.VM {
+	var vms []*bootstrap.VM
+	for _, node := range members(plan) {
+		if node.VM.Connection == "" || node.VM.Connection == bootstrap.Connected {
+			vms = append(vms, node.VM)
+		}
+	}
+	return vms
 }
 
 const oldestHardware = 15
@@ -76,13 +88,13 @@ func privilegesMissing(inventory bootstrap.Inventory) bootstrap.Findings {
 	return findings
 }
 
-func cbtMixed(plan *bootstrap.Plan) bootstrap.Findings {
+func cbtMixed(vms []*bootstrap.VM) bootstrap.Findings {
 	var tracked, untracked []string
-	for _, node := range members(plan) {
-		if node.VM.ChangeTracking {
-			tracked = append(tracked, node.VM.Name)
+	for _, vm := range vms {
+		if vm.ChangeTracking {
+			tracked = append(tracked, vm.Name)
 		} else {
-			untracked = append(untracked, node.VM.Name)
+			untracked = append(untracked, vm.Name)
 		}
 	}
 	if len(tracked) == 0 || len(untracked) == 0 {

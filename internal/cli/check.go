@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -32,21 +33,7 @@ identity, addresses, placement and storage, and with the files that render would
 			case roles:
 				return a.printRoles()
 			}
-			plan, findings, err := a.source().Plan(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if findings.Err() == nil {
-				more, err := bundle.Rehearse(plan)
-				if err != nil {
-					return err
-				}
-				findings = append(findings, more...)
-			}
-			return report(a, findings, struct{}{}, func(w io.Writer) {
-				_, _ = fmt.Fprintf(w, "Checked %s: %s, %s.\n", term.Count(len(plan.Nodes)+len(plan.LeftOut), "VM"),
-					term.Count(findings.Count(bootstrap.SeverityError), "error"), term.Count(findings.Count(bootstrap.SeverityWarning), "warning"))
-			})
+			return a.check(cmd.Context())
 		},
 	}
 	a.topologyFlag(cmd)
@@ -54,6 +41,33 @@ identity, addresses, placement and storage, and with the files that render would
 	cmd.Flags().BoolVar(&roles, "print-roles", false, "print the least vCenter roles as govc commands instead; vCenter is not contacted")
 	cmd.MarkFlagsMutuallyExclusive("list", "print-roles")
 	return cmd
+}
+
+func (a *app) check(ctx context.Context) error {
+	source := a.source()
+	cluster, err := source.Cluster()
+	if err != nil {
+		return err
+	}
+	if err := bundle.Vet(cluster); err != nil {
+		return err
+	}
+	topology, err := source.Discover(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	plan, findings := source.Check(cluster, topology)
+	if findings.Err() == nil {
+		more, err := bundle.Rehearse(plan)
+		if err != nil {
+			return err
+		}
+		findings = append(findings, more...).Ignore(source.IgnoreChecks)
+	}
+	return report(a, findings, struct{}{}, func(w io.Writer) {
+		_, _ = fmt.Fprintf(w, "Checked %s: %s, %s.\n", term.Count(len(plan.Nodes)+len(plan.LeftOut), "VM"),
+			term.Count(findings.Count(bootstrap.SeverityError), "error"), term.Count(findings.Count(bootstrap.SeverityWarning), "warning"))
+	})
 }
 
 func (a *app) printRoles() error {

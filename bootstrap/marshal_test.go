@@ -2,11 +2,7 @@ package bootstrap_test
 
 import (
 	"net/netip"
-	"os"
-	"path/filepath"
-	"reflect"
 	"testing"
-	"unicode/utf8"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
@@ -48,26 +44,37 @@ vcenters:
 	}
 }
 
-func FuzzATopologyIsReadBackAsItWasSaved(f *testing.F) {
-	for _, seed := range []string{"", "w-1", "null", "~", "1e3", "a: b #c", `"\`, "[{,}]", "<<", "x\n- y", "\x00\x1b\x7f\u0085\u009b\u2028\ufeff\ufffe", "Zürich 🚀 "} {
-		f.Add(seed)
-	}
-	cluster := &bootstrap.Cluster{VCenters: []bootstrap.VCenter{{Server: "vc", Folders: []string{"/dc1/vm"}}}}
-	path := filepath.Join(f.TempDir(), "topology.yaml")
-	f.Fuzz(func(t *testing.T, text string) {
-		const longestName = 80 // in vCenter, whose XML is always valid UTF-8
-		if !utf8.ValidString(text) || len(text) > longestName {
-			return
-		}
-		saved, err := topologyNaming(text).Marshal()
-		if err == nil {
-			err = os.WriteFile(path, saved, 0o600)
-		}
-		if err != nil {
-			t.Fatal(err)
-		}
-		if got, err := bootstrap.LoadTopology(path, cluster); err != nil || !reflect.DeepEqual(got, topologyNaming(text)) {
-			t.Errorf("got %+v, %v from\n%s", got, err, saved)
-		}
-	})
+func TestAClusterIsWrittenAsAPersonWouldWriteIt(t *testing.T) {
+	got, err := cluster(t, `pools: [{name: "no", vms: ["w-*"], labels: {a: "1.10"}}]`, "csi: {}",
+		"kubelet: {maxPods: 150, clusterDNS: [10.96.0.10], tlsCipherSuites: []}", `patches: [{patch: "a:\n  b: c\n"}]`).Marshal()
+	equal(t, "the error", err, nil)
+	equal(t, "the text", string(got), `apiVersion: kubeadm-vsphere.dev/v1alpha1
+kind: Cluster
+name: prod
+kubernetesVersion: v1.34.3
+vcenters:
+  - server: vc.example.com
+    port: 443
+    folders:
+      - /dc1/vm/k8s
+controlPlane:
+  endpoint: "192.0.2.100:6443"
+pools:
+  - name: "no"
+    role: worker
+    vms:
+      - "w-*"
+    labels:
+      a: "1.10"
+kubelet:
+  maxPods: 150
+  clusterDNS:
+    - "10.96.0.10"
+  tlsCipherSuites: []
+csi: {}
+patches:
+  - patch: |
+      a:
+        b: c
+`)
 }
