@@ -23,7 +23,7 @@ import (
 // own certificate once there is one, so that a rerun needs no live token.
 func Enter(ctx context.Context, h *host.Host, s Standing, pass ticket.Ticket, progress *term.Progress) (*kube.Client, error) {
 	// kubeadm keeps a CA file that it finds, whichever cluster it is from.
-	if ca, err := h.ReadFile(host.CACertificate); err == nil && len(pass.CACertHashes) > 0 && !pass.Pins(ca) {
+	if ca, err := h.ReadFile(host.CACertificate); err == nil && len(ca) > 0 && len(pass.CACertHashes) > 0 && !pass.Pins(ca) {
 		return nil, refuse(checks.NodeInUse.Finding(hostname(h),
 			host.CACertificate+" is the CA of another cluster than the one that the hash names", "check the VM and the hash; "+startOver))
 	}
@@ -44,7 +44,7 @@ func (l *Local) CheckEndpointFree(ctx context.Context, s Standing) bootstrap.Fin
 	if !serves(ctx, endpoint, rest.TLSClientConfig{Insecure: true}) {
 		return nil
 	}
-	if ca, err := l.Host.ReadFile(host.CACertificate); err == nil && s.Member() && serves(ctx, endpoint, rest.TLSClientConfig{CAData: ca}) {
+	if ca, err := l.Host.ReadFile(host.CACertificate); err == nil && (s.Member() || s.attempt != nil) && serves(ctx, endpoint, rest.TLSClientConfig{CAData: ca}) {
 		return nil // this node's own
 	}
 	return bootstrap.Findings{checks.ClusterExists.Finding("controlPlane.endpoint",

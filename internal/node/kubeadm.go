@@ -28,10 +28,10 @@ func (l *Local) Init(ctx context.Context, s Standing, args Arguments) error {
 	args.skipPhases = append(slices.Clip(args.skipPhases), "show-join-command")
 	switch {
 	case s.attempt != nil && s.Member() && s.kubelet.rotating:
-		// kubelet-finalize has run, so only the addons remain, and the control plane is not touched again.
+		// Only the restart that ends kubelet-finalize and the addons remain, so the control plane is not touched again.
 		args.skipPhases = append(args.skipPhases, "preflight", "certs", "kubeconfig", "etcd", "control-plane", "kubelet-start",
 			"upload-config", "bootstrap-token", "kubelet-finalize")
-		if err := l.Host.Systemctl(ctx, "start", "kubelet"); err != nil {
+		if err := l.Host.Systemctl(ctx, "restart", "kubelet"); err != nil {
 			return err
 		}
 	case s.attempt != nil:
@@ -77,10 +77,26 @@ func (l *Local) noted(action Action, kubeadm func() error) error {
 	if err := attemptState.Write(l.Host, l.attempt(action)); err != nil {
 		return err
 	}
+	if err := l.removeTruncated(); err != nil {
+		return err
+	}
 	if err := kubeadm(); err != nil {
 		return fmt.Errorf("%w\nmend the cause and run this command again, which resumes; %s", err, startOver)
 	}
 	return attemptState.Remove(l.Host)
+}
+
+// removeTruncated removes what a kubeadm that was killed in a write has left empty. It makes a missing file again, but stops at an empty one.
+func (l *Local) removeTruncated() (err error) {
+	for _, name := range []string{
+		host.AdminKubeconfig, host.SuperAdminKubeconfig, host.KubeletKubeconfig, host.CACertificate,
+		host.KubernetesDir + "/controller-manager.conf", host.KubernetesDir + "/scheduler.conf",
+	} {
+		if info, statErr := l.Host.Lstat(name); statErr == nil && info.Mode().IsRegular() && info.Size() == 0 {
+			err = errors.Join(err, l.Host.Remove(name))
+		}
+	}
+	return err
 }
 
 // resuming lets kubeadm's preflight checks pass over what the interrupted run has made, and over nothing else.

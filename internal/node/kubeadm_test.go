@@ -25,7 +25,7 @@ func standingOf(t *testing.T, l *Local) Standing {
 func failAfterWriting(t *testing.T, l *Local, machine *hosttest.Machine, names ...string) {
 	machine.Programs["kubeadm"] = func([]string) (string, error) {
 		for _, name := range names {
-			hosttest.Write(t, l.Host, map[string]string{name: ""})
+			hosttest.Write(t, l.Host, map[string]string{name: "content"})
 		}
 		machine.Programs["kubeadm"] = printing("")
 		return "error: timed out\n", errors.New("exit status 1")
@@ -68,6 +68,17 @@ func TestInitResumesPastItsOwnLeftoversAndNoOthers(t *testing.T) {
 	want := []string{start + end, start + " --ignore-preflight-errors=Swap,FileAvailable--etc-kubernetes-manifests-etcd.yaml,Port-10250,Port-2379,Port-2380,DirAvailable--var-lib-etcd" + end}
 	if diff := cmp.Diff(want, machine.Ran()); diff != "" || standingOf(t, cp).attempt != nil {
 		t.Errorf("the attempt is %v\n%s", standingOf(t, cp).attempt, diff)
+	}
+}
+
+func TestAFileThatAKillLeftEmptyIsMadeAgain(t *testing.T) {
+	cp, machine := freshVM(t, dualStack(t), "cp-1")
+	failAfterWriting(t, cp, machine, host.AdminKubeconfig)
+	_ = cp.Init(t.Context(), standingOf(t, cp), Arguments{})
+	hosttest.Write(t, cp.Host, map[string]string{host.KubeletKubeconfig: ""})
+	must(t, cp.Init(t.Context(), standingOf(t, cp), Arguments{}))
+	if diff := cmp.Diff(map[string]string{host.AdminKubeconfig: "content"}, hosttest.Files(t, cp.Host, host.KubernetesDir)); diff != "" {
+		t.Error(diff)
 	}
 }
 

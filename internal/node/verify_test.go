@@ -109,18 +109,24 @@ func TestANodesNameIsFreeUnlessAnotherVMHasIt(t *testing.T) {
 	}
 }
 
-func TestInitTellsAClusterFromAnEmptyLoadBalancer(t *testing.T) {
+func TestInitTellsAnotherClusterFromItsOwnAndFromAnEmptyLoadBalancer(t *testing.T) {
+	const version = `{"gitVersion": "v1.34.3"}`
+	joined, cutShort := Standing{kubelet: &credentials{}}, Standing{attempt: &attempt{Action: Init}}
 	for when, test := range map[string]struct {
-		status int
-		body   string
-		isOwn  bool
-		want   string
+		status   int
+		body     string
+		hasCA    bool
+		standing Standing
+		want     string
 	}{
-		"an API server":              {http.StatusOK, `{"gitVersion": "v1.34.3"}`, false, "error cluster-exists…token --control-plane"},
-		"one that shows nothing":     {http.StatusUnauthorized, "", false, "error cluster-exists"},
-		"this node's own":            {http.StatusOK, `{"gitVersion": "v1.34.3"}`, true, ""},
-		"a balancer with no backend": {http.StatusServiceUnavailable, "", false, ""},
-		"a balancer's own page":      {http.StatusOK, "<html>", false, ""},
+		"an API server":              {http.StatusOK, version, false, Standing{}, "error cluster-exists…token --control-plane"},
+		"one that shows nothing":     {http.StatusUnauthorized, "", false, Standing{}, "error cluster-exists"},
+		"one whose CA was copied":    {http.StatusOK, version, true, Standing{}, "error cluster-exists"},
+		"another since the last try": {http.StatusOK, version, false, cutShort, "error cluster-exists"},
+		"this node's own":            {http.StatusOK, version, true, joined, ""},
+		"its own, half made":         {http.StatusOK, version, true, cutShort, ""},
+		"a balancer with no backend": {http.StatusServiceUnavailable, "", false, Standing{}, ""},
+		"a balancer's own page":      {http.StatusOK, "<html>", false, Standing{}, ""},
 	} {
 		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(test.status)
@@ -130,13 +136,13 @@ func TestInitTellsAClusterFromAnEmptyLoadBalancer(t *testing.T) {
 		server.StartTLS()
 		cp, _ := freshVM(t, dualStack(t), "cp-1")
 		cp.Cluster.ControlPlane.Endpoint = server.Listener.Addr().String()
-		if test.isOwn {
-			ca, err := certutil.EncodeCertificates(server.Certificate())
-			must(t, err)
-			hosttest.Write(t, cp.Host, map[string]string{host.CACertificate: string(ca)})
-			hosttest.Join(t, cp.Host, "cp-1", cp.Cluster.ControlPlane.Endpoint, cp.ProviderID)
+		ca, _, err := certutil.GenerateSelfSignedCertKey("other", nil, nil)
+		if test.hasCA {
+			ca, err = certutil.EncodeCertificates(server.Certificate())
 		}
-		expect(t, when, describeAll(cp.CheckEndpointFree(t.Context(), standingOf(t, cp))), test.want)
+		must(t, err)
+		hosttest.Write(t, cp.Host, map[string]string{host.CACertificate: string(ca)})
+		expect(t, when, describeAll(cp.CheckEndpointFree(t.Context(), test.standing)), test.want)
 		server.Close()
 	}
 }
