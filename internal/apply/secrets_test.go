@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
@@ -45,6 +46,15 @@ csi: {clusterID: prod}`, s.vcenter.Address(), folder)
 		r := s.apply("--bundle", bundle)
 		equal(s, r.steps(), nil)
 		s.wantText(r.finding("not-checked"), "Secrets are left as they are")
+	})
+	s.step("a further authority reaches both addons, and gives them new pods", func(s *site) {
+		next, _, err := cert.GenerateSelfSignedCertKey("next.invalid", nil, nil)
+		s.must(err)
+		s.write("ca.pem", string(s.vcenter.CA())+string(next))
+		r := s.apply()
+		equal(s, r.steps(), []string{"update ConfigMap kube-system/vsphere-ca", "update ConfigMap vmware-system-csi/vsphere-ca", "update " + csiDeployment, "update " + providerSet})
+		s.wantText(r.diff(csiDeployment), "config-sha256")
+		s.wantText(r.diff(providerSet), "config-sha256")
 	})
 	s.step("a wrong password is tried once and written nowhere", func(s *site) {
 		s.setPassword(newPassword)
@@ -88,6 +98,12 @@ csi: {clusterID: prod}`, s.vcenter.Address(), folder)
 		s.configure(fmt.Sprintf(`vcenters: [{server: "%s", folders: [%s], credentialsFile: login.yaml}]`, s.vcenter.Address(), folder))
 		s.setPassword(oldPassword)
 		s.fails(3, "--skip-phases login", "--yes", "--secrets-only")
-		equal(s, s.apply("--secrets-only", "--skip-phases", "login").Changed, true)
+		s.wantText(s.apply("--secrets-only", "--skip-phases", "login").finding("addon-not-ours"), csiDeployment+" has its own copy of a login")
+		equal(s, s.secret("kubeadm-vsphere", "vsphere-cloud-secret")["127.0.0.1.password"], oldPassword)
+	})
+	s.step("an immutable Secret stops it before the first write", func(s *site) {
+		s.kubectl("", "-n", "kubeadm-vsphere", "patch", "secret", "vsphere-cloud-secret", "-p", `{"immutable":true}`)
+		s.setPassword(newPassword)
+		s.fails(2, "is immutable", "--yes", "--secrets-only")
 	})
 }
