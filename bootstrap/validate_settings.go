@@ -35,10 +35,32 @@ func (v *validator) validateSettings() {
 	clusterWide := release.CheckWholeKubelet(minor, v.Kubelet)
 	v.rejectAll("kubelet", clusterWide)
 	for i, pool := range v.Pools {
+		if minor < wholeDropInsSince {
+			v.rejectWhatOldDropInsLose(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet)
+		}
 		merged := release.CheckWholeKubelet(minor, v.Kubelet.under(pool.Kubelet))
 		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(fault release.Fault) bool {
 			return slices.Contains(clusterWide, fault) && !pool.Kubelet.has(fault.Field)
 		}))
+	}
+}
+
+// wholeDropInsSince is the first minor release whose kubelet takes all that a drop-in says.
+const wholeDropInsSince = 32
+
+func (v *validator) rejectWhatOldDropInsLose(field string, settings Settings) {
+	const ignored = "would have no effect: before 1.32 the kubelet ignores %s in a drop-in, which is what a pool's settings become"
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(settings, &fields) // what is no object has no fields
+	for _, key := range slices.Sorted(maps.Keys(fields)) {
+		switch field := field + "." + key; {
+		case key == "resolvConf":
+			v.reject(field, fmt.Sprintf(ignored, key), "set it in the cluster's kubelet, or patch the flag resolv-conf into the pool's JoinConfiguration")
+		case string(fields[key]) == "null":
+			v.reject(field, fmt.Sprintf(ignored, "an empty value"), "write the value that the pool should have")
+		default:
+			v.rejectWhatOldDropInsLose(field, Settings(fields[key]))
+		}
 	}
 }
 

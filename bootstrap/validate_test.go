@@ -115,11 +115,18 @@ func TestWrongSettingsOfOtherComponents(t *testing.T) {
 		{"kubelet: {kind: KubeletConfiguration}", "kubelet.kind", "is not a setting"},
 		{"pools: [{name: a, vms: [a], kubelet: {maxPod: 1}}]", "pools[0].kubelet.maxPod", "did you mean maxPods?"},
 		{"pools: [{name: a, vms: [a], kubelet: {maxPods: -5}}]", "pools[0].kubelet.maxPods", ""},
+		{"kubernetesVersion: v1.31.4\npools: [{name: a, vms: [a], kubelet: {resolvConf: /a}}]", "pools[0].kubelet.resolvConf", "before 1.32"},
+		{"kubernetesVersion: v1.31.4\npools: [{name: a, vms: [a], kubelet: {systemReserved: {cpu: null}}}]", "pools[0].kubelet.systemReserved.cpu", "before 1.32"},
 		{"clusterConfiguration: {clusterName: a}", "clusterConfiguration.clusterName", "set name"},
 		{"clusterConfiguration: {networking: {podSubnet: 10.0.0.0/8}}", "clusterConfiguration.networking.podSubnet", "network.podSubnets"},
 		{"clusterConfiguration: {apiServer: {extraArgs: {v: 2}}}", "clusterConfiguration.apiServer.extraArgs", "must be a list"},
 		{"kubeProxy: {hostnameOverride: a}", "kubeProxy.hostnameOverride", "own name"},
 	})
+}
+
+func TestAPoolMayUnsetAKubeletFieldFrom132On(t *testing.T) {
+	got := cluster(t, "kubernetesVersion: v1.32.0", "kubelet: {maxPods: 50}", "pools: [{name: a, vms: [a], kubelet: {maxPods: null, resolvConf: /a}}]")
+	equal(t, "the pool's settings", string(got.Pools[0].Kubelet), `{"maxPods":null,"resolvConf":"/a"}`)
 }
 
 func TestWrongAddons(t *testing.T) {

@@ -179,3 +179,17 @@ func BenchmarkBuild(b *testing.B) {
 		})
 	}
 }
+
+func onlyIPv6(c *bootstrap.Cluster, _ *bootstrap.Topology) {
+	c.ControlPlane = bootstrap.ControlPlane{Endpoint: "[2001:db8::100]:6443", KubeVIP: true}
+	c.Network.ServiceSubnets, c.Network.PodSubnets = c.Network.ServiceSubnets[1:], c.Network.PodSubnets[1:]
+}
+
+func TestIPv6Alone(t *testing.T) {
+	b := example(t, "dual-stack", onlyIPv6)
+	for path, text := range map[string]string{"nodes/w-1/join.yaml": `value: "2001:db8::21"`, "nodes/cp-1/init.yaml": `advertiseAddress: "2001:db8::11"`, "addons.yaml": "- ipv6"} {
+		if got := string(b.Files[path]); !strings.Contains(got, text) || strings.Contains(got, "192.0.2.") {
+			t.Errorf("%s lacks %s, or has an IPv4 address:\n%s", path, text, got)
+		}
+	}
+}
