@@ -15,6 +15,7 @@ import (
 	"os"
 	"path"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/encoding/protowire"
 
@@ -63,7 +64,8 @@ func (e *Etcd) download(ctx context.Context, h *host.Host, out io.Writer) error 
 	if err != nil {
 		return err
 	}
-	transport := &http.Transport{TLSClientConfig: config, Protocols: new(http.Protocols)}
+	const patience = 2 * time.Minute
+	transport := &http.Transport{TLSClientConfig: config, Protocols: new(http.Protocols), TLSHandshakeTimeout: patience, ResponseHeaderTimeout: patience}
 	transport.Protocols.SetHTTP2(true)
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	defer transport.CloseIdleConnections()

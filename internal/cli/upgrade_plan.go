@@ -115,6 +115,9 @@ func (a *app) readCopies(facts *upgrade.Facts, roots []string, objects string) (
 			return err
 		}
 		files, err := upgrade.ReadFiles(h)
+		if err != nil && !input.IsWrong(err) {
+			err = input.Problems{{File: root, Message: err.Error()}}
+		}
 		if err != nil {
 			return err
 		}

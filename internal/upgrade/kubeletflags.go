@@ -84,7 +84,8 @@ func (p *planner) refusedGates(fields kubelet.Fields) (found []obstacle) {
 }
 
 func (p *planner) checkKubeadmFlags(node *Files) {
-	if node.kubeadmFlags == nil && !node.live {
+	// That the unit does not read the file is another check's finding.
+	if node.kubeadmFlags == nil && !node.live || node.kubeadmFlags != nil && !slices.Contains(node.Kubelet.CommandLine.Sources(), host.KubeletFlagsEnv) {
 		return
 	}
 	var given []string

@@ -147,7 +147,7 @@ func (t *Turn) openJournal() error {
 		t.journal = journal{Node: t.Local.Name, From: t.object.Status.NodeInfo.KubeletVersion, To: to, WasReady: kube.Ready(t.object), Backup: t.journal.Backup}
 	case t.journal.To != to:
 		return input.Problems{{Field: "kubernetesVersion", Message: fmt.Sprintf("is %s, but this node's upgrade to %s is not finished", to, t.journal.To),
-			Fix: "finish that one with its own bundle, or undo it with `kubeadm-vsphere upgrade restore`"}}
+			Fix: "finish that one with its own bundle, or undo it with `kubeadm-vsphere upgrade restore`; if it was finished by hand, delete " + journalState.Path()}}
 	case t.journal.Inputs != inputs:
 		t.journal.KubeadmDone, t.journal.Restarted = false, false
 	}

@@ -63,7 +63,7 @@ func (t *Turn) awaitNode(ctx context.Context) (object *corev1.Node, err error) {
 
 func (t *Turn) verifySettings(ctx context.Context) (findings bootstrap.Findings, err error) {
 	const fix = "`kubeadm-vsphere kubelet explain` shows where each setting comes from"
-	config, err := t.service().Load(ctx)
+	config, err := kubelet.Load(t.host)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +77,10 @@ func (t *Turn) verifySettings(ctx context.Context) (findings bootstrap.Findings,
 		}
 	}
 
+	// Older kubelets merge drop-ins in their own way.
+	if config, err = t.service().Load(ctx); err != nil {
+		return nil, err
+	}
 	running := t.service().Observe(ctx, config)
 	if running.Fields == nil {
 		t.Local.Progress.Printf("the settings were checked in the files, and not in the running kubelet: %v", running.Unread)
