@@ -14,6 +14,7 @@ func RoleCommands(cluster *bootstrap.Cluster) string {
 	var script strings.Builder
 	script.WriteString(`# Run this as a vCenter administrator, with govc's login and trust variables set.
 # ACCOUNT names the account of the cloud provider and the CSI driver.
+# Give them one of their own: each role set here replaces the one that it has on that object.
 : "${ACCOUNT:?set it to NAME@DOMAIN}"
 `)
 	for _, server := range cluster.VCenters {

@@ -59,7 +59,7 @@ func (b bench) compare() error {
 		return err
 	}
 	render, bulk, each := medians[0], medians[1], medians[2]
-	fmt.Print("\n| 1,000 nodes among 3,000 VMs, 20 ms a call | Calls | Time | Against the bulk read |\n|---|--:|--:|--:|\n")
+	fmt.Print("\n| 1000 nodes among 3000 VMs, 20 ms a call | Calls | Time | Against the bulk read |\n|---|--:|--:|--:|\n")
 	row := func(name string, s sample) {
 		fmt.Printf("| %s | %d | %.2f s | %.2f |\n", name, s.Calls, s.Time.Seconds(), s.Time.Seconds()/bulk.Time.Seconds())
 	}
