@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -148,10 +149,25 @@ func (t *Turn) RunKubeadm(ctx context.Context) error {
 	if err := t.record(func(j *journal) { j.KubeadmBegun = true }); err != nil {
 		return err
 	}
-	if err := t.host.Kubeadm(ctx, t.Local.Progress, args...); err != nil {
+	if err := t.kubeadmPatiently(ctx, args); err != nil {
 		return err
 	}
 	return t.record(func(j *journal) { j.KubeadmDone = true })
+}
+
+// kubeadmPatiently tries again where kubeadm's preflight has given up on its test Job, which gets only 15
+// seconds. A controller manager that has just restarted, as after a run that was cut short, takes longer to lead.
+func (t *Turn) kubeadmPatiently(ctx context.Context, args []string) error {
+	const tries = 8
+	for try := 1; ; try++ {
+		var said strings.Builder
+		err := t.host.Kubeadm(ctx, io.MultiWriter(&said, t.Local.Progress), args...)
+		onlyTheJob := strings.Count(said.String(), "[ERROR ") == 1 && strings.Contains(said.String(), "[ERROR CreateJob]") && strings.Contains(said.String(), "did not complete")
+		if err == nil || !onlyTheJob || try == tries || ctx.Err() != nil {
+			return err
+		}
+		t.Local.Progress.Printf("kubeadm has changed nothing, and its test Job gets another try (%d of %d)", try+1, tries)
+	}
 }
 
 // InstallKubelet installs the target's kubelet. A package may restart it at once.
