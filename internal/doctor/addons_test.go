@@ -46,6 +46,11 @@ func TestDeadlocks(t *testing.T) {
 			noNetwork(s)
 			s.dns.Spec.Template.Spec.Tolerations = tolerating(kube.LabelControlPlane, kube.TaintUninitialized)
 		}, deadlock, all("coredns needs the pod network", "DaemonSet infra/net does not tolerate")},
+		{"through CoreDNS, for the API server's name", func(s *site) {
+			clusterDNS(s)
+			s.replace(&s.providerFile, "vc.example.com", "192.0.2.5")
+			s.providerPod().Containers[0].Env = []corev1.EnvVar{{Name: "KUBERNETES_SERVICE_HOST", Value: "api.example.com"}}
+		}, deadlock, all("DNS for api.example.com")},
 		{"through the not-ready taint", func(s *site) {
 			newborn(s)
 			noNetwork(s)

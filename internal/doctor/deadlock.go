@@ -96,7 +96,7 @@ func (e *exam) waitsForDNS() *wait {
 		"%s asks the cluster's DNS for %s\n- %s has no ready pod", e.provider, name, dns)
 }
 
-// nameToResolve returns a name that the provider must look up to reach vCenter, or nothing if it needs none.
+// nameToResolve returns a name that the provider must look up to reach vCenter or the API server, or nothing if it needs none.
 func (e *exam) nameToResolve() string {
 	var servers []string
 	for _, entry := range e.provider.vcenters() {
@@ -109,6 +109,9 @@ func (e *exam) nameToResolve() string {
 	}
 	if len(servers) == 0 && len(e.provider.Pod.HostAliases) == 0 {
 		return "vCenter's name"
+	}
+	if endpoint, _ := e.provider.Env("KUBERNETES_SERVICE_HOST"); endpoint != "" {
+		servers = append(servers, endpoint)
 	}
 	for _, server := range servers {
 		if _, err := netip.ParseAddr(server); err != nil && !e.provider.alias(server).IsValid() {
