@@ -226,3 +226,20 @@ func TestALoginRejectedByOneVCenterEndsTheSessionOfAnother(t *testing.T) {
 		t.Errorf("the vCenters saw %+v and %+v", one, other)
 	}
 }
+
+func TestPrivilegesAreCheckedForTheAccountThatWillUseThem(t *testing.T) {
+	config := twoRacks()
+	config.Accounts = []vcsim.Account{
+		{User: vcsim.User, Password: vcsim.Password, Denied: map[string][]string{"/": {"Cns.Searchable"}}},
+		{User: "addons@vsphere.local", Password: "another", Denied: map[string][]string{"/dc1/vm/prod/w-1": {"VirtualMachine.Config.AddExistingDisk"}}},
+	}
+	atSite(t, config, "    addonCredentialsFile: addons.yaml\ncsi: {clusterID: prod}\n")
+	if err := os.WriteFile("addons.yaml", []byte("{user: addons@vsphere.local, password: another}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	got := run(t, "check")
+	got.expect(t, 1, "1 error", "privilege-missing", "addons@vsphere.local", "w-1", "VirtualMachine.Config.AddExistingDisk")
+	if strings.Contains(got.stdout, "Cns.Searchable") {
+		t.Errorf("the reading account was judged:\n%s", got.stdout)
+	}
+}

@@ -36,7 +36,7 @@ bundle in which nothing was added or edited.`,
 	return workflowCommand(cmd, phases.Render(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.RenderRun]) error {
 		run.Options = a.options()
 		err := chosen.Run(cmd.Context(), run, a.progress)
-		if _, refused := errors.AsType[*bootstrap.Refusal](err); err != nil && !(refused && run.Finished) {
+		if _, refused := errors.AsType[*bootstrap.Refusal](err); err != nil && (!refused || !run.Finished) {
 			return err
 		}
 		return a.reportRender(run)
