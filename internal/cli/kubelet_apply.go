@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
@@ -165,6 +168,8 @@ func (a *app) changeKubelet(ctx context.Context, root string, makePlan func(*hos
 	return report(a, append(findings, outcome.Findings...), kubeletChange{plan, outcome}, func(w io.Writer) {
 		switch {
 		case a.flags.dryRun:
+		case slices.ContainsFunc(plan.Findings, func(f bootstrap.Finding) bool { return f.Check == checks.KubeletSettingHidden.ID }):
+			_, _ = fmt.Fprintln(w, "The drop-in is written, but what is hidden is not in effect.")
 		case outcome.ReadBack && plan.Restart:
 			_, _ = fmt.Fprintln(w, "The kubelet is healthy and reports the new values.")
 		case outcome.ReadBack:

@@ -32,6 +32,11 @@ func TestKubeletApplyAndRollbackOnACopy(t *testing.T) {
 	run(t, "kubelet", "rollback", "--root", "node").expect(t, 2, "no change")
 }
 
+func TestKubeletApplyDoesNotCallAHiddenChangeDone(t *testing.T) {
+	withKubeletCopy(t)
+	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node", "--ignore-checks", "kubelet-setting-hidden").expect(t, 0, "is not in effect")
+}
+
 func TestKubeletCommandsRefuseWrongInput(t *testing.T) {
 	withKubeletCopy(t)
 	run(t, "kubelet", "apply", "--root", "node").expect(t, 2, "filename")

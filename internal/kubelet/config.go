@@ -196,5 +196,8 @@ func SuggestField(key string) string {
 	if field := FieldOf(last); field != "" && field != last {
 		return fmt.Sprintf("%s is a flag's name; the field is %s", last, field)
 	}
+	if slices.Contains(identityFlags, last) {
+		return last + " is a flag that has no field; it follows from cluster.yaml"
+	}
 	return input.Suggest(key, FieldNames())
 }

@@ -119,7 +119,9 @@ func (f Fields) add(parent string, data []byte, unknown *[]string) error {
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		name, value := strings.TrimPrefix(parent+"."+key, "."), object[key]
 		field, known := schema()[name]
-		if isMap(parent) {
+		if key == "<<" { // written out again, it would be YAML's merge key
+			return fmt.Errorf("%s is no valid key", name)
+		} else if isMap(parent) {
 			field = fieldType{kind: schema()[parent].kind.Elem()}
 		} else if name == "apiVersion" || name == "kind" {
 			continue

@@ -14,6 +14,7 @@ func FuzzParseFields(f *testing.F) {
 	f.Add("maxPods: 5\nauthorization: {mode: Webhook, other: 1}\nsyncFrequency: 90s")
 	f.Add(`{"evictionHard": {"memory.available": "1Gi", "nodefs.available": null}, "featureGates": {}, "logging": {"flushFrequency": 5000}}`)
 	f.Add("clusterDomain: 'no'\nregisterWithTaints: [{key: a}]\nstaticPodURLHeader: {a.b: [c]}\nmemorySwap: null")
+	f.Add(`qosReserved: {"<<": a}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		fields, _, err := kubelet.ParseFields([]byte(text))
 		if err != nil {

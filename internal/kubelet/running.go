@@ -15,10 +15,10 @@ import (
 
 // Confirmable reports whether /configz can tell that a field has the value that the files give it.
 func (c *Config) Confirmable(name string) bool {
-	switch {
-	case name == "cgroupDriver": // the container runtime has the last word, and /configz may not show it
+	switch name {
+	case "cgroupDriver": // the container runtime has the last word, and /configz may not show it
 		return false
-	case name == "kubeReserved.cpu" || name == "systemReserved.cpu": // reservedSystemCPUs overwrites them
+	case "kubeReserved.cpu", "systemReserved.cpu": // reservedSystemCPUs overwrites them
 		return c.Get("reservedSystemCPUs").isZero()
 	}
 	return !isFilledIn(name) || !c.Get(name).isZero()

@@ -145,6 +145,7 @@ func (s Situation) mergeLocal(dropIn string, request *Request, wanted kubelet.Fi
 		case len(elsewhere) == 0:
 		case kubelet.MapOf(name) != name:
 			fields[name] = kubelet.Null // the only way to take one entry out of a map
+		case !slices.ContainsFunc(elsewhere.Names(), func(other string) bool { return s.Config.Settings[other].Source != kubelet.DefaultSource }):
 		default:
 			problems = append(problems, request.problem(name,
 				fmt.Sprintf("is null, which takes a field out of %s; but its value comes from: %s", dropIn, s.Config.Settings[elsewhere.Names()[0]].Source),

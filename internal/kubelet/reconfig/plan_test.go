@@ -17,6 +17,7 @@ func TestAWrongRequestSaysWhereAndWhy(t *testing.T) {
 		"kind: Pod":                        "is Pod, not KubeletConfiguration",
 		"maxPods: 1\nmaxPod: 2":            "change.yaml:2",
 		"max-pods: 2":                      "the field is maxPods",
+		"node-ip: 192.0.2.1":               "a flag that has no field",
 		"maxPods: many":                    "maxPods",
 		"maxPods: -5":                      "use 0 or more",
 		"imageGCHighThresholdPercent: 50":  "imageGCLowThresholdPercent (80)",
@@ -80,6 +81,7 @@ func TestNullReturnsAFieldToWhatTheOtherFilesSay(t *testing.T) {
 	before := n.files()
 	n.apply("maxPods: 200", Options{})
 	n.apply("maxPods: null", Options{})
+	n.apply("{eventBurst: null, evictionHard: null}", Options{})
 	n.expectRunning("maxPods", "150")
 	n.expectFiles(before)
 }
