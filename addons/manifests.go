@@ -32,7 +32,12 @@ func addManifests(root *folder, cluster *bootstrap.Cluster) error {
 		}
 		objects, err := readManifest(cluster, name)
 		if found, wrong := errors.AsType[input.Problems](err); wrong {
-			problems = append(problems, found...)
+			for _, p := range found {
+				if p.File == "" { // kustomize's own errors have no place
+					p = problemAt(cluster, fmt.Sprintf("manifests[%d]", i), p.Message, p.Fix)
+				}
+				problems = append(problems, p)
+			}
 			continue
 		} else if err != nil {
 			return err
@@ -69,7 +74,13 @@ func readManifest(cluster *bootstrap.Cluster, name string) ([]*manifest.Object, 
 	}
 	built, err := kustomize.Build(files, filepath.ToSlash(path))
 	if err != nil {
-		return nil, err
+		problems := kustomize.AsProblems(err)
+		for i, problem := range problems {
+			if _, read := files[problem.File]; read {
+				problems[i].File = "/" + problem.File
+			}
+		}
+		return nil, problems
 	}
 	return manifest.Parse(name+" (built)", built)
 }

@@ -95,10 +95,12 @@ data: {switch: "on", day: "2026-01-02", mode: "0644", big: "1e3", nothing: "null
 
 func TestWrongManifestsAreNamed(t *testing.T) {
 	for content, want := range map[string]string{
-		operator + "      hostNetwrk: true\n":                    "cni.yaml:10: Deployment net/operator: spec.template.spec.hostNetwrk: is not a known field",
-		operator + "---\n" + operator:                            "Deployment net/operator is already defined in cni.yaml",
-		strings.Replace(operator, "apps/v1", "apps/v1beta2", 1):  "apps/v1beta2 left Kubernetes in 1.16",
-		strings.Replace(operator, "Deployment", "Deploymnet", 1): "apps/v1 has no kind Deploymnet",
+		operator + "      hostNetwrk: true\n":                               "cni.yaml:10: Deployment net/operator: spec.template.spec.hostNetwrk: is not a known field",
+		operator + "---\n" + operator:                                       "Deployment net/operator is already defined in cni.yaml",
+		strings.Replace(operator, "apps/v1", "apps/v1beta2", 1):             "apps/v1beta2 left Kubernetes in 1.16",
+		strings.Replace(operator, "Deployment", "Deploymnet", 1):            "apps/v1 has no kind Deploymnet",
+		strings.Replace(operator, "namespace: net", "namespace: Net", 1):    "metadata.namespace: is not a valid name",
+		strings.Replace(operator, "name: operator", "name: my operator", 1): "metadata.name: is not a valid name",
 		"# nothing\n":      "cni.yaml holds no object",
 		"404: Not Found\n": "cni.yaml:1: is not a Kubernetes object",
 		"<html></html>\n":  "cni.yaml:1: is not a Kubernetes object",

@@ -98,10 +98,12 @@ func TestAMisspeltKeyIsNotAlsoMissing(t *testing.T) {
 
 func TestAnotherKindOfFileGivesOneProblem(t *testing.T) {
 	for text, says := range map[string]string{
-		"":         "is empty",
-		"a: b\nc:": "start the file with apiVersion",
-		"[a, b]":   "start the file with apiVersion",
-		"a: [":     "is not valid YAML",
+		"":                                    "is empty",
+		"a: b\nc:":                            "start the file with apiVersion",
+		"[a, b]":                              "start the file with apiVersion",
+		"```yaml\n" + clusterYAML() + "```\n": "remove the lines with ```",
+		strings.Replace(clusterYAML(), "name: ", "name:\u00a0", 1): "no-break spaces",
+		"a: [": "is not valid YAML",
 		"{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration}": "config import",
 		"{apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster}":            `is "cluster.x-k8s.io/v1beta1"`,
 		"{apiVersion: kubeadm-vsphere.dev/v2, kind: Cluster}":              "does not know the format",

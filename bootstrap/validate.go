@@ -159,6 +159,9 @@ func (v *validator) validateZones() {
 
 func (v *validator) validateProxy() {
 	const field = "httpProxy.url"
+	if v.HTTPProxy == nil && v.document.Has("httpProxy") {
+		v.reject("httpProxy", "is empty", "indent url below it, or remove the key")
+	}
 	if v.HTTPProxy == nil || !v.require(field, v.HTTPProxy.URL != "", "url: http://proxy.example:3128") {
 		return
 	}

@@ -135,6 +135,7 @@ func TestWrongAddons(t *testing.T) {
 		{"zones:", "zones", "is empty"},
 		{"zones: {zoneCategory: z}", "zones.regionCategory", "is required"},
 		{"zones: {regionCategory: z, zoneCategory: z}", "zones.zoneCategory", "the same"},
+		{"httpProxy:", "httpProxy", "is empty"},
 		{"httpProxy: {url: proxy.example}", "httpProxy.url", "no proxy URL"},
 		{`httpProxy: {url: "http://p", noProxy: ["a,b"]}`, "httpProxy.noProxy[0]", "own list item"},
 		{`imageRepository: "https://mirror.example"`, "imageRepository", "no image repository"},

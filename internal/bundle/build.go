@@ -102,7 +102,7 @@ func buildParts(plan *bootstrap.Plan) (*templates.Set, *addons.Result, error) {
 	for i, patch := range patches {
 		if !set.Matched[i] && !built.Matched[i] {
 			problems = append(problems, patch.With(fmt.Sprintf("matches nothing: no addon and no kubeadm document has %s", patch.Describe()),
-				"take kind, name and namespace from addons.yaml; give a kubeadm document's kind alone, or with its pool's name"))
+				"take kind, name and namespace from addons.yaml; for a kubeadm document give the kind, and a pool's name only with Init, Join or UpgradeConfiguration"))
 		}
 	}
 	return set, built, problems.Err()

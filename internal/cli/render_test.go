@@ -46,6 +46,7 @@ func TestCheckRefusesWhateverRenderWould(t *testing.T) {
 		"cluster.yaml:5: kubernetesVersion": {"v1.34.3", "v1.30.4"},
 		"matches nothing":                   {"pools:", "patches: [{patch: '{kind: DaemonSet, metadata: {name: absent}}'}]\npools:"},
 		"cannot be changed or removed":      {"pools:", "patches: [{patch: '{kind: JoinConfiguration, nodeRegistration: {name: a}}'}]\npools:"},
+		`container "cpi" has no image`:      {"pools:", "patches: [{target: {kind: DaemonSet}, patch: '{spec: {template: {spec: {containers: [{name: cpi, tty: true}]}}}}'}]\npools:"},
 		"names no image":                    {"pools:", "images: {absent: 'a.example/b:1'}\npools:"},
 	} {
 		t.Run(says, func(t *testing.T) {
@@ -115,6 +116,15 @@ func TestManifestsCannotFetchOrRunAnything(t *testing.T) {
 	if requests.Load() > 0 {
 		t.Errorf("the server got %d requests", requests.Load())
 	}
+}
+
+func TestAFaultInAKustomizeFolderIsPlaced(t *testing.T) {
+	edit := inExample(t, "gitops")
+	dir, _ := os.Getwd()
+	edit("platform/operator.yaml", "  name: network-operator\n", "")
+	offline(t, "check").expect(t, 2, "cluster.yaml:17: manifests[0]: kustomize: ", "missing metadata.name")
+	edit("platform/operator.yaml", "kind: Deployment", "kind: [")
+	offline(t, "check").expect(t, 2, " "+dir+"/platform/operator.yaml:")
 }
 
 func TestImagesNeedsNoVCenterEvenWithAPatchOfTheAddressRules(t *testing.T) {

@@ -83,12 +83,25 @@ func syntaxProblem(name string, data []byte, err error) Problem {
 
 	// The parser reports the line before or after the fault as often as the line itself.
 	for i, line := range strings.Split(string(data), "\n") {
-		if indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]; i+2 >= problem.Line && i <= problem.Line && strings.Contains(indent, "\t") {
-			problem.Line, problem.Fix = i+1, "indent with spaces; YAML allows no tab there"
+		if fix := pastingFault(line); fix != "" && (problem.Line == 0 || i+2 >= problem.Line && i <= problem.Line) {
+			problem.Line, problem.Fix = i+1, fix
 			break
 		}
 	}
 	return problem
+}
+
+// pastingFault returns the fix for what an editor or a web page has put into a line, if anything.
+func pastingFault(line string) string {
+	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]; {
+	case strings.Contains(indent, "\t"):
+		return "indent with spaces; YAML allows no tab there"
+	case strings.Contains(indent, "\u00a0"), strings.Contains(line, ":\u00a0"), strings.Contains(line, "-\u00a0"):
+		return "replace the line's no-break spaces (U+00A0), which come from copying out of a web page, with plain ones"
+	case strings.HasPrefix(line, "```"):
+		return "remove the lines with ```, which belong to the page that the text was copied from"
+	}
+	return ""
 }
 
 type shapeLimits struct{ aliasValues int }

@@ -3,8 +3,10 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/kubernetes/scheme"
 	strictjson "sigs.k8s.io/json"
 
@@ -42,6 +44,39 @@ func (o *Object) Check(minor int) input.Problems {
 	for _, err := range unknown {
 		if field, ok := errors.AsType[strictjson.FieldError](err); ok {
 			problems = append(problems, o.problem(field.FieldPath(), "is not a known field", fix))
+		}
+	}
+	return slices.Concat(problems, o.checkNames(), o.checkContainers())
+}
+
+func (o *Object) checkNames() input.Problems {
+	var problems input.Problems
+	require := func(field string, objections []string) {
+		if len(objections) > 0 {
+			problems = append(problems, o.problem(field, "is not a valid name", "use lower-case letters, digits and hyphens"))
+		}
+	}
+	if o.GetNamespace() != "" {
+		require("metadata.namespace", validation.IsDNS1123Label(o.GetNamespace()))
+	}
+	// Some other kinds, such as roles, take nearly any name.
+	if o.PodSpec() != nil {
+		require("metadata.name", validation.IsDNS1123Subdomain(o.GetName()))
+	}
+	return problems
+}
+
+// checkContainers finds what a merge patch leaves when it misspells a container's name: one more, without an image.
+func (o *Object) checkContainers() input.Problems {
+	var problems input.Problems
+	for _, list := range []string{"initContainers", "containers"} {
+		containers, _ := o.PodSpec()[list].([]any)
+		for _, entry := range containers {
+			container, _ := entry.(map[string]any)
+			if image, _ := container["image"].(string); image == "" {
+				problems = append(problems, o.problem("", fmt.Sprintf("the container %q has no image", container["name"]),
+					"give it one; in a patch, use the name of the container to change"))
+			}
 		}
 	}
 	return problems
