@@ -38,8 +38,12 @@ func runOnNode(t testing.TB, machine *lab.Machine, status int, args ...string) n
 }
 
 // expectOwnIdentity does not wait: when init or join has returned, the Node is as planned.
-func expectOwnIdentity(t testing.TB, l *lab.Lab, node *lab.Node) *corev1.Node {
+// Its addresses are those given, or else the second NIC's IPv4 address.
+func expectOwnIdentity(t testing.TB, l *lab.Lab, node *lab.Node, ips ...string) *corev1.Node {
 	t.Helper()
+	if len(ips) == 0 {
+		ips = []string{node.IP}
+	}
 	object, err := l.Client(t).CoreV1().Nodes().Get(t.Context(), node.Name, metav1.GetOptions{})
 	if err != nil {
 		t.Fatal(err)
@@ -50,8 +54,8 @@ func expectOwnIdentity(t testing.TB, l *lab.Lab, node *lab.Node) *corev1.Node {
 			internal = append(internal, address.Address)
 		}
 	}
-	if object.Spec.ProviderID != node.ProviderID() || !slices.Equal(internal, []string{node.IP}) {
-		t.Errorf("%s has %s and %v, want %s and the second NIC's %s", node.Name, object.Spec.ProviderID, internal, node.ProviderID(), node.IP)
+	if object.Spec.ProviderID != node.ProviderID() || !slices.Equal(internal, ips) {
+		t.Errorf("%s has %s and %v, want %s and the second NIC's %s", node.Name, object.Spec.ProviderID, internal, node.ProviderID(), ips)
 	}
 	if slices.ContainsFunc(object.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == lab.UninitializedTaint }) {
 		t.Errorf("%s is not initialised", node.Name)
@@ -137,5 +141,11 @@ func TestARerunChangesNothingAndNeedsNoSecret(t *testing.T) {
 		if after := node.Sh(t, state); after != before {
 			t.Errorf("%s had\n%s\nand now has\n%s", name, before, after)
 		}
+	}
+}
+
+func TestEveryNodeRunsTheKubeletAgent(t *testing.T) {
+	for _, node := range sharedCluster(t).Nodes() {
+		node.Sh(t, "systemctl is-enabled kubeadm-vsphere-agent && systemctl is-active kubeadm-vsphere-agent")
 	}
 }
