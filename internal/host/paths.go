@@ -23,7 +23,6 @@ const (
 	// NodeDir holds the node's folder of the bundle.
 	NodeDir       = KubernetesDir + "/vsphere"
 	InitConfig    = NodeDir + "/init.yaml"
-	JoinConfig    = NodeDir + "/join.yaml"
 	UpgradeConfig = NodeDir + "/upgrade.yaml"
 	PatchesDir    = NodeDir + "/patches"
 

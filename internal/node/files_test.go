@@ -20,11 +20,11 @@ var (
 	newBundle = map[string][]byte{"join.yaml": []byte("new"), "kubelet.conf.d/50-pool.conf": []byte("same"), "upgrade.yaml": []byte("new")}
 
 	oldFolder = map[string]string{
-		host.JoinConfig: "old", host.PoolDropIn: "same", host.PatchesDir + "/gone.yaml": "old",
+		host.NodeDir + "/join.yaml": "old", host.PoolDropIn: "same", host.PatchesDir + "/gone.yaml": "old",
 		host.LocalDropIn: "local", host.PatchesDir + "/mine.yaml": "local",
 	}
 	newFolder = map[string]string{
-		host.JoinConfig: "new", host.PoolDropIn: "same", host.UpgradeConfig: "new",
+		host.NodeDir + "/join.yaml": "new", host.PoolDropIn: "same", host.UpgradeConfig: "new",
 		host.LocalDropIn: "local", host.PatchesDir + "/mine.yaml": "local",
 	}
 )

@@ -40,11 +40,16 @@ func followTutorial(t testing.TB, l *lab.Lab) {
 			continue
 		}
 		lines := strings.Split(strings.TrimSpace(text), "\n")
-		machine, ok := machines[strings.TrimPrefix(lines[0], "# on ")]
-		if !ok {
+		place := strings.TrimPrefix(lines[0], "# on ")
+		if machines[place] == nil {
 			t.Fatalf("this block of the tutorial does not say where it runs:\n%s", text)
 		}
 		for _, line := range lines[1:] {
+			machine := machines[place]
+			if variable, ok := strings.CutPrefix(line, "export "); ok {
+				machines[place] = machine.WithEnv(variable)
+				continue
+			}
 			if words := strings.Fields(strings.Replace(line, " -r ", " ", 1)); words[0] == "scp" {
 				standInForSCP(t, machines, machine, words[1:len(words)-1], words[len(words)-1])
 				continue
@@ -55,12 +60,13 @@ func followTutorial(t testing.TB, l *lab.Lab) {
 			}
 		}
 	}
+	l.Connect(t, l.Node(t, "cp-1"))
 	for _, node := range l.Nodes() {
 		l.WaitUntilReady(t, node.Name)
 	}
 }
 
-// standInForSCP copies files, since the lab's machines run no SSH.
+// standInForSCP copies files without the cost of setting up SSH.
 func standInForSCP(t testing.TB, machines map[string]*lab.Machine, local *lab.Machine, sources []string, target string) {
 	t.Helper()
 	for _, source := range sources {
