@@ -44,7 +44,7 @@ lint: ## Run golangci-lint on every module
 	done
 
 bench: build ## Time render beside two reference clients, and print the tables of docs/performance.md
-	go run ./internal/vcenter/bench -program bin/kubeadm-vsphere
+	@go run ./internal/vcenter/bench -program bin/kubeadm-vsphere
 
 docs: ## Regenerate the reference pages
 	go test ./internal/schema -run TestReference -update
