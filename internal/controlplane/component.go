@@ -119,3 +119,6 @@ func ParseArgs(words []string) Args {
 	}
 	return args
 }
+
+// InTreeGates keep the in-tree provider alive on 1.29. Later releases refuse them.
+var InTreeGates = []string{"DisableCloudProviders", "DisableKubeletCloudCredentialProviders"}

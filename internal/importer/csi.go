@@ -54,7 +54,7 @@ func (m *Import) addCSISetting(setting cloudconfig.Setting, from place) {
 	connection := slices.Contains([]string{"user", "password", "port", "insecure-flag", "ca-file", "thumbprint", "datacenters"}, key)
 	switch {
 	case i < 0 || connection:
-		m.notInEffect(setting.String(), from, "it belongs to no vCenter", "nothing changes without it")
+		m.notInEffect(setting.String(), from, "it belongs to no vCenter", noAction)
 		return
 	case looksSecret(key, value):
 		m.secretLeftOut(setting.String(), from)

@@ -51,7 +51,7 @@ func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
 	case flag.Name == "cloud-provider" && flag.Value == "vsphere":
 		m.usesInTree(subject, from)
 	case flag.Name == "cloud-config":
-		m.notImported(subject, from, "only the in-tree provider reads it", "import "+flag.Value+" too, for its vCenter and folder")
+		m.notImported(subject, from, "only the in-tree provider reads it", importInTreeFile)
 	case slices.Contains([]string{"node-ip", "provider-id", "hostname-override"}, flag.Name):
 		m.perNode(subject, from)
 	case flag.Name == "pod-infra-container-image":

@@ -11,6 +11,12 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
+// Fixes that several findings share.
+const (
+	noAction         = "no action is needed"
+	importInTreeFile = "see that the file it names is among those imported: it holds the vCenter and the folder"
+)
+
 // Import gathers sources. Where two disagree the first counts, and a finding names the other.
 type Import struct {
 	cluster  bootstrap.Cluster

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
@@ -88,7 +89,7 @@ func (m *Import) cutOldClusterKeys(d document) {
 		m.notImported("dns.type", from, "kubeadm installs only CoreDNS now", "move the cluster to CoreDNS")
 	}
 	if value, from := d.cut("useHyperKubeImage"); value != nil && value.Value != "false" {
-		m.notImported("useHyperKubeImage", from, "that image is no longer made", "nothing; kubeadm uses one image for each component")
+		m.notImported("useHyperKubeImage", from, "that image is no longer made", noAction+"; kubeadm uses one image for each component")
 	}
 	if value, _ := d.cut("apiServer.timeoutForControlPlane"); value != nil {
 		m.role(bootstrap.RoleControlPlane).addTimeout("InitConfiguration", "controlPlaneComponentHealthCheck", value.Value)
@@ -116,7 +117,7 @@ func (m *Import) addImageRepository(repository string, from place) {
 	case "":
 	case "k8s.gcr.io":
 		m.report(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding("imageRepository",
-			"in "+from.String()+" is k8s.gcr.io, which has had no new image since 2023", "nothing; cluster.yaml uses registry.k8s.io"))
+			"in "+from.String()+" is k8s.gcr.io, which has had no new image since 2023", noAction+"; cluster.yaml uses registry.k8s.io"))
 	default:
 		settle(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
 		m.need("imageRepository", "served kubeadm's images alone, and now serves the addons' too",
@@ -128,15 +129,25 @@ func (m *Import) addImageRepository(repository string, from place) {
 func (m *Import) siftComponent(d document, settings fields, component string) {
 	field, cloudConfig := component+".extraArgs", ""
 	from := d.place(field)
-	putList(settings, field, slices.DeleteFunc(take[[]kubeadm.Arg](settings, field), func(arg kubeadm.Arg) bool {
+	args := take[[]kubeadm.Arg](settings, field)
+	for i := range args {
+		for _, gate := range controlplane.InTreeGates {
+			if rest := controlplane.DropItem(args[i].Value, gate); args[i].Name == gatesFlag && rest != args[i].Value {
+				args[i].Value = rest
+				m.inTreeGate(field+": "+gate, from)
+			}
+		}
+	}
+	putList(settings, field, slices.DeleteFunc(args, func(arg kubeadm.Arg) bool {
 		switch subject := field + ": " + arg.Name; {
+		case arg.Name == gatesFlag && arg.Value == "":
 		case arg.Name == "cloud-provider" && arg.Value == "vsphere":
 			m.usesInTree(subject, from)
 		case arg.Name == "cloud-config":
 			cloudConfig = arg.Value
-			m.notImported(subject, from, "only the in-tree provider reads it", "import "+arg.Value+" too, for its vCenter and folder")
+			m.notImported(subject, from, "only the in-tree provider reads it", importInTreeFile)
 		case arg.Name == "cloud-provider" && (component == "apiServer" || arg.Value != "external"):
-			m.notImported(subject, from, "an external provider does not need it, and from 1.33 on it stops the API server", "nothing")
+			m.notImported(subject, from, "an external provider does not need it, and from 1.33 on it stops the API server", noAction)
 		case arg.Name == "advertise-address" && component == "apiServer":
 			m.perNode(subject, from)
 		case looksSecret(arg.Name, arg.Value):
@@ -150,7 +161,7 @@ func (m *Import) siftComponent(d document, settings fields, component string) {
 	field = component + ".extraVolumes"
 	putList(settings, field, slices.DeleteFunc(take[[]kubeadm.HostPathMount](settings, field), func(mount kubeadm.HostPathMount) bool {
 		if cloudConfig != "" && mount.MountPath == cloudConfig {
-			m.notImported(field+": "+mount.Name, d.place(field), "it mounts the in-tree provider's file", "nothing")
+			m.notImported(field+": "+mount.Name, d.place(field), "it mounts the in-tree provider's file", noAction)
 		}
 		return cloudConfig != "" && mount.MountPath == cloudConfig
 	}))
@@ -163,6 +174,12 @@ func (m *Import) siftComponent(d document, settings fields, component string) {
 		}
 		return secret
 	}))
+}
+
+const gatesFlag = "feature-gates"
+
+func (m *Import) inTreeGate(subject string, from place) {
+	m.notImported(subject, from, "it keeps the in-tree provider alive, and later releases refuse it", "`kubeadm-vsphere migrate` takes it out of the cluster")
 }
 
 func (m *Import) perNode(subject string, from place) {

@@ -154,3 +154,14 @@ kind: ClusterConfiguration
 networking: {podSubnet: 10.244.0.0/16}
 `).has(`kubeProxy: {mode: ipvs, ipvs: {strictARP: true}, conntrack: {maxPerCore: 0}}`)
 }
+
+func TestTheGatesOfTheInTreeProviderAreLeftOut(t *testing.T) {
+	const gates = "DisableCloudProviders=false,DisableKubeletCloudCredentialProviders=false"
+	o := imported(t, "kubelet", "KUBELET_EXTRA_ARGS=--feature-gates=NodeSwap=true,"+gates, "kubeadm.yaml", `
+apiVersion: kubeadm.k8s.io/v1beta3
+kind: ClusterConfiguration
+apiServer: {extraArgs: {feature-gates: "`+gates+`,NodeSwap=true"}}
+controllerManager: {extraArgs: {feature-gates: "`+gates+`"}}
+`)
+	o.has(`{kubelet: {featureGates: {NodeSwap: true}}, clusterConfiguration: {apiServer: {extraArgs: [{name: feature-gates, value: NodeSwap=true}]}}}`)
+}

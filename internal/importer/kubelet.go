@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 )
@@ -38,6 +39,8 @@ func (m *Import) setKubelet(target kubeletSettings, name string, next kubeletSet
 		m.perNode(name, next.from)
 	case name == "registerWithTaints":
 		m.notImported(name, next.from, "taints belong to a pool", "list them under the pool's taints")
+	case slices.ContainsFunc(controlplane.InTreeGates, func(gate string) bool { return name == "featureGates."+gate }):
+		m.inTreeGate(name, next.from)
 	case kubelet.Shown(name, next.value) != next.value:
 		m.secretLeftOut(name, next.from)
 	case !present:

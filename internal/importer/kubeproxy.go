@@ -24,7 +24,7 @@ var zeroCounts = []string{
 func (m *Import) addKubeProxy(d document) {
 	// Releases before 1.26 wrote it into every cluster.
 	if value, from := d.cut("udpIdleTimeout"); value != nil && value.Value != "0s" {
-		m.notImported("udpIdleTimeout", from, "it served the userspace mode, which is gone", "nothing")
+		m.notImported("udpIdleTimeout", from, "it served the userspace mode, which is gone", noAction)
 	}
 	settings := decode[kubeproxy.KubeProxyConfiguration](m, d, "kube-proxy")
 	settings.drop(usualProxy)

@@ -16,7 +16,7 @@ const httpsPort = 443
 // addVSphere adds the file of either cloud provider, or of the CSI driver.
 func (m *Import) addVSphere(config *cloudconfig.Config, from place) {
 	for _, ignored := range config.Ignored {
-		fix := "nothing changes without it"
+		fix := noAction
 		if ignored.Meant != "" {
 			fix = fmt.Sprintf("%s was probably meant; it never applied, so it is not turned on here either", ignored.Meant)
 		}
@@ -38,10 +38,10 @@ func (m *Import) addVSphere(config *cloudconfig.Config, from place) {
 		m.addRules(config.Rules, from)
 	}
 	if config.SecretsDirectory != "" {
-		m.notImported("secretsDirectory", from, "the rendered provider reads its login from a Secret", "nothing; `apply` writes that Secret")
+		m.notImported("secretsDirectory", from, "the rendered provider reads its login from a Secret", noAction+"; `apply` writes that Secret")
 	}
 	for _, setting := range config.Rest {
-		why, fix := "cluster.yaml has no key for it, and the external provider needs none", "nothing"
+		why, fix := "cluster.yaml has no key for it, and the external provider needs none", noAction
 		switch strings.ToLower(setting.Key) {
 		case "default-datastore", "datastore":
 			why = "the CSI driver has no default datastore"
@@ -94,7 +94,7 @@ func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter
 		m.notInEffect(field+": the thumbprint or CA file", from, "verification is turned off", "to verify the certificate, put it in the place of insecure")
 		wanted = trust{insecure: true}
 	case wanted.thumbprint != "" && wanted.caFile != "" && reader == cloudconfig.CSI:
-		m.notInEffect(field+".thumbprint", from, "the CSI driver takes the CA file instead", "nothing changes without it")
+		m.notInEffect(field+".thumbprint", from, "the CSI driver takes the CA file instead", noAction)
 		wanted.thumbprint = ""
 	case wanted.thumbprint != "" && wanted.caFile != "":
 		m.notImported(field+".caFile", from, "cluster.yaml takes one kind of trust, and has the thumbprint", "swap the two if the certificate is renewed often")

@@ -22,9 +22,6 @@ const (
 	external = "external"
 )
 
-// inTreeGates keep the in-tree provider alive on 1.29. Later releases refuse them.
-var inTreeGates = []string{"DisableCloudProviders", "DisableKubeletCloudCredentialProviders"}
-
 // components are in the order in which they restart: the controller manager gives up its lease when the API server goes.
 var components = []controlplane.Component{controlplane.APIServer, controlplane.ControllerManager, controlplane.Scheduler}
 
@@ -37,7 +34,7 @@ func withoutInTree(component controlplane.Component, args controlplane.Args) con
 		args = args.With(flagProvider, external)
 	}
 	args = args.Without(flagConfig).Without("external-cloud-volume-plugin")
-	for _, gate := range inTreeGates {
+	for _, gate := range controlplane.InTreeGates {
 		args = args.WithoutItem(flagGates, gate)
 	}
 	return args
@@ -90,7 +87,7 @@ func withoutInTreeGates(text []byte) ([]byte, error) {
 	others := fields.Below(fieldGates)
 	set := len(others)
 	maps.DeleteFunc(others, func(name string, _ kubelet.Value) bool {
-		return slices.ContainsFunc(inTreeGates, func(gate string) bool { return name == fieldGates+"."+gate })
+		return slices.ContainsFunc(controlplane.InTreeGates, func(gate string) bool { return name == fieldGates+"."+gate })
 	})
 	if len(others) == set {
 		return text, nil
@@ -99,7 +96,7 @@ func withoutInTreeGates(text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, gate := range inTreeGates {
+	for _, gate := range controlplane.InTreeGates {
 		if err := tree.PipeE(kyaml.Lookup(fieldGates), kyaml.Clear(gate)); err != nil {
 			return nil, err
 		}

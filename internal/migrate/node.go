@@ -15,6 +15,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/backup"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
@@ -64,7 +65,7 @@ func (n *Node) planKubelet() error {
 	if line, err = line.Without(flagConfig); err != nil {
 		return err
 	}
-	for _, gate := range inTreeGates {
+	for _, gate := range controlplane.InTreeGates {
 		if line, err = upgrade.WithoutGate(line, gate); err != nil {
 			return err
 		}
@@ -157,7 +158,7 @@ func (n *Node) movedSettings() []string {
 	all := before.Settings.Fields()
 	maps.Copy(all, n.next.Settings.Fields())
 	return slices.DeleteFunc(all.Names(), func(name string) bool {
-		return name == "providerID" || slices.Contains(inTreeGates, strings.TrimPrefix(name, fieldGates+".")) || before.Get(name).Same(n.next.Get(name))
+		return name == "providerID" || slices.Contains(controlplane.InTreeGates, strings.TrimPrefix(name, fieldGates+".")) || before.Get(name).Same(n.next.Get(name))
 	})
 }
 
