@@ -9,7 +9,8 @@ TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # Narrows the tests: make e2e RUN=TestBringUp
 RUN ?= .
 
-MODULES := . test/e2e test/e2e/programs/etcd test/e2e/programs/coredns
+# Not the few lines in test/e2e/programs: checking them would mean analysing all of etcd and CoreDNS.
+MODULES := . test/e2e
 TAGS := realbin,e2efull
 
 .PHONY: build demo test test-real e2e e2e-full vet lint bench docs dist tools help
@@ -34,10 +35,10 @@ e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios
 
-vet: ## Run go vet on every module
+vet: ## Run go vet on the product and the end-to-end tests
 	for module in $(MODULES); do go vet -C $$module -tags $(TAGS) ./... || exit; done
 
-lint: ## Run golangci-lint on every module
+lint: ## Run golangci-lint on the product and the end-to-end tests
 	hack/install-tools.sh lint
 	for module in $(MODULES); do \
 		(cd $$module && $(KUBEADM_VSPHERE_TOOLS)/lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...) || exit; \
