@@ -266,6 +266,8 @@ func removalWaitsForVCenter(s *stage) {
 	s.expect("")
 
 	// With the Node gone nothing says that it ran no member, so etcd is asked unless it is external.
+	s.kubectl("", "-n", "kube-system", "run", "etcd-gone", "--image=etcd", "--labels=component=etcd,tier=control-plane", `--overrides={"spec":{"nodeName":"gone"}}`)
+	s.kubectl("", "-n", "kube-system", "patch", "pod", "etcd-gone", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`)
 	again := &Removal{Target: s.target()}
 	s.expectRefusal(again.Inspect(s.Context()), "no etcd pod")
 	s.kubectl("", "-n", "kube-system", "create", "configmap", "kubeadm-config", "--from-literal=ClusterConfiguration=etcd: {external: {}}")

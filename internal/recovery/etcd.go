@@ -78,7 +78,15 @@ func etcdctlBeside(client *kube.Client, node string) etcdctl {
 		if err != nil {
 			return nil, fmt.Errorf("list etcd's pods: %w", err)
 		}
-		i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return pod.Spec.NodeName != node && kube.PodReady(&pod) })
+		cluster, err := client.Read(ctx, kube.Nodes)
+		if err != nil {
+			return nil, err
+		}
+		// The pod of a node that was just removed stays for a minute, and still looks ready.
+		i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool {
+			host := cluster.Node(pod.Spec.NodeName)
+			return host != nil && host.Name != node && kube.Ready(host) && kube.PodReady(&pod)
+		})
 		if i < 0 {
 			return nil, errNoEtcdPod
 		}
