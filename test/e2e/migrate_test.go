@@ -47,6 +47,12 @@ func TestMigrateAClusterWithNoProvider(t *testing.T) {
 	if got := worker.ReadFile(t, "/var/lib/kubelet/kubeadm-flags.env"); !strings.Contains(got, "--config-dir=/etc/kubernetes/vsphere/kubelet.conf.d") {
 		t.Errorf("the kubelet reads no drop-ins: %s", got)
 	}
+
+	worker.Run(t, "kubeadm-vsphere", "upgrade", "restore", "--yes")
+	if flags := worker.Run(t, "ps", "-ww", "-o", "args", "-C", "kubelet"); strings.Contains(flags, "--cloud-provider") || worker.Exists(t, "/etc/kubernetes/vsphere") {
+		t.Errorf("going back left the bundle's files, or these flags: %s", flags)
+	}
+	expectUndisturbed()
 }
 
 // migrateTwice runs both parts, and expects a second run of each to change nothing.
