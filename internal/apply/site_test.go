@@ -222,7 +222,9 @@ func (s *site) fails(wantExit int, text string, args ...string) {
 
 // writes differs after any write to an object of a kind that apply touches first or last.
 func (s *site) writes() string {
-	return s.kubectl("", "get", "namespaces,nodes,secrets,configmaps,daemonsets,deployments", "-A", "-o",
+	// The API server writes these two itself, some time after it starts.
+	const others = "--field-selector=metadata.name!=extension-apiserver-authentication,metadata.name!=kube-apiserver-legacy-service-account-token-tracking"
+	return s.kubectl("", "get", "namespaces,nodes,secrets,configmaps,daemonsets,deployments", "-A", others, "-o",
 		`jsonpath={range .items[*]}{.metadata.name} {.metadata.resourceVersion}{"\n"}{end}`)
 }
 
