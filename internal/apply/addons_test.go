@@ -109,7 +109,7 @@ func TestAddonsFollowClusterYAML(t *testing.T) {
 		s.configure("recoverWatch: true")
 		s.apply()
 		s.configure("{gitOps: true, csi: {clusterID: prod}}")
-		equal(s, s.apply().steps(), []string{"create Namespace vmware-system-csi", "create " + csiLogin})
+		equal(s, s.apply().steps(), []string{"create Namespace vmware-system-csi", "create " + csiLogin, "update ConfigMap kubeadm-vsphere/join"})
 		s.fails(2, "with gitOps they belong to git", "--adopt")
 	})
 	s.step("a StorageClass is replaced to change its parameters", func(s *site) {
