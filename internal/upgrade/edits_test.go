@@ -76,3 +76,13 @@ func TestALostEditShowsNoSecret(t *testing.T) {
 		t.Errorf("got %v", findings)
 	}
 }
+
+func TestAProviderIDIsNeverSharedBetweenNodes(t *testing.T) {
+	const setting = "providerID: " + workerID + "\n"
+	own := given{to: "1.34.3", files: files{host.KubeletConfig: kubeletHead + setting}, objects: kubeletConfig("")}.plan(t)
+	expectFindings(t, own.Findings, "warning edit-will-be-lost providerID", "--provider-id="+workerID)
+	expectFindings(t, own.Blocking(), "")
+
+	shared := given{to: "1.34.3", objects: kubeletConfig(setting)}.plan(t)
+	expectFindings(t, shared.Findings, "warning provider-id-wrong providerID", "every node")
+}

@@ -99,6 +99,8 @@ func (p *planner) checkNodeIP(node *Files) {
 		check, follows := checks.NodeIPUnset, "from 1.29 on the Node has no address until the cloud provider gives it one, which with several NICs can be the wrong one"
 		if provider == "" {
 			check, follows = check.As(bootstrap.SeverityWarning), "the kubelet chooses an address again at every start"
+		} else if p.minor < inTreeOff {
+			check = check.As(bootstrap.SeverityWarning)
 		}
 		p.addRepaired(check.Finding(node.subject("--node-ip"), "the kubelet has no --node-ip, so "+follows, fmt.Sprintf("add --node-ip=%s to %s", address, host.KubeletFlagsEnv)))
 		return

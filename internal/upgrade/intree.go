@@ -41,18 +41,15 @@ func (p *planner) checkInTreeProvider() {
 			places = append(places, pod.place)
 		}
 	}
-	if len(places) == 0 {
+	if len(places) == 0 || p.minor < inTreeOff {
 		return
 	}
-	check, fix := checks.InTreeProvider, migrateFix
-	if p.minor < inTreeOff {
-		check = check.As(bootstrap.SeverityWarning)
-	}
-	if p.minor <= inTreeOff {
+	fix := migrateFix
+	if p.minor == inTreeOff {
 		fix = "on 1.29, " + fix + ". To get there, give the kubelet and the control plane " +
 			"--feature-gates=DisableCloudProviders=false,DisableKubeletCloudCredentialProviders=false, and upgrade with kubeadm itself"
 	}
-	p.add(check.Finding("--cloud-provider", "is vsphere in "+term.List(places)+": 1.29 turns that in-tree provider off, 1.30 removes it, and they then do not start", fix))
+	p.add(checks.InTreeProvider.Finding("--cloud-provider", "is vsphere in "+term.List(places)+": 1.29 turns that in-tree provider off, 1.30 removes it, and they then do not start", fix))
 }
 
 func (p *planner) checkVolumes() {

@@ -36,6 +36,9 @@ func (p *planner) findKubeletEdits(node *Files) {
 		case inFile && setting.Value.Same(stored[name]), inPool && !pool[name].Unset(): // cluster.yaml changes it on purpose
 		case inFile && (name == "containerRuntimeEndpoint" || !configured && kubelet.KubeadmDerives(name, setting.Value)):
 		case kubelet.MapOf(name) == gatesField && len(p.refusedGates(kubelet.Fields{name: setting.Value})) > 0:
+		case name == providerIDField:
+			p.addRepaired(checks.EditWillBeLost.Finding(name, fmt.Sprintf("the upgrade writes %s anew, without it", node.place(setting.Source)),
+				fmt.Sprintf("it belongs to this node alone, so add --provider-id=%s to %s", setting.Value.Text(), host.KubeletFlagsEnv)))
 		default:
 			group := kubelet.MapOf(name)
 			if lost[group] == nil {

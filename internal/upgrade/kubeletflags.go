@@ -17,6 +17,7 @@ import (
 const (
 	kubeletConfigName = "ConfigMap kube-system/kubelet-config"
 	gatesField        = "featureGates"
+	providerIDField   = "providerID"
 	// readsKubeadmFlags is the release whose kubeadm begins to read and rewrite kubeadm-flags.env.
 	readsKubeadmFlags = 34
 )
@@ -68,6 +69,12 @@ func (p *planner) checkKubelet(node *Files) {
 
 // checkKubeletConfig looks at the settings that kubeadm hands to every node.
 func (p *planner) checkKubeletConfig() {
+	// Some releases of kubeadm uploaded the first node's patches with the rest.
+	if id := p.kubeletConfig[providerIDField]; !id.Unset() && id.Text() != "" {
+		p.add(checks.ProviderIDWrong.As(bootstrap.SeverityWarning).Finding(providerIDField,
+			fmt.Sprintf("is %s in %s, which kubeadm hands to every node: one that registers without --provider-id is bound to that VM", id.Text(), kubeletConfigName),
+			"remove it with `kubectl -n kube-system edit configmap kubelet-config`, and give each kubelet its own --provider-id"))
+	}
 	for _, o := range p.refusedGates(p.kubeletConfig) {
 		delete(p.nextKubelet, gatesField+"."+o.item)
 		p.addRepairedInCluster(o.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
