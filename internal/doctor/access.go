@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -46,7 +47,7 @@ func (v *visit) checkTrust(ctx context.Context) error {
 	return nil
 }
 
-// trusts reports whether an addon is known to accept the certificate.
+// trusts reports whether an addon's configuration is known to vouch for the certificate.
 func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter, certificate bootstrap.Certificate) (bool, error) {
 	if entry.Insecure {
 		if v.declared == nil || !v.server.Insecure {
@@ -59,7 +60,7 @@ func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter,
 		entry.Thumbprint = "" // the driver then drops it
 	}
 	// The addons compare thumbprints letter for letter.
-	if entry.Thumbprint == certificate.SHA256 || entry.Thumbprint == certificate.SHA1 {
+	if entry.Thumbprint == certificate.SHA1 || entry.Thumbprint == certificate.SHA256 && a.comparesSHA256() {
 		return true, nil
 	}
 
@@ -88,10 +89,22 @@ func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter,
 			return false, err
 		}
 	}
+	if entry.Thumbprint == certificate.SHA256 {
+		v.fault(a, checks.TrustStale, a.fileSubject(), v.applyFix("upgrade it, or set a CA file or the SHA-1 thumbprint "+certificate.SHA1),
+			"%s cannot connect to vCenter %s: its SHA-256 thumbprint is the right one, but %s compares only SHA-1", a.reader, entry.Server, a.Tag())
+		return true, nil
+	}
 	v.fault(a, checks.TrustStale, a.fileSubject(),
 		v.applyFix("compare that with the certificate that the vSphere Client shows, then set that thumbprint or its authority's CA file"),
 		"%s cannot connect to vCenter %s: %s; the certificate's thumbprint is %s", a.reader, entry.Server, whyUntrusted(entry, certificate, err), certificate.SHA256)
 	return false, nil
+}
+
+// comparesSHA256 gives an image whose tag names no upstream release the benefit of the doubt.
+func (a *addon) comparesSHA256() bool {
+	first := map[cloudconfig.Reader]string{cloudconfig.Provider: "1.29.2", cloudconfig.CSI: "3.3.0"}[a.reader]
+	release, err := version.ParseSemantic(a.Tag())
+	return err != nil || release.PreRelease() != "" || release.BuildMetadata() != "" || release.AtLeast(version.MustParseSemantic(first))
 }
 
 func whyUntrusted(entry cloudconfig.VCenter, certificate bootstrap.Certificate, reason error) string {

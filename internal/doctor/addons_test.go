@@ -171,6 +171,10 @@ func TestStaleTrust(t *testing.T) {
 		{"another thumbprint", func(s *site) { s.replace(&s.providerFile, s.sim.Thumbprint(), otherThumbprint) }, stale, all("another certificate's")},
 		{"lower case", func(s *site) { s.replace(&s.providerFile, s.sim.Thumbprint(), strings.ToLower(s.sim.Thumbprint())) }, stale, all("upper case")},
 		{"trust for one addon only", func(s *site) { s.replace(&s.csiFile, s.sim.Thumbprint(), "") }, all("error trust-stale infra/csi-config"), all("neither a thumbprint nor a CA")},
+		{"SHA-256 for a release that knows only SHA-1", func(s *site) {
+			s.clusterYAML, s.csi = "", nil
+			s.replace(&s.providerPod().Containers[0].Image, "v1.34.0", "v1.28.0")
+		}, stale, all("v1.28.0 compares only SHA-1")},
 		{"the right CA", func(s *site) { withCA(s, s.sim.CA()); s.clusterYAML, s.csi = "", nil }, nil, nil},
 		{"another CA", func(s *site) { withCA(s, vcsim.Run(s.t, vcsim.Config{}).CA()) }, stale, all("/ca/vc.pem does not fit")},
 		{"no verification", func(s *site) {

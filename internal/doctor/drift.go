@@ -45,9 +45,15 @@ func (e *exam) zoneDrift(n *node) {
 	}
 	tagged, ok := n.vm.inventory.ProviderZone(n.vm.VM, *e.effective.Zones)
 	labelled := bootstrap.Zone{Region: n.Labels[corev1.LabelTopologyRegion], Zone: n.Labels[corev1.LabelTopologyZone]}
-	if ok && tagged != labelled {
-		e.raise(checks.Drift, n.Name,
-			fmt.Sprintf("move the VM back, or kubectl label --overwrite node %s %s=REGION %s=ZONE", n.Name, corev1.LabelTopologyRegion, corev1.LabelTopologyZone),
+	relabel := fmt.Sprintf("kubectl label --overwrite node %s %s=REGION %s=ZONE", n.Name, corev1.LabelTopologyRegion, corev1.LabelTopologyZone)
+	switch {
+	case !ok || tagged == labelled:
+	case labelled == bootstrap.Zone{}:
+		e.raise(checks.Drift, n.Name, relabel,
+			"has no zone labels, and vCenter's tags say %q and %q; the cloud provider looks them up only while a Node has the taint %s",
+			tagged.Region, tagged.Zone, kube.TaintUninitialized)
+	default:
+		e.raise(checks.Drift, n.Name, "move the VM back, or "+relabel,
 			"is labelled with region %q and zone %q, and vCenter's tags say %q and %q; the cloud provider writes these labels only once",
 			labelled.Region, labelled.Zone, tagged.Region, tagged.Zone)
 	}
@@ -130,8 +136,14 @@ func (e *exam) memberDrift() {
 }
 
 func (e *exam) nodeDrift(n *node, member bootstrap.Node) {
-	if provided := kube.ProvidedIPs(n.Node); member.Name != n.Name || len(provided) > 0 && !slices.Equal(provided, member.IPs) {
-		e.raise(checks.Drift, n.Name, fmt.Sprintf("pin what it has in cluster.yaml: nodes: [{vm: %q, name: %s, ips: [%s]}]", n.vm.Name, n.Name, list(provided)),
+	has := kube.ProvidedIPs(n.Node)
+	moves := len(has) > 0 && !slices.Equal(has, member.IPs)
+	if len(has) == 0 {
+		has = kube.InternalIPs(n.Node)
+		moves = len(has) > 0 && len(notIn(has, member.IPs)) == len(member.IPs)
+	}
+	if member.Name != n.Name || moves {
+		e.raise(checks.Drift, n.Name, fmt.Sprintf("pin what it has in cluster.yaml: nodes: [{vm: %q, name: %s, ips: [%s]}]", n.vm.Name, n.Name, list(has)),
 			"cluster.yaml would make its VM the Node %s with the address %s", member.Name, list(member.IPs))
 	}
 	var lacking []string

@@ -113,6 +113,8 @@ func (e *exam) checkPlannable() {
 		case finding.Check == checks.FolderNotFound.ID:
 		case finding.Severity != bootstrap.SeverityError || n != nil && n.explained:
 			continue
+		case n == nil && finding.Check == checks.VMPoweredOff.ID && len(e.objects.AttachmentsOf(finding.Subject)) > 0:
+			continue // volume-stuck names it, and to power it on is the wrong advice
 		case n != nil:
 			finding.Subject = n.Name
 			fallthrough

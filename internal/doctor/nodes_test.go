@@ -168,6 +168,11 @@ func TestVolumeFaults(t *testing.T) {
 			s.clusterYAML, s.worker, s.extra = "", nil, all(record)
 			s.must(s.sim.PowerOff(workerVM))
 		}, stuck, all("its Node is gone, and its VM " + workerVM + " is powered off")},
+		{"the Node is gone, and cluster.yaml has its VM", func(s *site) {
+			dead(s)
+			s.worker, s.extra = nil, all(record)
+			s.must(s.sim.PowerOff(workerVM))
+		}, stuck, all("recover w-1")},
 		{"the driver cannot detach", func(s *site) { s.attachments = all("{attached: true, detachError: {message: snapshot in the way}}") }, stuck, all("snapshot in the way")},
 		{"a disk without an attachment", func(s *site) { s.extra = all(volume); s.must(s.sim.AttachDisk(workerVM, "disk-1")) },
 			all("warning volume-stuck w-1"), all("has the disk of pv-db")},
@@ -186,7 +191,15 @@ func TestDrift(t *testing.T) {
 		{"zones turned on after the nodes joined", func(s *site) {
 			s.providerFile += "labels: {region: region, zone: zone}"
 			s.cp.Labels[corev1.LabelTopologyRegion], s.cp.Labels[corev1.LabelTopologyZone] = "eu", "eu-a"
-		}, all("warning drift w-1", "warning drift zones"), all(`tags say "eu" and "eu-a"`)},
+		}, all("warning drift w-1", "warning drift zones"), all(`has no zone labels, and vCenter's tags say "eu" and "eu-a"`)},
+		{"a VM that has moved to another zone", func(s *site) {
+			s.providerFile += "labels: {region: region, zone: zone}"
+			s.cp.Labels[corev1.LabelTopologyRegion], s.cp.Labels[corev1.LabelTopologyZone] = "eu", "eu-a"
+			s.worker.Labels[corev1.LabelTopologyRegion], s.worker.Labels[corev1.LabelTopologyZone] = "eu", "eu-b"
+		}, all("warning drift w-1", "warning drift zones"), all("move the VM back")},
+		{"a Node without --node-ip on the other NIC", func(s *site) {
+			s.worker.Annotations, s.worker.Status.Addresses[0].Address = nil, "198.51.100.21"
+		}, all("warning node-ip-unset w-1", "warning drift w-1"), all("ips: [198.51.100.21]", "with the address 192.0.2.21")},
 		{"the record of a replaced VM", func(s *site) {
 			s.extra = all(`{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-nodes, namespace: kubeadm-vsphere}, data: {w-1: "vsphere://` + twinUUID + `"}}`)
 		}, all("warning drift w-1"), all("recover refuses")},
