@@ -36,7 +36,7 @@ var iniKeys = map[Reader]map[string]string{
 		global: csiConnection + " cluster-id cluster-distribution query-limit list-volume-threshold csi-auth-check-intervalinmin " +
 			"cnsregistervolumes-cleanup-intervalinmin volumemigration-cr-cleanup-intervalinmin " +
 			"cnsvolumeoperationrequest-cleanup-intervalinmin csi-fetch-preferred-datastores-intervalinmin",
-		virtualCenter:      csiConnection + " migration-datastore-url targetvsanfileshareclusters",
+		virtualCenter:      csiConnection + " migration-datastore-url targetvsanfileshareclusters targetvsanfilesharedatastoreurls",
 		"labels":           "zone region topology-categories",
 		"topologycategory": "label",
 		"netpermissions":   "ips permissions rootsquash",
@@ -50,6 +50,12 @@ const (
 	inTreeConnection   = "user password port datacenters soap-roundtrip-count thumbprint"
 	csiConnection      = "user password port insecure-flag ca-file thumbprint datacenters"
 )
+
+// nsxSections turn on the provider's load balancers and routes. Their keys are not looked at.
+var nsxSections = []string{"loadbalancer", "loadbalancerclass", "nsxt", "route"}
+
+// IsNSX reports whether the setting is in one of the provider's sections for NSX.
+func (s Setting) IsNSX() bool { return slices.Contains(nsxSections, strings.ToLower(s.Section)) }
 
 var yamlSections = map[string]string{"global": global, "vcenter": virtualCenter, "labels": "labels", "nodes": "nodes"}
 
@@ -65,6 +71,10 @@ func yamlName(iniKey string) string {
 // recognise sets a setting's section and key, or says why the reader passes over it.
 // INI names are read in any letter case, and YAML names only in the right one.
 func recognise(reader Reader, s *Setting) (ignored Ignored, ok bool) {
+	if reader == Provider && s.IsNSX() {
+		s.section, s.key = strings.ToLower(s.Section), strings.ToLower(s.Key)
+		return Ignored{}, true
+	}
 	sections, section := slices.Sorted(maps.Keys(iniKeys[reader])), strings.ToLower(s.Section)
 	if s.yaml {
 		sections, section = slices.Sorted(maps.Keys(yamlSections)), yamlSections[s.Section]

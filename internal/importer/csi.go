@@ -56,6 +56,9 @@ func (m *Import) addCSISetting(setting cloudconfig.Setting, from place) {
 	case i < 0 || connection:
 		m.notInEffect(setting.String(), from, "it belongs to no vCenter", noAction)
 		return
+	case key == "targetvsanfilesharedatastoreurls":
+		m.notImported(setting.String(), from, "only older drivers read it", "to limit where file volumes go, use a storage policy in their class")
+		return
 	case looksSecret(key, value):
 		m.secretLeftOut(setting.String(), from)
 		return

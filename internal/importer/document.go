@@ -83,8 +83,13 @@ func (d document) cut(field string) (*yaml.Node, place) {
 }
 
 // listArguments turns flags written as a mapping, as before v1beta4, into a list of names and values.
-func (d document) listArguments(field string) {
-	node := d.node(field)
+// It reports a shape that does not fit the document's version.
+func (m *Import) listArguments(d document, field string) {
+	node, format := d.node(field), strings.TrimPrefix(d.Get("apiVersion"), "kubeadm.k8s.io/")
+	if wantsList := format >= "v1beta4"; node != nil && len(node.Content) > 0 && wantsList != (node.Kind == yaml.SequenceNode) {
+		shape := map[bool]string{true: "a list of name and value", false: "a map"}[wantsList]
+		m.notInEffect(field, d.place(field), "kubeadm cannot read it, since "+format+" takes "+shape, "check these flags: they are imported all the same, in the right shape")
+	}
 	if node == nil || node.Kind != yaml.MappingNode {
 		return
 	}

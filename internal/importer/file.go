@@ -12,6 +12,9 @@ import (
 
 var setsKubeletFlags = regexp.MustCompile(`(?m)^[ \t]*((export[ \t]+)?KUBELET_\w+[ \t]*=|\[Service\])`)
 
+// helmValues matches the key under which the provider's chart keeps its settings. No vsphere.conf has it.
+var helmValues = regexp.MustCompile(`(?m)^[ \t]*config:[ \t]*(#.*)?\r?$`)
+
 // AddFile adds a file, whose kind it tells from its content.
 func (m *Import) AddFile(name string, data []byte) error {
 	text, err := input.Text(name, data)
@@ -19,6 +22,9 @@ func (m *Import) AddFile(name string, data []byte) error {
 		return err
 	}
 	switch {
+	case helmValues.Match(text) && !strings.Contains(string(text), "apiVersion"):
+		return input.Problems{{File: name, Message: "looks like the values of a Helm chart, which only Helm can read",
+			Fix: "pass what `helm get manifest` or `helm template` prints, or use --from-cluster"}}
 	case cloudconfig.Recognises(text):
 		config, err := cloudconfig.ParseAny(name, text)
 		if err == nil {

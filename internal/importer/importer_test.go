@@ -98,6 +98,7 @@ func TestWhatCannotBeImportedIsRefusedByName(t *testing.T) {
 		{"", "file: is empty"},
 		{"just some words", "file:1: is nothing that can be imported"},
 		{"user: me\npassword: " + password, "file:1: is nothing that can be imported"},
+		{"config:\n  vcenter: vc.example\n  password: " + password, "helm template"},
 		{"apiVersion: kubeadm.k8s.io/v1alpha2\nkind: MasterConfiguration", "kubeadm config migrate"},
 		{"apiVersion: kubeadm-vsphere.dev/v1alpha1\nkind: Cluster", "already"},
 		{"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: many", "maxPods has a value of the wrong type"},

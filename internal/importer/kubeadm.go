@@ -65,7 +65,7 @@ var usualCluster = map[string]string{
 func (m *Import) addClusterConfiguration(d document) {
 	m.cutOldClusterKeys(d)
 	for _, component := range components {
-		d.listArguments(component + ".extraArgs")
+		m.listArguments(d, component+".extraArgs")
 	}
 	settings, cluster := decode[kubeadm.ClusterConfiguration](m, d, "kubeadm"), &m.cluster
 	settings.drop(usualCluster)

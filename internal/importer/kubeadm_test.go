@@ -165,3 +165,11 @@ controllerManager: {extraArgs: {feature-gates: "`+gates+`"}}
 `)
 	o.has(`{kubelet: {featureGates: {NodeSwap: true}}, clusterConfiguration: {apiServer: {extraArgs: [{name: feature-gates, value: NodeSwap=true}]}}}`)
 }
+
+func TestArgumentsInTheOtherVersionsShapeAreReportedAndKept(t *testing.T) {
+	for format, args := range map[string]string{"v1beta3": "[{name: profiling, value: 'false'}]", "v1beta4": "{profiling: 'false'}"} {
+		o := imported(t, "kubeadm.yaml", "apiVersion: kubeadm.k8s.io/"+format+"\nkind: ClusterConfiguration\nscheduler: {extraArgs: "+args+"}")
+		o.has("clusterConfiguration: {scheduler: {extraArgs: [{name: profiling, value: 'false'}]}}")
+		o.reports("key-not-in-effect", "scheduler.extraArgs")
+	}
+}

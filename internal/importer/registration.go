@@ -67,7 +67,7 @@ func (r *role) addTimeout(kind, name, value string) {
 
 func (m *Import) addInit(d document) {
 	m.cutJoinSecrets(d, "bootstrapTokens", "certificateKey")
-	d.listArguments("nodeRegistration.kubeletExtraArgs")
+	m.listArguments(d, "nodeRegistration.kubeletExtraArgs")
 	settings := decode[kubeadm.InitConfiguration](m, d, "kubeadm")
 	if address := take[string](settings, "localAPIEndpoint.advertiseAddress"); address != "" {
 		port := cmp.Or(string(settings["localAPIEndpoint.bindPort"]), strconv.Itoa(apiServerPort))
@@ -89,7 +89,7 @@ func (m *Import) addJoin(d document) {
 		m.role(name).addTimeout("JoinConfiguration", "discovery", limit.Value)
 	}
 	m.cutJoinSecrets(d, "discovery", "controlPlane.certificateKey")
-	d.listArguments("nodeRegistration.kubeletExtraArgs")
+	m.listArguments(d, "nodeRegistration.kubeletExtraArgs")
 	settings := decode[kubeadm.JoinConfiguration](m, d, "kubeadm")
 	if field := "controlPlane.localAPIEndpoint.advertiseAddress"; take[string](settings, field) != "" {
 		m.perNode(field, d.place(field))

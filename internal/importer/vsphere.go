@@ -41,6 +41,11 @@ func (m *Import) addVSphere(config *cloudconfig.Config, from place) {
 		m.notImported("secretsDirectory", from, "the rendered provider reads its login from a Secret", noAction+"; `apply` writes that Secret")
 	}
 	for _, setting := range config.Rest {
+		if setting.IsNSX() {
+			m.notImported("NSX", from, "the rendered provider makes no load balancers and no routes",
+				"if Services or pods depend on them, keep your own provider, or replace them before `apply --adopt`")
+			continue
+		}
 		why, fix := "cluster.yaml has no key for it, and the external provider needs none", noAction
 		switch strings.ToLower(setting.Key) {
 		case "default-datastore", "datastore":

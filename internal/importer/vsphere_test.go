@@ -107,3 +107,19 @@ func TestAClusterIDInTheConfigMapStaysThere(t *testing.T) {
 		t.Errorf("two IDs are not reported:\n%s", both.text)
 	}
 }
+
+func TestSettingsThatWorkTodayAreNotCalledIneffective(t *testing.T) {
+	for subject, text := range map[string][]string{
+		"NSX": {
+			"vcenter: {a: {server: vc}}\nnsxt: {host: nsx, password: " + password + "}\nloadBalancer: {size: SMALL}",
+			"[VirtualCenter \"vc\"]\n[NSXT]\npassword = " + password + "\n[Route]\nrouter-path = /t1",
+		},
+		`[VirtualCenter "vc"] targetvSANFileShareDatastoreURLs`: {"[VirtualCenter \"vc\"]\ntargetvSANFileShareDatastoreURLs = ds:///vmfs/volumes/vsan:1/"},
+	} {
+		for _, file := range text {
+			o := imported(t, "vsphere.conf", file)
+			o.reports("key-not-in-effect")
+			o.reports("not-imported", subject)
+		}
+	}
+}
