@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -70,6 +71,13 @@ func (e *Evidence) held(machine *Machine) []string {
 		}
 	}
 	return held
+}
+
+// runsControlPlane also goes by the Node's pods, since anybody can take a label off.
+func (e *Evidence) runsControlPlane() bool {
+	return kube.IsControlPlane(e.node()) || slices.ContainsFunc(e.Cluster.Pods, func(pod corev1.Pod) bool {
+		return pod.Spec.NodeName == e.Name && controlplane.Mirror(&pod) != nil
+	})
 }
 
 // kubeadmSettings is the little of a ClusterConfiguration that matters here, and is the same in every version.

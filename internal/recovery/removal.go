@@ -38,7 +38,7 @@ func (r *Removal) Inspect(ctx context.Context) error {
 	node := e.node()
 	ips := addressesOf(node)
 	r.isMember = func(m member) bool { return m.belongsTo(r.Name, ips) }
-	if node == nil || kube.IsControlPlane(node) {
+	if node == nil || e.runsControlPlane() {
 		if err := r.inspectControlPlane(ctx, e); err != nil {
 			v.Actions = []Action{}
 			return err

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -182,4 +183,27 @@ func TestRemovalNeedsADrainOrABareStoppedVM(t *testing.T) {
 		{"not found", func(s *scene) { s.release(); s.deleteVM() }, Unknown, "", "--vm-deleted"},
 		{"bound to another VM", func(s *scene) { s.powerOn(); s.beReady(); s.node().Status.NodeInfo.SystemUUID = otherUUID }, Unknown, "", "systemUUID"},
 	})
+}
+
+// fixedFinder stands in for vCenter.
+type fixedFinder struct{ *bootstrap.Topology }
+
+func (f fixedFinder) Find(context.Context, ...string) (*bootstrap.Topology, error) {
+	return f.Topology, nil
+}
+
+func TestTheLastControlPlaneStaysEvenWithoutItsLabel(t *testing.T) {
+	s := newScene(t)
+	s.release()
+	removal := &Removal{Target: Target{Name: s.Name, Dump: s.Cluster, Finder: fixedFinder{s.Topology}}}
+	if err := removal.Inspect(t.Context()); err != nil {
+		t.Fatalf("a worker: %v", err)
+	}
+	s.Cluster.Pods = []corev1.Pod{{
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "etcd-w-1"},
+		Spec:       corev1.PodSpec{NodeName: s.Name, Containers: []corev1.Container{{Name: "etcd"}}},
+	}}
+	if err := removal.Inspect(t.Context()); !strings.Contains(fmt.Sprint(err), "no other control plane") {
+		t.Errorf("with an etcd pod: got %v, want a refusal", err)
+	}
 }
