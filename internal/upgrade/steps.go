@@ -158,7 +158,7 @@ func (t *Turn) RunKubeadm(ctx context.Context) error {
 // kubeadmPatiently tries again where kubeadm's preflight has given up on its test Job, which gets only 15
 // seconds. A controller manager that has just restarted, as after a run that was cut short, takes longer to lead.
 func (t *Turn) kubeadmPatiently(ctx context.Context, args []string) error {
-	const tries = 8
+	const tries = 12
 	for try := 1; ; try++ {
 		var said strings.Builder
 		err := t.host.Kubeadm(ctx, io.MultiWriter(&said, t.Local.Progress), args...)

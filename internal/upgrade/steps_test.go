@@ -15,7 +15,7 @@ func TestKubeadmIsTriedAgainOnlyForItsSlowTestJob(t *testing.T) {
 		failures, runs int
 	}{
 		{slowJob, 2, 3},
-		{slowJob, 99, 8},
+		{slowJob, 99, 12},
 		{slowJob + "\t[ERROR ControlPlaneNodesReady]: there are NotReady control-planes\n", 99, 1},
 		{"error: couldn't upgrade control plane\n", 99, 1},
 	} {

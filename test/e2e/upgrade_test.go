@@ -1,0 +1,247 @@
+package e2e
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
+)
+
+const (
+	oldRelease, newRelease = "1.33.4", "1.34.3"
+
+	installFromLab = `lab-install "$PACKAGE" "$VERSION"`
+	upgradePools   = `
+dynamicKubeletConfig: true
+pools:
+  - {name: control-plane, role: control-plane, vms: ["cp-*"], kubelet: {maxPods: 66}}
+  - {name: workers, vms: ["w-*"], kubelet: {maxPods: 77}}`
+	// 1.34 has neither this gate nor this flag, and does not start with them.
+	removedGate = "clusterConfiguration: {apiServer: {extraArgs: [{name: feature-gates, value: ElasticIndexedJob=true}]}}"
+	removedFlag = "KUBELET_EXTRA_ARGS=--register-schedulable=true --v=1\n"
+)
+
+// upgradeOutcome is what the upgrade commands print with -o json.
+type upgradeOutcome struct {
+	Changed, Verified bool
+	Backup            string
+	Nodes             []struct{ Name, Command string }
+	Findings          []struct{ Check, Severity, Subject, Message, Fix string }
+}
+
+// raised lists the check and subject of each error and warning.
+func (o upgradeOutcome) raised() string {
+	var raised []string
+	for _, f := range o.Findings {
+		if f.Severity != "info" {
+			raised = append(raised, f.Check+" "+f.Subject)
+		}
+	}
+	slices.Sort(raised)
+	return strings.Join(raised, "; ")
+}
+
+func runUpgrade(t testing.TB, machine *lab.Machine, status int, args ...string) (outcome upgradeOutcome) {
+	t.Helper()
+	result := machine.Try(t, slices.Concat([]string{"kubeadm-vsphere", "-o", "json", "upgrade"}, args)...)
+	if err := json.Unmarshal([]byte(result.Stdout), &outcome); err != nil || result.ExitCode != status {
+		t.Fatalf("on %s, upgrade %v: want status %d and JSON, got %s", machine.Name, args, status, result)
+	}
+	t.Logf("%s$ upgrade %s\n%s", machine.Name, strings.Join(args, " "), result.Stderr)
+	return outcome
+}
+
+func turnArgs(command string, more ...string) []string {
+	return append([]string{command, "--bundle", "bundle", "--install-command", installFromLab, "--yes"}, more...)
+}
+
+// renderOnto gives every node a new bundle.
+func renderOnto(t testing.TB, l *lab.Lab, release string, changes ...string) {
+	t.Helper()
+	l.Workstation.WriteFile(t, "cluster.yaml", l.ClusterYAML(t, release, changes...))
+	l.Workstation.Run(t, "kubeadm-vsphere", "render", "--out", "bundle")
+	for _, node := range l.Nodes() {
+		l.Workstation.CopyTo(t, node.Machine, "bundle")
+	}
+}
+
+// oldCluster makes a cluster at 1.33.4. The first node is its first control plane.
+func oldCluster(t testing.TB, names ...string) *lab.Lab {
+	t.Helper()
+	l := lab.New(t)
+	for _, name := range names {
+		l.Boot(t, name, oldRelease)
+	}
+	renderOnto(t, l, oldRelease, upgradePools, removedGate)
+	first := l.Node(t, names[0])
+	first.WithEnv(lab.Credentials()...).Run(t, "kubeadm-vsphere", "init", "--bundle", "bundle")
+	l.Connect(t, first)
+	for _, name := range names[1:] {
+		token := []string{"kubeadm-vsphere", "token"}
+		if strings.HasPrefix(name, "cp-") {
+			token = append(token, "--control-plane")
+		}
+		l.Node(t, name).Sh(t, strings.TrimSpace(first.Run(t, token...))+" --bundle bundle")
+	}
+	for _, name := range names {
+		l.WaitUntilReady(t, name)
+	}
+	return l
+}
+
+func expectField(t testing.TB, l *lab.Lab, object, path, want string) {
+	t.Helper()
+	if got := l.Kubectl(t, "-n", "kube-system", "get", object, "-o", "jsonpath="+path); got != want {
+		t.Errorf("%s of %s is %q, want %q", path, object, got, want)
+	}
+}
+
+func providerTag(t testing.TB, l *lab.Lab) string {
+	t.Helper()
+	image := l.Kubectl(t, "-n", "kube-system", "get", "daemonset", "vsphere-cloud-controller-manager", "-o", "jsonpath={..image}")
+	return image[strings.LastIndex(image, ":")+1:]
+}
+
+func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
+	l := oldCluster(t, "cp-1", "w-1")
+	controlPlane, worker := l.Node(t, "cp-1"), l.Node(t, "w-1")
+	worker.Pipe(t, "containerLogMaxFiles: 9", "kubeadm-vsphere", "kubelet", "apply", "-f", "-", "--yes")
+	worker.WriteFile(t, "/etc/default/kubelet", removedFlag)
+	controlPlane.Sh(t, "echo 'podPidsLimit: 4321' >> /var/lib/kubelet/config.yaml")
+
+	// Each step builds on the last, so one that stops short ends the scenario.
+	step := func(name string, run func(t *testing.T)) {
+		finished := false
+		t.Run(name, func(t *testing.T) {
+			run(t)
+			finished = true
+		})
+		if !finished {
+			t.FailNow()
+		}
+	}
+	step("the plan names what would break or be lost, and nothing else", func(t *testing.T) {
+		plan := runUpgrade(t, controlPlane.Machine, 1, "plan", "--to", newRelease)
+		if got, want := plan.raised(), "control-plane-flag-removed ElasticIndexedJob; edit-will-be-lost podPidsLimit"; got != want {
+			t.Errorf("on cp-1: got %q, want %q", got, want)
+		}
+		if want := []struct{ Name, Command string }{{"cp-1", "upgrade apply"}, {"w-1", "upgrade node"}}; !slices.Equal(plan.Nodes, want) {
+			t.Errorf("the order is %v", plan.Nodes)
+		}
+		plan = runUpgrade(t, worker.Machine, 1, "plan", "--to", newRelease)
+		if got, want := plan.raised(), "control-plane-flag-removed ElasticIndexedJob; kubelet-flag-removed --register-schedulable"; got != want {
+			t.Errorf("on w-1: got %q, want %q", got, want)
+		}
+	})
+
+	renderOnto(t, l, newRelease, strings.Replace(upgradePools, "maxPods: 66", "maxPods: 66, podPidsLimit: 4321", 1))
+	step("a dry run and a worker that goes first change nothing", func(t *testing.T) {
+		before := upgradeFootprint(t, controlPlane) + upgradeFootprint(t, worker)
+		if rehearsal := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply", "--dry-run")...); !rehearsal.Changed || rehearsal.raised() != "" {
+			t.Errorf("got %+v", rehearsal)
+		}
+		if early := runUpgrade(t, worker.Machine, 1, turnArgs("node")...); early.raised() != "version-skew w-1" {
+			t.Errorf("got %+v", early)
+		}
+		if after := upgradeFootprint(t, controlPlane) + upgradeFootprint(t, worker); after != before {
+			t.Errorf("before:\n%s\nafter:\n%s", before, after)
+		}
+	})
+
+	step("the control plane resumes after a kill in the middle of kubeadm", func(t *testing.T) {
+		killed := controlPlane.Start(t, append([]string{"kubeadm-vsphere", "upgrade"}, turnArgs("apply")...)...)
+		killed.WaitForOutput(t, `Preparing for "kube-scheduler" upgrade`)
+		killed.Kill()
+		t.Log(killed.Output())
+
+		resumed := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply")...)
+		if !resumed.Changed || !resumed.Verified || resumed.raised() != "" {
+			t.Errorf("got %+v", resumed)
+		}
+		// The backup is still the one from before the first change.
+		controlPlane.Run(t, "grep", "-q", "kube-apiserver:v"+oldRelease, resumed.Backup+"/files/etc/kubernetes/manifests/kube-apiserver.yaml")
+		controlPlane.Run(t, "grep", "-q", "/registry/minions/w-1", resumed.Backup+"/etcd.db")
+		expectField(t, l, "node/cp-1", "{.spec.unschedulable}", "")
+		if tag := providerTag(t, l); !strings.HasPrefix(tag, "v1.34.") {
+			t.Errorf("the cloud provider is %s", tag)
+		}
+	})
+
+	step("a worker says how to drain it", func(t *testing.T) {
+		if refused := runUpgrade(t, worker.Machine, 1, turnArgs("node")...); refused.raised() != "drain-needed w-1" || !strings.Contains(refused.Findings[0].Fix, "kubectl drain w-1") {
+			t.Errorf("got %+v", refused)
+		}
+		l.Kubectl(t, "drain", "w-1", "--ignore-daemonsets")
+	})
+
+	step("a failed upgrade says how to go back, and that works", func(t *testing.T) {
+		const files = "cat /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet; kubelet --version; kubeadm version"
+		before := worker.Sh(t, files)
+		// This package brings a flag with which its kubelet does not start.
+		spoiling := installFromLab + `; [ "$PACKAGE" = kubeadm ] || echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet`
+		failed := worker.Try(t, "kubeadm-vsphere", "upgrade", "node", "--bundle", "bundle", "--install-command", spoiling, "--yes")
+		for _, text := range []string{"unknown flag: --no-such-flag", "kubeadm has finished", "kubeadm-vsphere upgrade restore /var/lib/kubeadm-vsphere/backups/"} {
+			if failed.ExitCode != 3 || !strings.Contains(failed.Stderr, text) {
+				t.Fatalf("want status 3 and %q, got %s", text, failed)
+			}
+		}
+		runUpgrade(t, worker.Machine, 0, "restore", "--install-command", installFromLab, "--yes")
+		if after := worker.Sh(t, files); after != before {
+			t.Errorf("before:\n%s\nafter:\n%s", before, after)
+		}
+		l.RunPod(t, "after-restore", "w-1")
+		expectField(t, l, "node/w-1", "{.status.nodeInfo.kubeletVersion}", "v"+oldRelease)
+		l.Kubectl(t, "delete", "pod", "after-restore")
+	})
+
+	step("the worker then upgrades, and keeps the cordon that is not its own", func(t *testing.T) {
+		if done := runUpgrade(t, worker.Machine, 0, turnArgs("node")...); !done.Verified || done.raised() != "" {
+			t.Errorf("got %+v", done)
+		}
+		expectField(t, l, "node/w-1", "{.spec.unschedulable}", "true")
+		l.Kubectl(t, "uncordon", "w-1")
+	})
+
+	step("a second run changes nothing", func(t *testing.T) {
+		for node, command := range map[*lab.Node]string{controlPlane: "apply", worker: "node"} {
+			before := upgradeFootprint(t, node)
+			if again := runUpgrade(t, node.Machine, 0, turnArgs(command)...); again.Changed || upgradeFootprint(t, node) != before {
+				t.Errorf("on %s: %+v", node.Name, again)
+			}
+		}
+	})
+
+	step("after another restart everything is still there", func(t *testing.T) {
+		for node, want := range map[*lab.Node][]string{
+			controlPlane: {`"maxPods":66`, `"podPidsLimit":4321`},
+			worker:       {`"maxPods":77`, `"containerLogMaxFiles":9`, `"verbosity":1`},
+		} {
+			node.Run(t, "systemctl", "restart", "kubelet")
+			// Only a kubelet that is up again starts a pod.
+			l.RunPod(t, "on-"+node.Name, node.Name)
+			l.WaitUntilReady(t, node.Name)
+			expectOwnIdentity(t, l, node)
+			expectField(t, l, "node/"+node.Name, "{.status.nodeInfo.kubeletVersion}", "v"+newRelease)
+			configz := l.Kubectl(t, "get", "--raw", "/api/v1/nodes/"+node.Name+"/proxy/configz")
+			for _, setting := range want {
+				if !strings.Contains(configz, setting+",") {
+					t.Errorf("the kubelet of %s lacks %s:\n%s", node.Name, setting, configz)
+				}
+			}
+		}
+		expectField(t, l, "pod/kube-apiserver-cp-1", "{.spec.containers[0].image}", "registry.k8s.io/kube-apiserver:v"+newRelease)
+		expectField(t, l, "deployment/coredns", `{..tolerations[?(@.key=="`+lab.UninitializedTaint+`")].key}`, lab.UninitializedTaint)
+		if next := runUpgrade(t, controlPlane.Machine, 0, "plan", "--to", newRelease, "--bundle", "bundle"); next.raised() != "" {
+			t.Errorf("the plan still finds %s", next.raised())
+		}
+	})
+}
+
+// upgradeFootprint is all that an upgrade changes on a node.
+func upgradeFootprint(t testing.TB, node *lab.Node) string {
+	t.Helper()
+	return node.Sh(t, `find /etc/kubernetes /etc/default/kubelet /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env -type f -printf '%p %T@\n' | sort
+ls -R /var/lib/kubeadm-vsphere; kubeadm version; systemctl show --property MainPID kubelet`)
+}
