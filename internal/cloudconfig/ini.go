@@ -28,7 +28,11 @@ func scanINI(name string, text []byte) ([]Setting, error) {
 	file := token.NewFileSet().AddFile(name, 1, len(text))
 	lexer.Init(file, text, func(at token.Position, message string) {
 		message, _, _ = strings.Cut(message, " U+") // the character may be a password's
-		reject(at.Line, message, `put each value in double quotes, and write \\ for a backslash and \" for a quote`)
+		fix := `put each value in double quotes, and write \\ for a backslash and \" for a quote`
+		if message == "illegal character" {
+			fix = `write keys with letters, digits and hyphens, a section like [VirtualCenter "vc.example.com"], and values in double quotes`
+		}
+		reject(at.Line, message, fix)
 	}, 0)
 
 	var settings []Setting

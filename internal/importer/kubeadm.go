@@ -76,6 +76,12 @@ func (m *Import) addClusterConfiguration(d document) {
 	m.addSubnets("network.podSubnets", &cluster.Network.PodSubnets, text("networking.podSubnet"), d.place("networking.podSubnet"))
 	m.addSubnets("network.serviceSubnets", &cluster.Network.ServiceSubnets, text("networking.serviceSubnet"), d.place("networking.serviceSubnet"))
 	m.addImageRepository(text("imageRepository"), d.place("imageRepository"))
+	for _, field := range []string{"dns.imageRepository", "etcd.local.imageRepository"} {
+		if strings.HasPrefix(string(settings[field]), `"`+frozenRegistry) {
+			m.registryFrozen(field, d.place(field))
+			delete(settings, field)
+		}
+	}
 	for _, component := range components {
 		m.siftComponent(d, settings, component)
 	}
@@ -112,12 +118,18 @@ func (m *Import) addSubnets(field string, target *[]netip.Prefix, list string, f
 	settleList(m, field, target, subnets, from)
 }
 
+const frozenRegistry = "k8s.gcr.io"
+
+func (m *Import) registryFrozen(field string, from place) {
+	m.report(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding(field,
+		"in "+from.String()+" is "+frozenRegistry+", which has had no new image since 2023", noAction+"; cluster.yaml uses registry.k8s.io"))
+}
+
 func (m *Import) addImageRepository(repository string, from place) {
 	switch repository {
 	case "":
-	case "k8s.gcr.io":
-		m.report(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding("imageRepository",
-			"in "+from.String()+" is k8s.gcr.io, which has had no new image since 2023", noAction+"; cluster.yaml uses registry.k8s.io"))
+	case frozenRegistry:
+		m.registryFrozen("imageRepository", from)
 	default:
 		settle(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
 		m.need("imageRepository", "served kubeadm's images alone, and now serves the addons' too",

@@ -173,3 +173,10 @@ func TestArgumentsInTheOtherVersionsShapeAreReportedAndKept(t *testing.T) {
 		o.reports("key-not-in-effect", "scheduler.extraArgs")
 	}
 }
+
+func TestTheFrozenRegistryIsLeftOutForEtcdAndCoreDNSToo(t *testing.T) {
+	o := imported(t, "kubeadm.yaml", "apiVersion: kubeadm.k8s.io/v1beta3\nkind: ClusterConfiguration\n"+
+		"dns: {imageRepository: k8s.gcr.io/coredns}\netcd: {local: {imageRepository: k8s.gcr.io}}")
+	o.has("clusterConfiguration: null")
+	o.reports("image-registry-gone", "dns.imageRepository", "etcd.local.imageRepository")
+}

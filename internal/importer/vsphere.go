@@ -89,6 +89,9 @@ func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter
 	vcenter, field := m.vcenter(given.Server)
 	settle(m, field+".port", &vcenter.Port, unusualPort(given.Port), from)
 	vcenter.Datacenters = union(vcenter.Datacenters, given.Datacenters...)
+	if slices.ContainsFunc(given.Datacenters, hasFalseQuotes) {
+		m.need(field+".datacenters", "in "+from.String()+" has quotes that "+string(reader)+" takes for part of the name: only \" quotes a value", "write the datacenter's real name")
+	}
 	if given.Account != (bootstrap.Account{}) || given.SecretName != "" {
 		m.loginLeftOut(vcenter.Server, from)
 	}
@@ -110,6 +113,8 @@ func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter
 	}
 	m.settleTrust(vcenter, field, wanted, from)
 }
+
+func hasFalseQuotes(value string) bool { return strings.Trim(value, "'‘’“”") != value }
 
 func (m *Import) settleTrust(vcenter *bootstrap.VCenter, field string, wanted trust, from place) {
 	kept := trust{vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile}

@@ -123,3 +123,18 @@ func TestSettingsThatWorkTodayAreNotCalledIneffective(t *testing.T) {
 		}
 	}
 }
+
+func TestSingleQuotesAreKeptAndPointedOut(t *testing.T) {
+	o := imported(t, "vsphere.conf", "[VirtualCenter \"vc\"]\ndatacenters = 'east'")
+	o.has(`vcenters: [{server: vc, folders: [], datacenters: ["'east'"]}]`)
+	if !strings.Contains(o.text, "takes for part of the name") {
+		t.Errorf("the quotes are not pointed out:\n%s", o.text)
+	}
+}
+
+func TestAnUnderscoreInAKeyIsNotBlamedOnTheValue(t *testing.T) {
+	err := New().AddFile("vsphere.conf", []byte("[Global]\ninsecure_flag = 1"))
+	if err == nil || !strings.Contains(err.Error(), "keys with letters, digits and hyphens") {
+		t.Errorf("got %v, want advice on keys", err)
+	}
+}
