@@ -73,7 +73,7 @@ func render(plan *bootstrap.Plan) (*Bundle, error) {
 		return nil, err
 	}
 	b.Files[imagesFile] = encodeImages(images)
-	if b.Files[readmeFile], err = readme(plan); err != nil {
+	if b.Files[readmeFile], err = readme(plan, secretKind.Match(built.YAML)); err != nil {
 		return nil, err
 	}
 	if b.Files[clusterFile], err = plan.Cluster.Marshal(); err != nil {

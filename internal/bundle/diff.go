@@ -60,7 +60,7 @@ func (b *Bundle) Diff(dir string) ([]Difference, error) {
 	shown := 0
 	for i, d := range differences {
 		if d.Change == "change" && shown < mostDiffs {
-			differences[i].Diff = unified(d.Path, old.files[d.Path], files[d.Path])
+			differences[i].Diff = unified(d.Path, printable(old.files[d.Path]), printable(files[d.Path]))
 			shown++
 		}
 	}

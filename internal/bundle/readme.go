@@ -13,7 +13,7 @@ import (
 var readmeTemplate string
 
 // readme says what to run on which node. It holds nothing that a vMotion changes.
-func readme(plan *bootstrap.Plan) ([]byte, error) {
+func readme(plan *bootstrap.Plan, holdsSecrets bool) ([]byte, error) {
 	page, err := template.New(readmeFile).Parse(readmeTemplate)
 	if err != nil {
 		return nil, err
@@ -25,8 +25,9 @@ func readme(plan *bootstrap.Plan) ([]byte, error) {
 	var text bytes.Buffer
 	err = page.Execute(&text, struct {
 		*bootstrap.Plan
-		First string
-		Tags  release.ImageTags
-	}{plan, first, release.KubeadmImageTags(plan.Cluster.Minor())})
+		First        string
+		Tags         release.ImageTags
+		HoldsSecrets bool
+	}{plan, first, release.KubeadmImageTags(plan.Cluster.Minor()), holdsSecrets})
 	return text.Bytes(), err
 }
