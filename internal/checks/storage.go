@@ -2,10 +2,8 @@ package checks
 
 import (
 	"fmt"
-	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
@@ -21,7 +19,7 @@ func storage(plan *bootstrap.Plan) bootstrap.Findings {
 		findings = append(findings, hardware(vm)...)
 	}
 	for _, inventory := range plan.Topology.VCenters {
-		findings = slices.Concat(findings, CSIUser(inventory.AddonUser), privilegesMissing(inventory))
+		findings = slices.Concat(findings, CSIUser(inventory.AddonUser), privilegesMissing(plan, inventory))
 	}
 	return slices.Concat(findings, cbtMixed(vms), sharedDatastores(plan))
 }
@@ -67,25 +65,6 @@ func CSIUser(user string) bootstrap.Findings {
 	return bootstrap.Findings{UserWithoutDomain.Finding(user,
 		fmt.Sprintf("vCenter may accept the user %s, but the CSI driver exits on any name that is not NAME@DOMAIN or DOMAIN\\NAME", user),
 		"add the domain, for example @vsphere.local; only letters, digits, dots, hyphens and (in the name) underscores are allowed")}
-}
-
-// privilegesMissing gives one finding for each set of privileges, since one missing role is one cause.
-func privilegesMissing(inventory bootstrap.Inventory) bootstrap.Findings {
-	objects := map[string][]string{}
-	for _, missing := range inventory.MissingPrivileges {
-		privileges, object := strings.Join(missing.Privileges, ", "), missing.Object
-		if object == "/" {
-			object = "the vCenter's root folder"
-		}
-		objects[privileges] = append(objects[privileges], object)
-	}
-	var findings bootstrap.Findings
-	for _, privileges := range slices.Sorted(maps.Keys(objects)) {
-		findings = append(findings, PrivilegeMissing.Finding(inventory.AddonUser,
-			fmt.Sprintf("on %s, %s lacks %s on %s", inventory.Server, inventory.AddonUser, privileges, term.List(objects[privileges])),
-			"grant it; `kubeadm-vsphere check --print-roles` prints the commands"))
-	}
-	return findings
 }
 
 func cbtMixed(vms []*bootstrap.VM) bootstrap.Findings {
