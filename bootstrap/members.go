@@ -53,9 +53,6 @@ func whyNoNode(vm *VM, pool *Pool) string {
 	return ""
 }
 
-// Matches reports whether the entry names that VM.
-func (o NodeOverride) Matches(vm *VM) bool { return o.VM == vm.Name || o.VM == vm.Path }
-
 // override returns the VM's entry under nodes. An entry by path beats one by name.
 func (c *Cluster) override(vm *VM) NodeOverride {
 	var found NodeOverride
@@ -63,7 +60,7 @@ func (c *Cluster) override(vm *VM) NodeOverride {
 		if entry.VM == vm.Path {
 			return entry
 		}
-		if entry.Matches(vm) {
+		if entry.VM == vm.Name {
 			found = entry
 		}
 	}
@@ -91,7 +88,7 @@ func (c *Cluster) identify(node *Node) Findings {
 		return findings
 	}
 
-	node.IPs, findings = c.NodeIPs(vm)
+	node.IPs, findings = c.nodeIPs(vm)
 	source, fix := vm.Hostname, "change the guest's host name, set nodeNames: vm, or give the VM a name under nodes"
 	if c.NodeNames == NamesFromVM {
 		source, fix = vm.Name, "rename the VM, set nodeNames: hostname, or give the VM a name under nodes"

@@ -32,13 +32,13 @@ func (v *validator) validateSettings() {
 	v.rejectAll("clusterConfiguration", release.CheckKubeadm(minor, "ClusterConfiguration", v.ClusterConfiguration))
 	v.rejectAll("kubeProxy", release.CheckKubeProxy(minor, v.KubeProxy))
 	// The cluster's settings must stand alone, since a plain `kubeadm join` gets no others.
-	clusterWide := release.CheckWholeKubelet(minor, v.Kubelet)
+	clusterWide := release.CheckKubelet(minor, v.Kubelet)
 	v.rejectAll("kubelet", clusterWide)
 	for i, pool := range v.Pools {
 		if minor < wholeDropInsSince {
 			v.rejectWhatOldDropInsLose(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet)
 		}
-		merged := release.CheckWholeKubelet(minor, v.Kubelet.under(pool.Kubelet))
+		merged := release.CheckKubelet(minor, v.Kubelet.under(pool.Kubelet))
 		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(fault release.Fault) bool {
 			return slices.Contains(clusterWide, fault) && !pool.Kubelet.has(fault.Field)
 		}))

@@ -62,7 +62,7 @@ func (b *builder) judgeUpgrade(controlPlane bool) judge {
 }
 
 func (b *builder) judgeKubelet() judge {
-	return strictly(guardKubelet).and(func(data []byte) []release.Fault { return release.CheckWholeKubelet(b.cluster.Minor(), data) })
+	return strictly(guardKubelet).and(func(data []byte) []release.Fault { return release.CheckKubelet(b.cluster.Minor(), data) })
 }
 
 func judgeDropIn() judge {

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io/fs"
 	"net/netip"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -100,13 +99,12 @@ func (p Pool) validate() error {
 	return nil
 }
 
-var providerID = regexp.MustCompile(`^vsphere://[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
-
 func (n Identity) validate() error {
+	uuid, bound := bootstrap.ParseProviderID(n.ProviderID)
 	switch {
 	case len(validation.IsDNS1123Subdomain(n.Name)) > 0:
 		return fmt.Errorf("%q is not a valid Node name", n.Name)
-	case !providerID.MatchString(n.ProviderID):
+	case !bound || n.ProviderID != bootstrap.ProviderID(uuid):
 		return fmt.Errorf("node %s: %q is not vsphere:// and a UUID in lower case", n.Name, n.ProviderID)
 	case len(n.IPs) == 0 || len(n.IPs) > 2 || len(n.IPs) == 2 && n.IPs[0].Is4() == n.IPs[1].Is4():
 		return fmt.Errorf("node %s needs one node IP for each IP family, and has %v", n.Name, n.IPs)

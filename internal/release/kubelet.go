@@ -14,17 +14,10 @@ import (
 
 type kubeletConfig = kubeletv1beta1.KubeletConfiguration
 
-// CheckKubelet checks some KubeletConfiguration fields, as JSON, for what the
-// kubelet of that release would refuse, whatever its other settings are.
+// CheckKubelet checks all of a node's KubeletConfiguration, as JSON, for what the kubelet of
+// that release would refuse. A field that is not there has its default.
 // kubeadm does not check them, and the kubelet's own validation cannot be imported alone.
-func CheckKubelet(minor int, settings []byte) []Fault { return checkKubelet(minor, settings, false) }
-
-// CheckWholeKubelet is CheckKubelet for all of a node's settings, so that a field that is not there has its default.
-func CheckWholeKubelet(minor int, settings []byte) []Fault {
-	return checkKubelet(minor, settings, true)
-}
-
-func checkKubelet(minor int, settings []byte, whole bool) []Fault {
+func CheckKubelet(minor int, settings []byte) []Fault {
 	if len(settings) == 0 {
 		return nil
 	}
@@ -36,11 +29,7 @@ func checkKubelet(minor int, settings []byte, whole bool) []Fault {
 	found.kubeletNumbers(minor, &config)
 	found.kubeletChoices(minor, &config)
 	found.kubeletResources(&config)
-	if whole {
-		found.kubeletCombinations(&config)
-	} else if config.ImageGCLowThresholdPercent != nil && config.ImageGCHighThresholdPercent != nil {
-		found.imageThresholds(&config)
-	}
+	found.kubeletCombinations(&config)
 	return found
 }
 

@@ -28,7 +28,6 @@ func TestKubeletSettingsAreCheckedForTheRelease(t *testing.T) {
 		{34, `{"maxPods":250,"rotateCertificates":false,"evictionHard":{"memory.available":"5%","nodefs.available":null}}`, ""},
 		{34, `{"maxPods":-5}`, "maxPods has a value that is not allowed: use 0 or more"},
 		{34, `{"imageGCHighThresholdPercent":101}`, "use 0 to 100"},
-		{34, `{"imageGCHighThresholdPercent":50}`, ""},
 		{34, `{"imageGCHighThresholdPercent":50,"imageGCLowThresholdPercent":50}`, "keep imageGCLowThresholdPercent (50) below"},
 		{34, `{"containerLogMaxFiles":1}`, "use 2 or more"},
 		{34, `{"cpuManagerPolicy":"Static"}`, "use one of: none, static"},
@@ -59,7 +58,7 @@ func TestAWholeConfigurationIsCheckedAgainstTheDefaults(t *testing.T) {
 		`{"evictionSoft":{"memory.available":"1Gi"}}`:                 "evictionSoftGracePeriod",
 		`{"shutdownGracePeriodCriticalPods":"10s"}`:                   "within shutdownGracePeriod",
 	} {
-		t.Run(settings, func(t *testing.T) { expect(t, CheckWholeKubelet(34, []byte(settings)), want) })
+		t.Run(settings, func(t *testing.T) { expect(t, CheckKubelet(34, []byte(settings)), want) })
 	}
 }
 

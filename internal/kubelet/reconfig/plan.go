@@ -153,11 +153,11 @@ func (s Situation) dropInDir() (string, error) {
 // Faults returns what a kubelet would refuse in all of its settings. Where its release is not known, that is what every release refuses.
 func Faults(minor int, fields kubelet.Fields) []release.Fault {
 	if minor != 0 {
-		return release.CheckWholeKubelet(minor, fields.JSON())
+		return release.CheckKubelet(minor, fields.JSON())
 	}
-	faults := release.CheckWholeKubelet(release.Newest, fields.JSON())
+	faults := release.CheckKubelet(release.Newest, fields.JSON())
 	for minor := release.Oldest; minor < release.Newest; minor++ {
-		others := release.CheckWholeKubelet(minor, fields.JSON())
+		others := release.CheckKubelet(minor, fields.JSON())
 		faults = slices.DeleteFunc(faults, func(f release.Fault) bool {
 			return !slices.ContainsFunc(others, func(other release.Fault) bool { return other.Field == f.Field })
 		})
