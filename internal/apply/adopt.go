@@ -120,6 +120,9 @@ func (c *comparison) mayAdopt(rival *kube.Addon) bool {
 		return refuse(checks.AddonNotOurs, foreign+", and two must never run", "see what `kubeadm-vsphere apply --adopt --dry-run` would do to take it over")
 	case metav1.HasAnnotation(rival.ObjectMeta, corev1.MirrorPodAnnotationKey):
 		return refuse(checks.AddonNotOurs, "is a static pod, which only its node can stop", "move its file out of /etc/kubernetes/manifests on "+rival.Pod.NodeName)
+	case c.servesNSX(rival):
+		return refuse(checks.AddonNotOurs, "makes NSX load balancers or routes, which the built-in provider would not keep up",
+			"if the cluster does not need them, take the NSX sections out of its configuration first")
 	case owner != nil:
 		return refuse(checks.AddonNotOurs, fmt.Sprintf("belongs to %s %s, which would bring it back", owner.Kind, owner.Name), "remove it there first")
 	}
@@ -130,6 +133,15 @@ func (c *comparison) mayAdopt(rival *kube.Addon) bool {
 		}
 	}
 	return true
+}
+
+func (c *comparison) servesNSX(rival *kube.Addon) bool {
+	file, err := c.live.Config(rival)
+	if err != nil {
+		return false
+	}
+	config, err := cloudconfig.Parse(cloudconfig.Provider, file.Key, file.Data)
+	return err == nil && slices.ContainsFunc(config.Rest, cloudconfig.Setting.IsNSX)
 }
 
 // agentMarks are the labels and annotations by which Flux, Argo CD and Fleet know their objects.

@@ -5,6 +5,7 @@ package apply_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -108,6 +109,11 @@ func TestAdoption(t *testing.T) {
 		s.kubectl("", "-n", "kube-system", "label", "daemonset", "cpi", "helm.toolkit.fluxcd.io/name=cpi")
 		s.refused("addon-not-ours", "GitOps agent", "--adopt")
 		s.kubectl("", "-n", "kube-system", "label", "daemonset", "cpi", "helm.toolkit.fluxcd.io/name-")
+	})
+	s.step("it leaves a provider that serves NSX", func(s *site) {
+		s.create(strings.Replace(byHand, "    vcenter:\n", "    route: {routerPath: /infra/tier-1s/k8s}\n    vcenter:\n", 1))
+		s.refused("addon-not-ours", "NSX load balancers or routes", "--adopt")
+		s.create(byHand)
 	})
 	s.step("the driver's cluster ID and topology keys stay as they are", func(s *site) {
 		s.configure("csi: {clusterID: made-up}")

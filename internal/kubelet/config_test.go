@@ -108,6 +108,7 @@ func TestWhatIsWrittenInVainIsReported(t *testing.T) {
 		"a map under a flag":      {files{host.PoolDropIn: head + "kubeReserved: {cpu: '1', pid: '9'}", extraArgs: flags("--kube-reserved=memory=1Gi")}, hidden, "kubeReserved is replaced whole"},
 		"an overridden variable":  {files{unitDropIn: "[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--max-pods=3", extraArgs: flags("")}, hidden, "never gets --max-pods in " + unitDropIn},
 		"an unquoted flag":        {files{unitDropIn: "[Service]\nEnvironment=KUBELET_EXTRA_ARGS=--v=2 --max-pods=3"}, unread, "--max-pods outside any variable"},
+		"a drop-in's lost header": {files{unitDropIn: "# more pods\nEnvironment=KUBELET_EXTRA_ARGS=--max-pods=3"}, unread, "start the file with the line [Service]"},
 		"the other family's file": {files{"/etc/sysconfig/kubelet": flags("--max-pods=3")}, unread, "/etc/sysconfig/kubelet is no EnvironmentFile"},
 		"export":                  {files{extraArgs: "export " + flags("--max-pods=3")}, unread, "without export"},
 		"an unused variable":      {files{extraArgs: "KUBELET_ARGS=--max-pods=3"}, unread, "ExecStart does not use"},

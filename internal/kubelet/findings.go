@@ -151,6 +151,9 @@ func (c *CommandLine) unreadVariables() (findings bootstrap.Findings) {
 			}
 		}
 	}
+	for _, name := range c.service.Sectionless {
+		findings = append(findings, checks.KubeletFileUnread.Finding(name, "has a setting before any section, where systemd passes over it", "start the file with the line [Service]"))
+	}
 	for _, variable := range c.service.Assignments {
 		switch {
 		case strings.HasPrefix(variable.Name, "--"):

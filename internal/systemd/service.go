@@ -24,6 +24,8 @@ type Files interface {
 type Service struct {
 	// UnitFiles lists the unit and its drop-ins, in the order in which they apply.
 	UnitFiles []string
+	// Sectionless lists those with a setting before their first section.
+	Sectionless []string
 	// EnvironmentFiles lists the files that the unit names, whether or not they exist.
 	EnvironmentFiles []string
 	// MissingFiles lists those that are required and absent. The service cannot start.
@@ -48,6 +50,9 @@ func Load(files Files, name string) (*Service, error) {
 	lists := map[string][]directive{}
 	for _, unit := range units {
 		service.UnitFiles = append(service.UnitFiles, unit.path)
+		if unit.sectionless() {
+			service.Sectionless = append(service.Sectionless, unit.path)
+		}
 		for _, d := range unit.directives() {
 			// An empty value forgets the earlier ones.
 			if lists[d.key] = append(lists[d.key], d); d.value.len() == 0 {

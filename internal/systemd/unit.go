@@ -114,6 +114,16 @@ func (f unitFile) directives() []directive {
 	return directives
 }
 
+// sectionless reports whether a setting comes before the first section, where systemd passes over it.
+func (f unitFile) sectionless() bool {
+	for _, line := range logicalLines(f.content) {
+		if line = line.trimSpace(); line.len() > 0 {
+			return line.bytes[0] != '['
+		}
+	}
+	return false
+}
+
 // logicalLines leaves out comments, and joins each line that ends in a backslash with the next.
 func logicalLines(content []byte) []text {
 	var lines []text
