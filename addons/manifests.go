@@ -103,14 +103,17 @@ func toleratesByKey(pod corev1.PodSpec, key, value string) bool {
 	})
 }
 
-// secretFindings warns of the user's Secrets, which make the bundle unfit for git.
+// secretFindings reports the user's Secrets, which make the bundle unfit for git.
 func secretFindings(objects []*manifest.Object) bootstrap.Findings {
 	var findings bootstrap.Findings
 	for _, object := range objects {
 		var secret corev1.Secret
 		if id := object.ID(); id.Group == "" && id.Kind == "Secret" && object.Into(&secret) == nil && len(secret.Data)+len(secret.StringData) > 0 {
-			findings = append(findings, warning("secret-in-manifests", id.String(),
-				"comes from manifests, so its content is in the bundle", "apply it by other means, or keep the bundle out of git"))
+			findings = append(findings, bootstrap.Finding{
+				Check: "secret-in-manifests", Severity: bootstrap.SeverityError, Subject: id.String(),
+				Message: "comes from manifests, and would put its content in the bundle",
+				Fix:     "apply it by other means; or pass --ignore-checks secret-in-manifests, and keep the bundle out of git",
+			})
 		}
 	}
 	return findings

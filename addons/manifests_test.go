@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
 const (
@@ -110,10 +111,11 @@ func TestWrongManifestsAreNamed(t *testing.T) {
 	}
 }
 
-func TestSecretInManifestsIsWarnedOf(t *testing.T) {
+func TestSecretInManifestsIsAnError(t *testing.T) {
 	b := build(t, "manifests: [s.yaml]", "s.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {key: k}}")
 
 	equal(t, b.checks(), []string{"secret-in-manifests Secret tls"})
+	equal(t, b.Findings.Count(bootstrap.SeverityError), 1)
 }
 
 func TestPatchesReportWhetherTheyMatched(t *testing.T) {
