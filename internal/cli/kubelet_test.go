@@ -9,7 +9,7 @@ import (
 // withKubeletCopy makes a working folder in which node/ is a copy of a node whose maxPods is set by a flag.
 func withKubeletCopy(t *testing.T) {
 	t.Helper()
-	files := map[string]string{"change.yaml": "maxPods: 200\n", "empty/file": ""}
+	files := map[string]string{"change.yaml": "maxPods: 200\n", "empty/file": "", "broken" + kubelettest.UnitFile: "[Service]\n"}
 	for name, content := range kubelettest.Files(map[string]string{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=90\n"}) {
 		files["node"+name] = content
 	}
@@ -43,6 +43,7 @@ func TestKubeletCommandsRefuseWrongInput(t *testing.T) {
 	run(t, "kubelet", "apply", "--root", "node", "-f", "none.yaml").expect(t, 2, "none.yaml")
 	run(t, "kubelet", "apply", "--root", "empty", "-f", "change.yaml").expect(t, 2, "holds none of the kubelet's files")
 	run(t, "kubelet", "explain", "--root", "node", "maxPod").expect(t, 2, "did you mean maxPods?")
+	run(t, "kubelet", "explain", "--root", "broken").expect(t, 2, "has no ExecStart")
 	run(t, "kubelet", "explain", "--root", "empty").expect(t, 0, "not-checked")
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/systemd"
 )
 
@@ -61,7 +62,13 @@ ExecStart=/usr/bin/kubelet --kubeconfig=` + host.KubeletKubeconfig + ` --config=
 `)}
 
 // LoadCommandLine works out the kubelet's command line as systemd does.
-func LoadCommandLine(node *host.Host) (*CommandLine, error) { return loadCommandLine(view{node: node}) }
+func LoadCommandLine(node *host.Host) (*CommandLine, error) {
+	line, err := loadCommandLine(view{node: node})
+	if err != nil && !node.Live() && !errors.Is(err, ErrNoUnit) {
+		return nil, input.Problems{{File: node.Root, Message: err.Error()}} // a copy is the user's input
+	}
+	return line, err
+}
 
 func loadCommandLine(files view) (*CommandLine, error) {
 	line := &CommandLine{files: files}

@@ -64,6 +64,7 @@ func TestAUnitsLinesBecomeArguments(t *testing.T) {
 		"escapes":                   {`ExecStart=/bin/k a\sb \x41 \u00e9 \"`, []string{"a b", "A", "é", `"`}},
 		"continuation":              {"ExecStart=/bin/k a \\\n# passed over\n  b\\\nc", []string{"a", "b", "c"}},
 		"carriage returns":          {"ExecStart=/bin/k a \\\r\n b\r", []string{"a", "b"}},
+		"carriage returns alone":    {"Environment=A=a\rExecStart=/bin/k $A \\\rb\r", []string{"a", "b"}},
 		"a variable splits":         {"Environment=\"A=a 'b c'\"\nExecStart=/bin/k $A", []string{"a", "b c"}},
 		"braces do not split":       {"Environment=\"A=a b\"\nExecStart=/bin/k x${A}y ${A}", []string{"xa by", "a b"}},
 		"an unset variable":         {"ExecStart=/bin/k $A ${A} z", []string{"", "z"}},

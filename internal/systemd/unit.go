@@ -128,6 +128,13 @@ func (f unitFile) sectionless() bool {
 func logicalLines(content []byte) []text {
 	var lines []text
 	var joined text
+	// A carriage return on its own ends a line too.
+	content = bytes.Clone(content)
+	for i, b := range content {
+		if b == '\r' && !bytes.HasPrefix(content[i+1:], []byte("\n")) {
+			content[i] = '\n'
+		}
+	}
 	file := fileText(content)
 	start := len(content) - len(bytes.TrimPrefix(content, []byte("\ufeff")))
 	for raw := range bytes.Lines(content[start:]) {
