@@ -141,15 +141,17 @@ func (r Rollout) assign(ctx context.Context, m member, what string, assigned ass
 func (r Rollout) await(ctx context.Context, m member, ordered order) (status NodeStatus, ready bool, err error) {
 	defer r.Progress.Working(m.Name + ": applying " + m.revision)()
 	seen := "its agent has not answered; see `journalctl -u kubeadm-vsphere-agent` there"
+	var unread string
 	err = wait.PollUntilContextCancel(ctx, cmp.Or(r.Interval, time.Second), true, func(ctx context.Context) (bool, error) {
 		// The API server may be away for a moment while a control plane changes.
 		node, err := r.Client.CoreV1().Nodes().Get(ctx, m.Name, metav1.GetOptions{})
 		if err != nil {
 			if ctx.Err() == nil {
-				seen = err.Error()
+				unread = "; the last look at the Node failed: " + err.Error()
 			}
 			return false, nil
 		}
+		unread = ""
 		if assigned, _ := assignmentOf(node); assigned.order != ordered {
 			return false, fmt.Errorf("somebody else changed the assignment of Node %s: is another rollout running?", m.Name)
 		}
@@ -162,7 +164,7 @@ func (r Rollout) await(ctx context.Context, m member, ordered order) (status Nod
 		return status.State == Failed || status.State == Applied && ready, nil
 	})
 	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("the rollout stopped at Node %s: %w, and %s", m.Name, context.Cause(ctx), seen)
+		err = fmt.Errorf("the rollout stopped at Node %s: %w, and %s", m.Name, context.Cause(ctx), seen+unread)
 	}
 	return status, ready, err
 }
