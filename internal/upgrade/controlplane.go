@@ -113,7 +113,9 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			p.add(finding)
 		case i >= configured:
 			finding.Severity, finding.Fix = bootstrap.SeverityWarning, "kubeadm drops it, since "+controlplane.ConfigName+" does not hold it; do not put it back, by hand or with a patch"
+			// That is how every control plane after the first looks, once the configuration is repaired.
 			p.add(finding)
+			p.repaired[finding] = p.Following
 		case s.instead != "":
 			finding.Fix = "remove it with `kubectl -n kube-system edit configmap kubeadm-config`, and " + s.instead
 			p.add(finding)

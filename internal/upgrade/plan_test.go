@@ -52,6 +52,8 @@ func TestWhatAPlanFinds(t *testing.T) {
 			want: "error control-plane-flag-removed --cloud-provider"},
 		"that flag in a manifest alone": {given: given{to: "1.33.4", objects: apiServerPod("v1.32.0", "--cloud-provider=external") + kubeadmConfig("v1.32.0", "")},
 			want: "warning control-plane-flag-removed --cloud-provider"},
+		"that flag in a later control plane's manifest": {given: given{to: "1.33.4", following: true, objects: apiServerPod("v1.32.0", "--cloud-provider=external") + kubeadmConfig("v1.33.4", "")},
+			want: "warning control-plane-flag-removed --cloud-provider", repaired: true},
 		"an admission plugin that guards something": {given: given{to: "1.30.3", objects: kubeadmConfig("v1.29.4", apiServerArg("enable-admission-plugins", "NodeRestriction,SecurityContextDeny"))},
 			want: "error control-plane-flag-removed SecurityContextDeny", says: "Pod Security"},
 		"a gate of kubeadm's": {given: given{to: "1.33.4", objects: kubeadmConfig("v1.32.0", "featureGates: {EtcdLearnerMode: true}")},

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +18,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 )
+
+// patience is how long each thing may take to come back.
+const patience = 5 * time.Minute
 
 // Verify waits until the Node has the target's version, its provider ID and its address, and is as Ready as it was. It then reads the settings back.
 func (t *Turn) Verify(ctx context.Context) (bootstrap.Findings, error) {
@@ -37,13 +42,18 @@ func (t *Turn) Verify(ctx context.Context) (bootstrap.Findings, error) {
 	if err != nil {
 		return nil, err
 	}
+	if unready := t.awaitComponents(ctx); errors.Is(ctx.Err(), context.Canceled) {
+		return nil, context.Cause(ctx)
+	} else if len(unready) > 0 {
+		findings = append(findings, checks.UpgradeUnverified.Finding(name, "has a control plane that is not Ready: "+strings.Join(unready, ", "),
+			"upgrade no other control plane yet, and read those pods' logs in /var/log/pods"))
+	}
 	settings, err := t.verifySettings(ctx)
 	return append(findings, settings...), err
 }
 
 // awaitNode returns the Node as it was last seen. A status that names the new version comes from the new kubelet, so its Ready is not stale.
 func (t *Turn) awaitNode(ctx context.Context) (object *corev1.Node, err error) {
-	const patience = 5 * time.Minute
 	_ = wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(ctx context.Context) (bool, error) {
 		latest, failed := t.Client.CoreV1().Nodes().Get(ctx, t.Local.Name, metav1.GetOptions{})
 		if err = failed; err != nil {
@@ -59,6 +69,22 @@ func (t *Turn) awaitNode(ctx context.Context) (object *corev1.Node, err error) {
 		return nil, fmt.Errorf("read Node %s: %w", t.Local.Name, err)
 	}
 	return object, nil
+}
+
+// awaitComponents returns the node's control plane pods that have not become Ready. A new kubelet
+// may restart them all, and the next control plane's turn would then cost etcd its quorum.
+func (t *Turn) awaitComponents(ctx context.Context) (unready []string) {
+	for _, manifest := range t.files.Manifests {
+		unready = append(unready, manifest.Pod.Name+"-"+t.Local.Name)
+	}
+	_ = wait.PollUntilContextTimeout(ctx, time.Second, patience, true, func(ctx context.Context) (bool, error) {
+		unready = slices.DeleteFunc(unready, func(name string) bool {
+			pod, err := t.Client.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+			return err == nil && kube.PodReady(pod)
+		})
+		return len(unready) == 0, nil
+	})
+	return unready
 }
 
 func (t *Turn) verifySettings(ctx context.Context) (findings bootstrap.Findings, err error) {
