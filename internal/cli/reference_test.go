@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/invopop/jsonschema"
+	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/schema"
@@ -21,14 +23,22 @@ var updateReference = flag.Bool("update", false, "rewrite the generated pages un
 const generatedNote = "<!-- Made by `make docs`. Edit the code, not this page. -->\n"
 
 func TestReferencePagesFollowTheCode(t *testing.T) {
-	for name, text := range map[string]string{"commands.md": commandsPage(), "checks.md": checksPage(), "cluster-yaml.md": clusterPage(t)} {
-		path := "../../docs/" + name
+	t.Chdir("../../docs")
+	pages := commandPages()
+	pages["checks.md"], pages["cluster-yaml.md"] = checksPage(), clusterPage(t)
+	for name, text := range pages {
 		if text = generatedNote + text; *updateReference {
-			if err := os.WriteFile(path, []byte(text), 0o644); err != nil {
+			if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
 				t.Fatal(err)
 			}
-		} else if committed, _ := os.ReadFile(path); string(committed) != text {
+		} else if committed, _ := os.ReadFile(name); string(committed) != text {
 			t.Errorf("docs/%s is out of date; run make docs", name)
+		}
+	}
+	present, _ := filepath.Glob("commands/*")
+	for _, name := range present {
+		if pages[name] == "" {
+			t.Errorf("docs/%s describes no command; delete it", name)
 		}
 	}
 }
@@ -37,27 +47,51 @@ func cell(text string) string {
 	return strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`).Replace(text)
 }
 
-func commandsPage() string {
-	var page strings.Builder
+// commandPages returns an index, and a page for each command with those below it.
+func commandPages() map[string]string {
+	var index strings.Builder
+	pages := map[string]string{}
 	root := newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}).rootCommand()
-	fmt.Fprintf(&page, "# Commands\n\n%s\n\n", root.Long)
-	page.WriteString("Results go to standard output and progress to standard error. With `-o json` a command prints one object with a\n" +
+	fmt.Fprintf(&index, "# Commands\n\n%s\n\n", root.Long)
+	index.WriteString("Results go to standard output and progress to standard error. With `-o json` a command prints one object with a\n" +
 		"`findings` list; a finding has `check`, `severity`, `subject`, `message` and `fix`. A command with phases also takes\n" +
-		"`phase NAME`, which runs one. `completion SHELL` prints shell completions.\n\n")
-	fmt.Fprintf(&page, "## Flags of every command\n\n```text\n%s```\n", root.PersistentFlags().FlagUsages())
-	for _, command := range documented(root)[1:] {
-		if command.Name() == "phase" || command.Long == "" && command.HasSubCommands() {
+		"`phase NAME`, which runs one. `completion SHELL` prints shell completions.\n\n| Command | Does |\n|---|---|\n")
+	for _, top := range root.Commands() {
+		if !top.IsAvailableCommand() {
 			continue
 		}
-		fmt.Fprintf(&page, "\n## %s\n\n%s.\n\n```text\n%s\n", strings.TrimPrefix(command.CommandPath(), root.Name()+" "), command.Short, command.UseLine())
-		for _, part := range []string{command.Long, headed("Flags", command.NonInheritedFlags().FlagUsages()), headed("Examples", command.Example)} {
-			if part != "" {
-				fmt.Fprintf(&page, "\n%s\n", strings.TrimRight(part, "\n"))
+		name := "commands/" + top.Name() + ".md"
+		for _, command := range documented(top) {
+			if command.Name() == "phase" {
+				continue
 			}
+			title := strings.TrimPrefix(command.CommandPath(), root.Name()+" ")
+			if command == top {
+				pages[name] = "# " + title + "\n" + commandSection(command)
+			} else {
+				pages[name] += "\n## " + title + "\n" + commandSection(command)
+			}
+			fmt.Fprintf(&index, "| [`%s`](%s#%s) | %s |\n", title, name, strings.ReplaceAll(title, " ", "-"), command.Short)
 		}
-		page.WriteString("```\n")
 	}
-	return page.String()
+	fmt.Fprintf(&index, "\n## Flags of every command\n\n```text\n%s```\n", root.PersistentFlags().FlagUsages())
+	pages["commands.md"] = index.String()
+	return pages
+}
+
+func commandSection(command *cobra.Command) string {
+	text := "\n" + command.Short + ".\n"
+	if command.Long == "" && command.HasSubCommands() {
+		return text
+	}
+	flags := headed("Flags", command.NonInheritedFlags().FlagUsages())
+	text += "\n```text\n" + command.UseLine() + "\n"
+	for _, part := range []string{command.Long, flags, headed("Examples", command.Example)} {
+		if part != "" {
+			text += "\n" + strings.TrimRight(part, "\n") + "\n"
+		}
+	}
+	return text + "```\n"
 }
 
 func headed(heading, text string) string {

@@ -38,9 +38,6 @@ func (e *StartError) Error() string {
 	return strings.TrimSuffix("the kubelet "+e.What+": "+e.Said, ": ")
 }
 
-// Restart restarts a node's kubelet with its files as they are now, and waits until it is healthy and stays so.
-func Restart(ctx context.Context, node *host.Host) error { return Service{Node: node}.Restart(ctx) }
-
 // Restart restarts the kubelet with its files as they are now, and waits until it is healthy and stays so.
 func (s Service) Restart(ctx context.Context) error {
 	if err := s.Node.Systemctl(ctx, "daemon-reload"); err != nil {
