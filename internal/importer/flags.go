@@ -47,6 +47,8 @@ func (m *Import) addFlagsFile(name string, text []byte) {
 func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
 	subject := "--" + flag.Name
 	switch {
+	case strings.HasPrefix(flag.Name, "-"):
+		m.notInEffect(subject, from, "it has too many dashes, with which the kubelet does not start", "write two dashes on a command line, and none in kubeadm's files")
 	case flag.Value != "" && usualFlags[flag.Name] == flag.Value, flag.Name == "container-runtime-endpoint" && usualSocket(flag.Value):
 	case flag.Name == "cloud-provider" && flag.Value == "vsphere":
 		m.usesInTree(subject, from)

@@ -180,3 +180,10 @@ func TestTheFrozenRegistryIsLeftOutForEtcdAndCoreDNSToo(t *testing.T) {
 	o.has("clusterConfiguration: null")
 	o.reports("image-registry-gone", "dns.imageRepository", "etcd.local.imageRepository")
 }
+
+func TestAFlagWithTooManyDashesIsReported(t *testing.T) {
+	o := imported(t, "kubelet", "KUBELET_EXTRA_ARGS=---max-pods=9", "join.yaml",
+		`{apiVersion: kubeadm.k8s.io/v1beta3, kind: JoinConfiguration, nodeRegistration: {kubeletExtraArgs: {--pod-max-pids: "9"}}}`)
+	o.has(`kubelet: null`)
+	o.reports("key-not-in-effect", "---max-pods", "----pod-max-pids")
+}
