@@ -148,7 +148,7 @@ func (v *visit) checkLogins(ctx context.Context) error {
 		mayWork[a] = !complete
 		for _, one := range copies {
 			outcome := v.login(ctx, one.Account)
-			if outcome != nil && !isRejected(outcome) {
+			if outcome != nil && !vcenter.IsRejected(outcome) {
 				return outcome
 			}
 			if all = append(all, held{one, a, outcome}); outcome == nil {

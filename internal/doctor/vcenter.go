@@ -133,7 +133,7 @@ func (v *visit) enter(ctx context.Context) (err error) {
 	}
 	var own error
 	if v.declared != nil {
-		if own = v.loginAsOperator(ctx); own != nil && !isRejected(own) && !errors.Is(own, errNoAccount) {
+		if own = v.loginAsOperator(ctx); own != nil && !vcenter.IsRejected(own) && !errors.Is(own, errNoAccount) {
 			return own
 		}
 	}
@@ -146,7 +146,7 @@ func (v *visit) enter(ctx context.Context) (err error) {
 	if v.session == nil {
 		return own
 	}
-	if isRejected(own) {
+	if vcenter.IsRejected(own) {
 		v.raise(warning(checks.CredentialsRejected), v.server.Server, "correct the password in your environment or credentialsFile before the next `apply` copies it to the addons",
 			"vCenter rejects the login that this command was given, so it read as an addon")
 	}
@@ -188,9 +188,4 @@ func (v *visit) login(ctx context.Context, account bootstrap.Account) error {
 		session.Close()
 	}
 	return err
-}
-
-func isRejected(err error) bool {
-	_, rejected := errors.AsType[*vcenter.RejectedError](err)
-	return rejected
 }

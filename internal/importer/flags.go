@@ -24,7 +24,7 @@ var keptFlags = []string{
 
 // usualFlags are given by kubeadm's packages or by the bundle.
 var usualFlags = map[string]string{
-	"config": host.KubeletConfig, "kubeconfig": host.KubeletKubeconfig, "bootstrap-kubeconfig": "/etc/kubernetes/bootstrap-kubelet.conf",
+	"config": host.KubeletConfig, "kubeconfig": host.KubeletKubeconfig, "bootstrap-kubeconfig": host.BootstrapKubeletKubeconfig,
 	"cloud-provider": "external", "config-dir": host.DropInDir,
 }
 

@@ -94,7 +94,7 @@ func ownLabels(node member) map[string]string {
 	labels := maps.Clone(node.Labels)
 	maps.DeleteFunc(labels, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return slices.Contains([]string{controlPlaneTaint, masterTaint, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers}, key) ||
+		return slices.Contains([]string{kube.LabelControlPlane, masterTaint, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers}, key) ||
 			slices.Contains([]string{
 				"kubernetes.io", "beta.kubernetes.io", "topology.kubernetes.io", "failure-domain.beta.kubernetes.io", "topology.csi.vmware.com", "feature.node.kubernetes.io",
 			}, domain)

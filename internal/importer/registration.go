@@ -13,13 +13,13 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 )
 
 const (
-	apiServerPort     = 6443
-	controlPlaneTaint = "node-role.kubernetes.io/control-plane"
-	masterTaint       = "node-role.kubernetes.io/master"
+	apiServerPort = 6443
+	masterTaint   = "node-role.kubernetes.io/master"
 )
 
 // role is what kubeadm's files say about the nodes of one role.
@@ -172,7 +172,7 @@ func usualSocket(socket string) bool {
 }
 
 func isRoleTaint(taint corev1.Taint) bool {
-	return (taint.Key == controlPlaneTaint || taint.Key == masterTaint) && taint.Effect == corev1.TaintEffectNoSchedule
+	return (taint.Key == kube.LabelControlPlane || taint.Key == masterTaint) && taint.Effect == corev1.TaintEffectNoSchedule
 }
 
 // ownTaints leaves out those that kubeadm and the controllers set.

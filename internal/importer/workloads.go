@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
@@ -114,11 +115,7 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 		operations = append(operations, fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(word)})
 	}
 	if len(operations) > 0 {
-		list := make([]bootstrap.Settings, len(operations))
-		for i, operation := range operations {
-			list[i] = operation.nested()
-		}
-		m.cluster.Patches = append(m.cluster.Patches, bootstrap.Patch{Patch: asYAML(encode(list)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: providerName}})
+		m.cluster.Patches = append(m.cluster.Patches, bootstrap.Patch{Patch: asYAML(encode(operations)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: addons.ProviderName}})
 	}
 
 	variables := slices.DeleteFunc(slices.Clone(provider.Container.Env), func(variable corev1.EnvVar) bool {
@@ -136,12 +133,9 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 			Name string          `json:"name"`
 			Env  []corev1.EnvVar `json:"env"`
 		}
-		m.addPatch("apps/v1", "DaemonSet", fields{"spec.template.spec.containers": encode([]ownContainer{{providerName, variables}})}, providerName)
+		m.addPatch("apps/v1", "DaemonSet", fields{"spec.template.spec.containers": encode([]ownContainer{{addons.ProviderName, variables}})}, addons.ProviderName)
 	}
 }
-
-// providerName is that of the bundle's DaemonSet and of its container.
-const providerName = "vsphere-cloud-controller-manager"
 
 // finishAliases gives each vCenter the address under which the addons know it.
 func (m *Import) finishAliases() {

@@ -50,7 +50,7 @@ func (w *Watcher) watch(ctx context.Context) error {
 		err := w.Pass(pass, time.Now())
 		cancel()
 		switch {
-		case isRejected(err):
+		case vcenter.IsRejected(err):
 			return err
 		case err == nil || ctx.Err() != nil:
 			complained = ""
@@ -64,11 +64,6 @@ func (w *Watcher) watch(ctx context.Context) error {
 		case <-time.After(w.Interval):
 		}
 	}
-}
-
-func isRejected(err error) bool {
-	_, rejected := errors.AsType[*vcenter.RejectedError](err)
-	return rejected
 }
 
 // Pass looks at every node once. It asks vCenter only about those that are down with volumes, or back with its taint.
@@ -90,7 +85,7 @@ func (w *Watcher) Pass(ctx context.Context, now time.Time) error {
 		if w.cases[name] = before[name]; before[name] == nil {
 			w.cases[name] = &watched{}
 		}
-		if !isRejected(errors.Join(failures...)) {
+		if !vcenter.IsRejected(errors.Join(failures...)) {
 			failures = append(failures, step(w.cases[name]))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
 
@@ -147,7 +148,7 @@ func watcherStopsOnRejection(s *stage) {
 	s.sim.ResetUsage()
 	ctx, cancel := context.WithTimeout(s.Context(), 3*time.Minute)
 	defer cancel()
-	if err := s.newWatcher().Run(ctx); !isRejected(err) || s.sim.Usage().Logins != 1 {
+	if err := s.newWatcher().Run(ctx); !vcenter.IsRejected(err) || s.sim.Usage().Logins != 1 {
 		s.Errorf("got %v after %d logins", err, s.sim.Usage().Logins)
 	}
 	s.expect(untouched)

@@ -69,3 +69,9 @@ func explain(ctx context.Context, server bootstrap.VCenter, err error) error {
 	}
 	return fmt.Errorf("%s: %w", name, err)
 }
+
+// IsRejected reports whether err is, or wraps, a [*RejectedError].
+func IsRejected(err error) bool {
+	_, rejected := errors.AsType[*RejectedError](err)
+	return rejected
+}
