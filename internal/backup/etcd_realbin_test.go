@@ -4,7 +4,6 @@ package backup
 
 import (
 	"bytes"
-	"net"
 	"net/http"
 	"os/exec"
 	"strings"
@@ -12,17 +11,11 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
 )
 
-func freeURL(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
-	must(t, listener.Close())
-	return "http://" + listener.Addr().String()
-}
-
 func TestASnapshotOfARealEtcdHoldsItsKeys(t *testing.T) {
-	url, peer := freeURL(t), freeURL(t)
+	url, peer := "http://"+testport.Reserve(t).String(), "http://"+testport.Reserve(t).String()
 	etcd := exec.Command(testbin.Tool(t, "bin", "etcd"), "--data-dir", t.TempDir(), "--listen-client-urls", url, "--advertise-client-urls", url,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer)
 	must(t, etcd.Start())

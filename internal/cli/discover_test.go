@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
 
@@ -146,7 +147,9 @@ func TestDiscoverPrintsNoInventoryThatWouldMislead(t *testing.T) {
 }
 
 func TestASavedTopologyReplacesVCenter(t *testing.T) {
-	sim := atSite(t, twoRacks(), siteZones)
+	config := twoRacks()
+	config.Listener = testport.Listen(t)
+	sim := atSite(t, config, siteZones)
 	run(t, "discover", "--save", "saved.yaml", "--dry-run").expect(t, 0, "saved.yaml")
 	if _, err := os.Stat("saved.yaml"); err == nil {
 		t.Error("a dry run saved the topology")

@@ -17,6 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
 
@@ -52,6 +53,7 @@ type site struct {
 
 func newSite(t *testing.T) *site {
 	sim := vcsim.Run(t, vcsim.Config{
+		Listener: testport.Listen(t),
 		VMs: []vcsim.VM{
 			{Path: "/dc1/vm/prod/cp-1", UUID: "42010001-0405-0607-0809-0a0b0c0d0e0f", Host: "/dc1/host/a/esx-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},
 			{Path: workerVM, UUID: workerUUID, Host: "/dc1/host/a/esx-2", NICs: append(vcsim.On("storage", "198.51.100.21/24"), vcsim.On("k8s", "192.0.2.21/24")...)},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -17,6 +16,8 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
 )
 
 const startTimeout = 5 * time.Minute
@@ -40,13 +41,13 @@ func APIServer(t testing.TB, flags ...string) string {
 	must(t, err)
 	token := rand.Text()
 
-	etcdURL := "http://127.0.0.1:" + freePort(t)
+	etcdURL := "http://" + testport.Reserve(t).String()
 	etcd := start(t, dir, Tool(t, "bin", "etcd"),
 		"--data-dir="+filepath.Join(dir, "etcd-data"), "--unsafe-no-fsync",
 		"--listen-client-urls="+etcdURL, "--advertise-client-urls="+etcdURL,
 		"--listen-peer-urls=http://127.0.0.1:0")
 
-	port := freePort(t)
+	port := strconv.Itoa(int(testport.Reserve(t).Port()))
 	server := start(t, dir, Path(t, Latest, "kube-apiserver"), append([]string{
 		"--etcd-servers=" + etcdURL,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + port,
@@ -116,15 +117,6 @@ func get(ctx context.Context, config *rest.Config, paths ...string) error {
 		}
 	}
 	return nil
-}
-
-func freePort(t testing.TB) string {
-	t.Helper()
-	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	must(t, err)
-	port := listener.Addr().(*net.TCPAddr).Port
-	must(t, listener.Close())
-	return strconv.Itoa(port)
 }
 
 func must(t testing.TB, err error) {

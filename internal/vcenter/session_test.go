@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
@@ -82,15 +83,18 @@ func TestWhatIsNoVCenterGetsNoPassword(t *testing.T) {
 	} {
 		var calls atomic.Int32
 		server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { calls.Add(1); reply(w, r) }))
+		t.Cleanup(server.Close)
 		target := bootstrap.VCenter{Server: "127.0.0.1", Port: server.Listener.Addr().(*net.TCPAddr).Port, Insecure: true}
 		_, err := vcenter.Connect(t.Context(), target, nil, bootstrap.Account{User: "u", Password: "p"})
 		says(t, err, want, "vCenter 127.0.0.1")
 		equal(t, "calls", calls.Load(), 1)
-
-		server.Close()
-		_, err = vcenter.Connect(t.Context(), target, nil, bootstrap.Account{User: "u", Password: "p"})
-		says(t, err, "cannot be reached")
 	}
+}
+
+func TestAClosedPortCannotBeReached(t *testing.T) {
+	target := bootstrap.VCenter{Server: "127.0.0.1", Port: int(testport.Reserve(t).Port()), Insecure: true}
+	_, err := vcenter.Connect(t.Context(), target, nil, bootstrap.Account{User: "u", Password: "p"})
+	says(t, err, "cannot be reached")
 }
 
 // tunnel is a proxy that takes every CONNECT to one address.

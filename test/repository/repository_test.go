@@ -58,7 +58,7 @@ func TestPackagesImportOnlyFromTheirOwnLayerAndBelow(t *testing.T) {
 	layers := documentedLayers(t)
 	eachFile(t, ".go", func(name string) {
 		own := packageOf(path.Dir(name))
-		if strings.HasSuffix(name, "_test.go") || own == "testbin" {
+		if strings.HasSuffix(name, "_test.go") || own == "testbin" || own == "testport" {
 			return
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(repository, name), nil, parser.ImportsOnly)
