@@ -21,15 +21,17 @@ type Source struct {
 	// File is the path of cluster.yaml as it was given, and Dir its absolute folder.
 	File string
 	Dir  string
-	// Files holds CA files, manifests, kustomize folders and patches, by absolute path.
+	// Files holds the content of the files that it names, by absolute path. Use Read for a CA file.
 	Files map[string][]byte
 
-	line func(field string) int
+	// authorities holds the certificates of each CA file, which Files has whole if it lies in a kustomize folder.
+	authorities map[string][]byte
+	line        func(field string) int
 }
 
 func newSource(path string, document input.Document) (Source, error) {
 	dir, err := filepath.Abs(filepath.Dir(path))
-	return Source{File: path, Dir: dir, Files: map[string][]byte{}, line: document.Line}, err
+	return Source{File: path, Dir: dir, Files: map[string][]byte{}, authorities: map[string][]byte{}, line: document.Line}, err
 }
 
 // Path resolves a path in cluster.yaml, which starts at that file's folder.
@@ -40,8 +42,11 @@ func (s Source) Path(path string) string {
 	return filepath.Join(s.Dir, path)
 }
 
-// Read returns a file that cluster.yaml names.
+// Read returns a file that cluster.yaml names; of a CA file, only the certificates.
 func (s Source) Read(path string) ([]byte, error) {
+	if certificates, ok := s.authorities[s.Path(path)]; ok {
+		return certificates, nil
+	}
 	content, ok := s.Files[s.Path(path)]
 	if !ok {
 		return nil, input.Errorf("%s was not loaded with %s; this needs the original cluster.yaml, not a bundle's copy", path, s.File)
@@ -110,7 +115,7 @@ func (v *validator) readCertificates(field, path string) {
 	for _, certificate := range certificates {
 		kept = append(kept, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
 	}
-	if v.Source.Files[path] = kept; len(kept) == 0 {
+	if v.Source.authorities[path] = kept; len(kept) == 0 {
 		v.reject(field, "holds no certificate", "use a file with -----BEGIN CERTIFICATE-----, such as certs/lin/*.0 from https://VCENTER/certs/download.zip")
 	}
 }

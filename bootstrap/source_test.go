@@ -39,6 +39,14 @@ func TestOnlyTheCertificatesOfACAFileAreKept(t *testing.T) {
 		got, _ := loaded.Source.Read("ca")
 		equal(t, name, string(got), certificate)
 	}
+	beside, err := load(t, trustsCAFile+"\nmanifests: [.]", "ca", key+certificate, "kustomization.yaml", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _ := beside.Source.Read("ca")
+	equal(t, "inside a kustomize folder", string(got), certificate)
+	equal(t, "what that folder's generators get", string(beside.Source.Files[beside.Source.Path("ca")]), key+certificate)
+
 	_, err = load(t, trustsCAFile, "ca", key)
 	contains(t, problems(t, err).Error(), "cluster.yaml:5: vcenters[0].caFile: holds no certificate")
 }
