@@ -76,6 +76,15 @@ func TestTheNodeIPIsNeverGuessed(t *testing.T) {
 	}
 }
 
+// The provider must still choose the pinned address when the VM is back.
+func TestAPinStaysInTheRulesWhileItsVMIsOff(t *testing.T) {
+	off := vm("cp-1")
+	off.Power = bootstrap.PoweredOff
+	plan, _ := bootstrap.NewPlan(cluster(t, "controlPlane: {endpoint: 192.0.2.11}", "nodes: [{vm: cp-1, ips: [192.0.2.11]}]"),
+		topology(off, vm("w-1", "k8s 192.0.2.21/24")))
+	equal(t, "the rules", fmt.Sprintf("%v except %v", plan.Rules.InternalSubnets, plan.Rules.ExcludeInternal), "[192.0.2.11/32 192.0.2.0/24] except []")
+}
+
 func TestTheProvidersRules(t *testing.T) {
 	for _, c := range []struct{ name, lines, nics, want string }{
 		{"the subnet in use stands in for nodeSubnets", "", "k8s 192.0.2.21/24", "[192.0.2.0/24] except [192.0.2.100/32]"},

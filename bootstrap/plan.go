@@ -84,7 +84,8 @@ func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 			plan.Nodes = append(plan.Nodes, node)
 		}
 	}
-	plan.Rules = cluster.addressRules(plan.Nodes)
+	// A VM that is left out for want of a name may be a Node already, which needs its addresses in the rules.
+	plan.Rules = cluster.addressRules(members)
 	return plan, findings
 }
 
