@@ -43,11 +43,12 @@ type Result struct {
 	Images []Image
 	// Matched says, for each YAML document of the cluster's patches in turn, whether it found an object.
 	Matched []bool
-	// Findings holds warnings.
+	// Findings holds warnings, and an error for each Secret of the user's manifests: Files then holds its content.
 	Findings bootstrap.Findings
 }
 
 // Build makes the addons of a plan. The same plan gives the same bytes, and they hold no vCenter password.
+// The plan must be one that [bootstrap.NewPlan] made.
 func Build(plan *bootstrap.Plan) (*Result, error) {
 	cluster := plan.Cluster
 	patches, err := kustomize.Patches(cluster)
@@ -67,7 +68,7 @@ func Build(plan *bootstrap.Plan) (*Result, error) {
 	}
 	result := &Result{
 		Files: root.files, YAML: built.yaml, Matched: built.matched,
-		Findings: slices.Concat(versionFindings(cluster), trustFindings(cluster), secretFindings(built.objects)),
+		Findings: slices.Concat(versionFindings(cluster), trustFindings(cluster), secretFindings(built)),
 	}
 
 	images := built.images

@@ -103,16 +103,19 @@ func toleratesByKey(pod corev1.PodSpec, key, value string) bool {
 	})
 }
 
-// secretFindings reports the user's Secrets, which make the bundle unfit for git.
-func secretFindings(objects []*manifest.Object) bootstrap.Findings {
+// secretFindings reports the user's Secrets, which make the bundle unfit for git. One that
+// a patch deletes counts too, since the kustomization holds the manifests as they were before.
+func secretFindings(built *output) bootstrap.Findings {
 	var findings bootstrap.Findings
-	for _, object := range objects {
+	reported := map[manifest.ID]bool{}
+	for _, object := range slices.Concat(built.unpatched, built.objects) {
 		var secret corev1.Secret
-		if id := object.ID(); id.Group == "" && id.Kind == "Secret" && object.Into(&secret) == nil && len(secret.Data)+len(secret.StringData) > 0 {
+		if id := object.ID(); id.Group == "" && id.Kind == "Secret" && !reported[id] && object.Into(&secret) == nil && len(secret.Data)+len(secret.StringData) > 0 {
+			reported[id] = true
 			findings = append(findings, bootstrap.Finding{
 				Check: "secret-in-manifests", Severity: bootstrap.SeverityError, Subject: id.String(),
 				Message: "comes from manifests, and would put its content in the bundle",
-				Fix:     "apply it by other means; or pass --ignore-checks secret-in-manifests, and keep the bundle out of git",
+				Fix:     "take it out of the manifest itself, not with patches, and apply it by other means; or pass --ignore-checks secret-in-manifests, and keep the bundle out of git",
 			})
 		}
 	}

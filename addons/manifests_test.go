@@ -112,10 +112,22 @@ func TestWrongManifestsAreNamed(t *testing.T) {
 }
 
 func TestSecretInManifestsIsAnError(t *testing.T) {
-	b := build(t, "manifests: [s.yaml]", "s.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {key: k}}")
-
-	equal(t, b.checks(), []string{"secret-in-manifests Secret tls"})
-	equal(t, b.Findings.Count(bootstrap.SeverityError), 1)
+	const empty, filled = "{apiVersion: v1, kind: Secret, metadata: {name: tls}}", "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {key: k}}"
+	patched := func(patch string) string { return "[{target: {kind: Secret}, patch: '" + patch + "'}]" }
+	for name, c := range map[string]struct{ secret, patches string }{
+		"as it is":          {filled, "[]"},
+		"filled by a patch": {empty, patched("[{op: add, path: /stringData, value: {key: k}}]")},
+		"merely patched":    {filled, patched("[{op: add, path: /immutable, value: true}]")},
+		// The kustomization holds the manifest as it was before the patches.
+		"emptied by a patch": {filled, patched("[{op: remove, path: /stringData}]")},
+		"deleted by a patch": {filled, patched("{$patch: delete}")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := build(t, "manifests: [s.yaml]\npatches: "+c.patches, "s.yaml", c.secret)
+			equal(t, b.checks(), []string{"secret-in-manifests Secret tls"})
+			equal(t, b.Findings.Count(bootstrap.SeverityError), 1)
+		})
+	}
 }
 
 func TestPatchesReportWhetherTheyMatched(t *testing.T) {

@@ -3,12 +3,14 @@ package bundle
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
@@ -73,7 +75,8 @@ func render(plan *bootstrap.Plan) (*Bundle, error) {
 		return nil, err
 	}
 	b.Files[imagesFile] = encodeImages(images)
-	if b.Files[readmeFile], err = readme(plan, secretKind.Match(built.YAML)); err != nil {
+	holdsSecrets := slices.ContainsFunc(built.Findings, func(f bootstrap.Finding) bool { return f.Check == checks.SecretInManifests.ID })
+	if b.Files[readmeFile], err = readme(plan, holdsSecrets); err != nil {
 		return nil, err
 	}
 	if b.Files[clusterFile], err = plan.Cluster.Marshal(); err != nil {

@@ -38,12 +38,24 @@ func TestASecretInManifestsIsWrittenButNeverPrinted(t *testing.T) {
 }
 
 func TestTheReadmeSaysWhetherTheBundleHoldsSecrets(t *testing.T) {
-	for want, b := range map[string]*Bundle{
-		"folder. It holds no password, token or key. To change":                       example(t, "minimal"),
-		"folder. It holds Secrets from `manifests`, so keep it out of git. To change": example(t, "minimal", withSecret("hush", "fast")),
+	const clean, unfit = "folder. It holds no password, token or key. To change", "folder. It holds Secrets from `manifests`, so keep it out of git. To change"
+	emptied := func(c *bootstrap.Cluster, _ *bootstrap.Topology) {
+		c.Source.Files[c.Source.Path("vpn.yaml")] = []byte("{apiVersion: v1, kind: Secret, metadata: {name: vpn}}")
+	}
+	deleted := func(c *bootstrap.Cluster, _ *bootstrap.Topology) {
+		c.Patches = []bootstrap.Patch{{Patch: "{kind: Secret, metadata: {name: vpn}, $patch: delete}"}}
+	}
+	for name, c := range map[string]struct {
+		edits []edit
+		want  string
+	}{
+		"no Secret":                     {nil, clean},
+		"an empty Secret":               {[]edit{withSecret("hush", "fast"), emptied}, clean},
+		"a Secret":                      {[]edit{withSecret("hush", "fast")}, unfit},
+		"a Secret that a patch deletes": {[]edit{withSecret("hush", "fast"), deleted}, unfit},
 	} {
-		if got := string(b.Files[readmeFile]); !strings.Contains(got, want) {
-			t.Errorf("README.md lacks %q:\n%s", want, got)
+		if got := string(example(t, "minimal", c.edits...).Files[readmeFile]); !strings.Contains(got, c.want) {
+			t.Errorf("with %s, README.md lacks %q:\n%s", name, c.want, got)
 		}
 	}
 }
