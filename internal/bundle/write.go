@@ -88,7 +88,7 @@ func inspect(dir string) (earlier, error) {
 	if err != nil {
 		return old, err
 	}
-	return old, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		_, known := listed[name]
 		switch {
 		case err != nil:
@@ -115,4 +115,5 @@ func inspect(dir string) (earlier, error) {
 		old.files[name] = content
 		return err
 	})
+	return old, err
 }
