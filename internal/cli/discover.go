@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -41,6 +42,9 @@ zone_NAME, unless a finding is an error.
 			if err := checkSaveTarget(save); err != nil {
 				return err
 			}
+			if err := a.verifyBundle(); err != nil {
+				return err
+			}
 			plan, findings, err := a.source().Plan(cmd.Context())
 			if err != nil {
 				return err
@@ -57,6 +61,14 @@ zone_NAME, unless a finding is an error.
 	a.bundleFlag(cmd)
 	cmd.Flags().StringVar(&save, "save", "", "also write the topology to this `file`")
 	return cmd
+}
+
+// verifyBundle refuses a --bundle that is damaged or edited, for commands that read only its cluster.yaml and topology.
+func (a *app) verifyBundle() (err error) {
+	if a.flags.bundle != "" {
+		_, err = bundle.Open(a.flags.bundle)
+	}
+	return err
 }
 
 // checkSaveTarget lets --save replace only an earlier topology or an empty file.

@@ -96,6 +96,21 @@ func TestDiffSeesASettingButNoVMotion(t *testing.T) {
 	offline(t, "render", "--diff").expect(t, 0)
 }
 
+func TestAnEditedBundleIsNotRead(t *testing.T) {
+	edit := inExample(t, "minimal")
+	t.Setenv("VSPHERE_USER", "k8s@vsphere.local")
+	t.Setenv("VSPHERE_PASSWORD", "x")
+	offline(t, "render").expect(t, 0)
+	commands := []string{"discover", "secrets"}
+	for _, command := range commands {
+		run(t, command, "--bundle", "bundle").expect(t, 0)
+	}
+	edit("bundle/cluster.yaml", "v1.34.3", "v1.33.4")
+	for _, command := range commands {
+		run(t, command, "--bundle", "bundle").expect(t, 2, "differs from its SHA256SUMS in cluster.yaml")
+	}
+}
+
 func TestManifestsCannotFetchOrRunAnything(t *testing.T) {
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { requests.Add(1) }))

@@ -22,6 +22,9 @@ init and apply write these Secrets themselves. Use this to carry them to a node
   kubeadm-vsphere secrets | kubectl apply --server-side -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			if err := a.verifyBundle(); err != nil {
+				return err
+			}
 			cluster, err := a.source().Cluster()
 			if err != nil {
 				return err
