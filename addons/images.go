@@ -36,9 +36,9 @@ func Images(cluster *bootstrap.Cluster) ([]Image, error) {
 	return result.Images, nil
 }
 
-// Mirror returns an image with repository in place of its registry. The rest of
+// mirror returns an image with repository in place of its registry. The rest of
 // the path stays, so that images of one name from two publishers do not collide.
-func Mirror(image, repository string) string {
+func mirror(image, repository string) string {
 	if repository == "" || strings.HasPrefix(image, repository+"/") {
 		return image
 	}
@@ -87,10 +87,10 @@ func redirectImages(cluster *bootstrap.Cluster, objects []*manifest.Object) ([]u
 				images = append(images, usedImage{Image{Source: image, Target: image}, name})
 				continue
 			}
-			if to := Mirror(name, cluster.ImageRepository); to != name {
+			if to := mirror(name, cluster.ImageRepository); to != name {
 				mirrored[name] = types.Image{Name: name, NewName: to}
 			}
-			images = append(images, usedImage{Image{Source: source, Target: Mirror(source, cluster.ImageRepository)}, name})
+			images = append(images, usedImage{Image{Source: source, Target: mirror(source, cluster.ImageRepository)}, name})
 		}
 	}
 	// kustomize applies the rules in turn, so a replacement that came first could be mirrored.

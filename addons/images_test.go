@@ -1,6 +1,7 @@
 package addons_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -21,7 +22,11 @@ func TestMirrorReplacesOnlyTheRegistry(t *testing.T) {
 		"localhost/tool" + digest:               "mirror:5000/k8s/tool" + digest,
 		"mirror:5000/k8s/there:1":               "mirror:5000/k8s/there:1",
 	} {
-		equal(t, addons.Mirror(image, "mirror:5000/k8s"), want)
+		pod := `{apiVersion: v1, kind: Pod, metadata: {name: a}, spec: {containers: [{name: a, image: "` + image + `"}]}}`
+		b := build(t, "{imageRepository: 'mirror:5000/k8s', manifests: [pod.yaml]}", "pod.yaml", pod)
+		if !slices.Contains(b.Images, addons.Image{Source: image, Target: want}) || !strings.Contains(string(b.YAML), "image: "+want+"\n") {
+			t.Errorf("%s does not become %s: %v", image, want, b.Images)
+		}
 	}
 }
 

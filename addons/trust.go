@@ -32,7 +32,7 @@ func proxied(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) bool {
 	if cluster.HTTPProxy == nil {
 		return false
 	}
-	config := httpproxy.Config{HTTPSProxy: cluster.HTTPProxy.URL, NoProxy: strings.Join(NoProxy(&bootstrap.Plan{Cluster: cluster}), ",")}
+	config := httpproxy.Config{HTTPSProxy: cluster.HTTPProxy.URL, NoProxy: strings.Join(noProxy(&bootstrap.Plan{Cluster: cluster}), ",")}
 	proxy, err := config.ProxyFunc()(&url.URL{Scheme: "https", Host: vcenter.HostPort()})
 	return err == nil && proxy != nil
 }

@@ -156,14 +156,14 @@ func proxyEnv(plan *bootstrap.Plan) []corev1.EnvVar {
 	return []corev1.EnvVar{
 		{Name: "HTTP_PROXY", Value: proxy.URL},
 		{Name: "HTTPS_PROXY", Value: proxy.URL},
-		{Name: "NO_PROXY", Value: strings.Join(NoProxy(plan), ",")},
+		{Name: "NO_PROXY", Value: strings.Join(noProxy(plan), ",")},
 	}
 }
 
-// NoProxy lists what must be reached without the proxy: the cluster's own names and
+// noProxy lists what must be reached without the proxy: the cluster's own names and
 // addresses, each vCenter that only a host alias names, and httpProxy.noProxy.
 // It names no worker, so that adding one restarts nothing.
-func NoProxy(plan *bootstrap.Plan) []string {
+func noProxy(plan *bootstrap.Plan) []string {
 	cluster, network := plan.Cluster, plan.Cluster.Network
 	var settings struct {
 		Networking struct {

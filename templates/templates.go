@@ -3,6 +3,7 @@
 //
 // [Build] does the costly work once for each pool and needs no topology.
 // [Pool.Render] then fills in one node's name, provider ID and addresses.
+// A control plane also needs the CoreDNS patch, and any kube-vip pod, of package addons.
 package templates
 
 import (
