@@ -6,6 +6,7 @@ import (
 	_ "embed" // for the agent's unit
 	"fmt"
 	"os"
+	"path"
 	"regexp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
@@ -20,6 +21,7 @@ const (
 	localUnits      = "/etc/systemd/system/"
 	packagedUnits   = "/usr/lib/systemd/system/"
 	packagedProgram = "/usr/bin/kubeadm-vsphere"
+	localProgram    = "/usr/local/bin/kubeadm-vsphere"
 )
 
 //go:embed kubeadm-vsphere-agent.service
@@ -51,14 +53,23 @@ func InstallUnit(ctx context.Context, node *host.Host, name string, unit []byte)
 
 // OwnProgram returns this program's path for a unit. It prefers an installed copy, since the running one may be in a folder that is cleared.
 func OwnProgram(node *host.Host) (string, error) {
-	for _, installed := range []string{packagedProgram, "/usr/local/bin/kubeadm-vsphere"} {
+	for _, installed := range []string{packagedProgram, localProgram} {
 		if node.Exists(installed) {
 			return installed, nil
 		}
 	}
 	program, err := os.Executable()
-	if err == nil && !plainPath.MatchString(program) {
-		err = fmt.Errorf("a systemd unit cannot name %q: install this program as %s", program, packagedProgram)
+	if err != nil {
+		return "", err
 	}
-	return program, err
+	if !plainPath.MatchString(program) {
+		return "", fmt.Errorf("a systemd unit cannot name %q: install this program as %s", program, localProgram)
+	}
+	// The unit outlasts the file, and root would run whatever somebody puts in its place.
+	for name := program; name != "/"; name = path.Dir(name) {
+		if info, err := node.Stat(name); err == nil && info.Mode().Perm()&0o002 != 0 {
+			return "", fmt.Errorf("a systemd unit must not run %s, since any user can write to %s: install this program as %s", program, name, localProgram)
+		}
+	}
+	return program, nil
 }

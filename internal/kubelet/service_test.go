@@ -2,6 +2,8 @@ package kubelet_test
 
 import (
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -50,5 +52,16 @@ func TestTheAgentsUnitNamesTheInstalledProgram(t *testing.T) {
 	}
 	if ran := k.Machine.Ran(); !slices.Contains(ran, "systemctl enable --now kubeadm-vsphere-agent.service") {
 		t.Errorf("the commands were %q", ran)
+	}
+}
+
+func TestNoUnitRunsAProgramFromAFolderThatAnyoneCanWriteTo(t *testing.T) {
+	program, err := os.Executable()
+	must(t, err)
+	k := kubelettest.Start(t, files{program: ""})
+	must(t, os.Chmod(filepath.Join(k.Node.Root, filepath.Dir(program)), os.ModeSticky|0o777))
+	expectError(t, kubelet.InstallAgent(t.Context(), k.Node), "any user can write to "+filepath.Dir(program)+": install this program as /usr/local/bin/kubeadm-vsphere")
+	if k.Node.Exists(kubelet.AgentUnitFile) {
+		t.Error("the unit is written")
 	}
 }
