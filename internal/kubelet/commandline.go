@@ -67,6 +67,9 @@ func LoadCommandLine(node *host.Host) (*CommandLine, error) {
 	if err != nil && !node.Live() && !errors.Is(err, ErrNoUnit) {
 		return nil, input.Problems{{File: node.Root, Message: err.Error()}} // a copy is the user's input
 	}
+	if node.Live() && errors.Is(err, ErrNoUnit) {
+		return nil, fmt.Errorf("%w; run this on a node that has the kubelet's package", err)
+	}
 	return line, err
 }
 

@@ -71,6 +71,9 @@ func (c *CommandLine) Config(edits ...File) (*Config, error) {
 		}
 		config.Settings.addDefaults()
 	}
+	if config.Minor() >= cgroupV1Fails {
+		config.Settings.fill(Fields{"failCgroupV1": "true"})
+	}
 	seen := map[string]bool{}
 	for _, flag := range line.Flags {
 		if err := config.Settings.addFlag(flag, seen[flag.Name]); err != nil {

@@ -87,6 +87,9 @@ var evictionDefaults = Fields{
 	"evictionHard.nodefs.inodesFree":  `"5%"`,
 }
 
+// cgroupV1Fails is the release from which failCgroupV1 is true by default.
+const cgroupV1Fails = 35
+
 // defaultsWithoutFile are the older, open defaults of a kubelet that has no --config.
 var defaultsWithoutFile = Fields{
 	"authentication.anonymous.enabled": `true`,
@@ -120,6 +123,8 @@ var filledIn = []string{
 	"memoryThrottlingFactor", "podLogsDir", "tlsCertFile", "tlsPrivateKeyFile",
 }
 
-func isFilledIn(name string) bool {
-	return slices.ContainsFunc(filledIn, func(field string) bool { return Within(name, field) })
+// leftToKubelet reports whether a field is one of those, and this value does not set it.
+func leftToKubelet(name string, value Value) bool {
+	unset := value.Unset() || value.isZero() && !schema()[name].pointer
+	return unset && slices.ContainsFunc(filledIn, func(field string) bool { return Within(name, field) })
 }

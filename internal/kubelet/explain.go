@@ -92,7 +92,7 @@ var identityFlags = []string{"cloud-provider", "config-dir", "hostname-override"
 
 func (s Settings) addRunning(running Fields) {
 	for name, value := range running {
-		if setting, known := s[name]; isFilledIn(name) && (!known || setting.Value.isZero()) {
+		if setting, known := s[name]; leftToKubelet(name, setting.Value) {
 			s[name] = Setting{Name: name, Origin: Origin{Value: value, Source: DefaultSource}}
 		} else if !known && !value.isZero() {
 			s.set(name, Origin{Value: Null, Source: DefaultSource})

@@ -81,3 +81,13 @@ func TestExplainShowsNoCredential(t *testing.T) {
 		t.Errorf("explain shows %s", text)
 	}
 }
+
+func TestAFalseThatAFileSetsIsNotTakenForTheKubeletsDefault(t *testing.T) {
+	k := kubelettest.Start(t, files{host.PoolDropIn: head + "failCgroupV1: false"})
+	k.Behave(kubelettest.Behaviour{Report: func(settings kubelet.Fields) { settings["failCgroupV1"] = "true" }})
+	explanation := explain(t, k.Service, "failCgroupV1")
+	if setting := explanation.Settings[0]; setting.Value != "false" || setting.Source != host.PoolDropIn || setting.Running != "true" {
+		t.Errorf("failCgroupV1 is explained as %+v", setting)
+	}
+	expectFinding(t, explanation.Findings, "kubelet-restart-pending", "failCgroupV1 (true, not false)")
+}

@@ -21,7 +21,7 @@ func (c *Config) Confirmable(name string) bool {
 	case "kubeReserved.cpu", "systemReserved.cpu": // reservedSystemCPUs overwrites them
 		return c.Get("reservedSystemCPUs").isZero()
 	}
-	return !isFilledIn(name) || !c.Get(name).isZero()
+	return !leftToKubelet(name, c.Get(name))
 }
 
 // Unlike lists the fields in which a running kubelet differs from the files.

@@ -1,6 +1,7 @@
 package reconfig
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -63,6 +64,8 @@ func PlanLocal(before Situation, request *Request, options Options) (*Plan, erro
 	// What is only taken out of the drop-in has no value to insist on.
 	maps.DeleteFunc(wanted, func(name string, _ kubelet.Value) bool { return fields[name] == "" })
 	plan := newPlan(before, after, wanted.Names())
+	// A kubelet that cannot be asked may have started before the other files got these values.
+	plan.restartIf(len(plan.Files) > 0 && before.Running.Unread != nil && !errors.Is(before.Running.Unread, host.ErrNotLive))
 	if err := plan.validate(request, wanted); err != nil {
 		return nil, err
 	}

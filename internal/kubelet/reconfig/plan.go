@@ -91,13 +91,16 @@ func newPlan(before Situation, after *kubelet.Config, asked []string) *Plan {
 	for _, file := range after.CommandLine.Edits() {
 		plan.Files = append(plan.Files, file.Path)
 	}
-	plan.Restart = len(plan.Differences) > 0 || len(before.Config.CommandLine.Flags) != len(after.CommandLine.Flags)
-
 	plan.Findings = slices.DeleteFunc(after.Findings(), func(f bootstrap.Finding) bool { return f.Severity == bootstrap.SeverityWarning })
-	if plan.Restart {
-		plan.Findings = slices.Concat(plan.Findings, before.Config.PendingRestart(before.Running), plan.drainAdvice())
-	}
+	plan.restartIf(len(plan.Differences) > 0 || len(before.Config.CommandLine.Flags) != len(after.CommandLine.Flags))
 	return plan
+}
+
+func (p *Plan) restartIf(needed bool) {
+	if needed && !p.Restart {
+		p.Restart = true
+		p.Findings = slices.Concat(p.Findings, p.before.Config.PendingRestart(p.before.Running), p.drainAdvice())
+	}
 }
 
 func (p *Plan) changes(field string) bool {

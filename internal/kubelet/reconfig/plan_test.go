@@ -159,3 +159,12 @@ func FuzzParseRequest(f *testing.F) {
 		}
 	})
 }
+
+func TestAllowingCgroupV1IsAChangeFrom135On(t *testing.T) {
+	for version, want := range map[string]string{"v1.34.3": "", "v1.35.0": "failCgroupV1 true>false"} {
+		n := start(t, nil)
+		n.Install(version)
+		must(t, n.Restart(t.Context()))
+		expectDifferences(t, n.mustPlan("failCgroupV1: false", Options{}), want)
+	}
+}

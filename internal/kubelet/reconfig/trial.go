@@ -176,6 +176,10 @@ func (t Trial) readBack(ctx context.Context, plan *Plan) (Outcome, error) {
 	switch {
 	case ctx.Err() != nil:
 		return Outcome{}, context.Cause(ctx)
+	case running.Unread != nil && plan.changes("serverTLSBootstrap") && plan.after.Get("serverTLSBootstrap") == "true":
+		return Outcome{Findings: bootstrap.Findings{checks.KubeletNotReadBack.Finding(kubelet.Unit,
+			"the values were not read back, and until its serving certificate is approved the kubelet serves no logs, exec or metrics: "+running.Unread.Error(),
+			"approve this node's request, which `kubectl get csr` lists, with `kubectl certificate approve`")}}, nil
 	case running.Unread != nil && plan.before.Running.Unread == nil && !errors.Is(running.Unread, kubelet.ErrConfigzClosed):
 		return Outcome{}, fmt.Errorf("the kubelet's server answered before the change, and now does not: %w", running.Unread)
 	case running.Unread != nil:

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
@@ -71,6 +72,33 @@ func TestAClosedConfigzIsSaidAndTheChangeStands(t *testing.T) {
 		t.Error("the values count as read back")
 	}
 	n.expectRunning("maxPods", "200")
+}
+
+func TestAKubeletThatCannotBeAskedIsRestartedForAValueThatOnlyItsFilesHave(t *testing.T) {
+	n := start(t, nil)
+	n.Behave(kubelettest.Behaviour{ConfigzStatus: http.StatusForbidden})
+	hosttest.Write(t, n.Node, files{host.KubeletConfig: head + "maxPods: 200"})
+	for range 2 {
+		if n.apply("maxPods: 200", Options{}); n.Restarts() != 1 {
+			t.Errorf("%d restarts, want 1", n.Restarts())
+		}
+	}
+	n.expectRunning("maxPods", "200")
+}
+
+func TestAServerThatStopsAnsweringUndoesAChangeUnlessItAwaitsItsCertificate(t *testing.T) {
+	run := func(change string) (Outcome, error) {
+		n := start(t, nil)
+		n.Patience = time.Nanosecond
+		plan := n.mustPlan(change, Options{})
+		n.Behave(kubelettest.Behaviour{ConfigzStatus: http.StatusInternalServerError})
+		return n.run(plan)
+	}
+	_, err := run("maxPods: 200")
+	expectError(t, err, "answered before the change, and now does not")
+	outcome, err := run("serverTLSBootstrap: true")
+	must(t, err)
+	expectFinding(t, outcome.Findings, "until its serving certificate is approved")
 }
 
 func TestAWayBackThatFailsTooIsNotCalledUndone(t *testing.T) {
