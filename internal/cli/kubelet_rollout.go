@@ -40,7 +40,7 @@ cluster.yaml returns to what kubeadm would have set. It needs dynamicKubeletConf
 	flags.IntVar(&options.MaxUnavailable, "max-unavailable", 1, "how many workers change at a time, after the canary")
 	flags.BoolVar(&options.Drain, "drain", false, "drain each node before its change, and uncordon it afterwards")
 	flags.BoolVar(&options.DeleteEmptyDirData, "delete-emptydir-data", false, "let --drain evict pods with an emptyDir volume, whose content is lost")
-	flags.BoolVar(&options.Retry, "retry", false, "let nodes try again a revision that failed on them")
+	flags.BoolVar(&options.Retry, "retry", false, "let nodes try again a revision that failed on them, and include those that their last one left not Ready")
 	flags.DurationVar(&options.NodeTimeout, "node-timeout", 10*time.Minute, "how long one node's drain and change may take")
 	a.topologyFlag(cmd)
 	return cmd
@@ -52,6 +52,7 @@ func (a *app) rollOutKubelets(ctx context.Context, options rollout.Options) erro
 	if err != nil {
 		return err
 	}
+	options.IgnoreChecks = a.flags.ignoreChecks
 	target, err := rollout.NewTarget(cluster, options)
 	if err != nil {
 		return err
@@ -149,7 +150,9 @@ systemd runs it. init and join install its unit when dynamicKubeletConfig is tru
 				if err := kubelet.InstallAgent(cmd.Context(), node); err != nil || a.flags.dryRun {
 					return err
 				}
-				return report(a, nil, struct{}{}, func(w io.Writer) { _, _ = fmt.Fprintln(w, kubelet.AgentUnit, "is running.") })
+				return report(a, nil, struct{}{}, func(w io.Writer) {
+					_, _ = fmt.Fprintln(w, kubelet.AgentUnit, "is installed, and runs while this node is in a cluster.")
+				})
 			case a.flags.dryRun:
 				return input.Errorf("the agent has no dry run; `kubelet rollout --dry-run` shows what it would be given")
 			}

@@ -78,11 +78,11 @@ func readAnnotation[T any](node *corev1.Node, key string) (value T, err error) {
 	what := fmt.Sprintf("annotation %s of Node %s", key, node.Name)
 	var head struct{ Version int }
 	_ = json.Unmarshal([]byte(text), &head) // what is no JSON has no version
-	if err := checkFormat(what, head.Version); err != nil {
-		return value, err
+	if head.Version > format {
+		return value, checkFormat(what, head.Version)
 	}
-	if json.Unmarshal([]byte(text), &value) != nil {
-		return value, fmt.Errorf("%s is damaged", what)
+	if head.Version < 1 || json.Unmarshal([]byte(text), &value) != nil {
+		return value, fmt.Errorf("%s is damaged: remove it with `kubectl annotate node %s %s-`", what, node.Name, key)
 	}
 	return value, nil
 }

@@ -19,10 +19,6 @@ func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	current, err := readCurrent(ctx, r.Client)
-	if err != nil {
-		return err
-	}
 	plan.Findings = append(plan.Findings, r.fixedFields(recorded)...)
 
 	advised := map[string]bool{}
@@ -30,7 +26,7 @@ func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
 		revision := r.revisions[pool]
 		// Before a pool's first rollout, only its nodes know the pool's own settings.
 		from := kubelet.Resolve(recorded)
-		if name := current[pool]; name != "" {
+		if name := plan.finished[pool]; name != "" {
 			if earlier, err := fetchRevision(ctx, r.Client, name); err == nil {
 				from = earlier.settings()
 			} else if !apierrors.IsNotFound(err) {

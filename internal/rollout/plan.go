@@ -31,6 +31,8 @@ type Plan struct {
 	Findings bootstrap.Findings `json:"-"`
 
 	members map[string]member
+	// finished names the last revision that each whole pool reached.
+	finished map[string]string
 }
 
 // PoolChange is a pool's new revision, and how it differs from the last one that the whole pool reached.
@@ -64,6 +66,9 @@ func (r Rollout) Plan(ctx context.Context, survey func() (*bootstrap.Plan, error
 		return nil, err
 	}
 	if err := r.validate(plan); err != nil {
+		return nil, err
+	}
+	if plan.finished, err = readCurrent(ctx, r.Client); err != nil {
 		return nil, err
 	}
 	if err := r.addChanges(ctx, plan); err != nil {
@@ -139,17 +144,23 @@ func (r Rollout) ready(plan *Plan) (ready []member) {
 		case !r.covers(m.Pool):
 		case m.revision == "":
 			leaveOut("is in no pool of cluster.yaml", "add its VM to a pool, and run `kubeadm-vsphere apply`")
-		case m.done():
+		case m.done() && plan.finished[m.Pool] == m.revision:
 			ready = append(ready, m)
 		case m.State == NoAgent:
 			leaveOut("has no agent that reports", "run `kubeadm-vsphere kubelet agent --install` on it")
 		case m.State == Failed && m.Assigned == m.revision && !r.Retry:
 			plan.Findings = append(plan.Findings, m.failure())
-		// A node that an earlier revision left unwell may be given a better one.
-		case !kube.Ready(m.node) && m.State != Failed && m.Assigned != m.revision:
-			leaveOut("is not Ready, so the outcome of a change could not be judged", "mend the node")
-		default:
+		case kube.Ready(m.node) || m.State == Failed:
 			ready = append(ready, m)
+		case m.Active == m.revision:
+			leaveOut("has applied "+m.revision+" and is not Ready, so the revision may be at fault", "mend the node, or correct cluster.yaml and pass --retry")
+		case m.State != Applied:
+			leaveOut("is not Ready, so the outcome of a change could not be judged", "mend the node")
+		// A node that an earlier revision left unwell may be given a better one. Only a person can tell it from one that is off.
+		case r.Retry && !slices.Contains(r.IgnoreChecks, checks.KubeletNodeNotReady.ID):
+			ready = append(ready, m)
+		default:
+			leaveOut("is not Ready, so the outcome of a change could not be judged", "mend the node, or pass --retry if "+m.Active+" is the cause")
 		}
 	}
 	return ready
@@ -164,8 +175,10 @@ func steps(members []member, maxUnavailable int) [][]string {
 	}
 	var begun, canaries, workers, controlPlanes []string
 	members = slices.DeleteFunc(slices.Clone(members), member.done)
-	// A node that is cordoned or has failed goes first among its kind.
-	touched := func(m member) bool { return m.assigned.Cordoned || m.State == Failed || m.Assigned == m.revision }
+	// A node that is cordoned, has failed or is not Ready goes first among its kind.
+	touched := func(m member) bool {
+		return m.assigned.Cordoned || m.State == Failed || m.Assigned == m.revision || !kube.Ready(m.node)
+	}
 	for _, m := range slices.Concat(filter(members, touched, true), filter(members, touched, false)) {
 		switch {
 		case kube.IsControlPlane(m.node) && m.Assigned != m.revision:

@@ -21,12 +21,13 @@ func TestStepsGoFromOneCanaryToTheControlPlanes(t *testing.T) {
 		{"w-1 w-2 w-3:begun", "[[w-3] [w-1 w-2]]"},
 		{"cp-1 cp-2:failed w-1 w-2:failed", "[[w-2] [w-1] [cp-2] [cp-1]]"},
 		{"cp-1:done w-1:done", "[]"},
+		{"w-1 w-2 w-3:unwell", "[[w-3] [w-1 w-2]]"},
 	} {
 		var members []member
 		for word := range strings.FieldsSeq(c.nodes) {
 			name, state, _ := strings.Cut(word, ":")
 			pool, _, _ := strings.Cut(name, "-")
-			m := member{NodeStatus: NodeStatus{Name: name, State: Applied, Assigned: "old", Active: "old"}, node: &corev1.Node{}, revision: pool}
+			m := member{NodeStatus: NodeStatus{Name: name, State: Applied, Assigned: "old", Active: "old"}, node: nodeThatIs(state != "unwell"), revision: pool}
 			if pool == "cp" {
 				m.node.Labels = map[string]string{kube.LabelControlPlane: ""}
 			}
@@ -41,6 +42,45 @@ func TestStepsGoFromOneCanaryToTheControlPlanes(t *testing.T) {
 			members = append(members, m)
 		}
 		expect(t, c.nodes, fmt.Sprint(steps(members, 2)), c.want)
+	}
+}
+
+func nodeThatIs(ready bool) *corev1.Node {
+	node := &corev1.Node{}
+	if ready {
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}
+	}
+	return node
+}
+
+func TestANodeThatIsNotReadyProvesNothingAndCanBeMendedOrLeftOut(t *testing.T) {
+	applied := func(revision string) NodeStatus {
+		return NodeStatus{State: Applied, Assigned: revision, Active: revision}
+	}
+	retry := Options{Retry: true}
+	for name, c := range map[string]struct {
+		status   NodeStatus
+		options  Options
+		finished string
+		// refusal is empty for a node that takes part.
+		refusal string
+	}{
+		"a canary":                  {status: applied("new"), options: retry, refusal: "has applied new and is not Ready"},
+		"after a finished rollout":  {status: applied("new"), finished: "new"},
+		"with an earlier revision":  {status: applied("old"), refusal: "is not Ready"},
+		"with --retry":              {status: applied("old"), options: retry},
+		"with --retry, but ignored": {status: applied("old"), options: Options{Retry: true, IgnoreChecks: []string{"kubelet-node-not-ready"}}, refusal: "is not Ready"},
+		"after a failure":           {status: NodeStatus{State: Failed, Assigned: "bad"}},
+		"lost during the rollout":   {status: NodeStatus{State: Pending, Assigned: "new", Active: "old"}, options: retry, refusal: "is not Ready"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c.status.Pool = "w"
+			plan := &Plan{finished: map[string]string{"w": c.finished}, members: map[string]member{"w-1": {NodeStatus: c.status, node: nodeThatIs(false), revision: "new"}}}
+			expect(t, "it takes part", len(Rollout{Target: &Target{Options: c.options}}.ready(plan)) == 1, c.refusal == "")
+			if c.refusal != "" {
+				expectError(t, plan.Findings.Err(), c.refusal)
+			}
+		})
 	}
 }
 
@@ -93,6 +133,7 @@ func TestAReportCountsOnlyForTheOrderThatItAnswers(t *testing.T) {
 		{assigned, `{"version":1,"answers":{"revision":"a"},"state":"applied"}`, "pending "},
 		{assigned, failed, "failed why"},
 		{`{"version":1,"revision":"b","retry":"x"}`, failed, "pending "},
+		{"b", failed, "failed annotation " + assignmentKey + " of Node w-1 is damaged: remove it with `kubectl annotate node w-1 " + assignmentKey + "-`"},
 		{assigned, `{"version":2}`, "failed annotation " + reportKey + " of Node w-1 has format 2, and this kubeadm-vsphere reads up to 1: install a later release"},
 	} {
 		status := nodeStatus(annotated(c.assigned, c.reported))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -59,14 +60,21 @@ func (r Rollout) runStep(ctx context.Context, plan *Plan, step []string) error {
 		}
 	}
 	nodes.Wait()
-	return errors.Join(results...)
+	// A failed revision is in its node's status. Any other error is told nowhere else.
+	others := slices.DeleteFunc(slices.Clone(results), func(err error) bool { return errors.Is(err, ErrStopped) })
+	return cmp.Or(errors.Join(others...), cmp.Or(results...))
 }
 
-func (r Rollout) changeNode(ctx context.Context, m member) error {
+func (r Rollout) changeNode(ctx context.Context, m member) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, r.NodeTimeout, fmt.Errorf("--node-timeout %s has passed", r.NodeTimeout))
 	defer cancel()
 	assigned := m.assigned
 	assigned.Version = format
+	defer func() {
+		if err != nil && assigned.Cordoned {
+			r.Progress.Printf("%s stays cordoned until a rollout has finished with it", m.Name)
+		}
+	}()
 	again := r.Retry && m.Active != m.revision && (m.State == Failed || assigned.Revision != m.revision)
 	if assigned.Revision != m.revision || again {
 		if assigned.Drained = r.Drain && m.Active != m.revision; assigned.Drained {
@@ -87,12 +95,12 @@ func (r Rollout) changeNode(ctx context.Context, m member) error {
 			return err
 		}
 		if r.Progress.Printf("%s: %s %s", m.Name, status.State, m.revision); status.State == Failed && ready {
-			return errors.Join(ErrStopped, r.release(ctx, m, assigned))
+			return cmp.Or(r.release(ctx, m, &assigned), ErrStopped)
 		} else if status.State == Failed {
 			return ErrStopped
 		}
 	}
-	return r.release(ctx, m, assigned)
+	return r.release(ctx, m, &assigned)
 }
 
 // drain notes first that the cordon is the rollout's, so that a later run lifts it. It leaves another's cordon alone.
@@ -105,7 +113,8 @@ func (r Rollout) drain(ctx context.Context, m member, assigned *assignment) erro
 	if reasons, err := r.Client.Undrainable(ctx, m.Name, options); err != nil {
 		return err
 	} else if len(reasons) > 0 {
-		return fmt.Errorf("cannot drain Node %s: %s", m.Name, term.List(reasons))
+		// That flag is kubectl's.
+		return fmt.Errorf("cannot drain Node %s: %s", m.Name, strings.ReplaceAll(term.List(reasons), "use --force to override", "delete them first"))
 	}
 	if !node.Spec.Unschedulable {
 		assigned.Cordoned = true
@@ -118,7 +127,7 @@ func (r Rollout) drain(ctx context.Context, m member, assigned *assignment) erro
 	return r.Client.Drain(ctx, r.Gate, m.Name, options)
 }
 
-func (r Rollout) release(ctx context.Context, m member, assigned assignment) error {
+func (r Rollout) release(ctx context.Context, m member, assigned *assignment) error {
 	if !assigned.Cordoned && !assigned.Drained {
 		return nil
 	}
@@ -128,7 +137,7 @@ func (r Rollout) release(ctx context.Context, m member, assigned assignment) err
 		}
 	}
 	assigned.Cordoned, assigned.Drained = false, false
-	return r.assign(ctx, m, "note on Node "+m.Name+" that its drain is over", assigned)
+	return r.assign(ctx, m, "note on Node "+m.Name+" that its drain is over", *assigned)
 }
 
 func (r Rollout) assign(ctx context.Context, m member, what string, assigned assignment) error {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -19,6 +21,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/kubelettest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 func TestRollout(t *testing.T) {
@@ -27,6 +30,8 @@ func TestRollout(t *testing.T) {
 		"reaches every node, and those that join later":  reachesAll,
 		"returns a removed setting to its default":       removesSetting,
 		"stops at the canary, which never tries again":   stopsAtCanary,
+		"goes no further than a canary that is unwell":   unwellCanary,
+		"says that a failed node was not uncordoned":     cordonStays,
 		"leaves other pools and kubeadm's record alone":  keepsToPool,
 		"resumes after a fault at any step":              resumes,
 		"lifts its own cordon and no other":              drains,
@@ -78,7 +83,8 @@ func stopsAtCanary(t *testing.T, f *fleet) {
 	expect(t, "kubeadm's record", f.kubeadmSettings(), strings.TrimPrefix(initialConfig, kubelettest.Head))
 	f.eventually("an Event", func() bool {
 		events, err := f.client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=KubeletRevisionFailed"})
-		return err == nil && len(events.Items) > 0 && strings.Contains(events.Items[0].Message, "too many")
+		// The last Event of an earlier scenario may have arrived after the cluster was emptied.
+		return err == nil && slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return strings.Contains(event.Message, "too many") })
 	})
 
 	// Neither a new agent process nor a lost report makes it try again.
@@ -92,6 +98,38 @@ func stopsAtCanary(t *testing.T, f *fleet) {
 	f.kubelets["w-1"].Behave(kubelettest.Behaviour{})
 	must(t, f.rollOut(bad, Options{Retry: true}))
 	f.expectRunning("maxPods", "666 666 666")
+}
+
+func unwellCanary(t *testing.T, f *fleet) {
+	bad, good := clusterFile("maxPods: 1", ""), clusterFile("maxPods: 160", "")
+	r, plan := f.plan(bad, Options{})
+	must(t, r.publish(t.Context(), r.revisions["w"]))
+	must(t, r.runStep(t.Context(), plan, []string{"w-2"}))
+	f.patch("w-2", `{"status":{"conditions":[{"type":"Ready","status":"False"}]}}`, "status")
+	expectError(t, f.rollOut(bad, Options{}), "so the revision may be at fault")
+	f.expectRunning("maxPods", "150 150 1")
+
+	r, plan = f.plan(good, Options{Retry: true})
+	must(t, plan.Findings.Err())
+	expect(t, "steps", fmt.Sprint(plan.Steps), "[[w-2] [w-1] [cp-1]]")
+	f.patch("w-2", `{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`, "status")
+	must(t, r.Run(t.Context(), plan))
+	f.expectRunning("maxPods", "160 160 160")
+}
+
+func cordonStays(t *testing.T, f *fleet) {
+	hosttest.Write(t, f.kubelets["w-1"].Node, map[string]string{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=90"})
+	r, plan := f.plan(clusterFile("maxPods: 160", ""), Options{Drain: true})
+	var said strings.Builder
+	r.Progress = term.NewProgress(&said)
+	r.Gate.Fault = func(step string) error {
+		return map[string]error{"uncordon Node w-1": errors.New("the connection is lost")}[step]
+	}
+	err := r.Run(t.Context(), plan)
+	expectError(t, err, "uncordon Node w-1: the connection is lost")
+	expect(t, "the status tells all", errors.Is(err, ErrStopped), false)
+	expect(t, "the cordon is named", strings.Contains(said.String(), "w-1 stays cordoned"), true)
+	f.expectCordons("false true false")
 }
 
 func keepsToPool(t *testing.T, f *fleet) {

@@ -20,8 +20,10 @@ type Options struct {
 	MaxUnavailable int
 	// Drain drains each node first. DeleteEmptyDirData lets that evict pods with an emptyDir.
 	Drain, DeleteEmptyDirData bool
-	// Retry lets nodes try again a revision that failed on them.
+	// Retry lets nodes try again a revision that failed on them, and gives a new one to those that their last left not Ready.
 	Retry bool
+	// IgnoreChecks lists the checks whose errors do not stop the rollout.
+	IgnoreChecks []string
 	// NodeTimeout is how long one node's drain and change may take.
 	NodeTimeout time.Duration
 }
