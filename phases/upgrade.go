@@ -35,7 +35,7 @@ func upgradeWorkflow(first bool, kubeadm string) Workflow[*UpgradeRun] {
 		{Name: "install-kubelet", Summary: "Install the new kubelet", Run: upgradeStep((*upgrade.Turn).InstallKubelet)},
 		{Name: "restart", Summary: "Restart the kubelet", Run: upgradeStep((*upgrade.Turn).Restart)},
 		{Name: "verify", Summary: "Check version, Ready, provider ID, address and settings", Run: verifyUpgrade},
-		{Name: "uncordon", Summary: "Let pods onto the node again", Run: upgradeStep((*upgrade.Turn).Finish)},
+		{Name: "uncordon", Summary: "Let pods onto the node again, and end its turn", Run: upgradeStep((*upgrade.Turn).Finish)},
 		{Name: "addons", Summary: "Move the addons, after the last control plane", Run: upgradeAddons},
 	}
 }

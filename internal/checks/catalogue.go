@@ -105,6 +105,7 @@ var (
 	UpgradeUnverified       = failure("upgrade-unverified", "After an upgrade, the kubelet's version or one of its settings is not as planned.")
 	MigrateUnsafe           = firm("migrate-unsafe", "`migrate` has not run for this node, or the cluster uses another cloud's provider.")
 	UpgradeUnfinished       = warning("upgrade-unfinished", "A node's upgrade has begun, and is neither finished nor undone.")
+	UpgradeUnderWay         = firm("upgrade-under-way", "Another control plane has begun its upgrade, and has neither finished nor undone it.")
 	NotRestored             = warning("not-restored", "A restore leaves something as the upgrade left it.")
 	EditWillBeLost          = warning("edit-will-be-lost", "kubeadm's upgrade would undo an edit made by hand.")
 
@@ -171,7 +172,7 @@ func Catalogue() []Group {
 		{"upgrade", []Check{
 			VersionSkew, InTreeProvider, NodeIPUnset, KubeletFlagRemoved, ControlPlaneFlagRemoved, KubeadmFlagsUnreadable,
 			CgroupV1, InTreeVolumes, ImageRegistryGone, EditWillBeLost,
-			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified, UpgradeUnfinished, NotRestored, MigrateUnsafe,
+			KubeadmConfigUnreadable, DrainNeeded, UpgradeUnverified, UpgradeUnfinished, UpgradeUnderWay, NotRestored, MigrateUnsafe,
 		}},
 		{"import", []Check{
 			KeyNotInEffect, NotImported, ValueNeeded,

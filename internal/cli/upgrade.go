@@ -44,7 +44,7 @@ func (a *app) upgradeNodeCommand() *cobra.Command {
 		Use:   "node",
 		Short: "Upgrade any other node",
 		Long: `Takes this node to the release that 'upgrade apply' has given the cluster: the other
-control planes first, then the workers.
+control planes first, then the workers. A control plane refuses during another's upgrade.
 
 A worker has not the rights to drain itself. Drain it from elsewhere first, or pass an
 administrator's --kubeconfig. Running it again is safe: it resumes a run that was cut
@@ -111,8 +111,8 @@ func (a *app) upgradeRestoreCommand() *cobra.Command {
 took, and restarts the kubelet. BACKUP is a folder in ` + host.BackupDir + `;
 by default it is the newest. The present files are backed up first.
 
-It needs no API server. It never restores etcd, and changes no object but the cordon of
-an unfinished upgrade.`,
+It needs no API server. It never restores etcd, and changes no object but the cordon and
+the Lease of an unfinished upgrade.`,
 		Example: `  kubeadm-vsphere upgrade restore --install-command ` + exampleInstallCommand,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

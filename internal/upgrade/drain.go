@@ -84,6 +84,9 @@ func (t *Turn) Drain(ctx context.Context) error {
 	if err := node.AwaitAPIServer(ctx, t.Client); err != nil {
 		return err
 	}
+	if err := t.takeLease(ctx); err != nil {
+		return err
+	}
 	// kubeadm takes minutes, in which somebody may have cordoned the Node for a reason of their own.
 	object, err := t.Client.CoreV1().Nodes().Get(ctx, t.Local.Name, metav1.GetOptions{})
 	if err != nil {
@@ -95,7 +98,7 @@ func (t *Turn) Drain(ctx context.Context) error {
 	return t.Client.Drain(ctx, t.host.Gate, t.Local.Name, t.Draining)
 }
 
-// Finish lifts this upgrade's cordon, and no other, and forgets the upgrade.
+// Finish lifts this upgrade's cordon, and no other, lets the next control plane begin, and forgets the upgrade.
 func (t *Turn) Finish(ctx context.Context) error {
 	if !t.journal.Restarted {
 		return input.Errorf("the new kubelet has not been started: run the phase restart first")
@@ -106,6 +109,11 @@ func (t *Turn) Finish(ctx context.Context) error {
 		}
 	} else if t.object.Spec.Unschedulable {
 		t.Local.Progress.Printf("the cordon is not this command's, so it stays; lift it with `kubectl uncordon %s`", t.Local.Name)
+	}
+	if t.journal.Leased {
+		if err := returnLease(ctx, t.Client, t.host.Gate, t.Local.Name); err != nil {
+			return err
+		}
 	}
 	if err := journalState.Remove(t.host); err != nil {
 		return err

@@ -25,6 +25,8 @@ type journal struct {
 	Kept     kubelet.Fields `json:"kept,omitempty"`
 
 	Backup string `json:"backup,omitempty"`
+	// Leased says that this node may hold the Lease. It is written before that is taken.
+	Leased bool `json:"leased,omitempty"`
 	// Touched says that files may differ from the backup, which must then never be taken again.
 	Touched bool `json:"touched,omitempty"`
 	// KubeadmBegun and KubeadmDone differ where kubeadm has failed or was cut short.
@@ -52,6 +54,9 @@ func (j journal) unfinished() bootstrap.Finding {
 	}
 	if j.Cordoned {
 		state = append(state, "it is cordoned")
+	}
+	if j.Leased && j.Touched {
+		state = append(state, "other control planes wait for it")
 	}
 	fix := "remove the cause and run the same command again, which resumes"
 	if j.Touched && j.Backup != "" {

@@ -115,16 +115,26 @@ func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err err
 	return findings, kubelet.Service{Node: r.host, Settle: r.Settle}.Restart(ctx)
 }
 
-// Finish forgets the unfinished upgrade, and lifts its cordon. connect is called only for that.
-func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, err error) {
+// Finish forgets the unfinished upgrade, lifts its cordon and gives back its Lease. connect is called only for those.
+func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, _ error) {
+	name := r.journal.Node
+	var failed error // an API server that is away is waited for once
+	undo := func(step func(context.Context, *kube.Client, *change.Gate, string) error, remains, command string) {
+		if failed == nil {
+			var client *kube.Client
+			if client, failed = connect(); failed == nil {
+				failed = step(ctx, client, r.host.Gate, name)
+			}
+		}
+		if failed != nil {
+			findings = append(findings, checks.NotRestored.Finding(name, remains+": "+failed.Error(), "once it is healthy, run "+command))
+		}
+	}
 	if r.journal.Cordoned {
-		client, err := connect()
-		if err == nil {
-			err = uncordon(ctx, client, r.host.Gate, r.journal.Node)
-		}
-		if err != nil {
-			findings = append(findings, checks.NotRestored.Finding(r.journal.Node, "stays cordoned: "+err.Error(), "run `kubectl uncordon "+r.journal.Node+"`"))
-		}
+		undo(uncordon, "stays cordoned", "`kubectl uncordon "+name+"`")
+	}
+	if r.journal.Leased {
+		undo(returnLease, "still keeps other control planes from upgrading", deleteLease)
 	}
 	return findings, journalState.Remove(r.host)
 }

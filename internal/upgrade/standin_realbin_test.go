@@ -144,27 +144,30 @@ func (w *worker) turn(t *testing.T) *Turn {
 
 // take runs a turn's steps in the workflow's order.
 func take(ctx context.Context, turn *Turn) error {
-	judged := func(step func(context.Context) (bootstrap.Findings, error)) func(context.Context) error {
-		return func(ctx context.Context) error {
-			findings, err := step(ctx)
-			if err != nil {
-				return err
-			}
-			return findings.Err()
-		}
-	}
 	if err := judged(turn.Look)(ctx); err != nil || !turn.Needed() {
 		return err
 	}
-	for _, step := range []func(context.Context) error{
-		judged(turn.CheckDrain), turn.InstallKubeadm, turn.PullImages, turn.BackUp, turn.Repair, turn.RunKubeadm,
-		turn.Drain, turn.InstallKubelet, turn.Restart, judged(turn.Verify), turn.Finish,
-	} {
+	return takeSteps(ctx, judged(turn.CheckDrain), turn.InstallKubeadm, turn.PullImages, turn.BackUp, turn.Repair, turn.RunKubeadm,
+		turn.Drain, turn.InstallKubelet, turn.Restart, judged(turn.Verify), turn.Finish)
+}
+
+func takeSteps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func judged(step func(context.Context) (bootstrap.Findings, error)) func(context.Context) error {
+	return func(ctx context.Context) error {
+		findings, err := step(ctx)
+		if err != nil {
+			return err
+		}
+		return findings.Err()
+	}
 }
 
 func (w *worker) restore(ctx context.Context) error {

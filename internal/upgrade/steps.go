@@ -95,6 +95,9 @@ func (t *Turn) Repair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := t.takeLease(ctx); err != nil {
+		return err
+	}
 	if err := t.record(func(j *journal) { j.Touched = true }); err != nil {
 		return err
 	}
@@ -146,6 +149,9 @@ func (t *Turn) RunKubeadm(ctx context.Context) error {
 	if t.repairs.SkipSystemCheck {
 		args = append(args, "--ignore-preflight-errors=SystemVerification")
 	}
+	if err := t.takeLease(ctx); err != nil {
+		return err
+	}
 	if err := t.record(func(j *journal) { j.KubeadmBegun = true }); err != nil {
 		return err
 	}
@@ -181,11 +187,17 @@ func (t *Turn) InstallKubelet(ctx context.Context) error {
 			return input.Errorf("the new kubelet needs its flags repaired, and may not be newer than its API server: run the phases repair and kubeadm first")
 		}
 	}
+	if err := t.takeLease(ctx); err != nil {
+		return err
+	}
 	return t.Installer.Install(ctx, Kubelet, t.target)
 }
 
 // Restart starts the new kubelet, and the bundle's kube-vip.
 func (t *Turn) Restart(ctx context.Context) error {
+	if err := t.takeLease(ctx); err != nil {
+		return err
+	}
 	if err := t.record(func(j *journal) { j.Restarted = false }); err != nil {
 		return err
 	}

@@ -49,8 +49,8 @@ type Turn struct {
 	object  *corev1.Node
 	repairs Repairs
 	journal journal
-	// begun says that the journal is on disk.
-	begun bool
+	// begun says that the journal is on disk, and leased that this run has seen the Lease to be its own.
+	begun, leased bool
 }
 
 // Look reads the node and the cluster, and returns what stands in the way or would be lost. It changes nothing.
@@ -88,7 +88,8 @@ func (t *Turn) Look(ctx context.Context) (findings bootstrap.Findings, err error
 		return nil, err
 	}
 	t.repairs = plan.Repairs
-	return t.checkTurn(plan.Blocking()), nil
+	rival, err := t.checkLease(ctx)
+	return append(rival, t.checkTurn(plan.Blocking())...), err
 }
 
 // clusterAt reports whether `upgrade apply` has got as far as storing the target in kubeadm-config.
@@ -144,7 +145,7 @@ func (t *Turn) openJournal() error {
 	case !t.journal.Touched && !t.journal.Cordoned:
 		// Nothing of an earlier run is worth keeping, and it may have had another target.
 		t.begun = t.begun && t.journal.To == to
-		t.journal = journal{Node: t.Local.Name, From: t.object.Status.NodeInfo.KubeletVersion, To: to, WasReady: kube.Ready(t.object), Backup: t.journal.Backup}
+		t.journal = journal{Node: t.Local.Name, From: t.object.Status.NodeInfo.KubeletVersion, To: to, WasReady: kube.Ready(t.object), Backup: t.journal.Backup, Leased: t.journal.Leased}
 	case t.journal.To != to:
 		return input.Problems{{Field: "kubernetesVersion", Message: fmt.Sprintf("is %s, but this node's upgrade to %s is not finished", to, t.journal.To),
 			Fix: "finish that one with its own bundle, or undo it with `kubeadm-vsphere upgrade restore`; if it was finished by hand, delete " + journalState.Path()}}

@@ -24,6 +24,7 @@ func TestASecondControlPlaneIsRestoredAndThenMovesTheAddons(t *testing.T) {
 	if failed.ExitCode != 3 || !strings.Contains(failed.Stderr, "it is cordoned") {
 		t.Fatalf("got %s", failed)
 	}
+	expectUpgradeLease(t, l, "cp-2")
 	restored := runUpgrade(t, second.Machine, 0, "restore", "--install-command", installFromLab, "--yes")
 	if got, want := restored.raised(), "not-restored /etc/kubernetes/manifests/etcd.yaml; not-restored cluster; version-skew kube-apiserver"; got != want {
 		t.Errorf("got %q, want %q", got, want)
@@ -31,6 +32,7 @@ func TestASecondControlPlaneIsRestoredAndThenMovesTheAddons(t *testing.T) {
 	l.Kubectl(t, "-n", "kube-system", "wait", "pod/kube-apiserver-cp-2", "--timeout=10m", "--for=jsonpath={.spec.containers[0].image}=registry.k8s.io/kube-apiserver:v"+oldRelease)
 	l.Kubectl(t, "-n", "kube-system", "wait", "pod", "--selector=tier=control-plane", "--timeout=10m", "--for=condition=Ready")
 	expectField(t, l, "node/cp-2", "{.spec.unschedulable}", "")
+	expectUpgradeLease(t, l, "")
 
 	if done := runUpgrade(t, second.Machine, 0, turnArgs("node")...); !done.Verified || done.raised() != "" {
 		t.Errorf("got %+v", done)

@@ -98,6 +98,14 @@ func expectField(t testing.TB, l *lab.Lab, object, path, want string) {
 	}
 }
 
+// expectUpgradeLease checks which control plane has its turn, if any.
+func expectUpgradeLease(t testing.TB, l *lab.Lab, want string) {
+	t.Helper()
+	if got := l.Kubectl(t, "-n", "kube-system", "get", "lease", "kubeadm-vsphere-upgrade", "--ignore-not-found", "-o", "jsonpath={.spec.holderIdentity}"); got != want {
+		t.Errorf("%q holds the upgrade's Lease, want %q", got, want)
+	}
+}
+
 func providerTag(t testing.TB, l *lab.Lab) string {
 	t.Helper()
 	image := l.Kubectl(t, "-n", "kube-system", "get", "daemonset", "vsphere-cloud-controller-manager", "-o", "jsonpath={..image}")
@@ -155,6 +163,7 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 		killed.WaitForOutput(t, `Preparing for "kube-scheduler" upgrade`)
 		killed.Kill()
 		t.Log(killed.Output())
+		expectUpgradeLease(t, l, "cp-1")
 
 		resumed := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply")...)
 		if !resumed.Changed || !resumed.Verified || resumed.raised() != "" {
@@ -164,6 +173,7 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 		controlPlane.Run(t, "grep", "-q", "kube-apiserver:v"+oldRelease, resumed.Backup+"/files/etc/kubernetes/manifests/kube-apiserver.yaml")
 		controlPlane.Run(t, "grep", "-q", "/registry/minions/w-1", resumed.Backup+"/etcd.db")
 		expectField(t, l, "node/cp-1", "{.spec.unschedulable}", "")
+		expectUpgradeLease(t, l, "")
 		if tag := providerTag(t, l); !strings.HasPrefix(tag, "v1.34.") {
 			t.Errorf("the cloud provider is %s", tag)
 		}
