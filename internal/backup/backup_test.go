@@ -89,6 +89,16 @@ func TestRestoreUndoesAnUpgradeAndKeepsWhatOthersAdded(t *testing.T) {
 	}
 }
 
+func TestABackupIsNamedAsAShellCompletesIt(t *testing.T) {
+	h := oldNode(t)
+	want := take(t, h).Dir
+	for _, name := range []string{"20260304-050607-upgrade", "20260304-050607-upgrade/", "./20260304-050607-upgrade", want + "/"} {
+		if b, err := Open(h, name); err != nil || b.Dir != want {
+			t.Errorf("%s gives %v, %v", name, b, err)
+		}
+	}
+}
+
 func TestRestoreLeavesAnEtcdThatHasMovedOn(t *testing.T) {
 	h := oldNode(t)
 	b := take(t, h)

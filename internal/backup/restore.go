@@ -17,7 +17,7 @@ import (
 
 // Open reads the backup in a folder, or of that name, and checks every file against its digest.
 func Open(h *host.Host, dir string) (*Backup, error) {
-	if !strings.Contains(dir, "/") {
+	if dir = path.Clean(dir); !path.IsAbs(dir) {
 		dir = path.Join(host.BackupDir, dir)
 	}
 	wrong := func(message string) error {
