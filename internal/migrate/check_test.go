@@ -7,8 +7,8 @@ import (
 	"net/http/httptest"
 	"path"
 	"strings"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -67,6 +67,16 @@ func TestCheckStopsWhatWouldLoseSomething(t *testing.T) {
 	}
 }
 
+// expiring is a context whose time is up when the test says so.
+type expiring struct{ context.Context }
+
+func (e expiring) Err() error {
+	if e.Context.Err() != nil {
+		return context.DeadlineExceeded
+	}
+	return nil
+}
+
 func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
 	plan := minimalPlan(t)
 	plan.Cluster.CSI = &bootstrap.CSI{}
@@ -74,7 +84,13 @@ func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
 	expectFindings(t, checkVolumes(plan.Cluster, before), "warning in-tree-volumes thin")
 
 	for readyPods, want := range []string{"error in-tree-volumes thin", ""} {
+		ctx, expire := context.WithCancel(t.Context())
+		defer expire()
+		var requests atomic.Int32
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if requests.Add(1) > 2 { // the time is up after one look at both kinds
+				expire()
+			}
 			w.Header().Set("Content-Type", "application/json")
 			if path.Base(r.URL.Path) != "deployments" {
 				fmt.Fprint(w, `{"kind": "CSINodeList", "apiVersion": "storage.k8s.io/v1", "items": []}`)
@@ -87,9 +103,7 @@ func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
 		t.Cleanup(server.Close)
 		client, err := kube.ForConfig(&rest.Config{Host: server.URL})
 		must(t, err)
-		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
-		findings, err := Cluster{Client: client, Gate: &change.Gate{}, Plan: plan}.AwaitVolumes(ctx, before)
-		cancel()
+		findings, err := Cluster{Client: client, Gate: &change.Gate{}, Plan: plan}.AwaitVolumes(expiring{ctx}, before)
 		must(t, err)
 		expectFindings(t, findings, want)
 	}
