@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -26,13 +29,17 @@ func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
 		r.progress().Printf("the addons wait for %s", term.List(behind))
 		return nil
 	}
-	published, err := roster.Fetch(ctx, client)
+	release, ours, err := addonsRelease(ctx, client)
 	switch {
-	case errors.Is(err, roster.ErrUnpublished):
+	case err != nil || release == plan.Cluster.KubernetesVersion:
+		return err
+	case !ours:
 		return r.note(bootstrap.Findings{checks.Drift.Finding("addons", "were not installed by this tool, so they stay at their versions",
 			"upgrade them the way they were installed, or take them over with `kubeadm-vsphere apply --adopt`")}, nil)
-	case err != nil || published.KubernetesVersion == plan.Cluster.KubernetesVersion:
-		return err
+	case !r.needed && r.Confirm != nil: // the first phase had nothing to ask
+		if err := r.Confirm("Move the addons to their versions for "+r.Result.To+"?", r.Findings); err != nil {
+			return err
+		}
 	}
 
 	r.Result.Changed = true
@@ -50,4 +57,20 @@ func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
 	}
 	_, err = apply.Run(ctx, client, local.Host.Gate, request)
 	return err
+}
+
+// addonsRelease returns the release that the roster names, and whether this tool installed the addons.
+// A cluster that was migrated before 1.31 has them, and its list of Nodes, but no roster yet.
+func addonsRelease(ctx context.Context, client *kube.Client) (release string, ours bool, _ error) {
+	published, err := roster.Fetch(ctx, client)
+	if err == nil {
+		return published.KubernetesVersion, true, nil
+	}
+	if errors.Is(err, roster.ErrUnpublished) {
+		_, err = client.NodeIDs(ctx)
+	}
+	if apierrors.IsNotFound(err) {
+		return "", false, nil
+	}
+	return "", err == nil, err
 }
