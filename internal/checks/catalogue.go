@@ -100,7 +100,7 @@ var (
 	CgroupV1                = failure("cgroup-v1", "A host uses cgroup v1, on which the target kubelet does not start.")
 	InTreeVolumes           = failure("in-tree-volumes", "There are in-tree vSphere volumes that the CSI driver does not serve.")
 	ImageRegistryGone       = failure("image-registry-gone", "An image comes from a registry that was shut down. A warning on import.")
-	KubeadmConfigUnreadable = warning("kubeadm-config-unreadable", "The cluster's ClusterConfiguration has a form that the target's kubeadm cannot read.")
+	KubeadmConfigUnreadable = failure("kubeadm-config-unreadable", "The target's kubeadm cannot read kubeadm-config or kubelet-config. A warning where `upgrade apply` repairs that.")
 	DrainNeeded             = failure("drain-needed", "The node cannot drain itself, or holds pods that a drain would destroy.")
 	UpgradeUnverified       = failure("upgrade-unverified", "After an upgrade, the kubelet's version or one of its settings is not as planned.")
 	MigrateUnsafe           = firm("migrate-unsafe", "`migrate` has not run for this node, or the cluster uses another cloud's provider.")

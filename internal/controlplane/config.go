@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
@@ -74,16 +75,49 @@ func (c *Config) Args(component Component) Args {
 	return args
 }
 
-// Misshapen reports whether a component's extraArgs has the shape of the other API version, which kubeadm cannot read.
+// Misshapen reports whether kubeadm cannot read a component's extraArgs: for the shape of the other API version, say, or a bare number.
 func (c *Config) Misshapen(component Component) bool {
 	extra := c.field(component, "extraArgs")
-	return extra != nil && (extra.YNode().Kind == kyaml.SequenceNode) != c.IsCurrent()
+	switch {
+	case extra == nil:
+		return false
+	case c.IsCurrent():
+		return decodeAsKubeadm(extra, &Args{}) != nil
+	}
+	return decodeAsKubeadm(extra, &map[string]string{}) != nil
+}
+
+// holdsArgs reports whether [Config.Args] reads all that a component's extraArgs says.
+func (c *Config) holdsArgs(component Component) bool {
+	extra := c.field(component, "extraArgs")
+	if extra == nil {
+		return true
+	}
+	list, asList := decode[Args](extra)
+	_, asMap := decode[map[string]string](extra)
+	return asList == nil && !list.Has("") || asMap == nil
+}
+
+// Decode returns what kubeadm makes of the configuration, with its defaults, once it is converted.
+func (c *Config) Decode() (*kubeadm.ClusterConfiguration, error) {
+	converted, typed := c.Copy(), &kubeadm.ClusterConfiguration{}
+	if err := converted.Convert(); err != nil {
+		return nil, err
+	}
+	if err := decodeAsKubeadm(converted.tree, typed); err != nil {
+		return nil, err
+	}
+	kubeadm.SetDefaults_ClusterConfiguration(typed)
+	return typed, nil
 }
 
 // SetArgs replaces a component's extraArgs, in the shape of the API version.
 func (c *Config) SetArgs(component Component, args Args) error {
 	if slices.Equal(args, c.Args(component)) && !c.Misshapen(component) {
 		return nil
+	}
+	if !c.holdsArgs(component) {
+		return fmt.Errorf("%s.extraArgs is neither a list of name and value nor a map", strings.Join(component.Field(), "."))
 	}
 	if len(args) == 0 {
 		remove(lookup(c.tree, component.Field()...), "extraArgs")
@@ -134,10 +168,10 @@ func (c *Config) Names(component Component, list string) []string {
 	return names
 }
 
-// Unmount drops a component's extra volume for a host file.
-func (c *Config) Unmount(component Component, hostPath string) {
-	if hostPath != "" {
-		dropElements(c.field(component, "extraVolumes"), "hostPath", hostPath)
+// Unmount drops the extra volume that gives a component a file, by the path that the component sees.
+func (c *Config) Unmount(component Component, file string) {
+	if file != "" {
+		dropElements(c.field(component, "extraVolumes"), "mountPath", file)
 	}
 }
 
@@ -183,7 +217,7 @@ func (c *Config) mergeArgs(wanted *Config, component Component) error {
 
 func (c *Config) mergeList(wanted *Config, component Component, list string) error {
 	over := wanted.field(component, list)
-	if over == nil {
+	if over == nil || list == "extraEnvs" && !c.IsCurrent() { // kubeadm would pass over a field that the API version lacks
 		return nil
 	}
 	merged, names := kyaml.NewListRNode(), c.Names(component, list)

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -48,8 +49,8 @@ scheduler:
     v: 2
     profiling: "false"
 `)
-	if !c.Misshapen(APIServer) || c.Misshapen(Scheduler) || c.Misshapen(Etcd) {
-		t.Error("only the API server's extraArgs has the wrong shape")
+	if !c.Misshapen(APIServer) || !c.Misshapen(Scheduler) || c.Misshapen(Etcd) {
+		t.Error("kubeadm reads neither a list under v1beta3 nor a bare number, and nothing else is wrong")
 	}
 	expectYAML(t, c, c.Convert(), `apiVersion: kubeadm.k8s.io/v1beta4
 apiServer:
@@ -128,6 +129,23 @@ spec:
 `
 	if diff := cmp.Diff(want, string(got)); diff != "" || err != nil || m.Version().String() != "1.29.4" {
 		t.Errorf("%v, version %v\n%s", err, m.Version(), diff)
+	}
+}
+
+func TestAFileIsUnmountedByItsPathInTheContainer(t *testing.T) {
+	const sidecar = "  - {name: sidecar, volumeMounts: [{name: %s, mountPath: /x}]}\n  futureField"
+	for text, mentions := range map[string]int{
+		strings.Replace(controllerManager, "{path: /etc/vsphere.conf}", "{path: /srv/vsphere.conf}", 1): 0,
+		strings.Replace(controllerManager, "  futureField", fmt.Sprintf(sidecar, "certs"), 1):           0,
+		strings.Replace(controllerManager, "  futureField", fmt.Sprintf(sidecar, "cloud"), 1):           2,
+	} {
+		m, err := ParseManifest(ControllerManager, []byte(text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := m.Edit(nil, "/etc/vsphere.conf"); err != nil || strings.Count(string(got), "name: cloud") != mentions {
+			t.Errorf("want the volume named %d times, got %v and\n%s", mentions, err, got)
+		}
 	}
 }
 

@@ -96,7 +96,28 @@ func (m *Manifest) Version() *version.Version {
 	return parsed
 }
 
-// Edit returns the file with those flags and without the volume of a host file, which may be empty. All else stays.
+// VolumeAt names the volume that the component sees at a path, if any.
+func (m *Manifest) VolumeAt(path string) string {
+	for _, mount := range m.Container().VolumeMounts {
+		if mount.MountPath == path {
+			return mount.Name
+		}
+	}
+	return ""
+}
+
+func (m *Manifest) countMounts(volume string) (count int) {
+	for _, container := range slices.Concat(m.Pod.Spec.Containers, m.Pod.Spec.InitContainers) {
+		for _, mount := range container.VolumeMounts {
+			if mount.Name == volume {
+				count++
+			}
+		}
+	}
+	return count
+}
+
+// Edit returns the file with those flags and without the mount at a path, which may be empty. All else stays.
 func (m *Manifest) Edit(args Args, unmount string) ([]byte, error) {
 	document, err := parse(m.Component.Path(), m.text)
 	if err != nil {
@@ -118,10 +139,10 @@ func (m *Manifest) Edit(args Args, unmount string) ([]byte, error) {
 	if err := container.PipeE(kyaml.SetField(field, kyaml.NewListRNode(flags...))); err != nil {
 		return nil, err
 	}
-	for _, volume := range m.Pod.Spec.Volumes {
-		if volume.HostPath != nil && volume.HostPath.Path == unmount && len(m.Pod.Spec.Containers)+len(m.Pod.Spec.InitContainers) == 1 {
-			dropElements(lookup(document, "spec", "volumes"), "name", volume.Name)
-			dropElements(lookup(container, "volumeMounts"), "name", volume.Name)
+	if volume := m.VolumeAt(unmount); volume != "" {
+		dropElements(lookup(container, "volumeMounts"), "mountPath", unmount)
+		if m.countMounts(volume) == 1 {
+			dropElements(lookup(document, "spec", "volumes"), "name", volume)
 		}
 	}
 	return encode(document)

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	kjson "sigs.k8s.io/json"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
 
@@ -34,6 +35,18 @@ func decode[T any](tree *kyaml.RNode) (value T, err error) {
 		err = yaml.Unmarshal(text, &value)
 	}
 	return value, err
+}
+
+// decodeAsKubeadm, unlike decode, takes no number for a string and no key in another case.
+func decodeAsKubeadm[T any](tree *kyaml.RNode, value *T) error {
+	data, err := encode(tree)
+	if err == nil {
+		data, err = yaml.YAMLToJSON(data)
+	}
+	if err != nil {
+		return err
+	}
+	return kjson.UnmarshalCaseSensitivePreserveInts(data, value)
 }
 
 func treeOf[T any](value T) (*kyaml.RNode, error) {

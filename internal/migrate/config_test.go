@@ -19,7 +19,7 @@ apiServer:
     cloud-provider: vsphere
     feature-gates: DisableCloudProviders=false,DisableKubeletCloudCredentialProviders=false
   extraVolumes:
-  - {name: cloud, hostPath: /etc/vsphere.conf, mountPath: /etc/vsphere.conf}
+  - {name: cloud, hostPath: /srv/vsphere.conf, mountPath: /etc/vsphere.conf}
   - {name: audit, hostPath: /var/log, mountPath: /var/log}
 controllerManager:
   extraArgs:

@@ -61,7 +61,7 @@ func (p *planner) staysOnV1(node *Files) bool {
 			return setting.Value == "false"
 		}
 	}
-	for _, fields := range []kubelet.Fields{p.poolFields(node.Name), p.wantedKubelet, p.kubeletConfig} {
+	for _, fields := range []kubelet.Fields{dropInFields(p.pool(node.Name)), p.wantedKubelet, p.kubeletConfig} {
 		if value := fields[failCgroupV1]; !value.Unset() {
 			return value == "false"
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -17,8 +18,15 @@ import (
 // dropsV1beta3 is the release whose kubeadm no longer reads that API version.
 const dropsV1beta3 = 37
 
+// inClusterYAML is the fix for an obstacle that no repair could remove for good.
+const inClusterYAML = "remove it from cluster.yaml and render again"
+
+func argsField(component controlplane.Component) string {
+	return strings.Join(component.Field(), ".") + ".extraArgs"
+}
+
 func configPlace(component controlplane.Component) string {
-	return strings.Join(component.Field(), ".") + ".extraArgs of " + controlplane.ConfigName
+	return argsField(component) + " of " + controlplane.ConfigName
 }
 
 func (p *planner) checkControlPlane() error {
@@ -36,14 +44,17 @@ func (p *planner) checkControlPlane() error {
 }
 
 func (p *planner) checkConfigFormat() {
-	api := p.config.Text("apiVersion")
+	api, check := p.config.Text("apiVersion"), checks.KubeadmConfigUnreadable
+	if !p.following {
+		check = check.As(bootstrap.SeverityWarning) // it is rewritten before kubeadm runs
+	}
 	if !p.config.IsCurrent() && p.minor >= dropsV1beta3 {
-		p.addRepairedInCluster(checks.KubeadmConfigUnreadable.Finding("apiVersion", fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
+		p.addRepairedInCluster(check.Finding("apiVersion", fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
 			"convert it to v1beta4 with `kubeadm config migrate` of 1.35"))
 	}
 	for _, component := range controlplane.Components() {
 		if shape := map[bool]string{true: "a list of name and value", false: "a map"}[p.config.IsCurrent()]; p.config.Misshapen(component) {
-			p.addRepairedInCluster(checks.KubeadmConfigUnreadable.Finding("extraArgs", fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api), "write it as "+shape))
+			p.addRepairedInCluster(check.Finding("extraArgs", fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api), "write it as "+shape+", with each value in quotes"))
 		}
 	}
 }
@@ -92,6 +103,12 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			}
 		}
 	}
+	look(p.wanted.Args(component), "clusterConfiguration."+argsField(component)+" of cluster.yaml")
+	if p.Templates != nil {
+		bare := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: string(component), Command: []string{string(component)}}}}}
+		look((&controlplane.Manifest{Component: component, Pod: patched(bare, string(component), p.patches())}).Args(), "patches of cluster.yaml")
+	}
+	wanted := len(found)
 	if p.config != nil {
 		look(p.config.Args(component), configPlace(component))
 	}
@@ -108,6 +125,9 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 	for i, s := range found {
 		finding := s.finding(checks.ControlPlaneFlagRemoved, string(component), s.places...)
 		switch {
+		case i < wanted:
+			finding.Fix = s.fix(inClusterYAML)
+			p.add(finding)
 		case p.config == nil:
 			finding.Fix = "kubeadm makes that file from " + configPlace(component) + ": " + finding.Fix
 			p.add(finding)
@@ -115,9 +135,9 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			finding.Severity, finding.Fix = bootstrap.SeverityWarning, "kubeadm drops it, since "+controlplane.ConfigName+" does not hold it; do not put it back, by hand or with a patch"
 			// That is how every control plane after the first looks, once the configuration is repaired.
 			p.add(finding)
-			p.repaired[finding] = p.Following
+			p.repaired[finding] = p.following
 		case s.instead != "":
-			finding.Fix = "remove it with `kubectl -n kube-system edit configmap kubeadm-config`, and " + s.instead
+			finding.Fix = s.fix("remove it with `kubectl -n kube-system edit configmap kubeadm-config`")
 			p.add(finding)
 		default:
 			finding.Fix = "remove it with `kubectl -n kube-system edit configmap kubeadm-config`"

@@ -57,7 +57,7 @@ func configMap(name, key, text string) string {
 }
 
 func kubeadmConfig(release, more string) string {
-	return configMap("kubeadm-config", "ClusterConfiguration", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nkubernetesVersion: "+release+"\n"+more)
+	return configMap("kubeadm-config", "ClusterConfiguration", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nclusterName: lab\ncontrolPlaneEndpoint: 192.0.2.11:6443\nkubernetesVersion: "+release+"\n"+more)
 }
 
 func kubeletConfig(more string) string {
@@ -102,8 +102,7 @@ type given struct {
 	files   map[string]string
 	objects string
 	// cluster is added to the smallest example's cluster.yaml.
-	cluster   string
-	following bool
+	cluster string
 }
 
 func (g given) read(t testing.TB) *Files {
@@ -117,7 +116,7 @@ func (g given) read(t testing.TB) *Files {
 
 func (g given) plan(t testing.TB) *Plan {
 	t.Helper()
-	facts := Facts{Target: version.MustParseGeneric(g.to), Following: g.following}
+	facts := Facts{Target: version.MustParseGeneric(g.to)}
 	if g.files != nil {
 		facts.Files = []*Files{g.read(t)}
 	}

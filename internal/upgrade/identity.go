@@ -48,8 +48,8 @@ func addressMoves(node, what string, have []netip.Addr, planned bootstrap.Node) 
 		fmt.Sprintf("keep the address in cluster.yaml: nodes: [{vm: %q, ips: [%s]}]", planned.VM.Path, text))
 }
 
-// PinnedIPs returns the addresses of the kubelet's --node-ip. 0.0.0.0 and :: only choose a family, and do not count.
-func (f *Files) PinnedIPs() (ips []netip.Addr) {
+// pinnedIPs returns the addresses of the kubelet's --node-ip. 0.0.0.0 and :: only choose a family, and do not count.
+func (f *Files) pinnedIPs() (ips []netip.Addr) {
 	for text := range strings.SplitSeq(f.Flag("node-ip").Value, ",") {
 		if ip, err := netip.ParseAddr(strings.TrimSpace(text)); err == nil && !ip.IsUnspecified() {
 			ips = append(ips, ip)
@@ -84,7 +84,7 @@ func (p *planner) checkIdentities() {
 }
 
 func (p *planner) checkNodeIP(node *Files) {
-	pinned, provider := node.PinnedIPs(), node.Flag("cloud-provider").Value
+	pinned, provider := node.pinnedIPs(), node.Flag("cloud-provider").Value
 	planned, known := p.planned(node.Name)
 	if flag := node.Flag("provider-id"); known && flag.Value != "" && !strings.EqualFold(flag.Value, planned.ProviderID) {
 		p.add(checks.ProviderIDWrong.Finding(node.Name, fmt.Sprintf("has %s in %s, but its VM is %s", flag, flag.Source, planned.ProviderID), "correct the flag"))

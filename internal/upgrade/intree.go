@@ -44,12 +44,21 @@ func (p *planner) checkInTreeProvider() {
 	if len(places) == 0 || p.minor < inTreeOff {
 		return
 	}
+	p.inTree = true
 	fix := migrateFix
 	if p.minor == inTreeOff {
 		fix = "on 1.29, " + fix + ". To get there, give the kubelet and the control plane " +
 			"--feature-gates=DisableCloudProviders=false,DisableKubeletCloudCredentialProviders=false, and upgrade with kubeadm itself"
 	}
 	p.add(checks.InTreeProvider.Finding("--cloud-provider", "is vsphere in "+term.List(places)+": 1.29 turns that in-tree provider off, 1.30 removes it, and they then do not start", fix))
+}
+
+// foldIntoInTree drops the findings about what `migrate` removes along with that provider: they have the same cause.
+func (p *planner) foldIntoInTree() {
+	subjects := append([]string{"--cloud-provider", "--cloud-config", "--external-cloud-volume-plugin"}, controlplane.InTreeGates...)
+	p.Findings = slices.DeleteFunc(p.Findings, func(f bootstrap.Finding) bool {
+		return p.inTree && f.Check != checks.InTreeProvider.ID && slices.Contains(subjects, f.Subject)
+	})
 }
 
 func (p *planner) checkVolumes() {

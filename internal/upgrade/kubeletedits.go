@@ -12,8 +12,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-func (p *planner) poolFields(node string) kubelet.Fields {
-	fields, _, _ := kubelet.ParseFields([]byte(p.pool(node).Files[templates.DropInFile])) // rendering has validated it
+func dropInFields(pool templates.Pool) kubelet.Fields {
+	fields, _, _ := kubelet.ParseFields([]byte(pool.Files[templates.DropInFile])) // rendering has validated it
 	return fields
 }
 
@@ -22,19 +22,20 @@ func (p *planner) findKubeletEdits(node *Files) {
 	if node.Kubelet == nil {
 		return
 	}
-	pool, file := p.poolFields(node.Name), node.Kubelet.File
+	pool, file := dropInFields(p.pool(node.Name)), node.Kubelet.File
 	written := kubelet.KubeadmDefaults()
 	maps.Copy(written, p.nextKubelet)
 	next, stored := kubelet.Resolve(written, pool), kubelet.Resolve(p.kubeletConfig)
 
 	lost, sources := map[string]kubelet.Fields{}, map[string]string{}
-	for name, setting := range node.Kubelet.Settings {
+	for _, name := range slices.Sorted(maps.Keys(node.Kubelet.Settings)) {
+		setting := node.Kubelet.Settings[name]
 		inFile := setting.Source == host.KubeletConfig && file.Path == host.KubeletConfig && p.kubeletConfig != nil
 		inPool := setting.Source == host.PoolDropIn && p.pool(node.Name).Name != ""
 		switch _, configured := p.nextKubelet[name]; {
 		case !inFile && !inPool, setting.Value.Same(next[name]):
 		case inFile && setting.Value.Same(stored[name]), inPool && !pool[name].Unset(): // cluster.yaml changes it on purpose
-		case inFile && (name == "containerRuntimeEndpoint" || !configured && kubelet.KubeadmDerives(name, setting.Value)):
+		case inFile && (name == runtimeEndpointField || !configured && kubelet.KubeadmDerives(name, setting.Value)):
 		case kubelet.MapOf(name) == gatesField && len(p.refusedGates(kubelet.Fields{name: setting.Value})) > 0:
 		case name == providerIDField:
 			p.addRepaired(checks.EditWillBeLost.Finding(name, fmt.Sprintf("the upgrade writes %s anew, without it", node.place(setting.Source)),

@@ -18,6 +18,8 @@ const (
 	kubeletConfigName = "ConfigMap kube-system/kubelet-config"
 	gatesField        = "featureGates"
 	providerIDField   = "providerID"
+	// runtimeEndpointField is one that kubeadm keeps for each node apart.
+	runtimeEndpointField = "containerRuntimeEndpoint"
 	// readsKubeadmFlags is the release whose kubeadm begins to read and rewrite kubeadm-flags.env.
 	readsKubeadmFlags = 34
 )
@@ -75,9 +77,22 @@ func (p *planner) checkKubeletConfig() {
 			fmt.Sprintf("is %s in %s, which kubeadm hands to every node: one that registers without --provider-id is bound to that VM", id.Text(), kubeletConfigName),
 			"remove it with `kubectl -n kube-system edit configmap kubelet-config`, and give each kubelet its own --provider-id"))
 	}
+	wanted := p.refusedGates(p.wantedKubelet)
 	for _, o := range p.refusedGates(p.kubeletConfig) {
-		delete(p.nextKubelet, gatesField+"."+o.item)
-		p.addRepairedInCluster(o.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
+		if !slices.Contains(wanted, o) {
+			delete(p.nextKubelet, gatesField+"."+o.item)
+			p.addRepairedInCluster(o.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
+		}
+	}
+	if p.Templates != nil {
+		for _, pool := range p.Cluster.Pools {
+			wanted = append(wanted, p.refusedGates(dropInFields(p.Templates.Pools[pool.Name]))...)
+		}
+	}
+	for _, o := range wanted {
+		finding := o.finding(checks.KubeletFlagRemoved, kubeletProgram, "cluster.yaml")
+		finding.Fix = inClusterYAML
+		p.add(finding)
 	}
 }
 
@@ -188,9 +203,12 @@ func (o obstacle) finding(check checks.Check, program string, places ...string) 
 	if o.item != "" {
 		what = cmp.Or(map[string]string{flagGates: "this feature gate"}[strings.ReplaceAll(o.flag, "_", "-")], "this admission plugin")
 	}
-	fix := "remove it there"
-	if o.instead != "" {
-		fix += ", and " + o.instead
+	return check.Finding(o.subject(), fmt.Sprintf("%s %s, and %s does not start with it; it is set in %s", what, o.why, program, strings.Join(places, ", ")), o.fix("remove it there"))
+}
+
+func (o obstacle) fix(removal string) string {
+	if o.instead == "" {
+		return removal
 	}
-	return check.Finding(o.subject(), fmt.Sprintf("%s %s, and %s does not start with it; it is set in %s", what, o.why, program, strings.Join(places, ", ")), fix)
+	return removal + ", and " + o.instead
 }

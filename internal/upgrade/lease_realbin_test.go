@@ -29,6 +29,7 @@ func (w *worker) controlPlaneTurn(t *testing.T) (*Turn, bootstrap.Findings) {
 	hosttest.Write(t, w.host, files{host.APIServerManifest: strings.Replace(apiServerPod("v1.34.3", ""), "kube-apiserver-cp-1", "kube-apiserver", 1)})
 	turn := w.turn(t)
 	turn.Local.Pool = controlPlanes
+	turn.Templates.KubeletConfiguration = kubeletHead + "healthzPort: 0\n" // as in the cluster
 	findings, err := turn.Look(t.Context())
 	must(t, err)
 	return turn, findings

@@ -30,8 +30,8 @@ type Facts struct {
 	Templates *templates.Set
 	// Identities says who each node is, going by vCenter.
 	Identities *bootstrap.Plan
-	// Following says that the first control plane's turn is over, so nothing edits kubeadm's ConfigMaps any more.
-	Following bool
+	// First marks the plan of `upgrade apply`, which may edit kubeadm's ConfigMaps even where they name the target.
+	First bool
 }
 
 // Plan says how an upgrade would go.
@@ -64,14 +64,19 @@ type planner struct {
 	// config and kubeletConfig are kubeadm's in the cluster, or nil. next and nextKubelet are what they must become.
 	config, next               *controlplane.Config
 	kubeletConfig, nextKubelet kubelet.Fields
-	// wantedKubelet is cluster.yaml's cluster-wide KubeletConfiguration.
+	// wanted and wantedKubelet are what cluster.yaml renders them as. Without that file they are empty.
+	wanted        *controlplane.Config
 	wantedKubelet kubelet.Fields
+	// following says that the first control plane's turn is over, so nothing edits kubeadm's ConfigMaps any more.
+	following bool
+	inTree    bool
 }
 
 // NewPlan runs every upgrade check. It reads nothing and changes nothing.
 func NewPlan(facts Facts) (*Plan, error) {
 	p := &planner{Facts: facts, minor: int(facts.Target.Minor()), objects: cmp.Or(facts.Objects, &kube.Snapshot{})}
 	p.Plan = &Plan{To: "v" + facts.Target.String(), Nodes: []Step{}, Addons: []Addon{}, repaired: map[bootstrap.Finding]bool{}}
+	p.following = !p.First && clusterAt(p.objects, p.Target)
 	if err := p.readConfigs(); err != nil {
 		return nil, err
 	}
@@ -96,6 +101,10 @@ func NewPlan(facts Facts) (*Plan, error) {
 	}
 	p.findStaticPodEdits()
 	p.findAddonEdits()
+	if err := p.findDrift(); err != nil {
+		return nil, err
+	}
+	p.foldIntoInTree()
 	p.orderNodes()
 	p.listAddons()
 	return p.Plan, p.finishRepairs()
@@ -115,17 +124,25 @@ func (p *planner) readConfigs() error {
 		p.unseen("kubeadm-config", err, "the control plane's flags")
 	} else if p.config, err = controlplane.ParseConfig(controlplane.ConfigName, text); err != nil {
 		return err
+	} else if _, err := p.config.Decode(); err != nil {
+		p.add(unreadable("kubeadm-config", err))
+		p.config = nil
 	} else {
 		p.next = p.config.Copy()
 	}
 	if text, err := p.objects.KubeletConfig(); err != nil {
 		p.unseen("kubelet-config", err, "edits to the kubelet's config.yaml")
 	} else if p.kubeletConfig, _, err = kubelet.ParseFields(text); err != nil {
-		p.unseen("kubelet-config", fmt.Errorf("%s cannot be read (%w)", kubeletConfigName, err), "edits to the kubelet's config.yaml")
+		p.add(unreadable("kubelet-config", err))
 		p.kubeletConfig = nil
 	}
 	p.nextKubelet = maps.Clone(p.kubeletConfig)
 	return p.takeWanted()
+}
+
+func unreadable(configMap string, why error) bootstrap.Finding {
+	return checks.KubeadmConfigUnreadable.Finding(configMap, fmt.Sprintf("kubeadm cannot read this ConfigMap, and so cannot upgrade: %v", why),
+		"correct it with `kubectl -n kube-system edit configmap "+configMap+"`")
 }
 
 // takeWanted carries cluster.yaml's settings into what kubeadm keeps in the cluster, since its upgrade reads nothing else.
@@ -137,8 +154,8 @@ func (p *planner) takeWanted() (err error) {
 			return err
 		}
 	}
-	if p.Following {
-		return nil
+	if p.wanted, err = controlplane.ParseConfig("clusterConfiguration", []byte(wanted)); err != nil || p.following {
+		return err
 	}
 	if p.nextKubelet != nil {
 		maps.Copy(p.nextKubelet, p.wantedKubelet)
@@ -152,11 +169,7 @@ func (p *planner) takeWanted() (err error) {
 			return err
 		}
 	}
-	settings, err := controlplane.ParseConfig("clusterConfiguration", []byte(wanted))
-	if err != nil {
-		return err
-	}
-	return p.next.Merge(settings)
+	return p.next.Merge(p.wanted)
 }
 
 func (p *planner) add(findings ...bootstrap.Finding) {
@@ -178,7 +191,7 @@ func (p *planner) addRepaired(finding bootstrap.Finding) {
 
 // addRepairedInCluster is addRepaired for a finding that is settled in kubeadm's ConfigMaps.
 func (p *planner) addRepairedInCluster(finding bootstrap.Finding) {
-	if p.Following {
+	if p.following {
 		p.add(finding)
 	} else {
 		p.addRepaired(finding)

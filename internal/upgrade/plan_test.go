@@ -14,8 +14,10 @@ type files = map[string]string
 
 func extraArgs(flags string) files { return files{defaultsFile: "KUBELET_EXTRA_ARGS=" + flags + "\n"} }
 
+func apiServerArgs(args string) string { return "apiServer: {extraArgs: " + args + "}\n" }
+
 func apiServerArg(name, value string) string {
-	return "apiServer: {extraArgs: [{name: " + name + ", value: '" + value + "'}]}\n"
+	return apiServerArgs("[{name: " + name + ", value: '" + value + "'}]")
 }
 
 func TestWhatAPlanFinds(t *testing.T) {
@@ -24,7 +26,11 @@ func TestWhatAPlanFinds(t *testing.T) {
 		driver = "---\n{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: csi.vsphere.vmware.com}}\n"
 		oldCPI = `{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: cpi, namespace: kube-system},
   spec: {template: {spec: {containers: [{name: cpi, image: "gcr.io/cloud-provider-vsphere/cpi/release/manager:v1.26.0"}]}}}}`
+		removedGate = "clusterConfiguration: {apiServer: {extraArgs: [{name: feature-gates, value: ElasticIndexedJob=true}]}}"
 	)
+	inTreePod := strings.NewReplacer(
+		"command:", "volumeMounts: [{name: cloud, mountPath: /etc/vsphere.conf}], command:", "nodeName: cp-1,", "nodeName: cp-1, volumes: [{name: cloud}],",
+	).Replace(apiServerPod("v1.33.4", "--cloud-provider=vsphere, --cloud-config=/etc/vsphere.conf"))
 	cgroupV1 := files{"/sys/fs/cgroup/cgroup.controllers": absent, "/proc/mounts": "cgroup /sys/fs/cgroup/memory cgroup rw 0 0\n"}
 	for name, c := range map[string]struct {
 		given
@@ -48,11 +54,11 @@ func TestWhatAPlanFinds(t *testing.T) {
 			want: "error kubelet-flag-removed APIServerTracing", says: "locked to true", repaired: true},
 		"the API server's cloud flag": {given: given{to: "1.33.4", objects: kubeadmConfig("v1.32.0", apiServerArg("cloud-provider", "external"))},
 			want: "error control-plane-flag-removed --cloud-provider", repaired: true},
-		"that flag after the first control plane": {given: given{to: "1.33.4", following: true, objects: kubeadmConfig("v1.33.4", apiServerArg("cloud-provider", "external"))},
+		"that flag after the first control plane": {given: given{to: "1.33.4", objects: kubeadmConfig("v1.33.4", apiServerArg("cloud-provider", "external"))},
 			want: "error control-plane-flag-removed --cloud-provider"},
 		"that flag in a manifest alone": {given: given{to: "1.33.4", objects: apiServerPod("v1.32.0", "--cloud-provider=external") + kubeadmConfig("v1.32.0", "")},
 			want: "warning control-plane-flag-removed --cloud-provider"},
-		"that flag in a later control plane's manifest": {given: given{to: "1.33.4", following: true, objects: apiServerPod("v1.32.0", "--cloud-provider=external") + kubeadmConfig("v1.33.4", "")},
+		"that flag in a later control plane's manifest": {given: given{to: "1.33.4", objects: apiServerPod("v1.32.0", "--cloud-provider=external") + kubeadmConfig("v1.33.4", "")},
 			want: "warning control-plane-flag-removed --cloud-provider", repaired: true},
 		"an admission plugin that guards something": {given: given{to: "1.30.3", objects: kubeadmConfig("v1.29.4", apiServerArg("enable-admission-plugins", "NodeRestriction,SecurityContextDeny"))},
 			want: "error control-plane-flag-removed SecurityContextDeny", says: "Pod Security"},
@@ -62,6 +68,32 @@ func TestWhatAPlanFinds(t *testing.T) {
 			want: "error control-plane-flag-removed ElasticIndexedJob", says: "kube-system/kube-proxy"},
 		"extraArgs as a map": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.33.4", "scheduler: {extraArgs: {v: '2'}}")},
 			want: "warning kubeadm-config-unreadable extraArgs", repaired: true},
+		"a number for a flag's value": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.33.4", apiServerArgs("[{name: v, value: 2}]"))},
+			want: "warning kubeadm-config-unreadable extraArgs", repaired: true},
+		"extraArgs as a map after the first control plane": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.34.3", apiServerArgs("{v: '2'}"))},
+			want: "error kubeadm-config-unreadable extraArgs"},
+		"extraArgs as a command line": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.33.4", apiServerArgs("[--v=2]"))},
+			want: "error kubeadm-config-unreadable kubeadm-config", says: "apiServer.extraArgs"},
+		"a field of the wrong type": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.33.4", "apiServer: {certSANs: api.example}")},
+			want: "error kubeadm-config-unreadable kubeadm-config", says: "certSANs"},
+		"a kubelet field of the wrong type": {given: given{to: "1.34.3", objects: kubeletConfig("maxPods: many")},
+			want: "error kubeadm-config-unreadable kubelet-config", says: "maxPods"},
+		"a removed gate that cluster.yaml would bring back": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.33.4", ""), cluster: removedGate},
+			want: "error control-plane-flag-removed ElasticIndexedJob", says: "remove it from cluster.yaml"},
+		"that gate in the cluster too": {given: given{to: "1.34.3", objects: kubeadmConfig("v1.33.4", apiServerArg("feature-gates", "ElasticIndexedJob=true")), cluster: removedGate},
+			want: "error control-plane-flag-removed ElasticIndexedJob", says: "remove it from cluster.yaml"},
+		"a removed flag in a patch": {given: given{to: "1.34.3",
+			cluster: "patches: [{target: {kind: Pod, name: kube-scheduler}, patch: '[{op: add, path: /spec/containers/0/command/-, value: --logtostderr=true}]'}]"},
+			want: "error control-plane-flag-removed --logtostderr", says: "remove it from cluster.yaml"},
+		"a locked gate in cluster.yaml": {given: given{to: "1.34.3", objects: kubeletConfig(""), cluster: "kubelet: {featureGates: {APIServerTracing: false}}"},
+			want: "error kubelet-flag-removed APIServerTracing", says: "remove it from cluster.yaml"},
+		"the in-tree provider with all that goes with it": {given: given{to: "1.34.3", cluster: "#",
+			files: extraArgs("--cloud-provider=vsphere --cloud-config=/etc/vsphere.conf --feature-gates=DisableCloudProviders=false --azure-container-registry-config=/x"),
+			objects: inTreePod + kubeletConfig("featureGates: {DisableKubeletCloudCredentialProviders: false}") +
+				kubeadmConfig("v1.33.4", apiServerArgs("[{name: cloud-provider, value: vsphere}, {name: cloud-config, value: /etc/vsphere.conf}]"))},
+			want: "error in-tree-provider --cloud-provider; error kubelet-flag-removed --azure-container-registry-config"},
+		"the in-tree provider put into a manifest by hand": {given: given{to: "1.31.4", objects: strings.Replace(inTreePod, "v1.33.4", "v1.30.3", 1) + kubeadmConfig("v1.30.3", "")},
+			want: "error in-tree-provider --cloud-provider"},
 		"the in-tree provider": {given: given{to: "1.31.4", files: extraArgs("--cloud-provider=vsphere"), objects: kubeadmConfig("v1.30.3", apiServerArg("cloud-provider", "vsphere"))},
 			want: "error in-tree-provider --cloud-provider", says: "migrate"},
 		"the in-tree provider while it works": {given: given{to: "1.28.0", files: extraArgs("--cloud-provider=vsphere")}},
@@ -138,7 +170,7 @@ apiServer:
 			}
 		}
 	}
-	if g.following = true; len(g.plan(t).Repairs.ConfigMaps) > 0 {
+	if g.objects = strings.Replace(g.objects, "v1.33.4", "v1.34.3", 1); len(g.plan(t).Repairs.ConfigMaps) > 0 {
 		t.Error("a later node edits the cluster's configuration")
 	}
 }

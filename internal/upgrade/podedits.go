@@ -24,8 +24,11 @@ func (p *planner) findStaticPodEdits() {
 	for _, pod := range p.staticPods() {
 		name := string(pod.Component)
 		configured := slices.Concat(p.config.Args(pod.Component), p.next.Args(pod.Component))
-		stock := &corev1.Pod{ObjectMeta: pod.Pod.ObjectMeta, Spec: *stockPod(name, &pod.Pod.Spec,
-			slices.Concat(p.next.Names(pod.Component, "extraVolumes"), p.next.Names(pod.Component, "extraEnvs")))}
+		extra := slices.Concat(p.next.Names(pod.Component, "extraVolumes"), p.next.Names(pod.Component, "extraEnvs"))
+		if p.inTree {
+			extra = append(extra, pod.VolumeAt(pod.Args().Value("cloud-config"))) // nobody wants that one kept
+		}
+		stock := &corev1.Pod{ObjectMeta: pod.Pod.ObjectMeta, Spec: *stockPod(name, &pod.Pod.Spec, extra)}
 		stock.Spec.Containers[0].Command, stock.Spec.Containers[0].Args = []string{name}, nil
 		next := patched(stock, name, p.patches())
 		configured = append(configured, (&controlplane.Manifest{Component: pod.Component, Pod: next}).Args()...)
@@ -70,7 +73,7 @@ func (p *planner) findAddonEdits() {
 	// The tool's own patch brings that one toleration back.
 	all := len(edits.Tolerations)
 	edits.Tolerations = slices.DeleteFunc(edits.Tolerations, func(t corev1.Toleration) bool { return t.Key == kube.TaintUninitialized })
-	if _, err := p.objects.NodeIDs(); len(edits.Tolerations) < all && p.Templates == nil && err != nil {
+	if _, err := p.objects.ConfigMap(kube.Namespace, kube.NodeIDsName); len(edits.Tolerations) < all && p.Templates == nil && err != nil {
 		p.add(checks.EditWillBeLost.Finding(dns.Name, resets+"tolerations: CoreDNS no longer tolerates "+kube.TaintUninitialized+", and waits for the cloud provider",
 			"upgrade with `kubeadm-vsphere upgrade apply`, whose patch keeps that toleration; cluster.yaml needs no line for it"))
 	}

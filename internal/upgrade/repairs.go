@@ -54,8 +54,8 @@ func KubeadmConfigEdit(objects *kube.Snapshot, config, next *controlplane.Config
 	return []ConfigMapEdit{{"kubeadm-config", "ClusterConfiguration", old, after}}, err
 }
 
-// KubeletConfigEdit is KubeadmConfigEdit for the cluster-wide KubeletConfiguration.
-func KubeletConfigEdit(objects *kube.Snapshot, config, next kubelet.Fields) ([]ConfigMapEdit, error) {
+// kubeletConfigEdit is KubeadmConfigEdit for the cluster-wide KubeletConfiguration.
+func kubeletConfigEdit(objects *kube.Snapshot, config, next kubelet.Fields) ([]ConfigMapEdit, error) {
 	if maps.Equal(config, next) {
 		return nil, nil
 	}
@@ -64,10 +64,10 @@ func KubeletConfigEdit(objects *kube.Snapshot, config, next kubelet.Fields) ([]C
 }
 
 func (p *planner) finishRepairs() error {
-	if p.Repairs.config = p.next; p.Following {
+	if p.Repairs.config = p.next; p.following {
 		return nil
 	}
-	edits, err := KubeletConfigEdit(p.objects, p.kubeletConfig, p.nextKubelet)
+	edits, err := kubeletConfigEdit(p.objects, p.kubeletConfig, p.nextKubelet)
 	if p.Repairs.ConfigMaps = edits; err != nil || p.config == nil {
 		return err
 	}

@@ -76,16 +76,20 @@ func (t *Turn) Look(ctx context.Context) (findings bootstrap.Findings, err error
 		return bootstrap.Findings{checks.NodeMismatch.Finding(t.Local.Name, "is this VM's name in the plan, but the cluster has no such Node",
 			"if the Node has another name, keep it with `nodes:` in cluster.yaml; if --kubeconfig is given, check that it is this cluster's")}, ErrWrongNode
 	}
-	if err := t.openJournal(); err != nil || !t.Needed() {
+	if err := t.openJournal(); err != nil {
 		return nil, err
 	}
 
 	plan, err := NewPlan(Facts{
-		Target: t.target, Files: []*Files{t.files}, Objects: t.objects, Following: !t.First && clusterAt(t.objects, t.target),
+		Target: t.target, Files: []*Files{t.files}, Objects: t.objects, First: t.First && t.Needed(),
 		Cluster: t.Local.Cluster, Templates: t.Templates, Identities: t.Identities,
 	})
 	if err != nil {
 		return nil, err
+	}
+	if !t.Needed() {
+		// No step will run, so nothing stands in the way; but neither is anything in cluster.yaml carried over.
+		return slices.DeleteFunc(plan.Findings, func(f bootstrap.Finding) bool { return f.Check != checks.Drift.ID }), nil
 	}
 	t.repairs = plan.Repairs
 	rival, err := t.checkLease(ctx)
@@ -181,10 +185,20 @@ func (t *Turn) checkTurn(findings bootstrap.Findings) bootstrap.Findings {
 			findings = append(findings, finding)
 		}
 	}
-	if t.object.Spec.ProviderID == "" {
+	inTree := slices.ContainsFunc(findings, func(f bootstrap.Finding) bool { return f.Check == checks.InTreeProvider.ID })
+	if t.object.Spec.ProviderID == "" && !inTree {
 		add(checks.ProviderIDMissing.Finding(name, "has no provider ID, so it is not yet a node of the external cloud provider", migrateFix))
 	}
-	if !t.First && !clusterAt(t.objects, t.target) {
+	missing := func(configMap string, why error) {
+		add(checks.KubeadmConfigUnreadable.Finding(configMap, fmt.Sprintf("%v, and kubeadm cannot upgrade without it", why),
+			"check the kubeconfig's rights; if it is gone, put it back with `kubeadm init phase upload-config` of the cluster's release"))
+	}
+	if _, err := t.objects.KubeletConfig(); err != nil {
+		missing("kubelet-config", err)
+	}
+	if _, err := t.objects.KubeadmConfig(); err != nil {
+		missing("kubeadm-config", err)
+	} else if !t.First && !clusterAt(t.objects, t.target) {
 		add(checks.VersionSkew.Finding(name, fmt.Sprintf("cannot go to %s until %s names that release", t.journal.To, controlplane.ConfigName),
 			"run `kubeadm-vsphere upgrade apply` on a control plane first"))
 	}
@@ -192,11 +206,27 @@ func (t *Turn) checkTurn(findings bootstrap.Findings) bootstrap.Findings {
 		add(checks.VersionSkew.Finding(name, "would have a newer kubelet than the API server of "+strings.Join(behind, ", "),
 			"run `kubeadm-vsphere upgrade node` on every control plane first"))
 	}
-	if _, err := t.repairs.KubeletFlags(t.files.Kubelet.CommandLine, t.Local.Node); err != nil {
+	next, err := t.nextKubelet()
+	if err != nil {
 		add(checks.KubeadmFlagsUnreadable.Finding(name, "its kubelet's flags cannot be edited: "+err.Error(),
 			"set --cloud-provider, --provider-id, --node-ip and --config-dir by hand; `kubeadm-vsphere kubelet explain` shows where each comes from"))
+		return findings
+	}
+	for _, finding := range next.Findings() {
+		if finding.Check == checks.KubeletConfigDirUnused.ID {
+			add(finding)
+		}
 	}
 	return findings
+}
+
+// nextKubelet is what the kubelet starts with once its flags are repaired and its pool's drop-in is written.
+func (t *Turn) nextKubelet() (*kubelet.Config, error) {
+	line, err := t.repairs.KubeletFlags(t.files.Kubelet.CommandLine, t.Local.Node)
+	if err != nil {
+		return nil, err
+	}
+	return line.Config(kubelet.File{Path: host.PoolDropIn, Content: t.Local.Files[templates.DropInFile]})
 }
 
 func apiServersBehind(objects *kube.Snapshot, target *version.Version) (nodes []string) {

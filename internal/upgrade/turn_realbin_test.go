@@ -11,10 +11,12 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
 var errCut = errors.New("the power is cut")
@@ -175,6 +177,26 @@ func TestAWorkersTurn(t *testing.T) {
 		}
 	})
 
+	t.Run("says what cluster.yaml would change on a node that is done", func(t *testing.T) {
+		w := c.oldWorker(t)
+		must(t, take(t.Context(), w.turn(t)))
+		turn := w.turn(t)
+		_, changed := rendered(t, "v1.34.3", "kubelet: {healthzPort: 0, maxPods: 7}")
+		turn.Templates = changed.Templates
+		findings, err := turn.Look(t.Context())
+		must(t, err)
+		expectFindings(t, findings, "warning drift maxPods")
+	})
+
+	t.Run("does not begin where the pool's settings would not be read", func(t *testing.T) {
+		w := c.oldWorker(t)
+		must(t, w.host.Remove(host.NodeDir))
+		hosttest.Write(t, w.host, files{"/etc/kubelet.d/10-own.conf": kubeletHead, defaultsFile: "KUBELET_EXTRA_ARGS=--config-dir=/etc/kubelet.d\n"})
+		before := w.state(t)
+		expectError(t, take(t.Context(), w.turn(t)), "kubelet-config-dir-unused: --config-dir: names /etc/kubelet.d")
+		w.expectState(t, before)
+	})
+
 	t.Run("is refused to upgrade apply", func(t *testing.T) {
 		turn := c.oldWorker(t).turn(t)
 		turn.First = true
@@ -202,6 +224,29 @@ func TestAWorkersTurn(t *testing.T) {
 		findings, err := turn.CheckDrain(t.Context())
 		must(t, err)
 		expectFindings(t, findings, "error drain-needed w-1", "kubectl drain w-1")
+	})
+}
+
+func TestWhatARunningClusterLacks(t *testing.T) {
+	c := upgradedCluster(t)
+	w := c.oldWorker(t)
+
+	t.Run("without this tool's objects, CoreDNS is about to lose its toleration", func(t *testing.T) {
+		dump, err := kube.ParseDump("objects", []byte(coreDNS("containers: [{name: coredns}], tolerations: [{key: "+kube.TaintUninitialized+", operator: Exists}]")))
+		must(t, err)
+		objects, _, err := Read(t.Context(), c.admin, "")
+		must(t, err)
+		objects.Deployments = dump.Deployments
+		plan, err := NewPlan(Facts{Target: version.MustParseGeneric("1.34.4"), Objects: objects})
+		must(t, err)
+		expectFindings(t, plan.Findings, "warning edit-will-be-lost coredns; warning node-ip-unset w-1")
+	})
+
+	t.Run("without kubelet-config, no turn begins", func(t *testing.T) {
+		before := w.state(t)
+		must(t, c.admin.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), "kubelet-config", metav1.DeleteOptions{}))
+		expectError(t, take(t.Context(), w.turn(t)), "kubeadm-config-unreadable: kubelet-config")
+		w.expectState(t, before)
 	})
 }
 
