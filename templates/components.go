@@ -9,6 +9,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
@@ -67,11 +68,12 @@ func (c component) judge(patch kustomize.Patch, body []byte) []release.Fault {
 	var g guard
 	switch {
 	case patch.Operations:
-		g = guardOperations(body)
+		g = c.guardOperations(body)
 	case c.kind == "Pod":
 		_, g = strictly(func(*corev1.Pod) []release.Fault { return nil })(body)
 	default:
-		_, g = strictly(guardCoreDNS)(body)
+		_, g = strictly(func(*appsv1.Deployment) []release.Fault { return nil })(body)
+		g.forbid("", dropsToleration(body), losesToleration, fixToleration)
 	}
 	if c.name == "kube-apiserver" {
 		for _, flag := range flagInPatch.FindAllSubmatch(body, -1) {
@@ -90,15 +92,22 @@ const (
 	fixToleration   = "list that one too, or add yours with a JSON patch on " + tolerationsPath + "/-"
 )
 
-func guardCoreDNS(deployment *appsv1.Deployment) []release.Fault {
-	var g guard
-	tolerations := deployment.Spec.Template.Spec.Tolerations
-	tolerates := func(t corev1.Toleration) bool { return t.Key == uninitializedTaint || t.Key == "" }
-	g.forbid("", tolerations != nil && !slices.ContainsFunc(tolerations, tolerates), losesToleration, fixToleration)
-	return g
+// dropsToleration tries a strategic merge patch, as kubeadm will, on a Deployment that has only the toleration.
+func dropsToleration(patch []byte) bool {
+	const before = `{"spec":{"template":{"spec":{"tolerations":[{"operator":"Exists"}]}}}}`
+	after, err := strategicpatch.StrategicMergePatch([]byte(before), patch, appsv1.Deployment{})
+	if err != nil {
+		return false // the patch is faulty in another way
+	}
+	var deployment appsv1.Deployment
+	_ = json.Unmarshal(after, &deployment) // values of a wrong type are reported as such
+	return !slices.ContainsFunc(deployment.Spec.Template.Spec.Tolerations, func(t corev1.Toleration) bool {
+		return (t.Key == "" || t.Key == uninitializedTaint) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) &&
+			(t.Operator == corev1.TolerationOpExists || t.Value == "true")
+	})
 }
 
-func guardOperations(body []byte) guard {
+func (c component) guardOperations(body []byte) guard {
 	var g guard
 	var operations []struct {
 		Op, Path string
@@ -108,7 +117,7 @@ func guardOperations(body []byte) guard {
 	for _, operation := range operations {
 		known := slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, operation.Op)
 		g.forbid(operation.Path, !known || !strings.HasPrefix(operation.Path, "/"), "is not a JSON patch operation", "give it an op such as add, and a path that starts with /")
-		replaces := operation.Op != "test" && strings.HasPrefix(tolerationsPath+"/", operation.Path+"/") && strings.HasPrefix(operation.Path, "/spec/template")
+		replaces := c.kind == "Deployment" && operation.Op != "test" && strings.HasPrefix(tolerationsPath+"/", operation.Path+"/")
 		g.forbid(operation.Path, replaces && !strings.Contains(string(operation.Value), uninitializedTaint), losesToleration, fixToleration)
 	}
 	return g

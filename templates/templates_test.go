@@ -222,6 +222,17 @@ patches:
 	wantNone(t, masters[templates.JoinFile]+workers[templates.DropInFile], "name: v\n", "maxPods")
 }
 
+func TestAPatchMayChangeCoreDNSWhileItToleratesANewNode(t *testing.T) {
+	for _, spec := range []string{
+		"tolerations: [{operator: Exists}]",
+		"tolerations: [{key: a}, {key: node.cloudprovider.kubernetes.io/uninitialized, value: 'true', effect: NoSchedule}]",
+		"containers: [{name: coredns, resources: {limits: null}}], volumes: [{name: old, $patch: delete}]",
+	} {
+		set := build(t, `patches: [{target: {kind: Deployment, name: coredns}, patch: "spec: {template: {spec: {`+spec+`}}}"}]`)
+		wantAll(t, set.Pools["masters"].Files["patches/corednsdeployment100+strategic.yaml"], "template:")
+	}
+}
+
 func TestPatchesOfWhatKubeadmMakesBecomeItsPatchFiles(t *testing.T) {
 	set := build(t, `
 patches:
