@@ -144,6 +144,10 @@ func (v *visit) checkLogins(ctx context.Context) error {
 		if !ok {
 			continue
 		}
+		if v.declared == nil && v.server.Insecure && v.server.Thumbprint == "" && !entry.Insecure {
+			v.skip(a.subject(), fmt.Errorf("nothing vouches for the certificate of vCenter %s", entry.Server), fmt.Sprintf("the login of %s", a.reader))
+			continue
+		}
 		copies, complete := v.logins(a, entry)
 		mayWork[a] = !complete
 		for _, one := range copies {

@@ -201,6 +201,29 @@ func TestNoPasswordGoesToACertificateThatNothingTrusts(t *testing.T) {
 	}
 }
 
+func TestOneAddonsInsecureFlagDoesNotExposeTheOthersPassword(t *testing.T) {
+	s := newSite(t)
+	s.clusterYAML = ""
+	s.replace(&s.providerFile, "global: {", "global: {insecureFlag: true, ")
+	s.replace(&s.csiFile, s.sim.Thumbprint(), otherThumbprint)
+	s.expect(s.examine(), all("warning tls-insecure infra/cloud-config", "error trust-stale infra/csi-config"), "not checked: the login of the CSI driver")
+	if logins := s.sim.Usage().Logins; logins != 1 {
+		t.Errorf("%d logins, and only the provider's may be sent", logins)
+	}
+}
+
+func TestThePasswordForOneVCenterIsNotSentToAnotherThatADumpNames(t *testing.T) {
+	s := newSite(t)
+	s.clusterYAML, s.omit = "", []kube.Kind{kube.Secrets}
+	t.Setenv("VSPHERE_SERVER", "vc.example.com")
+	s.expect(s.examine(), all("warning not-checked 127.0.0.1"), "is for vc.example.com")
+	if logins := s.sim.Usage().Logins; logins != 0 {
+		t.Errorf("%d logins", logins)
+	}
+	t.Setenv("VSPHERE_SERVER", s.sim.Address())
+	s.expect(s.examine(), nil)
+}
+
 func TestTheRestGoesOnWithoutVCenter(t *testing.T) {
 	diagnose(t, []fault{
 		{"it is down", func(s *site) {

@@ -173,6 +173,10 @@ func TestVolumeFaults(t *testing.T) {
 			s.worker, s.extra = nil, all(record)
 			s.must(s.sim.PowerOff(workerVM))
 		}, stuck, all("recover w-1")},
+		{"a kubelet that reports a fault is not silent, also where vCenter is not read", func(s *site) {
+			s.clusterYAML, s.omit, s.attachments = "", []kube.Kind{kube.ConfigMaps, kube.Secrets}, all("{attached: true}")
+			setReady(s.worker, corev1.ConditionFalse, "PLEG is not healthy")
+		}, all("warning not-checked vCenter", "warning node-not-ready w-1"), nil},
 		{"the driver cannot detach", func(s *site) { s.attachments = all("{attached: true, detachError: {message: snapshot in the way}}") }, stuck, all("snapshot in the way")},
 		{"a disk without an attachment", func(s *site) { s.extra = all(volume); s.must(s.sim.AttachDisk(workerVM, "disk-1")) },
 			all("warning volume-stuck w-1"), all("has the disk of pv-db")},

@@ -64,6 +64,8 @@ func newSite(t *testing.T) *site {
 			{User: csiUser, Password: csiPassword, Denied: map[string][]string{"/dc1/vm/locked": {"VirtualMachine.Config.AddExistingDisk"}}},
 		},
 	})
+	t.Setenv("VSPHERE_SERVER", "")
+	t.Setenv("GOVC_URL", "")
 	t.Setenv("VSPHERE_USER", vcsim.User)
 	t.Setenv("VSPHERE_PASSWORD", vcsim.Password)
 	s := &site{

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
@@ -154,6 +155,10 @@ func (v *visit) enter(ctx context.Context) (err error) {
 }
 
 func (v *visit) loginAsOperator(ctx context.Context) error {
+	// The cluster, or whoever made the dump, has chosen this server.
+	if meant, _ := credentials.VCenterFromEnvironment(); v.declared == nil && meant.Server != "" && !strings.EqualFold(meant.Server, v.server.Server) {
+		return fmt.Errorf("vCenter %s: the environment's login is for %s, so %w, and VSPHERE_SERVER to this vCenter", v.server.Server, meant.Server, errNoAccount)
+	}
 	account, err := v.source.Accounts.Reader(v.effective, v.server)
 	if input.IsWrong(err) && v.server.CredentialsFile == "" {
 		return fmt.Errorf("vCenter %s: %w", v.server.Server, errNoAccount)

@@ -50,10 +50,7 @@ func (e *exam) checkVolumes() {
 
 // dead tells a kubelet that has stopped from one that reports a fault, and still unmounts volumes.
 func (n *node) dead() bool {
-	if n.vm == nil {
-		return !kube.Ready(n.Node)
-	}
-	return n.vm.Power != bootstrap.PoweredOn || kube.ReadyCondition(n.Node).Status == corev1.ConditionUnknown
+	return n.vm != nil && n.vm.Power != bootstrap.PoweredOn || kube.ReadyCondition(n.Node).Status == corev1.ConditionUnknown
 }
 
 // raiseStuck asks what recover would do, so that the advice is never one that it refuses without a word.
