@@ -3,6 +3,7 @@
 package kube_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -124,6 +125,17 @@ func TestWithARealAPIServer(t *testing.T) {
 		}, metav1.CreateOptions{}))
 		if err := client.Drain(ctx, gate, "w-2", kube.DrainOptions{Force: true, Timeout: 2 * time.Second}); err == nil || left() != 1 {
 			t.Errorf("against a budget, Drain gave %v and left %d pods", err, left())
+		}
+		interrupted, interrupt := context.WithCancelCause(ctx)
+		reason := errors.New("time is up")
+		interrupting := &change.Gate{Fault: func(step string) error {
+			if strings.HasPrefix(step, "drain") {
+				interrupt(reason)
+			}
+			return nil
+		}}
+		if err := client.Drain(interrupted, interrupting, "w-2", kube.DrainOptions{Force: true}); !errors.Is(err, reason) {
+			t.Errorf("an interrupted Drain gave %v", err)
 		}
 		must(t, budgets.Delete(ctx, "db", metav1.DeleteOptions{}))
 		must(t, client.Drain(ctx, gate, "w-2", kube.DrainOptions{Force: true, Timeout: 2 * time.Minute}))

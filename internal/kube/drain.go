@@ -60,7 +60,14 @@ func (c *Client) Drain(ctx context.Context, gate *change.Gate, node string, opti
 	if err := c.Cordon(ctx, gate, node); err != nil {
 		return err
 	}
-	return gate.Do("drain Node "+node, func() error { return drain.RunNodeDrain(c.drainer(ctx, options), node) })
+	return gate.Do("drain Node "+node, func() error {
+		err := drain.RunNodeDrain(c.drainer(ctx, options), node)
+		if err != nil && ctx.Err() != nil {
+			// kubectl's own words blame a time-out of its own, which is 292 years if none was set.
+			return fmt.Errorf("pods are left, as when a PodDisruptionBudget allows no eviction: %w", context.Cause(ctx))
+		}
+		return err
+	})
 }
 
 func (c *Client) drainer(ctx context.Context, options DrainOptions) *drain.Helper {

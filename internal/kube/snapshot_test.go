@@ -87,6 +87,16 @@ func TestAddonsAndTheirFilesAreFoundUnderAnyName(t *testing.T) {
 	})
 }
 
+func TestAStatefulSetIsSeenThroughItsPods(t *testing.T) {
+	const image = "gcr.io/cloud-provider-vsphere/csi/release/driver:v1.0.2"
+	driver := parse(t, handMade+`- kind: Pod
+  metadata: {name: old-0, namespace: kube-system, ownerReferences: [{kind: StatefulSet, name: old, controller: true}]}
+  spec: {containers: [{name: main, image: "`+image+`"}]}
+  status: {conditions: [{type: Ready, status: "True"}]}
+`).CSIController()
+	equal(t, append(driver.GoneImages(), driver.String()), []string{image, "Pod kube-system/old-0"})
+}
+
 func TestWhatADumpLacksIsUnknownRatherThanAbsent(t *testing.T) {
 	s := parse(t, handMade)
 	if s.Unread(kube.DaemonSets, kube.Pods) != nil || s.Unread(kube.Nodes) == nil {
@@ -133,6 +143,7 @@ kind: List
 items:
 - {kind: PersistentVolume, metadata: {name: a}, spec: {claimRef: {namespace: shop, name: disk}, csi: {driver: csi.vsphere.vmware.com, volumeHandle: fcd-1}}}
 - {kind: PersistentVolume, metadata: {name: b}, spec: {claimRef: {namespace: shop, name: share}, nfs: {server: nas, path: /}}}
+- {kind: PersistentVolume, metadata: {name: c}, spec: {claimRef: {namespace: shop, name: disk}, nfs: {server: nas, path: /old}}, status: {phase: Failed}}
 `+pod("db", "disk", "Running")+pod("done", "disk", "Succeeded")+pod("nfs", "share", "Running")+pod("unknown", "other", "Running"))
 	var names []string
 	for _, pod := range s.PodsWithVolumes("w-1") {

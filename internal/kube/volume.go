@@ -59,8 +59,11 @@ func (s *Snapshot) PodsWithVolumes(node string) []*corev1.Pod {
 	type claim struct{ namespace, name string }
 	foreign := map[claim]bool{}
 	for i := range s.Volumes {
-		if volume := &s.Volumes[i]; volume.Spec.ClaimRef != nil && volume.Status.Phase != corev1.VolumeReleased && Handle(&volume.Spec) == "" {
-			foreign[claim{volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name}] = true
+		if volume := &s.Volumes[i]; volume.Spec.ClaimRef != nil && volume.Status.Phase != corev1.VolumeReleased {
+			// The volume of an earlier claim of that name may linger beside the present one.
+			name := claim{volume.Spec.ClaimRef.Namespace, volume.Spec.ClaimRef.Name}
+			soFar, seen := foreign[name]
+			foreign[name] = Handle(&volume.Spec) == "" && (soFar || !seen)
 		}
 	}
 	var pods []*corev1.Pod
