@@ -44,7 +44,7 @@ func proveVMOff(ctx context.Context, r *RecoverRun) (err error) {
 	if r.VMDeleted && r.HostFenced != "" {
 		return input.Errorf("a deleted VM is on no host: pass --vm-deleted or --host-fenced, not both")
 	}
-	if r.recovery.Target, _, err = r.open(ctx); err != nil {
+	if r.recovery.Target, err = r.open(ctx); err != nil {
 		return err
 	}
 	r.recovery.Vouch = recovery.Vouch{VMDeleted: r.VMDeleted, HostFenced: r.HostFenced}
@@ -72,7 +72,7 @@ func waitForDetach(ctx context.Context, r *RecoverRun) error {
 }
 
 func proveVMBack(ctx context.Context, r *RecoverRun) (err error) {
-	if r.recovery.Target, _, err = r.open(ctx); err != nil {
+	if r.recovery.Target, err = r.open(ctx); err != nil {
 		return err
 	}
 	return r.recovery.ProveBack(ctx)

@@ -38,12 +38,12 @@ func (r *RemoveRun) Result() NodeReport { return r.report(r.removal.Verdict) }
 func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
 
 func inspectLeaving(ctx context.Context, r *RemoveRun) error {
-	target, cluster, err := r.open(ctx)
+	target, err := r.open(ctx)
 	if err != nil {
 		return err
 	}
 	r.removal = recovery.Removal{
-		Target: target, Vouch: recovery.Vouch{VMDeleted: r.VMDeleted}, Endpoint: cluster.ControlPlane.Endpoint,
+		Target: target, Vouch: recovery.Vouch{VMDeleted: r.VMDeleted},
 		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.progress()},
 	}
 	return r.removal.Inspect(ctx)

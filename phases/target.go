@@ -55,20 +55,21 @@ type NodeAction struct {
 // Close logs out of vCenter.
 func (o *TargetOptions) Close() { o.sessions.Close() }
 
-func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, cluster *bootstrap.Cluster, err error) {
+func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err error) {
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Node)) > 0:
-		return target, nil, input.Errorf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
+		return target, input.Errorf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
 	case o.Topology != "" || o.Bundle != "":
-		return target, nil, input.Errorf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
+		return target, input.Errorf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
 	case o.Objects != "" && !o.DryRun:
-		return target, nil, input.Errorf("--objects needs --dry-run: a dump does not prove what a node is doing now")
+		return target, input.Errorf("--objects needs --dry-run: a dump does not prove what a node is doing now")
 	}
 	source := o.source()
-	if cluster, err = source.Cluster(); err != nil {
-		return target, nil, err
+	cluster, err := source.Cluster()
+	if err != nil {
+		return target, err
 	}
-	target = recovery.Target{Name: o.Node, Gate: o.gate(), Progress: o.progress()}
+	target = recovery.Target{Name: o.Node, Declared: cluster, Gate: o.gate(), Progress: o.progress()}
 	if o.Objects != "" {
 		target.Dump, err = kube.ReadDump(o.Objects)
 	} else {
@@ -78,7 +79,7 @@ func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, clust
 		o.sessions, err = source.Open(ctx, cluster)
 	}
 	target.Finder = o.sessions
-	return target, cluster, err
+	return target, err
 }
 
 func (o *TargetOptions) report(verdict *recovery.Verdict) NodeReport {
@@ -94,7 +95,11 @@ func (o *TargetOptions) report(verdict *recovery.Verdict) NodeReport {
 
 // confirm shows the actions and asks. claim, if there is one, is vouched for by typing word.
 func (o *TargetOptions) confirm(verdict *recovery.Verdict, claim, word string) error {
-	if o.DryRun || len(verdict.Actions) == 0 {
+	if o.VMDeleted {
+		claim, word = fmt.Sprintf("You vouch that the VM of %s is deleted. If it is only hidden from this account, its volumes can be corrupted.", o.Node), o.Node
+	}
+	// A claim counts even with nothing to do: the answer rests on it, and a later phase may find work.
+	if o.DryRun || len(verdict.Actions) == 0 && claim == "" {
 		return nil
 	}
 	var rows [][]string
@@ -105,9 +110,6 @@ func (o *TargetOptions) confirm(verdict *recovery.Verdict, claim, word string) e
 	term.Table(&table, []string{"ACTION", "SUBJECT"}, rows)
 	o.progress().Printf("%s: %s\n%s", strings.TrimSpace("VM "+verdict.Path()), verdict.VM, table.String())
 
-	if o.VMDeleted {
-		claim, word = fmt.Sprintf("You vouch that the VM of %s is deleted. If it is only hidden from this account, its volumes can be corrupted.", o.Node), o.Node
-	}
 	switch {
 	case claim != "" && o.ConfirmTyped == nil:
 		return errors.New("only a person can vouch for that, and there is nobody to ask")

@@ -77,6 +77,7 @@ func TestCommandsOnALostWorkerWithAnAPIServer(t *testing.T) {
 	expectTainted(false)
 	runWithInput(t, "w-1\n", "recover", "w-1", "--vm-deleted").expect(t, 0)
 	expectTainted(true)
+	run(t, "recover", "w-1", "--vm-deleted", "--yes").expect(t, 2, "needs w-1 typed") // also with nothing left to do
 	runWithInput(t, "w-1\n", "remove", "w-1", "--vm-deleted").expect(t, 0, "Node w-1 is out of the cluster.")
 	if nodes := kubectl("get", "nodes"); strings.Contains(nodes, "w-1") {
 		t.Errorf("the Node is still there: %s", nodes)

@@ -49,6 +49,29 @@ func TestRecoverPlansOnADump(t *testing.T) {
 	}
 }
 
+func TestRecoverAndRemoveRefuseAnotherClustersNode(t *testing.T) {
+	if err := withLostWorker(t).PowerOff("/dc1/vm/prod/w-1"); err != nil {
+		t.Fatal(err)
+	}
+	for settings, says := range map[string]string{
+		"clusterName: staging": "serves the cluster staging",
+		"{clusterName: kubernetes, controlPlaneEndpoint: 192.0.2.200}": "whose endpoint is 192.0.2.200",
+		"{clusterName: kubernetes, controlPlaneEndpoint: 192.0.2.100}": "",
+	} {
+		objects := lostWorker + "---\n{kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system}, data: {ClusterConfiguration: '" + settings + "'}}"
+		if err := os.WriteFile("objects.yaml", []byte(objects), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		for _, command := range []string{"recover", "remove"} {
+			if outcome := run(t, command, "w-1", "--objects", "objects.yaml", "--dry-run"); says == "" {
+				outcome.expect(t, 0)
+			} else {
+				outcome.expect(t, 1, "wrong-cluster", says)
+			}
+		}
+	}
+}
+
 func TestRecoverAndRemoveRefuseWrongUsage(t *testing.T) {
 	withLostWorker(t)
 	for args, says := range map[string]string{

@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +42,7 @@ type stage struct {
 func TestAgainstAnAPIServer(t *testing.T) {
 	shared := &stage{T: t, kubeconfig: testbin.APIServer(t, "--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection")}
 	shared.connect()
-	for name, test := range map[string]func(*stage){
+	tests := map[string]func(*stage){
 		"recovery taints, deletes the pods, and waits for driver and vCenter": recoversAndWaits,
 		"without a Node it deletes the attachment and keeps the finalizer":    recoversWithoutANode,
 		"a VM that starts stops the next write":                               stopsWhenTheVMStarts,
@@ -51,12 +53,14 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		"the watcher leaves a person's taint":                                 watcherLeavesOtherTaints,
 		"of two watchers one acts, and then the other":                        oneWatcherActs,
 		"a rejected login ends the watcher":                                   watcherStopsOnRejection,
-	} {
+	}
+	// They share the server, so their order is fixed.
+	for _, name := range slices.Sorted(maps.Keys(tests)) {
 		t.Run(name, func(t *testing.T) {
 			s := *shared
 			s.T = t
 			s.reset()
-			test(&s)
+			tests[name](&s)
 		})
 	}
 }
@@ -220,7 +224,13 @@ func recoversWithoutANode(s *stage) {
 	r := &Recovery{Target: s.target()}
 	s.must(s.run(r.Prove, r.Taint, r.DeleteAttachments))
 	s.expect("pod backup, pod db, pod web, attachment") // not before the pods are gone
-	s.must(s.run(r.DeletePods, r.DeleteAttachments))
+
+	skipping := &Recovery{Target: s.target()}
+	s.must(s.run(skipping.Prove, skipping.DeletePods))
+	s.expectWaiting(&skipping.Target, skipping.Wait, "the attachment of pv-db")
+	s.expect("pod web, attachment") // nor if that phase is skipped
+
+	s.must(r.DeleteAttachments(s.Context()))
 	s.expectWaiting(&r.Target, r.Wait, "the attachment of pv-db (the driver has been asked")
 	s.expect("pod web, detaching attachment")
 }

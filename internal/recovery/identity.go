@@ -31,6 +31,9 @@ type Evidence struct {
 	// Topology holds every VM with the node's UUID. It may be nil if no record has one.
 	Topology *bootstrap.Topology
 	Now      time.Time
+
+	// renewedBefore is the Lease's time at an earlier look, if there was one.
+	renewedBefore *time.Time
 }
 
 // gather adds vsphere-nodes and vCenter's answer to a snapshot. An API server must show
@@ -109,21 +112,37 @@ func recordFix(name string) string {
 	return fmt.Sprintf(`record the VM's BIOS UUID: kubectl -n %s patch configmap %s -p '{"data":{%q:"vsphere://UUID"}}'`, kube.Namespace, kube.NodeIDsName, name)
 }
 
-// heartbeat says why the kubelet may still be alive. The Ready condition rests on
-// the controller manager's clock and the Lease on the node's, so both must agree.
-func (e *Evidence) heartbeat() *doubt {
-	const fix = "if the VM has only just gone off, wait a minute and try again; otherwise another machine is running this node"
+// renewed is the Lease's time, or zero.
+func (e *Evidence) renewed() time.Time {
 	if lease := e.Cluster.Lease(e.Name); lease != nil && lease.Spec.RenewTime != nil {
+		return lease.Spec.RenewTime.Time
+	}
+	return time.Time{}
+}
+
+// heartbeat says why the kubelet may still be alive. The Lease's age rests on the node's
+// clock and on this machine's, so it also goes by two signs that rest on neither.
+func (e *Evidence) heartbeat(vouch Vouch) *doubt {
+	const fix = "if the VM has only just gone off, wait a minute and try again; otherwise another machine is running this node"
+	if renewed := e.renewed(); !renewed.IsZero() {
 		duration := leaseDuration
-		if seconds := lease.Spec.LeaseDurationSeconds; seconds != nil {
+		if seconds := e.Cluster.Lease(e.Name).Spec.LeaseDurationSeconds; seconds != nil {
 			duration = time.Duration(*seconds) * time.Second
 		}
-		if renewed := lease.Spec.RenewTime.Time; e.Now.Before(renewed.Add(duration)) {
+		if e.Now.Before(renewed.Add(duration)) {
 			return doubtf(fix, "its Lease is not stale: the kubelet renewed it at %s, for %s", renewed.UTC().Format(time.RFC3339), duration)
 		}
+		if e.renewedBefore != nil && !renewed.Equal(*e.renewedBefore) {
+			return doubtf(fix, "its Lease is not stale: the kubelet has renewed it since this command last looked")
+		}
 	}
-	if node := e.node(); node != nil && kube.Ready(node) {
+	switch node := e.node(); {
+	case node == nil:
+	case kube.Ready(node):
 		return doubtf(fix, "the Node is still Ready, so its kubelet has not been missed yet")
+	// Only a kubelet writes False. A person's word does not outweigh that, as vCenter's proof does.
+	case vouch != Vouch{} && kube.ReadyCondition(node).Status == corev1.ConditionFalse:
+		return doubtf(fix, "its kubelet reports that it is not ready, and has not been missed yet")
 	}
 	return nil
 }

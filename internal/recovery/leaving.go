@@ -1,12 +1,15 @@
 package recovery
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -29,12 +32,19 @@ func judgeRemoval(e *Evidence, vouch Vouch) *Verdict {
 		} else if unsure != nil && v.machine != nil && v.machine.hostLost() {
 			unsure.fix = "reconnect the host; if it is dead, run `kubeadm-vsphere recover`, remove the VM from the inventory and pass --vm-deleted"
 		} else if unsure == nil {
-			unsure = e.heartbeat()
+			unsure = e.heartbeat(vouch)
 		}
 	}
 	if held := e.held(v.machine); unsure == nil && !drainable && len(held) > 0 {
 		unsure = doubtf(fmt.Sprintf("power the VM off and run `kubeadm-vsphere recover %s` first", e.Name),
 			"no kubelet can release what it still holds: %s", term.List(held))
+	}
+	if local := e.localVolumes(); unsure == nil && v.VM != Deleted && len(local) > 0 {
+		unsure = doubtf("copy what you need, then delete their claims and the PersistentVolumes",
+			"destroying the VM would lose the volumes on its own disks: %s", term.List(local))
+	}
+	if daemons := e.daemonsWithVolumes(); unsure == nil && len(daemons) > 0 {
+		unsure = doubtf("keep it off this node with a node selector or affinity first", "no drain frees the volumes of DaemonSet %s", term.List(daemons))
 	}
 	if unsure != nil {
 		return v.refuse(checks.RemoveUnsafe, unsure)
@@ -73,6 +83,39 @@ func (e *Evidence) held(machine *Machine) []string {
 	return held
 }
 
+// localVolumes names the claimed volumes of other drivers that only this node can reach.
+func (e *Evidence) localVolumes() (names []string) {
+	hostname := e.Name
+	if node := e.node(); node != nil {
+		hostname = cmp.Or(node.Labels[corev1.LabelHostname], hostname)
+	}
+	allowsOthers := func(term corev1.NodeSelectorTerm) bool {
+		return !slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(r corev1.NodeSelectorRequirement) bool {
+			return r.Operator == corev1.NodeSelectorOpIn && len(r.Values) == 1 && (r.Values[0] == e.Name || r.Values[0] == hostname)
+		})
+	}
+	for i := range e.Cluster.Volumes {
+		spec := &e.Cluster.Volumes[i].Spec
+		if spec.ClaimRef == nil || kube.Handle(spec) != "" || spec.NodeAffinity == nil || spec.NodeAffinity.Required == nil {
+			continue
+		}
+		if !slices.ContainsFunc(spec.NodeAffinity.Required.NodeSelectorTerms, allowsOthers) {
+			names = append(names, e.Cluster.Volumes[i].Name)
+		}
+	}
+	return names
+}
+
+// daemonsWithVolumes names the DaemonSets whose pod holds a volume on the node, and is not leaving.
+func (e *Evidence) daemonsWithVolumes() (names []string) {
+	for _, pod := range e.Cluster.PodsWithVolumes(e.Name) {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == string(kube.DaemonSets) && pod.DeletionTimestamp == nil {
+			names = append(names, pod.Namespace+"/"+owner.Name)
+		}
+	}
+	return names
+}
+
 // runsControlPlane also goes by the Node's pods, since anybody can take a label off.
 func (e *Evidence) runsControlPlane() bool {
 	return kube.IsControlPlane(e.node()) || slices.ContainsFunc(e.Cluster.Pods, func(pod corev1.Pod) bool {
@@ -82,6 +125,7 @@ func (e *Evidence) runsControlPlane() bool {
 
 // kubeadmSettings is the little of a ClusterConfiguration that matters here, and is the same in every version.
 type kubeadmSettings struct {
+	ClusterName          string `json:"clusterName"`
 	ControlPlaneEndpoint string `json:"controlPlaneEndpoint"`
 	Etcd                 struct {
 		External *struct{} `json:"external"`
@@ -95,6 +139,22 @@ func kubeadmSettingsOf(cluster *kube.Snapshot) kubeadmSettings {
 		return kubeadmSettings{}
 	}
 	return settings
+}
+
+// differFrom says why these are another cluster's settings. "kubernetes" is what kubeadm calls one without a name.
+func (s kubeadmSettings) differFrom(declared *bootstrap.Cluster) *doubt {
+	fix := "pass the --kubeconfig of cluster " + declared.Name + "; if this is the right one, correct "
+	endpoint := s.ControlPlaneEndpoint
+	if _, _, err := net.SplitHostPort(endpoint); err != nil {
+		endpoint = net.JoinHostPort(strings.Trim(endpoint, "[]"), "6443")
+	}
+	switch {
+	case !slices.Contains([]string{"", "kubernetes", declared.Name}, s.ClusterName):
+		return doubtf(fix+"name", "the API server serves the cluster %s, and cluster.yaml describes %s", s.ClusterName, declared.Name)
+	case s.ControlPlaneEndpoint != "" && !strings.EqualFold(endpoint, declared.ControlPlane.Endpoint):
+		return doubtf(fix+"controlPlane.endpoint", "the API server serves a cluster whose endpoint is %s, and cluster.yaml has %s", s.ControlPlaneEndpoint, declared.ControlPlane.Endpoint)
+	}
+	return nil
 }
 
 // apiServerWithout says why the cluster could not be reached once a control plane is gone.
@@ -122,6 +182,20 @@ func addressesOf(node *corev1.Node) []netip.Addr {
 		return nil
 	}
 	return slices.Concat(kube.InternalIPs(node), kube.ProvidedIPs(node))
+}
+
+// ownAddresses leaves out those of a dead Node that another Node has been given since.
+func ownAddresses(cluster *kube.Snapshot, node *corev1.Node) []netip.Addr {
+	ips := addressesOf(node)
+	if node == nil || kube.Ready(node) {
+		return ips
+	}
+	for i := range cluster.Nodes {
+		if other := &cluster.Nodes[i]; other.Name != node.Name {
+			ips = slices.DeleteFunc(ips, func(ip netip.Addr) bool { return slices.Contains(addressesOf(other), ip) })
+		}
+	}
+	return ips
 }
 
 // membersByNodes stands in for etcd's own answer where there is only a dump.

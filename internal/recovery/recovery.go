@@ -4,14 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
@@ -23,77 +20,6 @@ const (
 	taintByWatcher = "kubeadm-vsphere-watch"
 )
 
-const pollInterval = time.Second
-
-// Target is a node, and the means to look at it and to change it.
-type Target struct {
-	Name string
-	// Client is the cluster. For a dry run, Dump may stand in its place.
-	Client   *kube.Client
-	Dump     *kube.Snapshot
-	Finder   Finder
-	Gate     *change.Gate
-	Progress *term.Progress
-
-	// uuid is the VM's, from the first judgement on. It outlives a Node that is deleted meanwhile.
-	uuid string
-}
-
-func (t *Target) look(ctx context.Context) (*Evidence, error) {
-	cluster, fallback := t.Dump, ""
-	if cluster == nil {
-		var err error
-		if cluster, err = t.Client.ReadNode(ctx, t.Name, Kinds()...); err != nil {
-			return nil, err
-		}
-	}
-	if t.uuid != "" {
-		fallback = bootstrap.ProviderID(t.uuid)
-	}
-	return gather(ctx, cluster, t.Finder, t.Name, fallback)
-}
-
-// judge looks anew and judges. It refuses if the name has come to stand for another VM than at first.
-func (t *Target) judge(ctx context.Context, check checks.Check, rule func(*Evidence) *Verdict) (*Evidence, *Verdict, error) {
-	e, err := t.look(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := e.known(); err != nil {
-		return nil, nil, err
-	}
-	v := rule(e)
-	if t.uuid != "" && v.uuid != "" && !bootstrap.SameUUID(t.uuid, v.uuid) {
-		v.refuse(check, doubtf("start again", "the name now stands for the VM %s, and no longer for %s", v.uuid, t.uuid))
-	} else if v.uuid != "" {
-		t.uuid = v.uuid
-	}
-	return e, v, v.Findings.Err()
-}
-
-// await polls until nothing is left, and says what is when the time runs out.
-func (t *Target) await(ctx context.Context, left func() ([]string, error)) error {
-	if t.Gate.DryRun {
-		return nil
-	}
-	for waiting := ""; ; {
-		remaining, err := left()
-		switch {
-		case ctx.Err() != nil && waiting != "":
-			return fmt.Errorf("still waiting for %s: %w", waiting, context.Cause(ctx))
-		case err != nil || len(remaining) == 0:
-			return err
-		case term.List(remaining) != waiting:
-			waiting = term.List(remaining)
-			t.Progress.Printf("waiting for %s", waiting)
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pollInterval):
-		}
-	}
-}
-
 // Recovery releases the volumes of a node whose VM is off. Each write follows a fresh proof.
 type Recovery struct {
 	Target
@@ -102,12 +28,27 @@ type Recovery struct {
 	Verdict *Verdict
 
 	byWatcher bool
+	// detaching is set once DeleteAttachments has run, so that Wait does nothing that was skipped.
+	detaching bool
 }
 
 // Prove makes the first judgement. A refusal is its error.
 func (r *Recovery) Prove(ctx context.Context) error {
-	_, err := r.prove(ctx)
-	return err
+	cluster, err := r.overview(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := r.prove(ctx); err != nil {
+		return err
+	}
+	for _, alias := range r.aliases(cluster) {
+		if kube.ReadyCondition(alias).Status != corev1.ConditionUnknown {
+			r.Verdict.VM = Unknown
+			return r.Verdict.refuse(checks.RecoverUnsafe, doubtf("power that VM off, and try again a minute later",
+				"its VM %s runs the kubelet of Node %s, which has not been missed", r.uuid, alias.Name)).Findings.Err()
+		}
+	}
+	return nil
 }
 
 func (r *Recovery) prove(ctx context.Context) (*Evidence, error) {
@@ -172,12 +113,13 @@ func (r *Recovery) DeleteAttachments(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.detaching = true
 	return r.deleteAttachments(ctx, e)
 }
 
 func (r *Recovery) deleteAttachments(ctx context.Context, e *Evidence) error {
 	// While a pod wants its volume, the controller manager would only attach it again.
-	if e.node() != nil || len(e.Cluster.PodsWithVolumes(r.Name)) > 0 && !r.Gate.DryRun {
+	if !r.detaching || e.node() != nil || len(e.Cluster.PodsWithVolumes(r.Name)) > 0 && !r.Gate.DryRun {
 		return nil
 	}
 	for i, attachment := range e.Cluster.AttachmentsOf(r.Name) {
@@ -234,7 +176,7 @@ func (r *Recovery) remaining(e *Evidence) []string {
 
 // ProveBack makes the judgement for Undo. A refusal is its error.
 func (r *Recovery) ProveBack(ctx context.Context) (err error) {
-	_, r.Verdict, err = r.judge(ctx, checks.RecoverUnsafe, JudgeUndo)
+	_, r.Verdict, err = r.judge(ctx, checks.RecoverUnsafe, judgeUndo)
 	return err
 }
 

@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -17,11 +18,9 @@ import (
 // Removal takes a node out of the cluster, so that its VM can be destroyed.
 type Removal struct {
 	Target
-	Vouch Vouch
-	Drain kube.DrainOptions
-	// Endpoint is the API endpoint of cluster.yaml.
-	Endpoint string
-	Verdict  *Verdict
+	Vouch   Vouch
+	Drain   kube.DrainOptions
+	Verdict *Verdict
 
 	// etcd is nil unless the node may run a member.
 	etcd etcdctl
@@ -31,15 +30,23 @@ type Removal struct {
 
 // Inspect decides whether the node can go, and what that takes. A refusal is its error.
 func (r *Removal) Inspect(ctx context.Context) error {
+	cluster, err := r.overview(ctx)
+	if err != nil {
+		return err
+	}
 	e, v, err := r.assess(ctx)
 	if r.Verdict = v; err != nil {
 		return err
 	}
+	if aliases := r.aliases(cluster); len(aliases) > 0 {
+		return v.refuse(checks.RemoveUnsafe, doubtf("delete the Node whose name is no longer used with `kubectl delete node`; to destroy the VM, remove the other",
+			"its VM %s is also Node %s", cmp.Or(v.Path(), r.uuid), aliases[0].Name)).Findings.Err()
+	}
 	node := e.node()
-	ips := addressesOf(node)
+	ips := ownAddresses(cluster, node)
 	r.isMember = func(m member) bool { return m.belongsTo(r.Name, ips) }
 	if node == nil || e.runsControlPlane() {
-		if err := r.inspectControlPlane(ctx, e); err != nil {
+		if err := r.inspectControlPlane(ctx, e, cluster); err != nil {
 			v.Actions = []Action{}
 			return err
 		}
@@ -65,12 +72,12 @@ func (r *Removal) assess(ctx context.Context) (*Evidence, *Verdict, error) {
 	return r.judge(ctx, checks.RemoveUnsafe, func(e *Evidence) *Verdict { return judgeRemoval(e, r.Vouch) })
 }
 
-func (r *Removal) inspectControlPlane(ctx context.Context, e *Evidence) (err error) {
-	cluster, endpoints := r.Dump, []string{r.Endpoint}
-	if cluster == nil {
-		if cluster, err = r.Client.Read(ctx, kube.Nodes, kube.ConfigMaps); err != nil {
-			return err
-		}
+func (r *Removal) inspectControlPlane(ctx context.Context, e *Evidence, cluster *kube.Snapshot) error {
+	var endpoints []string
+	if r.Declared != nil {
+		endpoints = append(endpoints, r.Declared.ControlPlane.Endpoint)
+	}
+	if r.Dump == nil {
 		if server, err := url.Parse(r.Client.Config.Host); err == nil {
 			endpoints = append(endpoints, server.Host)
 		}

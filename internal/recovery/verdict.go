@@ -57,11 +57,14 @@ func JudgeRecovery(e *Evidence, vouch Vouch) *Verdict {
 		v.VM, unsure = proveStopped(v.uuid, v.machine, vouch)
 	}
 	if unsure == nil {
-		if unsure = e.heartbeat(); unsure != nil && vouch != (Vouch{}) {
+		if unsure = e.heartbeat(vouch); unsure != nil && vouch != (Vouch{}) {
 			v.VM = Unknown
 		}
 	}
 	if unsure != nil {
+		if node := e.node(); v.VM == Running && node != nil && outOfService(node) != nil {
+			unsure.fix += "; the Node keeps its out-of-service taint until `kubeadm-vsphere recover --undo " + e.Name + "`"
+		}
 		return v.refuse(checks.RecoverUnsafe, unsure)
 	}
 
@@ -78,8 +81,8 @@ func JudgeRecovery(e *Evidence, vouch Vouch) *Verdict {
 	return v
 }
 
-// JudgeUndo lets a recovered node back into service once its VM runs without the volumes that it had.
-func JudgeUndo(e *Evidence) *Verdict {
+// judgeUndo lets a recovered node back into service once its VM runs without the volumes that it had.
+func judgeUndo(e *Evidence) *Verdict {
 	v, unsure := e.newVerdict()
 	node := e.node()
 	if node == nil {

@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -26,7 +25,7 @@ status:
   conditions: [{type: Ready, status: Unknown}]
   nodeInfo: {systemUUID: 02000142-0504-0706-0809-0A0B0C0D0E0F}
 ---
-{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: w-1, namespace: kube-node-lease}, spec: {renewTime: "2026-03-01T11:55:00Z", leaseDurationSeconds: 40}}
+{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: w-1, namespace: kube-node-lease}, spec: {renewTime: "2020-03-01T11:55:00Z", leaseDurationSeconds: 40}}
 ---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: pv-db}, spec: {csi: {driver: csi.vsphere.vmware.com, volumeHandle: disk-1}}}
 ---
@@ -53,7 +52,7 @@ func newScene(t *testing.T) *scene {
 		t.Fatal(err)
 	}
 	return &scene{Evidence: &Evidence{
-		Name: "w-1", Cluster: cluster, Recorded: "vsphere://" + ownUUID, Now: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC),
+		Name: "w-1", Cluster: cluster, Recorded: "vsphere://" + ownUUID, Now: time.Date(2020, 3, 1, 12, 0, 0, 0, time.UTC),
 		Topology: &bootstrap.Topology{VCenters: []bootstrap.Inventory{{
 			Hosts: []bootstrap.Host{{Name: "esx-1", Path: "/dc1/host/a/esx-1", Connection: bootstrap.Connected}},
 			Others: []bootstrap.VM{{
@@ -148,6 +147,14 @@ func TestRecoveryNeedsProof(t *testing.T) {
 		{"vouched fenced, and restarted elsewhere", func(s *scene) { s.powerOn(); s.vouch.HostFenced = "esx-2" }, Running, "", "is on host esx-1"},
 		{"vouched fenced, and connected", func(s *scene) { s.powerOn(); s.vouch.HostFenced = "esx-1" }, Running, "", "vCenter is connected"},
 		{"vouched fenced, and beating", func(s *scene) { s.loseHost(); s.beat(); s.vouch.HostFenced = "esx-1" }, Unknown, "", "not stale"},
+		{"vouched deleted, and reporting a fault by a slow clock", func(s *scene) {
+			s.deleteVM()
+			s.node().Status.Conditions[0].Status, s.vouch.VMDeleted = corev1.ConditionFalse, true
+		}, Unknown, "", "not been missed"},
+		{"running again with the taint", func(s *scene) {
+			s.powerOn()
+			s.node().Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService, Effect: corev1.TaintEffectNoExecute}}
+		}, Running, "", "recover --undo w-1"},
 		{"vouched fenced, and not found", func(s *scene) { s.deleteVM(); s.vouch.HostFenced = "esx-1" }, Unknown, "", "no proof that it is gone"},
 	})
 }
@@ -156,7 +163,7 @@ func TestUndoNeedsTheVMBackWithoutItsOldVolumes(t *testing.T) {
 	tainted := func(s *scene) {
 		s.node().Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService, Effect: corev1.TaintEffectNoExecute, TimeAdded: &metav1.Time{Time: s.Now}}}
 	}
-	judgeAll(t, func(s *scene) *Verdict { return JudgeUndo(s.Evidence) }, []judgement{
+	judgeAll(t, func(s *scene) *Verdict { return judgeUndo(s.Evidence) }, []judgement{
 		{"back and bare", func(s *scene) { tainted(s); s.powerOn(); s.release() }, Running, "untaint w-1", ""},
 		{"back, with a volume given since", func(s *scene) {
 			tainted(s)
@@ -172,6 +179,11 @@ func TestUndoNeedsTheVMBackWithoutItsOldVolumes(t *testing.T) {
 }
 
 func TestRemovalNeedsADrainOrABareStoppedVM(t *testing.T) {
+	local := func(s *scene, hosts ...string) {
+		s.Cluster.Volumes[1].Spec.NodeAffinity = &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+			MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: hosts}},
+		}}}}
+	}
 	judgeAll(t, func(s *scene) *Verdict { return judgeRemoval(s.Evidence, s.vouch) }, []judgement{
 		{"alive", func(s *scene) { s.powerOn(); s.beReady() }, Running, "drain w-1, detach pv-db", ""},
 		{"off and bare", (*scene).release, PoweredOff, "", ""},
@@ -179,31 +191,22 @@ func TestRemovalNeedsADrainOrABareStoppedVM(t *testing.T) {
 		{"vouched deleted", func(s *scene) { s.release(); s.deleteVM(); s.vouch.VMDeleted = true }, Deleted, "", ""},
 		{"off with a volume", func(*scene) {}, PoweredOff, "", "recover w-1` first"},
 		{"off with another cluster's disk", func(s *scene) { s.release(); s.vm().Disks = []bootstrap.Disk{{ID: "disk-9"}} }, PoweredOff, "", "disk disk-9"},
+		{"alive, with a volume on its own disk", func(s *scene) { s.powerOn(); s.beReady(); local(s, "w-1") }, Running, "", "own disks: pv-nfs"},
+		{"off, with such a volume under its host name", func(s *scene) {
+			s.release()
+			s.node().Labels = map[string]string{corev1.LabelHostname: "w-1.example.com"}
+			local(s, "w-1.example.com")
+		}, PoweredOff, "", "own disks: pv-nfs"},
+		{"off, with a volume that another node shares", func(s *scene) { s.release(); local(s, "w-1", "w-2") }, PoweredOff, "", ""},
+		{"off, with such a volume that nobody has claimed", func(s *scene) { s.release(); local(s, "w-1"); s.Cluster.Volumes[1].Spec.ClaimRef = nil }, PoweredOff, "", ""},
+		{"vouched deleted, and such a volume with it", func(s *scene) { s.release(); local(s, "w-1"); s.deleteVM(); s.vouch.VMDeleted = true }, Deleted, "", ""},
+		{"alive, with a volume that no drain frees", func(s *scene) {
+			s.powerOn()
+			s.beReady()
+			s.Cluster.Pods[0].OwnerReferences = []metav1.OwnerReference{{Kind: "DaemonSet", Name: "logs", Controller: new(true)}}
+		}, Running, "", "DaemonSet shop/logs"},
 		{"running and not Ready", (*scene).powerOn, Running, "", "cannot be drained"},
 		{"not found", func(s *scene) { s.release(); s.deleteVM() }, Unknown, "", "--vm-deleted"},
 		{"bound to another VM", func(s *scene) { s.powerOn(); s.beReady(); s.node().Status.NodeInfo.SystemUUID = otherUUID }, Unknown, "", "systemUUID"},
 	})
-}
-
-// fixedFinder stands in for vCenter.
-type fixedFinder struct{ *bootstrap.Topology }
-
-func (f fixedFinder) Find(context.Context, ...string) (*bootstrap.Topology, error) {
-	return f.Topology, nil
-}
-
-func TestTheLastControlPlaneStaysEvenWithoutItsLabel(t *testing.T) {
-	s := newScene(t)
-	s.release()
-	removal := &Removal{Target: Target{Name: s.Name, Dump: s.Cluster, Finder: fixedFinder{s.Topology}}}
-	if err := removal.Inspect(t.Context()); err != nil {
-		t.Fatalf("a worker: %v", err)
-	}
-	s.Cluster.Pods = []corev1.Pod{{
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: "etcd-w-1"},
-		Spec:       corev1.PodSpec{NodeName: s.Name, Containers: []corev1.Container{{Name: "etcd"}}},
-	}}
-	if err := removal.Inspect(t.Context()); !strings.Contains(fmt.Sprint(err), "no other control plane") {
-		t.Errorf("with an etcd pod: got %v, want a refusal", err)
-	}
 }

@@ -46,8 +46,8 @@ func (w *Watcher) watch(ctx context.Context) error {
 	const passLimit = 5 * time.Minute
 	w.cases = nil
 	for complained := ""; ; {
-		pass, cancel := context.WithTimeout(ctx, passLimit)
-		err := w.Pass(pass, time.Now())
+		limited, cancel := context.WithTimeout(ctx, passLimit)
+		err := w.pass(limited, time.Now())
 		cancel()
 		switch {
 		case vcenter.IsRejected(err):
@@ -66,8 +66,8 @@ func (w *Watcher) watch(ctx context.Context) error {
 	}
 }
 
-// Pass looks at every node once. It asks vCenter only about those that are down with volumes, or back with its taint.
-func (w *Watcher) Pass(ctx context.Context, now time.Time) error {
+// pass looks at every node once. It asks vCenter only about those that are down with volumes, or back with its taint.
+func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 	cluster, err := w.Client.Read(ctx, kube.Nodes, kube.VolumeAttachments)
 	if err == nil {
 		err = cluster.Unread(kube.Nodes, kube.VolumeAttachments)

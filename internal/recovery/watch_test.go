@@ -40,7 +40,7 @@ func (s *stage) newWatcher() *Watcher {
 func (s *stage) passAt(w *Watcher, minutes ...int) {
 	s.Helper()
 	for _, minute := range minutes {
-		s.must(w.Pass(s.Context(), time.Date(2026, 3, 1, 12, minute, 0, 0, time.UTC)))
+		s.must(w.pass(s.Context(), time.Date(2026, 3, 1, 12, minute, 0, 0, time.UTC)))
 	}
 }
 
