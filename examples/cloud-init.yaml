@@ -2,7 +2,8 @@
 # Joins a VM to a cluster at first boot, with no vCenter password on the VM.
 #
 # The image has kubeadm-vsphere, kubeadm, the kubelet, a container runtime and VMware Tools.
-# Take the endpoint, token and hash from `kubeadm-vsphere token --ttl 1h -o json`.
+# Take the endpoint, token and hash from `kubeadm-vsphere token --ttl 1h -o json`,
+# and put this VM's pool in the place of workers.
 #
 # The cluster must list this VM (run `kubeadm-vsphere apply` once it has booted), or have
 # openJoin: true. User data stays readable on the VM and in vCenter, so keep the token's life short.

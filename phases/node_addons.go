@@ -41,7 +41,7 @@ func findAddonAccounts(ctx context.Context, r *NodeRun) (err error) {
 	return err
 }
 
-// addonsInstalled goes by the roster, which is published last, and by whether the cloud provider has done its work.
+// addonsInstalled goes by the roster, which is published last, and by whether the cloud provider has ever worked.
 func (r *NodeRun) addonsInstalled(ctx context.Context) (installed, working bool, err error) {
 	if !r.host.Live() || !r.standing.Finished() {
 		return false, false, nil
@@ -57,7 +57,8 @@ func (r *NodeRun) addonsInstalled(ctx context.Context) (installed, working bool,
 	} else if err != nil {
 		return false, false, err
 	}
-	return true, r.local.Initialized(ctx, r.cluster), nil
+	working, err = node.AnyInitialized(ctx, r.cluster)
+	return true, working, err
 }
 
 // installAddons leaves a working cluster alone: this node's bundle and password may be older than what apply has put there since.

@@ -80,6 +80,9 @@ func (r *NodeRun) placeKubeVIP(ctx context.Context) error {
 }
 
 func writeForKubeadm(ctx context.Context, r *NodeRun) error {
+	if err := r.local.ForgetResetAttempt(r.standing); err != nil {
+		return err
+	}
 	if err := writeNodeFiles(ctx, r); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	apiversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -171,13 +172,75 @@ func TestPrepareLeavesTheTokenOnlyUntilKubeadmHasRun(t *testing.T) {
 	s.expectNoToken(vm)
 }
 
-func TestTheKubeadmPhaseAloneNeedsTheFiles(t *testing.T) {
+func TestTheKubeadmPhaseAloneNeedsThisVMsFiles(t *testing.T) {
 	s := newSite(t, "")
-	vm := s.boot("w-1")
+	write, err := Join().Only("write")
+	s.must(err)
+	origin := s.boot("cp-1")
+	_, err = s.run(origin, write, s.byToken())
+	s.must(err)
+
 	alone, err := Join().Only("kubeadm")
 	s.must(err)
-	if _, err := s.run(vm, alone, s.byToken()); !strings.Contains(fmt.Sprint(err), "run the write phase first") || len(vm.Ran()) > 0 {
-		t.Errorf("the error is %v", err)
+	for when, files := range map[string]map[string]string{"with no files": nil, "on a clone of cp-1": hosttest.Files(t, origin.Host, host.NodeDir)} {
+		vm := s.boot("w-1")
+		hosttest.Write(t, vm.Host, files)
+		if _, err := s.run(vm, alone, s.byToken()); !strings.Contains(fmt.Sprint(err), "run the write phase first") || len(vm.Ran()) > 0 {
+			t.Errorf("%s the error is %v", when, err)
+		}
+	}
+}
+
+func TestARunThatWasResetDoesNotHauntAPlainKubeadm(t *testing.T) {
+	s := newSite(t, "")
+	vm, run := s.boot("cp-1"), s.byToken()
+	run.CertificateKey = bootstrap.Secret(strings.Repeat("0", 64))
+	kubeadm := vm.Programs["kubeadm"]
+	vm.Programs["kubeadm"] = func(args []string) (string, error) {
+		if args[0] == "version" {
+			return kubeadm(args)
+		}
+		return "", errors.New("exit status 1") // and, as after kubeadm reset, none of its files are left
+	}
+	if _, err := s.run(vm, Join(), run); !strings.Contains(fmt.Sprint(err), "exit status 1") {
+		t.Fatalf("the error is %v", err)
+	}
+
+	_, err := s.run(vm, Prepare(), run)
+	s.must(err)
+	_, _ = kubeadm([]string{"join"})
+	if result, err := s.run(vm, Join(), NodeRun{Endpoint: s.endpoint}); err != nil || result.Changed || !result.Verified {
+		t.Errorf("after the user's own kubeadm: %+v, %v", result, err)
+	}
+}
+
+func TestInitLeavesTheAddonsAloneOnceTheyHaveInitialisedAnyNode(t *testing.T) {
+	s := newSite(t, "")
+	vm := s.boot("cp-1")
+	_, _ = vm.Programs["kubeadm"]([]string{"init"})
+	tainted := corev1.Node{Spec: corev1.NodeSpec{ProviderID: "vsphere://1", Taints: []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized"}}}}
+	s.answers.Store("/api/v1/nodes/cp-1", tainted)
+	s.answers.Store("/readyz", "ok")
+	alone, err := Init().Only("addons")
+	s.must(err)
+
+	// To install the addons, it would first read that file.
+	run := NodeRun{Options: Options{Bundle: s.bundle}, SecretsFile: "absent.yaml"}
+	for _, test := range []struct {
+		when   string
+		others []corev1.Node
+		want   string
+	}{
+		{"another Node is initialised", []corev1.Node{{Spec: corev1.NodeSpec{ProviderID: "vsphere://2"}}}, "<nil>"},
+		{"the only other Node has no provider", []corev1.Node{{}}, "absent.yaml"},
+		{"the Nodes cannot be read", nil, "list the Nodes"},
+	} {
+		if s.answers.Delete("/api/v1/nodes"); test.others != nil {
+			s.answers.Store("/api/v1/nodes", corev1.NodeList{Items: append(test.others, tainted)})
+		}
+		if _, err := s.run(vm, alone, run); !strings.Contains(fmt.Sprint(err), test.want) {
+			t.Errorf("when %s: got %v, want %s", test.when, err, test.want)
+		}
 	}
 }
 

@@ -75,7 +75,8 @@ func (a Arguments) command(action Action, path string, config kubeadmConfig) []s
 type kubeadmConfig struct {
 	SkipPhases       []string `json:"skipPhases"`
 	NodeRegistration struct {
-		CRISocket string `json:"criSocket"`
+		CRISocket             string   `json:"criSocket"`
+		IgnorePreflightErrors []string `json:"ignorePreflightErrors"`
 	} `json:"nodeRegistration"`
 	LocalAPIEndpoint struct {
 		BindPort int `json:"bindPort"`

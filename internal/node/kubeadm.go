@@ -102,10 +102,11 @@ func (l *Local) removeTruncated() (err error) {
 // resuming lets kubeadm's preflight checks pass over what the interrupted run has made, and over nothing else.
 func (l *Local) resuming(action Action, s Standing, args Arguments) Arguments {
 	l.Progress.Printf("resuming the kubeadm %s that was cut short", action)
-	config := l.config(Init) // a control plane has it even if it joins
-	if slices.ContainsFunc(args.ignoreErrors, func(check string) bool { return strings.EqualFold(check, "all") }) {
+	asked := slices.Concat(args.ignoreErrors, l.config(action).NodeRegistration.IgnorePreflightErrors)
+	if slices.ContainsFunc(asked, func(check string) bool { return strings.EqualFold(check, "all") }) {
 		return args // kubeadm takes no other name beside that one
 	}
+	config := l.config(Init) // a control plane has it even if it joins
 	ignored := slices.Clone(args.ignoreErrors)
 	ignore := func(check, path string) { ignored = append(ignored, check+"-"+strings.ReplaceAll(path, "/", "-")) }
 	for _, name := range s.leftovers {
@@ -169,12 +170,13 @@ func (l *Local) ForgetToken() error {
 	return errors.Join(l.Host.Remove(host.RunDir), l.Host.Remove(host.BootstrapKubeletKubeconfig))
 }
 
-// NeedFiles refuses to run kubeadm before the write phase: the kubelet would not start.
+// NeedFiles refuses to run kubeadm before the write phase: the kubelet would not start or, on a clone, be the origin's.
 func (l *Local) NeedFiles(action Action) error {
-	if l.Host.Gate.DryRun || l.Host.Exists(host.NodeDir+"/"+string(action)+".yaml") && l.Host.Exists(host.PoolDropIn) {
+	config, _ := l.Host.ReadText(host.NodeDir + "/" + string(action) + ".yaml")
+	if l.Host.Gate.DryRun || strings.Contains(string(config), l.ProviderID) && l.Host.Exists(host.PoolDropIn) {
 		return nil
 	}
-	return input.Problems{{Message: host.NodeDir + " lacks the node's files", Fix: "run the write phase first"}}
+	return input.Problems{{Message: host.NodeDir + " lacks this VM's files", Fix: "run the write phase first"}}
 }
 
 // NeedCertificates refuses a control plane that would have no way to the cluster's keys.

@@ -71,6 +71,22 @@ func TestInitResumesPastItsOwnLeftoversAndNoOthers(t *testing.T) {
 	}
 }
 
+func TestNoCheckIsNamedBesideAll(t *testing.T) {
+	const file = "kind: JoinConfiguration\nnodeRegistration: {ignorePreflightErrors: [All]}\n"
+	for want, args := range map[string]Arguments{"": {}, " --ignore-preflight-errors=all": {ignoreErrors: []string{"all"}}} {
+		worker, machine := freshVM(t, dualStack(t), "w-1")
+		if want == "" {
+			worker.Files["join.yaml"] = []byte(file)
+		}
+		failAfterWriting(t, worker, machine, host.CACertificate)
+		_ = worker.Join(t.Context(), standingOf(t, worker), pass, args)
+		must(t, worker.Join(t.Context(), standingOf(t, worker), pass, args))
+		if ran := machine.Ran(); ran[len(ran)-1] != "kubeadm join --config /run/kubeadm-vsphere/join.yaml"+want {
+			t.Errorf("ran %q", ran)
+		}
+	}
+}
+
 func TestAFileThatAKillLeftEmptyIsMadeAgain(t *testing.T) {
 	cp, machine := freshVM(t, dualStack(t), "cp-1")
 	failAfterWriting(t, cp, machine, host.AdminKubeconfig)

@@ -69,6 +69,14 @@ func (s Standing) Member() bool { return s.kubelet != nil }
 // Finished reports whether nothing is left for kubeadm to do.
 func (s Standing) Finished() bool { return s.Member() && s.attempt == nil }
 
+// ForgetResetAttempt removes a note that counts for nothing, before the files of a plain kubeadm make it count again.
+func (l *Local) ForgetResetAttempt(s Standing) error {
+	if s.attempt != nil {
+		return nil
+	}
+	return attemptState.Remove(l.Host)
+}
+
 func (l *Local) attempt(action Action) attempt {
 	return attempt{Action: action, Node: l.Name, ProviderID: l.ProviderID, Endpoint: l.Cluster.ControlPlane.Endpoint}
 }

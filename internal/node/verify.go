@@ -84,10 +84,15 @@ func (l *Local) judge(node *corev1.Node) bootstrap.Findings {
 	return bootstrap.Findings{checks.NodeUnready.Finding(l.Name, "is initialised, but not Ready: "+ready.Message, "read `journalctl -u kubelet`")}
 }
 
-// Initialized reports whether the cloud provider has done its part for this Node.
-func (l *Local) Initialized(ctx context.Context, client *kube.Client) bool {
-	node, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
-	return err == nil && !kube.HasTaint(node, kube.TaintUninitialized)
+// AnyInitialized reports whether the cloud provider has done its part for any Node of the cluster.
+func AnyInitialized(ctx context.Context, client *kube.Client) (bool, error) {
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return false, fmt.Errorf("list the Nodes: %w", err)
+	}
+	return slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
+		return node.Spec.ProviderID != "" && !kube.HasTaint(&node, kube.TaintUninitialized)
+	}), nil
 }
 
 // AwaitAPIServer waits until the endpoint answers, which it does not while kube-vip restarts.
