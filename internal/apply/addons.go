@@ -150,7 +150,7 @@ func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Obje
 			}
 		case awaits(object, changing, err):
 			change.Action = Update
-		case live != nil && apierrors.IsInvalid(err) && c.mayReplace(id, live) && c.objects.couldBeCreated(ctx, object):
+		case live != nil && apierrors.IsInvalid(err) && c.mayReplace(object, live) && c.objects.couldBeCreated(ctx, object):
 			change.Action, change.Diff = Replace, "it cannot be changed in place: "+fixedFields(err)+"\n"
 			change.do = func(ctx context.Context) error {
 				if err := c.objects.deleteAndWait(ctx, id, live.GetUID()); err != nil {
@@ -192,8 +192,9 @@ var replaceable = []string{
 	"RoleBinding.rbac.authorization.k8s.io", "ClusterRoleBinding.rbac.authorization.k8s.io",
 }
 
-func (c *comparison) mayReplace(id manifest.ID, live metav1.Object) bool {
-	return slices.Contains(replaceable, id.GroupKind().String()) && (c.Adopt || isOurs(live))
+// mayReplace lets adoption delete only what stands in the place of a built-in addon.
+func (c *comparison) mayReplace(wanted *manifest.Object, live metav1.Object) bool {
+	return slices.Contains(replaceable, wanted.ID().GroupKind().String()) && (isOurs(live) || c.Adopt && isBuiltIn(wanted))
 }
 
 // needNamespaces creates a namespace that a Secret or the record needs, where git has yet to bring it.

@@ -58,6 +58,11 @@ func TestAddonsFollowClusterYAML(t *testing.T) {
 		equal(s, s.writes(), before)
 		s.fails(2, "pass --yes")
 	})
+	s.step("a phase that has not compared does not call the cluster up to date", func(s *site) {
+		exit, stdout, _ := s.command("", "apply", "phase", "build")
+		equal(s, exit, 0)
+		equal(s, stdout, "")
+	})
 	s.step("the second run finds nothing to do", func(s *site) {
 		steps := s.apply().steps()
 		if secret := slices.Index(steps, "create "+providerLogin); secret < 0 || secret > slices.Index(steps, "create "+providerSet) {
@@ -153,6 +158,12 @@ func TestRefusals(t *testing.T) {
 		s.setKubeadmConfig("kubernetes", "")
 		s.refused("wrong-cluster", "shows no sign", "--secrets-only")
 		s.apply("--dry-run")
+		s.setKubeadmConfig("prod", "192.0.2.100:6443")
+	})
+	s.step("an endpoint is the same however it is spelt", func(s *site) {
+		s.setKubeadmConfig("prod", "2001:0DB8:0::0100")
+		s.configure(`controlPlane: {endpoint: "[2001:db8::100]:6443"}`)
+		s.apply("--dry-run", "--secrets-only")
 		s.setKubeadmConfig("prod", "192.0.2.100:6443")
 	})
 	staticPod := func(component, image, flag string) string {

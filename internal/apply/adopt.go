@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
@@ -47,7 +48,7 @@ func (c *comparison) checkInstalled(ctx context.Context, wanted []*manifest.Obje
 		return nil, err
 	}
 	var found rivals
-	judge := func(running []*kube.Addon, successor *kube.Addon) error {
+	judge := func(running []*kube.Addon, successor *kube.Addon, reader cloudconfig.Reader) error {
 		for _, addon := range running {
 			// The built-in addons have nothing to put in the place of a Windows plugin.
 			if addon.Pod.NodeSelector[corev1.LabelOSStable] == "windows" {
@@ -56,19 +57,22 @@ func (c *comparison) checkInstalled(ctx context.Context, wanted []*manifest.Obje
 			if successor != nil {
 				c.checkDowngrade(addon, successor)
 			}
-			if !isBuiltIn(addon) && c.mayAdopt(addon) {
+			if isBuiltIn(addon) {
+				continue
+			}
+			if rival := c.readRival(addon, reader); c.mayAdopt(rival) {
 				found = append(found, addon.Workload)
-				if err := c.noteLeftovers(ctx, addon, wanted); err != nil {
+				if err := c.noteLeftovers(ctx, rival, wanted); err != nil {
 					return err
 				}
 			}
 		}
 		return nil
 	}
-	if err := judge(c.live.Providers(), planned.Provider()); err != nil || c.cluster.CSI == nil {
+	if err := judge(c.live.Providers(), planned.Provider(), cloudconfig.Provider); err != nil || c.cluster.CSI == nil {
 		return found, err
 	}
-	err = judge(c.live.CSIWorkloads(), planned.CSIController())
+	err = judge(c.live.CSIWorkloads(), planned.CSIController(), cloudconfig.CSI)
 	return found, err
 }
 
@@ -103,14 +107,35 @@ func (c *comparison) checkDowngrade(running, successor *kube.Addon) {
 	}
 }
 
+// foreignAddon is a rival with its configuration. The file is empty, and config nil, where they cannot be read.
+type foreignAddon struct {
+	*kube.Addon
+	file   kube.File
+	config *cloudconfig.Config
+}
+
+func (c *comparison) readRival(addon *kube.Addon, reader cloudconfig.Reader) foreignAddon {
+	rival := foreignAddon{Addon: addon}
+	var err error
+	if rival.file, err = c.live.Config(addon); err == nil {
+		rival.config, err = cloudconfig.Parse(reader, rival.file.String(), rival.file.Data)
+	}
+	// checkCSIIdentity speaks for the driver's file.
+	if err != nil && c.Adopt && reader == cloudconfig.Provider {
+		c.note(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(addon.String(), "has a configuration that cannot be read: "+err.Error(),
+			"see for yourself that it makes no NSX load balancers or routes, which the built-in provider would not keep up"))
+	}
+	return rival
+}
+
 // mayAdopt says in a finding why not.
-func (c *comparison) mayAdopt(rival *kube.Addon) bool {
+func (c *comparison) mayAdopt(rival foreignAddon) bool {
 	refuse := func(check checks.Check, message, fix string) bool {
 		c.note(check.Finding(rival.String(), message, fix))
 		return false
 	}
 	const foreign = "was not installed by kubeadm-vsphere"
-	owner := metav1.GetControllerOf(rival)
+	owner, dead := metav1.GetControllerOf(rival), c.deadNodesOf(rival.Workload)
 	switch {
 	case c.LoginsOnly:
 		return refuse(checks.AddonNotOurs, foreign+", so the Secrets that apply writes are not known to be the ones that it reads", "take it over first, with apply --adopt")
@@ -120,11 +145,14 @@ func (c *comparison) mayAdopt(rival *kube.Addon) bool {
 		return refuse(checks.AddonNotOurs, foreign+", and two must never run", "see what `kubeadm-vsphere apply --adopt --dry-run` would do to take it over")
 	case metav1.HasAnnotation(rival.ObjectMeta, corev1.MirrorPodAnnotationKey):
 		return refuse(checks.AddonNotOurs, "is a static pod, which only its node can stop", "move its file out of /etc/kubernetes/manifests on "+rival.Pod.NodeName)
-	case c.servesNSX(rival):
+	case rival.config != nil && slices.ContainsFunc(rival.config.Rest, cloudconfig.Setting.IsNSX):
 		return refuse(checks.AddonNotOurs, "makes NSX load balancers or routes, which the built-in provider would not keep up",
 			"if the cluster does not need them, take the NSX sections out of its configuration first")
 	case owner != nil:
 		return refuse(checks.AddonNotOurs, fmt.Sprintf("belongs to %s %s, which would bring it back", owner.Kind, owner.Name), "remove it there first")
+	case len(dead) > 0:
+		return refuse(checks.AddonNotOurs, "has a pod on "+term.List(dead)+", where no kubelet answers to stop it, so the cluster would be left with neither the old addons nor the new",
+			"first bring the node back, or run `kubeadm-vsphere recover` or `remove` for it")
 	}
 	for _, mark := range agentMarks {
 		if metav1.HasLabel(rival.ObjectMeta, mark) || metav1.HasAnnotation(rival.ObjectMeta, mark) {
@@ -135,13 +163,16 @@ func (c *comparison) mayAdopt(rival *kube.Addon) bool {
 	return true
 }
 
-func (c *comparison) servesNSX(rival *kube.Addon) bool {
-	file, err := c.live.Config(rival)
-	if err != nil {
-		return false
+// deadNodesOf names the nodes on which a workload's pod would never end. The controller manager ends those on a node that is out of service.
+func (c *comparison) deadNodesOf(workload kube.Workload) (names []string) {
+	for _, pod := range c.live.PodsOf(workload) {
+		node := c.live.Node(pod.Spec.NodeName)
+		if node != nil && kube.ReadyCondition(node).Status == corev1.ConditionUnknown && !kube.HasTaint(node, corev1.TaintNodeOutOfService) {
+			names = append(names, node.Name)
+		}
 	}
-	config, err := cloudconfig.Parse(cloudconfig.Provider, file.Key, file.Data)
-	return err == nil && slices.ContainsFunc(config.Rest, cloudconfig.Setting.IsNSX)
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // agentMarks are the labels and annotations by which Flux, Argo CD and Fleet know their objects.
@@ -151,10 +182,11 @@ var agentMarks = []string{
 }
 
 // noteLeftovers names what else came with a rival. It stays, since this tool did not install it.
-func (c *comparison) noteLeftovers(ctx context.Context, rival *kube.Addon, wanted []*manifest.Object) error {
+func (c *comparison) noteLeftovers(ctx context.Context, rival foreignAddon, wanted []*manifest.Object) error {
 	if release := rival.Annotations["meta.helm.sh/release-name"]; release != "" {
+		forget := change.Command{Name: "kubectl", Args: []string{"-n", rival.Annotations["meta.helm.sh/release-namespace"], "delete", "secret", "-l", "owner=helm,name=" + release}}
 		warning := checks.ObjectKept.Finding("Helm release "+release, "still counts the adopted objects as its own: `helm uninstall` would delete them, and `helm upgrade` undo them",
-			fmt.Sprintf("make Helm forget it: kubectl -n %s delete secret -l owner=helm,name=%s", rival.Annotations["meta.helm.sh/release-namespace"], release))
+			"make Helm forget it: "+forget.String())
 		if !slices.Contains(c.Findings, warning) {
 			c.note(warning)
 		}
@@ -166,13 +198,13 @@ func (c *comparison) noteLeftovers(ctx context.Context, rival *kube.Addon, wante
 			left = append(left, id.String())
 		}
 	}
-	if file, err := c.live.Config(rival); err == nil {
+	if file := rival.file; file.Name != "" {
 		leave(manifest.ID{Kind: string(file.Kind), Namespace: file.Namespace, Name: file.Name})
-		if config, err := cloudconfig.ParseAny(file.Key, file.Data); err == nil {
-			for _, vcenter := range config.VCenters {
-				if vcenter.SecretName != "" {
-					leave(manifest.ID{Kind: "Secret", Namespace: vcenter.SecretNamespace, Name: vcenter.SecretName})
-				}
+	}
+	if rival.config != nil {
+		for _, vcenter := range rival.config.VCenters {
+			if vcenter.SecretName != "" {
+				leave(manifest.ID{Kind: "Secret", Namespace: vcenter.SecretNamespace, Name: vcenter.SecretName})
 			}
 		}
 	}

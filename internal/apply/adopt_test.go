@@ -80,6 +80,8 @@ spec:
       containers: [{name: vsphere-csi-node, image: "registry.k8s.io/csi-vsphere/driver:v3.5.1"}]
 ---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-csi-cluster-id, namespace: vmware-system-csi}, immutable: true, data: {clusterID: made-up}}
+---
+{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: standard}, provisioner: csi.vsphere.vmware.com, reclaimPolicy: Retain}
 `
 
 func driverSecret(more string) string {
@@ -115,6 +117,28 @@ func TestAdoption(t *testing.T) {
 		s.refused("addon-not-ours", "NSX load balancers or routes", "--adopt")
 		s.create(byHand)
 	})
+	s.step("it warns of a provider whose configuration it cannot read", func(s *site) {
+		s.kubectl("", "-n", "kube-system", "delete", "configmap", "vsphere-cloud-config")
+		s.wantText(s.apply("--adopt", "--dry-run").finding("not-checked"), "DaemonSet kube-system/cpi", "NSX")
+		s.create(byHand)
+	})
+	s.step("it does not begin while a dead node would hold it up", func(s *site) {
+		s.create(`{apiVersion: v1, kind: Pod, metadata: {name: cpi-1, namespace: kube-system, labels: {app: cpi}},
+  spec: {nodeName: w-1, containers: [{name: main, image: pause}]}}`)
+		s.kubectl("", "patch", "node", "w-1", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`)
+		s.refused("addon-not-ours", "has a pod on w-1", "--adopt")
+		s.kubectl("", "taint", "node", "w-1", "node.kubernetes.io/out-of-service=nodeshutdown:NoExecute")
+		s.apply("--adopt", "--dry-run")
+	})
+	s.step("it gives no right to replace other objects", func(s *site) {
+		const web = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: default},
+  spec: {selector: {matchLabels: {app: old}}, template: {metadata: {labels: {app: old}}, spec: {containers: [{name: main, image: pause}]}}}}`
+		s.create(web)
+		defer s.kubectl("", "delete", "deployment", "web")
+		s.write("web.yaml", "---\n"+strings.ReplaceAll(web, "old", "new"))
+		s.configure("manifests: [web.yaml]")
+		s.fails(2, "the API server rejects Deployment default/web", "--adopt", "--dry-run")
+	})
 	s.step("the driver's cluster ID and topology keys stay as they are", func(s *site) {
 		s.configure("csi: {clusterID: made-up}")
 		s.refused("csi-identity-changed", "csi.clusterIDInConfigMap: true", "--adopt")
@@ -124,7 +148,7 @@ func TestAdoption(t *testing.T) {
 		s.create(driverSecret(""))
 	})
 	s.step("the old workloads are gone before the new ones exist", func(s *site) {
-		s.configure("csi: {clusterID: made-up, clusterIDInConfigMap: true}")
+		s.configure("csi: {clusterID: made-up, clusterIDInConfigMap: true, storageClasses: [{name: standard}]}")
 		ctx, stop := context.WithCancel(s.Context())
 		var collector sync.WaitGroup
 		collector.Go(func() { wait.UntilWithContext(ctx, s.collectSlowly(), 200*time.Millisecond) })
@@ -132,7 +156,10 @@ func TestAdoption(t *testing.T) {
 		defer stop()
 
 		r := s.apply("--adopt")
-		for _, step := range []string{"delete DaemonSet kube-system/cpi", "delete " + csiDeployment, "create " + csiDeployment, "adopt ConfigMap kube-system/vsphere-cloud-config"} {
+		for _, step := range []string{
+			"delete DaemonSet kube-system/cpi", "delete " + csiDeployment, "create " + csiDeployment,
+			"adopt ConfigMap kube-system/vsphere-cloud-config", "replace StorageClass standard",
+		} {
 			if !slices.Contains(r.steps(), step) {
 				s.Errorf("no step %q in %q", step, r.steps())
 			}

@@ -56,9 +56,9 @@ const (
 
 // Change is one step. Its text holds no password.
 type Change struct {
-	Action  Action `json:"action"`
-	Subject string `json:"subject"`
-	Diff    string `json:"diff,omitempty"`
+	Action  Action
+	Subject string
+	Diff    string
 
 	do func(context.Context) error
 }

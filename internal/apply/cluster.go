@@ -1,12 +1,14 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -53,7 +55,7 @@ func (c *comparison) checkCluster(context.Context) error {
 	switch endpoint := c.cluster.ControlPlane.Endpoint; {
 	case stored.Name != c.cluster.Name && stored.Name != defaultClusterName && stored.Name != "":
 		refuse(fmt.Sprintf("serves the cluster %s, and cluster.yaml describes %s", stored.Name, c.cluster.Name), ifRight+"name")
-	case stored.Endpoint != "" && !strings.EqualFold(withPort(stored.Endpoint), endpoint):
+	case stored.Endpoint != "" && normalEndpoint(stored.Endpoint) != endpoint:
 		refuse(fmt.Sprintf("serves a cluster whose endpoint is %s, and cluster.yaml has %s", stored.Endpoint, endpoint), ifRight+"controlPlane.endpoint")
 	case !planned && len(c.Plan.Nodes) > 0 && len(c.live.Nodes) > 0:
 		refuse("has no Node that runs on a VM of cluster.yaml", ifRight+"vcenters[].folders and pools")
@@ -63,11 +65,13 @@ func (c *comparison) checkCluster(context.Context) error {
 	return nil
 }
 
-func withPort(endpoint string) string {
-	if _, _, err := net.SplitHostPort(endpoint); err == nil {
+// normalEndpoint spells an endpoint as a loaded cluster.yaml does.
+func normalEndpoint(endpoint string) string {
+	host, port, err := bootstrap.ParseServer(endpoint)
+	if err != nil {
 		return endpoint
 	}
-	return net.JoinHostPort(strings.Trim(endpoint, "[]"), "6443")
+	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(port, 6443)))
 }
 
 // isAtEndpoint is for a cluster that kubeadm made without an endpoint.

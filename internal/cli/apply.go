@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -54,6 +55,9 @@ Secrets alone if it is given no account.`,
 		}
 		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
 			return err
+		}
+		if !slices.Contains(chosen.Names(), "compare") {
+			return report(a, run.Findings, struct{}{}, nil)
 		}
 		return a.reportApply(run, shown)
 	})

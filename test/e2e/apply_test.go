@@ -131,6 +131,7 @@ func TestAdoptionNeverRunsTwoProviders(t *testing.T) {
 	steps := applyFrom(t, l.Workstation, "--adopt")
 	expectSteps(t, steps[:min(2, len(steps))], "delete "+providerDaemonSet, "create "+providerDaemonSet)
 	expectNewProviderAtWork(t, l, oldPod)
+	events.WaitForOutput(t, "ADDED "+providerPodUIDs(t, l))
 	if seen := events.Output(); strings.Count(seen, "ADDED") != 2 || !strings.Contains(seen[:strings.LastIndex(seen, "ADDED")], "DELETED "+oldPod) {
 		t.Errorf("the new pod did not wait for the end of the old one:\n%s", seen)
 	}
