@@ -24,7 +24,7 @@ type Resolver struct {
 // Reader returns the account with which this tool reads a vCenter.
 func (r *Resolver) Reader(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
 	if vcenter.CredentialsFile != "" {
-		return ReadFile(cluster.Source.Path(vcenter.CredentialsFile))
+		return readFile(cluster.Source.Path(vcenter.CredentialsFile))
 	}
 	account := fromEnvironment(vcenter.Server)
 	if account.User != "" && account.Password != "" {
@@ -39,10 +39,10 @@ func (r *Resolver) Reader(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter)
 	return r.ask(vcenter, account)
 }
 
-// Addon returns the account that the cloud provider and the CSI driver use.
-func (r *Resolver) Addon(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
+// addon returns the account that the cloud provider and the CSI driver use.
+func (r *Resolver) addon(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
 	if vcenter.AddonCredentialsFile != "" {
-		return ReadFile(cluster.Source.Path(vcenter.AddonCredentialsFile))
+		return readFile(cluster.Source.Path(vcenter.AddonCredentialsFile))
 	}
 	return r.Reader(cluster, vcenter)
 }
@@ -52,7 +52,7 @@ func (r *Resolver) Addons(cluster *bootstrap.Cluster) ([]bootstrap.Account, erro
 	accounts := make([]bootstrap.Account, len(cluster.VCenters))
 	for i, vcenter := range cluster.VCenters {
 		var err error
-		if accounts[i], err = r.Addon(cluster, vcenter); err != nil {
+		if accounts[i], err = r.addon(cluster, vcenter); err != nil {
 			return nil, err
 		}
 	}
@@ -105,8 +105,8 @@ func (r *Resolver) ask(vcenter bootstrap.VCenter, account bootstrap.Account) (bo
 	return account, nil
 }
 
-// ReadFile reads a YAML file with the keys user and password.
-func ReadFile(path string) (bootstrap.Account, error) {
+// readFile reads a YAML file with the keys user and password.
+func readFile(path string) (bootstrap.Account, error) {
 	data, err := input.ReadFile(path)
 	if err != nil {
 		return bootstrap.Account{}, err

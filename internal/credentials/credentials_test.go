@@ -34,7 +34,7 @@ func TestAFileComesBeforeTheEnvironmentAndThatBeforeAPrompt(t *testing.T) {
 	vcenter := bootstrap.VCenter{Server: "vc", Port: 443}
 	expect := func(user, password string) {
 		t.Helper()
-		if got, err := resolver.Addon(&bootstrap.Cluster{}, vcenter); err != nil || got.User != user || got.Password.Reveal() != password {
+		if got, err := resolver.addon(&bootstrap.Cluster{}, vcenter); err != nil || got.User != user || got.Password.Reveal() != password {
 			t.Errorf("got %s and %s, %v; want %s and %s", got.User, got.Password.Reveal(), err, user, password)
 		}
 	}

@@ -43,7 +43,7 @@ func Fetch(ctx context.Context, client *kube.Client) (*Roster, error) {
 	case err != nil:
 		return nil, fmt.Errorf("read %s: %w", fullName, err)
 	}
-	return Decode(configMap)
+	return decode(configMap)
 }
 
 // Publish makes the cluster's roster this one, and reports whether it was another. The namespace must exist.
@@ -110,8 +110,8 @@ func (r *Roster) ConfigMap() (*corev1.ConfigMap, error) {
 	}, nil
 }
 
-// Decode reads a roster, and refuses a newer format.
-func Decode(configMap *corev1.ConfigMap) (*Roster, error) {
+// decode reads a roster, and refuses a newer format.
+func decode(configMap *corev1.ConfigMap) (*Roster, error) {
 	if err := newer(configMap); err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -169,7 +170,11 @@ func FuzzRoster(f *testing.F) {
 		packer := gzip.NewWriter(&packed)
 		_, _ = packer.Write([]byte(text))
 		must(t, packer.Close())
-		decoded, err := roster.Decode(&corev1.ConfigMap{Data: map[string]string{"version": "1"}, BinaryData: map[string][]byte{"roster.json.gz": packed.Bytes()}})
+		client, _ := holding(&corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "kubeadm-vsphere", Name: "join"},
+			Data:       map[string]string{"version": "1"}, BinaryData: map[string][]byte{"roster.json.gz": packed.Bytes()},
+		})
+		decoded, err := roster.Fetch(t.Context(), client)
 		if err != nil {
 			return
 		}
