@@ -4,10 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // nodeIPs chooses a VM's node IPs, one for each IP family in order. It never
@@ -119,38 +116,6 @@ func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) *Fi
 	return failure("address-missing", vm.Name,
 		fmt.Sprintf("has no usable %s address %s; VMware Tools reports %s", familyName, rule, describe(offered)),
 		"correct the network section of cluster.yaml, or give the VM an address that it allows")
-}
-
-// wrongNodeNetwork reports a nodeNetwork that no running VM is on. The setting is then the one cause of their missing addresses.
-func (c *Cluster) wrongNodeNetwork(members []Node) Findings {
-	wanted := c.Network.NodeNetwork
-	if wanted == "" {
-		return nil
-	}
-	var stranded, networks []string
-	for _, member := range members {
-		if whySilent(member.VM) != nil {
-			continue
-		}
-		for _, nic := range member.VM.NICs {
-			if nic.Virtual && strings.EqualFold(nic.Network, wanted) {
-				return nil
-			} else if nic.Virtual {
-				networks = append(networks, strconv.Quote(nic.Network))
-			}
-		}
-		if c.fullyPinned(c.override(member.VM).IPs) == nil {
-			stranded = append(stranded, member.VM.Name)
-		}
-	}
-	if len(stranded) == 0 || len(networks) == 0 {
-		return nil
-	}
-	slices.Sort(networks)
-	return Findings{*failure("address-missing", "network.nodeNetwork",
-		fmt.Sprintf("no running VM has a NIC on the port group %q, so none of %s has a node IP; VMware Tools reports %s",
-			wanted, term.List(stranded), term.List(slices.Compact(networks))),
-		"name one of those in cluster.yaml, or set network.nodeSubnets instead")}
 }
 
 func (c *Cluster) addressAmbiguous(vm *VM, left []candidate) *Finding {

@@ -64,6 +64,7 @@ func TestTheNodeIPIsNeverGuessed(t *testing.T) {
 		{"", "- 172.17.0.1/16", "address-missing", "exclude-nics"},
 		{dualStack, "k8s 192.0.2.21/24 fe80::1/64", "address-missing", "no global IPv6 address"},
 		{"network: {nodeSubnets: [192.0.3.0/24]}", twoNICs, "address-missing", "in network.nodeSubnets [192.0.3.0/24]"},
+		{"network: {nodeNetwork: k9s}", twoNICs, "address-missing", `network.nodeNetwork "k9s"`},
 		{"network: {externalSubnets: [0.0.0.0/0]}", twoNICs, "address-missing", "externalSubnets"},
 		{"nodes: [{vm: w-1, ips: [192.0.2.9]}]", twoNICs, "address-missing", "192.0.2.9 that nodes pins"},
 	} {
@@ -72,28 +73,6 @@ func TestTheNodeIPIsNeverGuessed(t *testing.T) {
 			t.Fatalf("%+v gives %+v", c, findings)
 		}
 		contains(t, findings[0].Message+": "+findings[0].Fix, c.says)
-	}
-}
-
-func TestANodeNetworkThatNoVMIsOnIsOneFinding(t *testing.T) {
-	off := vm("w-3", "old 192.0.2.23/24")
-	off.Power = bootstrap.PoweredOff
-	site := topology(vm("cp-1", "k8s 192.0.2.11/24"), vm("w-1", "k8s 192.0.2.21/24", "storage 198.51.100.21/24"), vm("w-2", "k8s 192.0.2.22/24"), off)
-	const typo, onSetting, powered = "network: {nodeNetwork: k9s}", "address-missing network.nodeNetwork", "vm-powered-off w-3"
-	for _, c := range []struct {
-		lines, says string
-		want        []string
-		nodes       int
-	}{
-		{typo, `port group "k9s", so none of cp-1, w-1, w-2 has a node IP; VMware Tools reports "k8s", "storage"`, []string{onSetting, powered}, 0},
-		{typo + "; nodes: [{vm: w-1, ips: [192.0.2.21]}, {vm: w-2, ips: [192.0.2.9]}]", "none of cp-1 has", []string{onSetting, "address-missing w-2", powered}, 1},
-		{typo + "; nodes: [{vm: cp-1, ips: [192.0.2.11]}, {vm: w-1, ips: [192.0.2.21]}, {vm: w-2, ips: [192.0.2.22]}]", "", []string{powered}, 3},
-		{"network: {nodeNetwork: Storage}", `on network.nodeNetwork "Storage"`, []string{"address-missing cp-1", "address-missing w-2", powered}, 1},
-	} {
-		plan, findings := bootstrap.NewPlan(cluster(t, strings.Split(c.lines, "; ")...), site)
-		equal(t, c.lines, summary(findings), c.want)
-		equal(t, "planned nodes", len(plan.Nodes), c.nodes)
-		contains(t, findings[0].Message, c.says)
 	}
 }
 

@@ -68,8 +68,7 @@ func (c *Cluster) override(vm *VM) NodeOverride {
 }
 
 // identify fills in a member's name, addresses and zone, as far as they can be known.
-// Where nodeNetwork has been reported as wrong, only pins can give it addresses.
-func (c *Cluster) identify(node *Node, wrongNetwork bool) Findings {
+func (c *Cluster) identify(node *Node) Findings {
 	vm, override := node.VM, c.override(node.VM)
 	if c.Zones != nil {
 		node.Zone, _ = node.Inventory.ProviderZone(vm, *c.Zones)
@@ -89,9 +88,7 @@ func (c *Cluster) identify(node *Node, wrongNetwork bool) Findings {
 		return findings
 	}
 
-	if !wrongNetwork || c.fullyPinned(override.IPs) != nil {
-		node.IPs, findings = c.nodeIPs(vm)
-	}
+	node.IPs, findings = c.nodeIPs(vm)
 	source, fix := vm.Hostname, "change the guest's host name, set nodeNames: vm, or give the VM a name under nodes"
 	if c.NodeNames == NamesFromVM {
 		source, fix = vm.Name, "rename the VM, set nodeNames: hostname, or give the VM a name under nodes"

@@ -69,10 +69,8 @@ func (p *Plan) ControlPlanes() []Node {
 func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 	plan := &Plan{Cluster: cluster, Topology: topology}
 	members, findings := cluster.members(topology)
-	wrongNetwork := cluster.wrongNodeNetwork(members)
-	findings = append(findings, wrongNetwork...)
 	for i := range members {
-		findings = append(findings, cluster.identify(&members[i], len(wrongNetwork) > 0)...)
+		findings = append(findings, cluster.identify(&members[i])...)
 	}
 	findings = append(findings, dropSharedNames(members)...)
 
