@@ -75,6 +75,8 @@ type Setting struct {
 	// section and key are the INI names in lower case, for both dialects.
 	section, key string
 	yaml, bare   bool
+	// nested marks a YAML value with keys of its own, which is what {{ placeholder }} reads as.
+	nested bool
 }
 
 var plainKey = regexp.MustCompile(`^[A-Za-z][\w-]*$`)
@@ -85,6 +87,8 @@ func (s Setting) String() string {
 	if s.bare && s.key == "" || key != "" && !plainKey.MatchString(key) {
 		key = fmt.Sprintf("(line %d)", s.Line)
 	}
+	// A vCenter may be written as a URL with a login.
+	s.Subsection = s.Subsection[strings.LastIndexByte(s.Subsection, '@')+1:]
 	if s.yaml {
 		return strings.Trim(strings.ReplaceAll(s.Section+"."+s.Subsection+"."+key, "..", "."), ".")
 	}
@@ -146,8 +150,13 @@ func scan(name string, data []byte) ([]Setting, error) {
 	if err != nil {
 		return nil, err
 	}
+	scanDialect := scanYAML
 	if startsAsINI.Match(text) {
-		return scanINI(name, text)
+		scanDialect = scanINI
 	}
-	return scanYAML(name, text)
+	settings, err := scanDialect(name, text)
+	if len(settings) > input.MaxSettings {
+		return nil, input.TooManySettings(name)
+	}
+	return settings, err
 }

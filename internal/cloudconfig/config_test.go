@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -98,6 +99,26 @@ func TestAnErrorGivesTheLineAndNotItsText(t *testing.T) {
 		if !input.IsWrong(err) || !strings.HasPrefix(err.Error(), "f.conf:2: ") || strings.Contains(err.Error(), "s3") || strings.Contains(err.Error(), "!") {
 			t.Errorf("%s: %v", line, err)
 		}
+	}
+}
+
+func TestAnUnfilledPlaceholderIsNotReadAsNothing(t *testing.T) {
+	for _, line := range []string{"datacenters: {{ dc }}", "datacenters: [{{ dc }}]", "thumbprint: {{ print }}"} {
+		_, err := ParseAny("f.conf", []byte("global:\n  "+line+"\n  server: vc\n  password: {{ secret }}\n"))
+		if problems, _ := errors.AsType[input.Problems](err); len(problems) != 1 || problems[0].Line != 2 {
+			t.Errorf("%s: got %v, want a problem on line 2 alone", line, err)
+		}
+	}
+}
+
+func TestAPortOfZeroInYAMLIsInherited(t *testing.T) {
+	expect(t, parse(t, "f", "global: {port: 8443}\nvcenter: {a: {server: vc, port: 0}}").VCenters[0].Port, "8443")
+}
+
+func TestAFileWithEndlessSectionsIsRefused(t *testing.T) {
+	_, err := ParseAny("f", []byte(strings.Repeat("[Global]\n", 2001)))
+	if !input.IsWrong(err) || !strings.Contains(err.Error(), "limit of 2000") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -69,7 +69,11 @@ func (r *reading) take(section, subsection, key string) Setting {
 		return Setting{}
 	}
 	r.taken[i] = true
-	return r.settings[i]
+	setting := r.settings[i]
+	if setting.nested && key != "user" && key != "password" {
+		r.reject(setting, "must be a value or a list of values", "fill in any {{ placeholder }}, and quote a value that starts with a brace")
+	}
+	return setting
 }
 
 func (r *reading) text(section, subsection, key string) string {
@@ -126,10 +130,13 @@ func (r *reading) readVCenters() {
 func (r *reading) readVCenter(label, server string, line int) VCenter {
 	inherited := func(key string) Setting {
 		own, shared := r.take(virtualCenter, label, key), r.take(global, "", key)
-		if own.Value != "" {
-			return own
+		for _, setting := range []Setting{own, shared} {
+			// In YAML the port is a number, which is 0 when it is not set.
+			if setting.Value != "" && (!setting.yaml || key != "port" || setting.Value != "0") {
+				return setting
+			}
 		}
-		return shared
+		return Setting{}
 	}
 	text := func(key string) string { return inherited(key).Value.Reveal() }
 	own, shared := r.flag(r.take(virtualCenter, label, "insecure-flag")), r.flag(r.take(global, "", "insecure-flag"))

@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -24,7 +25,7 @@ func scanYAML(name string, text []byte) ([]Setting, error) {
 		for key, value := range input.Entries(mapping) {
 			setting := header
 			setting.Key, setting.Value, setting.Line = key.Value, flatten(value), key.Line
-			setting.bare = value.ShortTag() == "!!null"
+			setting.bare, setting.nested = value.ShortTag() == "!!null", hasKeys(value)
 			settings = append(settings, setting)
 		}
 	}
@@ -44,6 +45,10 @@ func scanYAML(name string, text []byte) ([]Setting, error) {
 		}
 	}
 	return settings, nil
+}
+
+func hasKeys(node *yaml.Node) bool {
+	return node.Kind == yaml.MappingNode || slices.ContainsFunc(node.Content, hasKeys)
 }
 
 func flatten(node *yaml.Node) bootstrap.Secret {

@@ -35,15 +35,18 @@ func TestWrongTextIsRefusedWithItsCause(t *testing.T) {
 	for i := 1; i < 12; i++ {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i, strings.Repeat(fmt.Sprintf("*a%d, ", i-1), 10))
 	}
+	longText := "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 65) + "]"
 	for text, says := range map[string]string{
-		"a: 1\nb: Z\xfcrich\n": "f:2: is not UTF-8 or UTF-16 text",
-		"\xff\xfea\x00b":       "damaged UTF-16",
-		"# nothing\n":          "f: is empty",
-		"a: 1\n---\nb: 2\n":    "f:3: holds a second YAML document",
-		"a:\n\tb: 1\n":         "f:2: is not valid YAML",
-		"password: *hunter2\n": "a value starts with *",
-		"a: &a [*a]\n":         "nests deeper than the limit of 200 levels",
-		bomb:                   "expand to more than the limit of 1000000 values",
+		longText:                   "expand to more than the limit of 64 MiB",
+		"a: 1\nb: Z\xfcrich\n":     "f:2: is not UTF-8 or UTF-16 text",
+		"\xff\xfea\x00b":           "damaged UTF-16",
+		"# nothing\n":              "f: is empty",
+		"a: 1\n---\nb: 2\n":        "f:3: holds a second YAML document",
+		"a:\n\tb: 1\n":             "f:2: is not valid YAML",
+		"password: *hunter2\n":     "a value starts with *",
+		"a: &a [*a]\n":             "nests deeper than the limit of 200 levels",
+		bomb:                       "expand to more than the limit of 1000000 values",
+		strings.Repeat("[", 20000): "nests deeper than the limit of 200 levels",
 		strings.Repeat("[", 300) + strings.Repeat("]", 300): "nests deeper than the limit of 200 levels",
 	} {
 		_, err := OneDocument("f", []byte(text))

@@ -20,6 +20,14 @@ const (
 	MaxDumpSize = 512 << 20
 )
 
+// MaxSettings limits the keys of another program's configuration, each of which may be looked up and reported.
+const MaxSettings = 2000
+
+// TooManySettings is the error for a file beyond MaxSettings.
+func TooManySettings(name string) error {
+	return Problems{{File: name, Message: fmt.Sprintf("has more than the limit of %d settings", MaxSettings), Fix: "check that this is the file you meant"}}
+}
+
 // ReadFile reads a configuration file as UTF-8 text with LF line ends.
 func ReadFile(path string) ([]byte, error) { return readText(path, MaxFileSize) }
 

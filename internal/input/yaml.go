@@ -15,11 +15,16 @@ import (
 
 // Limits on the shape of YAML, far above real files.
 const (
-	// MaxDepth is how deep values may nest, aliases followed.
-	MaxDepth = 200
-	// MaxAliasValues is how many values a file's aliases may expand to.
-	MaxAliasValues = 1_000_000
+	// maxDepth is how deep values may nest, aliases followed.
+	maxDepth = 200
+	// A file's aliases may expand to so many values, and to so much text.
+	maxAliasValues = 1_000_000
+	maxAliasBytes  = 64 << 20
 )
+
+var tooDeep = fmt.Sprintf("nests deeper than the limit of %d levels", maxDepth)
+
+const flattenIt = "write the values out with less nesting and fewer aliases"
 
 // Document is one document of a YAML or JSON file.
 type Document struct {
@@ -46,7 +51,7 @@ func Documents(name string, data []byte) ([]Document, error) {
 			continue
 		}
 		if message := limits.exceeded(node.Content[0], 1, false); message != "" {
-			return nil, Problems{{File: name, Line: node.Content[0].Line, Message: message, Fix: "write the values out with less nesting and fewer aliases"}}
+			return nil, Problems{{File: name, Line: node.Content[0].Line, Message: message, Fix: flattenIt}}
 		}
 		documents = append(documents, Document{File: name, Root: node.Content[0]})
 	}
@@ -74,6 +79,9 @@ var (
 func syntaxProblem(name string, data []byte, err error) Problem {
 	problem := Problem{File: name, Fix: "correct the YAML: check the indentation, and quote values that hold : # * & or brackets"}
 	message := err.Error()
+	if strings.Contains(message, "exceeded max depth") { // the parser's own, higher limit
+		return Problem{File: name, Message: tooDeep, Fix: flattenIt}
+	}
 	if match := syntaxLine.FindStringSubmatch(message); match != nil {
 		problem.Line, _ = strconv.Atoi(match[1])
 		message = message[len(match[0]):]
@@ -104,17 +112,20 @@ func pastingFault(line string) string {
 	return ""
 }
 
-type shapeLimits struct{ aliasValues int }
+type shapeLimits struct{ aliasValues, aliasBytes int }
 
 func (l *shapeLimits) exceeded(node *yaml.Node, depth int, aliased bool) string {
 	if aliased {
 		l.aliasValues++
+		l.aliasBytes += len(node.Value)
 	}
 	switch {
-	case depth > MaxDepth:
-		return fmt.Sprintf("nests deeper than the limit of %d levels", MaxDepth)
-	case l.aliasValues > MaxAliasValues:
-		return fmt.Sprintf("has aliases that expand to more than the limit of %d values", MaxAliasValues)
+	case depth > maxDepth:
+		return tooDeep
+	case l.aliasValues > maxAliasValues:
+		return fmt.Sprintf("has aliases that expand to more than the limit of %d values", maxAliasValues)
+	case l.aliasBytes > maxAliasBytes:
+		return fmt.Sprintf("has aliases that expand to more than the limit of %d MiB", maxAliasBytes>>20)
 	case node.Kind == yaml.AliasNode:
 		return l.exceeded(node.Alias, depth+1, true)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
 // mostPools is how many series of names may become pools before the names are taken to mean nothing.
@@ -17,7 +18,6 @@ const mostPools = 6
 var (
 	controlPlaneWord = regexp.MustCompile(`(?i)(^|[^a-z])(cp|ctl|ctrl|control|controller|cplane)s?([^a-z]|$)|master|controlplane`)
 	workerWord       = regexp.MustCompile(`(?i)worker|(^|[^a-z])w([^a-z]|$)`)
-	globEscapes      = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 )
 
 // pools makes one of each series of VMs whose names differ only in a number at the end.
@@ -68,7 +68,7 @@ func stemOf(name string) string { return strings.TrimRight(name, "0123456789") }
 // globs matches a series and its later members, but no other VM. Where no glob does, it lists the names.
 func (d *draft) globs(stem string, names []string) []string {
 	if slices.ContainsFunc(names, func(name string) bool { return name != stem }) {
-		for _, glob := range []string{globEscapes.Replace(stem) + "*", globEscapes.Replace(stem) + "[0-9]*"} {
+		for _, glob := range []string{input.LiteralGlob(stem) + "*", input.LiteralGlob(stem) + "[0-9]*"} {
 			trial := bootstrap.Cluster{Pools: []bootstrap.Pool{{VMs: []string{glob}}}}
 			misplaced := func(vm *bootstrap.VM) bool { return (trial.PoolOf(vm.Name) != nil) != (stemOf(vm.Name) == stem) }
 			if !slices.ContainsFunc(d.vms, misplaced) {
@@ -78,7 +78,7 @@ func (d *draft) globs(stem string, names []string) []string {
 	}
 	exact := make([]string, len(names))
 	for i, name := range names {
-		exact[i] = globEscapes.Replace(name)
+		exact[i] = input.LiteralGlob(name)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(exact)))
 }
