@@ -3,6 +3,7 @@ package change
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os/exec"
@@ -36,10 +37,12 @@ func (c Command) String() string {
 	return strings.Join(words, " ")
 }
 
+// timeToStop is how long a command may take to heed SIGTERM, and what it started to let go of its output.
+var timeToStop = 10 * time.Second
+
 // Run runs a command that changes something. When ctx ends, it is asked to stop and then killed.
 func (g *Gate) Run(ctx context.Context, command Command) error {
 	return g.Do("run "+command.String(), func() error {
-		const timeToStop = 10 * time.Second
 		var captured bytes.Buffer
 		output := command.Output
 		if output == nil {
@@ -52,7 +55,7 @@ func (g *Gate) Run(ctx context.Context, command Command) error {
 
 		err := cmd.Run()
 		switch said := lastLines(captured.String()); {
-		case err == nil:
+		case err == nil, errors.Is(err, exec.ErrWaitDelay): // it succeeded, and left a daemon running
 			return nil
 		case ctx.Err() != nil:
 			return context.Cause(ctx)

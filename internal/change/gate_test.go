@@ -101,3 +101,18 @@ func TestAFailedCommandIsQuotedAndAnEndedOneGivesTheCause(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestACommandThatLeavesADaemonRunningHasSucceeded(t *testing.T) {
+	defer func(usual time.Duration) { timeToStop = usual }(timeToStop)
+	timeToStop = time.Millisecond
+	// The daemon holds the output open until this pipe closes.
+	held, release, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer held.Close()
+	defer release.Close()
+	if err := (&Gate{}).Run(t.Context(), Command{Name: "sh", Args: []string{"-c", "exec 3<&0; cat <&3 &"}, Stdin: held}); err != nil {
+		t.Errorf("got %v", err)
+	}
+}
