@@ -115,7 +115,7 @@ func endpointOffLink(plan *bootstrap.Plan) bootstrap.Findings {
 	var elsewhere []string
 	for _, node := range plan.ControlPlanes() {
 		for _, ip := range node.IPs {
-			address, _ := addressOf(node.VM, ip)
+			address, _ := AddressOf(node.VM, ip)
 			if subnet := address.Subnet(); ip.Is4() == endpoint.Is4() && subnet.IsValid() && !subnet.IsSingleIP() && !subnet.Contains(endpoint) {
 				elsewhere = append(elsewhere, fmt.Sprintf("%s (%s)", node.VM.Name, subnet))
 			}
@@ -155,11 +155,12 @@ func endpointInUse(plan *bootstrap.Plan) bootstrap.Findings {
 }
 
 func holds(vm *bootstrap.VM, ip netip.Addr) bool {
-	_, found := addressOf(vm, ip)
+	_, found := AddressOf(vm, ip)
 	return found && vm.Power != bootstrap.PoweredOff
 }
 
-func addressOf(vm *bootstrap.VM, ip netip.Addr) (bootstrap.Address, bool) {
+// AddressOf finds an address on the virtual NICs of a VM.
+func AddressOf(vm *bootstrap.VM, ip netip.Addr) (bootstrap.Address, bool) {
 	for _, nic := range vm.NICs {
 		if i := slices.IndexFunc(nic.Addresses, func(a bootstrap.Address) bool { return a.IP == ip }); i >= 0 && nic.Virtual {
 			return nic.Addresses[i], true
@@ -169,7 +170,7 @@ func addressOf(vm *bootstrap.VM, ip netip.Addr) (bootstrap.Address, bool) {
 }
 
 func controlPlaneDHCP(_ *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
-	if address, _ := addressOf(node.VM, node.IPs[0]); !node.IsControlPlane() || !address.DHCP {
+	if address, _ := AddressOf(node.VM, node.IPs[0]); !node.IsControlPlane() || !address.DHCP {
 		return nil
 	}
 	return bootstrap.Findings{ControlPlaneDHCP.Finding(node.VM.Name,

@@ -9,17 +9,17 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
 // csiFacts is what can be decided only once every source is in.
 type csiFacts struct {
 	// configured says that the driver's own file was seen.
-	configured     bool
-	from           place
-	zones          bootstrap.Zones
-	topology       bootstrap.CSITopology
-	configMapID    string
-	configMapPlace place
+	configured  bool
+	from        place
+	zones       bootstrap.Zones
+	topology    bootstrap.CSITopology
+	configMapID string
 }
 
 func (m *Import) driver() *bootstrap.CSI {
@@ -90,7 +90,7 @@ func (m *Import) finishClusterID() {
 	case facts.configMapID != "" && m.driver().ClusterID == "":
 		m.driver().ClusterID, m.driver().ClusterIDInConfigMap = facts.configMapID, true
 	case facts.configMapID != "":
-		m.need(field, "is in "+m.origins[field].String()+" and also in "+facts.configMapPlace.String()+"; the driver stops when it finds both",
+		m.need(field, "is in "+m.origins[field].String()+" and also in "+m.origins[kube.CSIClusterIDName].String()+"; the driver stops when it finds both",
 			"keep the one that the volumes carry in vCenter; if that is the ConfigMap's, copy it here and set csi.clusterIDInConfigMap")
 	case driver != nil && driver.ClusterID == "":
 		m.need(field, "is not in these sources, and another ID would orphan the cluster's volumes",

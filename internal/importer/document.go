@@ -42,6 +42,19 @@ func (m *Import) expand(file string, node *yaml.Node, path string) *yaml.Node {
 	return &copied
 }
 
+func countKeys(node *yaml.Node) (count int) {
+	if node.Alias != nil {
+		return countKeys(node.Alias)
+	}
+	if node.Kind == yaml.MappingNode {
+		count = len(node.Content) / 2
+	}
+	for _, child := range node.Content {
+		count += countKeys(child)
+	}
+	return count
+}
+
 func (d document) place(field string) place { return place{d.File, d.Line(field)} }
 
 // locate returns the mapping that holds a field, and the place of its key there.
@@ -107,6 +120,8 @@ func decode[T any](m *Import, d document, reader string) fields {
 	for _, problem := range problems {
 		if from := (place{d.File, problem.Line}); problem.Message == input.UnknownKey {
 			m.notInEffect(problem.Field, from, reader+" does not know that key there", problem.Fix)
+		} else if item := strings.LastIndexByte(problem.Field, '['); strings.HasSuffix(problem.Field, "]") && item > 0 {
+			m.notImported(problem.Field[:item], from, "its item on that line is empty or does not fit, which costs the whole list", problem.Fix)
 		} else {
 			// The problem's own message may quote the value.
 			m.notImported(problem.Field, from, "its value does not fit the field", problem.Fix)
@@ -115,5 +130,12 @@ func decode[T any](m *Import, d document, reader string) fields {
 	decoded := flatten(data)
 	delete(decoded, "apiVersion")
 	delete(decoded, "kind")
+	for _, name := range decoded.names() {
+		// Flags and variables are sifted one by one.
+		if loginInURL.Match(decoded[name]) && !strings.HasSuffix(name, "Args") && !strings.HasSuffix(name, "Envs") {
+			m.secretLeftOut(name, d.place(name))
+			delete(decoded, name)
+		}
+	}
 	return decoded
 }

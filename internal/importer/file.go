@@ -51,6 +51,8 @@ func (m *Import) addDocuments(name string, text []byte) error {
 	for _, document := range documents {
 		group, version, _ := strings.Cut(document.Get("apiVersion"), "/")
 		switch kind := document.Get("kind"); {
+		case (group == "kubeadm.k8s.io" || kind == kubelet.Kind || kind == "KubeProxyConfiguration" || document.Has("kubeletconfig")) && countKeys(document.Root) > input.MaxSettings:
+			err = input.TooManySettings(name)
 		case document.Has("kubeletconfig"):
 			err = m.addConfigz(document)
 		case kind == "" || group == "":

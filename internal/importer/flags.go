@@ -1,16 +1,18 @@
 package importer
 
 import (
+	"bytes"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/systemd"
 )
 
 // anyRole stands for the nodes of a file that does not say which it is from.
@@ -41,6 +43,30 @@ func (m *Import) addFlagsFile(name string, text []byte) {
 			m.addFlag(flag, place{source: name}, anyRole)
 		}
 	}
+	if others := besideFlags(name, text); len(others) > 0 {
+		m.notImported(strings.Join(others, ", "), place{source: name}, "cluster.yaml has no key for the kubelet's unit and environment", "keep the file on the nodes, and give it to new ones")
+	}
+}
+
+var unitKey = regexp.MustCompile(`(?m)^[ \t]*([A-Z][A-Za-z]+)[ \t]*=`)
+
+// besideFlags names a unit's settings and the variables that hold no flags.
+func besideFlags(name string, text []byte) (names []string) {
+	variables := systemd.ParseEnvironmentFile(name, text)
+	if bytes.Contains(text, []byte("[Service]")) {
+		variables, _ = systemd.ParseFragment(name, text)
+		for _, match := range unitKey.FindAllSubmatch(text, -1) {
+			if key := string(match[1]); !slices.Contains([]string{"Environment", "EnvironmentFile", "ExecStart"}, key) {
+				names = union(names, key)
+			}
+		}
+	}
+	for _, variable := range variables {
+		if value := strings.TrimSpace(variable.Value); variable.Valid() && value != "" && !strings.HasPrefix(value, "-") {
+			names = union(names, variable.Name)
+		}
+	}
+	return names
 }
 
 // addFlag carries a kubelet flag as a field where it has one, since a flag would hide every later change.
@@ -65,7 +91,9 @@ func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
 	case slices.Contains(keptFlags, flag.Name):
 		for _, name := range []bootstrap.Role{bootstrap.RoleControlPlane, bootstrap.RoleWorker} {
 			if role == name || role == anyRole {
-				m.role(name).flags = union(m.role(name).flags, kubeadm.Arg{Name: flag.Name, Value: flag.Value})
+				kept := m.role(name).flags[flag.Name]
+				settle(m, subject, &kept, flag.Value, from)
+				m.role(name).flags[flag.Name] = kept
 			}
 		}
 	default:

@@ -21,6 +21,7 @@ const (
 type Import struct {
 	cluster  bootstrap.Cluster
 	findings bootstrap.Findings
+	reported map[bootstrap.Finding]bool
 	// origins holds where each value of cluster.yaml came from.
 	origins map[string]place
 
@@ -41,7 +42,7 @@ func New() *Import {
 	return &Import{
 		cluster: bootstrap.Cluster{APIVersion: bootstrap.APIVersion, Kind: bootstrap.ClusterKind},
 		origins: map[string]place{}, kubeadm: fields{}, kubeProxy: fields{}, kubelet: kubeletSettings{},
-		roles: map[bootstrap.Role]*role{},
+		roles: map[bootstrap.Role]*role{}, reported: map[bootstrap.Finding]bool{},
 	}
 }
 
@@ -61,8 +62,8 @@ func (p place) String() string {
 func (p place) at(line int) place { return place{p.source, line} }
 
 func (m *Import) report(finding bootstrap.Finding) {
-	if !slices.Contains(m.findings, finding) {
-		m.findings = append(m.findings, finding)
+	if !m.reported[finding] {
+		m.findings, m.reported[finding] = append(m.findings, finding), true
 	}
 }
 

@@ -102,6 +102,7 @@ func TestWhatCannotBeImportedIsRefusedByName(t *testing.T) {
 		{"apiVersion: kubeadm.k8s.io/v1alpha2\nkind: MasterConfiguration", "kubeadm config migrate"},
 		{"apiVersion: kubeadm-vsphere.dev/v1alpha1\nkind: Cluster", "already"},
 		{"apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\nmaxPods: many", "maxPods has a value of the wrong type"},
+		{kubeletHead + strings.Repeat("key: 1\n", 2000), "more than the limit of 2000 settings"},
 		{"[Global]\npassword = \"" + password + `\q"`, "file:2:"},
 	} {
 		err := New().AddFile("file", []byte(c.text))
@@ -123,6 +124,9 @@ func TestSecretsAreToldFromSettingsAboutThem(t *testing.T) {
 		"token-auth-file=/etc/tokens.csv": false, "service-account-max-token-expiration=24h": false, "enable-bootstrap-token-auth=true": false,
 		"oidc-issuer-url=https://sso.example/a@b": true, "HTTPS_PROXY=http://me:pw@proxy:3128": true, "HTTPS_PROXY=me:pw@proxy:3128": true,
 		"HTTPS_PROXY=http://proxy:3128": false, "AWS_SECRET_ACCESS_KEY=abc": true, "initial-cluster-token=abc": true, "bind-address=::": false,
+		"oidc-client-secret=/Zx9+k/Q": true, "DB_PASS=abc": true, "HTTPS_PROXY=me:p/w@proxy:3128": true, "OTEL_EXPORTER_OTLP_HEADERS=x-team=abc": true,
+		"audit-url=https://log.example/in?token=abc": true, "kubelet-client-key=/etc/pki/client.key": false, "authentication-token-webhook-version=v1": false,
+		"requestheader-username-headers=X-Remote-User": false, "feature-gates=BoundToken=true": false, "controllers=*,tokencleaner": false,
 	} {
 		if name, value, _ := strings.Cut(flag, "="); looksSecret(name, value) != secret {
 			t.Errorf("%s: want secret=%v", flag, secret)

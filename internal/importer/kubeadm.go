@@ -57,7 +57,7 @@ func (m *Import) addKubeadm(d document, version, kind string) error {
 
 // usualCluster holds kubeadm's defaults, which it writes into kubeadm-config.
 var usualCluster = map[string]string{
-	"certificatesDir": `"/etc/kubernetes/pki"`, "etcd.local.dataDir": `"/var/lib/etcd"`, "imageRepository": `"registry.k8s.io"`,
+	"certificatesDir": `"/etc/kubernetes/pki"`, "etcd.local.dataDir": `"/var/lib/etcd"`,
 	"networking.dnsDomain": `"cluster.local"`, "encryptionAlgorithm": `"RSA-2048"`,
 	"certificateValidityPeriod": `"8760h0m0s"`, "caCertificateValidityPeriod": `"87600h0m0s"`,
 }
@@ -68,7 +68,6 @@ func (m *Import) addClusterConfiguration(d document) {
 		m.listArguments(d, component+".extraArgs")
 	}
 	settings, cluster := decode[kubeadm.ClusterConfiguration](m, d, "kubeadm"), &m.cluster
-	settings.drop(usualCluster)
 	text := func(name string) string { return strings.TrimSpace(take[string](settings, name)) }
 	settle(m, "name", &cluster.Name, text("clusterName"), d.place("clusterName"))
 	settle(m, "kubernetesVersion", &cluster.KubernetesVersion, text("kubernetesVersion"), d.place("kubernetesVersion"))
@@ -118,20 +117,31 @@ func (m *Import) addSubnets(field string, target *[]netip.Prefix, list string, f
 	settleList(m, field, target, subnets, from)
 }
 
-const frozenRegistry = "k8s.gcr.io"
+const (
+	usualRegistry  = "registry.k8s.io"
+	frozenRegistry = "k8s.gcr.io"
+)
 
 func (m *Import) registryFrozen(field string, from place) {
 	m.report(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding(field,
-		"in "+from.String()+" is "+frozenRegistry+", which has had no new image since 2023", noAction+"; cluster.yaml uses registry.k8s.io"))
+		"in "+from.String()+" is "+frozenRegistry+", which has had no new image since 2023", noAction+"; cluster.yaml uses "+usualRegistry))
 }
 
 func (m *Import) addImageRepository(repository string, from place) {
-	switch repository {
-	case "":
-	case frozenRegistry:
+	if repository == frozenRegistry {
 		m.registryFrozen("imageRepository", from)
-	default:
-		settle(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
+		repository = usualRegistry
+	}
+	settle(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
+}
+
+// finishKubeadm leaves out the defaults. Until now they have kept a later source from overruling an earlier one.
+func (m *Import) finishKubeadm() {
+	m.kubeadm.drop(usualCluster)
+	m.cluster.ClusterConfiguration = m.kubeadm.nested()
+	if m.cluster.ImageRepository == usualRegistry {
+		m.cluster.ImageRepository = ""
+	} else if m.cluster.ImageRepository != "" {
 		m.need("imageRepository", "served kubeadm's images alone, and now serves the addons' too",
 			"copy there what `kubeadm-vsphere images` lists, or move the key under clusterConfiguration")
 	}

@@ -29,6 +29,13 @@ type kubeletSetting struct {
 	layer layer
 }
 
+func (s kubeletSetting) hides(other kubeletSetting) bool {
+	if s.layer == dropInLayer && other.layer == dropInLayer {
+		return path.Base(s.from.source) > path.Base(other.from.source)
+	}
+	return s.layer > other.layer
+}
+
 // kubeletSettings holds KubeletConfiguration fields by path.
 type kubeletSettings map[string]kubeletSetting
 
@@ -46,13 +53,37 @@ func (m *Import) setKubelet(target kubeletSettings, name string, next kubeletSet
 	case !present:
 		target[name] = next
 	case earlier.value == next.value:
-	case next.layer > earlier.layer, next.layer == dropInLayer && earlier.layer == dropInLayer && path.Base(next.from.source) > path.Base(earlier.from.source):
-		m.notInEffect(name, earlier.from, next.from.String()+" hides it", "check that the value in effect is the one you want")
+		if next.hides(earlier) {
+			target[name] = next
+		}
+	case next.hides(earlier):
+		m.hidden(name, earlier, next)
 		target[name] = next
-	case next.layer < earlier.layer, next.layer == dropInLayer:
-		m.notInEffect(name, next.from, earlier.from.String()+" hides it", "check that the value in effect is the one you want")
+	case earlier.hides(next):
+		m.hidden(name, next, earlier)
 	default:
 		m.notImported(name, next.from, earlier.from.String()+" gives it another value, which is kept", "if the two are for different nodes, set it under a pool's kubelet")
+	}
+}
+
+func (m *Import) hidden(name string, setting, by kubeletSetting) {
+	m.notInEffect(name, setting.from, by.from.String()+" hides it", "check that the value in effect is the one you want")
+}
+
+// hideReplacedEntries takes out what files put into a map that a flag sets: the flag replaces it whole, unless it holds gates.
+func (m *Import) hideReplacedEntries() {
+	flags := map[string]kubeletSetting{}
+	names := slices.Sorted(maps.Keys(m.kubelet))
+	for _, name := range names {
+		if whole := kubelet.MapOf(name); m.kubelet[name].layer == flagLayer && whole != "featureGates" {
+			flags[whole] = m.kubelet[name]
+		}
+	}
+	for _, name := range names {
+		if flag, set := flags[kubelet.MapOf(name)]; set && flag.hides(m.kubelet[name]) {
+			m.hidden(name, m.kubelet[name], flag)
+			delete(m.kubelet, name)
+		}
 	}
 }
 

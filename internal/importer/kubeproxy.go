@@ -27,19 +27,19 @@ func (m *Import) addKubeProxy(d document) {
 		m.notImported("udpIdleTimeout", from, "it served the userspace mode, which is gone", noAction)
 	}
 	settings := decode[kubeproxy.KubeProxyConfiguration](m, d, "kube-proxy")
-	settings.drop(usualProxy)
-	maps.DeleteFunc(settings, func(name string, value json.RawMessage) bool {
-		zero := slices.Contains([]string{"0", "false", `""`, `"0s"`, "[]"}, string(value))
-		return zero && !slices.Contains(zeroCounts, name) && !strings.HasPrefix(name, "featureGates.")
-	})
 	if take[string](settings, "hostnameOverride") != "" {
 		m.perNode("hostnameOverride", d.place("hostnameOverride"))
 	}
 	m.settleFields("kubeProxy", m.kubeProxy, settings, d)
 }
 
-// finishKubeProxy leaves out the pods' subnets, which kubeadm copies there.
+// finishKubeProxy leaves out the defaults, and the pods' subnets, which kubeadm copies there.
 func (m *Import) finishKubeProxy() {
+	m.kubeProxy.drop(usualProxy)
+	maps.DeleteFunc(m.kubeProxy, func(name string, value json.RawMessage) bool {
+		zero := slices.Contains([]string{"0", "false", `""`, `"0s"`, "[]"}, string(value))
+		return zero && !slices.Contains(zeroCounts, name) && !strings.HasPrefix(name, "featureGates.")
+	})
 	var subnets []string
 	for _, subnet := range m.cluster.Network.PodSubnets {
 		subnets = append(subnets, subnet.String())

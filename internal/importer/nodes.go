@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
@@ -129,12 +130,20 @@ func (m *Import) finishNodes() {
 		} else if namesakes[pin.VM] > 1 {
 			pin.VM = node.vm.Path
 		}
+		field := fmt.Sprintf("nodes[%d].ips", len(m.cluster.Nodes))
 		if len(pin.IPs) == 0 {
-			m.need(fmt.Sprintf("nodes[%d].ips", len(m.cluster.Nodes)), "is not known: Node "+node.Name+" has no InternalIP", "write the address that the node should have")
+			m.need(field, "is not known: Node "+node.Name+" has no InternalIP", "write the address that the node should have")
 		}
 		for _, ip := range pin.IPs {
-			subnet, known := subnetOf(node.vm, ip)
-			subnets, subnetsKnown = union(subnets, subnet), subnetsKnown && known
+			var address bootstrap.Address
+			if node.vm != nil {
+				address, _ = checks.AddressOf(node.vm, ip)
+			}
+			virtual := address.Bits == ip.BitLen()
+			if endpoint := m.cluster.ControlPlane; virtual && (ip == endpoint.Address() || ip.String() == endpoint.Endpoint) { // the port is optional
+				m.need(field, "is the API server's virtual address, which Node "+node.Name+" holds only until it moves", "write the VM's own address")
+			}
+			subnets, subnetsKnown = union(subnets, address.Subnet()), subnetsKnown && address.Bits > 0 && !virtual
 		}
 		m.cluster.Nodes = append(m.cluster.Nodes, pin)
 	}
@@ -160,15 +169,19 @@ func (m *Import) addressesOf(node member) []netip.Addr {
 	return addresses
 }
 
-func subnetOf(vm *bootstrap.VM, ip netip.Addr) (netip.Prefix, bool) {
-	if vm != nil {
-		for _, nic := range vm.NICs {
-			for _, address := range nic.Addresses {
-				if address.IP == ip && address.Bits > 0 {
-					return netip.PrefixFrom(ip, address.Bits).Masked(), true
-				}
-			}
+// reportExternalIPs names the Nodes that would lose theirs: the bundle's provider gives one only in network.externalSubnets.
+func (m *Import) reportExternalIPs() {
+	var losing []string
+	for _, node := range m.members {
+		if slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
+			ip, _ := netip.ParseAddr(address.Address)
+			return address.Type == corev1.NodeExternalIP && !slices.ContainsFunc(m.cluster.Network.ExternalSubnets, func(subnet netip.Prefix) bool { return subnet.Contains(ip) })
+		}) {
+			losing = append(losing, node.Name)
 		}
 	}
-	return netip.Prefix{}, false
+	if len(losing) > 0 {
+		m.report(checks.NotImported.Finding("ExternalIP", "would be taken from these Nodes: "+term.List(losing),
+			"if anything uses it, list its subnet under network.externalSubnets, and under nodeSubnets too where it is also the InternalIP"))
+	}
 }

@@ -4,13 +4,9 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
@@ -99,9 +95,17 @@ func objectNames(d document) []string {
 // addObjects returns the objects that it has dealt with, each as its kind and name.
 func (m *Import) addObjects(objects *kube.Snapshot, from place) (map[string]bool, error) {
 	used := map[string]bool{}
-	readers := configReaders(objects)
+	mounted := mountedConfigs(objects)
+	for _, config := range mounted {
+		parsed, err := cloudconfig.Parse(config.reader, from.of(config.File).source, config.Data)
+		if err != nil {
+			return nil, err
+		}
+		m.addVSphere(parsed, from.of(config.File))
+		used[string(config.Kind)+" "+config.Name] = true
+	}
 	for _, file := range embeddedFiles(objects) {
-		known, err := m.addEmbedded(file, readers[file.String()], from)
+		known, err := m.addEmbedded(file, mounted, from)
 		if err != nil {
 			return nil, err
 		}
@@ -119,77 +123,4 @@ func (m *Import) addObjects(objects *kube.Snapshot, from place) (map[string]bool
 		used["Node "+objects.Nodes[i].Name] = true
 	}
 	return used, nil
-}
-
-// configReaders says which addon mounts which file as its configuration.
-func configReaders(objects *kube.Snapshot) map[string]cloudconfig.Reader {
-	readers := map[string]cloudconfig.Reader{}
-	for reader, addon := range map[cloudconfig.Reader]*kube.Addon{cloudconfig.Provider: objects.Provider(), cloudconfig.CSI: objects.CSIController()} {
-		if addon == nil {
-			continue
-		}
-		if file, err := objects.Config(addon); err == nil {
-			readers[file.String()] = reader
-		}
-	}
-	return readers
-}
-
-func embeddedFiles(objects *kube.Snapshot) []kube.File {
-	var files []kube.File
-	for _, c := range objects.ConfigMaps {
-		for _, key := range slices.Sorted(maps.Keys(c.Data)) {
-			files = append(files, kube.File{Kind: kube.ConfigMaps, Namespace: c.Namespace, Name: c.Name, Key: key, Data: []byte(c.Data[key])})
-		}
-	}
-	for _, s := range objects.Secrets {
-		for _, key := range slices.Sorted(maps.Keys(s.Data)) {
-			files = append(files, kube.File{Kind: kube.Secrets, Namespace: s.Namespace, Name: s.Name, Key: key, Data: s.Data[key]})
-		}
-	}
-	return files
-}
-
-// addEmbedded adds one key of a ConfigMap or Secret, if it is of a kind that is known.
-func (m *Import) addEmbedded(file kube.File, reader cloudconfig.Reader, in place) (known bool, err error) {
-	from := place{source: fmt.Sprintf("%s (%s %s, key %s)", in.source, file.Kind, file.Name, file.Key)}
-	text, notText := input.Text(from.source, file.Data)
-	switch name := file.Name + "/" + file.Key; {
-	case name == "kubeadm-config/ClusterConfiguration", name == "kube-proxy/config.conf", strings.HasPrefix(name, "kubelet-config") && file.Key == "kubelet":
-		return true, m.addDocuments(from.source, file.Data)
-	case name == kube.CSIClusterIDName+"/clusterID":
-		m.csi.configMapID, m.csi.configMapPlace = string(file.Data), from
-	case name == clusterInfo+"/kubeconfig":
-		m.addKubeconfigEndpoint(file.Data)
-	case reader != "" || notText == nil && cloudconfig.Recognises(text):
-		config, err := parseEmbedded(reader, file.Key, from.source, file.Data)
-		if err != nil {
-			return true, err
-		}
-		m.addVSphere(config, from)
-	case file.Kind == kube.Secrets && (strings.HasSuffix(file.Key, ".password") || strings.HasPrefix(file.Key, "password_")):
-		m.notImported("Secret "+file.Name, in, "cluster.yaml never holds a login", "set VSPHERE_USER and VSPHERE_PASSWORD, or vcenters[].credentialsFile")
-	default:
-		return false, nil
-	}
-	return true, nil
-}
-
-func parseEmbedded(reader cloudconfig.Reader, key, source string, data []byte) (*cloudconfig.Config, error) {
-	if reader == "" {
-		// The key is the file's name; the rest of the source says nothing about its reader.
-		if guessed, err := cloudconfig.ParseAny(key, data); err == nil {
-			return guessed, nil
-		}
-		return cloudconfig.ParseAny(source, data)
-	}
-	return cloudconfig.Parse(reader, source, data)
-}
-
-func (m *Import) addKubeconfigEndpoint(data []byte) {
-	if config, err := clientcmd.Load(data); err == nil {
-		for _, cluster := range config.Clusters {
-			m.endpoints = slices.Insert(m.endpoints, 0, strings.TrimPrefix(cluster.Server, "https://"))
-		}
-	}
 }

@@ -120,7 +120,7 @@ func TestLiveNodesArePinnedAndPooled(t *testing.T) {
 	o := liveCluster(t, func(context.Context, bootstrap.VCenter, []byte, []string) (vms []bootstrap.VM, _ error) {
 		for i, path := range []string{"/dc/vm/k8s/CP [1]", "/dc/vm/k8s/a/worker", "/dc/vm/k8s/b/worker", "/dc/vm/gpu/g"} {
 			address := bootstrap.Address{IP: netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), Bits: 24}
-			vms = append(vms, bootstrap.VM{Path: path, Name: path[strings.LastIndex(path, "/")+1:], UUID: uuid(i + 1), NICs: []bootstrap.NIC{{Addresses: []bootstrap.Address{address}}}})
+			vms = append(vms, bootstrap.VM{Path: path, Name: path[strings.LastIndex(path, "/")+1:], UUID: uuid(i + 1), NICs: []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{address}}}})
 		}
 		return vms, nil
 	})

@@ -11,12 +11,11 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`)
 
 // finishPools makes a pool of the Nodes that share role and taints. Without Nodes, each role gets one to fill in.
 func (m *Import) finishPools() {
@@ -34,9 +33,30 @@ func (m *Import) finishPools() {
 			if m.cluster.Pool(pool.Name) != nil {
 				pool.Name = fmt.Sprintf("%s-%d", pool.Name, i+1)
 			}
+			for _, node := range group {
+				if earlier := m.cluster.PoolOf(node.vmName()); earlier != nil {
+					m.need(fmt.Sprintf("pools[%d].vms", len(m.cluster.Pools)), "cannot take the VM of Node "+node.Name+": the pool "+earlier.Name+" has a VM of the same name, and comes first",
+						"rename one of the two VMs, and import again")
+				}
+			}
 			names, m.cluster.Pools = append(names, pool.Name), append(m.cluster.Pools, pool)
 		}
 		m.addRolePatches(name, names)
+	}
+	m.reportUntainted()
+}
+
+// reportUntainted names the control planes that run any pod, unless a kubeadm file has said so too.
+func (m *Import) reportUntainted() {
+	var untainted []string
+	for _, node := range m.members {
+		if kube.IsControlPlane(node.Node) && !slices.ContainsFunc(node.Spec.Taints, isRoleTaint) {
+			untainted = append(untainted, node.Name)
+		}
+	}
+	if _, carried := m.role(bootstrap.RoleControlPlane).rest["JoinConfiguration"]["nodeRegistration.taints"]; len(untainted) > 0 && !carried {
+		m.report(checks.NotImported.Finding("the control plane's taint", "is missing on "+term.List(untainted)+", and stays so; a new control plane gets it",
+			"to let any pod run on new ones too, patch nodeRegistration.taints: [] into the pool's JoinConfiguration"))
 	}
 }
 
@@ -56,8 +76,15 @@ func (m *Import) alikeNodes(role bootstrap.Role) [][]member {
 	return groups
 }
 
+// passingTaints come and go with a reboot, an upgrade or a scale-down. In a pool they would stay for good.
+var passingTaints = []string{
+	"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "node.cilium.io/agent-not-ready",
+	"node.cluster.x-k8s.io/uninitialized", "node.cluster.x-k8s.io/outdated-revision", "weave.works/kured-node-reboot",
+}
+
 func taintsOf(node member) []bootstrap.Taint {
-	return slices.SortedFunc(slices.Values(ownTaints(node.Spec.Taints)), func(a, b bootstrap.Taint) int {
+	lasting := slices.DeleteFunc(ownTaints(node.Spec.Taints), func(taint bootstrap.Taint) bool { return slices.Contains(passingTaints, taint.Key) })
+	return slices.SortedFunc(slices.Values(lasting), func(a, b bootstrap.Taint) int {
 		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect))
 	})
 }
@@ -72,7 +99,7 @@ func (m *Import) poolOf(name bootstrap.Role, nodes []member) bootstrap.Pool {
 	pool.Name, pool.Taints, pool.Labels = nodes[0].Labels[templates.PoolLabel], taintsOf(nodes[0]), ownLabels(nodes[0])
 	var differing []string
 	for _, node := range nodes {
-		pool.VMs = union(pool.VMs, globEscaper.Replace(node.vmName()))
+		pool.VMs = union(pool.VMs, input.LiteralGlob(node.vmName()))
 		maps.DeleteFunc(pool.Labels, func(key, value string) bool { other, has := node.Labels[key]; return !has || other != value })
 	}
 	for _, node := range nodes {

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -23,13 +25,13 @@ func (r Result) YAML() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	needs := map[string]string{}
+	keys := map[string]*yaml.Node{"": root.Content[0]}
+	listKeys(root, "", keys)
 	for _, finding := range r.Findings {
 		if finding.Check == checks.ValueNeeded.ID {
-			needs[finding.Subject] = term.Line("NEEDED: " + finding.Message + "; " + finding.Fix)
+			mark(keys, finding)
 		}
 	}
-	annotate(root, "", needs)
 
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
@@ -53,8 +55,9 @@ func toNode(decoder *json.Decoder) (*yaml.Node, error) {
 	case nil:
 		node.Value = "null"
 	case string:
-		// Older readers take the words for booleans.
-		if node.Tag = "!!str"; term.Clean(token) != token || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(token)) {
+		// An editor may drop what it does not show, and older readers take the words for booleans.
+		unseen := strings.ContainsFunc(token, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' })
+		if node.Tag = "!!str"; unseen || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(token)) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 	case json.Delim:
@@ -73,14 +76,24 @@ func toNode(decoder *json.Decoder) (*yaml.Node, error) {
 	return node, err
 }
 
-func annotate(node *yaml.Node, field string, needs map[string]string) {
+func listKeys(node *yaml.Node, field string, keys map[string]*yaml.Node) {
 	for i, child := range node.Content {
 		if node.Kind == yaml.SequenceNode {
-			annotate(child, fmt.Sprintf("%s[%d]", field, i), needs)
+			listKeys(child, fmt.Sprintf("%s[%d]", field, i), keys)
 		} else if i%2 == 0 {
 			inner := strings.TrimPrefix(field+"."+child.Value, ".")
-			child.HeadComment = needs[inner]
-			annotate(node.Content[i+1], inner, needs)
+			keys[inner] = child
+			listKeys(node.Content[i+1], inner, keys)
 		}
 	}
+}
+
+// mark puts a comment above the key that is needed. One that the file lacks is named above its nearest ancestor.
+func mark(keys map[string]*yaml.Node, need bootstrap.Finding) {
+	field, message := need.Subject, need.Message
+	for keys[field] == nil {
+		field, message = field[:max(0, strings.LastIndexAny(field, ".["))], need.Subject+" "+need.Message
+	}
+	key := keys[field]
+	key.HeadComment = strings.TrimPrefix(key.HeadComment+"\n"+term.Line("NEEDED: "+message+"; "+need.Fix), "\n")
 }

@@ -28,14 +28,14 @@ type role struct {
 	taints  []bootstrap.Taint
 	kubelet kubeletSettings
 	// flags are kubelet flags that have no field.
-	flags []kubeadm.Arg
+	flags map[string]string
 	// rest holds, by kind of document, the settings that become a patch.
 	rest map[string]fields
 }
 
 func (m *Import) role(name bootstrap.Role) *role {
 	if m.roles[name] == nil {
-		m.roles[name] = &role{labels: map[string]string{}, kubelet: kubeletSettings{}, rest: map[string]fields{}}
+		m.roles[name] = &role{labels: map[string]string{}, kubelet: kubeletSettings{}, flags: map[string]string{}, rest: map[string]fields{}}
 	}
 	return m.roles[name]
 }
@@ -122,7 +122,9 @@ func (m *Import) addRegistration(d document, settings fields, name bootstrap.Rol
 	if take[string](settings, prefix+"name") != "" {
 		m.perNode(prefix+"name", d.place(prefix+"name"))
 	}
-	if socket := take[string](settings, prefix+"criSocket"); !usualSocket(socket) {
+	if socket := take[string](settings, prefix+"criSocket"); strings.HasSuffix(socket, "/dockershim.sock") {
+		m.notImported(prefix+"criSocket", d.place(prefix+"criSocket"), "Kubernetes 1.24 removed dockershim", noAction+"; kubeadm finds the node's container runtime")
+	} else if !usualSocket(socket) {
 		settings[prefix+"criSocket"] = encode(socket)
 	}
 	for _, arg := range take[[]kubeadm.Arg](settings, prefix+"kubeletExtraArgs") {
@@ -141,7 +143,6 @@ func (m *Import) addRegistration(d document, settings fields, name bootstrap.Rol
 
 // addRest keeps what is left of a document for a patch.
 func (m *Import) addRest(d document, settings fields, name bootstrap.Role) {
-	settings.drop(usualNode)
 	for _, field := range []string{"patches.directory", "apply.patches.directory", "node.patches.directory"} {
 		if take[string](settings, field) != "" {
 			m.notImported(field, d.place(field), "kubeadm takes one folder of patches, and the bundle has its own",
@@ -155,13 +156,16 @@ func (m *Import) addRest(d document, settings fields, name bootstrap.Role) {
 // addRolePatches gives the pools of a role what cluster.yaml has no key for.
 func (m *Import) addRolePatches(name bootstrap.Role, pools []string) {
 	role := m.role(name)
-	if len(role.flags) > 0 {
-		putList(role.patch("JoinConfiguration"), "nodeRegistration.kubeletExtraArgs", role.flags)
-		if name == bootstrap.RoleControlPlane {
-			putList(role.patch("InitConfiguration"), "nodeRegistration.kubeletExtraArgs", role.flags)
-		}
+	var flags []kubeadm.Arg
+	for _, flag := range slices.Sorted(maps.Keys(role.flags)) {
+		flags = append(flags, kubeadm.Arg{Name: flag, Value: role.flags[flag]})
+	}
+	putList(role.patch("JoinConfiguration"), "nodeRegistration.kubeletExtraArgs", flags)
+	if name == bootstrap.RoleControlPlane {
+		putList(role.patch("InitConfiguration"), "nodeRegistration.kubeletExtraArgs", flags)
 	}
 	for _, kind := range slices.Sorted(maps.Keys(role.rest)) {
+		role.rest[kind].drop(usualNode)
 		m.addPatch(kubeadm.SchemeGroupVersion.String(), kind, role.rest[kind], pools...)
 	}
 }

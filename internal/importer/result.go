@@ -29,10 +29,13 @@ func (m *Import) Finish() (Result, error) {
 	m.finishFamilies()
 	m.finishClusterID()
 	m.finishTopology()
+	m.finishKubeadm()
 	m.finishKubeProxy()
 	m.finishNodes()
+	m.reportExternalIPs()
 	m.finishPools()
-	m.cluster.Kubelet, m.cluster.ClusterConfiguration = m.kubeletJSON(m.kubelet), m.kubeadm.nested()
+	m.hideReplacedEntries()
+	m.cluster.Kubelet = m.kubeletJSON(m.kubelet)
 	if err := m.askForWhatIsWrong(); err != nil {
 		return Result{}, err
 	}
@@ -67,6 +70,9 @@ func (m *Import) finishVCenters() {
 		}
 		if slices.ContainsFunc(vcenter.Folders, placeholder.MatchString) {
 			m.need(field+".folders", "holds a placeholder that was never filled in", "write the folder's real path")
+		}
+		if slices.ContainsFunc(vcenter.Datacenters, placeholder.MatchString) {
+			m.need(field+".datacenters", "holds a placeholder that was never filled in", "write the datacenter's real name")
 		}
 	}
 }

@@ -15,6 +15,8 @@ import (
 
 const inTreeProvisioner = "kubernetes.io/vsphere-volume"
 
+var defaultMarks = []string{"storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class"}
+
 // addStorageClass describes a class exactly, since most of its fields cannot be changed.
 func (m *Import) addStorageClass(class storagev1.StorageClass, from place) (used bool) {
 	if class.Provisioner == inTreeProvisioner {
@@ -33,7 +35,7 @@ func (m *Import) addStorageClass(class storagev1.StorageClass, from place) (used
 
 	parameters := maps.Clone(class.Parameters)
 	imported := bootstrap.StorageClass{
-		Name: class.Name, Default: class.Annotations["storageclass.kubernetes.io/is-default-class"] == "true",
+		Name: class.Name, Default: slices.ContainsFunc(defaultMarks, func(key string) bool { return class.Annotations[key] == "true" }),
 		StoragePolicy: parameters["storagepolicyname"], FSType: parameters["csi.storage.k8s.io/fstype"],
 		ReclaimPolicy:     valueOr(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
 		VolumeBindingMode: valueOr(class.VolumeBindingMode, storagev1.VolumeBindingImmediate),

@@ -116,23 +116,50 @@ func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter
 
 func hasFalseQuotes(value string) bool { return strings.Trim(value, "'‘’“”") != value }
 
-func (m *Import) settleTrust(vcenter *bootstrap.VCenter, field string, wanted trust, from place) {
-	kept := trust{vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile}
-	settle(m, field+": insecure, thumbprint or caFile", &kept, wanted, from)
-	vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile = kept.insecure, kept.thumbprint, kept.caFile
+func trustOf(vcenter *bootstrap.VCenter) trust {
+	return trust{vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile}
 }
 
-// AddVCenter adds a vCenter that the environment names. Its trust replaces that of the
-// sources, which may be a path in a container. Beside other vCenters it is passed over.
+func (t trust) giveTo(vcenter *bootstrap.VCenter) {
+	vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile = t.insecure, t.thumbprint, t.caFile
+}
+
+const trustKeys = ": insecure, thumbprint or caFile"
+
+// settleTrust counts the system's roots as a choice too, so that verification is never turned off unreported.
+func (m *Import) settleTrust(vcenter *bootstrap.VCenter, field string, wanted trust, from place) {
+	field += trustKeys
+	kept := trustOf(vcenter)
+	if _, settled := m.origins[field]; !settled {
+		m.origins[field] = from
+	} else if kept.insecure != wanted.insecure {
+		m.conflict(field, from)
+		return
+	}
+	settle(m, field, &kept, wanted, from)
+	kept.giveTo(vcenter)
+}
+
+// AddVCenter adds a vCenter that the environment names. Beside other vCenters it is passed over. Its thumbprint
+// or CA file replaces that of the sources, which may be a path in a container; it cannot turn their verification off.
 func (m *Import) AddVCenter(given bootstrap.VCenter) {
 	named := slices.ContainsFunc(m.cluster.VCenters, func(v bootstrap.VCenter) bool { return v.Server == given.Server })
 	if given.Server == "" || !named && len(m.cluster.VCenters) > 0 {
 		return
 	}
-	vcenter, _ := m.vcenter(given.Server)
+	vcenter, field := m.vcenter(given.Server)
 	vcenter.Port = cmp.Or(vcenter.Port, unusualPort(given.Port))
-	if (trust{given.Insecure, given.Thumbprint, given.CAFile}) != (trust{}) {
-		vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile = given.Insecure, given.Thumbprint, given.CAFile
+	origin, settled := m.origins[field+trustKeys]
+	switch kept, wanted := trustOf(vcenter), trustOf(&given); {
+	case wanted == trust{} || wanted == kept:
+	case !settled:
+		wanted.giveTo(vcenter)
+	case wanted.insecure:
+		m.notImported("GOVC_INSECURE", place{source: "the environment"}, origin.String()+" verifies the certificate",
+			"if it cannot be verified from here, set VSPHERE_THUMBPRINT or GOVC_TLS_CA_CERTS")
+	default:
+		m.notImported(field+trustKeys, origin, "the environment's trust takes its place", "to keep it, unset VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS")
+		wanted.giveTo(vcenter)
 	}
 }
 

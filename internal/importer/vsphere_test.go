@@ -67,11 +67,11 @@ rootsquash
 `
 
 func TestTheClusterIDIsKeptByteForByte(t *testing.T) {
-	for written, want := range map[string]string{`" Prod\t007 "`: " Prod\t007 ", "007": "007", "no": "no", "”x”": "”x”", "a\u202eb": "a\u202eb", `"1e3"`: "1e3"} {
+	for written, want := range map[string]string{`" Prod\t007 "`: " Prod\t007 ", "007": "007", "no": "no", "”x”": "”x”", "a\u202eb": "a\u202eb", `"1e3"`: "1e3", "\u00a0x": "\u00a0x"} {
 		o := imported(t, "csi-vsphere.conf", "[Global]\ncluster-id = "+written+"\n")
 		o.has(`{"csi": {"clusterID": ` + string(encode(want)) + `}}`)
-		if strings.Contains(o.text, "\u202e") {
-			t.Error("a direction mark reaches the terminal")
+		if strings.Contains(o.text, "\u202e") || strings.Contains(o.text, "clusterID: \u00a0") {
+			t.Errorf("%q is printed bare", written)
 		}
 	}
 }

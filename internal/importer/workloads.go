@@ -3,6 +3,7 @@ package importer
 import (
 	"fmt"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -47,7 +49,11 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 		m.addProxy(addon, from)
 		m.addAuthorities(objects, addon)
 		m.addons.aliases = append(m.addons.aliases, addon.Pod.HostAliases...)
-		m.notImported(addon.String(), from, "the bundle has its own, with the image for this release; resources, placement and images are not compared",
+		others := "flags, variables, resources, placement and images"
+		if addon == provider {
+			others = "resources, placement and images"
+		}
+		m.notImported(addon.String(), from, "the bundle has its own, with the image for this release; "+others+" are not compared",
 			"`kubeadm-vsphere apply --adopt --dry-run` shows what would change; keep a difference with patches or images")
 	}
 	if provider != nil {
@@ -60,6 +66,8 @@ func (m *Import) addProxy(addon *kube.Addon, from place) {
 	var proxy bootstrap.HTTPProxy
 	for _, variable := range addon.Container.Env {
 		switch name := strings.ToUpper(variable.Name); {
+		case (name == "HTTPS_PROXY" || name == "NO_PROXY") && variable.ValueFrom != nil:
+			m.notImported(variable.Name, from, "its value comes from another object", "write it under httpProxy")
 		case name == "HTTPS_PROXY" && looksSecret(name, variable.Value):
 			m.secretLeftOut(variable.Name, from)
 		case name == "HTTPS_PROXY":
@@ -95,24 +103,25 @@ var (
 	providerVariables = []string{"ENABLE_ALPHA_DUAL_STACK", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
 )
 
+const (
+	needsMore  = "it needs a file, a program or a right that the bundle's provider lacks"
+	addByPatch = "if you need it, add it with a patch"
+)
+
 // addProviderOptions carries the provider's further flags and variables as a JSON patch.
 func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 	const container = "/spec/template/spec/containers/0/"
 	var operations []fields
-	for _, word := range slices.Concat(provider.Container.Command, provider.Container.Args) {
-		flag, isFlag := strings.CutPrefix(word, "--")
-		name, _, _ := strings.Cut(flag, "=")
-		value := provider.Flag(name)
-		switch {
-		case !isFlag || slices.Contains(providerFlags, name):
-			continue
-		case looksSecret(name, value):
-			m.secretLeftOut("--"+name, from)
-			continue
-		case name == flag && value != "" && !strings.HasPrefix(value, "-"):
-			word += "=" + value
+	for _, flag := range controlplane.ParseArgs(slices.Concat(provider.Container.Command, provider.Container.Args)) {
+		switch subject := "--" + flag.Name; {
+		case slices.Contains(providerFlags, flag.Name):
+		case looksSecret(flag.Name, flag.Value):
+			m.secretLeftOut(subject, from)
+		case path.IsAbs(flag.Value), flag.Name == "use-service-account-credentials", strings.Contains(flag.Value, " --"):
+			m.notImported(subject, from, needsMore, addByPatch)
+		default:
+			operations = append(operations, fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(subject + "=" + flag.Value)})
 		}
-		operations = append(operations, fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(word)})
 	}
 	if len(operations) > 0 {
 		m.cluster.Patches = append(m.cluster.Patches, bootstrap.Patch{Patch: asYAML(encode(operations)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: addons.ProviderName}})
@@ -122,12 +131,17 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 		switch name := strings.ToUpper(variable.Name); {
 		case slices.Contains(providerVariables, name):
 		case strings.HasPrefix(name, "VSPHERE_") || variable.ValueFrom != nil || looksSecret(name, variable.Value):
-			m.notImported(variable.Name, from, "it may be a login, replace the provider's file, or come from an object that the bundle lacks", "if you need it, add it with a patch")
+			m.notImported(variable.Name, from, "it may be a login, replace the provider's file, or come from an object that the bundle lacks", addByPatch)
+		case path.IsAbs(variable.Value):
+			m.notImported(variable.Name, from, needsMore, addByPatch)
 		default:
 			return false
 		}
 		return true
 	})
+	if len(provider.Container.EnvFrom) > 0 {
+		m.notImported("envFrom", from, "it names an object that the bundle lacks", addByPatch)
+	}
 	if len(variables) > 0 {
 		type ownContainer struct {
 			Name string          `json:"name"`
