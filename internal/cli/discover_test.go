@@ -95,6 +95,18 @@ func TestDiscoverDrawsEveryVMInItsPlace(t *testing.T) {
 `)
 }
 
+func TestJSONAndYAMLSpellOutWhatCouldActOnATerminal(t *testing.T) {
+	config := twoRacks()
+	config.VMs = append(config.VMs, vcsim.VM{Path: "/dc1/vm/prod/db\u202e1", Host: "/dc1/host/b/esx-3"})
+	atSite(t, config, siteZones)
+	for format, want := range map[string]string{"json": `"subject": "db\u202e1"`, "yaml": `subject: "db\u202e1"`} {
+		result := run(t, "discover", "-o", format)
+		if result.expect(t, 0, want); strings.Contains(result.stdout, "\u202e") {
+			t.Errorf("-o %s prints the direction mark itself", format)
+		}
+	}
+}
+
 func TestDiscoverPrintsAnAnsibleInventory(t *testing.T) {
 	atSite(t, twoRacks(), siteZones)
 	run(t, "discover", "-o", "ansible").expectStdout(t, 0, `all:

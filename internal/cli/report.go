@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -76,19 +74,30 @@ func (a *app) printObject(findings bootstrap.Findings, fields []byte) error {
 	if len(fields) > len("{}") && fields[0] == '{' {
 		object = slices.Concat(fields[:len(fields)-1], []byte(","), object[1:])
 	}
-	var text bytes.Buffer
-	if err := json.Indent(&text, object, "", "  "); err != nil {
-		return err
-	}
-	// JSON leaves some control characters as they are. Clean's escapes are JSON's too.
-	output := []byte(term.Clean(text.String()) + "\n")
+	format := jsonText
 	if a.flags.output == "yaml" {
-		if output, err = yaml.JSONToYAML(output); err != nil {
-			return err
-		}
+		format = yamlText
 	}
-	_, err = a.Out.Write(output)
+	text, err := format(object)
+	if err == nil {
+		_, err = a.Out.Write(text)
+	}
 	return err
+}
+
+func jsonText(object []byte) ([]byte, error) {
+	var text bytes.Buffer
+	err := json.Indent(&text, object, "", "  ")
+	// JSON leaves some control characters as they are. Clean's escapes are JSON's too.
+	return []byte(term.Clean(text.String()) + "\n"), err
+}
+
+func yamlText(object []byte) ([]byte, error) {
+	root, err := term.YAMLNode(object)
+	if err != nil {
+		return nil, err
+	}
+	return term.YAML(root)
 }
 
 // printFindings writes findings for a person. A command whose standard output is a file's content gives it a.Err.

@@ -1,12 +1,9 @@
 package importer
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 
@@ -21,7 +18,7 @@ func (r Result) YAML() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, err := toNode(json.NewDecoder(bytes.NewReader(data)))
+	root, err := term.YAMLNode(data)
 	if err != nil {
 		return nil, err
 	}
@@ -32,48 +29,7 @@ func (r Result) YAML() ([]byte, error) {
 			mark(keys, finding)
 		}
 	}
-
-	var text bytes.Buffer
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(root); err != nil {
-		return nil, err
-	}
-	// Text that needs cleaning is in double quotes, where YAML reads the escapes back.
-	return []byte(term.Clean(text.String())), nil
-}
-
-// toNode reads one JSON value and keeps the order of its keys.
-func toNode(decoder *json.Decoder) (*yaml.Node, error) {
-	decoder.UseNumber()
-	token, err := decoder.Token()
-	if err != nil {
-		return nil, err
-	}
-	node := &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(token)}
-	switch token := token.(type) {
-	case nil:
-		node.Value = "null"
-	case string:
-		// An editor may drop what it does not show, and older readers take the words for booleans.
-		unseen := strings.ContainsFunc(token, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' })
-		if node.Tag = "!!str"; unseen || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(token)) {
-			node.Style = yaml.DoubleQuotedStyle
-		}
-	case json.Delim:
-		if node = (&yaml.Node{Kind: yaml.MappingNode}); token == '[' {
-			node.Kind = yaml.SequenceNode
-		}
-		for decoder.More() {
-			child, err := toNode(decoder)
-			if err != nil {
-				return nil, err
-			}
-			node.Content = append(node.Content, child)
-		}
-		_, err = decoder.Token()
-	}
-	return node, err
+	return term.YAML(root)
 }
 
 func listKeys(node *yaml.Node, field string, keys map[string]*yaml.Node) {
