@@ -77,7 +77,7 @@ func applyLoad(_ context.Context, r *ApplyRun) (err error) {
 	}
 	r.request = apply.Request{
 		Plan: &bootstrap.Plan{Cluster: r.cluster}, LoginsOnly: r.SecretsOnly, RefuseInTree: true, Adopt: r.Adopt,
-		IgnoreChecks: r.IgnoreChecks, Progress: r.progress(),
+		IgnoreChecks: r.ignored(), Progress: r.progress(),
 	}
 	r.client, err = kube.Connect(r.Kubeconfig)
 	return err
@@ -156,6 +156,6 @@ func applyWrite(ctx context.Context, r *ApplyRun) error {
 }
 
 func (r *ApplyRun) note(findings ...bootstrap.Finding) error {
-	r.Findings = append(r.Findings, findings...).Ignore(r.IgnoreChecks)
+	r.Findings = append(r.Findings, findings...).Ignore(r.ignored())
 	return r.Findings.Err()
 }

@@ -68,7 +68,7 @@ type MigrateRun struct {
 }
 
 func (m *Migration) note(findings ...bootstrap.Finding) error {
-	m.Findings = append(m.Findings, bootstrap.Findings(findings).Ignore(m.IgnoreChecks)...)
+	m.Findings = append(m.Findings, bootstrap.Findings(findings).Ignore(m.ignored())...)
 	return m.Findings.Err()
 }
 
@@ -147,7 +147,7 @@ func migrateCheck(ctx context.Context, r *MigrateRun) (err error) {
 }
 
 func (r *MigrateRun) compareAddons(ctx context.Context) (err error) {
-	request := apply.Request{Plan: r.plan, Addons: r.addons, Nodes: true, Adopt: r.Adopt, IgnoreChecks: r.IgnoreChecks, Progress: r.progress()}
+	request := apply.Request{Plan: r.plan, Addons: r.addons, Nodes: true, Adopt: r.Adopt, IgnoreChecks: r.ignored(), Progress: r.progress()}
 	if r.plan.Cluster.GitOps && r.objects.Provider() != nil {
 		request.Addons = nil
 	}

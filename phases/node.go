@@ -113,6 +113,6 @@ func (r *NodeRun) Close() {
 
 // note keeps findings, and returns the refusal if one is an error that is not ignored.
 func (r *NodeRun) note(findings ...bootstrap.Finding) error {
-	r.Findings = append(r.Findings, bootstrap.Findings(findings).Ignore(r.IgnoreChecks)...)
+	r.Findings = append(r.Findings, bootstrap.Findings(findings).Ignore(r.ignored())...)
 	return r.Findings.Err()
 }

@@ -79,7 +79,7 @@ func installAddons(ctx context.Context, r *NodeRun) error {
 		return r.host.Gate.Do("install the addons, their Secrets and the list of nodes", func() error { return node.ErrNotJoined })
 	}
 
-	request := apply.Request{Plan: r.plan, Addons: r.bundle.Addons(), Nodes: true, IgnoreChecks: r.IgnoreChecks, Progress: r.progress()}
+	request := apply.Request{Plan: r.plan, Addons: r.bundle.Addons(), Nodes: true, IgnoreChecks: r.ignored(), Progress: r.progress()}
 	if installed && r.plan.Cluster.GitOps {
 		request.Addons = nil
 	}

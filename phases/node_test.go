@@ -112,6 +112,10 @@ func TestARefusalComesBeforeKubeadm(t *testing.T) {
 		"no certificate key":            {"cp-1", Join(), func(*site, *NodeRun) {}, "needs --certificate-key"},
 		"an unlisted VM":                {"stranger", Join(), func(_ *site, r *NodeRun) { r.Pool = "workers" }, "vm-unknown"},
 		"another cluster's bundle":      {"w-1", Join(), func(s *site, r *NodeRun) { r.Bundle, r.Endpoint = s.bundle, "127.0.0.1:1" }, "the plan is for the cluster at"},
+		"a firm check that is ignored": {"w-1", Join(), func(s *site, r *NodeRun) {
+			nameTaken(s, r)
+			r.IgnoreChecks = []string{"node-name-taken"}
+		}, "node-name-taken"},
 		"a bundle from before an upgrade": {"w-1", Join(), func(s *site, r *NodeRun) {
 			r.Bundle = s.bundle
 			s.answers.Store("/version", apiversion.Info{GitVersion: "v1.35.0"})

@@ -2,8 +2,10 @@ package phases
 
 import (
 	"io"
+	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
@@ -19,7 +21,7 @@ type Options struct {
 	Bundle string
 	// Kubeconfig is the path of a kubeconfig. Empty means kubectl's rules.
 	Kubeconfig string
-	// IgnoreChecks names the checks whose errors become warnings.
+	// IgnoreChecks names the checks whose errors become warnings. Naming one that guards data has no effect.
 	IgnoreChecks []string
 	// DryRun changes nothing and writes an account of each change to Report.
 	DryRun bool
@@ -30,6 +32,13 @@ type Options struct {
 	Ask func(question string, secret bool) (string, error)
 }
 
+func (o Options) ignored() []string {
+	return slices.DeleteFunc(slices.Clone(o.IgnoreChecks), func(id string) bool {
+		check, _ := checks.Lookup(id)
+		return check.Firm
+	})
+}
+
 func (o Options) gate() *change.Gate { return &change.Gate{DryRun: o.DryRun, Report: o.Report} }
 
 func (o Options) progress() *term.Progress { return term.NewProgress(o.Progress) }
@@ -37,7 +46,7 @@ func (o Options) progress() *term.Progress { return term.NewProgress(o.Progress)
 // source remembers the answers to its prompts, so a run makes one and keeps it.
 func (o Options) source() *survey.Source {
 	return &survey.Source{
-		Config: o.Config, Topology: o.Topology, Bundle: o.Bundle, IgnoreChecks: o.IgnoreChecks,
+		Config: o.Config, Topology: o.Topology, Bundle: o.Bundle, IgnoreChecks: o.ignored(),
 		Accounts: &credentials.Resolver{Ask: o.Ask}, Progress: o.progress(),
 	}
 }

@@ -108,6 +108,6 @@ func renderWrite(_ context.Context, r *RenderRun) error {
 }
 
 func (r *RenderRun) note(findings ...bootstrap.Finding) error {
-	r.Findings = append(r.Findings, findings...).Ignore(r.IgnoreChecks)
+	r.Findings = append(r.Findings, findings...).Ignore(r.ignored())
 	return r.Findings.Err()
 }

@@ -94,7 +94,7 @@ func (r *UpgradeRun) Unfinished() bootstrap.Findings {
 
 // note keeps findings, and returns the refusal if one is an error that is not ignored.
 func (r *UpgradeRun) note(findings bootstrap.Findings, err error) error {
-	if r.Findings = append(r.Findings, findings.Ignore(r.IgnoreChecks)...); err != nil {
+	if r.Findings = append(r.Findings, findings.Ignore(r.ignored())...); err != nil {
 		return err
 	}
 	return r.Findings.Err()

@@ -49,7 +49,7 @@ func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
 	}
 	request := apply.Request{
 		Plan: plan, Addons: r.bundle.Addons(), Nodes: true, Roster: roster.New(plan, r.bundle.Templates.Pools),
-		IgnoreChecks: r.IgnoreChecks, Progress: r.progress(),
+		IgnoreChecks: r.ignored(), Progress: r.progress(),
 	}
 	if plan.Cluster.GitOps {
 		request.Addons = nil
