@@ -77,6 +77,18 @@ func TestADryRunReportsEverythingButSecretsAndChangesNothing(t *testing.T) {
 	}
 }
 
+func TestADryRunNamesWhatANewFolderWouldDrop(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := (&Gate{}).ReplaceDir("d", Tree{Files: map[string][]byte{"again": nil, "kept": nil, "sub/dropped": nil}}); err != nil {
+		t.Fatal(err)
+	}
+	var report strings.Builder
+	err := (&Gate{DryRun: true, Report: &report}).ReplaceDir("d", Tree{Files: map[string][]byte{"again": nil}, Keep: func(name string) bool { return name == "kept" }})
+	if want := "would write d/again\nwould remove d/sub/dropped\n"; err != nil || report.String() != want {
+		t.Errorf("%v; reported:\n%s", err, report.String())
+	}
+}
+
 func TestNothingIsWrittenOutsideAFolderOrOverADevice(t *testing.T) {
 	dir := t.TempDir()
 	if err := (&Gate{}).ReplaceDir(dir+"/d", Tree{Files: map[string][]byte{"../escaped": nil}}); err == nil || len(contents(t, dir)) > 0 {

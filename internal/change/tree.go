@@ -37,12 +37,28 @@ func (g *Gate) ReplaceDir(dir string, tree Tree) error {
 		for _, name := range names {
 			g.reportFile(filepath.Join(dir, name), tree.Files[name])
 		}
-		return nil
+		return g.reportDropped(dir, tree)
 	}
 	if err := g.replaceDir(dir, names, tree); err != nil {
 		return fmt.Errorf("write %s: %w", dir, err)
 	}
 	return nil
+}
+
+// reportDropped names the files of the old folder that the tree neither replaces nor keeps.
+func (g *Gate) reportDropped(dir string, tree Tree) error {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return fmt.Errorf("read %s: %w", dir, err)
+		}
+		if _, replaced := tree.Files[name]; !entry.IsDir() && !replaced && (tree.Keep == nil || !tree.Keep(name)) {
+			g.report("remove %s", filepath.Join(dir, name))
+		}
+		return nil
+	})
 }
 
 func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
