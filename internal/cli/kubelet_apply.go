@@ -70,8 +70,16 @@ If a change was cut off and is not undone yet, it undoes that one.`,
 			if err != nil {
 				return err
 			}
-			if interrupted || len(reconfig.Interrupted(node)) > 0 {
-				return a.undoInterrupted(cmd.Context(), node)
+			if interrupted {
+				return a.reportUndone(a.kubeletTrial(node).Guard(cmd.Context()))
+			}
+			if len(reconfig.Interrupted(node)) > 0 {
+				unlock, err := node.Lock("kubelet rollback")
+				if err != nil {
+					return err
+				}
+				defer unlock()
+				return a.reportUndone(a.kubeletTrial(node).Recover(cmd.Context()))
 			}
 			return a.changeKubelet(cmd.Context(), root, func(node *host.Host, before reconfig.Situation) (*reconfig.Plan, error) {
 				return reconfig.PlanRollback(node, before, options)
@@ -104,8 +112,7 @@ func (a *app) kubeletTrial(node *host.Host) reconfig.Trial {
 	return reconfig.Trial{Service: kubelet.Service{Node: node}, Progress: a.progress}
 }
 
-func (a *app) undoInterrupted(ctx context.Context, node *host.Host) error {
-	undone, err := a.kubeletTrial(node).Guard(ctx)
+func (a *app) reportUndone(undone bool, err error) error {
 	if err != nil {
 		return err
 	}

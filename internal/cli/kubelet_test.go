@@ -3,6 +3,8 @@ package cli
 import (
 	"testing"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/kubelettest"
 )
 
@@ -30,6 +32,23 @@ func TestKubeletApplyAndRollbackOnACopy(t *testing.T) {
 	run(t, "kubelet", "rollback", "--root", "node").expect(t, 0, "maxPods   200    90")
 	run(t, explain...).expect(t, 0, "90      /etc/default/kubelet (--max-pods)")
 	run(t, "kubelet", "rollback", "--root", "node").expect(t, 2, "no change")
+}
+
+func TestKubeletRollbackRefusesWhileAChangeIsUnderWay(t *testing.T) {
+	withKubeletCopy(t)
+	node, err := host.Open("node", &change.Gate{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	unlock, err := node.Lock("kubelet apply")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	if err := node.WriteFile(host.StateDir+"/kubelet.json", []byte(`{"version": 1, "state": {"pending": {}}}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	run(t, "kubelet", "rollback", "--root", "node", "--timeout", "1m").expect(t, 3, "kubelet apply")
 }
 
 func TestKubeletApplyDoesNotCallAHiddenChangeDone(t *testing.T) {
