@@ -9,13 +9,23 @@ linters:
   enable:
     - errcheck
     - errorlint
+    - forbidigo
     - govet
     - ineffassign
     - misspell
     - staticcheck
     - unconvert
     - unused
+  settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^yaml\.(Marshal|JSONToYAML)$
+          pkg: ^sigs\.k8s\.io/yaml$
+          msg: it garbles some text; use internal/toyaml
   exclusions:
+    rules:
+      - {path: "_test\\.go$|^test/", linters: [forbidigo]}
     # Errors from printing, and from closing or removing on the way out.
     presets: [std-error-handling]
 

@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 //go:embed base
@@ -93,7 +94,7 @@ func appendTo[T any](list string, values ...T) []operation {
 }
 
 func (f *folder) addPatch(file, kind, name string, operations []operation) {
-	content, err := yaml.Marshal(operations)
+	content, err := toyaml.Marshal(operations)
 	f.write(file, content, err)
 	target := &types.Selector{ResId: resid.ResId{Gvk: resid.Gvk{Kind: kind}, Name: name}}
 	f.Patches = append(f.Patches, types.Patch{Path: file, Target: target})
@@ -108,7 +109,7 @@ func (f *folder) setTags(tags map[string]string) {
 
 // seal writes the kustomization file.
 func (f *folder) seal() error {
-	content, err := yaml.Marshal(f.Kustomization)
+	content, err := toyaml.Marshal(f.Kustomization)
 	f.write(kustomizationFile, content, err)
 	return f.err
 }

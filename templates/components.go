@@ -10,10 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // component is an object that kubeadm makes on the node, and that only its own patch files can change.
@@ -46,7 +46,7 @@ func (b *builder) componentPatches() map[string]string {
 				for _, fault := range component.judge(patch, body) {
 					b.report(patch.With(strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, fault.Field))+": "+fault.Message, fault.Fix))
 				}
-				body, err = yaml.JSONToYAML(body)
+				body, err = toyaml.FromJSON(body)
 			}
 			if err != nil {
 				b.report(patch.With(err.Error(), "correct the patch"))

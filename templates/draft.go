@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // object is a JSON object of our own settings. kubeadm's types cannot serve
@@ -127,13 +126,13 @@ func encode(data []byte) (string, error) {
 	if err := json.Unmarshal(data, &body); err != nil {
 		return "", err
 	}
-	header, err := yaml.Marshal(map[string]json.RawMessage{"apiVersion": body["apiVersion"], "kind": body["kind"]})
+	header, err := toyaml.Marshal(map[string]json.RawMessage{"apiVersion": body["apiVersion"], "kind": body["kind"]})
 	delete(body, "apiVersion")
 	delete(body, "kind")
 	if err != nil || len(body) == 0 {
 		return string(header), err
 	}
-	rest, err := yaml.Marshal(body)
+	rest, err := toyaml.Marshal(body)
 	return string(header) + string(rest), err
 }
 

@@ -13,7 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // passwordLine finds a password that somebody has put in a ConfigMap or an argument by hand.
@@ -55,7 +56,7 @@ func essence(object *unstructured.Unstructured) *unstructured.Unstructured {
 }
 
 func toYAML(object *unstructured.Unstructured) string {
-	text, _ := yaml.Marshal(object.Object) // it was decoded from JSON
+	text, _ := toyaml.Marshal(object.Object) // it was decoded from JSON
 	return string(text)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 const (
@@ -86,7 +87,7 @@ func (r *record) stillOurs(ctx context.Context) error {
 }
 
 func (r *record) write(ctx context.Context, gate *change.Gate, content installed) error {
-	text, err := yaml.Marshal(content)
+	text, err := toyaml.Marshal(content)
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"golang.org/x/sync/errgroup"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -14,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -82,7 +82,7 @@ func render(plan *bootstrap.Plan) (*Bundle, error) {
 	if b.Files[clusterFile], err = plan.Cluster.Marshal(); err != nil {
 		return nil, err
 	}
-	b.Files[templatesFile], err = yaml.Marshal(set)
+	b.Files[templatesFile], err = toyaml.Marshal(set)
 	return b, err
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // formatVersion rises when an older program would misread a bundle.
@@ -26,7 +27,7 @@ type format struct {
 }
 
 func formatText() []byte {
-	text, _ := yaml.Marshal(format{bootstrap.APIVersion, formatKind, formatVersion}) // plain values always encode
+	text, _ := toyaml.Marshal(format{bootstrap.APIVersion, formatKind, formatVersion}) // plain values always encode
 	return text
 }
 

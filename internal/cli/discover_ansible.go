@@ -5,9 +5,8 @@ import (
 	"net/netip"
 	"regexp"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 type ansibleGroup struct {
@@ -66,5 +65,5 @@ func ansibleInventory(plan *bootstrap.Plan) ([]byte, error) {
 			all.Children[group].Hosts[node.Name] = ansibleHost{}
 		}
 	}
-	return yaml.Marshal(map[string]ansibleGroup{"all": all})
+	return toyaml.Marshal(map[string]ansibleGroup{"all": all})
 }

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // parse reads a mapping as a tree, so that an edit keeps order, comments and fields that this release does not know.
@@ -52,7 +53,7 @@ func decodeAsKubeadm[T any](tree *kyaml.RNode, value *T) error {
 func treeOf[T any](value T) (*kyaml.RNode, error) {
 	data, err := json.Marshal(value)
 	if err == nil {
-		data, err = yaml.JSONToYAML(data)
+		data, err = toyaml.FromJSON(data)
 	}
 	if err != nil {
 		return nil, err

@@ -4,9 +4,8 @@ import (
 	"regexp"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // addPatch carries settings that cluster.yaml has no key for, as a strategic merge patch on the named documents.
@@ -26,6 +25,6 @@ func (m *Import) addPatch(apiVersion, kind string, settings fields, names ...str
 }
 
 func asYAML(data []byte) string {
-	text, _ := yaml.JSONToYAML(data) // it was encoded here
+	text, _ := toyaml.FromJSON(data) // it was encoded here
 	return string(text)
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // The type of a kubelet's configuration file.
@@ -155,7 +156,7 @@ func (f Fields) YAML() []byte {
 	if len(f) == 0 {
 		return []byte(header)
 	}
-	body, _ := yaml.JSONToYAML([]byte(f.object(""))) // every Value is JSON
+	body, _ := toyaml.FromJSON([]byte(f.object(""))) // every Value is JSON
 	return append([]byte(header), body...)
 }
 
@@ -168,7 +169,7 @@ func (f Fields) Patch(file []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return yaml.JSONToYAML(merged)
+	return toyaml.FromJSON(merged)
 }
 
 // object nests the fields within a parent.

@@ -14,10 +14,10 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
-	sigsyaml "sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // Patch is one YAML document of one of the user's patches.
@@ -90,7 +90,7 @@ func (p *Patch) read(document input.Document, target *bootstrap.PatchTarget) err
 	if _, err := types.NewSelectorRegex(p.Entry.Target); err != nil {
 		return fmt.Errorf("has a wrong target: %w", err)
 	}
-	text, err := sigsyaml.JSONToYAML(data)
+	text, err := toyaml.FromJSON(data)
 	p.Entry.Patch = string(text)
 	return err
 }

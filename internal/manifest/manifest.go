@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // Object is a Kubernetes object with only the fields that its manifest sets.
@@ -107,7 +107,7 @@ func Encode(objects ...*Object) ([]byte, error) {
 	documents := make([][]byte, len(objects))
 	for i, object := range objects {
 		var err error
-		if documents[i], err = yaml.Marshal(object.Object); err != nil {
+		if documents[i], err = toyaml.Marshal(object.Object); err != nil {
 			return nil, fmt.Errorf("encode %s: %w", object.ID(), err)
 		}
 	}

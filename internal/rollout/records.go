@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 const (
@@ -82,7 +83,7 @@ func (r Rollout) recordCurrent(ctx context.Context) (map[string]string, error) {
 	if maps.Equal(current, earlier) {
 		return current, nil
 	}
-	pools, err := yaml.Marshal(current)
+	pools, err := toyaml.Marshal(current)
 	if err != nil {
 		return nil, err
 	}

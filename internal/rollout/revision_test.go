@@ -60,6 +60,7 @@ func TestTheAgentTakesNothingThatRunsCodeOrOpensTheKubelet(t *testing.T) {
 func FuzzReadRevision(f *testing.F) {
 	f.Add("maxPods: 200\nevictionHard: {memory.available: 1Gi, nodefs.available: null}")
 	f.Add("logging: {verbosity: 2}\nmemorySwap: null")
+	f.Add(`evictionHard: {"\N": "\x7f"}`)
 	f.Add("evictionHard: {\"a\\nstaticPodPath\": /tmp}")
 	f.Fuzz(func(t *testing.T, text string) {
 		revision, err := readRevision(signed("pool.yaml", text))

@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // Complete adds the ticket to a bundle's join.yaml.
@@ -30,7 +32,7 @@ func editKind(file []byte, kind string, edit func(*unstructured.Unstructured) er
 		err := yaml.Unmarshal(document, &config.Object)
 		if err == nil && config.GetKind() == kind {
 			if found, err = true, edit(&config); err == nil {
-				documents[i], err = yaml.Marshal(config.Object)
+				documents[i], err = toyaml.Marshal(config.Object)
 			}
 		}
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // patched applies the patch files of a target as kubeadm does. One that does not apply keeps nothing, and is passed over.
@@ -89,6 +90,6 @@ func mergePatchLines(apiVersion, kind, name string, edits corev1.PodSpec) string
 }
 
 func yamlOf[T any](value T) string {
-	text, _ := yaml.Marshal(value) // API types always encode
+	text, _ := toyaml.Marshal(value) // API types always encode
 	return string(text)
 }
