@@ -1,28 +1,21 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
-
-// defaultClusterName is what kubeadm calls every cluster that was given no name.
-const defaultClusterName = "kubernetes"
 
 func needsAdmin(err error) error {
 	return fmt.Errorf("%w\n  fix: use a kubeconfig with the rights of a cluster administrator", err)
@@ -33,45 +26,30 @@ func (c *comparison) checkCluster(context.Context) error {
 	refuse := func(message, otherwise string) {
 		c.note(checks.WrongCluster.Finding(c.client.Config.Host, message, "pass the --kubeconfig of cluster "+c.cluster.Name+otherwise))
 	}
-	text, err := c.live.KubeadmConfig()
-	if errors.Is(err, kube.ErrNotFound) {
+	if _, err := c.live.KubeadmConfig(); errors.Is(err, kube.ErrNotFound) {
 		refuse("has no ConfigMap kube-system/kubeadm-config, so kubeadm did not make it", "")
 		return nil
 	} else if err != nil {
 		return needsAdmin(err)
 	}
-	var stored struct {
-		Name     string `json:"clusterName"`
-		Endpoint string `json:"controlPlaneEndpoint"`
-	}
-	if err := yaml.Unmarshal(text, &stored); err != nil {
-		return fmt.Errorf("ConfigMap kube-system/kubeadm-config cannot be read: %w", err)
+	stored, err := c.live.KubeadmSettings()
+	if err != nil {
+		return err
 	}
 
 	const ifRight = "; if this is the right one, correct "
 	planned := slices.ContainsFunc(c.live.Nodes, func(node corev1.Node) bool {
 		return slices.ContainsFunc(slices.Concat(c.Plan.Nodes, c.Plan.LeftOut), func(p bootstrap.Node) bool { return runsOn(&node, p.VM) })
 	})
-	switch endpoint := c.cluster.ControlPlane.Endpoint; {
-	case stored.Name != c.cluster.Name && stored.Name != defaultClusterName && stored.Name != "":
-		refuse(fmt.Sprintf("serves the cluster %s, and cluster.yaml describes %s", stored.Name, c.cluster.Name), ifRight+"name")
-	case stored.Endpoint != "" && normalEndpoint(stored.Endpoint) != endpoint:
-		refuse(fmt.Sprintf("serves a cluster whose endpoint is %s, and cluster.yaml has %s", stored.Endpoint, endpoint), ifRight+"controlPlane.endpoint")
+	switch message, field := stored.Mismatch(c.cluster); {
+	case message != "":
+		refuse(message, ifRight+field)
 	case !planned && len(c.Plan.Nodes) > 0 && len(c.live.Nodes) > 0:
 		refuse("has no Node that runs on a VM of cluster.yaml", ifRight+"vcenters[].folders and pools")
 	case !planned && stored.Endpoint == "" && !c.isAtEndpoint():
-		refuse("shows no sign of being the cluster at "+endpoint, ifRight+"controlPlane.endpoint")
+		refuse("shows no sign of being the cluster at "+c.cluster.ControlPlane.Endpoint, ifRight+"controlPlane.endpoint")
 	}
 	return nil
-}
-
-// normalEndpoint spells an endpoint as a loaded cluster.yaml does.
-func normalEndpoint(endpoint string) string {
-	host, port, err := bootstrap.ParseServer(endpoint)
-	if err != nil {
-		return endpoint
-	}
-	return net.JoinHostPort(host, strconv.Itoa(cmp.Or(port, 6443)))
 }
 
 // isAtEndpoint is for a cluster that kubeadm made without an endpoint.

@@ -6,11 +6,9 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -121,40 +119,6 @@ func (e *Evidence) runsControlPlane() bool {
 	return kube.IsControlPlane(e.node()) || slices.ContainsFunc(e.Cluster.Pods, func(pod corev1.Pod) bool {
 		return pod.Spec.NodeName == e.Name && controlplane.Mirror(&pod) != nil
 	})
-}
-
-// kubeadmSettings is the little of a ClusterConfiguration that matters here, and is the same in every version.
-type kubeadmSettings struct {
-	ClusterName          string `json:"clusterName"`
-	ControlPlaneEndpoint string `json:"controlPlaneEndpoint"`
-	Etcd                 struct {
-		External *struct{} `json:"external"`
-	} `json:"etcd"`
-}
-
-// kubeadmSettingsOf takes what cannot be read for kubeadm's default, a stacked etcd, which is the careful guess.
-func kubeadmSettingsOf(cluster *kube.Snapshot) kubeadmSettings {
-	var settings kubeadmSettings
-	if text, err := cluster.KubeadmConfig(); err != nil || yaml.Unmarshal(text, &settings) != nil {
-		return kubeadmSettings{}
-	}
-	return settings
-}
-
-// differFrom says why these are another cluster's settings. "kubernetes" is what kubeadm calls one without a name.
-func (s kubeadmSettings) differFrom(declared *bootstrap.Cluster) *doubt {
-	fix := "pass the --kubeconfig of cluster " + declared.Name + "; if this is the right one, correct "
-	endpoint := s.ControlPlaneEndpoint
-	if _, _, err := net.SplitHostPort(endpoint); err != nil {
-		endpoint = net.JoinHostPort(strings.Trim(endpoint, "[]"), "6443")
-	}
-	switch {
-	case !slices.Contains([]string{"", "kubernetes", declared.Name}, s.ClusterName):
-		return doubtf(fix+"name", "the API server serves the cluster %s, and cluster.yaml describes %s", s.ClusterName, declared.Name)
-	case s.ControlPlaneEndpoint != "" && !strings.EqualFold(endpoint, declared.ControlPlane.Endpoint):
-		return doubtf(fix+"controlPlane.endpoint", "the API server serves a cluster whose endpoint is %s, and cluster.yaml has %s", s.ControlPlaneEndpoint, declared.ControlPlane.Endpoint)
-	}
-	return nil
 }
 
 // apiServerWithout says why the cluster could not be reached once a control plane is gone.

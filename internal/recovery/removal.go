@@ -82,14 +82,15 @@ func (r *Removal) inspectControlPlane(ctx context.Context, e *Evidence, cluster 
 			endpoints = append(endpoints, server.Host)
 		}
 	}
-	settings := kubeadmSettingsOf(cluster)
+	// What cannot be read is taken for a stacked etcd, which is the careful guess.
+	settings, _ := cluster.KubeadmSettings()
 	if settings.Etcd.External == nil {
 		if err := r.inspectEtcd(ctx, e); err != nil {
 			return err
 		}
 	}
 	if node := e.node(); node != nil {
-		if unsure := apiServerWithout(cluster, node, append(endpoints, settings.ControlPlaneEndpoint)...); unsure != nil {
+		if unsure := apiServerWithout(cluster, node, append(endpoints, settings.Endpoint)...); unsure != nil {
 			return refusal(checks.RemoveUnsafe, r.Name, unsure)
 		}
 	}

@@ -42,9 +42,10 @@ func (t *Target) overview(ctx context.Context) (cluster *kube.Snapshot, err erro
 			return nil, err
 		}
 	}
-	if t.Declared != nil {
-		if unsure := kubeadmSettingsOf(cluster).differFrom(t.Declared); unsure != nil {
-			return nil, refusal(checks.WrongCluster, t.Name, unsure)
+	if settings, err := cluster.KubeadmSettings(); err == nil && t.Declared != nil {
+		if message, field := settings.Mismatch(t.Declared); message != "" {
+			fix := "pass the --kubeconfig of cluster " + t.Declared.Name + "; if this is the right one, correct " + field
+			return nil, refusal(checks.WrongCluster, t.Name, doubtf(fix, "the API server %s", message))
 		}
 	}
 	return cluster, nil
