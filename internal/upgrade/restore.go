@@ -44,6 +44,8 @@ func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Resto
 		r.Backup, err = backup.Open(r.host, r.journal.Backup)
 	case r.journal.Touched:
 		err = input.Errorf("the unfinished upgrade to %s took no backup: name the one to restore, from %s", r.journal.To, host.BackupDir)
+	case kubeadmIsAhead(ctx, r.host):
+		err = input.Errorf("kubeadm is newer than the kubelet, as when an upgrade stops before its backup, so the newest backup may be an earlier upgrade's: name the one to restore, from %s", host.BackupDir)
 	default:
 		r.Backup, err = backup.Latest(r.host)
 	}
@@ -60,6 +62,15 @@ func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Resto
 		}
 	}
 	return r, nil
+}
+
+func kubeadmIsAhead(ctx context.Context, h *host.Host) bool {
+	kubeadm, err := h.KubeadmVersion(ctx)
+	if err != nil {
+		return false
+	}
+	installed, err := h.KubeletVersion(ctx)
+	return err == nil && installed.LessThan(kubeadm)
 }
 
 // Check says what a restore risks on a control plane whose API server has moved on.

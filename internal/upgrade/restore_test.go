@@ -34,6 +34,17 @@ func TestARestoreWarnsOfOneMinorBackAndRefusesMore(t *testing.T) {
 	}
 }
 
+func TestAnUpgradeThatStoppedBeforeItsBackupIsNotUndoneWithAnEarlierOne(t *testing.T) {
+	h := backedUp(t)
+	h.Machine.(*hosttest.Machine).Programs = map[string]func([]string) (string, error){
+		"kubeadm": func([]string) (string, error) { return "v1.35.0", nil },
+		"kubelet": func([]string) (string, error) { return "Kubernetes v1.34.3", nil },
+	}
+	if _, err := OpenRestore(t.Context(), Installer{Host: h, Command: "install"}, ""); !input.IsWrong(err) || !strings.Contains(err.Error(), "name the one to restore") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
 func TestARestoreThatCouldNotFinishDoesNotBegin(t *testing.T) {
 	h := backedUp(t)
 	expectRefusal := func(command, dir, says string) {
