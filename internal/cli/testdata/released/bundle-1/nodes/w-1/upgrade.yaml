@@ -1,0 +1,2 @@
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: UpgradeConfiguration
