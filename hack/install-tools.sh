@@ -10,7 +10,7 @@ set -euo pipefail
 repo=$(cd "$(dirname "$0")/.." && pwd)
 tools=${KUBEADM_VSPHERE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/kubeadm-vsphere}
 
-kubernetes_versions=(1.29.4 1.31.4 1.33.4 1.34.3)
+kubernetes_versions=(1.29.4 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3)
 golangci_lint_version=2.12.2
 nfpm_version=v2.43.0
 node_packages=(

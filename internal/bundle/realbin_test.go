@@ -17,7 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
 )
 
-var realReleases = []string{"v1.31.4", "v1.34.3"}
+var realReleases = []string{"v1.31.4", "v1.32.3", "v1.33.4", "v1.34.3"}
 
 // runIn returns all that a program prints, so that a warning cannot pass unseen.
 func runIn(t *testing.T, dir, program string, args ...string) (string, error) {

@@ -16,7 +16,7 @@ const Latest = "1.34.3"
 
 // Versions lists the installed Kubernetes releases, oldest first.
 func Versions() []string {
-	return []string{"1.29.4", "1.31.4", "1.33.4", Latest}
+	return []string{"1.29.4", "1.30.3", "1.31.4", "1.32.3", "1.33.4", Latest}
 }
 
 // Dir returns the tools folder: $KUBEADM_VSPHERE_TOOLS, or kubeadm-vsphere in the user's cache folder.
