@@ -8,6 +8,14 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
 )
 
+// frozenProcess is what a power cut can find in the middle of runc's work. Only with cgroup v1 does it outlast a kill.
+const frozenProcess = `if cd /sys/fs/cgroup/freezer; then
+	systemd-run --unit frozen sleep infinity
+	mkdir frozen
+	systemctl show --property MainPID --value frozen >frozen/cgroup.procs
+	echo FROZEN >frozen/freezer.state
+fi`
+
 // The other scenarios take these things for granted.
 func TestLabNodeBehavesLikeAVM(t *testing.T) {
 	l := lab.New(t)
@@ -27,6 +35,7 @@ func TestLabNodeBehavesLikeAVM(t *testing.T) {
 	}
 
 	node.WriteFile(t, "note", "kept")
+	node.Sh(t, frozenProcess)
 	node.PowerOff(t)
 	node.PowerOn(t)
 	node.Use(t, "1.34.3")

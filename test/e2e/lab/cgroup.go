@@ -86,6 +86,22 @@ func (h hierarchy) adopt(name string, pid int) error {
 	return os.WriteFile(filepath.Join(dir, "cgroup.procs"), []byte(strconv.Itoa(pid)), 0)
 }
 
+// thaw releases a v1 freezer cgroup and those below it. A kill does not reach a frozen
+// process, and runc leaves one behind if it is killed while it sets a container's limits.
+func thaw(dir string) {
+	state := filepath.Join(dir, "freezer.state")
+	if !exists(state) {
+		return
+	}
+	_ = os.WriteFile(state, []byte("THAWED"), 0) // the cgroup may be going
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			thaw(filepath.Join(dir, entry.Name()))
+		}
+	}
+}
+
 // removeCgroup deletes a cgroup and those below it, waiting for killed processes to leave.
 func removeCgroup(dir string) error {
 	entries, err := os.ReadDir(dir)

@@ -2,6 +2,7 @@ package lab
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
 )
@@ -146,11 +148,23 @@ func (m *Machine) halt() error {
 	if cmd == nil {
 		return nil
 	}
-	kill(cmd)
+	list, ended := filepath.Join(m.dir, cgroupList), make(chan struct{})
+	go func() { kill(cmd); close(ended) }()
+	err := poll(2*time.Minute, func() error {
+		select {
+		case <-ended:
+			return nil
+		default:
+			return errors.Join(fmt.Errorf("a process of %s outlasts the kill", m.Name), thawListedCgroups(list))
+		}
+	})
+	if err != nil {
+		return err
+	}
 	if err := os.Remove(m.enterScript()); err != nil {
 		return err
 	}
-	return removeListedCgroups(filepath.Join(m.dir, cgroupList))
+	return removeListedCgroups(list)
 }
 
 func kill(cmd *exec.Cmd) {

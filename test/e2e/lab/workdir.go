@@ -75,7 +75,18 @@ func (d *workDir) remove() error {
 	return os.RemoveAll(d.path)
 }
 
+func thawListedCgroups(list string) error {
+	content, err := os.ReadFile(list)
+	for dir := range strings.Lines(string(content)) {
+		thaw(strings.TrimSpace(dir))
+	}
+	return err
+}
+
 func removeListedCgroups(list string) error {
+	if err := thawListedCgroups(list); err != nil {
+		return err
+	}
 	content, err := os.ReadFile(list)
 	if err != nil {
 		return err
