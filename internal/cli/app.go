@@ -37,16 +37,22 @@ type commonFlags struct {
 }
 
 func newApp(streams Streams) *app {
-	a := &app{Streams: streams, progress: term.NewProgress(streams.Err), answers: bufio.NewReader(streams.In), stopTimeout: func() {}}
-	a.accounts = &credentials.Resolver{Ask: a.asker()}
-	return a
+	return &app{Streams: streams, progress: term.NewProgress(streams.Err), answers: bufio.NewReader(streams.In), stopTimeout: func() {}}
+}
+
+// resolver is made on first use, once the flags are parsed. It remembers the answers to its prompts.
+func (a *app) resolver() *credentials.Resolver {
+	if a.accounts == nil {
+		a.accounts = &credentials.Resolver{Ask: a.asker(), Yes: a.flags.yes, Progress: a.progress}
+	}
+	return a.accounts
 }
 
 // source says where the cluster and its topology come from.
 func (a *app) source() *survey.Source {
 	return &survey.Source{
 		Config: a.flags.config, Topology: a.flags.topology, Bundle: a.flags.bundle,
-		IgnoreChecks: a.flags.ignoreChecks, Accounts: a.accounts, Progress: a.progress,
+		IgnoreChecks: a.flags.ignoreChecks, Accounts: a.resolver(), Progress: a.progress,
 	}
 }
 

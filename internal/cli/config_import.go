@@ -11,7 +11,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/importer"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
 func (a *app) configImportCommand() *cobra.Command {
@@ -26,9 +25,11 @@ A FILE of - is standard input. Each setting is carried over, or reported on stan
 as not in effect or not imported. Passwords are never printed or copied.
 
 --from-cluster reads the same from the API server, and pins each Node's name and address.
-It finds the Nodes' VMs in the vCenter that the sources name, or else in that of
-VSPHERE_SERVER or GOVC_URL. Where sources disagree, the cluster comes first, then the
-files in their order.`,
+Where sources disagree, the cluster comes first, then the files in their order.
+
+To find the Nodes' VMs, your login goes only to the host and port in VSPHERE_SERVER or
+GOVC_URL, verified as for config init. With neither set, it asks before it logs in to a
+vCenter that the sources name; without a terminal or --yes, it skips the look-up.`,
 		Example: `  kubeadm-vsphere config import --from-cluster > cluster.yaml
   kubeadm-vsphere config import --from-cluster /etc/kubernetes/vsphere.conf > cluster.yaml
   kubeadm-vsphere config import kubeadm.yaml vsphere.conf csi-vsphere.conf > cluster.yaml`,
@@ -104,23 +105,7 @@ func (a *app) importVMs(ctx context.Context, sources *importer.Import) error {
 		return err
 	}
 	sources.AddVCenter(named)
-	return sources.FindVMs(ctx, func(ctx context.Context, server bootstrap.VCenter, authorities []byte, uuids []string) ([]bootstrap.VM, error) {
-		account, err := a.accounts.Reader(&bootstrap.Cluster{}, server)
-		if err != nil {
-			return nil, err
-		}
-		defer a.progress.Working("Finding the Nodes' VMs")()
-		session, err := vcenter.Connect(ctx, server, authorities, account)
-		if err != nil {
-			return nil, err
-		}
-		defer session.Close()
-		topology, err := vcenter.Sessions{session}.Find(ctx, uuids...)
-		if err != nil {
-			return nil, err
-		}
-		return topology.VCenters[0].Others, nil
-	})
+	return sources.FindVMs(ctx, importer.LiveFinder(a.resolver(), a.progress))
 }
 
 func (a *app) printImport(result importer.Result) error {

@@ -24,6 +24,8 @@ and names causes rather than symptoms. It changes nothing and reads no pod logs.
 
 It also works on clusters that this tool did not build. Without a cluster.yaml it takes
 vCenter, trust and login from the cloud provider's or the CSI driver's configuration.
+If no login there works, yours goes only to the host and port in VSPHERE_SERVER or
+GOVC_URL, verified as for config init. With neither set, it asks first; --yes answers.
 What it may not read is reported as not checked, and the rest goes on. If vCenter gives
 no answer and no error is found, the exit status is 3.`,
 		Example: `  kubeadm-vsphere doctor

@@ -1,4 +1,7 @@
 // Package credentials finds vCenter accounts: in a file, in the environment, or by asking.
+//
+// A login from the environment or a prompt goes only to a server and port that its user named, under the
+// trust that its user gave. cluster.yaml names one (Reader, Addons); for any other there is ForDiscovered.
 package credentials
 
 import (
@@ -11,22 +14,34 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
+
+const defaultPort = 443
 
 // Resolver finds accounts, and asks for each at most once. The zero value never asks.
 type Resolver struct {
+	// Ask is nil where there is nobody to ask.
 	Ask func(question string, secret bool) (string, error)
+	// Yes confirms a server that the user did not name, and Progress then says which.
+	Yes      bool
+	Progress *term.Progress
 
 	mu       sync.Mutex
 	answered map[string]bootstrap.Account
 }
 
-// Reader returns the account with which this tool reads a vCenter.
+// Reader returns the account with which this tool reads a vCenter of cluster.yaml.
 func (r *Resolver) Reader(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
 	if vcenter.CredentialsFile != "" {
 		return readFile(cluster.Source.Path(vcenter.CredentialsFile))
 	}
-	account := fromEnvironment(vcenter.Server)
+	return r.userAccount(vcenter)
+}
+
+// userAccount takes the account from the environment, and asks for what is missing.
+func (r *Resolver) userAccount(vcenter bootstrap.VCenter) (bootstrap.Account, error) {
+	account := fromEnvironment(vcenter)
 	if account.User != "" && account.Password != "" {
 		return account, nil
 	}
@@ -59,16 +74,18 @@ func (r *Resolver) Addons(cluster *bootstrap.Cluster) ([]bootstrap.Account, erro
 	return accounts, nil
 }
 
-func fromEnvironment(server string) bootstrap.Account {
+func fromEnvironment(vcenter bootstrap.VCenter) bootstrap.Account {
 	user := cmp.Or(os.Getenv("VSPHERE_USER"), os.Getenv("VSPHERE_USERNAME"), os.Getenv("GOVC_USERNAME"))
 	password := cmp.Or(os.Getenv("VSPHERE_PASSWORD"), os.Getenv("GOVC_PASSWORD"))
 
-	// govc also takes a login inside its URL. That one is for that server only.
+	// govc also takes a login inside its URL. That one is for that host and port only.
 	address := os.Getenv("GOVC_URL")
 	if !strings.Contains(address, "://") {
 		address = "https://" + address
 	}
-	if parsed, err := url.Parse(address); err == nil && strings.EqualFold(parsed.Hostname(), server) {
+	host, port, _ := bootstrap.ParseServer(address)
+	sameServer := host != "" && strings.EqualFold(host, vcenter.Server) && cmp.Or(port, defaultPort) == vcenter.Port
+	if parsed, err := url.Parse(address); err == nil && sameServer {
 		inURL, _ := parsed.User.Password()
 		user, password = cmp.Or(user, parsed.User.Username()), cmp.Or(password, inURL)
 	}

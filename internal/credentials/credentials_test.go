@@ -11,7 +11,10 @@ import (
 )
 
 func setLogin(t *testing.T, assignments ...string) {
-	for _, name := range []string{"VSPHERE_USER", "VSPHERE_USERNAME", "GOVC_USERNAME", "VSPHERE_PASSWORD", "GOVC_PASSWORD", "GOVC_URL"} {
+	for _, name := range []string{
+		"VSPHERE_USER", "VSPHERE_USERNAME", "GOVC_USERNAME", "VSPHERE_PASSWORD", "GOVC_PASSWORD",
+		"VSPHERE_SERVER", "GOVC_URL", "VSPHERE_THUMBPRINT", "GOVC_TLS_CA_CERTS", "GOVC_INSECURE",
+	} {
 		t.Setenv(name, "")
 	}
 	for _, assignment := range assignments {
@@ -45,6 +48,10 @@ func TestAFileComesBeforeTheEnvironmentAndThatBeforeAPrompt(t *testing.T) {
 	}
 	setLogin(t, "GOVC_URL=me:in-url@VC")
 	expect("me", "in-url")
+	for _, other := range []string{"me:in-url@vc:8443", "http://me:in-url@vc"} {
+		setLogin(t, "GOVC_URL="+other)
+		expect("govc", "typed")
+	}
 	setLogin(t, "VSPHERE_USER=first", "GOVC_USERNAME=second", "GOVC_PASSWORD=env")
 	expect("first", "env")
 	vcenter.CredentialsFile = loginFile(t, "user: reader\npassword: 007\n")

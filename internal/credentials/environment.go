@@ -25,7 +25,7 @@ func VCenterFromEnvironment() (bootstrap.VCenter, error) {
 		if err != nil {
 			reject(variable, err.Error(), "write it like vc.example.com, vc.example.com:8443 or https://vc.example.com/sdk")
 		}
-		vcenter.Server, vcenter.Port = host, cmp.Or(port, 443)
+		vcenter.Server, vcenter.Port = host, cmp.Or(port, defaultPort)
 	}
 
 	var err error

@@ -13,13 +13,14 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
-// checkTrust holds each addon's trust to the certificate. Without a cluster.yaml,
-// this tool goes by the strictest that fits, and sends no password if none does.
+// checkTrust holds each addon's trust to the certificate. Without a cluster.yaml, the addons'
+// logins are sent under the strictest trust that fits, and not at all if none does.
 func (v *visit) checkTrust(ctx context.Context) error {
 	var certificate bootstrap.Certificate
 	for _, a := range v.addons() {
@@ -151,7 +152,7 @@ func (v *visit) checkLogins(ctx context.Context) error {
 		copies, complete := v.logins(a, entry)
 		mayWork[a] = !complete
 		for _, one := range copies {
-			outcome := v.login(ctx, one.Account)
+			outcome := v.login(ctx, credentials.Login{Server: v.server, Authorities: v.authorities, Account: one.Account})
 			if outcome != nil && !vcenter.IsRejected(outcome) {
 				return outcome
 			}

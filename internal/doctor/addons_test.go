@@ -132,7 +132,11 @@ func TestStaleLogins(t *testing.T) {
 		}, all("error credentials-rejected infra/login"), all("no key 127.0.0.1.username")},
 		{"a key that is no login", func(s *site) { s.providerLogin["ca.crt"] = "x" }, all("error credentials-rejected infra/login"), all("ca.crt")},
 		{"the operator's own", func(s *site) { s.t.Setenv("VSPHERE_PASSWORD", stalePassword) }, all("warning credentials-rejected 127.0.0.1"), nil},
-		{"Secrets that cannot be read", func(s *site) { s.clusterYAML, s.omit = "", []kube.Kind{kube.Secrets} }, nil, all("not checked: the login of the cloud provider")},
+		{"Secrets that cannot be read", func(s *site) {
+			s.clusterYAML, s.omit = "", []kube.Kind{kube.Secrets}
+			s.t.Setenv("VSPHERE_SERVER", s.sim.Address())
+			s.t.Setenv("VSPHERE_THUMBPRINT", s.sim.Thumbprint())
+		}, nil, all("not checked: the login of the cloud provider")},
 	})
 }
 
@@ -221,6 +225,7 @@ func TestThePasswordForOneVCenterIsNotSentToAnotherThatADumpNames(t *testing.T) 
 		t.Errorf("%d logins", logins)
 	}
 	t.Setenv("VSPHERE_SERVER", s.sim.Address())
+	t.Setenv("VSPHERE_THUMBPRINT", s.sim.Thumbprint())
 	s.expect(s.examine(), nil)
 }
 

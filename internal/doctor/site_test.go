@@ -64,8 +64,9 @@ func newSite(t *testing.T) *site {
 			{User: csiUser, Password: csiPassword, Denied: map[string][]string{"/dc1/vm/locked": {"VirtualMachine.Config.AddExistingDisk"}}},
 		},
 	})
-	t.Setenv("VSPHERE_SERVER", "")
-	t.Setenv("GOVC_URL", "")
+	for _, name := range []string{"VSPHERE_SERVER", "GOVC_URL", "VSPHERE_THUMBPRINT", "GOVC_TLS_CA_CERTS", "GOVC_INSECURE"} {
+		t.Setenv(name, "")
+	}
 	t.Setenv("VSPHERE_USER", vcsim.User)
 	t.Setenv("VSPHERE_PASSWORD", vcsim.Password)
 	s := &site{

@@ -71,7 +71,7 @@ func (e *exam) readVCenters(ctx context.Context, source *survey.Source) error {
 }
 
 func (e *exam) unread(subject string, err error) {
-	e.partial, e.unfinished = true, e.unfinished || !errors.Is(err, errNoAccount)
+	e.partial, e.unfinished = true, e.unfinished || !isWithheld(err)
 	cause, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
 	e.raise(warning(checks.NotChecked), subject, cmp.Or(fix, "run this again once vCenter answers"), "%s\nnot checked: %s", cause, needsVCenter)
 }
@@ -106,13 +106,16 @@ func (e *exam) sought() (uuids, hostnames []string) {
 	return uuids, hostnames
 }
 
-var errNoAccount = errors.New("there is no account to read it with\n  fix: set VSPHERE_USER and VSPHERE_PASSWORD")
+func isWithheld(err error) bool {
+	_, withheld := errors.AsType[*credentials.WithheldError](err)
+	return withheld
+}
 
 // visit is the dealings with one vCenter.
 type visit struct {
 	*exam
 	source *survey.Source
-	// server and authorities are how this tool trusts it.
+	// server and authorities hold the trust of cluster.yaml, or without that file the trust of the addons.
 	server      bootstrap.VCenter
 	authorities []byte
 	// outcomes holds the answer to each login, which is tried at most once.
@@ -134,7 +137,7 @@ func (v *visit) enter(ctx context.Context) (err error) {
 	}
 	var own error
 	if v.declared != nil {
-		if own = v.loginAsOperator(ctx); own != nil && !vcenter.IsRejected(own) && !errors.Is(own, errNoAccount) {
+		if own = v.loginAsOperator(ctx); own != nil && !vcenter.IsRejected(own) && !isWithheld(own) {
 			return own
 		}
 	}
@@ -142,7 +145,7 @@ func (v *visit) enter(ctx context.Context) (err error) {
 		return err
 	}
 	if v.session == nil && v.declared == nil {
-		own = v.loginAsOperator(ctx)
+		own = v.loginToDiscovered(ctx)
 	}
 	if v.session == nil {
 		return own
@@ -154,30 +157,37 @@ func (v *visit) enter(ctx context.Context) (err error) {
 	return nil
 }
 
+// loginAsOperator sends the user's login to a vCenter of cluster.yaml.
 func (v *visit) loginAsOperator(ctx context.Context) error {
-	// The cluster, or whoever made the dump, has chosen this server.
-	if meant, _ := credentials.VCenterFromEnvironment(); v.declared == nil && meant.Server != "" && !strings.EqualFold(meant.Server, v.server.Server) {
-		return fmt.Errorf("vCenter %s: the environment's login is for %s, so %w, and VSPHERE_SERVER to this vCenter", v.server.Server, meant.Server, errNoAccount)
-	}
-	account, err := v.source.Accounts.Reader(v.effective, v.server)
+	account, err := v.source.Accounts.Reader(v.declared, v.server)
 	if input.IsWrong(err) && v.server.CredentialsFile == "" {
-		return fmt.Errorf("vCenter %s: %w", v.server.Server, errNoAccount)
+		return &credentials.WithheldError{
+			Reason: fmt.Sprintf("vCenter %s: there is no account to read it with", v.server.Server),
+			Fix:    "set VSPHERE_USER and VSPHERE_PASSWORD",
+		}
 	} else if err != nil {
 		return err
 	}
-	if v.declared == nil {
-		v.source.Progress.Printf("Logging in to %s, which the cluster names, as %s", v.server.HostPort(), account.User)
-	}
-	err = v.login(ctx, account)
-	if err == nil && !v.csi.configured() && v.server.AddonCredentialsFile == "" && v.declared != nil {
+	err = v.login(ctx, credentials.Login{Server: v.server, Authorities: v.authorities, Account: account})
+	if err == nil && !v.csi.configured() && v.server.AddonCredentialsFile == "" {
 		v.csiAccount = account
 	}
 	return err
 }
 
+// loginToDiscovered sends the user's login to a vCenter that only the addons name, if the user allows that.
+func (v *visit) loginToDiscovered(ctx context.Context) error {
+	login, err := v.source.Accounts.ForDiscovered(v.server, v.authorities)
+	if err != nil {
+		return err
+	}
+	return credentials.WithTrustHint(v.login(ctx, login))
+}
+
 // login tries an account and keeps the first session. Every failure counts toward a lockout,
 // so it sends no other password for a user whose right one is known.
-func (v *visit) login(ctx context.Context, account bootstrap.Account) error {
+func (v *visit) login(ctx context.Context, login credentials.Login) error {
+	account := login.Account
 	if outcome, tried := v.outcomes[account]; tried {
 		return outcome
 	}
@@ -186,7 +196,7 @@ func (v *visit) login(ctx context.Context, account bootstrap.Account) error {
 			return &vcenter.RejectedError{Server: v.server.Server, User: account.User}
 		}
 	}
-	session, err := vcenter.Connect(ctx, v.server, v.authorities, account)
+	session, err := vcenter.Connect(ctx, login.Server, login.Authorities, account)
 	if v.outcomes[account] = err; err == nil && v.session == nil {
 		v.session = session
 	} else if err == nil {

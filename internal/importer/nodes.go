@@ -2,6 +2,7 @@ package importer
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"path"
@@ -12,9 +13,10 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
 // member is a live Node and, once it is found, its VM.
@@ -46,8 +48,29 @@ func (n member) vmName() string {
 	return n.vm.Name
 }
 
-// Finder looks up VMs by BIOS UUID in one vCenter. The authorities are the content of its caFile.
+// Finder looks up VMs by BIOS UUID in one vCenter. The authorities are the cluster's copy of its caFile, or nil.
 type Finder func(ctx context.Context, vcenter bootstrap.VCenter, authorities []byte, uuids []string) ([]bootstrap.VM, error)
+
+// LiveFinder reads vCenter with the user's login, where that may be sent.
+func LiveFinder(accounts *credentials.Resolver, progress *term.Progress) Finder {
+	return func(ctx context.Context, server bootstrap.VCenter, authorities []byte, uuids []string) ([]bootstrap.VM, error) {
+		login, err := accounts.ForDiscovered(server, authorities)
+		if err != nil {
+			return nil, err
+		}
+		defer progress.Working("Finding the Nodes' VMs")()
+		session, err := vcenter.Connect(ctx, login.Server, login.Authorities, login.Account)
+		if err != nil {
+			return nil, credentials.WithTrustHint(err)
+		}
+		defer session.Close()
+		topology, err := vcenter.Sessions{session}.Find(ctx, uuids...)
+		if err != nil {
+			return nil, err
+		}
+		return topology.VCenters[0].Others, nil
+	}
+}
 
 // FindVMs ties each Node to its VM. A vCenter that cannot be read leaves a finding, not an error.
 func (m *Import) FindVMs(ctx context.Context, find Finder) error {
@@ -65,12 +88,16 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 		vcenter int
 	}
 	found := map[string][]located{}
-	for i, vcenter := range m.cluster.VCenters {
-		vms, err := m.findIn(ctx, find, vcenter, uuids)
+	for i, server := range m.cluster.VCenters {
+		vms, err := find(ctx, server, m.addons.authorities[server.CAFile].Data, uuids)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
+		}
+		if withheld, ok := errors.AsType[*credentials.WithheldError](err); ok {
+			message := withheld.Reason + "\nnot checked: the VMs behind the Nodes"
+			m.report(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(server.Server, message, withheld.Fix))
 		} else if err != nil {
-			m.need("nodes", "names each VM after its Node, because "+vcenter.Server+" could not be read: "+err.Error(),
+			m.need("nodes", "names each VM after its Node, because "+server.Server+" could not be read: "+err.Error(),
 				"correct each vm here and under pools, or mend that and import again")
 		}
 		for j := range vms {
@@ -91,20 +118,6 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 		m.cluster.VCenters[i].Folders = outermost(paths)
 	}
 	return nil
-}
-
-func (m *Import) findIn(ctx context.Context, find Finder, vcenter bootstrap.VCenter, uuids []string) (_ []bootstrap.VM, err error) {
-	if vcenter.Port == 0 {
-		vcenter.Port = httpsPort
-	}
-	vcenter.Folders, vcenter.Datacenters = nil, nil
-	authorities := m.addons.authorities[vcenter.CAFile].Data
-	if vcenter.CAFile != "" && authorities == nil {
-		if authorities, err = input.ReadFile(vcenter.CAFile); err != nil {
-			return nil, err
-		}
-	}
-	return find(ctx, vcenter, authorities, uuids)
 }
 
 // outermost leaves out each folder that lies in another.

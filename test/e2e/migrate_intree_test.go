@@ -58,7 +58,7 @@ func TestMigrateFromTheInTreeProvider(t *testing.T) {
 	expectIdentity(t, l.WaitUntilReady(t, "w-1"), worker, worker.StorageIP)
 
 	cp.CopyTo(t, ws, "/etc/kubernetes/vsphere.conf")
-	t.Log(ws.Sh(t, "kubeadm-vsphere config import --from-cluster /etc/kubernetes/vsphere.conf 2>&1 >cluster.yaml; cat cluster.yaml"))
+	t.Log(ws.Sh(t, "kubeadm-vsphere config import --yes --from-cluster /etc/kubernetes/vsphere.conf 2>&1 >cluster.yaml; cat cluster.yaml"))
 	ws.Run(t, "kubeadm-vsphere", "discover", "--save", "topology.yaml")
 	for _, node := range l.Nodes() {
 		ws.CopyTo(t, node.Machine, "cluster.yaml")
