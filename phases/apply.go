@@ -7,6 +7,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
@@ -131,6 +132,9 @@ func (r *ApplyRun) findVMs(ctx context.Context, uuids ...string) (*bootstrap.Top
 }
 
 func applyCompare(ctx context.Context, r *ApplyRun) (err error) {
+	if err := identity.CheckCluster(ctx, r.client, r.request.Plan, ""); err != nil {
+		return err
+	}
 	if r.difference, err = apply.Compare(ctx, r.client, r.request); err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/migrate"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
@@ -125,7 +126,9 @@ func migrateCheck(ctx context.Context, r *MigrateRun) (err error) {
 	if r.objects, err = r.client.Read(ctx, upgrade.Kinds()...); err != nil {
 		return err
 	}
-	// This comes first, since it knows a kubeconfig for another cluster.
+	if err := identity.CheckCluster(ctx, r.client, r.plan, ""); err != nil {
+		return err
+	}
 	if err := r.compareAddons(ctx); err != nil {
 		return err
 	}

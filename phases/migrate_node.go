@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/migrate"
@@ -93,12 +94,15 @@ func migrateCheckNode(ctx context.Context, r *MigrateNodeRun) (err error) {
 	if err := node.AwaitAPIServer(ctx, r.client); err != nil {
 		return err
 	}
+	if err := identity.CheckCluster(ctx, r.client, r.plan, r.Node); err != nil {
+		return err
+	}
 	object, err := r.client.CoreV1().Nodes().Get(ctx, r.Node, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("read Node %s: %w", r.Node, err)
 	}
 	if r.Changed = r.edits.Changes(); r.Changed {
-		r.question = "Restart " + r.edits.Restarts() + " on " + r.Node + " for the external cloud provider? Other pods keep running."
+		r.question = "Restart " + r.edits.Restarts() + " on " + r.Node + " of cluster " + r.plan.Cluster.Name + " for the external cloud provider? Other pods keep running."
 	}
 	return r.note(r.edits.Check(object)...)
 }

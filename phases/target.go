@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
@@ -31,6 +32,7 @@ type TargetOptions struct {
 	// ConfirmTyped has a person type a word for what only a person can vouch for. Nil means no.
 	ConfirmTyped func(question, word string) error
 
+	cluster  string
 	sessions vcenter.Sessions
 }
 
@@ -71,10 +73,13 @@ func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err e
 	}
 	target = recovery.Target{Name: o.Node, Declared: cluster, Gate: o.gate(), Progress: o.progress()}
 	if o.Objects != "" {
-		target.Dump, err = kube.ReadDump(o.Objects)
-	} else {
-		target.Client, err = kube.Connect(o.Kubeconfig)
+		if target.Dump, err = kube.ReadDump(o.Objects); err == nil {
+			err = identity.CheckSettings(target.Dump, cluster, o.Objects)
+		}
+	} else if target.Client, err = kube.Connect(o.Kubeconfig); err == nil {
+		err = identity.CheckCluster(ctx, target.Client, &bootstrap.Plan{Cluster: cluster}, "")
 	}
+	o.cluster = cluster.Name
 	if err == nil {
 		o.sessions, err = source.Open(ctx, cluster)
 	}
@@ -114,9 +119,9 @@ func (o *TargetOptions) confirm(verdict *recovery.Verdict, claim, word string) e
 	case claim != "" && o.ConfirmTyped == nil:
 		return errors.New("only a person can vouch for that, and there is nobody to ask")
 	case claim != "":
-		return o.ConfirmTyped(claim, word)
+		return o.ConfirmTyped("Cluster "+o.cluster+": "+claim, word)
 	case o.Confirm != nil:
-		return o.Confirm("Go ahead?")
+		return o.Confirm("Go ahead in cluster " + o.cluster + "?")
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
@@ -111,6 +112,9 @@ func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
 	if errors.Is(err, upgrade.ErrWrongNode) {
 		return findings.Err() // without a node to work on, no check can be ignored
 	}
+	if err == nil {
+		err = identity.CheckCluster(ctx, r.turn.Client, r.turn.Identities, r.turn.Local.Name)
+	}
 	if err := r.note(findings, err); err != nil {
 		return err
 	}
@@ -134,7 +138,7 @@ func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
 	if r.Confirm == nil {
 		return nil
 	}
-	return r.Confirm(fmt.Sprintf("Upgrade %s from %s to %s?", r.Result.Node, r.Result.From, r.Result.To), r.Findings)
+	return r.Confirm(fmt.Sprintf("Upgrade %s of cluster %s from %s to %s?", r.Result.Node, r.turn.Local.Cluster.Name, r.Result.From, r.Result.To), r.Findings)
 }
 
 func (r *UpgradeRun) identify(ctx context.Context, first bool) error {

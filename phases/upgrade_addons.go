@@ -37,7 +37,7 @@ func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
 		return r.note(bootstrap.Findings{checks.Drift.Finding("addons", "were not installed by this tool, so they stay at their versions",
 			"upgrade them the way they were installed, or take them over with `kubeadm-vsphere apply --adopt`")}, nil)
 	case !r.needed && r.Confirm != nil: // the first phase had nothing to ask
-		if err := r.Confirm("Move the addons to their versions for "+r.Result.To+"?", r.Findings); err != nil {
+		if err := r.Confirm("Move the addons of cluster "+plan.Cluster.Name+" to their versions for "+r.Result.To+"?", r.Findings); err != nil {
 			return err
 		}
 	}

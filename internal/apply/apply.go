@@ -105,7 +105,7 @@ func Compare(ctx context.Context, client *kube.Client, request Request) (*Differ
 		cluster: request.Plan.Cluster, client: client, live: live, objects: newObjects(client),
 	}
 	for _, step := range []func(context.Context) error{
-		c.checkCluster, c.checkVersion, c.checkInTree, c.readRecord, c.checkCSIIdentity,
+		c.checkKubeadm, c.checkVersion, c.checkInTree, c.readRecord, c.checkCSIIdentity,
 		c.compareWorkloads, c.compareNodes, c.compareNodeIDs, c.compareRoster,
 	} {
 		if err := step(ctx); err != nil {

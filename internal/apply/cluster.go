@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -21,44 +19,15 @@ func needsAdmin(err error) error {
 	return fmt.Errorf("%w\n  fix: use a kubeconfig with the rights of a cluster administrator", err)
 }
 
-// checkCluster refuses a kubeconfig that leads to another cluster.
-func (c *comparison) checkCluster(context.Context) error {
-	refuse := func(message, otherwise string) {
-		c.note(checks.WrongCluster.Finding(c.client.Config.Host, message, "pass the --kubeconfig of cluster "+c.cluster.Name+otherwise))
-	}
+// checkKubeadm refuses a cluster that kubeadm did not make.
+func (c *comparison) checkKubeadm(context.Context) error {
 	if _, err := c.live.KubeadmConfig(); errors.Is(err, kube.ErrNotFound) {
-		refuse("has no ConfigMap kube-system/kubeadm-config, so kubeadm did not make it", "")
-		return nil
+		return identity.NotKubeadms(c.client.Config.Host, c.cluster)
 	} else if err != nil {
 		return needsAdmin(err)
 	}
-	stored, err := c.live.KubeadmSettings()
-	if err != nil {
-		return err
-	}
-
-	const ifRight = "; if this is the right one, correct "
-	planned := slices.ContainsFunc(c.live.Nodes, func(node corev1.Node) bool {
-		return slices.ContainsFunc(slices.Concat(c.Plan.Nodes, c.Plan.LeftOut), func(p bootstrap.Node) bool { return runsOn(&node, p.VM) })
-	})
-	switch message, field := stored.Mismatch(c.cluster); {
-	case message != "":
-		refuse(message, ifRight+field)
-	case !planned && len(c.Plan.Nodes) > 0 && len(c.live.Nodes) > 0:
-		refuse("has no Node that runs on a VM of cluster.yaml", ifRight+"vcenters[].folders and pools")
-	case !planned && stored.Endpoint == "" && !c.isAtEndpoint():
-		refuse("shows no sign of being the cluster at "+c.cluster.ControlPlane.Endpoint, ifRight+"controlPlane.endpoint")
-	}
-	return nil
-}
-
-// isAtEndpoint is for a cluster that kubeadm made without an endpoint.
-func (c *comparison) isAtEndpoint() bool {
-	endpoint := c.cluster.ControlPlane
-	if server, err := url.Parse(c.client.Config.Host); err == nil && strings.EqualFold(server.Host, endpoint.Endpoint) {
-		return true
-	}
-	return slices.ContainsFunc(c.live.Nodes, func(node corev1.Node) bool { return slices.Contains(kube.InternalIPs(&node), endpoint.Address()) })
+	_, err := c.live.KubeadmSettings()
+	return err
 }
 
 // runsOn goes by the provider ID and, for a Node that has none yet, by what the guest reads from SMBIOS.

@@ -6,8 +6,13 @@ import (
 	"io"
 	"time"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
@@ -73,4 +78,25 @@ func (a *app) prose() io.Writer {
 		return a.progress
 	}
 	return term.Cleaning(a.Out)
+}
+
+// connect refuses a kubeconfig that leads to another cluster.
+func (a *app) connect(ctx context.Context, cluster *bootstrap.Cluster) (*kube.Client, error) {
+	client, err := kube.Connect(a.flags.kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	return client, identity.CheckCluster(ctx, client, &bootstrap.Plan{Cluster: cluster}, "")
+}
+
+// openNode refuses a node of another cluster than that of cluster.yaml, where there is one.
+func (a *app) openNode(root string) (*host.Host, error) {
+	h, err := host.Open(root, a.gate())
+	if err != nil || !h.Live() {
+		return h, err
+	}
+	if cluster, _ := a.source().OptionalCluster(); cluster != nil {
+		return h, identity.CheckJoined(node.Server(h), cluster)
+	}
+	return h, nil
 }

@@ -51,7 +51,11 @@ Secrets alone if it is given no account.`,
 					return err
 				}
 			}
-			return a.confirm("Make " + term.Count(len(changes), "change") + "?")
+			cluster, err := a.source().Cluster()
+			if err != nil {
+				return err
+			}
+			return a.confirm("Make " + term.Count(len(changes), "change") + " to cluster " + cluster.Name + "?")
 		}
 		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
 			return err

@@ -66,7 +66,7 @@ If a change was cut off and is not undone yet, it undoes that one.`,
 		Example: "  kubeadm-vsphere kubelet rollback --dry-run",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			node, err := host.Open(root, a.gate())
+			node, err := a.openNode(root)
 			if err != nil {
 				return err
 			}
@@ -134,7 +134,7 @@ type kubeletChange struct {
 }
 
 func (a *app) changeKubelet(ctx context.Context, root string, makePlan func(*host.Host, reconfig.Situation) (*reconfig.Plan, error)) error {
-	node, err := host.Open(root, a.gate())
+	node, err := a.openNode(root)
 	if err != nil {
 		return err
 	}

@@ -57,7 +57,7 @@ func (a *app) rollOutKubelets(ctx context.Context, options rollout.Options) erro
 	if err != nil {
 		return err
 	}
-	client, err := kube.Connect(a.flags.kubeconfig)
+	client, err := a.connect(ctx, cluster)
 	if err != nil {
 		return err
 	}
@@ -81,7 +81,7 @@ func (a *app) rollOutKubelets(ctx context.Context, options rollout.Options) erro
 			}
 			findings = nil
 		}
-		if err := a.confirm("Change these kubelets?"); err != nil {
+		if err := a.confirm("Change these kubelets of cluster " + cluster.Name + "?"); err != nil {
 			return err
 		}
 	}
@@ -142,7 +142,7 @@ systemd runs it. init and join install its unit when dynamicKubeletConfig is tru
 		Example: "  kubeadm-vsphere kubelet agent --install",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			node, err := host.Open("", a.gate())
+			node, err := a.openNode("")
 			switch {
 			case err != nil:
 				return err

@@ -12,7 +12,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
@@ -101,7 +100,7 @@ func (a *app) watchNodes(ctx context.Context, watcher *recovery.Watcher) error {
 	if err != nil {
 		return err
 	}
-	if watcher.Client, err = kube.Connect(a.flags.kubeconfig); err != nil {
+	if watcher.Client, err = a.connect(ctx, cluster); err != nil {
 		return err
 	}
 	sessions, err := a.source().Open(ctx, cluster)

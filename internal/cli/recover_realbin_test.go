@@ -39,9 +39,12 @@ func TestCommandsOnALostWorkerWithAnAPIServer(t *testing.T) {
 	}
 	must(os.WriteFile("node.yaml", []byte(lostWorker), 0o600))
 	kubectl("create", "--validate=false", "-f", "node.yaml")
+	kubectl("-n", "kube-system", "create", "configmap", "kubeadm-config", "--from-literal=ClusterConfiguration=controlPlaneEndpoint: 192.0.2.100")
 
 	// doctor goes on with an account that may read Nodes alone.
 	kubectl("create", "clusterrole", "nodes", "--verb=list", "--resource=nodes")
+	kubectl("create", "clusterrole", "settings", "--verb=get", "--resource=configmaps", "--resource-name=kubeadm-config")
+	kubectl("create", "clusterrolebinding", "settings", "--clusterrole=settings", "--user=visitor")
 	kubectl("create", "clusterrolebinding", "nodes", "--clusterrole=nodes", "--user=visitor")
 	limited, err := clientcmd.LoadFromFile(kubeconfig)
 	must(err)

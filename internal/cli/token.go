@@ -46,6 +46,11 @@ What it prints is a secret. 'kubeadm token list' and 'kubeadm token delete' mana
 				expires = time.Now().Add(ttl).UTC().Truncate(time.Second)
 			}
 			local, err := host.Open("", a.gate())
+			if cluster, _ := a.source().OptionalCluster(); cluster != nil && controlPlane {
+				local, err = a.openNode("")
+			} else if cluster != nil {
+				_, err = a.connect(cmd.Context(), cluster)
+			}
 			if err != nil {
 				return err
 			}

@@ -116,7 +116,7 @@ the Lease of an unfinished upgrade.`,
 		Example: `  kubeadm-vsphere upgrade restore --install-command ` + exampleInstallCommand,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			h, err := host.Open("", a.gate())
+			h, err := a.openNode("")
 			if err != nil {
 				return err
 			}
@@ -148,7 +148,7 @@ func (a *app) restore(restore *upgrade.Restore, connect func() (*kube.Client, er
 		Backup  string `json:"backup"`
 		Version string `json:"version"`
 	}{restore.Backup.Dir, restore.Backup.Kubernetes}
-	if err := a.confirmAfter(fmt.Sprintf("Take this node back to %s, from %s?", fields.Version, fields.Backup), risks); err != nil {
+	if err := a.confirmAfter(fmt.Sprintf("Take this node of the cluster at %s back to %s, from %s?", node.Server(restore.Installer.Host), fields.Version, fields.Backup), risks); err != nil {
 		return err
 	}
 	left, err := restore.Run(a.ctx)

@@ -90,3 +90,14 @@ func connect(h *host.Host, kubeconfig string) (*kube.Client, error) {
 	}
 	return ticket.Direct(found.config)
 }
+
+// Server returns the API server of the cluster that a node has joined, or nothing. A control plane's
+// admin.conf comes first, since newer releases point its kubelet at its own API server.
+func Server(h *host.Host) string {
+	for _, kubeconfig := range []string{host.AdminKubeconfig, host.KubeletKubeconfig} {
+		if found, err := readCredentials(h, kubeconfig); err == nil {
+			return found.config.Host
+		}
+	}
+	return ""
+}

@@ -19,7 +19,7 @@ const pollInterval = time.Second
 // Target is a node, and the means to look at it and to change it.
 type Target struct {
 	Name string
-	// Declared is cluster.yaml. Without it, any cluster is taken for the right one.
+	// Declared is cluster.yaml. It may be nil.
 	Declared *bootstrap.Cluster
 	// Client is the cluster. For a dry run, Dump may stand in its place.
 	Client   *kube.Client
@@ -34,21 +34,12 @@ type Target struct {
 	renewed *time.Time
 }
 
-// overview reads all Nodes and kubeadm's settings. It refuses another cluster than
-// the declared one, where the same name stands for another VM than the person has in mind.
-func (t *Target) overview(ctx context.Context) (cluster *kube.Snapshot, err error) {
-	if cluster = t.Dump; cluster == nil {
-		if cluster, err = t.Client.Read(ctx, kube.Nodes, kube.ConfigMaps); err != nil {
-			return nil, err
-		}
+// overview reads all Nodes and kubeadm's settings.
+func (t *Target) overview(ctx context.Context) (*kube.Snapshot, error) {
+	if t.Dump != nil {
+		return t.Dump, nil
 	}
-	if settings, err := cluster.KubeadmSettings(); err == nil && t.Declared != nil {
-		if message, field := settings.Mismatch(t.Declared); message != "" {
-			fix := "pass the --kubeconfig of cluster " + t.Declared.Name + "; if this is the right one, correct " + field
-			return nil, refusal(checks.WrongCluster, t.Name, doubtf(fix, "the API server %s", message))
-		}
-	}
-	return cluster, nil
+	return t.Client.Read(ctx, kube.Nodes, kube.ConfigMaps)
 }
 
 // aliases lists the Nodes of other names whose kubelet ran on the same VM.
