@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 )
@@ -105,19 +106,32 @@ func applyBuild(ctx context.Context, r *ApplyRun) (err error) {
 	if err := r.note(findings...); err != nil {
 		return err
 	}
-	if r.bundle == nil {
-		if r.bundle, err = bundle.Build(plan); err != nil {
-			return err
-		}
-	}
-	r.request.Plan, r.request.Nodes, r.request.Roster = plan, true, roster.New(plan, r.bundle.Templates.Pools)
-	if !r.cluster.GitOps {
-		r.request.Addons = r.bundle.Addons()
-	}
+	r.request.Plan, r.request.Nodes = plan, true
 	if r.readsVCenter() {
 		r.request.FindVMs = r.findVMs
 	}
-	return r.note(r.bundle.Findings...)
+	built, err := r.buildAddons(plan)
+	if err != nil {
+		return err
+	}
+	if !r.cluster.GitOps {
+		r.request.Addons = built.YAML
+	}
+	return r.note(built.Findings...)
+}
+
+// buildAddons makes no node files, and so no list of the nodes that may join, for a release too old to have them.
+func (r *ApplyRun) buildAddons(plan *bootstrap.Plan) (_ *addons.Result, err error) {
+	if r.bundle == nil && plan.Cluster.Minor() < release.OldestRendered {
+		return addons.Build(plan)
+	}
+	if r.bundle == nil {
+		if r.bundle, err = bundle.Build(plan); err != nil {
+			return nil, err
+		}
+	}
+	r.request.Roster = roster.New(plan, r.bundle.Templates.Pools)
+	return &addons.Result{YAML: r.bundle.Addons(), Findings: r.bundle.Findings}, nil
 }
 
 func (r *ApplyRun) readsVCenter() bool { return r.Bundle == "" && r.Topology == "" }

@@ -94,7 +94,8 @@ func UnservedVolumes(objects *kube.Snapshot) bootstrap.Findings {
 	}
 	return bootstrap.Findings{checks.InTreeVolumes.Finding(names[0],
 		fmt.Sprintf("the in-tree vSphere volume plugin is used by %s. From 1.25 on only the CSI driver serves it, and %s", term.List(slices.Compact(users)), why),
-		"add `csi: {clusterID: ...}` to cluster.yaml, with a new ID that is unique in the vCenter, run `kubeadm-vsphere apply`, and wait until the driver runs on every node")}
+		"add `csi: {clusterID: ...}` to cluster.yaml, with a new ID that is unique in the vCenter, run `kubeadm-vsphere apply` "+
+			"(`migrate`, while the in-tree provider runs), and wait until the driver runs on every node")}
 }
 
 // whyNoCSI says what speaks against a working CSI driver, or is empty.
