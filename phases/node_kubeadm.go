@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
@@ -169,7 +170,7 @@ func verifyNewNode(ctx context.Context, r *NodeRun) error {
 	if err != nil {
 		return err
 	}
-	findings, err := r.local.Verify(ctx, client)
+	findings, err := r.local.Verify(ctx, client, identity.ExactAddresses)
 	if err != nil {
 		return err
 	}

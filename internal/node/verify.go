@@ -14,12 +14,13 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
 // Verify waits until the cloud provider has initialised the Node with the planned provider ID and
 // addresses. When the time is up, the findings say why it has not. A Node without a pod network passes.
-func (l *Local) Verify(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses identity.AddressRule) (bootstrap.Findings, error) {
 	var node *corev1.Node
 	err := Await(ctx, func(ctx context.Context) error {
 		latest, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
@@ -29,7 +30,7 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client) (bootstrap.Find
 		if node = latest; l.wrongProviderID(node) {
 			return nil // no wait mends that
 		}
-		return l.judge(node).Err()
+		return l.judge(node, addresses).Err()
 	})
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
@@ -46,7 +47,7 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client) (bootstrap.Find
 		return nil, fmt.Errorf("read Node %s: %w", l.Name, err)
 	}
 
-	findings := l.judge(node)
+	findings := l.judge(node, addresses)
 	if len(findings) > 0 && findings[0].Check == checks.NodeUninitialized.ID {
 		cause, fix := l.whyUninitialized(ctx, client)
 		findings[0].Message, findings[0].Fix = findings[0].Message+": "+cause, fix
@@ -59,7 +60,7 @@ func (l *Local) wrongProviderID(node *corev1.Node) bool {
 }
 
 // judge returns the first thing that is still wrong with the Node.
-func (l *Local) judge(node *corev1.Node) bootstrap.Findings {
+func (l *Local) judge(node *corev1.Node, addresses identity.AddressRule) bootstrap.Findings {
 	const explain = "run `kubeadm-vsphere kubelet explain` to see where the kubelet's flags come from"
 	ready := kube.ReadyCondition(node)
 	switch {
@@ -71,7 +72,7 @@ func (l *Local) judge(node *corev1.Node) bootstrap.Findings {
 		return bootstrap.Findings{checks.NodeUninitialized.Finding(l.Name, "has joined, but the cloud provider has not initialised it", "")}
 	case node.Spec.ProviderID == "":
 		return bootstrap.Findings{checks.ProviderIDMissing.Finding(l.Name, "has no provider ID, and no taint that asks the cloud provider for one", explain)}
-	case !slices.Equal(kube.InternalIPs(node), l.IPs):
+	case !addresses(kube.InternalIPs(node), l.IPs):
 		return bootstrap.Findings{checks.AddressDisagrees.Finding(l.Name,
 			fmt.Sprintf("has the InternalIP %v, not the planned %v", kube.InternalIPs(node), l.IPs), explain)}
 	case kube.Ready(node):

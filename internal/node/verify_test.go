@@ -19,6 +19,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -67,7 +68,7 @@ func TestVerifySaysWhyANodeIsNotAsPlanned(t *testing.T) {
 		"no provider image": {objects{tainted, provider, unpulled}, "error node-uninitialized…ImagePullBackOff…imageRepository"},
 	} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-		findings, err := worker.Verify(ctx, standInCluster(test.cluster...))
+		findings, err := worker.Verify(ctx, standInCluster(test.cluster...), identity.ExactAddresses)
 		cancel()
 		must(t, err)
 		expect(t, when, describeAll(findings), test.want)
@@ -78,7 +79,7 @@ func TestAnInterruptedVerifyBlamesNobody(t *testing.T) {
 	worker, _ := freshVM(t, dualStack(t), "w-1")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if findings, err := worker.Verify(ctx, standInCluster()); len(findings) > 0 || !errors.Is(err, context.Canceled) {
+	if findings, err := worker.Verify(ctx, standInCluster(), identity.ExactAddresses); len(findings) > 0 || !errors.Is(err, context.Canceled) {
 		t.Errorf("%v, %v", findings, err)
 	}
 }

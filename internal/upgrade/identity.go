@@ -3,7 +3,6 @@ package upgrade
 import (
 	"fmt"
 	"net/netip"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -28,18 +28,10 @@ func Mismatches(node *corev1.Node, planned bootstrap.Node) (findings bootstrap.F
 			fmt.Sprintf("runs on a machine with the UUID %s, but cluster.yaml gives its name to the VM %s, which is %s", own, planned.VM.Path, uuid),
 			"correct folders or nodes in cluster.yaml, so that the name goes to the VM on which this Node runs"))
 	}
-	if have := kube.InternalIPs(node); moves(have, planned.IPs) {
+	if have := kube.InternalIPs(node); identity.Moves(have, planned.IPs) {
 		findings = append(findings, addressMoves(node.Name, "has the address", have, planned))
 	}
 	return findings
-}
-
-// moves reports whether a family's first address would change. To gain or lose a family is no move.
-func moves(have, planned []netip.Addr) bool {
-	return slices.ContainsFunc(planned, func(ip netip.Addr) bool {
-		first := slices.IndexFunc(have, func(other netip.Addr) bool { return other.Is4() == ip.Is4() })
-		return first >= 0 && have[first] != ip
-	})
 }
 
 func addressMoves(node, what string, have []netip.Addr, planned bootstrap.Node) bootstrap.Finding {
@@ -105,7 +97,7 @@ func (p *planner) checkNodeIP(node *Files) {
 		p.addRepaired(check.Finding(node.subject("--node-ip"), "the kubelet has no --node-ip, so "+follows, fmt.Sprintf("add --node-ip=%s to %s", address, host.KubeletFlagsEnv)))
 		return
 	}
-	if object := p.objects.Node(node.Name); known && moves(pinned, planned.IPs) && (object == nil || !moves(kube.InternalIPs(object), planned.IPs)) {
+	if object := p.objects.Node(node.Name); known && identity.Moves(pinned, planned.IPs) && (object == nil || !identity.Moves(kube.InternalIPs(object), planned.IPs)) {
 		p.add(addressMoves(node.Name, "has the --node-ip", pinned, planned))
 	}
 	for _, ip := range pinned {

@@ -15,6 +15,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 )
@@ -38,7 +39,7 @@ func (t *Turn) Verify(ctx context.Context) (bootstrap.Findings, error) {
 	case t.journal.WasReady && !kube.Ready(object):
 		return bootstrap.Findings{checks.UpgradeUnverified.Finding(name, "was Ready before the upgrade, and now is not: "+kube.ReadyCondition(object).Message, "read `journalctl -u kubelet`")}, nil
 	}
-	findings, err := t.Local.Verify(ctx, t.Client)
+	findings, err := t.Local.Verify(ctx, t.Client, identity.KeptAddresses)
 	if err != nil {
 		return nil, err
 	}
