@@ -71,7 +71,7 @@ func migrateIdentify(ctx context.Context, r *MigrateNodeRun) error {
 			return err
 		}
 	}
-	r.unlock, err = h.Lock("migrate node")
+	r.unlock, err = r.lock(ctx, h, "migrate node")
 	return err
 }
 

@@ -35,7 +35,7 @@ func (r *NodeRun) identifyFor(ctx context.Context, action node.Action) error {
 	if err := r.identify(ctx); err != nil {
 		return err
 	}
-	return r.begin(action)
+	return r.begin(ctx, action)
 }
 
 // identifyToPrepare takes a control plane that is given no token for the cluster's first.
@@ -47,9 +47,9 @@ func identifyToPrepare(ctx context.Context, r *NodeRun) error {
 		return err
 	}
 	if r.local.IsControlPlane() && r.Token == "" {
-		return r.begin(node.Init)
+		return r.begin(ctx, node.Init)
 	}
-	return r.begin(node.Join)
+	return r.begin(ctx, node.Join)
 }
 
 func (r *NodeRun) openNode() (err error) {
@@ -159,7 +159,7 @@ func (r *NodeRun) enter(ctx context.Context) (err error) {
 }
 
 // begin holds the command against the plan, locks the node, and holds both against what kubeadm has done on it.
-func (r *NodeRun) begin(action node.Action) (err error) {
+func (r *NodeRun) begin(ctx context.Context, action node.Action) (err error) {
 	self := r.local.Node
 	r.action = action
 	r.Result = NodeResult{Node: self.Name, Role: self.Pool.Role, Pool: self.Pool.Name, ProviderID: self.ProviderID, IPs: self.IPs}
@@ -171,7 +171,7 @@ func (r *NodeRun) begin(action node.Action) (err error) {
 	if err := r.agreeWithPlan(); err != nil {
 		return err
 	}
-	if r.unlock, err = r.host.Lock(string(action)); err != nil {
+	if r.unlock, err = r.lock(ctx, r.host, string(action)); err != nil {
 		return err
 	}
 	if r.standing, err = node.Inspect(r.host); err != nil {

@@ -151,7 +151,7 @@ func TestInitWithoutAnAccountStopsBeforeKubeadm(t *testing.T) {
 func TestASecondRunOnANodeIsLockedOut(t *testing.T) {
 	s := newSite(t, "")
 	vm := s.boot("w-1")
-	unlock, err := vm.Lock("kubelet apply")
+	unlock, err := vm.Flock("kubelet apply")
 	s.must(err)
 	defer unlock()
 	if _, err := s.run(vm, Join(), s.byToken()); !errors.Is(err, host.ErrLocked) || vm.Exists(host.NodeDir) {
@@ -266,5 +266,21 @@ func TestANodeGetsTheUnitsThatTheClusterAsksOfItsRole(t *testing.T) {
 		if got := slices.Sorted(maps.Keys(hosttest.Files(t, vm.Host, "/etc/systemd"))); !slices.Equal(got, test.want) {
 			t.Errorf("with %q, %s has %v", test.config, test.vm, got)
 		}
+	}
+}
+
+func TestTakingTheNodesLockUndoesAKubeletChangeThatWasCutOff(t *testing.T) {
+	s := newSite(t, "")
+	vm := s.boot("w-1")
+	const journal = host.StateDir + "/kubelet.json"
+	hosttest.Write(t, vm.Host, map[string]string{
+		host.LocalDropIn: "maxPods: 1\n",
+		journal: `{"version": 1, "state": {"pending": {"edits": [{"before": {"path": "` + host.LocalDropIn + `", "absent": true},
+			"after": {"path": "` + host.LocalDropIn + `", "content": "bWF4UG9kczogMQo="}}]}}}`,
+	})
+	_, err := s.run(vm, Join(), s.byToken())
+	s.must(err)
+	if state, _ := vm.ReadFile(journal); vm.Exists(host.LocalDropIn) || strings.Contains(string(state), "pending") {
+		t.Errorf("the change that was never confirmed is still there: %s", state)
 	}
 }

@@ -1,12 +1,16 @@
 package phases
 
 import (
+	"context"
 	"io"
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
@@ -49,4 +53,9 @@ func (o Options) source() *survey.Source {
 		Config: o.Config, Topology: o.Topology, Bundle: o.Bundle, IgnoreChecks: o.ignored(),
 		Accounts: &credentials.Resolver{Ask: o.Ask}, Progress: o.progress(),
 	}
+}
+
+func (o Options) lock(ctx context.Context, h *host.Host, holder string) (unlock func(), err error) {
+	unlock, _, err = reconfig.Trial{Service: kubelet.Service{Node: h}, Progress: o.progress()}.Lock(ctx, holder)
+	return unlock, err
 }

@@ -160,7 +160,7 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 	if local.Files, err = r.bundle.Node(local.Name); err != nil {
 		return err
 	}
-	if r.unlock, err = h.Lock("upgrade"); err != nil {
+	if r.unlock, err = r.lock(ctx, h, "upgrade"); err != nil {
 		return err
 	}
 	r.turn = &upgrade.Turn{

@@ -74,12 +74,12 @@ If a change was cut off and is not undone yet, it undoes that one.`,
 				return a.reportUndone(a.kubeletTrial(node).Guard(cmd.Context()))
 			}
 			if len(reconfig.Interrupted(node)) > 0 {
-				unlock, err := node.Lock("kubelet rollback")
+				unlock, undone, err := a.kubeletTrial(node).Lock(cmd.Context(), "kubelet rollback")
 				if err != nil {
 					return err
 				}
 				defer unlock()
-				return a.reportUndone(a.kubeletTrial(node).Recover(cmd.Context()))
+				return a.reportUndone(undone, nil)
 			}
 			return a.changeKubelet(cmd.Context(), root, func(node *host.Host, before reconfig.Situation) (*reconfig.Plan, error) {
 				return reconfig.PlanRollback(node, before, options)
@@ -138,15 +138,12 @@ func (a *app) changeKubelet(ctx context.Context, root string, makePlan func(*hos
 	if err != nil {
 		return err
 	}
-	unlock, err := node.Lock("kubelet apply or rollback")
+	trial := a.kubeletTrial(node)
+	unlock, _, err := trial.Lock(ctx, "kubelet apply or rollback")
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	trial := a.kubeletTrial(node)
-	if _, err := trial.Recover(ctx); err != nil {
-		return err
-	}
 	before, err := a.surveyKubelet(ctx, trial)
 	if err != nil {
 		return err

@@ -40,7 +40,7 @@ func TestKubeletRollbackRefusesWhileAChangeIsUnderWay(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	unlock, err := node.Lock("kubelet apply")
+	unlock, err := node.Flock("kubelet apply")
 	if err != nil {
 		t.Fatal(err)
 	}

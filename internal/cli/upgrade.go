@@ -123,7 +123,7 @@ the Lease of an unfinished upgrade.`,
 			if err := node.NeedRoot(h); err != nil {
 				return err
 			}
-			unlock, err := h.Lock("upgrade restore")
+			unlock, _, err := a.kubeletTrial(h).Lock(cmd.Context(), "upgrade restore")
 			if err != nil {
 				return err
 			}

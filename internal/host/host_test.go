@@ -101,13 +101,13 @@ func TestSMBIOSPrefersTheSerialAndTriesBothByteOrders(t *testing.T) {
 
 func TestTheLockKeepsASecondCommandOut(t *testing.T) {
 	node, _ := hosttest.New(t, nil)
-	unlock, err := node.Lock("join")
+	unlock, err := node.Flock("join")
 	must(t, err)
-	if _, err := node.Lock("init"); !errors.Is(err, host.ErrLocked) || !strings.Contains(err.Error(), "join (process") {
+	if _, err := node.Flock("init"); !errors.Is(err, host.ErrLocked) || !strings.Contains(err.Error(), "join (process") {
 		t.Errorf("the second lock gives %v, want ErrLocked that names join", err)
 	}
 	unlock()
-	unlock, err = node.Lock("init")
+	unlock, err = node.Flock("init")
 	must(t, err)
 	unlock()
 }
@@ -115,7 +115,7 @@ func TestTheLockKeepsASecondCommandOut(t *testing.T) {
 func TestADryRunTakesNoLock(t *testing.T) {
 	node, _ := hosttest.New(t, nil)
 	node.Gate.DryRun = true
-	unlock, err := node.Lock("join")
+	unlock, err := node.Flock("join")
 	must(t, err)
 	unlock()
 	if node.Exists("/var") {

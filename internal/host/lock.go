@@ -13,9 +13,9 @@ import (
 // ErrLocked says that another command is changing the node.
 var ErrLocked = errors.New("another kubeadm-vsphere command is changing this node")
 
-// Lock takes the one lock that every command holds while it changes the node. It does not
+// Flock takes the file lock behind the kubelet trial's Lock, which is what commands call. It does not
 // wait. holder names the command for those that it keeps out. A dry run takes no lock.
-func (h *Host) Lock(holder string) (unlock func(), err error) {
+func (h *Host) Flock(holder string) (unlock func(), err error) {
 	if h.Gate.DryRun {
 		return func() {}, nil
 	}

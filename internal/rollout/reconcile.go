@@ -118,14 +118,11 @@ func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.No
 		return before, fmt.Errorf("read revision %s: %w", assigned.Revision, err)
 	}
 
-	unlock, err := a.Node.Lock("kubelet agent")
+	unlock, _, err := a.Lock(ctx, "kubelet agent")
 	if err != nil {
 		return before, err
 	}
 	defer unlock()
-	if _, err := a.Recover(ctx); err != nil {
-		return before, err
-	}
 	applying := before.report(assigned.order)
 	applying.State, applying.Message = Applying, ""
 	if err := a.tell(ctx, client, node, applying); err != nil {

@@ -19,6 +19,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
 )
 
 // nodeGroup is the group to which kubeadm gives the rights that joining needs.
@@ -112,7 +114,7 @@ func shareCertificates(ctx context.Context, h *host.Host) (key bootstrap.Secret,
 		return "", err
 	}
 
-	unlock, err := h.Lock("token --control-plane")
+	unlock, _, err := reconfig.Trial{Service: kubelet.Service{Node: h}}.Lock(ctx, "token --control-plane")
 	if err != nil {
 		return "", err
 	}

@@ -46,10 +46,10 @@ func (t Trial) Guard(ctx context.Context) (undone bool, err error) {
 		if state, _, err := journalFile.Read(t.Node); err != nil || state.Pending == nil {
 			return false, err
 		}
-		unlock, err := t.Node.Lock("kubelet rollback --interrupted")
+		unlock, undone, err := t.Lock(ctx, "kubelet rollback --interrupted")
 		if err == nil {
-			defer unlock()
-			return t.Recover(ctx)
+			unlock()
+			return undone, nil
 		}
 		if !errors.Is(err, host.ErrLocked) {
 			return false, err

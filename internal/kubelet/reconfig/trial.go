@@ -82,8 +82,20 @@ func (t Trial) Run(ctx context.Context, plan *Plan) (Outcome, error) {
 	return outcome, nil
 }
 
-// Recover undoes a change that was cut off, and reports whether there was one.
-func (t Trial) Recover(ctx context.Context) (bool, error) {
+// Lock takes the node's lock, as every command does that changes the node. It first undoes a kubelet change that
+// was cut off, which the command would otherwise back up or build on, and reports whether there was one.
+func (t Trial) Lock(ctx context.Context, holder string) (unlock func(), undone bool, err error) {
+	if unlock, err = t.Node.Flock(holder); err != nil {
+		return nil, false, err
+	}
+	if undone, err = t.undoPending(ctx); err != nil {
+		unlock()
+		return nil, undone, err
+	}
+	return unlock, undone, nil
+}
+
+func (t Trial) undoPending(ctx context.Context) (bool, error) {
 	state, _, err := journalFile.Read(t.Node)
 	if err != nil || state.Pending == nil {
 		return false, err
