@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -139,13 +140,21 @@ func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Obje
 			c.remember(id)
 			markOurs(object)
 		}
-		change := Change{Subject: id.String(), do: func(ctx context.Context) error { return c.objects.write(ctx, object) }}
+		change := Change{Subject: id.String(), do: func(ctx context.Context) error {
+			if err := c.objects.write(ctx, object); err != nil || !hasStaleLastApplied(object, live, true) {
+				return err
+			}
+			return c.objects.removeLastApplied(ctx, id)
+		}}
 		outcome, err := c.objects.apply(ctx, object, metav1.DryRunAll)
 		switch {
 		case rivals.include(id) && c.objects.couldBeCreated(ctx, object), live == nil && (err == nil || awaits(object, changing, err)):
 			change.Action = Create
 		case err == nil:
-			if change.Action, change.Diff = describeUpdate(live, outcome); change.Action == "" {
+			change.Action, change.Diff = describeUpdate(live, outcome)
+			if change.Action == "" && hasStaleLastApplied(object, live, false) {
+				change.Action, change.Diff = Update, "the annotation "+corev1.LastAppliedConfigAnnotation+" goes: it may hold an old password\n"
+			} else if change.Action == "" {
 				continue
 			}
 		case awaits(object, changing, err):

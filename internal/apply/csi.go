@@ -15,6 +15,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 var clusterIDMap = manifest.ID{Kind: "ConfigMap", Namespace: addons.CSINamespace, Name: kube.CSIClusterIDName}
@@ -123,7 +124,7 @@ func csiSettings(data map[string][]byte) map[string]string {
 	for _, setting := range config.Rest {
 		// A login in Global that no vCenter inherits is among the rest.
 		if key := strings.ToLower(setting.Key); !strings.Contains(key, "password") && !strings.Contains(key, "token") {
-			values[setting.String()] = setting.Value.Reveal()
+			values[setting.String()] = redact.Value(key, setting.Value.Reveal())
 		}
 	}
 	return values

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,15 +13,13 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
-// passwordLine finds a password that somebody has put in a ConfigMap or an argument by hand.
-var passwordLine = regexp.MustCompile(`(?i)(password["']?[ \t]*[:=][ \t]*|://[^/\s:@]+:)\S.*`)
-
 // describeUpdate compares an object with what applying would make of it. The action is empty if that is the same.
 func describeUpdate(live, outcome *unstructured.Unstructured) (Action, string) {
-	before, after := essence(live), essence(outcome)
+	before, after := stripServerFields(live), stripServerFields(outcome)
 	switch {
 	case reflect.DeepEqual(before, after):
 		return "", ""
@@ -34,18 +31,20 @@ func describeUpdate(live, outcome *unstructured.Unstructured) (Action, string) {
 		is, _, _ := unstructured.NestedStringMap(after.Object, "data")
 		return Update, keyDiff(was, is)
 	}
-	return Update, passwordLine.ReplaceAllString(textDiff(toYAML(before), toYAML(after)), "${1}[redacted]")
+	return Update, textDiff(before, after)
 }
 
-// essence leaves out what the API server and controllers keep for themselves.
-func essence(object *unstructured.Unstructured) *unstructured.Unstructured {
+// stripServerFields leaves out what the API server and controllers keep for themselves.
+func stripServerFields(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	delete(object.Object, "status")
 	for _, field := range []string{"managedFields", "resourceVersion", "generation"} {
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	annotations := object.GetAnnotations()
-	for _, key := range []string{corev1.LastAppliedConfigAnnotation, "deprecated.daemonset.template.generation", "deployment.kubernetes.io/revision"} {
+	for _, key := range []string{
+		corev1.LastAppliedConfigAnnotation, "deprecated.daemonset.template.generation", "deployment.kubernetes.io/revision",
+	} {
 		delete(annotations, key)
 	}
 	if len(annotations) == 0 {
@@ -55,16 +54,35 @@ func essence(object *unstructured.Unstructured) *unstructured.Unstructured {
 	return object
 }
 
-func toYAML(object *unstructured.Unstructured) string {
-	text, _ := toyaml.Marshal(object.Object) // it was decoded from JSON
-	return string(text)
+// textDiff compares the real lines and prints the redacted ones, so that a changed password shows as a change.
+func textDiff(before, after *unstructured.Unstructured) string {
+	was, shownWas := yamlLines(before)
+	is, shownIs := yamlLines(after)
+	var text strings.Builder
+	write := func(mark string, lines []string) {
+		for _, line := range lines {
+			text.WriteString(mark + line + "\n")
+		}
+	}
+	for _, hunk := range difflib.NewMatcher(was, is).GetGroupedOpCodes(2) {
+		first, last := hunk[0], hunk[len(hunk)-1]
+		fmt.Fprintf(&text, "@@ -%d,%d +%d,%d @@\n", first.I1+1, last.I2-first.I1, first.J1+1, last.J2-first.J1)
+		for _, step := range hunk {
+			if step.Tag == 'e' {
+				write(" ", shownWas[step.I1:step.I2])
+				continue
+			}
+			write("-", shownWas[step.I1:step.I2])
+			write("+", shownIs[step.J1:step.J2])
+		}
+	}
+	return text.String()
 }
 
-func textDiff(before, after string) string {
-	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{ // it writes to memory
-		A: slices.Collect(strings.Lines(before)), B: slices.Collect(strings.Lines(after)), Context: 2,
-	})
-	return text
+func yamlLines(object *unstructured.Unstructured) (lines, shown []string) {
+	text, _ := toyaml.Marshal(object.Object) // it was decoded from JSON
+	lines = strings.Split(strings.TrimSuffix(string(text), "\n"), "\n")
+	return lines, redact.Lines(lines)
 }
 
 // valueDiff has a line for each entry that goes and for each that comes.

@@ -152,7 +152,7 @@ func (c *comparison) restart(ctx context.Context, reader kube.Workload, secret m
 	if err := c.client.CoreV1().Pods(reader.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, pods); err != nil {
 		return err
 	}
-	done := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, restartAnnotation)
+	done := removeAnnotation(restartAnnotation)
 	_, err := c.client.CoreV1().Secrets(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, done, metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }

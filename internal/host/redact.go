@@ -3,27 +3,10 @@ package host
 import (
 	"bytes"
 	"io"
-	"regexp"
 	"strings"
-)
 
-var (
-	// A token's first part is its public name.
-	bootstrapToken = regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`)
-	// A digest has the same shape as a certificate key, but says what it is.
-	certificateKey = regexp.MustCompile(`(sha256:)?\b[0-9a-fA-F]{64}\b`)
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
-
-// Redact hides bootstrap tokens and certificate keys.
-func Redact(text string) string {
-	text = bootstrapToken.ReplaceAllString(text, "$1.[redacted]")
-	return certificateKey.ReplaceAllStringFunc(text, func(match string) string {
-		if strings.HasPrefix(match, "sha256:") {
-			return match
-		}
-		return "[redacted]"
-	})
-}
 
 // redactor passes on whole lines, since a secret may arrive in two writes, and keeps the last ones.
 type redactor struct {
@@ -53,7 +36,7 @@ func (r *redactor) flush() {
 
 func (r *redactor) emit(line string) {
 	const kept = 8
-	line = Redact(line)
+	line = redact.Tokens(line)
 	if r.out != nil {
 		_, _ = io.WriteString(r.out, line+"\n") // a closed terminal must not stop kubeadm half way
 	}

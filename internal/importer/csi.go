@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cloudconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 // csiFacts is what can be decided only once every source is in.
@@ -59,7 +60,7 @@ func (m *Import) addCSISetting(setting cloudconfig.Setting, from place) {
 	case key == "targetvsanfilesharedatastoreurls":
 		m.notImported(setting.String(), from, "only older drivers read it", "to limit where file volumes go, use a storage policy in their class")
 		return
-	case looksSecret(key, value):
+	case redact.IsSecret(key, value):
 		m.secretLeftOut(setting.String(), from)
 		return
 	case value == "" && key == "rootsquash":

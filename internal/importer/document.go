@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 // document is a copy of a YAML document that may be edited: it has no alias, merge or repeated key.
@@ -132,7 +133,7 @@ func decode[T any](m *Import, d document, reader string) fields {
 	delete(decoded, "kind")
 	for _, name := range decoded.names() {
 		// Flags and variables are sifted one by one.
-		if loginInURL.Match(decoded[name]) && !strings.HasSuffix(name, "Args") && !strings.HasSuffix(name, "Envs") {
+		if redact.IsSecretField(name, string(decoded[name])) && !strings.HasSuffix(name, "Args") && !strings.HasSuffix(name, "Envs") {
 			m.secretLeftOut(name, d.place(name))
 			delete(decoded, name)
 		}

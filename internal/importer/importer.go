@@ -75,6 +75,15 @@ func (m *Import) notImported(subject string, from place, why, fix string) {
 	m.report(checks.NotImported.Finding(subject, fmt.Sprintf("in %s is left out: %s", from, why), fix))
 }
 
+func (m *Import) secretLeftOut(subject string, from place) {
+	m.notImported(subject, from, "its value may be a secret, and cluster.yaml holds none", "if it is none, add it by hand")
+}
+
+func (m *Import) loginLeftOut(server string, from place) {
+	m.notImported("the login for "+server, from, "cluster.yaml never holds one",
+		"set VSPHERE_USER and VSPHERE_PASSWORD, or vcenters[].credentialsFile; `apply` writes the Secrets from them")
+}
+
 // need asks for a field of cluster.yaml, once.
 func (m *Import) need(field, message, fix string) {
 	asked := slices.ContainsFunc(m.findings, func(f bootstrap.Finding) bool { return f.Check == checks.ValueNeeded.ID && f.Subject == field })

@@ -119,21 +119,6 @@ func TestTheFirstOfTwoSourcesCountsAndTheOtherIsReported(t *testing.T) {
 	o.reports("not-imported", "name", "clusterConfiguration.dns.imageTag")
 }
 
-func TestSecretsAreToldFromSettingsAboutThem(t *testing.T) {
-	for flag, secret := range map[string]bool{
-		"token-auth-file=/etc/tokens.csv": false, "service-account-max-token-expiration=24h": false, "enable-bootstrap-token-auth=true": false,
-		"oidc-issuer-url=https://sso.example/a@b": true, "HTTPS_PROXY=http://me:pw@proxy:3128": true, "HTTPS_PROXY=me:pw@proxy:3128": true,
-		"HTTPS_PROXY=http://proxy:3128": false, "AWS_SECRET_ACCESS_KEY=abc": true, "initial-cluster-token=abc": true, "bind-address=::": false,
-		"oidc-client-secret=/Zx9+k/Q": true, "DB_PASS=abc": true, "HTTPS_PROXY=me:p/w@proxy:3128": true, "OTEL_EXPORTER_OTLP_HEADERS=x-team=abc": true,
-		"audit-url=https://log.example/in?token=abc": true, "kubelet-client-key=/etc/pki/client.key": false, "authentication-token-webhook-version=v1": false,
-		"requestheader-username-headers=X-Remote-User": false, "feature-gates=BoundToken=true": false, "controllers=*,tokencleaner": false,
-	} {
-		if name, value, _ := strings.Cut(flag, "="); looksSecret(name, value) != secret {
-			t.Errorf("%s: want secret=%v", flag, secret)
-		}
-	}
-}
-
 func FuzzAnyFileGivesAResultThatParsesOrAClearRefusal(f *testing.F) {
 	for _, seed := range []string{inTreeFile, csiFile, oldKubeadmFile, providerManifests, storedKubelet, `KUBELET_EXTRA_ARGS="--max-pods 9"`, `{"kubeletconfig":{}}`} {
 		f.Add(seed)

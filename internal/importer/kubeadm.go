@@ -12,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 // addedIn lists the keys that older versions of kubeadm's format lack, and so pass over.
@@ -172,7 +173,7 @@ func (m *Import) siftComponent(d document, settings fields, component string) {
 			m.notImported(subject, from, "an external provider does not need it, and from 1.33 on it stops the API server", noAction)
 		case arg.Name == "advertise-address" && component == "apiServer":
 			m.perNode(subject, from)
-		case looksSecret(arg.Name, arg.Value):
+		case redact.IsSecret(arg.Name, arg.Value):
 			m.secretLeftOut(subject, from)
 		default:
 			return false
@@ -190,7 +191,7 @@ func (m *Import) siftComponent(d document, settings fields, component string) {
 
 	field = component + ".extraEnvs"
 	putList(settings, field, slices.DeleteFunc(take[[]corev1.EnvVar](settings, field), func(variable corev1.EnvVar) bool {
-		secret := looksSecret(variable.Name, variable.Value)
+		secret := redact.IsSecret(variable.Name, variable.Value)
 		if secret {
 			m.secretLeftOut(field+": "+variable.Name, d.place(field))
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 // addonFacts is what the addons' pods say about reaching vCenter.
@@ -68,7 +69,7 @@ func (m *Import) addProxy(addon *kube.Addon, from place) {
 		switch name := strings.ToUpper(variable.Name); {
 		case (name == "HTTPS_PROXY" || name == "NO_PROXY") && variable.ValueFrom != nil:
 			m.notImported(variable.Name, from, "its value comes from another object", "write it under httpProxy")
-		case name == "HTTPS_PROXY" && looksSecret(name, variable.Value):
+		case name == "HTTPS_PROXY" && redact.IsSecret(name, variable.Value):
 			m.secretLeftOut(variable.Name, from)
 		case name == "HTTPS_PROXY":
 			proxy.URL = variable.Value
@@ -115,7 +116,7 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 	for _, flag := range controlplane.ParseArgs(slices.Concat(provider.Container.Command, provider.Container.Args)) {
 		switch subject := "--" + flag.Name; {
 		case slices.Contains(providerFlags, flag.Name):
-		case looksSecret(flag.Name, flag.Value):
+		case redact.IsSecret(flag.Name, flag.Value):
 			m.secretLeftOut(subject, from)
 		case path.IsAbs(flag.Value), flag.Name == "use-service-account-credentials", strings.Contains(flag.Value, " --"):
 			m.notImported(subject, from, needsMore, addByPatch)
@@ -130,7 +131,7 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 	variables := slices.DeleteFunc(slices.Clone(provider.Container.Env), func(variable corev1.EnvVar) bool {
 		switch name := strings.ToUpper(variable.Name); {
 		case slices.Contains(providerVariables, name):
-		case strings.HasPrefix(name, "VSPHERE_") || variable.ValueFrom != nil || looksSecret(name, variable.Value):
+		case strings.HasPrefix(name, "VSPHERE_") || variable.ValueFrom != nil || redact.IsSecret(name, variable.Value):
 			m.notImported(variable.Name, from, "it may be a login, replace the provider's file, or come from an object that the bundle lacks", addByPatch)
 		case path.IsAbs(variable.Value):
 			m.notImported(variable.Name, from, needsMore, addByPatch)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
@@ -70,7 +70,8 @@ var schema = sync.OnceValue(func() map[string]fieldType {
 			if f.kind.Kind() == reflect.Pointer {
 				f = fieldType{kind: f.kind.Elem(), pointer: true}
 			}
-			if all[prefix+name] = f; f.isGroup() {
+			all[prefix+name] = f
+			if f.isGroup() {
 				add(prefix+name+".", f.kind)
 			}
 		}
@@ -187,17 +188,12 @@ func (f Fields) object(parent string) Value {
 	return valueOf(object)
 }
 
-// Shown returns a field's value as it may be printed. The address and headers of static pods can hold credentials.
+// Shown returns the value of a field, or of a flag that has none, as it may be printed.
 func Shown(name string, value Value) Value {
-	const hidden Value = `"[redacted]"`
-	switch {
-	case value.isZero():
-	case Within(name, headersField), name == "--storage-driver-password":
-		return hidden
-	case name == "staticPodURL":
-		if address, err := url.Parse(value.Text()); err != nil || address.User != nil || address.RawQuery != "" {
-			return hidden
-		}
+	flag, isFlag := strings.CutPrefix(name, "--")
+	secretFlag := isFlag && (flag == "storage-driver-password" || redact.IsSecret(flag, value.Text()))
+	if !value.isZero() && (secretFlag || redact.IsSecretField(name, value.Text())) {
+		return valueOf(redact.Mask)
 	}
 	return value
 }

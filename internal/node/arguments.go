@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 // Arguments is what a user hands to kubeadm beside --config.
@@ -41,7 +41,7 @@ func ParseArguments(action Action, args []string) (Arguments, error) {
 	var wrong string
 	switch err := flags.Parse(args); {
 	case err != nil:
-		wrong = host.Redact(err.Error())
+		wrong = redact.Tokens(err.Error())
 	case flags.NArg() > 0:
 		wrong = "only flags can be passed on"
 	case a.verbosity > loudest:

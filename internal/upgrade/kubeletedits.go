@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -69,7 +70,7 @@ func kubeletLines(fields kubelet.Fields, pool string) string {
 }
 
 func keepLines(lines string) string {
-	return "to keep it, add to cluster.yaml:\n" + strings.TrimRight(lines, "\n")
+	return "to keep it, add to cluster.yaml:\n" + redact.Logins(strings.TrimRight(lines, "\n"))
 }
 
 func indent(text string, spaces int) string {

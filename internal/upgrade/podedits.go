@@ -3,7 +3,6 @@ package upgrade
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
 )
 
 // findStaticPodEdits reports what a control plane's manifests hold beyond kubeadm's configuration and patches.
@@ -37,13 +37,14 @@ func (p *planner) findStaticPodEdits() {
 			// kubeadm's own value gives way to a configured one, so to have it is an edit too.
 			stays := slices.Contains(configured, arg) || isStockFlag(pod.Component, arg) && !p.config.Args(pod.Component).Has(arg.Name)
 			if !stays && len(obstacles(name, arg, p.minor)) == 0 && arg != (controlplane.Arg{Name: "cloud-provider", Value: "vsphere"}) {
-				p.add(checks.EditWillBeLost.Finding("--"+arg.Name,
-					fmt.Sprintf("is %s in %s, which kubeadm writes anew from %s", shown(arg.Name, arg.Value), pod.place, configPlace(pod.Component)), keepLines(argLines(pod.Component, arg))))
+				message := fmt.Sprintf("is %s in %s, which kubeadm writes anew from %s",
+					shown(arg.Name, arg.Value), pod.place, configPlace(pod.Component))
+				p.add(checks.EditWillBeLost.Finding("--"+arg.Name, message, keepLines(argLines(pod.Component, arg))))
 			}
 		}
 		if edits, names := lostInPod(name, &pod.Pod.Spec, &next.Spec); len(names) > 0 {
-			p.add(checks.EditWillBeLost.Finding(name, fmt.Sprintf("has its own %s in %s, which kubeadm writes anew", strings.Join(names, ", "), pod.place),
-				keepLines("patches:\n"+mergePatchLines("v1", "Pod", name, edits))))
+			message := fmt.Sprintf("has its own %s in %s, which kubeadm writes anew", strings.Join(names, ", "), pod.place)
+			p.add(checks.EditWillBeLost.Finding(name, message, keepLines("patches:\n"+mergePatchLines("v1", "Pod", name, edits))))
 		}
 	}
 }
@@ -74,7 +75,8 @@ func (p *planner) findAddonEdits() {
 	all := len(edits.Tolerations)
 	edits.Tolerations = slices.DeleteFunc(edits.Tolerations, func(t corev1.Toleration) bool { return t.Key == kube.TaintUninitialized })
 	if _, err := p.objects.ConfigMap(kube.Namespace, kube.NodeIDsName); len(edits.Tolerations) < all && p.Templates == nil && err != nil {
-		p.add(checks.EditWillBeLost.Finding(dns.Name, resets+"tolerations: CoreDNS no longer tolerates "+kube.TaintUninitialized+", and waits for the cloud provider",
+		p.add(checks.EditWillBeLost.Finding(dns.Name,
+			resets+"tolerations: CoreDNS no longer tolerates "+kube.TaintUninitialized+", and waits for the cloud provider",
 			"upgrade with `kubeadm-vsphere upgrade apply`, whose patch keeps that toleration; cluster.yaml needs no line for it"))
 	}
 	if len(edits.Tolerations) == 0 {
@@ -97,7 +99,8 @@ func lostInPod(name string, live, next *corev1.PodSpec) (edits corev1.PodSpec, n
 
 	container.Resources = changed(&names, "resources", from.Resources, to.Resources)
 	container.Env = missing(&names, "env", from.Env, to.Env, func(v corev1.EnvVar) string { return v.Name + "=" + v.Value })
-	container.VolumeMounts = missing(&names, "volumeMounts", from.VolumeMounts, to.VolumeMounts, func(m corev1.VolumeMount) string { return m.MountPath })
+	container.VolumeMounts = missing(&names, "volumeMounts", from.VolumeMounts, to.VolumeMounts,
+		func(m corev1.VolumeMount) string { return m.MountPath })
 	for i, variable := range container.Env {
 		container.Env[i].Value = shown(variable.Name, variable.Value)
 	}
@@ -109,12 +112,16 @@ func lostInPod(name string, live, next *corev1.PodSpec) (edits corev1.PodSpec, n
 		edits.Containers = append(edits.Containers, corev1.Container{Name: other.Name, Image: other.Image})
 	}
 	edits.Volumes = missing(&names, "volumes", live.Volumes, next.Volumes, func(v corev1.Volume) string { return v.Name })
+	for i, volume := range edits.Volumes {
+		edits.Volumes[i] = shownVolume(volume)
+	}
 	edits.Tolerations = missing(&names, "tolerations", live.Tolerations, next.Tolerations, func(t corev1.Toleration) string {
 		return cmp.Or(map[string]string{"node-role.kubernetes.io/master": kube.LabelControlPlane}[t.Key], t.Key) + string(t.Effect)
 	})
 	edits.NodeSelector = changed(&names, "nodeSelector", live.NodeSelector, next.NodeSelector)
 	edits.Affinity = changed(&names, "affinity", live.Affinity, next.Affinity)
-	edits.TopologySpreadConstraints = changed(&names, "topologySpreadConstraints", live.TopologySpreadConstraints, next.TopologySpreadConstraints)
+	edits.TopologySpreadConstraints = changed(&names, "topologySpreadConstraints",
+		live.TopologySpreadConstraints, next.TopologySpreadConstraints)
 	edits.HostAliases = changed(&names, "hostAliases", live.HostAliases, next.HostAliases)
 	edits.ImagePullSecrets = changed(&names, "imagePullSecrets", live.ImagePullSecrets, next.ImagePullSecrets)
 	edits.PriorityClassName = changed(&names, "priorityClassName", live.PriorityClassName, next.PriorityClassName)
@@ -132,7 +139,7 @@ func changed[T any](names *[]string, name string, live, next T) (none T) {
 	return live
 }
 
-// missing is changed for the elements of a list.
+// missing returns the elements of live that next lacks, and notes the name if there are any.
 func missing[T any](names *[]string, name string, live, next []T, key func(T) string) []T {
 	gone := slices.DeleteFunc(slices.Clone(live), func(element T) bool {
 		return slices.ContainsFunc(next, func(other T) bool { return key(other) == key(element) })
@@ -140,15 +147,27 @@ func missing[T any](names *[]string, name string, live, next []T, key func(T) st
 	return changed(names, name, gone, nil)
 }
 
-var (
-	secretName   = regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?|key)$`)
-	urlWithLogin = regexp.MustCompile(`[^/\s:@]+:[^/\s@]*@`)
-)
-
-// shown keeps what may be a secret out of a finding.
+// shown keeps what may be a secret out of a finding. The name is a flag's or a variable's, or a dotted path that ends in one.
 func shown(name, value string) string {
-	if value != "" && (secretName.MatchString(name) && !strings.HasPrefix(value, "/") || urlWithLogin.MatchString(value)) {
-		return "[redacted]"
+	for _, list := range []string{".extraArgs.", ".extraEnvs."} {
+		if _, own, found := strings.Cut(name, list); found {
+			return redact.Value(own, value)
+		}
 	}
-	return value
+	return redact.Value(name, value)
+}
+
+// shownVolume hides secrets among a volume's free-form options.
+func shownVolume(volume corev1.Volume) corev1.Volume {
+	volume = *volume.DeepCopy()
+	var options map[string]string
+	if volume.CSI != nil {
+		options = volume.CSI.VolumeAttributes
+	} else if volume.FlexVolume != nil {
+		options = volume.FlexVolume.Options
+	}
+	for name, value := range options {
+		options[name] = redact.Value(name, value)
+	}
+	return volume
 }
