@@ -13,7 +13,7 @@ RUN ?= .
 MODULES := . test/e2e
 TAGS := realbin,e2efull
 
-.PHONY: build demo test test-real e2e e2e-full vet lint bench docs dist tools help
+.PHONY: build demo test test-real e2e e2e-full vet lint apidiff api-release bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
@@ -43,6 +43,14 @@ lint: ## Run golangci-lint on the product and the end-to-end tests
 	for module in $(MODULES); do \
 		(cd $$module && $(KUBEADM_VSPHERE_TOOLS)/lint/bin/golangci-lint run --config $(CURDIR)/.golangci.yml ./...) || exit; \
 	done
+
+apidiff: ## Fail if the public Go packages break a caller of the last release
+	hack/install-tools.sh apidiff
+	hack/apidiff.sh
+
+api-release: ## At a release, make today's Go API the one that apidiff compares with
+	hack/install-tools.sh apidiff
+	hack/apidiff.sh --release
 
 bench: build ## Time render beside two reference clients, and print the tables of docs/performance.md
 	@go run ./internal/vcenter/bench -program bin/kubeadm-vsphere

@@ -2,7 +2,7 @@
 # Installs the programs that the linter, the packages and the tests against real components need.
 # What is already there is left alone, so running it again is cheap.
 #
-# usage: hack/install-tools.sh [lint|nfpm|kubernetes|etcd|coredns|rootfs]...    (default: all)
+# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|etcd|coredns|rootfs]...    (default: all)
 #
 # Everything lands in $KUBEADM_VSPHERE_TOOLS, except mmdebstrap and iproute2, which come from apt.
 set -euo pipefail
@@ -13,6 +13,7 @@ tools=${KUBEADM_VSPHERE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/kubeadm-vsphere}
 kubernetes_versions=(1.29.4 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3)
 golangci_lint_version=2.12.2
 nfpm_version=v2.43.0
+apidiff_version=v0.0.0-20261211212107-2c960c75c82f
 node_packages=(
 	systemd systemd-sysv dbus procps kmod ca-certificates curl busybox-static
 	containerd runc containernetworking-plugins iproute2 iptables nftables conntrack ethtool
@@ -53,11 +54,18 @@ install_etcd() { build_program etcd; }
 
 install_coredns() { build_program coredns; }
 
-install_nfpm() {
-	[[ $(cat "$tools/bin/.nfpm" 2>/dev/null) != "$nfpm_version" ]] || return 0
-	GOBIN=$tools/bin go install "github.com/goreleaser/nfpm/v2/cmd/nfpm@$nfpm_version"
-	echo "$nfpm_version" >"$tools/bin/.nfpm"
+# go_program PACKAGE VERSION [TOOLCHAIN]
+go_program() {
+	local stamp=$tools/bin/.${1##*/}
+	[[ $(cat "$stamp" 2>/dev/null) != "${*:2}" ]] || return 0
+	GOBIN=$tools/bin go install "$1@$2"
+	echo "${*:2}" >"$stamp"
 }
+
+install_nfpm() { go_program github.com/goreleaser/nfpm/v2/cmd/nfpm "$nfpm_version"; }
+
+# It reads what the compiler writes, so another toolchain builds it again.
+install_apidiff() { go_program golang.org/x/exp/cmd/apidiff "$apidiff_version" "$(go env GOVERSION)"; }
 
 # The root file system that every lab machine starts from.
 install_rootfs() {
@@ -79,7 +87,7 @@ fail() {
 	exit 1
 }
 
-(($#)) || set -- lint nfpm kubernetes etcd coredns rootfs
+(($#)) || set -- lint apidiff nfpm kubernetes etcd coredns rootfs
 mkdir -p "$tools/bin"
 for tool; do
 	declare -F "install_$tool" >/dev/null || fail "unknown tool '$tool'"
