@@ -37,6 +37,12 @@ func (r *RemoveRun) Result() NodeReport { return r.report(r.removal.Verdict) }
 // SafeToDestroy reports whether the verify phase has passed.
 func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
 
+// Close gives back the cluster's lock, and logs out of vCenter.
+func (r *RemoveRun) Close() {
+	r.removal.Unlock()
+	r.TargetOptions.Close()
+}
+
 func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	target, err := r.open(ctx)
 	if err != nil {
@@ -49,8 +55,11 @@ func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	return r.removal.Inspect(ctx)
 }
 
-func confirmRemoval(_ context.Context, r *RemoveRun) error {
-	return r.confirm(r.removal.Verdict, "", "")
+func confirmRemoval(ctx context.Context, r *RemoveRun) error {
+	if err := r.confirm(r.removal.Verdict, "", ""); err != nil {
+		return err
+	}
+	return r.removal.Lock(ctx)
 }
 
 func drainLeaving(ctx context.Context, r *RemoveRun) error {

@@ -105,7 +105,7 @@ var (
 	UpgradeUnverified       = failure("upgrade-unverified", "After an upgrade, the kubelet's version or one of its settings is not as planned.")
 	MigrateUnsafe           = firm("migrate-unsafe", "`migrate` has not run for this node, or the cluster uses another cloud's provider.")
 	UpgradeUnfinished       = warning("upgrade-unfinished", "A node's upgrade has begun, and is neither finished nor undone.")
-	UpgradeUnderWay         = firm("upgrade-under-way", "Another control plane has begun its upgrade, and has neither finished nor undone it.")
+	UpgradeUnderWay         = firm("upgrade-under-way", "A node has begun its upgrade, and has neither finished nor undone it.")
 	NotRestored             = warning("not-restored", "A restore leaves something as the upgrade left it.")
 	EditWillBeLost          = warning("edit-will-be-lost", "kubeadm's upgrade would undo an edit made by hand.")
 
@@ -138,7 +138,8 @@ var (
 	CSIInUse           = failure("csi-in-use", "The CSI driver would be removed while it has volumes.")
 	ObjectKept         = warning("object-kept", "A Namespace, CRD, volume or claim has left the addons, and is not deleted since data would go with it.")
 
-	NotChecked = info("not-checked", "Something could not be read, so the checks that need it did not run.")
+	ClusterLocked = firm("cluster-locked", "A kubelet rollout or a removal holds the cluster's lock.")
+	NotChecked    = info("not-checked", "Something could not be read, so the checks that need it did not run.")
 )
 
 // Catalogue lists every check. `check --list` and the reference page are made from it.
@@ -186,7 +187,7 @@ func Catalogue() []Group {
 			WrongCluster, AddonNotOurs, AddonDowngrade, CSIIdentityChanged, CSIInUse, ObjectKept,
 		}},
 		{"any command", []Check{
-			NotChecked,
+			ClusterLocked, NotChecked,
 		}},
 	}
 }

@@ -85,7 +85,7 @@ func (a *app) rollOutKubelets(ctx context.Context, options rollout.Options) erro
 			return err
 		}
 	}
-	stopped := run.Run(ctx, plan)
+	stopped := run.RunLocked(ctx, plan)
 	if stopped != nil && !errors.Is(stopped, rollout.ErrStopped) {
 		return stopped
 	}

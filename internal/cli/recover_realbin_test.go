@@ -81,7 +81,19 @@ func TestCommandsOnALostWorkerWithAnAPIServer(t *testing.T) {
 	runWithInput(t, "w-1\n", "recover", "w-1", "--vm-deleted").expect(t, 0)
 	expectTainted(true)
 	run(t, "recover", "w-1", "--vm-deleted", "--yes").expect(t, 2, "needs w-1 typed") // also with nothing left to do
+
+	// An upgrade's lock keeps out a removal, unless it is that of the node that is gone. It never keeps out a recovery.
+	const lease = "{apiVersion: coordination.k8s.io/v1, kind: Lease, " +
+		"metadata: {name: kubeadm-vsphere-upgrade, namespace: kube-system}, spec: {holderIdentity: cp-2}}"
+	must(os.WriteFile("lease.yaml", []byte(lease), 0o600))
+	kubectl("create", "--validate=false", "-f", "lease.yaml")
+	run(t, "remove", "w-1", "--vm-deleted", "--dry-run").expect(t, 1, "upgrade-under-way  cp-2")
+	runWithInput(t, "w-1\n", "recover", "w-1", "--vm-deleted").expect(t, 0)
+	kubectl("-n", "kube-system", "patch", "lease", "kubeadm-vsphere-upgrade", "-p", `{"spec":{"holderIdentity":"w-1"}}`)
 	runWithInput(t, "w-1\n", "remove", "w-1", "--vm-deleted").expect(t, 0, "Node w-1 is out of the cluster.")
+	if leases := kubectl("-n", "kube-system", "get", "leases"); strings.Contains(leases, "kubeadm-vsphere-upgrade") {
+		t.Errorf("the lock is still held: %s", leases)
+	}
 	if nodes := kubectl("get", "nodes"); strings.Contains(nodes, "w-1") {
 		t.Errorf("the Node is still there: %s", nodes)
 	}

@@ -112,7 +112,7 @@ took, and restarts the kubelet. BACKUP is a folder in ` + host.BackupDir + `;
 by default it is the newest. The present files are backed up first.
 
 It needs no API server. It never restores etcd, and changes no object but the cordon and
-the Lease of an unfinished upgrade.`,
+the lock of an unfinished upgrade.`,
 		Example: `  kubeadm-vsphere upgrade restore --install-command ` + exampleInstallCommand,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -48,6 +48,7 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		"a VM that starts stops the next write":                               stopsWhenTheVMStarts,
 		"a dry run writes nothing":                                            dryRunWritesNothing,
 		"removal waits for vCenter, and can be repeated":                      removalWaitsForVCenter,
+		"removal takes the lock, and from a dead node's upgrade":              removalTakesTheLock,
 		"the watcher waits out the grace period, acts, and undoes":            watcherActsAfterGrace,
 		"the watcher pauses when many are down":                               watcherPauses,
 		"the watcher leaves a person's taint":                                 watcherLeavesOtherTaints,

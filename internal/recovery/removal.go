@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -26,6 +27,7 @@ type Removal struct {
 	etcd etcdctl
 	// isMember tells the node's member. It keeps the node's addresses after the Node is gone.
 	isMember func(member) bool
+	lock     *clusterlock.Lock
 }
 
 // Inspect decides whether the node can go, and what that takes. A refusal is its error.
@@ -45,6 +47,12 @@ func (r *Removal) Inspect(ctx context.Context) error {
 	node := e.node()
 	ips := ownAddresses(cluster, node)
 	r.isMember = func(m member) bool { return m.belongsTo(r.Name, ips) }
+	// An upgrade under way may be why etcd or the node looks unwell, so it is named first.
+	if node != nil {
+		if err := r.checkLock(ctx, e); err != nil {
+			return err
+		}
+	}
 	if node == nil || e.runsControlPlane() {
 		if err := r.inspectControlPlane(ctx, e, cluster); err != nil {
 			v.Actions = []Action{}
@@ -52,7 +60,7 @@ func (r *Removal) Inspect(ctx context.Context) error {
 		}
 	}
 	if node == nil {
-		return nil
+		return r.checkLock(ctx, e)
 	}
 	if r.Dump == nil && kube.Ready(node) {
 		reasons, err := r.Client.Undrainable(ctx, r.Name, r.Drain)
@@ -135,6 +143,8 @@ func (r *Removal) leavingMember(ctx context.Context) (*member, error) {
 
 // Evict drains the node or, if it is dead already, only keeps pods off it.
 func (r *Removal) Evict(ctx context.Context) error {
+	ctx, cancel := r.lock.Context(ctx)
+	defer cancel()
 	switch e, _, err := r.assess(ctx); {
 	case err != nil || e.node() == nil:
 		return err

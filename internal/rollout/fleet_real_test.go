@@ -129,7 +129,7 @@ func (f *fleet) rollOut(file string, options Options) error {
 	if err := plan.Findings.Err(); err != nil {
 		return err
 	}
-	return r.Run(f.t.Context(), plan)
+	return r.RunLocked(f.t.Context(), plan)
 }
 
 // each lists something of every node, in the order in which they joined.

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
@@ -33,6 +35,8 @@ type Plan struct {
 	members map[string]member
 	// finished names the last revision that each whole pool reached.
 	finished map[string]string
+	// survey asks vCenter at most once.
+	survey func() (*bootstrap.Plan, error)
 }
 
 // PoolChange is a pool's new revision, and how it differs from the last one that the whole pool reached.
@@ -61,8 +65,8 @@ func (r Rollout) Plan(ctx context.Context, survey func() (*bootstrap.Plan, error
 	if err != nil {
 		return nil, fmt.Errorf("list Nodes: %w", err)
 	}
-	plan := &Plan{Pools: []PoolChange{}, Steps: [][]string{}, members: map[string]member{}}
-	if err := r.addMembers(plan, nodes.Items, survey); err != nil {
+	plan := &Plan{Pools: []PoolChange{}, Steps: [][]string{}, members: map[string]member{}, survey: sync.OnceValues(survey)}
+	if err := r.addMembers(plan, nodes.Items, plan.survey); err != nil {
 		return nil, err
 	}
 	if err := r.validate(plan); err != nil {
@@ -75,7 +79,13 @@ func (r Rollout) Plan(ctx context.Context, survey func() (*bootstrap.Plan, error
 		return nil, err
 	}
 	plan.Steps = append(plan.Steps, steps(r.ready(plan), r.MaxUnavailable)...)
-	return plan, nil
+	if len(plan.Steps) == 0 {
+		return plan, nil
+	}
+	// Nobody is asked to confirm what the lock would refuse.
+	refusals, err := clusterlock.Check(ctx, r.Client, clusterlock.ForRollout())
+	plan.Findings = append(refusals, plan.Findings...)
+	return plan, err
 }
 
 func (r Rollout) addMembers(plan *Plan, nodes []corev1.Node, survey func() (*bootstrap.Plan, error)) error {

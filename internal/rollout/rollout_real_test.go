@@ -37,6 +37,7 @@ func TestRollout(t *testing.T) {
 		"lifts its own cordon and no other":              drains,
 		"changes nothing in a dry run":                   dryRun,
 		"refuses nodes that cannot take part":            refusesNodes,
+		"runs under the cluster's lock":                  underLock,
 		"names an agent that does not answer":            silentAgent,
 		"fails where a flag hides a setting":             hiddenByFlag,
 		"says when the values were not read back":        notReadBack,

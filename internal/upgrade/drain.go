@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
@@ -84,7 +85,7 @@ func (t *Turn) Drain(ctx context.Context) error {
 	if err := node.AwaitAPIServer(ctx, t.Client); err != nil {
 		return err
 	}
-	if err := t.takeLease(ctx); err != nil {
+	if err := t.takeLock(ctx); err != nil {
 		return err
 	}
 	// kubeadm takes minutes, in which somebody may have cordoned the Node for a reason of their own.
@@ -98,7 +99,7 @@ func (t *Turn) Drain(ctx context.Context) error {
 	return t.Client.Drain(ctx, t.host.Gate, t.Local.Name, t.Draining)
 }
 
-// Finish lifts this upgrade's cordon, and no other, lets the next control plane begin, and forgets the upgrade.
+// Finish lifts this upgrade's cordon, and no other, gives back the cluster's lock, and forgets the upgrade.
 func (t *Turn) Finish(ctx context.Context) error {
 	if !t.journal.Restarted {
 		return input.Errorf("the new kubelet has not been started: run the phase restart first")
@@ -110,10 +111,8 @@ func (t *Turn) Finish(ctx context.Context) error {
 	} else if t.object.Spec.Unschedulable {
 		t.Local.Progress.Printf("the cordon is not this command's, so it stays; lift it with `kubectl uncordon %s`", t.Local.Name)
 	}
-	if t.journal.Leased {
-		if err := returnLease(ctx, t.Client, t.host.Gate, t.Local.Name); err != nil {
-			return err
-		}
+	if err := clusterlock.EndUpgrade(ctx, t.Client, t.host.Gate, t.holder()); err != nil {
+		return err
 	}
 	if err := journalState.Remove(t.host); err != nil {
 		return err

@@ -25,7 +25,7 @@ type journal struct {
 	Kept     kubelet.Fields `json:"kept,omitempty"`
 
 	Backup string `json:"backup,omitempty"`
-	// Leased says that this node may hold the Lease. It is written before that is taken.
+	// Leased says that this control plane may hold the Lease. It is written before that is taken. Any worker may have marked its Node.
 	Leased bool `json:"leased,omitempty"`
 	// Touched says that files may differ from the backup, which must then never be taken again.
 	Touched bool `json:"touched,omitempty"`
@@ -57,6 +57,9 @@ func (j journal) unfinished() bootstrap.Finding {
 	}
 	if j.Leased && j.Touched {
 		state = append(state, "other control planes wait for it")
+	}
+	if j.Touched {
+		state = append(state, "kubelet rollouts and removals are refused meanwhile")
 	}
 	fix := "remove the cause and run the same command again, which resumes"
 	if j.Touched && j.Backup != "" {

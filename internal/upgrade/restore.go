@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/backup"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
@@ -126,7 +127,7 @@ func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err err
 	return findings, kubelet.Service{Node: r.host, Settle: r.Settle}.Restart(ctx)
 }
 
-// Finish forgets the unfinished upgrade, lifts its cordon and gives back its Lease. connect is called only for those.
+// Finish forgets the unfinished upgrade, lifts its cordon and gives back the cluster's lock. connect is called only for those.
 func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, _ error) {
 	name := r.journal.Node
 	var failed error // an API server that is away is waited for once
@@ -144,8 +145,14 @@ func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, erro
 	if r.journal.Cordoned {
 		undo(uncordon, "stays cordoned", "`kubectl uncordon "+name+"`")
 	}
+	holder := clusterlock.ForUpgrade(name, !r.journal.Leased)
+	unlock := func(ctx context.Context, client *kube.Client, gate *change.Gate, _ string) error {
+		return clusterlock.EndUpgrade(ctx, client, gate, holder)
+	}
 	if r.journal.Leased {
-		undo(returnLease, "still keeps other control planes from upgrading", deleteLease)
+		undo(unlock, "still keeps other control planes from upgrading, and rollouts and removals from running", holder.FreeCommand())
+	} else if name != "" && !r.host.Exists(host.APIServerManifest) {
+		undo(unlock, "may still keep rollouts and removals from running", holder.FreeCommand())
 	}
 	return findings, journalState.Remove(r.host)
 }

@@ -95,7 +95,7 @@ func (t *Turn) Repair(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := t.takeLease(ctx); err != nil {
+	if err := t.takeLock(ctx); err != nil {
 		return err
 	}
 	if err := t.record(func(j *journal) { j.Touched = true }); err != nil {
@@ -149,7 +149,7 @@ func (t *Turn) RunKubeadm(ctx context.Context) error {
 	if t.repairs.SkipSystemCheck {
 		args = append(args, "--ignore-preflight-errors=SystemVerification")
 	}
-	if err := t.takeLease(ctx); err != nil {
+	if err := t.takeLock(ctx); err != nil {
 		return err
 	}
 	if err := t.record(func(j *journal) { j.KubeadmBegun = true }); err != nil {
@@ -187,7 +187,7 @@ func (t *Turn) InstallKubelet(ctx context.Context) error {
 			return input.Errorf("the new kubelet needs its flags repaired, and may not be newer than its API server: run the phases repair and kubeadm first")
 		}
 	}
-	if err := t.takeLease(ctx); err != nil {
+	if err := t.takeLock(ctx); err != nil {
 		return err
 	}
 	return t.Installer.Install(ctx, Kubelet, t.target)
@@ -195,7 +195,7 @@ func (t *Turn) InstallKubelet(ctx context.Context) error {
 
 // Restart starts the new kubelet, and the bundle's kube-vip.
 func (t *Turn) Restart(ctx context.Context) error {
-	if err := t.takeLease(ctx); err != nil {
+	if err := t.takeLock(ctx); err != nil {
 		return err
 	}
 	if err := t.record(func(j *journal) { j.Restarted = false }); err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
@@ -49,8 +50,8 @@ type Turn struct {
 	object  *corev1.Node
 	repairs Repairs
 	journal journal
-	// begun says that the journal is on disk, and leased that this run has seen the Lease to be its own.
-	begun, leased bool
+	// begun says that the journal is on disk, and locked that this run has taken the cluster's lock.
+	begun, locked bool
 }
 
 // Look reads the node and the cluster, and returns what stands in the way or would be lost. It changes nothing.
@@ -92,7 +93,7 @@ func (t *Turn) Look(ctx context.Context) (findings bootstrap.Findings, err error
 		return slices.DeleteFunc(plan.Findings, func(f bootstrap.Finding) bool { return f.Check != checks.Drift.ID }), nil
 	}
 	t.repairs = plan.Repairs
-	rival, err := t.checkLease(ctx)
+	rival, err := clusterlock.Check(ctx, t.Client, t.holder())
 	return append(rival, t.checkTurn(plan.Blocking())...), err
 }
 
@@ -149,7 +150,10 @@ func (t *Turn) openJournal() error {
 	case !t.journal.Touched && !t.journal.Cordoned:
 		// Nothing of an earlier run is worth keeping, and it may have had another target.
 		t.begun = t.begun && t.journal.To == to
-		t.journal = journal{Node: t.Local.Name, From: t.object.Status.NodeInfo.KubeletVersion, To: to, WasReady: kube.Ready(t.object), Backup: t.journal.Backup, Leased: t.journal.Leased}
+		t.journal = journal{
+			Node: t.Local.Name, From: t.object.Status.NodeInfo.KubeletVersion, To: to,
+			WasReady: kube.Ready(t.object), Backup: t.journal.Backup, Leased: t.journal.Leased,
+		}
 	case t.journal.To != to:
 		return input.Problems{{Field: "kubernetesVersion", Message: fmt.Sprintf("is %s, but this node's upgrade to %s is not finished", to, t.journal.To),
 			Fix: "finish that one with its own bundle, or undo it with `kubeadm-vsphere upgrade restore`; if it was finished by hand, delete " + journalState.Path()}}

@@ -6,3 +6,4 @@ labels:
 resources:
   - namespace.yaml
   - join-rbac.yaml
+  - lock-rbac.yaml

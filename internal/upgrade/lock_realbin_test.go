@@ -15,6 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
@@ -53,11 +55,48 @@ func (c *cluster) expectHolder(t *testing.T, want string) {
 	}
 }
 
+func (c *cluster) freeLock(t *testing.T) {
+	theLock := metav1.ListOptions{FieldSelector: "metadata.name=kubeadm-vsphere-upgrade"}
+	must(t, c.admin.CoordinationV1().Leases("kube-system").DeleteCollection(t.Context(), metav1.DeleteOptions{}, theLock))
+}
+
+func TestAWorkersUpgradeAndARolloutKeepEachOtherOut(t *testing.T) {
+	c := upgradedCluster(t)
+	rollOut := func() (*clusterlock.Lock, error) {
+		return clusterlock.Acquire(t.Context(), c.admin, &change.Gate{}, clusterlock.ForRollout())
+	}
+	for name, end := range map[string]func(*worker) error{
+		"a rerun":   func(w *worker) error { return take(t.Context(), w.turn(t)) },
+		"a restore": func(w *worker) error { return w.restore(t.Context()) },
+	} {
+		t.Run("until "+name, func(t *testing.T) {
+			w := c.oldWorker(t)
+			before := w.state(t)
+			lock, err := rollOut()
+			must(t, err)
+			expectError(t, take(t.Context(), w.turn(t)), "cluster-locked: kubelet rollout")
+			w.expectState(t, before)
+			must(t, lock.Release(t.Context()))
+
+			w.cutBefore("kubeadm upgrade")
+			expectError(t, take(t.Context(), w.turn(t)), errCut.Error())
+			_, err = rollOut()
+			expectError(t, err, "upgrade-under-way: w-1")
+
+			w.host.Gate.Fault = nil
+			must(t, end(w))
+			lock, err = rollOut()
+			must(t, err)
+			must(t, lock.Release(t.Context()))
+		})
+	}
+}
+
 func TestControlPlanesTakeTurns(t *testing.T) {
 	c := upgradedCluster(t)
 	scenario := func(name string, run func(*testing.T, *worker)) {
 		t.Run(name, func(t *testing.T) {
-			must(t, c.admin.CoordinationV1().Leases("kube-system").DeleteCollection(t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "metadata.name=" + leaseName}))
+			c.freeLock(t)
 			run(t, c.oldWorker(t))
 		})
 	}
@@ -75,7 +114,7 @@ func TestControlPlanesTakeTurns(t *testing.T) {
 		var running sync.WaitGroup
 		for i := range outcomes {
 			rival := c.rival(t, fmt.Sprint("cp-", i))
-			running.Go(func() { outcomes[i] = rival.takeLease(t.Context()) })
+			running.Go(func() { outcomes[i] = rival.takeLock(t.Context()) })
 		}
 		running.Wait()
 		winners := 0
@@ -93,7 +132,7 @@ func TestControlPlanesTakeTurns(t *testing.T) {
 	})
 
 	scenario("the plan refuses, and says how to get out", func(t *testing.T, w *worker) {
-		must(t, c.rival(t, "cp-2").takeLease(t.Context()))
+		must(t, c.rival(t, "cp-2").takeLock(t.Context()))
 		_, findings := w.controlPlaneTurn(t)
 		expectFindings(t, findings, "error upgrade-under-way cp-2", "kubeadm-vsphere remove cp-2", "kubectl -n kube-system delete lease kubeadm-vsphere-upgrade")
 	})
@@ -103,7 +142,7 @@ func TestControlPlanesTakeTurns(t *testing.T) {
 		expectFindings(t, findings, "")
 		must(t, turn.InstallKubeadm(t.Context()))
 		before, ran := w.state(t), len(w.Ran())
-		must(t, c.rival(t, "cp-2").takeLease(t.Context()))
+		must(t, c.rival(t, "cp-2").takeLock(t.Context()))
 		turn.journal.Touched = true // as for a phase that is run alone
 		for _, step := range []func(context.Context) error{turn.Repair, turn.RunKubeadm, turn.Drain, turn.InstallKubelet, turn.Restart} {
 			expectError(t, step(t.Context()), "upgrade-under-way: cp-2")
@@ -115,8 +154,16 @@ func TestControlPlanesTakeTurns(t *testing.T) {
 		c.expectHolder(t, "cp-2")
 	})
 
-	scenario("a worker neither waits nor makes others wait", func(t *testing.T, w *worker) {
-		must(t, c.rival(t, "cp-2").takeLease(t.Context()))
+	scenario("a run whose lock was freed and is another's stops", func(t *testing.T, w *worker) {
+		turn, _ := w.controlPlaneTurn(t)
+		must(t, turn.Repair(t.Context()))
+		c.freeLock(t)
+		must(t, c.rival(t, "cp-2").takeLock(t.Context()))
+		expectError(t, turn.Restart(t.Context()), "upgrade-under-way: cp-2")
+	})
+
+	scenario("a worker does not wait for a control plane", func(t *testing.T, w *worker) {
+		must(t, c.rival(t, "cp-2").takeLock(t.Context()))
 		must(t, take(t.Context(), w.turn(t)))
 		c.expectHolder(t, "cp-2")
 	})
@@ -159,7 +206,7 @@ func TestControlPlanesTakeTurns(t *testing.T) {
 		for _, step := range []string{"kubeadm upgrade", "restart kubelet", "give back"} {
 			w.cutBefore(step)
 			expectError(t, run(), errCut.Error())
-			expectError(t, c.rival(t, "cp-2").takeLease(t.Context()), "upgrade-under-way: w-1")
+			expectError(t, c.rival(t, "cp-2").takeLock(t.Context()), "upgrade-under-way: w-1")
 		}
 		w.host.Gate.Fault = nil
 		must(t, run())
