@@ -20,12 +20,12 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^yaml\.(Marshal|JSONToYAML)$
-          pkg: ^sigs\.k8s\.io/yaml$
-          msg: it garbles some text; use internal/toyaml
+        - pattern: ^yaml\.(Marshal\w*|Dump\w*|JSONToYAML|NewEncoder\w*|String|RNode\.(Must)?String)$
+          pkg: ^(sigs\.k8s\.io/(kustomize/kyaml/)?yaml|go\.yaml\.in/yaml/v\d|gopkg\.in/yaml\.v\d)$
+          msg: only internal/toyaml writes YAML
   exclusions:
     rules:
-      - {path: "_test\\.go$|^test/", linters: [forbidigo]}
+      - {path: "_test\\.go$|^test/|^internal/toyaml/", linters: [forbidigo]}
     # Errors from printing, and from closing or removing on the way out.
     presets: [std-error-handling]
 

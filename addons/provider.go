@@ -1,18 +1,17 @@
 package addons
 
 import (
-	"bytes"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 const (
@@ -24,10 +23,11 @@ const (
 
 func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	cluster := plan.Cluster
-	config, err := newProviderConfig(plan).encode()
+	text, err := toyaml.Tagged(newProviderConfig(plan))
 	if err != nil {
 		return nil, err
 	}
+	config := string(text)
 	f := baseFolder("cloud-provider")
 	f.setTags(map[string]string{providerImage: ReleasesFor(cluster.Minor()).Provider})
 	f.addTyped("config.yaml", configMap(metav1.NamespaceSystem, providerConfigMap, map[string]string{providerConfigKey: config}))
@@ -119,17 +119,6 @@ func newProviderConfig(plan *bootstrap.Plan) providerConfig {
 	nodes.InternalSubnets, nodes.InternalNetwork, nodes.ExcludeInternal = commas(rules.InternalSubnets), rules.InternalNetwork, commas(rules.ExcludeInternal)
 	nodes.ExternalSubnets, nodes.ExternalNetwork, nodes.ExcludeExternal = commas(rules.ExternalSubnets), rules.ExternalNetwork, commas(rules.ExcludeExternal)
 	return config
-}
-
-func (c providerConfig) encode() (string, error) {
-	var text bytes.Buffer
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(c); err != nil {
-		return "", err
-	}
-	err := encoder.Close()
-	return text.String(), err
 }
 
 func commas(subnets []netip.Prefix) string {

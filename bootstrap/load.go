@@ -12,6 +12,7 @@ import (
 	kubeadmv1beta4 "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // Load reads cluster.yaml and every file that it names, except credentials. It fills in
@@ -80,4 +81,4 @@ func checkFormat(document input.Document, kind string) error {
 }
 
 // Marshal returns the cluster as YAML that Parse reads back.
-func (c *Cluster) Marshal() ([]byte, error) { return marshalYAML(c) }
+func (c *Cluster) Marshal() ([]byte, error) { return toyaml.Ordered(c) }

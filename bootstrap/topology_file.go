@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // LoadTopology reads a saved topology and checks that it was taken for that cluster's vCenters and folders.
@@ -88,4 +89,4 @@ func (inv *Inventory) lookedFor(datacenter string) bool {
 }
 
 // Marshal returns the topology as YAML that LoadTopology reads back.
-func (t *Topology) Marshal() ([]byte, error) { return marshalYAML(t) }
+func (t *Topology) Marshal() ([]byte, error) { return toyaml.Ordered(t) }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // errReported ends a command whose result, with a finding of severity error, is already printed.
@@ -93,11 +94,11 @@ func jsonText(object []byte) ([]byte, error) {
 }
 
 func yamlText(object []byte) ([]byte, error) {
-	root, err := term.YAMLNode(object)
+	root, err := toyaml.Tree(object)
 	if err != nil {
 		return nil, err
 	}
-	return term.YAML(root)
+	return toyaml.Display(root)
 }
 
 // printFindings writes findings for a person. A command whose standard output is a file's content gives it a.Err.

@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"encoding/json"
 	"slices"
 
 	kjson "sigs.k8s.io/json"
@@ -25,10 +24,7 @@ func parse(name string, text []byte) (*kyaml.RNode, error) {
 	return tree, nil
 }
 
-func encode(tree *kyaml.RNode) ([]byte, error) {
-	text, err := tree.String()
-	return []byte(text), err
-}
+func encode(tree *kyaml.RNode) ([]byte, error) { return toyaml.Edited(tree.Document()) }
 
 func decode[T any](tree *kyaml.RNode) (value T, err error) {
 	text, err := encode(tree)
@@ -51,10 +47,7 @@ func decodeAsKubeadm[T any](tree *kyaml.RNode, value *T) error {
 }
 
 func treeOf[T any](value T) (*kyaml.RNode, error) {
-	data, err := json.Marshal(value)
-	if err == nil {
-		data, err = toyaml.FromJSON(data)
-	}
+	data, err := toyaml.Marshal(value)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
 // YAML returns cluster.yaml, with a comment above each value that is still needed.
@@ -18,7 +19,7 @@ func (r Result) YAML() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	root, err := term.YAMLNode(data)
+	root, err := toyaml.Tree(data)
 	if err != nil {
 		return nil, err
 	}
@@ -29,7 +30,7 @@ func (r Result) YAML() ([]byte, error) {
 			mark(keys, finding)
 		}
 	}
-	return term.YAML(root)
+	return toyaml.Display(root)
 }
 
 func listKeys(node *yaml.Node, field string, keys map[string]*yaml.Node) {

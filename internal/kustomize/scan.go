@@ -179,7 +179,7 @@ func (s *scanner) builtin(field string, config *resource.Resource) {
 		Paths                []string
 		Replacements         []struct{ Path string }
 	}
-	text, err := config.AsYAML()
+	text, err := config.MarshalJSON()
 	if err == nil {
 		err = yaml.Unmarshal(text, &sources)
 	}

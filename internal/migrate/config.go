@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
 )
 
@@ -106,6 +107,5 @@ func withoutInTreeGates(text []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	edited, err := tree.String()
-	return []byte(edited), err
+	return toyaml.Edited(tree.Document())
 }

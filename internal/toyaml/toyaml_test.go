@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 )
 
@@ -31,4 +32,23 @@ func FuzzAnyTextReadsBack(f *testing.F) {
 			t.Errorf("%q reads back as %s, %v; want %s", written, read, err, want)
 		}
 	})
+}
+
+func TestTaggedIndentsListsAndEditedDoesNot(t *testing.T) {
+	tagged, err := Tagged(struct {
+		Zones []string `yaml:"zones"`
+		Port  int      `yaml:"port"`
+	}{[]string{"a"}, 443})
+	if want := "zones:\n  - a\nport: 443\n"; err != nil || string(tagged) != want {
+		t.Errorf("got %q, %v; want %q", tagged, err, want)
+	}
+
+	const file = "# by hand\n\nzones:\n- a # first\nport: 443\n"
+	var root yamlv3.Node
+	if err := yamlv3.Unmarshal([]byte(file), &root); err != nil {
+		t.Fatal(err)
+	}
+	if edited, err := Edited(&root); err != nil || string(edited) != file {
+		t.Errorf("got %q, %v; want %q", edited, err, file)
+	}
 }

@@ -1,4 +1,4 @@
-package term
+package toyaml
 
 import (
 	"bytes"
@@ -9,25 +9,22 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
-// YAMLNode turns JSON into a node for YAML, and keeps the order of its keys.
-func YAMLNode(data []byte) (*yaml.Node, error) {
+// Tree turns JSON into a YAML tree, and keeps the order of its keys.
+func Tree(data []byte) (*yaml.Node, error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return nextNode(decoder)
 }
 
-// YAML writes a node from YAMLNode as text that cannot act on a terminal and that reads back unchanged.
-func YAML(root *yaml.Node) ([]byte, error) {
-	var text bytes.Buffer
-	encoder := yaml.NewEncoder(&text)
-	encoder.SetIndent(2)
-	if err := encoder.Encode(root); err != nil {
-		return nil, err
-	}
+// Display writes a [Tree] as text that cannot act on a terminal and that reads back unchanged.
+func Display(root *yaml.Node) ([]byte, error) {
+	text, err := Tagged(root)
 	// Text that needs cleaning is in double quotes, where YAML reads the escapes back.
-	return []byte(Clean(text.String())), nil
+	return []byte(term.Clean(string(text))), err
 }
 
 func nextNode(decoder *json.Decoder) (*yaml.Node, error) {
@@ -40,13 +37,15 @@ func nextNode(decoder *json.Decoder) (*yaml.Node, error) {
 	case nil:
 		node.Value = "null"
 	case string:
-		// An editor may drop what it does not show, and older readers take the words for booleans.
-		unseen := strings.ContainsFunc(token, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' })
-		if node.Tag = "!!str"; unseen || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(token)) {
+		node.Tag = "!!str"
+		// An editor may drop characters that it does not show, and YAML 1.1 reads words such as "no" as booleans.
+		invisible := strings.ContainsFunc(token, func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' })
+		if invisible || slices.Contains([]string{"y", "n", "yes", "no", "on", "off"}, strings.ToLower(token)) {
 			node.Style = yaml.DoubleQuotedStyle
 		}
 	case json.Delim:
-		if node = (&yaml.Node{Kind: yaml.MappingNode}); token == '[' {
+		node = &yaml.Node{Kind: yaml.MappingNode}
+		if token == '[' {
 			node.Kind = yaml.SequenceNode
 		}
 		for decoder.More() {

@@ -1,4 +1,4 @@
-package term
+package toyaml
 
 import (
 	"encoding/json"
@@ -6,9 +6,11 @@ import (
 	"unicode/utf8"
 
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
-func FuzzYAMLIsCleanAndReadsBack(f *testing.F) {
+func FuzzDisplayIsCleanAndReadsBack(f *testing.F) {
 	for _, seed := range []string{"", "a\u202eb", "\x1b[2J", "one\n two\n", "\n", " a\nb", "no", "Off", "007", "1e3", "1:20", "~", "<<", "2026-01-02", "a: b # c"} {
 		f.Add(seed)
 	}
@@ -17,12 +19,12 @@ func FuzzYAMLIsCleanAndReadsBack(f *testing.F) {
 			return
 		}
 		data, _ := json.Marshal(map[string][]string{"value": {text}})
-		root, err := YAMLNode(data)
+		root, err := Tree(data)
 		if err != nil {
 			t.Fatal(err)
 		}
-		written, err := YAML(root)
-		if err != nil || Clean(string(written)) != string(written) {
+		written, err := Display(root)
+		if err != nil || term.Clean(string(written)) != string(written) {
 			t.Fatalf("wrote %q, %v", written, err)
 		}
 		if read, err := yaml.YAMLToJSON(written); err != nil || string(read) != string(data) {

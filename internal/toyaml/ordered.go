@@ -1,4 +1,4 @@
-package bootstrap
+package toyaml
 
 import (
 	"bytes"
@@ -9,9 +9,11 @@ import (
 	"strings"
 )
 
-// marshalYAML indents the JSON form itself. The YAML library would parse that again, which takes
-// most of the time and memory of a large render, and fails on characters that a guest may report.
-func marshalYAML[T Cluster | Topology](value *T) ([]byte, error) {
+// Ordered encodes a struct by its JSON tags, in the order of its fields.
+//
+// It indents the JSON itself. For a topology of 5,000 nodes the YAML library needs many times the
+// time and memory, and it escapes some characters differently than released bundles do.
+func Ordered[T any](value *T) ([]byte, error) {
 	compact, err := json.Marshal(value)
 	if err != nil {
 		return nil, err
@@ -24,7 +26,7 @@ func marshalYAML[T Cluster | Topology](value *T) ([]byte, error) {
 // blockWriter turns the output of json.Marshal, which is valid and has no spaces, into block YAML.
 type blockWriter struct{ rest, text []byte }
 
-// value writes a value whose own lines have that indent. With inline, its first one has been begun.
+// value writes a value whose own lines have that indent. inline means that it continues the current line.
 func (w *blockWriter) value(indent string, inline bool) {
 	opening := w.rest[0]
 	if opening != '{' && opening != '[' || w.rest[1] == '}' || w.rest[1] == ']' {
@@ -51,9 +53,10 @@ func (w *blockWriter) value(indent string, inline bool) {
 }
 
 func (w *blockWriter) key(indent string) {
-	const longestBare = 1024 // beyond it, YAML wants a question mark
+	const maxImplicitKey = 1024 // a longer key needs YAML's explicit "? key" form
 	start := len(w.text)
-	if w.scalar(""); len(w.text)-start >= longestBare {
+	w.scalar("")
+	if len(w.text)-start >= maxImplicitKey {
 		w.text = append(slices.Insert(w.text, start, '?', ' '), "\n"+indent...)
 	}
 	w.text, w.rest = append(w.text, ':'), w.rest[1:]
@@ -79,13 +82,13 @@ func (w *blockWriter) scalar(indent string) {
 	w.text, w.rest = append(w.text, w.rest[:end]...), w.rest[end:]
 }
 
-var (
-	yamlWords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-	// plainLines matches the usual inline patch.
-	plainLines = regexp.MustCompile(`^[!-~][ -~]*\n([ -~]*[!-~]\n)*$`)
-)
+// keywords are what some YAML reader takes for a boolean or null.
+var keywords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 
-// quote writes a JSON string bare where YAML can take it for nothing else. Go's escapes are YAML's too.
+// plainLines matches text that is safe as a literal block, such as the usual inline patch.
+var plainLines = regexp.MustCompile(`^[!-~][ -~]*\n([ -~]*[!-~]\n)*$`)
+
+// quote writes a JSON string, without quotes where YAML cannot read it as another type. Go's escapes are valid in YAML.
 func (w *blockWriter) quote(literal []byte, indent string) {
 	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ/"
 	text := string(literal[1 : len(literal)-1])
@@ -97,7 +100,7 @@ func (w *blockWriter) quote(literal []byte, indent string) {
 		}
 	}
 	plain := text != "" && strings.Contains(first, text[:1]) && strings.TrimLeft(text, first+"0123456789._-") == ""
-	if plain && !slices.ContainsFunc(yamlWords, func(word string) bool { return strings.EqualFold(word, text) }) {
+	if plain && !slices.ContainsFunc(keywords, func(word string) bool { return strings.EqualFold(word, text) }) {
 		w.text = append(w.text, text...)
 	} else {
 		w.text = strconv.AppendQuote(w.text, text)
