@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
@@ -110,13 +111,14 @@ func secretFindings(built *output) bootstrap.Findings {
 	reported := map[manifest.ID]bool{}
 	for _, object := range slices.Concat(built.unpatched, built.objects) {
 		var secret corev1.Secret
-		if id := object.ID(); id.Group == "" && id.Kind == "Secret" && !reported[id] && object.Into(&secret) == nil && len(secret.Data)+len(secret.StringData) > 0 {
+		id := object.ID()
+		isSecret := id.Group == "" && id.Kind == "Secret" && object.Into(&secret) == nil
+		if isSecret && !reported[id] && len(secret.Data)+len(secret.StringData) > 0 {
 			reported[id] = true
-			findings = append(findings, bootstrap.Finding{
-				Check: "secret-in-manifests", Severity: bootstrap.SeverityError, Subject: id.String(),
-				Message: "comes from manifests, and would put its content in the bundle",
-				Fix:     "take it out of the manifest itself, not with patches, and apply it by other means; or pass --ignore-checks secret-in-manifests, and keep the bundle out of git",
-			})
+			findings = append(findings, checks.SecretInManifests.Finding(id.String(),
+				"comes from manifests, and would put its content in the bundle",
+				"take it out of the manifest itself, not with patches, and apply it by other means; "+
+					"or pass --ignore-checks secret-in-manifests, and keep the bundle out of git"))
 		}
 	}
 	return findings

@@ -3,7 +3,6 @@ package addons
 import (
 	"bytes"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,12 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
 )
-
-// csiUser is the form of user name without which the CSI driver does not start.
-var csiUser = regexp.MustCompile(`^([a-zA-Z0-9.-]+\\[a-zA-Z0-9._-]+|[a-zA-Z0-9._-]+@[a-zA-Z0-9.-]+)$`)
 
 // Secrets returns the cloud provider's Secret and, with CSI, the driver's.
 // accounts holds the addons' account for each vCenter, in the order of cluster.yaml.
@@ -72,7 +69,7 @@ func checkAccounts(cluster *bootstrap.Cluster, accounts []bootstrap.Account) (pr
 		case account.User == "" || account.Password == "":
 			problem("lacks a user or a password", "set both")
 		case cluster.CSI == nil:
-		case !csiUser.MatchString(account.User):
+		case len(checks.CSIUser(account.User)) > 0:
 			problem("has a user name with which the CSI driver does not start", `write it as NAME@DOMAIN or DOMAIN\NAME, in letters, digits, dots, hyphens and (in NAME) underscores`)
 		case !fitsINI(account.Password.Reveal()):
 			problem("has a password with a carriage return, a NUL or invalid UTF-8, which the CSI driver's file cannot carry", "look for a Windows line end where it is stored, or change it")

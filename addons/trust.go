@@ -7,6 +7,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 // trustFindings warns of thumbprints that this tool honours and the addons will not.
@@ -16,11 +17,11 @@ func trustFindings(cluster *bootstrap.Cluster) bootstrap.Findings {
 		switch {
 		case vcenter.Thumbprint == "":
 		case proxied(cluster, vcenter):
-			findings = append(findings, warning("thumbprint-unused", vcenter.Server,
+			findings = append(findings, checks.ThumbprintUnused.Finding(vcenter.Server,
 				"is reached through httpProxy, where the addons ignore a thumbprint and trust only public authorities",
 				"set caFile in place of thumbprint, or add the server to httpProxy.noProxy"))
 		case strings.Contains(vcenter.Server, ":"):
-			findings = append(findings, warning("thumbprint-unused", vcenter.Server,
+			findings = append(findings, checks.ThumbprintUnused.Finding(vcenter.Server,
 				"is an IPv6 address, for which the cloud provider does not find the thumbprint",
 				"set caFile in place of thumbprint, or give server a name and address this address"))
 		}

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 const (
@@ -114,7 +115,7 @@ func versionFindings(cluster *bootstrap.Cluster) bootstrap.Findings {
 	var findings bootstrap.Findings
 	unknown := func(addon, image, used string) {
 		if _, overridden := override(cluster, image); !overridden {
-			findings = append(findings, warning("addon-version-unknown", addon,
+			findings = append(findings, checks.AddonVersionUnknown.Finding(addon,
 				fmt.Sprintf("no release is known for Kubernetes 1.%d, so the newest before it is used: %s", cluster.Minor(), used),
 				fmt.Sprintf("once there is one, name it in cluster.yaml: images: {%s: %s:TAG}", lastPart(image), image)))
 		}
@@ -127,8 +128,4 @@ func versionFindings(cluster *bootstrap.Cluster) bootstrap.Findings {
 		unknown("CSI driver", driverImage, used.CSI)
 	}
 	return findings
-}
-
-func warning(check, subject, message, fix string) bootstrap.Finding {
-	return bootstrap.Finding{Check: check, Severity: bootstrap.SeverityWarning, Subject: subject, Message: message, Fix: fix}
 }

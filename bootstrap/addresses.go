@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 // nodeIPs chooses a VM's node IPs, one for each IP family in order. It never
@@ -13,16 +15,16 @@ func (c *Cluster) nodeIPs(vm *VM) ([]netip.Addr, Findings) {
 	pins := c.override(vm).IPs
 	var chosen []netip.Addr
 	for _, family := range c.Network.Families() {
-		address, finding := c.nodeIP(vm, family, pins)
-		if finding != nil {
-			return nil, Findings{*finding}
+		address, findings := c.nodeIP(vm, family, pins)
+		if len(findings) > 0 {
+			return nil, findings
 		}
 		chosen = append(chosen, address)
 	}
 	return chosen, nil
 }
 
-func (c *Cluster) nodeIP(vm *VM, family Family, pins []netip.Addr) (netip.Addr, *Finding) {
+func (c *Cluster) nodeIP(vm *VM, family Family, pins []netip.Addr) (netip.Addr, Findings) {
 	offered := offeredAddresses(vm, family)
 	for _, pin := range pins {
 		if FamilyOf(pin) != family {
@@ -31,9 +33,9 @@ func (c *Cluster) nodeIP(vm *VM, family Family, pins []netip.Addr) (netip.Addr, 
 		if slices.ContainsFunc(offered, func(c candidate) bool { return c.IP == pin }) {
 			return pin, nil
 		}
-		return netip.Addr{}, failure("address-missing", vm.Name,
+		return netip.Addr{}, Findings{checks.AddressMissing.Finding(vm.Name,
 			fmt.Sprintf("does not have the address %s that nodes pins; VMware Tools reports %s", pin, describe(offered)),
-			"correct the VM's entry under nodes in cluster.yaml, or give the VM that address")
+			"correct the VM's entry under nodes in cluster.yaml, or give the VM that address")}
 	}
 
 	left := c.candidates(offered)
@@ -99,13 +101,13 @@ func preferring(candidates []candidate, wanted func(candidate) bool) []candidate
 	return candidates
 }
 
-func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) *Finding {
+func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) Findings {
 	familyName := map[Family]string{IPv4: "IPv4", IPv6: "IPv6"}[family]
 	if len(offered) == 0 {
-		return failure("address-missing", vm.Name,
+		return Findings{checks.AddressMissing.Finding(vm.Name,
 			fmt.Sprintf("has no global %s address on a virtual NIC, as far as VMware Tools reports", familyName),
 			"give the VM such an address, or set network.serviceSubnets to the IP families that the VMs have; "+
-				"if container interfaces crowd the NIC out of the 16 that Tools reports, set exclude-nics in /etc/vmware-tools/tools.conf")
+				"if container interfaces crowd the NIC out of the 16 that Tools reports, set exclude-nics in /etc/vmware-tools/tools.conf")}
 	}
 	rule := "outside network.excludeSubnets and network.externalSubnets"
 	if len(c.Network.NodeSubnets) > 0 {
@@ -113,12 +115,12 @@ func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) *Fi
 	} else if c.Network.NodeNetwork != "" {
 		rule = fmt.Sprintf("on network.nodeNetwork %q", c.Network.NodeNetwork)
 	}
-	return failure("address-missing", vm.Name,
+	return Findings{checks.AddressMissing.Finding(vm.Name,
 		fmt.Sprintf("has no usable %s address %s; VMware Tools reports %s", familyName, rule, describe(offered)),
-		"correct the network section of cluster.yaml, or give the VM an address that it allows")
+		"correct the network section of cluster.yaml, or give the VM an address that it allows")}
 }
 
-func (c *Cluster) addressAmbiguous(vm *VM, left []candidate) *Finding {
+func (c *Cluster) addressAmbiguous(vm *VM, left []candidate) Findings {
 	likely := left[0]
 	for _, a := range left {
 		if a.Subnet().Contains(c.ControlPlane.Address()) {
@@ -130,8 +132,8 @@ func (c *Cluster) addressAmbiguous(vm *VM, left []candidate) *Finding {
 	if len(matching(left, []netip.Prefix{likely.Subnet()}, "")) == 1 {
 		fix = fmt.Sprintf("set network.nodeSubnets in cluster.yaml, for example [%s]", likely.Subnet())
 	}
-	return failure("address-ambiguous", vm.Name,
-		fmt.Sprintf("has %d addresses that could be its node IP: %s", len(left), describe(left)), fix)
+	return Findings{checks.AddressAmbiguous.Finding(vm.Name,
+		fmt.Sprintf("has %d addresses that could be its node IP: %s", len(left), describe(left)), fix)}
 }
 
 func describe(candidates []candidate) string {

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 // members lists the VMs that belong to a pool.
@@ -17,12 +19,12 @@ func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
 	for i := range topology.VCenters {
 		inventory := &topology.VCenters[i]
 		for _, folder := range inventory.MissingFolders {
-			findings = append(findings, *failure("folder-not-found", folder,
+			findings = append(findings, checks.FolderNotFound.Finding(folder,
 				fmt.Sprintf("folder %s was not found on %s, or is not visible to this account", folder, inventory.Server),
 				"correct vcenters[].folders (a path such as /DATACENTER/vm/FOLDER), or give the account the Read-only role on the folder and its parents"))
 		}
 		for _, datacenter := range inventory.MissingDatacenters {
-			findings = append(findings, *failure("datacenter-not-found", datacenter,
+			findings = append(findings, checks.DatacenterNotFound.Finding(datacenter,
 				fmt.Sprintf("datacenter %s was not found on %s, is not visible to this account, or shares its name with another", datacenter, inventory.Server),
 				"write its whole path in vcenters[].datacenters, remove it there, or give the account the Read-only role on it"))
 		}
@@ -30,7 +32,7 @@ func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
 			vm := &inventory.VMs[j]
 			pool := c.PoolOf(vm.Name)
 			if reason := whyNoNode(vm, pool); reason != "" {
-				findings = append(findings, Finding{Check: "vm-skipped", Severity: SeverityInfo, Subject: vm.Name, Message: reason})
+				findings = append(findings, checks.VMSkipped.Finding(vm.Name, reason, ""))
 				continue
 			}
 			members = append(members, Node{ProviderID: ProviderID(vm.UUID), Pool: pool, VM: vm, Inventory: inventory})
@@ -74,10 +76,9 @@ func (c *Cluster) identify(node *Node) Findings {
 		node.Zone, _ = node.Inventory.ProviderZone(vm, *c.Zones)
 	}
 
-	var findings Findings
-	if silent := whySilent(vm); silent != nil {
-		// What a silent guest last reported may be stale, so only cluster.yaml counts.
-		findings = Findings{*silent}
+	findings := checkGuestInfo(vm)
+	if len(findings) > 0 {
+		// What the guest last reported may be stale, so only cluster.yaml counts.
 		node.Name, node.IPs = override.Name, c.fullyPinned(override.IPs)
 		if c.NodeNames == NamesFromVM {
 			node.Name = cmp.Or(node.Name, strings.ToLower(vm.Name))
@@ -96,29 +97,32 @@ func (c *Cluster) identify(node *Node) Findings {
 	node.Name = cmp.Or(override.Name, strings.ToLower(source))
 	if reason := whyNoName(node.Name); reason != "" {
 		node.Name = ""
-		findings = append(findings, *failure("node-name-invalid", vm.Name, fmt.Sprintf("%q cannot be a Node's name: %s", source, reason), fix))
+		findings = append(findings, checks.NodeNameInvalid.Finding(vm.Name, fmt.Sprintf("%q cannot be a Node's name: %s", source, reason), fix))
 	}
 	return findings
 }
 
-// whySilent explains a VM about whose guest vCenter knows nothing current.
-func whySilent(vm *VM) *Finding {
+// checkGuestInfo returns a finding if vCenter has no current information from the guest.
+func checkGuestInfo(vm *VM) Findings {
 	const needed = "the cloud provider needs the host name and NICs that it reports, even with a pinned address"
 	switch {
 	case vm.Connection != "" && vm.Connection != Connected:
-		return failure("vm-unreachable", vm.Name,
+		return Findings{checks.VMUnreachable.Finding(vm.Name,
 			fmt.Sprintf("is %s in vCenter, so what is known about it may be stale", vm.Connection),
-			"reconnect its host or datastore, or move the VM out of the cluster's folders")
+			"reconnect its host or datastore, or move the VM out of the cluster's folders")}
 	case vm.Power != PoweredOn:
-		state := map[bool]string{true: "suspended", false: "powered off"}[vm.Power == Suspended]
-		return failure("vm-powered-off", vm.Name, "is "+state+", so its host name and addresses are unknown",
-			"power it on, move it out of the cluster's folders, or leave it out with --ignore-checks vm-powered-off")
+		state := "powered off"
+		if vm.Power == Suspended {
+			state = "suspended"
+		}
+		return Findings{checks.VMPoweredOff.Finding(vm.Name, "is "+state+", so its host name and addresses are unknown",
+			"power it on, move it out of the cluster's folders, or leave it out with --ignore-checks vm-powered-off")}
 	case !vm.ToolsRunning:
-		return failure("tools-not-running", vm.Name, "VMware Tools is not running; "+needed,
-			"install open-vm-tools in the guest and start it")
+		return Findings{checks.ToolsNotRunning.Finding(vm.Name, "VMware Tools is not running; "+needed,
+			"install open-vm-tools in the guest and start it")}
 	case vm.Hostname == "":
-		return failure("tools-not-running", vm.Name, "VMware Tools reports no host name; "+needed,
-			"wait until the guest has booted, or restart open-vm-tools in it")
+		return Findings{checks.ToolsNotRunning.Finding(vm.Name, "VMware Tools reports no host name; "+needed,
+			"wait until the guest has booted, or restart open-vm-tools in it")}
 	}
 	return nil
 }
@@ -164,7 +168,7 @@ func dropSharedNames(members []Node) Findings {
 		for _, holder := range holders[name] {
 			paths, holder.Name = append(paths, holder.VM.Path), ""
 		}
-		findings = append(findings, *failure("node-name-duplicate", member.VM.Name,
+		findings = append(findings, checks.NodeNameDuplicate.Finding(member.VM.Name,
 			fmt.Sprintf("%d VMs would all be the Node %q: %s", len(paths), name, strings.Join(paths, ", ")),
 			"give each guest its own host name, change nodeNames (hostname or vm), or name them under nodes"))
 	}

@@ -88,7 +88,3 @@ func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 	plan.Rules = cluster.addressRules(members)
 	return plan, findings
 }
-
-func failure(check, subject, message, fix string) *Finding {
-	return &Finding{Check: check, Severity: SeverityError, Subject: subject, Message: message, Fix: fix}
-}

@@ -39,7 +39,7 @@ type Options struct {
 func (o Options) ignored() []string {
 	return slices.DeleteFunc(slices.Clone(o.IgnoreChecks), func(id string) bool {
 		check, _ := checks.Lookup(id)
-		return check.Firm
+		return check.NotIgnorable
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 )
 
 // For any inventory, either a finding is an error, or every node's --node-ip is what the
@@ -30,7 +30,7 @@ func TestTheKubeletAndTheProviderAgreeOnEveryAddress(t *testing.T) {
 			continue // such as a pin inside an exclusion
 		}
 		plan, findings := bootstrap.NewPlan(cluster, topology)
-		if findings = append(findings, checks.Run(plan, time.Time{})...); findings.Err() != nil {
+		if findings = append(findings, plancheck.Run(plan, time.Time{})...); findings.Err() != nil {
 			for _, finding := range findings {
 				seen[finding.Check]++
 			}

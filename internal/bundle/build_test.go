@@ -13,7 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -53,7 +53,7 @@ func examplePlan(t testing.TB, name string, edits ...edit) *bootstrap.Plan {
 		edit(cluster, topology)
 	}
 	plan, findings := bootstrap.NewPlan(cluster, topology)
-	if findings = append(findings, checks.Run(plan, time.Now())...); len(findings) > 0 {
+	if findings = append(findings, plancheck.Run(plan, time.Now())...); len(findings) > 0 {
 		t.Fatalf("%s has findings: %+v", name, findings)
 	}
 	return plan

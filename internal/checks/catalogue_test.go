@@ -1,14 +1,7 @@
 package checks
 
 import (
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"io/fs"
-	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 )
@@ -25,72 +18,19 @@ func TestIDsAreDistinctAndSummariesAreSentences(t *testing.T) {
 	}
 }
 
-// bootstrap and addons lie below this package, and so spell their ids out.
-func TestEveryIDInTheSourceIsInTheCatalogueWithItsSeverity(t *testing.T) {
-	severities := map[string]string{"failure": "error", "firm": "error", "warning": "warning", "info": "info"}
-	var found []string
-	inspectSource(t, func(file string, node ast.Node) {
-		var id, severity string
-		switch node := node.(type) {
-		case *ast.CallExpr:
-			if severity = severities[nameOf(node.Fun)]; severity != "" && len(node.Args) > 1 {
-				id = textOf(node.Args[0])
-			}
-		case *ast.KeyValueExpr:
-			if nameOf(node.Key) == "Check" {
-				id = textOf(node.Value)
-			}
-		}
-		if id == "" {
-			return
-		}
-		found = append(found, id)
-		if check, known := Lookup(id); !known || severity != "" && string(check.Severity) != severity {
-			t.Errorf("%s raises %q, and the catalogue has %+v", file, id, check)
-		}
-	})
-	for _, id := range append(IDs(), "vm-skipped") {
-		if i := slices.Index(found, id); i < 0 {
-			t.Errorf("the search of the source missed %s", id)
-		} else {
-			found = slices.Delete(found, i, i+1)
+func TestADeclarationGivesGroupSeverityAndOrder(t *testing.T) {
+	first := Catalogue()[0]
+	if first.Name != "identity" || first.Checks[0].ID != "folder-not-found" || first.Checks[1].ID != "datacenter-not-found" {
+		t.Errorf("the catalogue starts with %+v", first)
+	}
+	for id, want := range map[string]Check{
+		"vm-skipped":     {Severity: "info"},
+		"tls-insecure":   {Severity: "warning"},
+		"vm-powered-off": {Severity: "error"},
+		"wrong-cluster":  {Severity: "error", NotIgnorable: true},
+	} {
+		if got, known := Lookup(id); !known || got.Severity != want.Severity || got.NotIgnorable != want.NotIgnorable {
+			t.Errorf("%s is %+v, want %+v", id, got, want)
 		}
 	}
-}
-
-// inspectSource visits the syntax of every Go file of the program.
-func inspectSource(t *testing.T, visit func(file string, node ast.Node)) {
-	t.Helper()
-	for _, dir := range []string{"addons", "bootstrap", "internal", "phases", "templates"} {
-		err := filepath.WalkDir("../../"+dir, func(file string, _ fs.DirEntry, err error) error {
-			if err != nil || filepath.Ext(file) != ".go" || strings.HasSuffix(file, "_test.go") {
-				return err
-			}
-			syntax, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.SkipObjectResolution)
-			if err != nil {
-				return err
-			}
-			for node := range ast.Preorder(syntax) {
-				visit(file, node)
-			}
-			return nil
-		})
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
-func nameOf(expression ast.Expr) string {
-	if identifier, ok := expression.(*ast.Ident); ok {
-		return identifier.Name
-	}
-	return ""
-}
-
-func textOf(expression ast.Expr) (text string) {
-	if literal, ok := expression.(*ast.BasicLit); ok {
-		text, _ = strconv.Unquote(literal.Value)
-	}
-	return text
 }

@@ -1,30 +1,25 @@
-// Package checks holds the catalogue of every check, and the checks that judge a plan.
+// Package checks declares every check, and the findings that they raise.
 package checks
 
-import (
-	"slices"
-	"time"
-
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-)
+import "slices"
 
 // Check describes one kind of finding.
 type Check struct {
-	ID       string             `json:"id"`
-	Severity bootstrap.Severity `json:"severity"`
+	ID       string   `json:"id"`
+	Severity Severity `json:"severity"`
 	// Summary says when it is raised.
 	Summary string `json:"summary"`
-	// Firm marks a check that guards data, which --ignore-checks may not name.
-	Firm bool `json:"firm,omitempty"`
+	// NotIgnorable marks a check that guards data, which --ignore-checks may not name.
+	NotIgnorable bool `json:"firm,omitempty"`
 }
 
 // Finding raises the check. message says what was seen and what follows; fix says what to do.
-func (c Check) Finding(subject, message, fix string) bootstrap.Finding {
-	return bootstrap.Finding{Check: c.ID, Severity: c.Severity, Subject: subject, Message: message, Fix: fix}
+func (c Check) Finding(subject, message, fix string) Finding {
+	return Finding{Check: c.ID, Severity: c.Severity, Subject: subject, Message: message, Fix: fix}
 }
 
 // As returns the check with another severity, for the cases that its summary names.
-func (c Check) As(severity bootstrap.Severity) Check {
+func (c Check) As(severity Severity) Check {
 	c.Severity = severity
 	return c
 }
@@ -34,6 +29,41 @@ type Group struct {
 	Name   string  `json:"name"`
 	Checks []Check `json:"checks"`
 }
+
+// catalogue is filled by the declarations in catalogue.go, which Go evaluates from top to bottom.
+var catalogue []Group
+
+// group is the name of a [Group]. Its methods declare a check in it.
+type group string
+
+func (g group) failure(id, summary string) Check {
+	return g.declare(Check{ID: id, Severity: SeverityError, Summary: summary})
+}
+
+func (g group) guard(id, summary string) Check {
+	return g.declare(Check{ID: id, Severity: SeverityError, Summary: summary, NotIgnorable: true})
+}
+
+func (g group) warning(id, summary string) Check {
+	return g.declare(Check{ID: id, Severity: SeverityWarning, Summary: summary})
+}
+
+func (g group) info(id, summary string) Check {
+	return g.declare(Check{ID: id, Severity: SeverityInfo, Summary: summary})
+}
+
+func (g group) declare(check Check) Check {
+	i := slices.IndexFunc(catalogue, func(known Group) bool { return known.Name == string(g) })
+	if i < 0 {
+		i = len(catalogue)
+		catalogue = append(catalogue, Group{Name: string(g)})
+	}
+	catalogue[i].Checks = append(catalogue[i].Checks, check)
+	return check
+}
+
+// Catalogue lists every check. `check --list` and the reference page are made from it. Callers must not change it.
+func Catalogue() []Group { return catalogue }
 
 // Lookup finds a check by its id.
 func Lookup(id string) (Check, bool) {
@@ -55,25 +85,3 @@ func IDs() []string {
 	}
 	return ids
 }
-
-// Run judges a plan with every check that needs no running cluster.
-func Run(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
-	return slices.Concat(
-		noControlPlane(plan), overridesUnused(plan), uuidDuplicates(plan), hostnameTwins(plan), datacenterNames(plan),
-		addressDuplicates(plan), eachNode(plan, addressDisagrees), subnetOverlaps(plan), endpointInUse(plan), endpointOffLink(plan),
-		eachNode(plan, controlPlaneDHCP),
-		zones(plan), controlPlanePlacement(plan), controlPlaneSizes(plan), controlPlaneEven(plan), vcenters(plan, now),
-		storage(plan),
-	)
-}
-
-func eachNode(plan *bootstrap.Plan, check func(*bootstrap.Plan, bootstrap.Node) bootstrap.Findings) bootstrap.Findings {
-	var findings bootstrap.Findings
-	for _, node := range plan.Nodes {
-		findings = append(findings, check(plan, node)...)
-	}
-	return findings
-}
-
-// members lists every VM of a pool, whether or not it could be planned.
-func members(plan *bootstrap.Plan) []bootstrap.Node { return slices.Concat(plan.Nodes, plan.LeftOut) }

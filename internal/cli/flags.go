@@ -68,7 +68,7 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	for _, id := range a.flags.ignoreChecks {
 		if check, known := checks.Lookup(id); !known {
 			return fmt.Errorf("--ignore-checks: there is no check %q; %s", id, input.Suggest(id, checks.IDs()))
-		} else if check.Firm {
+		} else if check.NotIgnorable {
 			return fmt.Errorf("--ignore-checks: %s guards data and cannot be ignored", id)
 		}
 	}

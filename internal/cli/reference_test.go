@@ -109,7 +109,7 @@ func checksPage() string {
 		fmt.Fprintf(&page, "\n## %s\n\n| Check | Severity | Raised when |\n|---|---|---|\n", strings.ToUpper(group.Name[:1])+group.Name[1:])
 		for _, check := range group.Checks {
 			severity := string(check.Severity)
-			if check.Firm {
+			if check.NotIgnorable {
 				severity += ", firm"
 			}
 			fmt.Fprintf(&page, "| `%s` | %s | %s |\n", check.ID, severity, cell(check.Summary))

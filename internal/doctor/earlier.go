@@ -5,6 +5,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -22,7 +23,7 @@ func (e *exam) checkAsBeforeInit() {
 	for _, n := range e.nodes {
 		byName[n.Name] = n
 	}
-	for _, finding := range checks.Run(e.runningPlan(), e.now) {
+	for _, finding := range plancheck.Run(e.runningPlan(), e.now) {
 		if slices.Contains(superseded, finding.Check) {
 			continue
 		}

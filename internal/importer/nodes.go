@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
@@ -150,7 +151,7 @@ func (m *Import) finishNodes() {
 		for _, ip := range pin.IPs {
 			var address bootstrap.Address
 			if node.vm != nil {
-				address, _ = checks.AddressOf(node.vm, ip)
+				address, _ = plancheck.AddressOf(node.vm, ip)
 			}
 			virtual := address.Bits == ip.BitLen()
 			if endpoint := m.cluster.ControlPlane; virtual && (ip == endpoint.Address() || ip.String() == endpoint.Endpoint) { // the port is optional

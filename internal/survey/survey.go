@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
@@ -72,7 +72,7 @@ func (s *Source) Discover(ctx context.Context, cluster *bootstrap.Cluster) (*boo
 // Check makes the plan and runs every check that needs no running cluster.
 func (s *Source) Check(cluster *bootstrap.Cluster, topology *bootstrap.Topology) (*bootstrap.Plan, bootstrap.Findings) {
 	plan, findings := bootstrap.NewPlan(cluster, topology)
-	findings = append(findings, checks.Run(plan, time.Now())...)
+	findings = append(findings, plancheck.Run(plan, time.Now())...)
 	return plan, findings.Ignore(s.IgnoreChecks)
 }
 

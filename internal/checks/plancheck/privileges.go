@@ -1,4 +1,4 @@
-package checks
+package plancheck
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
@@ -30,7 +31,7 @@ func privilegesMissing(plan *bootstrap.Plan, inventory bootstrap.Inventory) boot
 	}
 	var findings bootstrap.Findings
 	for _, privileges := range slices.Sorted(maps.Keys(objects)) {
-		check := PrivilegeMissing
+		check := checks.PrivilegeMissing
 		message := fmt.Sprintf("on %s, %s lacks %s on %s", inventory.Server, inventory.AddonUser, privileges, term.List(objects[privileges]))
 		if !needed[privileges] {
 			check, message = check.As(bootstrap.SeverityWarning), message+", so the CSI driver puts volumes only on the other datastores"

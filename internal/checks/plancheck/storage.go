@@ -1,11 +1,11 @@
-package checks
+package plancheck
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
@@ -19,7 +19,7 @@ func storage(plan *bootstrap.Plan) bootstrap.Findings {
 		findings = append(findings, hardware(vm)...)
 	}
 	for _, inventory := range plan.Topology.VCenters {
-		findings = slices.Concat(findings, CSIUser(inventory.AddonUser), privilegesMissing(plan, inventory))
+		findings = slices.Concat(findings, checks.CSIUser(inventory.AddonUser), privilegesMissing(plan, inventory))
 	}
 	return slices.Concat(findings, cbtMixed(vms), sharedDatastores(plan))
 }
@@ -40,31 +40,19 @@ const oldestHardware = 15
 func hardware(vm *bootstrap.VM) bootstrap.Findings {
 	var findings bootstrap.Findings
 	if !vm.DiskUUID {
-		findings = append(findings, DiskUUIDOff.Finding(vm.Name, "disk.EnableUUID is off, so a volume would attach but the guest could not find it",
+		findings = append(findings, checks.DiskUUIDOff.Finding(vm.Name, "disk.EnableUUID is off, so a volume would attach but the guest could not find it",
 			"set it (govc vm.change -vm PATH -e disk.enableUUID=TRUE), then power the VM off and on; a reboot is not enough"))
 	}
 	if vm.HardwareVersion != 0 && vm.HardwareVersion < oldestHardware {
-		findings = append(findings, HardwareVersionOld.Finding(vm.Name,
+		findings = append(findings, checks.HardwareVersionOld.Finding(vm.Name,
 			fmt.Sprintf("has hardware version %d, and the CSI driver needs %d", vm.HardwareVersion, oldestHardware),
 			"power it off and upgrade it (govc vm.upgrade -vm PATH -version 15)"))
 	}
 	if !vm.PVSCSI {
-		findings = append(findings, NoPVSCSI.Finding(vm.Name, "has no paravirtual SCSI controller, the only kind to which volumes attach",
+		findings = append(findings, checks.NoPVSCSI.Finding(vm.Name, "has no paravirtual SCSI controller, the only kind to which volumes attach",
 			"add one (govc device.scsi.add -vm PATH -type pvscsi)"))
 	}
 	return findings
-}
-
-var csiUserName = regexp.MustCompile(`^([\w.-]+@[A-Za-z0-9.-]+|[A-Za-z0-9.-]+\\[\w.-]+)$`)
-
-// CSIUser checks a user name against the forms with which the CSI driver starts.
-func CSIUser(user string) bootstrap.Findings {
-	if user == "" || csiUserName.MatchString(user) {
-		return nil
-	}
-	return bootstrap.Findings{UserWithoutDomain.Finding(user,
-		fmt.Sprintf("vCenter may accept the user %s, but the CSI driver exits on any name that is not NAME@DOMAIN or DOMAIN\\NAME", user),
-		"add the domain, for example @vsphere.local; only letters, digits, dots, hyphens and (in the name) underscores are allowed")}
 }
 
 func cbtMixed(vms []*bootstrap.VM) bootstrap.Findings {
@@ -79,7 +67,7 @@ func cbtMixed(vms []*bootstrap.VM) bootstrap.Findings {
 	if len(tracked) == 0 || len(untracked) == 0 {
 		return nil
 	}
-	return bootstrap.Findings{CBTMixed.Finding(tracked[0],
+	return bootstrap.Findings{checks.CBTMixed.Finding(tracked[0],
 		fmt.Sprintf("changed block tracking is on for %s and off for %s; a volume that was tracked does not attach to an untracked VM", term.List(tracked), term.List(untracked)),
 		"set ctkEnabled alike on all nodes; backup software often turns it on")}
 }

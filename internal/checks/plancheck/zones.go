@@ -1,4 +1,4 @@
-package checks
+package plancheck
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 func zones(plan *bootstrap.Plan) bootstrap.Findings {
@@ -39,7 +40,7 @@ func zoneFault(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstrap.Findi
 	byCSI := node.Inventory.CSITopology(vm, categories)
 	for _, category := range categories {
 		if provider := byProvider[category]; provider != "" && provider != byCSI[category] {
-			return ZoneDisagrees.Finding(vm.Name,
+			return checks.ZoneDisagrees.Finding(vm.Name,
 				fmt.Sprintf("in the category %s the cloud provider finds %q, and the CSI driver, which looks only above the host %s, finds %q", category, provider, vm.Host, byCSI[category]),
 				"attach the tags to hosts, compute clusters or the datacenter, not to VMs, VM folders or resource pools"), true
 		}
@@ -51,11 +52,11 @@ func zoneFault(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstrap.Findi
 	maps.Copy(byProvider, byCSI)
 	for _, category := range slices.Sorted(maps.Keys(byProvider)) {
 		if tag := byProvider[category]; len(content.IsLabelValue(tag)) > 0 {
-			return ZoneInvalid.Finding(vm.Name, fmt.Sprintf("its tag %q in the category %s cannot be the value of a label", tag, category),
+			return checks.ZoneInvalid.Finding(vm.Name, fmt.Sprintf("its tag %q in the category %s cannot be the value of a label", tag, category),
 				"rename the tag: at most 63 letters, digits, hyphens, underscores and dots, with a letter or digit at each end"), true
 		}
 		if object, tags := taggedTwice(node, category, byProvider[category]); object != "" {
-			return ZoneInvalid.Finding(vm.Name, fmt.Sprintf("%s has the tags %s of the category %s, and the addons would take any of them", object, strings.Join(tags, " and "), category),
+			return checks.ZoneInvalid.Finding(vm.Name, fmt.Sprintf("%s has the tags %s of the category %s, and the addons would take any of them", object, strings.Join(tags, " and "), category),
 				"detach all but one"), true
 		}
 	}
@@ -71,7 +72,7 @@ func zoneMissing(node bootstrap.Node, categories []string, consequence string) b
 	if !slices.Contains(node.Inventory.Categories, categories[0]) {
 		fix = fmt.Sprintf("the category %q does not exist on %s, or is not visible to this account: correct it in cluster.yaml (letter case counts), or create it", categories[0], node.Inventory.Server)
 	}
-	return ZoneMissing.Finding(node.VM.Name, fmt.Sprintf("has no tag of the category %s, %s", strings.Join(categories, " or "), consequence), fix)
+	return checks.ZoneMissing.Finding(node.VM.Name, fmt.Sprintf("has no tag of the category %s, %s", strings.Join(categories, " or "), consequence), fix)
 }
 
 // taggedTwice finds an ancestor of the node that has both the chosen tag and another of its category.

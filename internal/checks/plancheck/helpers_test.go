@@ -1,4 +1,4 @@
-package checks
+package plancheck
 
 import (
 	"net/netip"
@@ -93,7 +93,7 @@ func runScenarios(t *testing.T, example string, scenarios []scenario) {
 
 func loadSite(t *testing.T, example string) site {
 	t.Helper()
-	dir := filepath.Join("../../examples", example)
+	dir := filepath.Join("../../../examples", example)
 	cluster, err := bootstrap.Load(filepath.Join(dir, "cluster.yaml"))
 	if err != nil {
 		t.Fatal(err)

@@ -1,4 +1,4 @@
-package checks
+package plancheck
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
@@ -31,7 +32,7 @@ func controlPlanePlacement(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, host := range slices.Sorted(maps.Keys(guests)) {
 		names := guests[host]
 		if quorum := len(all)/2 + 1; len(names) > 1 && len(all)-len(names) < quorum {
-			findings = append(findings, ControlPlanePlacement.Finding(names[0],
+			findings = append(findings, checks.ControlPlanePlacement.Finding(names[0],
 				fmt.Sprintf("the control planes %s run on one ESXi host, %s; losing it would cost etcd its quorum", strings.Join(names, ", "), host),
 				"move them apart and add an anti-affinity rule (govc cluster.rule.create -enable -anti-affinity)"))
 		}
@@ -50,7 +51,7 @@ func controlPlaneSizes(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, node := range controlPlanes(plan) {
 		vm := node.VM
 		if known := vm.CPUs > 0 && vm.MemoryMB > 0; known && (vm.CPUs < minCPUs || vm.MemoryMB < minMemoryMB) {
-			findings = append(findings, ControlPlaneSize.Finding(vm.Name,
+			findings = append(findings, checks.ControlPlaneSize.Finding(vm.Name,
 				fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB", term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
 				"give the VM more (govc vm.change -vm PATH -c 2 -m 4096)"))
 		}
@@ -63,7 +64,7 @@ func controlPlaneEven(plan *bootstrap.Plan) bootstrap.Findings {
 	if count == 0 || count%2 == 1 {
 		return nil
 	}
-	return bootstrap.Findings{ControlPlaneEven.Finding("pools",
+	return bootstrap.Findings{checks.ControlPlaneEven.Finding("pools",
 		fmt.Sprintf("%d control planes survive no more failures than %d would, and there is one more to fail", count, count-1),
 		"run 1, 3 or 5")}
 }
@@ -72,7 +73,7 @@ func vcenters(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
 	var findings bootstrap.Findings
 	for _, vcenter := range plan.Cluster.VCenters {
 		if vcenter.Insecure {
-			findings = append(findings, TLSInsecure.Finding(vcenter.Server,
+			findings = append(findings, checks.TLSInsecure.Finding(vcenter.Server,
 				"its certificate is not verified, so whoever is on the path can read the password",
 				"replace insecure: true with thumbprint or caFile; without any of them, `discover` shows the thumbprint"))
 		}
@@ -89,7 +90,7 @@ func certificateExpiry(inventory bootstrap.Inventory, now time.Time) bootstrap.F
 	if notAfter.IsZero() || notAfter.Sub(now) > notice {
 		return nil
 	}
-	return bootstrap.Findings{CertificateExpiring.Finding(inventory.Server,
+	return bootstrap.Findings{checks.CertificateExpiring.Finding(inventory.Server,
 		fmt.Sprintf("its certificate is valid only until %s; once it is replaced, a thumbprint no longer fits", notAfter.UTC().Format(time.DateOnly)),
 		"trust vCenter's CA with caFile and run `apply` before the certificate is renewed")}
 }
@@ -100,13 +101,13 @@ const oldestVSphere = "6.7.0"
 func vsphereVersions(cluster *bootstrap.Cluster, inventory bootstrap.Inventory) bootstrap.Findings {
 	const fix = "upgrade to vSphere 6.7 Update 3 or later"
 	if olderThan(inventory.Version, oldestVSphere) || cluster.CSI != nil && olderThan(inventory.APIVersion, "6.7.3") {
-		return bootstrap.Findings{VSphereVersionOld.Finding(inventory.Server,
+		return bootstrap.Findings{checks.VSphereVersionOld.Finding(inventory.Server,
 			fmt.Sprintf("is vCenter %s (API %s), which the addons do not support", inventory.Version, inventory.APIVersion), fix)}
 	}
 	var findings bootstrap.Findings
 	for _, host := range inventory.Hosts {
 		if cluster.CSI != nil && olderThan(host.Version, oldestVSphere) {
-			findings = append(findings, VSphereVersionOld.Finding(host.Name, fmt.Sprintf("runs ESXi %s, on which the CSI driver cannot attach volumes", host.Version), fix))
+			findings = append(findings, checks.VSphereVersionOld.Finding(host.Name, fmt.Sprintf("runs ESXi %s, on which the CSI driver cannot attach volumes", host.Version), fix))
 		}
 	}
 	return findings

@@ -1,4 +1,4 @@
-package checks
+package plancheck
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
@@ -20,7 +21,7 @@ func addressDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, node := range members(plan) {
 		for _, ip := range node.IPs {
 			if len(holders[ip]) > 1 {
-				findings = append(findings, AddressDuplicate.Finding(node.VM.Name,
+				findings = append(findings, checks.AddressDuplicate.Finding(node.VM.Name,
 					fmt.Sprintf("%s would be the node IP of %d VMs: %s", ip, len(holders[ip]), term.List(holders[ip])),
 					"give each VM its own address; clones that share /etc/machine-id get the same DHCP lease"))
 				delete(holders, ip)
@@ -38,7 +39,7 @@ func addressDisagrees(plan *bootstrap.Plan, node bootstrap.Node) bootstrap.Findi
 	if slices.Equal(chosen, node.IPs) {
 		return nil
 	}
-	return bootstrap.Findings{AddressDisagrees.Finding(node.VM.Name,
+	return bootstrap.Findings{checks.AddressDisagrees.Finding(node.VM.Name,
 		fmt.Sprintf("its node IP is %s, but the cloud provider would choose %v and leave the Node uninitialised", node.NodeIP(), chosen),
 		"set network.nodeSubnets so that it holds one address of each VM; an address that is pinned for one VM must not be on another")}
 }
@@ -49,7 +50,7 @@ func subnetOverlaps(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, pods := range network.PodSubnets {
 		for _, services := range network.Services() {
 			if pods.Overlaps(services) {
-				findings = append(findings, SubnetOverlap.Finding("network.podSubnets",
+				findings = append(findings, checks.SubnetOverlap.Finding("network.podSubnets",
 					fmt.Sprintf("the pod subnet %s overlaps the service subnet %s", pods, services), "move one of them"))
 			}
 		}
@@ -82,12 +83,12 @@ func capturedAddresses(plan *bootstrap.Plan, setting, kind string, subnet netip.
 	}
 	fix := fmt.Sprintf("set %s in cluster.yaml to a range that the site does not use", setting)
 	if len(captured) > 0 {
-		return bootstrap.Findings{SubnetOverlap.Finding(setting, fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(captured)), fix)}
+		return bootstrap.Findings{checks.SubnetOverlap.Finding(setting, fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(captured)), fix)}
 	}
 	for _, node := range members(plan) {
 		links := onLink(node.VM)
 		if i := slices.IndexFunc(links, subnet.Overlaps); i >= 0 {
-			return bootstrap.Findings{SubnetOverlap.As(bootstrap.SeverityWarning).Finding(setting,
+			return bootstrap.Findings{checks.SubnetOverlap.As(bootstrap.SeverityWarning).Finding(setting,
 				fmt.Sprintf("the %s subnet %s overlaps %s, a network of %s; machines in both may be out of the nodes' reach", kind, subnet, links[i], node.VM.Name), fix)}
 		}
 	}
@@ -124,7 +125,7 @@ func endpointOffLink(plan *bootstrap.Plan) bootstrap.Findings {
 	if len(elsewhere) == 0 {
 		return nil
 	}
-	return bootstrap.Findings{EndpointOffLink.Finding("controlPlane.endpoint",
+	return bootstrap.Findings{checks.EndpointOffLink.Finding("controlPlane.endpoint",
 		fmt.Sprintf("kube-vip announces %s on the link of a control plane's node IP, and it is outside the subnet of %s", endpoint, term.List(elsewhere)),
 		"choose a free address in the subnet that all control planes share, or use a load balancer in place of kubeVIP")}
 }
@@ -147,7 +148,7 @@ func endpointInUse(plan *bootstrap.Plan) bootstrap.Findings {
 	})
 	var findings bootstrap.Findings
 	for _, vm := range holders[endpoint.String()] {
-		findings = append(findings, EndpointInUse.Finding(vm.Name,
+		findings = append(findings, checks.EndpointInUse.Finding(vm.Name,
 			fmt.Sprintf("%s holds the endpoint's address %s, which kube-vip must be free to move between control planes", vm.Path, endpoint),
 			"set controlPlane.endpoint to an address that no machine has and no DHCP server hands out"))
 	}
@@ -173,7 +174,7 @@ func controlPlaneDHCP(_ *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings
 	if address, _ := AddressOf(node.VM, node.IPs[0]); !node.IsControlPlane() || !address.DHCP {
 		return nil
 	}
-	return bootstrap.Findings{ControlPlaneDHCP.Finding(node.VM.Name,
+	return bootstrap.Findings{checks.ControlPlaneDHCP.Finding(node.VM.Name,
 		fmt.Sprintf("its node IP %s comes from DHCP; etcd and the certificates are bound to it, and stop working if it changes", node.IPs[0]),
 		"give the VM a static address, or a DHCP reservation")}
 }
