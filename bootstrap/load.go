@@ -16,7 +16,7 @@ import (
 )
 
 // Load reads cluster.yaml and every file that it names, except credentials. It fills in
-// defaults and validates; the error lists every problem with its file, line and fix.
+// defaults and validates; the error is a [Problems], with the file, line and fix of each.
 func Load(path string) (*Cluster, error) {
 	data, err := input.ReadFile(path)
 	if err != nil {

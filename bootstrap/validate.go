@@ -34,11 +34,12 @@ func (v *validator) reject(field, message, fix string) {
 	v.problems = append(v.problems, v.document.Problem(field, message, fix))
 }
 
-// misspells reports whether a problem is that of a key which was meant to be the field, or one around it.
+// misspells reports whether a problem is an unknown key that looks like a misspelling of the field, or of a parent of it.
 func misspells(problem input.Problem, field string) bool {
-	meant, suggested := strings.CutPrefix(strings.TrimSuffix(problem.Fix, "?"), "did you mean ")
-	parent := problem.Field[:strings.LastIndexByte(problem.Field, '.')+1]
-	return suggested && within(field, parent+meant)
+	start := strings.LastIndexByte(problem.Field, '.') + 1
+	rest, sameParent := strings.CutPrefix(field, problem.Field[:start])
+	meant, _, _ := strings.Cut(rest, ".")
+	return problem.Message == input.UnknownKey && sameParent && input.Nearest(problem.Field[start:], []string{meant}) != ""
 }
 
 // hasProblem reports whether a field, or anything in it, is known to be wrong.

@@ -9,6 +9,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 )
 
@@ -39,8 +40,8 @@ func (v *validator) validateSettings() {
 			v.rejectWhatOldDropInsLose(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet)
 		}
 		merged := release.CheckKubelet(minor, v.Kubelet.under(pool.Kubelet))
-		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(fault release.Fault) bool {
-			return slices.Contains(clusterWide, fault) && !pool.Kubelet.has(fault.Field)
+		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(problem input.Problem) bool {
+			return slices.Contains(clusterWide, problem) && !pool.Kubelet.has(problem.Field)
 		}))
 	}
 }
@@ -64,9 +65,9 @@ func (v *validator) rejectWhatOldDropInsLose(field string, settings Settings) {
 	}
 }
 
-func (v *validator) rejectAll(field string, faults []release.Fault) {
-	for _, fault := range faults {
-		v.reject(field+"."+fault.Field, fault.Message, fault.Fix)
+func (v *validator) rejectAll(field string, problems []input.Problem) {
+	for _, problem := range problems {
+		v.reject(field+"."+problem.Field, problem.Message, problem.Fix)
 	}
 }
 

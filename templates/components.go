@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
@@ -43,8 +43,8 @@ func (b *builder) componentPatches() map[string]string {
 			b.matched[i] = true
 			body, err := patch.Body()
 			if err == nil {
-				for _, fault := range component.judge(patch, body) {
-					b.report(patch.With(strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, fault.Field))+": "+fault.Message, fault.Fix))
+				for _, problem := range component.judge(patch, body) {
+					b.report(patch.With(strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, problem.Field))+": "+problem.Message, problem.Fix))
 				}
 				body, err = toyaml.FromJSON(body)
 			}
@@ -64,15 +64,15 @@ func (b *builder) componentPatches() map[string]string {
 
 var flagInPatch = regexp.MustCompile(`"--([\w-]+)`)
 
-func (c component) judge(patch kustomize.Patch, body []byte) []release.Fault {
+func (c component) judge(patch kustomize.Patch, body []byte) []input.Problem {
 	var g guard
 	switch {
 	case patch.Operations:
 		g = c.guardOperations(body)
 	case c.kind == "Pod":
-		_, g = strictly(func(*corev1.Pod) []release.Fault { return nil })(body)
+		_, g = decodeStrictly[corev1.Pod](body)
 	default:
-		_, g = strictly(func(*appsv1.Deployment) []release.Fault { return nil })(body)
+		_, g = decodeStrictly[appsv1.Deployment](body)
 		g.forbid("", dropsToleration(body), losesToleration, fixToleration)
 	}
 	if c.name == "kube-apiserver" {
@@ -81,7 +81,7 @@ func (c component) judge(patch kustomize.Patch, body []byte) []release.Fault {
 		}
 	}
 	// Keys such as $patch belong to the patch, not to the object.
-	return slices.DeleteFunc(g, func(fault release.Fault) bool { return strings.Contains(fault.Field, "$") })
+	return slices.DeleteFunc(g, func(problem input.Problem) bool { return strings.Contains(problem.Field, "$") })
 }
 
 const (

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
@@ -16,7 +15,7 @@ import (
 type object map[string]any
 
 // judge checks a document. It returns it with each value in the form that its field's type has.
-type judge func(data []byte) ([]byte, []release.Fault)
+type judge func(data []byte) ([]byte, []input.Problem)
 
 // draft is a document with the steps that made it, so that a fault can be traced to its cause.
 type draft struct {
@@ -40,7 +39,7 @@ func (d *draft) last() step { return d.steps[len(d.steps)-1] }
 // peek decodes what it can of the document. Judging it is left to finish.
 func peek[T any](d *draft) (value T) {
 	if data, err := d.last().config.JSON(); err == nil {
-		data, _ = strictly(func(*T) []release.Fault { return nil })(data)
+		data, _ = decodeStrictly[T](data)
 		_ = json.Unmarshal(data, &value)
 	}
 	return value
@@ -80,11 +79,11 @@ func (b *builder) patch(d *draft, name string) {
 
 // finish judges the document and returns it as YAML.
 func (b *builder) finish(d *draft) string {
-	data, faults := d.judgeStep(len(d.steps) - 1)
-	for _, fault := range faults {
-		b.report(b.blame(d, fault))
+	data, problems := d.judgeStep(len(d.steps) - 1)
+	for _, problem := range problems {
+		b.report(b.blame(d, problem))
 	}
-	if len(faults) > 0 {
+	if len(problems) > 0 {
 		return ""
 	}
 	text, err := encode(data)
@@ -94,29 +93,29 @@ func (b *builder) finish(d *draft) string {
 	return text
 }
 
-func (d *draft) judgeStep(i int) ([]byte, []release.Fault) {
+func (d *draft) judgeStep(i int) ([]byte, []input.Problem) {
 	data, err := d.steps[i].config.JSON()
 	if err != nil {
-		return nil, []release.Fault{{Message: err.Error()}}
+		return nil, []input.Problem{{Message: err.Error()}}
 	}
 	return d.judge(data)
 }
 
 // blame places a fault at the step since which the document has had it.
-func (b *builder) blame(d *draft, fault release.Fault) input.Problem {
+func (b *builder) blame(d *draft, problem input.Problem) input.Problem {
 	i := len(d.steps) - 1
 	for ; i > 0; i-- {
-		if _, earlier := d.judgeStep(i - 1); !slices.Contains(earlier, fault) {
+		if _, earlier := d.judgeStep(i - 1); !slices.Contains(earlier, problem) {
 			break
 		}
 	}
 	switch cause := d.steps[i]; {
-	case cause.field == "" && clusterFields[fault.Field] != "":
-		return kustomize.Place(b.cluster, clusterFields[fault.Field]).With(fault.Message, fault.Fix)
+	case cause.field == "" && clusterFields[problem.Field] != "":
+		return kustomize.Place(b.cluster, clusterFields[problem.Field]).With(problem.Message, problem.Fix)
 	case cause.field == "" || cause.patch:
-		return kustomize.Place(b.cluster, cause.field).With(fmt.Sprintf("%s %s: %s", cause.config.Kind(), fault.Field, fault.Message), fault.Fix)
+		return kustomize.Place(b.cluster, cause.field).With(fmt.Sprintf("%s %s: %s", cause.config.Kind(), problem.Field, problem.Message), problem.Fix)
 	default:
-		return kustomize.Place(b.cluster, cause.field+"."+fault.Field).With(fault.Message, fault.Fix)
+		return kustomize.Place(b.cluster, cause.field+"."+problem.Field).With(problem.Message, problem.Fix)
 	}
 }
 
@@ -137,32 +136,36 @@ func encode(data []byte) (string, error) {
 }
 
 // strictly makes a judge that decodes a document into its upstream type and then checks that.
-func strictly[T any](check func(*T) []release.Fault) judge {
-	return func(data []byte) ([]byte, []release.Fault) {
+func strictly[T any](check func(*T) []input.Problem) judge {
+	return func(data []byte) ([]byte, []input.Problem) {
 		document, err := input.OneDocument("", data)
 		if err != nil {
-			return nil, []release.Fault{{Message: err.Error()}}
+			return nil, []input.Problem{{Message: err.Error()}}
 		}
 		data, problems := input.JSONFor[T](document)
-		var faults []release.Fault
-		for _, problem := range problems {
-			faults = append(faults, release.Fault{Field: problem.Field, Message: problem.Message, Fix: problem.Fix})
+		for i := range problems {
+			problems[i].Line = 0 // a line of the merged document means nothing to the user
 		}
 		value := new(T)
 		if err := json.Unmarshal(data, value); err != nil {
-			return data, append(faults, release.Fault{Message: err.Error()})
+			return data, append(problems, input.Problem{Message: err.Error()})
 		}
-		return data, append(faults, check(value)...)
+		return data, append(problems, check(value)...)
 	}
 }
 
+// decodeStrictly only checks a document against its upstream type.
+func decodeStrictly[T any](data []byte) ([]byte, []input.Problem) {
+	return strictly(func(*T) []input.Problem { return nil })(data)
+}
+
 // and adds a check of the JSON itself, which alone shows which fields are set.
-func (j judge) and(check func(data []byte) []release.Fault) judge {
-	return func(data []byte) ([]byte, []release.Fault) {
-		data, faults := j(data)
+func (j judge) and(check func(data []byte) []input.Problem) judge {
+	return func(data []byte) ([]byte, []input.Problem) {
+		data, problems := j(data)
 		if data == nil {
-			return nil, faults
+			return nil, problems
 		}
-		return data, append(faults, check(data)...)
+		return data, append(problems, check(data)...)
 	}
 }

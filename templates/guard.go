@@ -10,7 +10,7 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
 const (
@@ -23,11 +23,11 @@ const (
 )
 
 // guard collects the settings that would undo identity, address or provider settings.
-type guard []release.Fault
+type guard []input.Problem
 
 func (g *guard) forbid(field string, broken bool, message, fix string) {
 	if broken {
-		*g = append(*g, release.Fault{Field: field, Message: message, Fix: fix})
+		*g = append(*g, input.Problem{Field: field, Message: message, Fix: fix})
 	}
 }
 
@@ -39,7 +39,7 @@ func (g *guard) noSecret(field string, present bool) {
 	g.forbid(field, present, "would put a secret into the bundle", fixSecret)
 }
 
-func guardCluster(config *kubeadm.ClusterConfiguration, cluster *bootstrap.Cluster) []release.Fault {
+func guardCluster(config *kubeadm.ClusterConfiguration, cluster *bootstrap.Cluster) []input.Problem {
 	var g guard
 	follow := func(field, got, want string) {
 		g.forbid(field, got != want, "differs from "+clusterFields[field]+", which the checks and the addons go by", "set only "+clusterFields[field]+" in cluster.yaml")
@@ -73,7 +73,7 @@ func flagName(name string) string {
 	return strings.ReplaceAll(name, "_", "-")
 }
 
-func guardInit(config *kubeadm.InitConfiguration, cluster *bootstrap.Cluster) []release.Fault {
+func guardInit(config *kubeadm.InitConfiguration, cluster *bootstrap.Cluster) []input.Problem {
 	var g guard
 	g.registration(config.NodeRegistration)
 	g.endpoint("localAPIEndpoint", config.LocalAPIEndpoint, cluster)
@@ -85,7 +85,7 @@ func guardInit(config *kubeadm.InitConfiguration, cluster *bootstrap.Cluster) []
 	return g
 }
 
-func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []release.Fault {
+func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []input.Problem {
 	var g guard
 	g.registration(config.NodeRegistration)
 	discovery := cmp.Or(config.Discovery.BootstrapToken, &kubeadm.BootstrapTokenDiscovery{})
@@ -103,7 +103,7 @@ func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, co
 	return g
 }
 
-func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []release.Fault {
+func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []input.Problem {
 	var g guard
 	if controlPlane {
 		g.keep("apply.kubernetesVersion", config.Apply.KubernetesVersion, cluster.KubernetesVersion, "set only kubernetesVersion in cluster.yaml")
@@ -113,7 +113,7 @@ func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Clust
 	return g
 }
 
-func guardKubelet(config *kubelet.KubeletConfiguration) []release.Fault {
+func guardKubelet(config *kubelet.KubeletConfiguration) []input.Problem {
 	var g guard
 	g.forbid("providerID", config.ProviderID != "", "would bind several nodes to one VM", "remove it: each node gets its own as a flag")
 	g.forbid("registerWithTaints", len(config.RegisterWithTaints) > 0, "is hidden by kubeadm's flag on every node that has taints", "set the pool's taints")

@@ -8,12 +8,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
-	kubelet "k8s.io/kubelet/config/v1beta1"
 	kubeadminternal "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm"
 	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/scheme"
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/validation"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 )
 
@@ -23,7 +23,7 @@ import (
 const p384Since = 34
 
 func (b *builder) judgeCluster() judge {
-	return strictly(func(config *kubeadm.ClusterConfiguration) []release.Fault {
+	return strictly(func(config *kubeadm.ClusterConfiguration) []input.Problem {
 		g := guard(guardCluster(config, b.cluster))
 		g.forbid("encryptionAlgorithm", config.EncryptionAlgorithm == kubeadm.EncryptionAlgorithmECDSAP384 && b.cluster.Minor() < p384Since,
 			fmt.Sprintf("kubeadm knows ECDSA-P384 from 1.%d on", p384Since), "use ECDSA-P256")
@@ -36,7 +36,7 @@ func (b *builder) judgeCluster() judge {
 }
 
 func (b *builder) judgeInit() judge {
-	return strictly(func(config *kubeadm.InitConfiguration) []release.Fault {
+	return strictly(func(config *kubeadm.InitConfiguration) []input.Problem {
 		return append(guardInit(config, b.cluster), validate(config, func(c *kubeadminternal.InitConfiguration) field.ErrorList {
 			return append(validateRegistration(c.NodeRegistration), validation.ValidatePort(c.LocalAPIEndpoint.BindPort, field.NewPath("localAPIEndpoint", "bindPort"))...)
 		})...)
@@ -44,7 +44,7 @@ func (b *builder) judgeInit() judge {
 }
 
 func (b *builder) judgeJoin(controlPlane bool) judge {
-	return strictly(func(config *kubeadm.JoinConfiguration) []release.Fault {
+	return strictly(func(config *kubeadm.JoinConfiguration) []input.Problem {
 		return append(guardJoin(config, b.cluster, controlPlane), validate(config, func(c *kubeadminternal.JoinConfiguration) field.ErrorList {
 			errs := append(validateRegistration(c.NodeRegistration), validation.ValidateAbsolutePath(c.CACertPath, field.NewPath("caCertPath"))...)
 			if c.ControlPlane != nil {
@@ -56,43 +56,39 @@ func (b *builder) judgeJoin(controlPlane bool) judge {
 }
 
 func (b *builder) judgeUpgrade(controlPlane bool) judge {
-	return strictly(func(config *kubeadm.UpgradeConfiguration) []release.Fault {
+	return strictly(func(config *kubeadm.UpgradeConfiguration) []input.Problem {
 		return append(guardUpgrade(config, b.cluster, controlPlane), validate(config, validation.ValidateUpgradeConfiguration)...)
 	}).and(b.knownToKubeadm("UpgradeConfiguration"))
 }
 
 func (b *builder) judgeKubelet() judge {
-	return strictly(guardKubelet).and(func(data []byte) []release.Fault { return release.CheckKubelet(b.cluster.Minor(), data) })
-}
-
-func judgeDropIn() judge {
-	return strictly(func(*kubelet.KubeletConfiguration) []release.Fault { return nil })
+	return strictly(guardKubelet).and(func(data []byte) []input.Problem { return release.CheckKubelet(b.cluster.Minor(), data) })
 }
 
 func (b *builder) judgeKubeProxy() judge {
-	return strictly(func(config *kubeproxy.KubeProxyConfiguration) []release.Fault {
+	return strictly(func(config *kubeproxy.KubeProxyConfiguration) []input.Problem {
 		var g guard
 		g.forbid("hostnameOverride", config.HostnameOverride != "", "would give every node one name", "remove it: kubeadm passes each Node's name")
 		return g
-	}).and(func(data []byte) []release.Fault { return release.CheckKubeProxy(b.cluster.Minor(), data) })
+	}).and(func(data []byte) []input.Problem { return release.CheckKubeProxy(b.cluster.Minor(), data) })
 }
 
-func (b *builder) knownToKubeadm(kind string) func([]byte) []release.Fault {
-	return func(data []byte) []release.Fault { return release.CheckKubeadm(b.cluster.Minor(), kind, data) }
+func (b *builder) knownToKubeadm(kind string) func([]byte) []input.Problem {
+	return func(data []byte) []input.Problem { return release.CheckKubeadm(b.cluster.Minor(), kind, data) }
 }
 
 // validate runs kubeadm's validation on a defaulted, throwaway copy of a document.
-func validate[Internal any](config runtime.Object, check func(*Internal) field.ErrorList) []release.Fault {
+func validate[Internal any](config runtime.Object, check func(*Internal) field.ErrorList) []input.Problem {
 	config, internal := config.DeepCopyObject(), new(Internal)
 	scheme.Scheme.Default(config)
 	if err := scheme.Scheme.Convert(config, internal, nil); err != nil {
-		return []release.Fault{{Message: err.Error()}}
+		return []input.Problem{{Message: err.Error()}}
 	}
-	var faults []release.Fault
+	var problems []input.Problem
 	for _, err := range check(internal) {
-		faults = append(faults, release.Fault{Field: err.Field, Message: err.ErrorBody(), Fix: "correct the value: kubeadm would refuse it"})
+		problems = append(problems, input.Problem{Field: err.Field, Message: err.ErrorBody(), Fix: "correct the value: kubeadm would refuse it"})
 	}
-	return faults
+	return problems
 }
 
 // validateRegistration stands in for what kubeadm finds out on the node.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	kubelet "k8s.io/kubelet/config/v1beta1"
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -72,7 +73,7 @@ func (b *builder) dropIn(pool int, clusterWide *draft) string {
 	if b.finish(combined) == "" {
 		return ""
 	}
-	alone := newDraft(b.roles[bootstrap.RoleWorker]["KubeletConfiguration"], judgeDropIn())
+	alone := newDraft(b.roles[bootstrap.RoleWorker]["KubeletConfiguration"], decodeStrictly[kubelet.KubeletConfiguration])
 	b.merge(alone, field, settings)
 	return b.finish(alone)
 }

@@ -10,11 +10,12 @@ import (
 
 // Problem is one fault in a file, flag or argument. Only Message is required.
 type Problem struct {
-	File    string
-	Line    int
-	Field   string
-	Message string
-	Fix     string
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+	// Field is a path such as pools[0].name, or a flag.
+	Field   string `json:"path,omitempty"`
+	Message string `json:"message"`
+	Fix     string `json:"fix"`
 }
 
 func (p Problem) String() string {

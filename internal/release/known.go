@@ -22,11 +22,13 @@ type span struct{ first, last int }
 func (s span) has(minor int) bool { return minor >= s.first && minor <= s.last }
 
 // explain says why a release outside the span does not know the name.
-func (s span) explain(field string, minor int) Fault {
+func (s span) explain(field string, minor int) input.Problem {
 	if minor < s.first {
-		return Fault{field, fmt.Sprintf("is not known to Kubernetes 1.%d; it came with 1.%d", minor, s.first), "remove it, or upgrade first"}
+		message := fmt.Sprintf("is not known to Kubernetes 1.%d; it came with 1.%d", minor, s.first)
+		return input.Problem{Field: field, Message: message, Fix: "remove it, or upgrade first"}
 	}
-	return Fault{field, fmt.Sprintf("is not known to Kubernetes 1.%d; it was removed in 1.%d", minor, s.last+1), "remove it"}
+	message := fmt.Sprintf("is not known to Kubernetes 1.%d; it was removed in 1.%d", minor, s.last+1)
+	return input.Problem{Field: field, Message: message, Fix: "remove it"}
 }
 
 // known holds the spans by table and name.
@@ -60,25 +62,26 @@ func HasGate(minor int, name string) bool {
 }
 
 // CheckKubeadm checks a kubeadm document of that kind, as JSON, for fields and gates that the release does not know.
-func CheckKubeadm(minor int, kind string, document []byte) []Fault {
+func CheckKubeadm(minor int, kind string, document []byte) input.Problems {
 	return slices.Concat(unknownFields(minor, kind, "", document), unknownGates(minor, kubeadmGates, document))
 }
 
-// CheckKubeProxy is CheckKubeadm for a KubeProxyConfiguration, and checks its mode too.
-func CheckKubeProxy(minor int, settings []byte) []Fault {
+// CheckKubeProxy checks a KubeProxyConfiguration, as JSON, for a mode, fields and gates that the release does not know.
+func CheckKubeProxy(minor int, settings []byte) input.Problems {
 	var proxy struct{ Mode string }
 	_ = json.Unmarshal(settings, &proxy) // the caller has decoded it strictly
-	var values faults
+	var values validator
 	values.oneOf("mode", proxy.Mode, "iptables", "ipvs", "nftables")
-	return slices.Concat(unknownFields(minor, "KubeProxyConfiguration", "", settings), unknownGates(minor, componentGates, settings), values)
+	unknown := slices.Concat(unknownFields(minor, "KubeProxyConfiguration", "", settings), unknownGates(minor, componentGates, settings))
+	return append(unknown, values...)
 }
 
-func unknownFields(minor int, table, prefix string, object []byte) []Fault {
+func unknownFields(minor int, table, prefix string, object []byte) input.Problems {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(object, &fields) != nil {
 		return nil // a value without fields
 	}
-	var found []Fault
+	var found input.Problems
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		if s, varies := known()[table][prefix+name]; varies && !s.has(min(minor, Newest)) {
 			found = append(found, s.explain(prefix+name, minor))
@@ -89,10 +92,10 @@ func unknownFields(minor int, table, prefix string, object []byte) []Fault {
 	return found
 }
 
-func unknownGates(minor int, table string, document []byte) []Fault {
+func unknownGates(minor int, table string, document []byte) input.Problems {
 	var settings struct{ FeatureGates map[string]json.RawMessage }
 	_ = json.Unmarshal(document, &settings) // the caller has decoded it strictly
-	var found []Fault
+	var found input.Problems
 	for _, name := range slices.Sorted(maps.Keys(settings.FeatureGates)) {
 		s, exists := known()[table][name]
 		switch field := "featureGates." + name; {
@@ -100,7 +103,11 @@ func unknownGates(minor int, table string, document []byte) []Fault {
 		case exists:
 			found = append(found, s.explain(field, minor))
 		default:
-			found = append(found, Fault{field, fmt.Sprintf("is no feature gate of Kubernetes 1.%d", minor), input.Suggest(name, slices.Sorted(maps.Keys(known()[table])))})
+			found = append(found, input.Problem{
+				Field:   field,
+				Message: fmt.Sprintf("is no feature gate of Kubernetes 1.%d", minor),
+				Fix:     input.Suggest(name, slices.Sorted(maps.Keys(known()[table]))),
+			})
 		}
 	}
 	return found

@@ -10,6 +10,8 @@ import (
 
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 	"k8s.io/utils/cpuset"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
 type kubeletConfig = kubeletv1beta1.KubeletConfiguration
@@ -17,23 +19,24 @@ type kubeletConfig = kubeletv1beta1.KubeletConfiguration
 // CheckKubelet checks all of a node's KubeletConfiguration, as JSON, for what the kubelet of
 // that release would refuse. A field that is not there has its default.
 // kubeadm does not check them, and the kubelet's own validation cannot be imported alone.
-func CheckKubelet(minor int, settings []byte) []Fault {
+func CheckKubelet(minor int, settings []byte) input.Problems {
 	if len(settings) == 0 {
 		return nil
 	}
 	var config kubeletConfig
 	if err := json.Unmarshal(settings, &config); err != nil {
-		return []Fault{{Message: err.Error(), Fix: "correct the value"}}
+		return input.Problems{{Message: err.Error(), Fix: "correct the value"}}
 	}
-	found := faults(slices.Concat(unknownFields(minor, "KubeletConfiguration", "", settings), unknownGates(minor, componentGates, settings)))
+	found := validator(unknownFields(minor, "KubeletConfiguration", "", settings))
+	found = append(found, unknownGates(minor, componentGates, settings)...)
 	found.kubeletNumbers(minor, &config)
 	found.kubeletChoices(minor, &config)
 	found.kubeletResources(&config)
 	found.kubeletCombinations(&config)
-	return found
+	return input.Problems(found)
 }
 
-func (f *faults) kubeletNumbers(minor int, c *kubeletConfig) {
+func (v *validator) kubeletNumbers(minor int, c *kubeletConfig) {
 	const none, maxPort = math.MaxInt32, 65535
 	for _, number := range []struct {
 		field    string
@@ -65,104 +68,104 @@ func (f *faults) kubeletNumbers(minor int, c *kubeletConfig) {
 		switch {
 		case number.value == nil || *number.value >= number.min && *number.value <= number.max:
 		case number.max == none:
-			f.add(number.field, "use %d or more", number.min)
+			v.add(number.field, "use %d or more", number.min)
 		default:
-			f.add(number.field, "use %d to %d", number.min, number.max)
+			v.add(number.field, "use %d to %d", number.min, number.max)
 		}
 	}
 	if c.MaxOpenFiles < 0 {
-		f.add("maxOpenFiles", "use 0 or more")
+		v.add("maxOpenFiles", "use 0 or more")
 	}
 	if factor := c.MemoryThrottlingFactor; factor != nil && (*factor <= 0 || *factor > 1) {
-		f.add("memoryThrottlingFactor", "use more than 0 and at most 1")
+		v.add("memoryThrottlingFactor", "use more than 0 and at most 1")
 	}
 	if c.RunOnce && minor >= 32 {
-		f.add("runOnce", "remove it")
+		v.add("runOnce", "remove it")
 	}
 	if interval := c.ContainerLogMonitorInterval; interval != nil && interval.Duration < 3*time.Second {
-		f.add("containerLogMonitorInterval", "use 3s or more")
+		v.add("containerLogMonitorInterval", "use 3s or more")
 	}
 	if period := c.CrashLoopBackOff.MaxContainerRestartPeriod; period != nil && (period.Duration < time.Second || period.Duration > 5*time.Minute) {
-		f.add("crashLoopBackOff.maxContainerRestartPeriod", "use 1s to 5m")
+		v.add("crashLoopBackOff.maxContainerRestartPeriod", "use 1s to 5m")
 	}
 	if period := c.CPUCFSQuotaPeriod; period != nil && (period.Duration < time.Millisecond || period.Duration > time.Second) {
-		f.add("cpuCFSQuotaPeriod", "use 1ms to 1s")
+		v.add("cpuCFSQuotaPeriod", "use 1ms to 1s")
 	}
 	if _, err := cpuset.Parse(c.ReservedSystemCPUs); err != nil {
-		f.add("reservedSystemCPUs", "list CPUs by number, such as 0-1,4")
+		v.add("reservedSystemCPUs", "list CPUs by number, such as 0-1,4")
 	}
-	f.zeroOrAtLeast("shutdownGracePeriod", c.ShutdownGracePeriod.Duration, time.Second)
-	f.zeroOrAtLeast("shutdownGracePeriodCriticalPods", c.ShutdownGracePeriodCriticalPods.Duration, time.Second)
-	f.zeroOrAtLeast("imageMaximumGCAge", c.ImageMaximumGCAge.Duration, time.Second)
-	f.zeroOrAtLeast("imageMinimumGCAge", c.ImageMinimumGCAge.Duration, 0)
-	f.zeroOrAtLeast("syncFrequency", c.SyncFrequency.Duration, 0)
+	v.zeroOrAtLeast("shutdownGracePeriod", c.ShutdownGracePeriod.Duration, time.Second)
+	v.zeroOrAtLeast("shutdownGracePeriodCriticalPods", c.ShutdownGracePeriodCriticalPods.Duration, time.Second)
+	v.zeroOrAtLeast("imageMaximumGCAge", c.ImageMaximumGCAge.Duration, time.Second)
+	v.zeroOrAtLeast("imageMinimumGCAge", c.ImageMinimumGCAge.Duration, 0)
+	v.zeroOrAtLeast("syncFrequency", c.SyncFrequency.Duration, 0)
 }
 
-func (f *faults) kubeletChoices(minor int, c *kubeletConfig) {
-	f.oneOf("authorization.mode", string(c.Authorization.Mode), "Webhook", "AlwaysAllow")
-	f.oneOf("cgroupDriver", c.CgroupDriver, "systemd", "cgroupfs")
-	f.oneOf("configMapAndSecretChangeDetectionStrategy", string(c.ConfigMapAndSecretChangeDetectionStrategy), "Get", "Cache", "Watch")
-	f.oneOf("cpuManagerPolicy", c.CPUManagerPolicy, "none", "static")
-	f.oneOf("hairpinMode", c.HairpinMode, "promiscuous-bridge", "hairpin-veth", "none")
-	f.oneOf("imagePullCredentialsVerificationPolicy", string(c.ImagePullCredentialsVerificationPolicy),
+func (v *validator) kubeletChoices(minor int, c *kubeletConfig) {
+	v.oneOf("authorization.mode", string(c.Authorization.Mode), "Webhook", "AlwaysAllow")
+	v.oneOf("cgroupDriver", c.CgroupDriver, "systemd", "cgroupfs")
+	v.oneOf("configMapAndSecretChangeDetectionStrategy", string(c.ConfigMapAndSecretChangeDetectionStrategy), "Get", "Cache", "Watch")
+	v.oneOf("cpuManagerPolicy", c.CPUManagerPolicy, "none", "static")
+	v.oneOf("hairpinMode", c.HairpinMode, "promiscuous-bridge", "hairpin-veth", "none")
+	v.oneOf("imagePullCredentialsVerificationPolicy", string(c.ImagePullCredentialsVerificationPolicy),
 		"NeverVerify", "NeverVerifyPreloadedImages", "NeverVerifyAllowlistedImages", "AlwaysVerify")
-	f.oneOf("logging.format", c.Logging.Format, "text", "json")
-	f.oneOf("memoryManagerPolicy", c.MemoryManagerPolicy, "None", "Static")
-	f.oneOf("memoryReservationPolicy", string(c.MemoryReservationPolicy), "None", "TieredReservation")
-	f.oneOf("tlsMinVersion", c.TLSMinVersion, "VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
-	f.oneOf("topologyManagerPolicy", c.TopologyManagerPolicy, "none", "best-effort", "restricted", "single-numa-node")
-	f.oneOf("topologyManagerScope", c.TopologyManagerScope, "container", "pod")
+	v.oneOf("logging.format", c.Logging.Format, "text", "json")
+	v.oneOf("memoryManagerPolicy", c.MemoryManagerPolicy, "None", "Static")
+	v.oneOf("memoryReservationPolicy", string(c.MemoryReservationPolicy), "None", "TieredReservation")
+	v.oneOf("tlsMinVersion", c.TLSMinVersion, "VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
+	v.oneOf("topologyManagerPolicy", c.TopologyManagerPolicy, "none", "best-effort", "restricted", "single-numa-node")
+	v.oneOf("topologyManagerScope", c.TopologyManagerScope, "container", "pod")
 	if minor >= 30 {
-		f.oneOf("memorySwap.swapBehavior", c.MemorySwap.SwapBehavior, "NoSwap", "LimitedSwap")
+		v.oneOf("memorySwap.swapBehavior", c.MemorySwap.SwapBehavior, "NoSwap", "LimitedSwap")
 	}
 	for _, enforced := range c.EnforceNodeAllocatable {
-		f.oneOf("enforceNodeAllocatable", enforced, "pods", "none", "system-reserved", "kube-reserved", "system-reserved-compressible", "kube-reserved-compressible")
+		v.oneOf("enforceNodeAllocatable", enforced, "pods", "none", "system-reserved", "kube-reserved", "system-reserved-compressible", "kube-reserved-compressible")
 	}
 	if len(c.EnforceNodeAllocatable) > 1 && slices.Contains(c.EnforceNodeAllocatable, "none") {
-		f.add("enforceNodeAllocatable", "list none alone")
+		v.add("enforceNodeAllocatable", "list none alone")
 	}
 	for _, server := range c.ClusterDNS {
 		if _, err := netip.ParseAddr(server); err != nil {
-			f.add("clusterDNS", "list IP addresses")
+			v.add("clusterDNS", "list IP addresses")
 		}
 	}
 }
 
 // kubeletCombinations checks the fields that depend on others.
-func (f *faults) kubeletCombinations(c *kubeletConfig) {
-	f.imageThresholds(c)
+func (v *validator) kubeletCombinations(c *kubeletConfig) {
+	v.imageThresholds(c)
 	if c.ShutdownGracePeriodCriticalPods.Duration > c.ShutdownGracePeriod.Duration {
-		f.add("shutdownGracePeriodCriticalPods", "keep it within shutdownGracePeriod, of which it is a part")
+		v.add("shutdownGracePeriodCriticalPods", "keep it within shutdownGracePeriod, of which it is a part")
 	}
 	if len(c.ShutdownGracePeriodByPodPriority) > 0 && c.ShutdownGracePeriod.Duration > 0 {
-		f.add("shutdownGracePeriodByPodPriority", "remove it or shutdownGracePeriod")
+		v.add("shutdownGracePeriodByPodPriority", "remove it or shutdownGracePeriod")
 	}
 	if c.SerializeImagePulls != nil && *c.SerializeImagePulls && c.MaxParallelImagePulls != nil && *c.MaxParallelImagePulls > 1 {
-		f.add("maxParallelImagePulls", "set serializeImagePulls: false too")
+		v.add("maxParallelImagePulls", "set serializeImagePulls: false too")
 	}
 	if oldest := c.ImageMaximumGCAge.Duration; oldest > 0 && oldest <= cmp.Or(c.ImageMinimumGCAge.Duration, 2*time.Minute) {
-		f.add("imageMaximumGCAge", "keep it above imageMinimumGCAge, which is 2m by default")
+		v.add("imageMaximumGCAge", "keep it above imageMinimumGCAge, which is 2m by default")
 	}
 	if c.SystemCgroups != "" && c.CgroupRoot == "" {
-		f.add("systemCgroups", "set cgroupRoot too")
+		v.add("systemCgroups", "set cgroupRoot too")
 	}
 	if slices.Contains(c.EnforceNodeAllocatable, "system-reserved") && c.SystemReservedCgroup == "" {
-		f.add("enforceNodeAllocatable", "set systemReservedCgroup too")
+		v.add("enforceNodeAllocatable", "set systemReservedCgroup too")
 	}
 	if slices.Contains(c.EnforceNodeAllocatable, "kube-reserved") && c.KubeReservedCgroup == "" {
-		f.add("enforceNodeAllocatable", "set kubeReservedCgroup too")
+		v.add("enforceNodeAllocatable", "set kubeReservedCgroup too")
 	}
 	if c.CPUManagerPolicy == "static" && c.ReservedSystemCPUs == "" && c.KubeReserved["cpu"] == "" && c.SystemReserved["cpu"] == "" {
-		f.add("cpuManagerPolicy", "reserve some CPU too, with kubeReserved, systemReserved or reservedSystemCPUs")
+		v.add("cpuManagerPolicy", "reserve some CPU too, with kubeReserved, systemReserved or reservedSystemCPUs")
 	}
 	for _, signal := range evictionSignals {
 		if _, soft := c.EvictionSoft[signal]; soft && c.EvictionSoftGracePeriod[signal] == "" {
-			f.add("evictionSoft."+signal, "give it a time under evictionSoftGracePeriod too")
+			v.add("evictionSoft."+signal, "give it a time under evictionSoftGracePeriod too")
 		}
 	}
 }
 
-func (f *faults) imageThresholds(c *kubeletConfig) {
+func (v *validator) imageThresholds(c *kubeletConfig) {
 	low, high, field := int32(80), int32(85), "imageGCHighThresholdPercent"
 	if c.ImageGCHighThresholdPercent != nil {
 		high = *c.ImageGCHighThresholdPercent
@@ -171,6 +174,6 @@ func (f *faults) imageThresholds(c *kubeletConfig) {
 		low, field = *c.ImageGCLowThresholdPercent, "imageGCLowThresholdPercent"
 	}
 	if low >= high {
-		f.add(field, "keep imageGCLowThresholdPercent (%d) below imageGCHighThresholdPercent (%d)", low, high)
+		v.add(field, "keep imageGCLowThresholdPercent (%d) below imageGCHighThresholdPercent (%d)", low, high)
 	}
 }

@@ -12,11 +12,3 @@ const (
 	OldestRendered = 31
 	Newest         = 37
 )
-
-// Fault is a setting that a release does not know or would refuse.
-type Fault struct {
-	// Field is a path such as evictionHard.memory.available.
-	Field   string
-	Message string
-	Fix     string
-}

@@ -3,9 +3,11 @@ package release
 import (
 	"strings"
 	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-func describe(found []Fault) string {
+func describe(found input.Problems) string {
 	var texts []string
 	for _, fault := range found {
 		texts = append(texts, fault.Field+" "+fault.Message+": "+fault.Fix)
@@ -13,7 +15,7 @@ func describe(found []Fault) string {
 	return strings.Join(texts, "\n")
 }
 
-func expect(t *testing.T, found []Fault, want string) {
+func expect(t *testing.T, found input.Problems, want string) {
 	t.Helper()
 	if got := describe(found); want == "" && got != "" || !strings.Contains(got, want) || len(found) > 1 {
 		t.Errorf("faults are %q, want one with %q", got, want)

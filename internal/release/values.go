@@ -13,24 +13,25 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-type faults []Fault
+// validator collects the values that a release would refuse.
+type validator input.Problems
 
 // add records a refused value, once for each field.
-func (f *faults) add(field, fix string, args ...any) {
-	if !slices.ContainsFunc(*f, func(earlier Fault) bool { return earlier.Field == field }) {
-		*f = append(*f, Fault{Field: field, Message: "has a value that is not allowed", Fix: fmt.Sprintf(fix, args...)})
+func (v *validator) add(field, fix string, args ...any) {
+	if !slices.ContainsFunc(*v, func(earlier input.Problem) bool { return earlier.Field == field }) {
+		*v = append(*v, input.Problem{Field: field, Message: "has a value that is not allowed", Fix: fmt.Sprintf(fix, args...)})
 	}
 }
 
-func (f *faults) oneOf(field, value string, allowed ...string) {
+func (v *validator) oneOf(field, value string, allowed ...string) {
 	if value != "" && !slices.Contains(allowed, value) {
-		f.add(field, "use one of: %s", strings.Join(allowed, ", "))
+		v.add(field, "use one of: %s", strings.Join(allowed, ", "))
 	}
 }
 
-func (f *faults) zeroOrAtLeast(field string, value, least time.Duration) {
+func (v *validator) zeroOrAtLeast(field string, value, least time.Duration) {
 	if value != 0 && value < least {
-		f.add(field, "use %s or more", least)
+		v.add(field, "use %s or more", least)
 	}
 }
 
@@ -40,30 +41,30 @@ var evictionSignals = []string{
 }
 
 // kubeletResources checks the texts that the kubelet parses only after it has started.
-func (f *faults) kubeletResources(c *kubeletConfig) {
+func (v *validator) kubeletResources(c *kubeletConfig) {
 	const (
 		aQuantity  = "write a quantity such as 500m or 1Gi"
 		aThreshold = "write a quantity such as 500Mi, or a percentage such as 10%"
 	)
 	reservable := []string{"cpu", "memory", "ephemeral-storage", "pid"}
-	f.eachEntry("kubeReserved", c.KubeReserved, reservable, isQuantity, aQuantity)
-	f.eachEntry("systemReserved", c.SystemReserved, reservable, isQuantity, aQuantity)
-	f.eachEntry("evictionHard", c.EvictionHard, evictionSignals, isThreshold, aThreshold)
-	f.eachEntry("evictionSoft", c.EvictionSoft, evictionSignals, isThreshold, aThreshold)
-	f.eachEntry("evictionMinimumReclaim", c.EvictionMinimumReclaim, evictionSignals, isAmount, aThreshold)
-	f.eachEntry("evictionSoftGracePeriod", c.EvictionSoftGracePeriod, evictionSignals, isDuration, "write a duration such as 1m30s")
+	v.eachEntry("kubeReserved", c.KubeReserved, reservable, isQuantity, aQuantity)
+	v.eachEntry("systemReserved", c.SystemReserved, reservable, isQuantity, aQuantity)
+	v.eachEntry("evictionHard", c.EvictionHard, evictionSignals, isThreshold, aThreshold)
+	v.eachEntry("evictionSoft", c.EvictionSoft, evictionSignals, isThreshold, aThreshold)
+	v.eachEntry("evictionMinimumReclaim", c.EvictionMinimumReclaim, evictionSignals, isAmount, aThreshold)
+	v.eachEntry("evictionSoftGracePeriod", c.EvictionSoftGracePeriod, evictionSignals, isDuration, "write a duration such as 1m30s")
 	if c.ContainerLogMaxSize != "" && !isQuantity(c.ContainerLogMaxSize) {
-		f.add("containerLogMaxSize", aQuantity)
+		v.add("containerLogMaxSize", aQuantity)
 	}
 }
 
-func (f *faults) eachEntry(field string, entries map[string]string, keys []string, valid func(string) bool, fix string) {
+func (v *validator) eachEntry(field string, entries map[string]string, keys []string, valid func(string) bool, fix string) {
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		switch value := entries[key]; {
 		case !slices.Contains(keys, key):
-			*f = append(*f, Fault{Field: field + "." + key, Message: "is not a known key", Fix: input.Suggest(key, keys)})
+			*v = append(*v, input.Problem{Field: field + "." + key, Message: input.UnknownKey, Fix: input.Suggest(key, keys)})
 		case value != "" && !valid(value): // null removes an entry
-			f.add(field+"."+key, "%s", fix)
+			v.add(field+"."+key, "%s", fix)
 		}
 	}
 }

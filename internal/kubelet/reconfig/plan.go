@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 )
@@ -154,22 +155,22 @@ func (s Situation) dropInDir() (string, error) {
 }
 
 // Faults returns what a kubelet would refuse in all of its settings. Where its release is not known, that is what every release refuses.
-func Faults(minor int, fields kubelet.Fields) []release.Fault {
+func Faults(minor int, fields kubelet.Fields) []input.Problem {
 	if minor != 0 {
 		return release.CheckKubelet(minor, fields.JSON())
 	}
 	faults := release.CheckKubelet(release.Newest, fields.JSON())
 	for minor := release.Oldest; minor < release.Newest; minor++ {
 		others := release.CheckKubelet(minor, fields.JSON())
-		faults = slices.DeleteFunc(faults, func(f release.Fault) bool {
-			return !slices.ContainsFunc(others, func(other release.Fault) bool { return other.Field == f.Field })
+		faults = slices.DeleteFunc(faults, func(f input.Problem) bool {
+			return !slices.ContainsFunc(others, func(other input.Problem) bool { return other.Field == f.Field })
 		})
 	}
 	return faults
 }
 
 // newFaults returns the faults that a change would bring. Fields depend on each other, so all settings are judged together.
-func (p *Plan) newFaults(wanted kubelet.Fields) []release.Fault {
+func (p *Plan) newFaults(wanted kubelet.Fields) []input.Problem {
 	fields := p.after.Settings.Fields()
 	for name, value := range wanted {
 		if !value.Same(kubelet.Null) {
@@ -177,7 +178,7 @@ func (p *Plan) newFaults(wanted kubelet.Fields) []release.Fault {
 		}
 	}
 	old := Faults(p.after.Minor(), p.before.Config.Settings.Fields())
-	return slices.DeleteFunc(Faults(p.after.Minor(), fields), func(f release.Fault) bool {
+	return slices.DeleteFunc(Faults(p.after.Minor(), fields), func(f input.Problem) bool {
 		return slices.Contains(old, f) && len(wanted.Below(f.Field)) == 0
 	})
 }
