@@ -40,8 +40,9 @@ func (s apiServer) apply(t *testing.T, object *manifest.Object, dryRun ...string
 	if err != nil {
 		return err
 	}
-	_, err = s.Dynamic.Resource(mapping.Resource).Namespace(object.GetNamespace()).Patch(t.Context(), object.GetName(), types.ApplyPatchType, data,
-		metav1.PatchOptions{FieldManager: "test", Force: new(true), FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun})
+	_, err = s.Dynamic.Resource(mapping.Resource).Namespace(object.GetNamespace()).
+		Patch(t.Context(), object.GetName(), types.ApplyPatchType, data,
+			metav1.PatchOptions{FieldManager: "test", Force: new(true), FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun})
 	return err
 }
 
@@ -157,7 +158,8 @@ func wrongRights(t *testing.T, server apiServer) (wrong []string) {
 	// Each request is VERB RESOURCE[.GROUP][/SUBRESOURCE] [NAMESPACE/NAME].
 	for user, rights := range map[string]map[string]bool{
 		provider: {
-			"watch secrets kubeadm-vsphere/": true, "patch nodes/status": true, "update leases.coordination.k8s.io kube-system/cloud-controller-manager": true,
+			"watch secrets kubeadm-vsphere/": true, "patch nodes/status": true,
+			"update leases.coordination.k8s.io kube-system/cloud-controller-manager": true,
 			"list secrets kube-system/": false, "get secrets vmware-system-csi/vsphere-config-secret": false,
 			"update leases.coordination.k8s.io kube-system/kube-scheduler": false, "create serviceaccounts kube-system/": false,
 		},
@@ -167,16 +169,20 @@ func wrongRights(t *testing.T, server apiServer) (wrong []string) {
 		},
 		plugin: {"get nodes": true, "get secrets vmware-system-csi/vsphere-config-secret": false, "patch nodes": false},
 		watcher: {
-			"patch nodes": true, "delete pods shop/db": true, "delete volumeattachments.storage.k8s.io": true, "update configmaps kubeadm-vsphere/vsphere-nodes": true,
-			"delete nodes": false, "patch volumeattachments.storage.k8s.io": false, "list secrets kubeadm-vsphere/": false, "update configmaps kubeadm-vsphere/join": false,
+			"patch nodes": true, "delete pods shop/db": true, "delete volumeattachments.storage.k8s.io": true,
+			"update configmaps kubeadm-vsphere/vsphere-nodes": true,
+			"delete nodes": false, "patch volumeattachments.storage.k8s.io": false,
+			"list secrets kubeadm-vsphere/": false, "update configmaps kubeadm-vsphere/join": false,
 		},
 		node: {
 			"get configmaps kubeadm-vsphere/join": true, "get nodes/configz /w-1": true,
-			"get nodes/proxy /w-1": false, "get secrets kubeadm-vsphere/vsphere-cloud-secret": false, "update configmaps kubeadm-vsphere/join": false,
+			"get nodes/proxy /w-1": false, "get secrets kubeadm-vsphere/vsphere-cloud-secret": false,
+			"update configmaps kubeadm-vsphere/join": false,
 		},
 		token: {
 			"get configmaps kubeadm-vsphere/join":          true,
-			"get configmaps kubeadm-vsphere/vsphere-nodes": false, "list configmaps kubeadm-vsphere/": false, "get secrets kubeadm-vsphere/vsphere-cloud-secret": false,
+			"get configmaps kubeadm-vsphere/vsphere-nodes": false, "list configmaps kubeadm-vsphere/": false,
+			"get secrets kubeadm-vsphere/vsphere-cloud-secret": false,
 		},
 	} {
 		for request, want := range rights {

@@ -21,7 +21,7 @@ const (
 	maxCSIControllers  = 3
 )
 
-// The places of containers in the base's workloads.
+// The indexes of containers in the base's workloads.
 const (
 	driverContainer = iota
 	syncerContainer
@@ -45,7 +45,7 @@ func csiFolder(plan *bootstrap.Plan) (*folder, error) {
 			appendTo(container(driverContainer, "env"), corev1.EnvVar{Name: "MAX_VOLUMES_PER_NODE", Value: "59"}))
 	}
 
-	settings, err := reachVCenter(f, plan, client{namespace: CSINamespace, containers: []int{driverContainer, syncerContainer}})
+	settings, err := vcenterAccessPatch(f, plan, client{namespace: CSINamespace, containers: []int{driverContainer, syncerContainer}})
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func csiFolder(plan *bootstrap.Plan) (*folder, error) {
 	return f, err
 }
 
-// checkDatacenters sees that the driver's file, made from cluster.yaml alone, will name every node's datacenter.
+// checkDatacenters checks that the driver's file, made from cluster.yaml alone, will name every node's datacenter.
 func checkDatacenters(plan *bootstrap.Plan) input.Problems {
 	for i, vcenter := range plan.Cluster.VCenters {
 		datacenters := datacentersOf(vcenter)
@@ -138,5 +138,8 @@ func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *input.P
 	case 1:
 		return urls[0], nil
 	}
-	return "", &input.Problem{Message: fmt.Sprintf("%d datastores are called %q", len(urls), wanted), Fix: "give the path of one: " + strings.Join(paths, ", ")}
+	return "", &input.Problem{
+		Message: fmt.Sprintf("%d datastores are called %q", len(urls), wanted),
+		Fix:     "give the path of one: " + strings.Join(paths, ", "),
+	}
 }

@@ -70,8 +70,10 @@ func TestDriverFileKeepsTrustApartForSeveralVCenters(t *testing.T) {
 	file := readINI(t, csiFile(t, twoVCenters+"csi: {}"))
 
 	equal(t, file.Global.Thumbprint, "")
-	equal(t, *file.VirtualCenter["east.example.com"], driverVCenter{User: `LAB\svc`, Password: "pw", Port: "443", Datacenters: "/east", Insecure: true})
-	equal(t, *file.VirtualCenter["west.example.com"], driverVCenter{User: `LAB\svc`, Password: "pw", Port: "443", Datacenters: "/west", Thumbprint: thumbprint})
+	equal(t, *file.VirtualCenter["east.example.com"],
+		driverVCenter{User: `LAB\svc`, Password: "pw", Port: "443", Datacenters: "/east", Insecure: true})
+	equal(t, *file.VirtualCenter["west.example.com"],
+		driverVCenter{User: `LAB\svc`, Password: "pw", Port: "443", Datacenters: "/west", Thumbprint: thumbprint})
 }
 
 func TestDatacentersFollowFromClusterYAMLAlone(t *testing.T) {
@@ -130,12 +132,17 @@ csi:
 
 func TestWhatTheDriverWouldIgnoreOrStopAtIsRefused(t *testing.T) {
 	for keys, want := range map[string]string{
-		"csi: {storageClasses: [{name: a, datastore: fsat}]}":                                         `no host of a node mounts a datastore "fsat"`,
-		twoVCenters + "csi: {storageClasses: [{name: a, datastore: fast}]}":                           "/east/datastore/fast, /west/datastore/fast",
-		`csi: {sections: {Global: {query-limt: "5"}}}`:                                                "query-limit",
-		`csi: {sections: {Global: {query-limit: many}}}`:                                              "must be a whole number",
-		`csi: {sections: {NetPermissions "a": {permissions: rw}}}`:                                    "must be READ_WRITE, READ_ONLY or NO_ACCESS",
-		zones + "csi: {topology: {regionLabel: a.example/r, zoneLabel: topology.kubernetes.io/zone}}": "does not start with the label a.example/r",
+
+		"csi: {storageClasses: [{name: a, datastore: fsat}]}": `no host of a node mounts a datastore "fsat"`,
+
+		twoVCenters + "csi: {storageClasses: [{name: a, datastore: fast}]}": "/east/datastore/fast, /west/datastore/fast",
+
+		`csi: {sections: {Global: {query-limt: "5"}}}`:             "query-limit",
+		`csi: {sections: {Global: {query-limit: many}}}`:           "must be a whole number",
+		`csi: {sections: {NetPermissions "a": {permissions: rw}}}`: "must be READ_WRITE, READ_ONLY or NO_ACCESS",
+
+		zones + "csi: {topology: {regionLabel: a.example/r, " +
+			"zoneLabel: topology.kubernetes.io/zone}}": "does not start with the label a.example/r",
 	} {
 		_, err := addons.Build(planOf(t, load(t, keys)))
 		wantWrongInput(t, err, want)

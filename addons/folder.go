@@ -24,7 +24,7 @@ var base embed.FS
 
 const kustomizationFile = "kustomization.yaml"
 
-// folder is a kustomization in the making. It keeps the errors of its steps for seal to return.
+// folder is a kustomization being built. It keeps the errors of its steps for writeKustomization to return.
 type folder struct {
 	types.Kustomization
 	files kustomize.Files
@@ -69,14 +69,14 @@ func (f *folder) addTyped(file string, typed ...runtime.Object) {
 }
 
 func (f *folder) addFolder(name string, sub *folder) {
-	f.err = errors.Join(f.err, sub.seal())
+	f.err = errors.Join(f.err, sub.writeKustomization())
 	for file, content := range sub.files {
 		f.files[name+"/"+file] = content
 	}
 	f.Resources = append(f.Resources, name)
 }
 
-// operation is one step of a JSON patch, the kind that spares kustomize its slow schema.
+// operation is one step of a JSON patch, for which kustomize need not load its slow schema.
 type operation struct {
 	Op    string `json:"op"`
 	Path  string `json:"path"`
@@ -107,8 +107,8 @@ func (f *folder) setTags(tags map[string]string) {
 	}
 }
 
-// seal writes the kustomization file.
-func (f *folder) seal() error {
+// writeKustomization writes the kustomization file.
+func (f *folder) writeKustomization() error {
 	content, err := toyaml.Marshal(f.Kustomization)
 	f.write(kustomizationFile, content, err)
 	return f.err
@@ -166,7 +166,7 @@ func (f *folder) applyPatches(cluster *bootstrap.Cluster, patches []kustomize.Pa
 }
 
 func (f *folder) run(out *output) (err error) {
-	if err := f.seal(); err != nil {
+	if err := f.writeKustomization(); err != nil {
 		return err
 	}
 	if out.yaml, err = kustomize.Build(f.files, "."); err != nil {

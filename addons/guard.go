@@ -31,13 +31,13 @@ func checkPatched(plan *bootstrap.Plan, built *output) error {
 		id := before.ID()
 		after := manifest.Find(built.objects, id)
 		switch {
-		case after == nil && indispensable(before):
+		case after == nil && isRequired(before):
 			undone = append(undone, "removes or renames "+id.String())
 		case after == nil:
 		case id == providerID:
-			undone = append(undone, undoneInProviderPod(typedPodSpec(before), typedPodSpec(after))...)
+			undone = append(undone, breaksInProviderPod(typedPodSpec(before), typedPodSpec(after))...)
 		case id == providerConfigID && plan.Topology != nil: // without one the rules are not known
-			undone = append(undone, undoneInProviderConfig(before, after)...)
+			undone = append(undone, breaksInProviderConfig(before, after)...)
 		case id == clusterIDMapID && !reflect.DeepEqual(before.Object["data"], after.Object["data"]):
 			undone = append(undone, "changes the CSI cluster ID, which belongs in csi.clusterID")
 		}
@@ -50,14 +50,14 @@ func checkPatched(plan *bootstrap.Plan, built *output) error {
 	return problems.Err()
 }
 
-// indispensable reports whether the cloud provider, or joining, cannot work without an object.
-func indispensable(object *manifest.Object) bool {
+// isRequired reports whether the cloud provider, or joining, cannot work without an object.
+func isRequired(object *manifest.Object) bool {
 	id := object.ID()
 	return object.GetLabels()[managedByLabel] == managedByUs &&
 		(id.Namespace == metav1.NamespaceSystem || id.Name == Namespace || id.Name == "join" || strings.HasSuffix(id.Name, "cloud-provider"))
 }
 
-func undoneInProviderPod(before, after corev1.PodSpec) []string {
+func breaksInProviderPod(before, after corev1.PodSpec) []string {
 	var undone []string
 	require := func(kept bool, what string) {
 		if !kept {
@@ -65,7 +65,8 @@ func undoneInProviderPod(before, after corev1.PodSpec) []string {
 		}
 	}
 	require(after.HostNetwork, "takes the cloud provider off the host's network, where it would wait for the network addon")
-	require(after.DNSPolicy == corev1.DNSDefault, "changes the cloud provider's dnsPolicy, so that it could wait for CoreDNS, which waits for it")
+	require(after.DNSPolicy == corev1.DNSDefault,
+		"changes the cloud provider's dnsPolicy, so that it could wait for CoreDNS, which waits for it")
 	require(toleratesByKey(after, uninitializedTaint, "true"), "removes the cloud provider's toleration of "+uninitializedTaint)
 	require(toleratesByKey(after, corev1.TaintNodeNotReady, ""), "removes the cloud provider's toleration of "+corev1.TaintNodeNotReady)
 	require(toleratesByKey(after, controlPlaneTaint, ""), "removes the cloud provider's toleration of "+controlPlaneTaint)
@@ -83,7 +84,8 @@ func undoneInProviderPod(before, after corev1.PodSpec) []string {
 	}
 	is := after.Containers[i]
 	for _, flag := range []string{"--cloud-provider", "--cloud-config"} {
-		require(lastValue(is, flag) == lastValue(was, flag), "changes or removes the cloud provider's "+flag+" (a strategic merge patch replaces args whole)")
+		require(flagValue(is, flag) == flagValue(was, flag),
+			"changes or removes the cloud provider's "+flag+" (a strategic merge patch replaces args whole)")
 	}
 	for _, mount := range was.VolumeMounts {
 		require(slices.ContainsFunc(is.VolumeMounts, func(m corev1.VolumeMount) bool {
@@ -91,14 +93,15 @@ func undoneInProviderPod(before, after corev1.PodSpec) []string {
 		}), "removes the cloud provider's mount "+mount.MountPath)
 	}
 	dualStack := func(v corev1.EnvVar) bool { return v.Name == dualStackVariable }
-	require(slices.ContainsFunc(is.Env, dualStack) || !slices.ContainsFunc(was.Env, dualStack), "removes the cloud provider's "+dualStackVariable)
+	require(slices.ContainsFunc(is.Env, dualStack) || !slices.ContainsFunc(was.Env, dualStack),
+		"removes the cloud provider's "+dualStackVariable)
 	return undone
 }
 
 const controlPlaneTaint = "node-role.kubernetes.io/control-plane"
 
-// lastValue returns the value that a container's program takes for a flag.
-func lastValue(c corev1.Container, flag string) (value string) {
+// flagValue returns the value that a container's program takes for a flag.
+func flagValue(c corev1.Container, flag string) (value string) {
 	args := slices.Concat(c.Command, c.Args)
 	for i, arg := range args {
 		if rest, joined := strings.CutPrefix(arg, flag+"="); joined {
@@ -110,8 +113,8 @@ func lastValue(c corev1.Container, flag string) (value string) {
 	return value
 }
 
-// undoneInProviderConfig lets a patch add keys that this tool does not set, such as soapRoundtripCount.
-func undoneInProviderConfig(before, after *manifest.Object) []string {
+// breaksInProviderConfig lets a patch add keys that this tool does not set, such as soapRoundtripCount.
+func breaksInProviderConfig(before, after *manifest.Object) []string {
 	read := func(object *manifest.Object) (config providerConfig, err error) {
 		var configMap corev1.ConfigMap
 		if err = object.Into(&configMap); err == nil {

@@ -67,7 +67,9 @@ func planOf(t testing.TB, cluster *bootstrap.Cluster, vms ...string) *bootstrap.
 		datacenter, _, _ := strings.Cut(vcenter.Folders[0], "/vm/")
 		topology.VCenters = append(topology.VCenters, bootstrap.Inventory{
 			Server: vcenter.Server, Port: vcenter.Port, Datacenters: []string{datacenter}, Folders: vcenter.Folders,
-			Datastores: []bootstrap.Datastore{{Name: "fast", Path: datacenter + "/datastore/fast", URL: "ds:///vmfs/volumes" + datacenter + "-fast/"}},
+			Datastores: []bootstrap.Datastore{
+				{Name: "fast", Path: datacenter + "/datastore/fast", URL: "ds:///vmfs/volumes" + datacenter + "-fast/"},
+			},
 		})
 	}
 	first := &topology.VCenters[0]

@@ -63,11 +63,9 @@ func splitImage(image string) reference {
 	return r
 }
 
-func lastPart(name string) string { return path.Base(name) }
-
 // override returns what cluster.yaml puts in place of the image of that name.
 func override(cluster *bootstrap.Cluster, name string) (image string, ok bool) {
-	image = cmp.Or(cluster.Images[name], cluster.Images[lastPart(name)])
+	image = cmp.Or(cluster.Images[name], cluster.Images[path.Base(name)])
 	return image, image != ""
 }
 
@@ -105,8 +103,8 @@ func checkOverrides(cluster *bootstrap.Cluster, images []usedImage) error {
 		var named, known []string
 		for _, image := range images {
 			name := image.name
-			known = append(known, lastPart(name))
-			if _, byWholeName := cluster.Images[name]; name == key || lastPart(name) == key && !byWholeName {
+			known = append(known, path.Base(name))
+			if _, byWholeName := cluster.Images[name]; name == key || path.Base(name) == key && !byWholeName {
 				named = append(named, name)
 			}
 		}

@@ -37,7 +37,8 @@ controlPlane: {endpoint: 192.0.2.100, kubeVIP: true}
 kubernetesVersion: 1.37.2
 images: {cloud-provider-vsphere: "quay.io/net/operator:v1.37.0"}
 manifests: [cni.yaml]
-patches: [{target: {name: operator}, patch: '[{op: add, path: /spec/template/spec/containers/-, value: {name: side, image: "busybox:1"}}]'}]`
+patches: [{target: {name: operator},
+  patch: '[{op: add, path: /spec/template/spec/containers/-, value: {name: side, image: "busybox:1"}}]'}]`
 	cni := operator + "      initContainers: [{name: init, image: \"quay.io/net/init:1" + digest + "\"}]\n"
 	images, err := addons.Images(load(t, keys, "cni.yaml", cni))
 	must(t, err)
@@ -61,9 +62,10 @@ patches: [{target: {name: operator}, patch: '[{op: add, path: /spec/template/spe
 func TestOverrideMustNameOneImage(t *testing.T) {
 	cni := strings.Replace(operator, "net/operator:1.0", "other/driver:1.0", 1)
 	for keys, want := range map[string]string{
-		"images: {cloud-provider-vspere: example.com/cpi:v1}":                     "cloud-provider-vsphere",
-		"images: {syncer: example.com/syncer:v1}":                                 "images.syncer: names no image",
-		"images: {driver: example.com/driver:v1}\ncsi: {}\nmanifests: [cni.yaml]": "names 2 images: quay.io/other/driver, registry.k8s.io/csi-vsphere/driver",
+		"images: {cloud-provider-vspere: example.com/cpi:v1}": "cloud-provider-vsphere",
+		"images: {syncer: example.com/syncer:v1}":             "images.syncer: names no image",
+		"images: {driver: example.com/driver:v1}\ncsi: {}\nmanifests: [cni.yaml]": "names 2 images: " +
+			"quay.io/other/driver, registry.k8s.io/csi-vsphere/driver",
 	} {
 		_, err := addons.Images(load(t, keys, "cni.yaml", cni))
 		wantWrongInput(t, err, want)
@@ -89,7 +91,8 @@ func TestKubeVIPUsesSuperAdminDuringInitOnly(t *testing.T) {
 	equal(t, after.Volumes[0].HostPath.Path, "/etc/kubernetes/admin.conf")
 	equal(t, string(switchedBack), string(onJoin))
 	settings := env(after.Containers[0])
-	equal(t, []string{settings["address"], settings["port"], settings["vip_subnet"], settings["vip_interface"]}, []string{"192.0.2.100", "8443", "32", "ens224"})
+	equal(t, []string{settings["address"], settings["port"], settings["vip_subnet"], settings["vip_interface"]},
+		[]string{"192.0.2.100", "8443", "32", "ens224"})
 }
 
 func TestKubeVIPOnIPv6(t *testing.T) {
@@ -103,7 +106,8 @@ network: {serviceSubnets: ["fd00:96::/112"]}`).KubeVIP, false)
 
 func TestPatchesMayNotUndoKubeVIP(t *testing.T) {
 	for _, patch := range []string{"{$patch: delete}", "[{op: remove, path: /spec/hostNetwork}]", "[{op: remove, path: /spec/volumes}]"} {
-		_, err := addons.Images(load(t, "controlPlane: {endpoint: 192.0.2.100, kubeVIP: true}\npatches: [{target: {name: kube-vip}, patch: '"+patch+"'}]"))
+		const kubeVIP = "controlPlane: {endpoint: 192.0.2.100, kubeVIP: true}\n"
+		_, err := addons.Images(load(t, kubeVIP+"patches: [{target: {name: kube-vip}, patch: '"+patch+"'}]"))
 		wantWrongInput(t, err, "a patch breaks kube-vip")
 	}
 }

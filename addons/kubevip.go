@@ -35,7 +35,8 @@ func buildKubeVIP(cluster *bootstrap.Cluster, patches []kustomize.Patch) (*outpu
 
 	f := baseFolder("kube-vip")
 	f.setTags(map[string]string{kubeVIPImage: kubeVIPRelease})
-	f.addPatch("settings.yaml", "Pod", "kube-vip", append(appendTo("/spec/containers/0/env", env...), set("/spec/hostAliases", []corev1.HostAlias{local})))
+	settings := append(appendTo("/spec/containers/0/env", env...), set("/spec/hostAliases", []corev1.HostAlias{local}))
+	f.addPatch("settings.yaml", "Pod", "kube-vip", settings)
 	root := newFolder()
 	root.addFolder("kube-vip", f)
 	built, err := root.build(cluster, patches)
@@ -43,7 +44,8 @@ func buildKubeVIP(cluster *bootstrap.Cluster, patches []kustomize.Patch) (*outpu
 		return nil, err
 	}
 	if err := checkKubeVIP(built, endpoint.Host()); err != nil {
-		return nil, input.Problems{problemAt(cluster, "patches", "a patch breaks kube-vip: "+err.Error(), "take that out of the patch or narrow its target")}
+		return nil, input.Problems{problemAt(cluster, "patches", "a patch breaks kube-vip: "+err.Error(),
+			"take that out of the patch or narrow its target")}
 	}
 	return built, nil
 }
@@ -76,11 +78,11 @@ func KubeVIPOnNode(pod []byte, iface string, duringInit bool) ([]byte, error) {
 		return nil, errors.New("its manifest must hold one Pod")
 	}
 	spec := objects[0].PodSpec()
-	program, volume := named(spec, "containers", "kube-vip"), named(spec, "volumes", "kubeconfig")
+	program, volume := findNamed(spec, "containers", "kube-vip"), findNamed(spec, "volumes", "kubeconfig")
 	if program == nil || volume == nil {
 		return nil, errors.New("its Pod must have the container kube-vip and the volume kubeconfig")
 	}
-	if named(program, "env", "vip_interface") == nil {
+	if findNamed(program, "env", "vip_interface") == nil {
 		env, _ := program["env"].([]any)
 		program["env"] = append(env, map[string]any{"name": "vip_interface", "value": iface})
 	}
@@ -94,8 +96,8 @@ func KubeVIPOnNode(pod []byte, iface string, duringInit bool) ([]byte, error) {
 	return manifest.Encode(objects...)
 }
 
-// named returns the element of that name in one of parent's lists, or nil.
-func named(parent map[string]any, list, name string) map[string]any {
+// findNamed returns the element of that name in one of parent's lists, or nil.
+func findNamed(parent map[string]any, list, name string) map[string]any {
 	elements, _ := parent[list].([]any)
 	for _, element := range elements {
 		if fields, _ := element.(map[string]any); fields["name"] == name {

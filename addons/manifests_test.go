@@ -40,7 +40,8 @@ func TestEveryKindOfWorkloadGainsTheToleration(t *testing.T) {
 		"Job":                   "batch/v1, spec: {template: " + pod + "}",
 		"CronJob":               "batch/v1, spec: {jobTemplate: {spec: {template: " + pod + "}}}",
 	}
-	list := "apiVersion: v1\nkind: List\nitems:\n- {kind: Job, metadata: {name: custom}, apiVersion: example.com/v1, spec: {template: " + pod + "}}\n"
+	list := "apiVersion: v1\nkind: List\nitems:\n" +
+		"- {kind: Job, metadata: {name: custom}, apiVersion: example.com/v1, spec: {template: " + pod + "}}\n"
 	for kind, rest := range workloads {
 		list += fmt.Sprintf("- {kind: %s, metadata: {name: w}, apiVersion: %s}\n", kind, rest)
 	}
@@ -96,7 +97,8 @@ data: {switch: "on", day: "2026-01-02", mode: "0644", big: "1e3", nothing: "null
 
 func TestWrongManifestsAreNamed(t *testing.T) {
 	for content, want := range map[string]string{
-		operator + "      hostNetwrk: true\n":                               "cni.yaml:10: Deployment net/operator: spec.template.spec.hostNetwrk: is not a known field",
+		operator + "      hostNetwrk: true\n": "cni.yaml:10: Deployment net/operator: " +
+			"spec.template.spec.hostNetwrk: is not a known field",
 		operator + "---\n" + operator:                                       "Deployment net/operator is already defined in cni.yaml",
 		strings.Replace(operator, "apps/v1", "apps/v1beta2", 1):             "apps/v1beta2 left Kubernetes in 1.16",
 		strings.Replace(operator, "Deployment", "Deploymnet", 1):            "apps/v1 has no kind Deploymnet",
@@ -112,7 +114,8 @@ func TestWrongManifestsAreNamed(t *testing.T) {
 }
 
 func TestSecretInManifestsIsAnError(t *testing.T) {
-	const empty, filled = "{apiVersion: v1, kind: Secret, metadata: {name: tls}}", "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {key: k}}"
+	const empty = "{apiVersion: v1, kind: Secret, metadata: {name: tls}}"
+	const filled = "{apiVersion: v1, kind: Secret, metadata: {name: tls}, stringData: {key: k}}"
 	patched := func(patch string) string { return "[{target: {kind: Secret}, patch: '" + patch + "'}]" }
 	for name, c := range map[string]struct{ secret, patches string }{
 		"as it is":          {filled, "[]"},

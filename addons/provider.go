@@ -32,7 +32,7 @@ func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	f.setTags(map[string]string{providerImage: ReleasesFor(cluster.Minor()).Provider})
 	f.addTyped("config.yaml", configMap(metav1.NamespaceSystem, providerConfigMap, map[string]string{providerConfigKey: config}))
 
-	settings, err := reachVCenter(f, plan, client{namespace: metav1.NamespaceSystem, containers: []int{0}, config: config})
+	settings, err := vcenterAccessPatch(f, plan, client{namespace: metav1.NamespaceSystem, containers: []int{0}, config: config})
 	if err != nil {
 		return nil, err
 	}
@@ -116,12 +116,13 @@ func newProviderConfig(plan *bootstrap.Plan) providerConfig {
 		config.Labels.Region, config.Labels.Zone = zones.RegionCategory, zones.ZoneCategory
 	}
 	nodes := &config.Nodes
-	nodes.InternalSubnets, nodes.InternalNetwork, nodes.ExcludeInternal = commas(rules.InternalSubnets), rules.InternalNetwork, commas(rules.ExcludeInternal)
-	nodes.ExternalSubnets, nodes.ExternalNetwork, nodes.ExcludeExternal = commas(rules.ExternalSubnets), rules.ExternalNetwork, commas(rules.ExcludeExternal)
+	nodes.InternalSubnets, nodes.ExternalSubnets = commaList(rules.InternalSubnets), commaList(rules.ExternalSubnets)
+	nodes.InternalNetwork, nodes.ExternalNetwork = rules.InternalNetwork, rules.ExternalNetwork
+	nodes.ExcludeInternal, nodes.ExcludeExternal = commaList(rules.ExcludeInternal), commaList(rules.ExcludeExternal)
 	return config
 }
 
-func commas(subnets []netip.Prefix) string {
+func commaList(subnets []netip.Prefix) string {
 	texts := make([]string, len(subnets))
 	for i, subnet := range subnets {
 		texts[i] = subnet.String()

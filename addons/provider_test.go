@@ -131,7 +131,10 @@ csi: {}`, "ca.pem", ca)
 		}
 	}
 	var mounted []string
-	for namespace, pod := range map[string]corev1.PodSpec{"kube-system": b.provider().Spec, "vmware-system-csi": b.controller().Template.Spec} {
+	for namespace, pod := range map[string]corev1.PodSpec{
+		"kube-system":       b.provider().Spec,
+		"vmware-system-csi": b.controller().Template.Spec,
+	} {
 		equal(t, get[corev1.ConfigMap](b, "ConfigMap "+namespace+"/vsphere-ca").Data, map[string]string{"vcenter-1.pem": ca})
 		equal(t, pod.HostAliases, []corev1.HostAlias{{IP: "192.0.2.5", Hostnames: []string{"east.example.com", "west.example.com"}}})
 		for _, container := range pod.Containers {
@@ -184,7 +187,8 @@ clusterConfiguration: {networking: {dnsDomain: k8s.internal}}`)
 	controller := b.controller().Template.Spec.Containers
 	for _, container := range []corev1.Container{b.provider().Spec.Containers[0], controller[0], controller[1]} {
 		equal(t, env(container)["HTTPS_PROXY"], "http://proxy.example:3128")
-		equal(t, env(container)["NO_PROXY"], "localhost,127.0.0.1,::1,.svc,.k8s.internal,192.0.2.100,10.96.0.0/12,10.244.0.0/16,192.0.2.11,.corp.example")
+		equal(t, env(container)["NO_PROXY"],
+			"localhost,127.0.0.1,::1,.svc,.k8s.internal,192.0.2.100,10.96.0.0/12,10.244.0.0/16,192.0.2.11,.corp.example")
 	}
 }
 

@@ -70,9 +70,11 @@ func checkAccounts(cluster *bootstrap.Cluster, accounts []bootstrap.Account) (pr
 			problem("lacks a user or a password", "set both")
 		case cluster.CSI == nil:
 		case len(checks.CSIUser(account.User)) > 0:
-			problem("has a user name with which the CSI driver does not start", `write it as NAME@DOMAIN or DOMAIN\NAME, in letters, digits, dots, hyphens and (in NAME) underscores`)
+			problem("has a user name with which the CSI driver does not start",
+				`write it as NAME@DOMAIN or DOMAIN\NAME, in letters, digits, dots, hyphens and (in NAME) underscores`)
 		case !fitsINI(account.Password.Reveal()):
-			problem("has a password with a carriage return, a NUL or invalid UTF-8, which the CSI driver's file cannot carry", "look for a Windows line end where it is stored, or change it")
+			problem("has a password with a carriage return, a NUL or invalid UTF-8, which the CSI driver's file cannot carry",
+				"look for a Windows line end where it is stored, or change it")
 		}
 	}
 	return problems
@@ -103,7 +105,8 @@ func EncodeSecrets(secrets []corev1.Secret) ([]byte, error) {
 // text of EncodeSecrets. name is the file's, for errors, which quote none of it.
 func ReadAccounts(cluster *bootstrap.Cluster, name string, text []byte) ([]bootstrap.Account, error) {
 	wrong := func(message string) error {
-		return input.Problems{{File: name, Message: message, Fix: "make the file with `kubeadm-vsphere secrets`, from this cluster's cluster.yaml"}}
+		const fix = "make the file with `kubeadm-vsphere secrets`, from this cluster's cluster.yaml"
+		return input.Problems{{File: name, Message: message, Fix: fix}}
 	}
 	objects, err := manifest.Parse(name, text)
 	if err != nil {

@@ -42,13 +42,16 @@ func readINI(t interface{ Fatalf(string, ...any) }, text string) (file driverFil
 
 func TestAnyPasswordIsReadBackOrRefused(t *testing.T) {
 	cluster := load(t, "csi: {clusterID: prod}")
-	awkward := rapid.SampledFrom([]string{`\`, `"`, `'`, "#", ";", "=", "[", "]", " ", "\n", "\t", "\r", "\x00", "\xff", `\n`, "%s", "é", "\ufeff", "\u2028"})
+	awkward := rapid.SampledFrom([]string{
+		`\`, `"`, `'`, "#", ";", "=", "[", "]", " ", "\n", "\t", "\r", "\x00", "\xff", `\n`, "%s", "é", "\ufeff", "\u2028",
+	})
 	rapid.Check(t, func(t *rapid.T) {
 		password := strings.Join(rapid.SliceOfN(rapid.OneOf(awkward, awkward, rapid.StringN(1, 3, -1)), 1, 8).Draw(t, "parts"), "")
 		account := bootstrap.Account{User: `LAB\svc`, Password: bootstrap.Secret(password)}
 
 		secrets, err := addons.Secrets(cluster, []bootstrap.Account{account})
-		if unfit := strings.Contains(password, "\r") || strings.Contains(password, "\x00") || strings.Contains(password, "\xff"); unfit != input.IsWrong(err) {
+		unfit := strings.Contains(password, "\r") || strings.Contains(password, "\x00") || strings.Contains(password, "\xff")
+		if unfit != input.IsWrong(err) {
 			t.Fatalf("error %v", err)
 		} else if unfit {
 			return
@@ -77,7 +80,8 @@ func TestProviderSecretUsesTheKeyFormThatCarriesTheLogin(t *testing.T) {
 		{"vc.password.example", "pw", map[string]string{"server_0": "vc.password.example", "username_0": "svc", "password_0": "pw"}},
 		{"vc", "pw\n", map[string]string{"server_0": "vc", "username_0": "svc", "password_0": "pw\n"}},
 	} {
-		secrets, err := addons.Secrets(load(t, `vcenters: [{server: "`+c.server+`", folders: [/dc1/vm]}]`), []bootstrap.Account{{User: "svc", Password: bootstrap.Secret(c.password)}})
+		cluster := load(t, `vcenters: [{server: "`+c.server+`", folders: [/dc1/vm]}]`)
+		secrets, err := addons.Secrets(cluster, []bootstrap.Account{{User: "svc", Password: bootstrap.Secret(c.password)}})
 		must(t, err)
 
 		got := map[string]string{}
@@ -100,7 +104,8 @@ func TestWrongSecretsFileIsNamedButNotQuoted(t *testing.T) {
 	for text, want := range map[string]string{
 		"user: svc\npassword: hunter2\n": "is not YAML or JSON of Kubernetes objects",
 		"hunter2: [":                     "is not YAML or JSON of Kubernetes objects",
-		secretHead + "data: {vc.example.com.password: hunter2!}":                  "holds no readable Secret kubeadm-vsphere/vsphere-cloud-secret",
+		secretHead + "data: {vc.example.com.password: hunter2!}": "holds no readable Secret " +
+			"kubeadm-vsphere/vsphere-cloud-secret",
 		secretHead + "stringData: {other.username: svc, other.password: hunter2}": "holds no user and password for vCenter vc.example.com",
 	} {
 		_, err := addons.ReadAccounts(load(t, ""), "secrets.yaml", []byte(text))

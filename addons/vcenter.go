@@ -28,15 +28,15 @@ func container(index int, field string) string {
 // client is a workload on the control planes that talks to vCenter.
 type client struct {
 	namespace string
-	// containers holds the indexes of those that do the talking.
+	// containers holds the indexes of the containers that do.
 	containers []int
 	// config is the configuration that it reads from a ConfigMap, if any.
 	config string
 }
 
-// reachVCenter adds the CA files to a client's folder, and returns the patch that
+// vcenterAccessPatch adds the CA files to a client's folder, and returns the patch that
 // gives the client those, the host aliases, the proxy and a place to run.
-func reachVCenter(f *folder, plan *bootstrap.Plan, c client) ([]operation, error) {
+func vcenterAccessPatch(f *folder, plan *bootstrap.Plan, c client) ([]operation, error) {
 	cluster := plan.Cluster
 	authorities, err := caFiles(cluster)
 	if err != nil {
@@ -54,7 +54,8 @@ func reachVCenter(f *folder, plan *bootstrap.Plan, c client) ([]operation, error
 	for _, index := range c.containers {
 		patch = append(patch, appendTo(container(index, "env"), proxyEnv(plan)...)...)
 		if len(authorities) > 0 {
-			patch = append(patch, set(container(index, "volumeMounts/-"), corev1.VolumeMount{Name: caConfigMap, MountPath: caFolder, ReadOnly: true}))
+			mount := corev1.VolumeMount{Name: caConfigMap, MountPath: caFolder, ReadOnly: true}
+			patch = append(patch, set(container(index, "volumeMounts/-"), mount))
 		}
 	}
 
@@ -172,7 +173,8 @@ func noProxy(plan *bootstrap.Plan) []string {
 	}
 	_ = json.Unmarshal(cluster.ClusterConfiguration, &settings) // checked on loading, or empty
 
-	direct := []string{"localhost", "127.0.0.1", "::1", ".svc", "." + cmp.Or(settings.Networking.DNSDomain, "cluster.local"), cluster.ControlPlane.Host()}
+	domain := cmp.Or(settings.Networking.DNSDomain, "cluster.local")
+	direct := []string{"localhost", "127.0.0.1", "::1", ".svc", "." + domain, cluster.ControlPlane.Host()}
 	for _, subnet := range slices.Concat(network.Services(), network.PodSubnets, network.NodeSubnets) {
 		direct = append(direct, subnet.String())
 	}

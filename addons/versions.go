@@ -2,6 +2,7 @@ package addons
 
 import (
 	"fmt"
+	"path"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -117,7 +118,7 @@ func versionFindings(cluster *bootstrap.Cluster) bootstrap.Findings {
 		if _, overridden := override(cluster, image); !overridden {
 			findings = append(findings, checks.AddonVersionUnknown.Finding(addon,
 				fmt.Sprintf("no release is known for Kubernetes 1.%d, so the newest before it is used: %s", cluster.Minor(), used),
-				fmt.Sprintf("once there is one, name it in cluster.yaml: images: {%s: %s:TAG}", lastPart(image), image)))
+				fmt.Sprintf("once there is one, name it in cluster.yaml: images: {%s: %s:TAG}", path.Base(image), image)))
 		}
 	}
 	used := ReleasesFor(cluster.Minor())

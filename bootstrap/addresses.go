@@ -25,33 +25,33 @@ func (c *Cluster) nodeIPs(vm *VM) ([]netip.Addr, Findings) {
 }
 
 func (c *Cluster) nodeIP(vm *VM, family Family, pins []netip.Addr) (netip.Addr, Findings) {
-	offered := offeredAddresses(vm, family)
+	usable := usableAddresses(vm, family)
 	for _, pin := range pins {
 		if FamilyOf(pin) != family {
 			continue
 		}
-		if slices.ContainsFunc(offered, func(c candidate) bool { return c.IP == pin }) {
+		if slices.ContainsFunc(usable, func(c candidate) bool { return c.IP == pin }) {
 			return pin, nil
 		}
 		return netip.Addr{}, Findings{checks.AddressMissing.Finding(vm.Name,
-			fmt.Sprintf("does not have the address %s that nodes pins; VMware Tools reports %s", pin, describe(offered)),
+			fmt.Sprintf("does not have the address %s that nodes pins; VMware Tools reports %s", pin, describe(usable)),
 			"correct the VM's entry under nodes in cluster.yaml, or give the VM that address")}
 	}
 
-	left := c.candidates(offered)
+	left := c.candidates(usable)
 	switch len(left) {
 	case 1:
 		return left[0].IP, nil
 	case 0:
-		return netip.Addr{}, c.addressMissing(vm, family, offered)
+		return netip.Addr{}, c.addressMissing(vm, family, usable)
 	}
 	return netip.Addr{}, c.addressAmbiguous(vm, left)
 }
 
 // candidates narrows a VM's addresses of one family to those that could be its node IP.
-func (c *Cluster) candidates(offered []candidate) []candidate {
+func (c *Cluster) candidates(usable []candidate) []candidate {
 	network := c.Network
-	left := keep(without(offered, network.ExcludeSubnets), func(a candidate) bool {
+	left := keep(without(usable, network.ExcludeSubnets), func(a candidate) bool {
 		switch {
 		case len(network.NodeSubnets) > 0:
 			return inAny(network.NodeSubnets, a.IP)
@@ -64,11 +64,11 @@ func (c *Cluster) candidates(offered []candidate) []candidate {
 	// Network addons put pod and service addresses on real NICs. A VM that has
 	// nothing else keeps them, so that the overlap is reported as such.
 	clusterRanges := slices.Concat(network.PodSubnets, network.Services())
-	left = preferring(left, func(a candidate) bool { return !a.floating() || !inAny(clusterRanges, a.IP) })
+	left = keepIfAny(left, func(a candidate) bool { return !a.isHostRoute() || !inAny(clusterRanges, a.IP) })
 
 	endpoint := c.ControlPlane.Address()
-	return distinct(preferring(left, func(a candidate) bool {
-		return a.IP != endpoint || !c.ControlPlane.KubeVIP && a.standsAlone(offered)
+	return distinct(keepIfAny(left, func(a candidate) bool {
+		return a.IP != endpoint || !c.ControlPlane.KubeVIP && a.isOwnAddress(usable)
 	}))
 }
 
@@ -83,27 +83,27 @@ func distinct(candidates []candidate) []candidate {
 	return kept
 }
 
-// floating reports whether the address was added without a subnet, as virtual addresses are.
-func (c candidate) floating() bool { return c.Bits == 0 || c.Bits == c.IP.BitLen() }
+// isHostRoute reports whether the address was added without a subnet, as virtual addresses are.
+func (c candidate) isHostRoute() bool { return c.Bits == 0 || c.Bits == c.IP.BitLen() }
 
-// standsAlone tells a VM's own address from a virtual one, which always shares its NIC or subnet with another.
-func (c candidate) standsAlone(offered []candidate) bool {
-	return !c.floating() && !slices.ContainsFunc(offered, func(other candidate) bool {
-		return other.IP != c.IP && !other.floating() && (other.nic == c.nic || other.Subnet().Contains(c.IP))
+// isOwnAddress tells a VM's own address from a virtual one, which always shares its NIC or subnet with another.
+func (c candidate) isOwnAddress(usable []candidate) bool {
+	return !c.isHostRoute() && !slices.ContainsFunc(usable, func(other candidate) bool {
+		return other.IP != c.IP && !other.isHostRoute() && (other.nic == c.nic || other.Subnet().Contains(c.IP))
 	})
 }
 
-// preferring keeps the wanted candidates, or all of them where none is wanted.
-func preferring(candidates []candidate, wanted func(candidate) bool) []candidate {
+// keepIfAny keeps the wanted candidates, or all of them where none is wanted.
+func keepIfAny(candidates []candidate, wanted func(candidate) bool) []candidate {
 	if kept := keep(candidates, wanted); len(kept) > 0 {
 		return kept
 	}
 	return candidates
 }
 
-func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) Findings {
+func (c *Cluster) addressMissing(vm *VM, family Family, usable []candidate) Findings {
 	familyName := map[Family]string{IPv4: "IPv4", IPv6: "IPv6"}[family]
-	if len(offered) == 0 {
+	if len(usable) == 0 {
 		return Findings{checks.AddressMissing.Finding(vm.Name,
 			fmt.Sprintf("has no global %s address on a virtual NIC, as far as VMware Tools reports", familyName),
 			"give the VM such an address, or set network.serviceSubnets to the IP families that the VMs have; "+
@@ -116,7 +116,7 @@ func (c *Cluster) addressMissing(vm *VM, family Family, offered []candidate) Fin
 		rule = fmt.Sprintf("on network.nodeNetwork %q", c.Network.NodeNetwork)
 	}
 	return Findings{checks.AddressMissing.Finding(vm.Name,
-		fmt.Sprintf("has no usable %s address %s; VMware Tools reports %s", familyName, rule, describe(offered)),
+		fmt.Sprintf("has no usable %s address %s; VMware Tools reports %s", familyName, rule, describe(usable)),
 		"correct the network section of cluster.yaml, or give the VM an address that it allows")}
 }
 
@@ -128,7 +128,8 @@ func (c *Cluster) addressAmbiguous(vm *VM, left []candidate) Findings {
 			break
 		}
 	}
-	fix := fmt.Sprintf("pin one in cluster.yaml, for example nodes: [{vm: %q, ips: [%q]}], or list the others in network.excludeSubnets", vm.Name, likely.IP)
+	fix := fmt.Sprintf("pin one in cluster.yaml, for example nodes: [{vm: %q, ips: [%q]}], or list the others in network.excludeSubnets",
+		vm.Name, likely.IP)
 	if len(matching(left, []netip.Prefix{likely.Subnet()}, "")) == 1 {
 		fix = fmt.Sprintf("set network.nodeSubnets in cluster.yaml, for example [%s]", likely.Subnet())
 	}

@@ -30,7 +30,8 @@ func TestTheNodeIPIsTheOneAddressLeft(t *testing.T) {
 		{"by exclusion", "network: {excludeSubnets: [198.51.100.0/24]}", twoNICs, "192.0.2.21"},
 		{"not the external one", "network: {externalSubnets: [198.51.100.0/24]}", twoNICs, "192.0.2.21"},
 		{"external and node subnet", "network: {nodeSubnets: [192.0.2.0/24], externalSubnets: [192.0.2.0/24]}", twoNICs, "192.0.2.21"},
-		{"pinned outside the subnet", "network: {nodeSubnets: [192.0.2.0/24]}; nodes: [{vm: w-1, ips: [198.51.100.21]}]", twoNICs, "198.51.100.21"},
+		{"pinned outside the subnet", "network: {nodeSubnets: [192.0.2.0/24]}; nodes: [{vm: w-1, ips: [198.51.100.21]}]",
+			twoNICs, "198.51.100.21"},
 		{"not the VIP", "", "k8s 192.0.2.100/32 192.0.2.21/24", "192.0.2.21"},
 		{"not a VIP with a subnet", "", "k8s 192.0.2.100/24 192.0.2.21/24", "192.0.2.21"},
 		{"not a VIP on a NIC of its own", "", "vip 192.0.2.100/24; k8s 192.0.2.21/24", "192.0.2.21"},
@@ -40,7 +41,8 @@ func TestTheNodeIPIsTheOneAddressLeft(t *testing.T) {
 		{"not a service address", "", "k8s 10.96.0.10/32 192.0.2.21/24", "192.0.2.21"},
 		{"one address on two NICs", "", "a 192.0.2.21/24; b 192.0.2.21/24", "192.0.2.21"},
 		{"families in the services' order", dualStack, "k8s 192.0.2.21/24 2001:db8::21/64", "2001:db8::21,192.0.2.21"},
-		{"one family pinned", dualStack + `; nodes: [{vm: w-1, ips: ["2001:db8::2"]}]`, "k8s 192.0.2.21/24 2001:db8::1/64 2001:db8::2/64", "2001:db8::2,192.0.2.21"},
+		{"one family pinned", dualStack + `; nodes: [{vm: w-1, ips: ["2001:db8::2"]}]`,
+			"k8s 192.0.2.21/24 2001:db8::1/64 2001:db8::2/64", "2001:db8::2,192.0.2.21"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			plan, findings := planWorker(t, c.lines, c.nics)
@@ -56,7 +58,8 @@ func TestTheNodeIPIsTheOneAddressLeft(t *testing.T) {
 
 func TestTheNodeIPIsNeverGuessed(t *testing.T) {
 	for _, c := range []struct{ lines, nics, check, says string }{
-		{"", twoNICs, "address-ambiguous", "198.51.100.21 (storage), 192.0.2.21 (k8s): set network.nodeSubnets in cluster.yaml, for example [192.0.2.0/24]"},
+		{"", twoNICs, "address-ambiguous",
+			"198.51.100.21 (storage), 192.0.2.21 (k8s): set network.nodeSubnets in cluster.yaml, for example [192.0.2.0/24]"},
 		{"", "k8s 192.0.2.21/24 192.0.2.77/24", "address-ambiguous", `nodes: [{vm: "w-1", ips: ["192.0.2.21"]}]`},
 		{"network: {nodeSubnets: [192.0.2.0/24, 198.51.100.0/24]}", twoNICs, "address-ambiguous", "2 addresses"},
 		// Dropping the endpoint here would put the node on its storage network.
@@ -82,7 +85,8 @@ func TestAPinStaysInTheRulesWhileItsVMIsOff(t *testing.T) {
 	off.Power = bootstrap.PoweredOff
 	plan, _ := bootstrap.NewPlan(cluster(t, "controlPlane: {endpoint: 192.0.2.11}", "nodes: [{vm: cp-1, ips: [192.0.2.11]}]"),
 		topology(off, vm("w-1", "k8s 192.0.2.21/24")))
-	equal(t, "the rules", fmt.Sprintf("%v except %v", plan.Rules.InternalSubnets, plan.Rules.ExcludeInternal), "[192.0.2.11/32 192.0.2.0/24] except []")
+	equal(t, "the rules", fmt.Sprintf("%v except %v", plan.Rules.InternalSubnets, plan.Rules.ExcludeInternal),
+		"[192.0.2.11/32 192.0.2.0/24] except []")
 }
 
 func TestTheProvidersRules(t *testing.T) {
@@ -92,7 +96,8 @@ func TestTheProvidersRules(t *testing.T) {
 		{"a node's own address is not excluded", ownAPI, "k8s 192.0.2.21/24", "[192.0.2.0/24] except []"},
 		{"pins come first", "network: {nodeSubnets: [192.0.2.0/24], excludeSubnets: [10.0.0.0/8]}; nodes: [{vm: w-1, ips: [192.0.2.77]}]",
 			"k8s 192.0.2.21/24 192.0.2.77/24", "[192.0.2.77/32 192.0.2.0/24] except [10.0.0.0/8 192.0.2.100/32]"},
-		{"a pin where only the planner can tell two apart", "network: {nodeNetwork: k8s}", "k8s 192.0.2.21/24 10.96.0.1/32", "[192.0.2.21/32] except [192.0.2.100/32]"},
+		{"a pin where only the planner can tell two apart", "network: {nodeNetwork: k8s}",
+			"k8s 192.0.2.21/24 10.96.0.1/32", "[192.0.2.21/32] except [192.0.2.100/32]"},
 	} {
 		plan, _ := planWorker(t, c.lines, c.nics)
 		equal(t, c.name, fmt.Sprintf("%v except %v", plan.Rules.InternalSubnets, plan.Rules.ExcludeInternal), c.want)

@@ -56,7 +56,8 @@ func cluster(t testing.TB, changes ...string) *bootstrap.Cluster {
 // vm is a running VM. Each NIC is a port group and its addresses; the port group "-" marks one that only the guest has.
 func vm(name string, nics ...string) bootstrap.VM {
 	machine := bootstrap.VM{
-		Name: name, Path: folder + "/" + name, Hostname: name, UUID: fmt.Sprintf("%08x-0405-0607-0809-0a0b0c0d0e0f", crc32.ChecksumIEEE([]byte(name))),
+		Name: name, Path: folder + "/" + name, Hostname: name,
+		UUID:  fmt.Sprintf("%08x-0405-0607-0809-0a0b0c0d0e0f", crc32.ChecksumIEEE([]byte(name))),
 		Power: bootstrap.PoweredOn, Connection: bootstrap.Connected, ToolsRunning: true,
 	}
 	for _, text := range nics {
@@ -91,7 +92,9 @@ func summary(findings bootstrap.Findings) []string {
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	options := cmp.Options{cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.IgnoreTypes(bootstrap.Source{})}
+	options := cmp.Options{
+		cmpopts.EquateEmpty(), cmpopts.EquateComparable(netip.Addr{}, netip.Prefix{}), cmpopts.IgnoreTypes(bootstrap.Source{}),
+	}
 	if diff := cmp.Diff(want, got, options); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}

@@ -62,7 +62,7 @@ func parse(path string, data []byte, readFiles func(*validator)) (*Cluster, erro
 	return cluster, nil
 }
 
-// checkFormat turns away another kind of file before its every key is reported as unknown.
+// checkFormat rejects another kind of file early, or each of its keys would be reported as unknown.
 func checkFormat(document input.Document, kind string) error {
 	want := fmt.Sprintf("start the file with apiVersion: %s and kind: %s", APIVersion, kind)
 	gotVersion, gotKind := document.Get("apiVersion"), document.Get("kind")

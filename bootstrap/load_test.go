@@ -49,7 +49,8 @@ func TestOtherSpellingsMeanTheSame(t *testing.T) {
 		{`controlPlane: {endpoint: "https://API.example.com"}`, `controlPlane: {endpoint: "api.example.com:6443"}`},
 		{`controlPlane: {endpoint: "2001:db8::100"}`, `controlPlane: {endpoint: "[2001:db8::100]:6443"}`},
 		{"network: {nodeSubnets: [192.0.2.11/24]}", "network: {nodeSubnets: [192.0.2.0/24]}"},
-		{pool("role: Control-Plane, taints: [{key: a, effect: noschedule}]"), pool("role: control-plane, taints: [{key: a, effect: NoSchedule}]")},
+		{pool("role: Control-Plane, taints: [{key: a, effect: noschedule}]"),
+			pool("role: control-plane, taints: [{key: a, effect: NoSchedule}]")},
 		{pool("labels: {a: 1.10, b: true, c: }"), pool(`labels: {a: "1.10", b: "true", c: ""}`)},
 		{"nodes: [{vm: w-1, name: Edge}]", "nodes: [{vm: w-1, name: edge}]"},
 		{`kubelet: {maxPods: "150"}`, "kubelet: {maxPods: 150}"},
@@ -57,7 +58,8 @@ func TestOtherSpellingsMeanTheSame(t *testing.T) {
 	} {
 		equal(t, c[0], cluster(t, c[0]), cluster(t, c[1]))
 	}
-	equal(t, "the one spelling", cluster(t, vcenter("server: a, thumbprint: abcdef0123456789abcdef0123456789abcdef01")).VCenters[0].Thumbprint, sha1)
+	got := cluster(t, vcenter("server: a, thumbprint: abcdef0123456789abcdef0123456789abcdef01"))
+	equal(t, "the one spelling", got.VCenters[0].Thumbprint, sha1)
 }
 
 func TestFilesAsEditorsSaveThem(t *testing.T) {
@@ -77,12 +79,16 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 }
 
 func TestEveryProblemIsReportedInTheOrderOfTheFile(t *testing.T) {
-	_, err := bootstrap.Parse("my.yaml", []byte(clusterYAML("kubernetesVersion: 1.34", "network:\n  nodeSubnet: []", "kubelet:\n  maxpods: 1\n  podsPerCore: -1")))
+	text := clusterYAML("kubernetesVersion: 1.34", "network:\n  nodeSubnet: []", "kubelet:\n  maxpods: 1\n  podsPerCore: -1")
+	_, err := bootstrap.Parse("my.yaml", []byte(text))
 	var got []string
 	for _, problem := range problems(t, err) {
 		got = append(got, fmt.Sprintf("%s:%d %s", problem.File, problem.Line, problem.Field))
 	}
-	equal(t, "places", got, []string{"my.yaml:4 kubernetesVersion", "my.yaml:9 network.nodeSubnet", "my.yaml:11 kubelet.maxpods", "my.yaml:12 kubelet.podsPerCore"})
+	equal(t, "places", got, []string{
+		"my.yaml:4 kubernetesVersion", "my.yaml:9 network.nodeSubnet", "my.yaml:11 kubelet.maxpods",
+		"my.yaml:12 kubelet.podsPerCore",
+	})
 	contains(t, err.Error(), "did you mean nodeSubnets?", "did you mean maxPods?")
 }
 
@@ -136,7 +142,8 @@ func TestALoginIsRefusedAndNeverQuoted(t *testing.T) {
 func TestASecretNeverPrints(t *testing.T) {
 	account := bootstrap.Account{User: "me", Password: "Hunter2"}
 	encoded, _ := json.Marshal(account)
-	if text := fmt.Sprintf("%v %+v %#v %q %x %s", account, account, account, account.Password, account.Password, encoded); strings.Contains(text, "Hunter2") {
+	text := fmt.Sprintf("%v %+v %#v %q %x %s", account, account, account, account.Password, account.Password, encoded)
+	if strings.Contains(text, "Hunter2") {
 		t.Error(text)
 	}
 	equal(t, "revealed", account.Password.Reveal(), "Hunter2")

@@ -8,7 +8,10 @@ import (
 )
 
 func topologyNaming(text string) *bootstrap.Topology {
-	nics := []bootstrap.NIC{{}, {Network: text, Virtual: true, Addresses: []bootstrap.Address{{IP: netip.MustParseAddr("2001:db8::"), Bits: 64}}}}
+	nics := []bootstrap.NIC{
+		{},
+		{Network: text, Virtual: true, Addresses: []bootstrap.Address{{IP: netip.MustParseAddr("2001:db8::"), Bits: 64}}},
+	}
 	return &bootstrap.Topology{APIVersion: bootstrap.APIVersion, Kind: bootstrap.TopologyKind, VCenters: []bootstrap.Inventory{{
 		Server: "vc", Version: "8.0", Folders: []string{"/dc1/vm"},
 		VMs:  []bootstrap.VM{{Name: text, NICs: nics}},

@@ -21,17 +21,19 @@ func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
 		for _, folder := range inventory.MissingFolders {
 			findings = append(findings, checks.FolderNotFound.Finding(folder,
 				fmt.Sprintf("folder %s was not found on %s, or is not visible to this account", folder, inventory.Server),
-				"correct vcenters[].folders (a path such as /DATACENTER/vm/FOLDER), or give the account the Read-only role on the folder and its parents"))
+				"correct vcenters[].folders (a path such as /DATACENTER/vm/FOLDER), "+
+					"or give the account the Read-only role on the folder and its parents"))
 		}
 		for _, datacenter := range inventory.MissingDatacenters {
 			findings = append(findings, checks.DatacenterNotFound.Finding(datacenter,
-				fmt.Sprintf("datacenter %s was not found on %s, is not visible to this account, or shares its name with another", datacenter, inventory.Server),
+				fmt.Sprintf("datacenter %s was not found on %s, is not visible to this account, or shares its name with another",
+					datacenter, inventory.Server),
 				"write its whole path in vcenters[].datacenters, remove it there, or give the account the Read-only role on it"))
 		}
 		for j := range inventory.VMs {
 			vm := &inventory.VMs[j]
 			pool := c.PoolOf(vm.Name)
-			if reason := whyNoNode(vm, pool); reason != "" {
+			if reason := skipReason(vm, pool); reason != "" {
 				findings = append(findings, checks.VMSkipped.Finding(vm.Name, reason, ""))
 				continue
 			}
@@ -41,7 +43,7 @@ func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
 	return members, findings
 }
 
-func whyNoNode(vm *VM, pool *Pool) string {
+func skipReason(vm *VM, pool *Pool) string {
 	switch {
 	case vm.Template:
 		return "is a template"
@@ -83,7 +85,7 @@ func (c *Cluster) identify(node *Node) Findings {
 		if c.NodeNames == NamesFromVM {
 			node.Name = cmp.Or(node.Name, strings.ToLower(vm.Name))
 		}
-		if whyNoName(node.Name) != "" {
+		if invalidNameReason(node.Name) != "" {
 			node.Name = ""
 		}
 		return findings
@@ -95,7 +97,7 @@ func (c *Cluster) identify(node *Node) Findings {
 		source, fix = vm.Name, "rename the VM, set nodeNames: hostname, or give the VM a name under nodes"
 	}
 	node.Name = cmp.Or(override.Name, strings.ToLower(source))
-	if reason := whyNoName(node.Name); reason != "" {
+	if reason := invalidNameReason(node.Name); reason != "" {
 		node.Name = ""
 		findings = append(findings, checks.NodeNameInvalid.Finding(vm.Name, fmt.Sprintf("%q cannot be a Node's name: %s", source, reason), fix))
 	}
@@ -140,7 +142,7 @@ func (c *Cluster) fullyPinned(pins []netip.Addr) []netip.Addr {
 	return ordered
 }
 
-func whyNoName(name string) string {
+func invalidNameReason(name string) string {
 	switch {
 	case len(validation.IsDNS1123Subdomain(name)) > 0:
 		return "it may hold only letters, digits, hyphens and dots, and must start and end with a letter or digit"
@@ -152,8 +154,8 @@ func whyNoName(name string) string {
 	return ""
 }
 
-// dropSharedNames takes the name from members that share it, with one finding for each name.
-func dropSharedNames(members []Node) Findings {
+// clearDuplicateNames clears the names that several members share, with one finding for each name.
+func clearDuplicateNames(members []Node) Findings {
 	holders := map[string][]*Node{}
 	for i := range members {
 		holders[members[i].Name] = append(holders[members[i].Name], &members[i])

@@ -19,7 +19,7 @@ type Plan struct {
 	Rules AddressRules
 }
 
-// Node is a VM in its part as a Kubernetes node.
+// Node is a VM in its role as a Kubernetes node.
 type Node struct {
 	// Name is a valid Node name, and so also safe as a file name.
 	Name       string
@@ -72,7 +72,7 @@ func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 	for i := range members {
 		findings = append(findings, cluster.identify(&members[i])...)
 	}
-	findings = append(findings, dropSharedNames(members)...)
+	findings = append(findings, clearDuplicateNames(members)...)
 
 	slices.SortStableFunc(members, func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.Pool.Role, b.Pool.Role), cmp.Compare(a.Name, b.Name))
@@ -84,7 +84,7 @@ func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 			plan.Nodes = append(plan.Nodes, node)
 		}
 	}
-	// A VM that is left out for want of a name may be a Node already, which needs its addresses in the rules.
+	// A VM that is left out for lack of a name may be a Node already, which needs its addresses in the rules.
 	plan.Rules = cluster.addressRules(members)
 	return plan, findings
 }

@@ -100,10 +100,16 @@ func TestWhatVCenterDidNotFind(t *testing.T) {
 }
 
 func TestIgnoringACheckSoftensOnlyItsErrors(t *testing.T) {
-	findings := bootstrap.Findings{{Check: "a", Severity: "info"}, {Check: "a", Severity: "error"}, {Check: "b", Severity: "error", Subject: "w-1", Message: "is off"}}
+	findings := bootstrap.Findings{
+		{Check: "a", Severity: "info"},
+		{Check: "a", Severity: "error"},
+		{Check: "b", Severity: "error", Subject: "w-1", Message: "is off"},
+	}
 	softened := findings.Ignore([]string{"a"})
-	equal(t, "severities", []bootstrap.Severity{softened[0].Severity, softened[1].Severity, findings[1].Severity}, []bootstrap.Severity{"info", "warning", "error"})
-	if refusal, ok := errors.AsType[*bootstrap.Refusal](softened.Err()); !ok || len(refusal.Findings) != 3 || refusal.Error() != "b: w-1: is off" {
+	equal(t, "severities", []bootstrap.Severity{softened[0].Severity, softened[1].Severity, findings[1].Severity},
+		[]bootstrap.Severity{"info", "warning", "error"})
+	refusal, ok := errors.AsType[*bootstrap.Refusal](softened.Err())
+	if !ok || len(refusal.Findings) != 3 || refusal.Error() != "b: w-1: is off" {
 		t.Errorf("got %v", softened.Err())
 	}
 	if err := softened.Ignore([]string{"b"}).Err(); err != nil {
@@ -115,9 +121,12 @@ func TestUUIDs(t *testing.T) {
 	const bios, inGuest = "42010203-0405-0607-0809-0a0b0c0d0e0f", "03020142-0504-0706-0809-0A0B0C0D0E0F"
 	equal(t, "swapped", bootstrap.SwapUUID(inGuest), bios)
 	equal(t, "the same", []bool{
-		bootstrap.SameUUID(bios, inGuest), bootstrap.SameUUID(inGuest, inGuest), bootstrap.SameUUID(bios, bios[:35]+"0"), bootstrap.SameUUID("", ""),
+		bootstrap.SameUUID(bios, inGuest), bootstrap.SameUUID(inGuest, inGuest),
+		bootstrap.SameUUID(bios, bios[:35]+"0"), bootstrap.SameUUID("", ""),
 	}, []bool{true, true, false, false})
-	for id, want := range map[string]string{"vsphere://" + strings.ToUpper(bios): bios, "vsphere://": "", bios: "", "aws://" + bios: "", "vsphere://" + bios + "\n": ""} {
+	for id, want := range map[string]string{
+		"vsphere://" + strings.ToUpper(bios): bios, "vsphere://": "", bios: "", "aws://" + bios: "", "vsphere://" + bios + "\n": "",
+	} {
 		if got, ok := bootstrap.ParseProviderID(id); got != want || ok != (want != "") {
 			t.Errorf("%q gives %q, %t", id, got, ok)
 		}

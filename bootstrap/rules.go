@@ -22,8 +22,8 @@ type AddressRules struct {
 // address for each family; a family with none in either list fails the node.
 func (r AddressRules) Choose(vm *VM) (internal, external []netip.Addr) {
 	for _, family := range r.Families {
-		offered := offeredAddresses(vm, family)
-		inside, outside := without(offered, r.ExcludeInternal), without(offered, r.ExcludeExternal)
+		usable := usableAddresses(vm, family)
+		inside, outside := without(usable, r.ExcludeInternal), without(usable, r.ExcludeExternal)
 		in := matching(inside, r.InternalSubnets, r.InternalNetwork)
 		out := matching(outside, r.ExternalSubnets, r.ExternalNetwork)
 		if len(in) == 0 && len(out) == 0 {
@@ -65,7 +65,7 @@ func (c *Cluster) addressRules(nodes []Node) AddressRules {
 	for _, node := range nodes {
 		pinned := c.override(node.VM).IPs
 		for _, ip := range node.IPs {
-			matches := matching(without(offeredAddresses(node.VM, FamilyOf(ip)), excluded), rules.InternalSubnets, rules.InternalNetwork)
+			matches := matching(without(usableAddresses(node.VM, FamilyOf(ip)), excluded), rules.InternalSubnets, rules.InternalNetwork)
 			if len(matches) != 1 || matches[0].IP != ip || slices.Contains(pinned, ip) {
 				pins = append(pins, hostPrefix(ip))
 			}
@@ -75,14 +75,14 @@ func (c *Cluster) addressRules(nodes []Node) AddressRules {
 	return rules
 }
 
-// subnetsInUse stands in for nodeSubnets, so that a NIC added later cannot change the provider's choice.
+// subnetsInUse is the default for nodeSubnets, so that a NIC added later cannot change the provider's choice.
 func (c *Cluster) subnetsInUse(nodes []Node) []netip.Prefix {
 	var subnets []netip.Prefix
 	for _, node := range nodes {
 		for _, ip := range node.IPs {
-			for _, offered := range offeredAddresses(node.VM, FamilyOf(ip)) {
-				if offered.IP == ip {
-					subnets = append(subnets, offered.Subnet())
+			for _, usable := range usableAddresses(node.VM, FamilyOf(ip)) {
+				if usable.IP == ip {
+					subnets = append(subnets, usable.Subnet())
 				}
 			}
 		}
@@ -108,21 +108,21 @@ func (c candidate) String() string {
 	return c.IP.String() + " (" + c.nic.Network + ")"
 }
 
-// offeredAddresses lists what the provider considers: global unicast addresses on virtual NICs.
-func offeredAddresses(vm *VM, family Family) []candidate {
-	var offered []candidate
+// usableAddresses lists what the provider considers: global unicast addresses on virtual NICs.
+func usableAddresses(vm *VM, family Family) []candidate {
+	var usable []candidate
 	for i := range vm.NICs {
 		nic := &vm.NICs[i]
 		for _, address := range nic.Addresses {
-			repeated := slices.ContainsFunc(offered, func(c candidate) bool {
+			repeated := slices.ContainsFunc(usable, func(c candidate) bool {
 				return c.IP == address.IP && c.nic.Network == nic.Network
 			})
 			if nic.Virtual && address.IP.IsGlobalUnicast() && FamilyOf(address.IP) == family && !repeated {
-				offered = append(offered, candidate{address, nic})
+				usable = append(usable, candidate{address, nic})
 			}
 		}
 	}
-	return offered
+	return usable
 }
 
 // matching returns the candidates in the first subnet that holds any, or else those on the network.

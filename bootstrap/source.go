@@ -115,8 +115,10 @@ func (v *validator) readCertificates(field, path string) {
 	for _, certificate := range certificates {
 		kept = append(kept, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw})...)
 	}
-	if v.Source.authorities[path] = kept; len(kept) == 0 {
-		v.reject(field, "holds no certificate", "use a file with -----BEGIN CERTIFICATE-----, such as certs/lin/*.0 from https://VCENTER/certs/download.zip")
+	v.Source.authorities[path] = kept
+	if len(kept) == 0 {
+		v.reject(field, "holds no certificate",
+			"use a file with -----BEGIN CERTIFICATE-----, such as certs/lin/*.0 from https://VCENTER/certs/download.zip")
 	}
 }
 
@@ -173,7 +175,7 @@ func (v *validator) readFolder(dir string) error {
 			return err
 		}
 		// Other files may feed a generator, which takes their bytes as they are.
-		if extension := filepath.Ext(name); extension == ".yaml" || extension == ".yml" || extension == ".json" || entry.Name() == "Kustomization" {
+		if slices.Contains([]string{".yaml", ".yml", ".json"}, filepath.Ext(name)) || entry.Name() == "Kustomization" {
 			if content, err = input.Text(path, content); err != nil {
 				return err
 			}

@@ -30,7 +30,9 @@ func TestOnlyTheCertificatesOfACAFileAreKept(t *testing.T) {
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 	key := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: private}))
 	for name, content := range map[string]string{
-		"with a key": "Bag Attributes\n" + key + certificate, "DER": string(der), "from Notepad": "\ufeff" + strings.ReplaceAll(certificate, "\n", "\r\n"),
+		"with a key":   "Bag Attributes\n" + key + certificate,
+		"DER":          string(der),
+		"from Notepad": "\ufeff" + strings.ReplaceAll(certificate, "\n", "\r\n"),
 	} {
 		loaded, err := load(t, trustsCAFile, "ca", content)
 		if err != nil {
@@ -63,7 +65,8 @@ func TestAKustomizeFolderIsReadWithItsBases(t *testing.T) {
 	for path, content := range loaded.Source.Files {
 		got[strings.TrimPrefix(path, loaded.Source.Dir)] = string(content)
 	}
-	equal(t, "files", slices.Sorted(maps.Keys(got)), []string{"/base/Kustomization", "/base/a.yaml", "/base/data.bin", "/overlay/kustomization.yaml"})
+	equal(t, "files", slices.Sorted(maps.Keys(got)),
+		[]string{"/base/Kustomization", "/base/a.yaml", "/base/data.bin", "/overlay/kustomization.yaml"})
 	equal(t, "text and data", []string{got["/base/a.yaml"], got["/base/data.bin"]}, []string{"a: b\n", "\xff\r\n"})
 }
 

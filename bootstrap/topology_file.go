@@ -27,26 +27,26 @@ func LoadTopology(file string, cluster *Cluster) (*Topology, error) {
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	if field, message := topology.unfitFor(cluster); message != "" {
+	if field, message := topology.mismatch(cluster); message != "" {
 		return nil, input.Problems{document.Problem(field, message, "save it again with `kubeadm-vsphere discover --save`")}
 	}
 	return topology, nil
 }
 
-// unfitFor says why the topology cannot stand in for the cluster's vCenters.
-func (t *Topology) unfitFor(cluster *Cluster) (field, message string) {
+// mismatch says why the topology does not match the cluster's vCenters.
+func (t *Topology) mismatch(cluster *Cluster) (field, message string) {
 	if len(t.VCenters) != len(cluster.VCenters) {
 		return "vcenters", fmt.Sprintf("holds %d vCenters, and cluster.yaml names %d", len(t.VCenters), len(cluster.VCenters))
 	}
 	for i, vcenter := range cluster.VCenters {
-		if field, message := t.VCenters[i].unfitFor(cluster, vcenter); message != "" {
+		if field, message := t.VCenters[i].mismatch(cluster, vcenter); message != "" {
 			return fmt.Sprintf("vcenters[%d]%s", i, field), message
 		}
 	}
 	return "", ""
 }
 
-func (inv *Inventory) unfitFor(cluster *Cluster, vcenter VCenter) (field, message string) {
+func (inv *Inventory) mismatch(cluster *Cluster, vcenter VCenter) (field, message string) {
 	saved := slices.Sorted(slices.Values(slices.Concat(inv.Folders, inv.MissingFolders)))
 	switch {
 	case inv.Server != vcenter.Server:
@@ -64,7 +64,7 @@ func (inv *Inventory) unfitFor(cluster *Cluster, vcenter VCenter) (field, messag
 		}
 	}
 	for _, datacenter := range vcenter.Datacenters {
-		if !inv.lookedFor(datacenter) {
+		if !inv.hasDatacenter(datacenter) {
 			return ".datacenters", fmt.Sprintf("was taken without the datacenter %q that cluster.yaml names", datacenter)
 		}
 	}
@@ -80,11 +80,12 @@ func (inv *Inventory) unfitFor(cluster *Cluster, vcenter VCenter) (field, messag
 
 var unescapePath = strings.NewReplacer("%2f", "/", "%2F", "/", "%5c", `\`, "%5C", `\`, "%25", "%").Replace
 
-// lookedFor reports whether discovery met a datacenter that is named by path or name. A reference leaves no trace.
-func (inv *Inventory) lookedFor(datacenter string) bool {
+// hasDatacenter reports whether discovery searched for a datacenter. A topology records no references, so those pass.
+func (inv *Inventory) hasDatacenter(datacenter string) bool {
 	return strings.HasPrefix(datacenter, "Datacenter:") || slices.Contains(inv.MissingDatacenters, datacenter) ||
 		slices.ContainsFunc(inv.Datacenters, func(found string) bool {
-			return strings.HasSuffix(found, path.Join("/", datacenter)) || strings.HasSuffix(unescapePath(found), unescapePath(path.Join("/", datacenter)))
+			suffix := path.Join("/", datacenter)
+			return strings.HasSuffix(found, suffix) || strings.HasSuffix(unescapePath(found), unescapePath(suffix))
 		})
 }
 

@@ -27,7 +27,8 @@ func loadTopology(t *testing.T, text string, lines ...string) (*bootstrap.Topolo
 // FuzzTopologyKeepsAnyText puts the text wherever a guest or a vCenter user can put one.
 func FuzzTopologyKeepsAnyText(f *testing.F) {
 	for _, text := range []string{
-		"w-1", "no", "null", "~", "1e3", "007", "1:30", "2026-01-01", "<<", "a: b", "- a", "#a", " a ", "a\nb\n", "a\n\n", " a\nb\n", "---\n# a\n", "1.2.", "12345678-1", "\t", `"'\`, "\x00\x1b[2J",
+		"w-1", "no", "null", "~", "1e3", "007", "1:30", "2026-01-01", "<<", "a: b", "- a", "#a", " a ",
+		"a\nb\n", "a\n\n", " a\nb\n", "---\n# a\n", "1.2.", "12345678-1", "\t", `"'\`, "\x00\x1b[2J",
 		"\x7f", "a\u0085b", "\u009b", "\u2028", "\ufeff", "\uffff", "größe 🙂", strings.Repeat("long name ", 200),
 	} {
 		f.Add(text)

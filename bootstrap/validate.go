@@ -17,7 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 )
 
-// validator fills in a decoded cluster's defaults, gives each value its one spelling, and collects what is wrong.
+// validator fills in a decoded cluster's defaults, normalises its values, and collects what is wrong.
 type validator struct {
 	*Cluster
 	document input.Document
@@ -27,15 +27,15 @@ type validator struct {
 // reject records a problem, unless the field or one around it already has one.
 func (v *validator) reject(field, message, fix string) {
 	for _, earlier := range v.problems {
-		if within(field, earlier.Field) || message == isRequired && (within(earlier.Field, field) || misspells(earlier, field)) {
+		if within(field, earlier.Field) || message == isRequired && (within(earlier.Field, field) || isMisspelling(earlier, field)) {
 			return
 		}
 	}
 	v.problems = append(v.problems, v.document.Problem(field, message, fix))
 }
 
-// misspells reports whether a problem is an unknown key that looks like a misspelling of the field, or of a parent of it.
-func misspells(problem input.Problem, field string) bool {
+// isMisspelling reports whether a problem is an unknown key that looks like a misspelling of the field, or of a parent of it.
+func isMisspelling(problem input.Problem, field string) bool {
 	start := strings.LastIndexByte(problem.Field, '.') + 1
 	rest, sameParent := strings.CutPrefix(field, problem.Field[:start])
 	meant, _, _ := strings.Cut(rest, ".")
@@ -66,7 +66,8 @@ func (v *validator) require(field string, present bool, example string) bool {
 func oneOf[T ~string](v *validator, field string, value T, allowed ...T) T {
 	names := make([]string, len(allowed))
 	for i, candidate := range allowed {
-		if names[i] = string(candidate); strings.EqualFold(string(value), names[i]) {
+		names[i] = string(candidate)
+		if strings.EqualFold(string(value), names[i]) {
 			return candidate
 		}
 	}
@@ -76,17 +77,17 @@ func oneOf[T ~string](v *validator, field string, value T, allowed ...T) T {
 	return value
 }
 
-// conforms rejects the field if one of Kubernetes' own validators objected.
-func (v *validator) conforms(field, value string, objections []string) {
-	if len(objections) > 0 {
-		rule, _, _ := strings.Cut(objections[0], " (e.g.")
+// rejectIfInvalid rejects the field if one of Kubernetes' own validators objected.
+func (v *validator) rejectIfInvalid(field, value string, errs []string) {
+	if len(errs) > 0 {
+		rule, _, _ := strings.Cut(errs[0], " (e.g.")
 		v.reject(field, fmt.Sprintf("%q is not valid", value), rule)
 	}
 }
 
 func (v *validator) validate() {
 	if v.require("name", v.Name != "", "name: prod") {
-		v.conforms("name", v.Name, validation.IsDNS1123Subdomain(strings.ToLower(strings.ReplaceAll(v.Name, "_", "-"))))
+		v.rejectIfInvalid("name", v.Name, validation.IsDNS1123Subdomain(strings.ToLower(strings.ReplaceAll(v.Name, "_", "-"))))
 	}
 	v.validateVersion()
 	v.validateVCenters()
@@ -98,7 +99,7 @@ func (v *validator) validate() {
 	v.validateCSI()
 	v.validateProxy()
 	v.validateImages()
-	v.validateCustomisations()
+	v.validateManifestsAndPatches()
 	v.validateSettings()
 }
 
@@ -113,7 +114,8 @@ func (v *validator) validateVersion() {
 		v.reject(field, fmt.Sprintf("%q is not a whole release number", v.KubernetesVersion), "write all three parts, as in v1.34.3")
 	case parsed.Major() != 1 || parsed.Minor() < release.Oldest:
 		v.reject(field, fmt.Sprintf("%s is not supported", v.KubernetesVersion),
-			fmt.Sprintf("use 1.%d to 1.%d; commands for a running cluster also work from 1.%d on", release.OldestRendered, release.Newest, release.Oldest))
+			fmt.Sprintf("use 1.%d to 1.%d; commands for a running cluster also work from 1.%d on",
+				release.OldestRendered, release.Newest, release.Oldest))
 	case parsed.Minor() > release.Newest:
 		v.reject(field, fmt.Sprintf("%s is newer than this release of kubeadm-vsphere knows", v.KubernetesVersion),
 			fmt.Sprintf("use 1.%d to 1.%d, or a newer kubeadm-vsphere", release.OldestRendered, release.Newest))
@@ -135,7 +137,8 @@ func (v *validator) validateControlPlane() {
 	v.ControlPlane.Endpoint = joinHostPort(host, cmp.Or(port, 6443))
 	switch address := v.ControlPlane.Address(); {
 	case address.IsValid() && !address.IsGlobalUnicast() && !address.IsLoopback():
-		v.reject(field, address.String()+" cannot be reached from other nodes", "use the address of a load balancer, a virtual IP or the control plane")
+		v.reject(field, address.String()+" cannot be reached from other nodes",
+			"use the address of a load balancer, a virtual IP or the control plane")
 	case v.ControlPlane.KubeVIP && !address.IsGlobalUnicast():
 		v.reject(field, "must be an IP address with kubeVIP, so that it can be kept out of the nodes' own addresses",
 			"write the virtual IP here, and put the name in clusterConfiguration.apiServer.certSANs")
@@ -153,7 +156,8 @@ func (v *validator) validateZones() {
 	}
 	// The cloud provider skips zones without a word unless it has both.
 	v.require("zones.regionCategory", v.Zones.RegionCategory != "", "regionCategory: k8s-region")
-	if v.require("zones.zoneCategory", v.Zones.ZoneCategory != "", "zoneCategory: k8s-zone") && v.Zones.ZoneCategory == v.Zones.RegionCategory {
+	hasZone := v.require("zones.zoneCategory", v.Zones.ZoneCategory != "", "zoneCategory: k8s-zone")
+	if hasZone && v.Zones.ZoneCategory == v.Zones.RegionCategory {
 		v.reject("zones.zoneCategory", "is the same as regionCategory", "use two tag categories")
 	}
 }
@@ -174,15 +178,18 @@ func (v *validator) validateProxy() {
 	}
 	for i, entry := range v.HTTPProxy.NoProxy {
 		if entry == "" || strings.ContainsAny(entry, ", \t\n$") {
-			v.reject(fmt.Sprintf("httpProxy.noProxy[%d]", i), fmt.Sprintf("%q is not one host, domain or subnet", entry), "give each its own list item")
+			v.reject(fmt.Sprintf("httpProxy.noProxy[%d]", i), fmt.Sprintf("%q is not one host, domain or subnet", entry),
+				"give each its own list item")
 		}
 	}
 }
 
 func (v *validator) validateImages() {
-	if v.ImageRepository = strings.TrimSuffix(v.ImageRepository, "/"); v.ImageRepository != "" {
+	v.ImageRepository = strings.TrimSuffix(v.ImageRepository, "/")
+	if v.ImageRepository != "" {
 		if _, err := reference.WithName(v.ImageRepository + "/image"); err != nil {
-			v.reject("imageRepository", "is no image repository", "write it like mirror.example/k8s: in lower case, without https://, a login or a tag")
+			v.reject("imageRepository", "is no image repository",
+				"write it like mirror.example/k8s: in lower case, without https://, a login or a tag")
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.Images)) {
@@ -194,7 +201,7 @@ func (v *validator) validateImages() {
 
 var remoteLocation = regexp.MustCompile(`^(\w+://|git@|git::|github\.com[/:])`)
 
-func (v *validator) validateCustomisations() {
+func (v *validator) validateManifestsAndPatches() {
 	for i, manifest := range v.Manifests {
 		switch field := fmt.Sprintf("manifests[%d]", i); {
 		case remoteLocation.MatchString(manifest):

@@ -57,11 +57,12 @@ func (v *validator) validateCSITopology() {
 	case labelled && (topology.RegionLabel == "" || topology.ZoneLabel == "" || v.Zones == nil):
 		v.reject(field, "needs both regionLabel and zoneLabel, and zones for their categories", "set all three")
 	case labelled:
-		v.conforms(field+".regionLabel", topology.RegionLabel, content.IsLabelKey(topology.RegionLabel))
-		v.conforms(field+".zoneLabel", topology.ZoneLabel, content.IsLabelKey(topology.ZoneLabel))
+		v.rejectIfInvalid(field+".regionLabel", topology.RegionLabel, content.IsLabelKey(topology.RegionLabel))
+		v.rejectIfInvalid(field+".zoneLabel", topology.ZoneLabel, content.IsLabelKey(topology.ZoneLabel))
 	case len(topology.Categories) > maxCSICategories:
 		v.reject(field+".categories", fmt.Sprintf("has more than the driver's %d", maxCSICategories), "remove some")
-	case slices.Contains(topology.Categories, "") || len(slices.Compact(slices.Sorted(slices.Values(topology.Categories)))) < len(topology.Categories):
+	case slices.Contains(topology.Categories, "") ||
+		len(slices.Compact(slices.Sorted(slices.Values(topology.Categories)))) < len(topology.Categories):
 		v.reject(field+".categories", "has an empty or repeated item", "name each tag category once")
 	default:
 		for _, category := range v.CSICategories() {
@@ -81,7 +82,7 @@ func (v *validator) validateStorageClasses() {
 	for i := range classes {
 		class, field := &classes[i], fmt.Sprintf("csi.storageClasses[%d]", i)
 		if v.require(field+".name", class.Name != "", "name: standard") {
-			v.conforms(field+".name", class.Name, validation.IsDNS1123Subdomain(class.Name))
+			v.rejectIfInvalid(field+".name", class.Name, validation.IsDNS1123Subdomain(class.Name))
 		}
 		for _, earlier := range classes[:i] {
 			if class.Name != "" && earlier.Name == class.Name {
@@ -92,8 +93,10 @@ func (v *validator) validateStorageClasses() {
 			}
 		}
 		class.FSType = oneOf(v, field+".fsType", class.FSType, "ext4", "ext3", "xfs", "nfs", "nfs4")
-		class.ReclaimPolicy = oneOf(v, field+".reclaimPolicy", class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
-		class.VolumeBindingMode = oneOf(v, field+".volumeBindingMode", class.VolumeBindingMode, storagev1.VolumeBindingWaitForFirstConsumer, storagev1.VolumeBindingImmediate)
+		class.ReclaimPolicy = oneOf(v, field+".reclaimPolicy", class.ReclaimPolicy,
+			corev1.PersistentVolumeReclaimDelete, corev1.PersistentVolumeReclaimRetain)
+		class.VolumeBindingMode = oneOf(v, field+".volumeBindingMode", class.VolumeBindingMode,
+			storagev1.VolumeBindingWaitForFirstConsumer, storagev1.VolumeBindingImmediate)
 	}
 }
 

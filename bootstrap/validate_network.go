@@ -26,12 +26,14 @@ func (v *validator) validateNetwork() {
 		return // the families are not known
 	}
 	if pods := familiesOf(network.PodSubnets); len(pods) > 0 && !slices.Equal(pods, families) {
-		v.reject("network.podSubnets", fmt.Sprintf("has the IP families %v, but the service subnets %v have %v", pods, network.Services(), families),
+		v.reject("network.podSubnets",
+			fmt.Sprintf("has the IP families %v, but the service subnets %v have %v", pods, network.Services(), families),
 			"give podSubnets and serviceSubnets the same families in the same order")
 	}
 	for _, family := range families {
 		if len(network.NodeSubnets) > 0 && !slices.Contains(familiesOf(network.NodeSubnets), family) {
-			v.reject("network.nodeSubnets", fmt.Sprintf("has no %s subnet, although the service subnets %v need that family on every node", family, network.Services()),
+			v.reject("network.nodeSubnets",
+				fmt.Sprintf("has no %s subnet, although the service subnets %v need that family on every node", family, network.Services()),
 				"add one, or set network.serviceSubnets to the families that the nodes have")
 		}
 	}
@@ -40,7 +42,8 @@ func (v *validator) validateNetwork() {
 // validateSubnets also masks each subnet, since people often write an address with its prefix length.
 func (v *validator) validateSubnets(field string, subnets []netip.Prefix) {
 	for i, subnet := range subnets {
-		if subnets[i] = subnet.Masked(); subnet.Addr().Is4In6() {
+		subnets[i] = subnet.Masked()
+		if subnet.Addr().Is4In6() {
 			v.reject(fmt.Sprintf("%s[%d]", field, i), "is an IPv4 subnet in IPv6 form", "write it like 192.0.2.0/24")
 		}
 	}
@@ -60,7 +63,8 @@ func (v *validator) validatePins(field string, pins []netip.Addr) {
 		case !pin.IsGlobalUnicast() || pin.Zone() != "" || pin.Is4In6():
 			v.reject(field, pin.String()+" cannot be a node IP", "use a global unicast address of the VM")
 		case !slices.Contains(v.Network.Families(), FamilyOf(pin)):
-			v.reject(field, pin.String()+" is of an IP family that the cluster does not use", "remove it, or add that family to network.serviceSubnets")
+			v.reject(field, pin.String()+" is of an IP family that the cluster does not use",
+				"remove it, or add that family to network.serviceSubnets")
 		case slices.ContainsFunc(pins[:i], func(other netip.Addr) bool { return FamilyOf(other) == FamilyOf(pin) }):
 			v.reject(field, "is a second address of its IP family", "keep one address for each family")
 		case inAny(v.Network.ExcludeSubnets, pin):

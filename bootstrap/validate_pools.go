@@ -18,7 +18,7 @@ func (v *validator) validatePools() {
 	for i := range v.Pools {
 		pool, field := &v.Pools[i], fmt.Sprintf("pools[%d]", i)
 		if v.require(field+".name", pool.Name != "", "name: workers") {
-			v.conforms(field+".name", pool.Name, validation.IsDNS1123Label(pool.Name))
+			v.rejectIfInvalid(field+".name", pool.Name, validation.IsDNS1123Label(pool.Name))
 		}
 		if pool.Name != "" && v.Pool(pool.Name) != pool {
 			v.reject(field+".name", fmt.Sprintf("%q is the name of an earlier pool", pool.Name), "give each pool its own name")
@@ -27,7 +27,8 @@ func (v *validator) validatePools() {
 		v.require(field+".vms", len(pool.VMs) > 0, `vms: ["w-*"]`)
 		for j, glob := range pool.VMs {
 			if _, err := path.Match(glob, ""); err != nil || glob == "" {
-				v.reject(fmt.Sprintf("%s.vms[%d]", field, j), fmt.Sprintf("%q is no valid glob", glob), `use * ? and [a-z]; write \[ for a bracket in a name`)
+				v.reject(fmt.Sprintf("%s.vms[%d]", field, j), fmt.Sprintf("%q is no valid glob", glob),
+					`use * ? and [a-z]; write \[ for a bracket in a name`)
 			}
 		}
 		v.validateLabels(field+".labels", pool.Labels)
@@ -37,8 +38,8 @@ func (v *validator) validatePools() {
 
 func (v *validator) validateLabels(field string, labels map[string]string) {
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		v.conforms(field+"."+key, key, content.IsLabelKey(key))
-		v.conforms(field+"."+key, labels[key], content.IsLabelValue(labels[key]))
+		v.rejectIfInvalid(field+"."+key, key, content.IsLabelKey(key))
+		v.rejectIfInvalid(field+"."+key, labels[key], content.IsLabelValue(labels[key]))
 		switch {
 		case key == corev1.LabelHostname:
 			v.reject(field+"."+key, "would give every node of the pool the same host name label", "remove it")
@@ -54,11 +55,12 @@ func (v *validator) validateTaints(field string, taints []Taint) {
 	for i := range taints {
 		taint, field := &taints[i], fmt.Sprintf("%s[%d]", field, i)
 		if v.require(field+".key", taint.Key != "", "key: dedicated") {
-			v.conforms(field+".key", taint.Key, content.IsLabelKey(taint.Key))
+			v.rejectIfInvalid(field+".key", taint.Key, content.IsLabelKey(taint.Key))
 		}
-		v.conforms(field+".value", taint.Value, content.IsLabelValue(taint.Value))
+		v.rejectIfInvalid(field+".value", taint.Value, content.IsLabelValue(taint.Value))
 		v.require(field+".effect", taint.Effect != "", "effect: NoSchedule")
-		taint.Effect = oneOf(v, field+".effect", taint.Effect, corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
+		taint.Effect = oneOf(v, field+".effect", taint.Effect,
+			corev1.TaintEffectNoSchedule, corev1.TaintEffectPreferNoSchedule, corev1.TaintEffectNoExecute)
 		if slices.ContainsFunc(taints[:i], func(other Taint) bool { return other.Key == taint.Key && other.Effect == taint.Effect }) {
 			v.reject(field, "repeats the key and effect of an earlier taint, which the API server refuses", "keep one of the two")
 		}
@@ -74,8 +76,9 @@ func (v *validator) validateOverrides() {
 			v.reject(field+".vm", fmt.Sprintf("%q has an earlier entry", entry.VM), "merge the two")
 		}
 		seen[entry.VM] = true
-		if entry.Name = strings.ToLower(entry.Name); entry.Name != "" {
-			if reason := whyNoName(entry.Name); reason != "" {
+		entry.Name = strings.ToLower(entry.Name)
+		if entry.Name != "" {
+			if reason := invalidNameReason(entry.Name); reason != "" {
 				v.reject(field+".name", fmt.Sprintf("%q cannot be a Node's name: %s", entry.Name, reason), "choose another name")
 			}
 		}

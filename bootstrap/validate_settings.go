@@ -13,17 +13,20 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 )
 
-// validateSettings checks the other components' fields, which the decoder has matched to their newest types.
+// validateSettings checks the settings of kubeadm, the kubelet and kube-proxy. The decoder has checked their field names.
 func (v *validator) validateSettings() {
-	v.reserve("clusterConfiguration", v.ClusterConfiguration, map[string]string{
-		"clusterName": "set name", "kubernetesVersion": "set the top-level kubernetesVersion", "controlPlaneEndpoint": "set controlPlane.endpoint",
-		"networking.podSubnet": "set network.podSubnets", "networking.serviceSubnet": "set network.serviceSubnets",
+	v.rejectReserved("clusterConfiguration", v.ClusterConfiguration, map[string]string{
+		"clusterName":              "set name",
+		"kubernetesVersion":        "set the top-level kubernetesVersion",
+		"controlPlaneEndpoint":     "set controlPlane.endpoint",
+		"networking.podSubnet":     "set network.podSubnets",
+		"networking.serviceSubnet": "set network.serviceSubnets",
 	})
-	v.reserve("kubeProxy", v.KubeProxy, map[string]string{"hostnameOverride": "remove it; each node has its own name"})
+	v.rejectReserved("kubeProxy", v.KubeProxy, map[string]string{"hostnameOverride": "remove it; each node has its own name"})
 	perNode := map[string]string{"providerID": "remove it; each node gets its own VM's", "registerWithTaints": "set the pool's taints"}
-	v.reserve("kubelet", v.Kubelet, perNode)
+	v.rejectReserved("kubelet", v.Kubelet, perNode)
 	for i, pool := range v.Pools {
-		v.reserve(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet, perNode)
+		v.rejectReserved(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet, perNode)
 	}
 
 	minor := v.Minor()
@@ -36,31 +39,32 @@ func (v *validator) validateSettings() {
 	clusterWide := release.CheckKubelet(minor, v.Kubelet)
 	v.rejectAll("kubelet", clusterWide)
 	for i, pool := range v.Pools {
-		if minor < wholeDropInsSince {
-			v.rejectWhatOldDropInsLose(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet)
+		if minor < fullDropInsSince {
+			v.rejectIgnoredDropInFields(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet)
 		}
-		merged := release.CheckKubelet(minor, v.Kubelet.under(pool.Kubelet))
+		merged := release.CheckKubelet(minor, v.Kubelet.mergedWith(pool.Kubelet))
 		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(problem input.Problem) bool {
 			return slices.Contains(clusterWide, problem) && !pool.Kubelet.has(problem.Field)
 		}))
 	}
 }
 
-// wholeDropInsSince is the first minor release whose kubelet takes all that a drop-in says.
-const wholeDropInsSince = 32
+// fullDropInsSince is the first minor release whose kubelet honours every field of a drop-in.
+const fullDropInsSince = 32
 
-func (v *validator) rejectWhatOldDropInsLose(field string, settings Settings) {
+func (v *validator) rejectIgnoredDropInFields(field string, settings Settings) {
 	const ignored = "would have no effect: before 1.32 the kubelet ignores %s in a drop-in, which is what a pool's settings become"
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(settings, &fields) // what is no object has no fields
 	for _, key := range slices.Sorted(maps.Keys(fields)) {
 		switch field := field + "." + key; {
 		case key == "resolvConf":
-			v.reject(field, fmt.Sprintf(ignored, key), "set it in the cluster's kubelet, or patch the flag resolv-conf into the pool's JoinConfiguration")
+			v.reject(field, fmt.Sprintf(ignored, key),
+				"set it in the cluster's kubelet, or patch the flag resolv-conf into the pool's JoinConfiguration")
 		case string(fields[key]) == "null":
 			v.reject(field, fmt.Sprintf(ignored, "an empty value"), "write the value that the pool should have")
 		default:
-			v.rejectWhatOldDropInsLose(field, Settings(fields[key]))
+			v.rejectIgnoredDropInFields(field, Settings(fields[key]))
 		}
 	}
 }
@@ -71,8 +75,8 @@ func (v *validator) rejectAll(field string, problems []input.Problem) {
 	}
 }
 
-// reserve rejects the fields that another part of cluster.yaml decides. reserved holds the fix for each.
-func (v *validator) reserve(field string, settings Settings, reserved map[string]string) {
+// rejectReserved rejects the fields that another part of cluster.yaml decides. reserved holds the fix for each.
+func (v *validator) rejectReserved(field string, settings Settings, reserved map[string]string) {
 	for _, key := range []string{"apiVersion", "kind"} {
 		if settings.has(key) {
 			v.reject(field+"."+key, "is not a setting", "remove it; the rendered document gets its own")
@@ -96,8 +100,8 @@ func (s Settings) has(path string) bool {
 	return nested && fields[head].has(rest)
 }
 
-// under merges other settings over s, as the kubelet merges a drop-in.
-func (s Settings) under(top Settings) Settings {
+// mergedWith merges top over s, as the kubelet merges a drop-in.
+func (s Settings) mergedWith(top Settings) Settings {
 	if len(s) == 0 || len(top) == 0 {
 		return slices.Concat(s, top)
 	}

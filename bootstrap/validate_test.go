@@ -77,7 +77,8 @@ func TestWrongPools(t *testing.T) {
 		{with(`labels: {a: "b,c=d"}`), "pools[0].labels.a", "is not valid"},
 		{with("labels: {kubernetes.io/hostname: a}"), "pools[0].labels.kubernetes.io/hostname", "same host name"},
 		{with("labels: {kubeadm-vsphere.dev/pool: b}"), "pools[0].labels.kubeadm-vsphere.dev/pool", "sets itself"},
-		{with("labels: {topology.kubernetes.io/zone: a}") + "\nzones: {regionCategory: r, zoneCategory: z}", "pools[0].labels.topology.kubernetes.io/zone", "cloud provider"},
+		{with("labels: {topology.kubernetes.io/zone: a}") + "\nzones: {regionCategory: r, zoneCategory: z}",
+			"pools[0].labels.topology.kubernetes.io/zone", "cloud provider"},
 		{with("taints: [{key: a}]"), "pools[0].taints[0].effect", "is required"},
 		{with("taints: [{key: a, effect: Never}]"), "pools[0].taints[0].effect", "NoSchedule"},
 		{with("taints: [{key: a, effect: NoExecute}, {key: a, value: b, effect: NoExecute}]"), "pools[0].taints[1]", "repeats"},
@@ -116,7 +117,8 @@ func TestWrongSettingsOfOtherComponents(t *testing.T) {
 		{"pools: [{name: a, vms: [a], kubelet: {maxPod: 1}}]", "pools[0].kubelet.maxPod", "did you mean maxPods?"},
 		{"pools: [{name: a, vms: [a], kubelet: {maxPods: -5}}]", "pools[0].kubelet.maxPods", ""},
 		{"kubernetesVersion: v1.31.4\npools: [{name: a, vms: [a], kubelet: {resolvConf: /a}}]", "pools[0].kubelet.resolvConf", "before 1.32"},
-		{"kubernetesVersion: v1.31.4\npools: [{name: a, vms: [a], kubelet: {systemReserved: {cpu: null}}}]", "pools[0].kubelet.systemReserved.cpu", "before 1.32"},
+		{"kubernetesVersion: v1.31.4\npools: [{name: a, vms: [a], kubelet: {systemReserved: {cpu: null}}}]",
+			"pools[0].kubelet.systemReserved.cpu", "before 1.32"},
 		{"clusterConfiguration: {clusterName: a}", "clusterConfiguration.clusterName", "set name"},
 		{"clusterConfiguration: {networking: {podSubnet: 10.0.0.0/8}}", "clusterConfiguration.networking.podSubnet", "network.podSubnets"},
 		{"clusterConfiguration: {apiServer: {extraArgs: {v: 2}}}", "clusterConfiguration.apiServer.extraArgs", "must be a list"},
@@ -125,7 +127,8 @@ func TestWrongSettingsOfOtherComponents(t *testing.T) {
 }
 
 func TestAPoolMayUnsetAKubeletFieldFrom132On(t *testing.T) {
-	got := cluster(t, "kubernetesVersion: v1.32.0", "kubelet: {maxPods: 50}", "pools: [{name: a, vms: [a], kubelet: {maxPods: null, resolvConf: /a}}]")
+	got := cluster(t, "kubernetesVersion: v1.32.0", "kubelet: {maxPods: 50}",
+		"pools: [{name: a, vms: [a], kubelet: {maxPods: null, resolvConf: /a}}]")
 	equal(t, "the pool's settings", string(got.Pools[0].Kubelet), `{"maxPods":null,"resolvConf":"/a"}`)
 }
 

@@ -30,7 +30,8 @@ func (v *validator) validateServer(field string, vcenter *VCenter) {
 	host, port, err := ParseServer(vcenter.Server)
 	switch {
 	case strings.Contains(vcenter.Server, "@"):
-		v.reject(field+".server", "holds a login, and cluster.yaml never does", "keep only the host; set VSPHERE_USER and VSPHERE_PASSWORD, or credentialsFile")
+		v.reject(field+".server", "holds a login, and cluster.yaml never does",
+			"keep only the host; set VSPHERE_USER and VSPHERE_PASSWORD, or credentialsFile")
 	case err != nil:
 		v.reject(field+".server", err.Error(), "write it like vc.example.com, vc.example.com:8443 or https://vc.example.com/sdk")
 	case vcenter.Port != 0 && !validPort(vcenter.Port):
@@ -68,7 +69,8 @@ func (v *validator) validateFolders(field string, vcenter *VCenter) {
 		vcenter.Folders[i] = path.Clean("/" + folder)
 		switch field := fmt.Sprintf("%s.folders[%d]", field, i); {
 		case !strings.Contains(vcenter.Folders[i][1:]+"/", "/vm/"):
-			v.reject(field, fmt.Sprintf("%q is not the path of a VM folder", folder), "write the whole path, /DATACENTER/vm/FOLDER; `govc find / -type f` lists them")
+			v.reject(field, fmt.Sprintf("%q is not the path of a VM folder", folder),
+				"write the whole path, /DATACENTER/vm/FOLDER; `govc find / -type f` lists them")
 		case slices.Contains(vcenter.Folders[:i], vcenter.Folders[i]):
 			v.reject(field, "is listed twice", "keep one of the two")
 		}

@@ -13,7 +13,7 @@ type Zone struct {
 // must supply both tags. Where none does, the result is the most that one had.
 func (inv *Inventory) ProviderZone(vm *VM, zones Zones) (zone Zone, ok bool) {
 	for _, start := range []string{vm.Host, vm.ResourcePool, vm.Path} {
-		tags := inv.climb(start, []string{zones.RegionCategory, zones.ZoneCategory})
+		tags := inv.inheritedTags(start, []string{zones.RegionCategory, zones.ZoneCategory})
 		found := Zone{Region: tags[zones.RegionCategory], Zone: tags[zones.ZoneCategory]}
 		if found.Region != "" && found.Zone != "" {
 			return found, true
@@ -27,12 +27,12 @@ func (inv *Inventory) ProviderZone(vm *VM, zones Zones) (zone Zone, ok bool) {
 
 // CSITopology resolves a VM's tags, by category, as the CSI driver does: from the ancestors of its host alone.
 func (inv *Inventory) CSITopology(vm *VM, categories []string) map[string]string {
-	return inv.climb(vm.Host, categories)
+	return inv.inheritedTags(vm.Host, categories)
 }
 
-// climb collects tags from an object upward until every category has one.
+// inheritedTags collects tags from an object upward until every category has one.
 // Until then a higher tag overwrites a lower one, as in both addons.
-func (inv *Inventory) climb(object string, categories []string) map[string]string {
+func (inv *Inventory) inheritedTags(object string, categories []string) map[string]string {
 	found := map[string]string{}
 	for path.IsAbs(object) && len(found) < len(categories) {
 		for _, tag := range inv.Tags[object] {

@@ -65,7 +65,7 @@ func renderLoad(_ context.Context, r *RenderRun) (err error) {
 	if r.cluster, err = r.survey.Cluster(); err != nil {
 		return err
 	}
-	if err := bundle.Vet(r.cluster); err != nil || r.Diff {
+	if err := bundle.Validate(r.cluster); err != nil || r.Diff {
 		return err
 	}
 	// A wrong --out should not cost a login and a wait first.

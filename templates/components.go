@@ -43,8 +43,9 @@ func (b *builder) componentPatches() map[string]string {
 			b.matched[i] = true
 			body, err := patch.Body()
 			if err == nil {
-				for _, problem := range component.judge(patch, body) {
-					b.report(patch.With(strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, problem.Field))+": "+problem.Message, problem.Fix))
+				for _, problem := range component.validate(patch, body) {
+					where := strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, problem.Field))
+					b.report(patch.With(where+": "+problem.Message, problem.Fix))
 				}
 				body, err = toyaml.FromJSON(body)
 			}
@@ -64,7 +65,7 @@ func (b *builder) componentPatches() map[string]string {
 
 var flagInPatch = regexp.MustCompile(`"--([\w-]+)`)
 
-func (c component) judge(patch kustomize.Patch, body []byte) []input.Problem {
+func (c component) validate(patch kustomize.Patch, body []byte) []input.Problem {
 	var g guard
 	switch {
 	case patch.Operations:
@@ -116,7 +117,8 @@ func (c component) guardOperations(body []byte) guard {
 	g.forbid("", json.Unmarshal(body, &operations) != nil, "is not a list of JSON patch operations", "give each entry an op and a path")
 	for _, operation := range operations {
 		known := slices.Contains([]string{"add", "remove", "replace", "move", "copy", "test"}, operation.Op)
-		g.forbid(operation.Path, !known || !strings.HasPrefix(operation.Path, "/"), "is not a JSON patch operation", "give it an op such as add, and a path that starts with /")
+		g.forbid(operation.Path, !known || !strings.HasPrefix(operation.Path, "/"),
+			"is not a JSON patch operation", "give it an op such as add, and a path that starts with /")
 		replaces := c.kind == "Deployment" && operation.Op != "test" && strings.HasPrefix(tolerationsPath+"/", operation.Path+"/")
 		g.forbid(operation.Path, replaces && !strings.Contains(string(operation.Value), uninitializedTaint), losesToleration, fixToleration)
 	}

@@ -14,13 +14,13 @@ import (
 // here: encoding one writes its zero values too.
 type object map[string]any
 
-// judge checks a document. It returns it with each value in the form that its field's type has.
-type judge func(data []byte) ([]byte, []input.Problem)
+// validator checks a document. It returns it with each value in the form that its field's type has.
+type validator func(data []byte) ([]byte, []input.Problem)
 
-// draft is a document with the steps that made it, so that a fault can be traced to its cause.
+// draft is a document with the steps that made it, so that a problem can be traced to its cause.
 type draft struct {
-	steps []step
-	judge judge
+	steps     []step
+	validator validator
 }
 
 type step struct {
@@ -30,14 +30,14 @@ type step struct {
 	patch bool
 }
 
-func newDraft(base kustomize.Config, judge judge) *draft {
-	return &draft{steps: []step{{config: base}}, judge: judge}
+func newDraft(base kustomize.Config, validator validator) *draft {
+	return &draft{steps: []step{{config: base}}, validator: validator}
 }
 
 func (d *draft) last() step { return d.steps[len(d.steps)-1] }
 
-// peek decodes what it can of the document. Judging it is left to finish.
-func peek[T any](d *draft) (value T) {
+// decodeCurrent decodes what it can of the document. finish validates it.
+func decodeCurrent[T any](d *draft) (value T) {
 	if data, err := d.last().config.JSON(); err == nil {
 		data, _ = decodeStrictly[T](data)
 		_ = json.Unmarshal(data, &value)
@@ -45,8 +45,8 @@ func peek[T any](d *draft) (value T) {
 	return value
 }
 
-// isBare reports whether the document holds only its apiVersion and kind.
-func (d *draft) isBare() bool { return len(peek[map[string]json.RawMessage](d)) <= 2 }
+// isEmpty reports whether the document holds only its apiVersion and kind.
+func (d *draft) isEmpty() bool { return len(decodeCurrent[map[string]json.RawMessage](d)) <= 2 }
 
 // set merges our own settings.
 func (b *builder) set(d *draft, settings object) {
@@ -77,11 +77,11 @@ func (b *builder) patch(d *draft, name string) {
 	}
 }
 
-// finish judges the document and returns it as YAML.
+// finish validates the document and returns it as YAML.
 func (b *builder) finish(d *draft) string {
-	data, problems := d.judgeStep(len(d.steps) - 1)
+	data, problems := d.validateStep(len(d.steps) - 1)
 	for _, problem := range problems {
-		b.report(b.blame(d, problem))
+		b.report(b.locate(d, problem))
 	}
 	if len(problems) > 0 {
 		return ""
@@ -93,19 +93,19 @@ func (b *builder) finish(d *draft) string {
 	return text
 }
 
-func (d *draft) judgeStep(i int) ([]byte, []input.Problem) {
+func (d *draft) validateStep(i int) ([]byte, []input.Problem) {
 	data, err := d.steps[i].config.JSON()
 	if err != nil {
 		return nil, []input.Problem{{Message: err.Error()}}
 	}
-	return d.judge(data)
+	return d.validator(data)
 }
 
-// blame places a fault at the step since which the document has had it.
-func (b *builder) blame(d *draft, problem input.Problem) input.Problem {
+// locate places a problem at the step that introduced it.
+func (b *builder) locate(d *draft, problem input.Problem) input.Problem {
 	i := len(d.steps) - 1
 	for ; i > 0; i-- {
-		if _, earlier := d.judgeStep(i - 1); !slices.Contains(earlier, problem) {
+		if _, earlier := d.validateStep(i - 1); !slices.Contains(earlier, problem) {
 			break
 		}
 	}
@@ -113,7 +113,8 @@ func (b *builder) blame(d *draft, problem input.Problem) input.Problem {
 	case cause.field == "" && clusterFields[problem.Field] != "":
 		return kustomize.Place(b.cluster, clusterFields[problem.Field]).With(problem.Message, problem.Fix)
 	case cause.field == "" || cause.patch:
-		return kustomize.Place(b.cluster, cause.field).With(fmt.Sprintf("%s %s: %s", cause.config.Kind(), problem.Field, problem.Message), problem.Fix)
+		message := fmt.Sprintf("%s %s: %s", cause.config.Kind(), problem.Field, problem.Message)
+		return kustomize.Place(b.cluster, cause.field).With(message, problem.Fix)
 	default:
 		return kustomize.Place(b.cluster, cause.field+"."+problem.Field).With(problem.Message, problem.Fix)
 	}
@@ -135,8 +136,8 @@ func encode(data []byte) (string, error) {
 	return string(header) + string(rest), err
 }
 
-// strictly makes a judge that decodes a document into its upstream type and then checks that.
-func strictly[T any](check func(*T) []input.Problem) judge {
+// strictValidator makes a validator that decodes a document into its upstream type and then checks that.
+func strictValidator[T any](check func(*T) []input.Problem) validator {
 	return func(data []byte) ([]byte, []input.Problem) {
 		document, err := input.OneDocument("", data)
 		if err != nil {
@@ -156,11 +157,11 @@ func strictly[T any](check func(*T) []input.Problem) judge {
 
 // decodeStrictly only checks a document against its upstream type.
 func decodeStrictly[T any](data []byte) ([]byte, []input.Problem) {
-	return strictly(func(*T) []input.Problem { return nil })(data)
+	return strictValidator(func(*T) []input.Problem { return nil })(data)
 }
 
 // and adds a check of the JSON itself, which alone shows which fields are set.
-func (j judge) and(check func(data []byte) []input.Problem) judge {
+func (j validator) and(check func(data []byte) []input.Problem) validator {
 	return func(data []byte) ([]byte, []input.Problem) {
 		data, problems := j(data)
 		if data == nil {

@@ -41,14 +41,16 @@ func (g *guard) noSecret(field string, present bool) {
 
 func guardCluster(config *kubeadm.ClusterConfiguration, cluster *bootstrap.Cluster) []input.Problem {
 	var g guard
-	follow := func(field, got, want string) {
-		g.forbid(field, got != want, "differs from "+clusterFields[field]+", which the checks and the addons go by", "set only "+clusterFields[field]+" in cluster.yaml")
+	mustMatch := func(field, got, want string) {
+		g.forbid(field, got != want, "differs from "+clusterFields[field]+", which the checks and the addons go by",
+			"set only "+clusterFields[field]+" in cluster.yaml")
 	}
-	follow("clusterName", config.ClusterName, cluster.Name)
-	follow("kubernetesVersion", config.KubernetesVersion, cluster.KubernetesVersion)
-	follow("controlPlaneEndpoint", config.ControlPlaneEndpoint, cluster.ControlPlane.Endpoint)
-	follow("networking.podSubnet", config.Networking.PodSubnet, commaList(cluster.Network.PodSubnets))
-	follow("networking.serviceSubnet", cmp.Or(config.Networking.ServiceSubnet, kubeadm.DefaultServicesSubnet), commaList(cluster.Network.Services()))
+	mustMatch("clusterName", config.ClusterName, cluster.Name)
+	mustMatch("kubernetesVersion", config.KubernetesVersion, cluster.KubernetesVersion)
+	mustMatch("controlPlaneEndpoint", config.ControlPlaneEndpoint, cluster.ControlPlane.Endpoint)
+	mustMatch("networking.podSubnet", config.Networking.PodSubnet, commaList(cluster.Network.PodSubnets))
+	mustMatch("networking.serviceSubnet", cmp.Or(config.Networking.ServiceSubnet, kubeadm.DefaultServicesSubnet),
+		commaList(cluster.Network.Services()))
 
 	for _, arg := range config.APIServer.ExtraArgs {
 		g.apiServerFlag("apiServer.extraArgs", flagName(arg.Name))
@@ -89,7 +91,8 @@ func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, co
 	var g guard
 	g.registration(config.NodeRegistration)
 	discovery := cmp.Or(config.Discovery.BootstrapToken, &kubeadm.BootstrapTokenDiscovery{})
-	g.keep("discovery.bootstrapToken.apiServerEndpoint", discovery.APIServerEndpoint, cluster.ControlPlane.Endpoint, "set only controlPlane.endpoint in cluster.yaml")
+	g.keep("discovery.bootstrapToken.apiServerEndpoint", discovery.APIServerEndpoint, cluster.ControlPlane.Endpoint,
+		"set only controlPlane.endpoint in cluster.yaml")
 	g.forbid("discovery.file", config.Discovery.File != nil, "excludes the token by which nodes join", "remove it")
 	g.noSecret("discovery.bootstrapToken.token", discovery.Token != "")
 	g.noSecret("discovery.tlsBootstrapToken", config.Discovery.TLSBootstrapToken != "")
@@ -116,13 +119,15 @@ func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Clust
 func guardKubelet(config *kubelet.KubeletConfiguration) []input.Problem {
 	var g guard
 	g.forbid("providerID", config.ProviderID != "", "would bind several nodes to one VM", "remove it: each node gets its own as a flag")
-	g.forbid("registerWithTaints", len(config.RegisterWithTaints) > 0, "is hidden by kubeadm's flag on every node that has taints", "set the pool's taints")
-	g.forbid("registerNode", config.RegisterNode != nil && !*config.RegisterNode, "keeps the kubelet from registering its Node with its provider ID", "remove it")
+	g.forbid("registerWithTaints", len(config.RegisterWithTaints) > 0,
+		"is hidden by kubeadm's flag on every node that has taints", "set the pool's taints")
+	g.forbid("registerNode", config.RegisterNode != nil && !*config.RegisterNode,
+		"keeps the kubelet from registering its Node with its provider ID", "remove it")
 	return g
 }
 
 func (g *guard) endpoint(field string, local kubeadm.APIEndpoint, cluster *bootstrap.Cluster) {
-	g.keep(field+".advertiseAddress", local.AdvertiseAddress, blankAdvertiseAddress, fixPerNode)
+	g.keep(field+".advertiseAddress", local.AdvertiseAddress, advertiseAddressPlaceholder, fixPerNode)
 	g.forbid(field+".bindPort", cluster.ControlPlane.KubeVIP && int(cmp.Or(local.BindPort, defaultBindPort)) != cluster.ControlPlane.Port(),
 		"differs from the endpoint's port, and kube-vip does not forward ports", "set only the port of controlPlane.endpoint in cluster.yaml")
 }
@@ -133,28 +138,31 @@ func (g *guard) patches(field string, patches *kubeadm.Patches) {
 
 func (g *guard) registration(node kubeadm.NodeRegistrationOptions) {
 	const field = "nodeRegistration.kubeletExtraArgs"
-	g.keep("nodeRegistration.name", node.Name, blankName, fixPerNode)
+	g.keep("nodeRegistration.name", node.Name, namePlaceholder, fixPerNode)
 
 	values := map[string][]string{}
 	for _, arg := range node.KubeletExtraArgs {
 		name := flagName(arg.Name)
 		values[name] = append(values[name], arg.Value)
 		// kubeadm writes them unquoted into a variable that systemd splits into words.
-		g.forbid(field, strings.ContainsAny(arg.Name+arg.Value, " \t\r\n\"'\\"), fmt.Sprintf("%q holds a space, a quote or a backslash, which would not reach the kubelet", name),
+		g.forbid(field, strings.ContainsAny(arg.Name+arg.Value, " \t\r\n\"'\\"),
+			fmt.Sprintf("%q holds a space, a quote or a backslash, which would not reach the kubelet", name),
 			"write one flag in each entry, or set the field under `kubelet`")
 	}
 	for _, own := range []struct {
 		name   string
 		values []string
 	}{
-		{"cloud-provider", []string{"external"}}, {"provider-id", []string{blankProviderID}}, {"node-ip", []string{blankNodeIP}},
+		{"cloud-provider", []string{"external"}}, {"provider-id", []string{providerIDPlaceholder}}, {"node-ip", []string{nodeIPPlaceholder}},
 		{"config-dir", []string{dropInsPath}}, {"hostname-override", nil}, {"cloud-config", nil}, {"register-node", nil},
 	} {
-		g.forbid(field, !slices.Equal(values[own.name], own.values), "--"+own.name+" is in the hands of kubeadm-vsphere and cannot be added, changed or removed",
+		g.forbid(field, !slices.Equal(values[own.name], own.values),
+			"--"+own.name+" is in the hands of kubeadm-vsphere and cannot be added, changed or removed",
 			fixPerNode+"; a strategic merge patch adds other flags and keeps these")
 	}
 	for label := range strings.SplitSeq(strings.Join(values["node-labels"], ","), ",") {
 		key, _, _ := strings.Cut(label, "=")
-		g.forbid(field, !kubeletMaySet(key), fmt.Sprintf("the kubelet does not start with %q in --node-labels", key), "put it under the pool's labels, and `apply` sets it")
+		g.forbid(field, !kubeletMaySet(key), fmt.Sprintf("the kubelet does not start with %q in --node-labels", key),
+			"put it under the pool's labels, and `apply` sets it")
 	}
 }

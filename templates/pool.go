@@ -23,15 +23,15 @@ const (
 
 // Each of these stands for a whole YAML value in a pool's files.
 const (
-	blankName             = "<node-name>"
-	blankProviderID       = "<provider-id>"
-	blankNodeIP           = "<node-ip>"
-	blankAdvertiseAddress = "<advertise-address>"
+	namePlaceholder             = "<node-name>"
+	providerIDPlaceholder       = "<provider-id>"
+	nodeIPPlaceholder           = "<node-ip>"
+	advertiseAddressPlaceholder = "<advertise-address>"
 )
 
 const poolVersion = 1
 
-// Pool is the folder of a pool's nodes with blanks where they differ. It can be stored as JSON.
+// Pool is the folder of a pool's nodes with placeholders where they differ. It can be stored as JSON.
 type Pool struct {
 	// Version is that of this format.
 	Version int            `json:"version"`
@@ -41,7 +41,7 @@ type Pool struct {
 	Files map[string]string `json:"files"`
 }
 
-// Identity is all that sets a node apart from the others of its pool.
+// Identity is what differs between the nodes of a pool.
 type Identity struct {
 	Name       string
 	ProviderID string
@@ -59,10 +59,10 @@ func (p Pool) Render(node Identity) (map[string][]byte, error) {
 		return nil, err
 	}
 	values := [...][2]string{
-		{blankName, node.Name},
-		{blankProviderID, node.ProviderID},
-		{blankNodeIP, bootstrap.Node{IPs: node.IPs}.NodeIP()},
-		{blankAdvertiseAddress, node.IPs[0].String()},
+		{namePlaceholder, node.Name},
+		{providerIDPlaceholder, node.ProviderID},
+		{nodeIPPlaceholder, bootstrap.Node{IPs: node.IPs}.NodeIP()},
+		{advertiseAddressPlaceholder, node.IPs[0].String()},
 	}
 	files := make(map[string][]byte, len(p.Files))
 	for name, text := range p.Files {
@@ -87,7 +87,8 @@ func (p Pool) Render(node Identity) (map[string][]byte, error) {
 func (p Pool) validate() error {
 	switch {
 	case p.Version > poolVersion:
-		return fmt.Errorf("the files of pool %q have format %d and this program knows %d: use a newer kubeadm-vsphere", p.Name, p.Version, poolVersion)
+		return fmt.Errorf("the files of pool %q have format %d and this program knows %d: use a newer kubeadm-vsphere",
+			p.Name, p.Version, poolVersion)
 	case p.Version < 1 || p.Files[JoinFile] == "":
 		return fmt.Errorf("the files of pool %q are incomplete", p.Name)
 	}

@@ -56,8 +56,10 @@ func TestAPatchCannotUndoWhatTheToolDecides(t *testing.T) {
 		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: [{key: a}]}}}", "replaces CoreDNS's tolerations"},
 		{"Deployment, name: coredns", "[{op: remove, path: /spec/template/spec/tolerations}]", "replaces CoreDNS's tolerations"},
 		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: null}}}", "replaces CoreDNS's tolerations"},
-		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: [{operator: Exists, effect: NoExecute}]}}}", "replaces CoreDNS's tolerations"},
-		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: [{key: node.cloudprovider.kubernetes.io/uninitialized}]}}}", "replaces CoreDNS's tolerations"},
+		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: [{operator: Exists, effect: NoExecute}]}}}",
+			"replaces CoreDNS's tolerations"},
+		{"Deployment, name: coredns", "spec: {template: {spec: {tolerations: [{key: node.cloudprovider.kubernetes.io/uninitialized}]}}}",
+			"replaces CoreDNS's tolerations"},
 		{"Deployment, name: coredns", "spec: {template: {spec: {$patch: replace, hostNetwork: true}}}", "replaces CoreDNS's tolerations"},
 		{"Deployment, name: coredns", "[{op: replace, path: /spec, value: {}}]", "replaces CoreDNS's tolerations"},
 		{"Deployment, name: coredns", "spec: {replica: 3}", "did you mean replicas?"},
@@ -75,11 +77,14 @@ func TestAPatchCannotUndoWhatTheToolDecides(t *testing.T) {
 
 func TestAWrongSettingIsReportedOnceAtItsLine(t *testing.T) {
 	for more, says := range map[string]string{
-		"kubernetesVersion: 1.30.3":                                                    "cluster.yaml:8: kubernetesVersion: kubeadm files are rendered for 1.31 and later",
-		"clusterConfiguration:\n  apiServer:\n    certSANs: [not a name]":              "cluster.yaml:10: clusterConfiguration.apiServer.certSANs: ",
-		"network: {podSubnets: [10.244.0.0/25]}":                                       "cluster.yaml:8: network.podSubnets: ",
-		"kubelet: {registerNode: false}":                                               "cluster.yaml:8: kubelet.registerNode: ",
-		"kubeProxy: {mode: nftables}\nclusterConfiguration: {proxy: {disabled: true}}": "cluster.yaml:8: kubeProxy: configures kube-proxy, which is turned off",
+		"kubernetesVersion: 1.30.3": "cluster.yaml:8: kubernetesVersion: " +
+			"kubeadm files are rendered for 1.31 and later",
+		"clusterConfiguration:\n  apiServer:\n    certSANs: [not a name]": "cluster.yaml:10: " +
+			"clusterConfiguration.apiServer.certSANs: ",
+		"network: {podSubnets: [10.244.0.0/25]}": "cluster.yaml:8: network.podSubnets: ",
+		"kubelet: {registerNode: false}":         "cluster.yaml:8: kubelet.registerNode: ",
+		"kubeProxy: {mode: nftables}\nclusterConfiguration: {proxy: {disabled: true}}": "cluster.yaml:8: kubeProxy: " +
+			"configures kube-proxy, which is turned off",
 	} {
 		t.Run(more, func(t *testing.T) {
 			if said := refusal(t, more); !strings.HasPrefix(said, says) || strings.Count(said, "cluster.yaml:") != 1 {

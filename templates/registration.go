@@ -19,15 +19,15 @@ func (b *builder) poolDrafts(index int) poolDrafts {
 	pool, endpoint := b.cluster.Pools[index], b.cluster.ControlPlane
 	controlPlane, base := pool.Role == bootstrap.RoleControlPlane, b.roles[pool.Role]
 	drafts := poolDrafts{
-		join:    newDraft(base["JoinConfiguration"], b.judgeJoin(controlPlane)),
-		upgrade: newDraft(base["UpgradeConfiguration"], b.judgeUpgrade(controlPlane)),
+		join:    newDraft(base["JoinConfiguration"], b.joinValidator(controlPlane)),
+		upgrade: newDraft(base["UpgradeConfiguration"], b.upgradeValidator(controlPlane)),
 	}
 	b.set(drafts.join, object{
 		"nodeRegistration": b.registration(pool),
 		"discovery":        object{"bootstrapToken": object{"apiServerEndpoint": endpoint.Endpoint}},
 	})
 	if controlPlane {
-		drafts.init = newDraft(base["InitConfiguration"], b.judgeInit())
+		drafts.init = newDraft(base["InitConfiguration"], b.initValidator())
 		b.set(drafts.init, object{"nodeRegistration": b.registration(pool)})
 		b.set(drafts.upgrade, object{"apply": object{"kubernetesVersion": b.cluster.KubernetesVersion}})
 		// kube-vip only holds the address, so the API server itself must answer on the endpoint's port.

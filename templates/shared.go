@@ -35,7 +35,7 @@ func (b *builder) clusterConfiguration() *draft {
 			networking[field], settings["networking"] = commaList(subnets), networking
 		}
 	}
-	d := newDraft(b.shared["ClusterConfiguration"], b.judgeCluster())
+	d := newDraft(b.shared["ClusterConfiguration"], b.clusterValidator())
 	b.set(d, settings)
 	b.merge(d, "clusterConfiguration", c.ClusterConfiguration)
 	b.patch(d, c.Name)
@@ -51,24 +51,24 @@ func commaList(subnets []netip.Prefix) string {
 }
 
 func (b *builder) kubeletConfiguration() *draft {
-	d := newDraft(b.shared["KubeletConfiguration"], b.judgeKubelet())
+	d := newDraft(b.shared["KubeletConfiguration"], b.kubeletValidator())
 	b.merge(d, "kubelet", b.cluster.Kubelet)
 	b.patch(d, b.cluster.Name)
 	return d
 }
 
 func (b *builder) kubeProxyConfiguration() *draft {
-	d := newDraft(b.shared["KubeProxyConfiguration"], b.judgeKubeProxy())
+	d := newDraft(b.shared["KubeProxyConfiguration"], b.kubeProxyValidator())
 	b.merge(d, "kubeProxy", b.cluster.KubeProxy)
 	b.patch(d, b.cluster.Name)
 	return d
 }
 
-// dropIn returns a pool's kubelet settings. They are judged as the kubelet will
+// dropIn returns a pool's kubelet settings. They are validated as the kubelet will
 // see them, on top of the cluster's, since many limits span two fields.
 func (b *builder) dropIn(pool int, clusterWide *draft) string {
 	field, settings := fmt.Sprintf("pools[%d].kubelet", pool), b.cluster.Pools[pool].Kubelet
-	combined := &draft{steps: slices.Clone(clusterWide.steps), judge: clusterWide.judge}
+	combined := &draft{steps: slices.Clone(clusterWide.steps), validator: clusterWide.validator}
 	b.merge(combined, field, settings)
 	if b.finish(combined) == "" {
 		return ""
@@ -82,16 +82,16 @@ func (b *builder) dropIn(pool int, clusterWide *draft) string {
 // Older ones leave out an addon whose ConfigMap is missing.
 const upgradePhasesSince = 32
 
-// keepAddonsOff makes all documents agree on an addon that one of them turns off,
+// propagateDisabledAddons makes all documents agree on an addon that one of them turns off,
 // so that no upgrade brings kube-proxy back to a cluster whose network addon replaces it.
-func (b *builder) keepAddonsOff(shared, proxy *draft, pools []poolDrafts) {
-	config := peek[kubeadm.ClusterConfiguration](shared)
+func (b *builder) propagateDisabledAddons(shared, proxy *draft, pools []poolDrafts) {
+	config := decodeCurrent[kubeadm.ClusterConfiguration](shared)
 	for _, addon := range []struct {
 		field, phase string
 		off          bool
 	}{{"dns", "addon/coredns", config.DNS.Disabled}, {"proxy", "addon/kube-proxy", config.Proxy.Disabled}} {
 		skips := func(pool poolDrafts) bool {
-			return pool.init != nil && skipsPhase(peek[kubeadm.InitConfiguration](pool.init).SkipPhases, addon.phase)
+			return pool.init != nil && skipsPhase(decodeCurrent[kubeadm.InitConfiguration](pool.init).SkipPhases, addon.phase)
 		}
 		if !addon.off && !slices.ContainsFunc(pools, skips) {
 			continue
@@ -102,8 +102,9 @@ func (b *builder) keepAddonsOff(shared, proxy *draft, pools []poolDrafts) {
 				b.skip(pool, addon.phase)
 			}
 		}
-		if addon.field == "proxy" && !proxy.isBare() {
-			b.report(kustomize.Place(b.cluster, "kubeProxy").With("configures kube-proxy, which is turned off", "remove these settings, or turn kube-proxy on"))
+		if addon.field == "proxy" && !proxy.isEmpty() {
+			b.report(kustomize.Place(b.cluster, "kubeProxy").With("configures kube-proxy, which is turned off",
+				"remove these settings, or turn kube-proxy on"))
 		}
 	}
 }
@@ -115,9 +116,9 @@ func (b *builder) skip(pool poolDrafts, phase string) {
 		}
 		return object{"skipPhases": phases}
 	}
-	b.set(pool.init, with(peek[kubeadm.InitConfiguration](pool.init).SkipPhases))
+	b.set(pool.init, with(decodeCurrent[kubeadm.InitConfiguration](pool.init).SkipPhases))
 	if b.cluster.Minor() >= upgradePhasesSince {
-		upgrade := peek[kubeadm.UpgradeConfiguration](pool.upgrade)
+		upgrade := decodeCurrent[kubeadm.UpgradeConfiguration](pool.upgrade)
 		b.set(pool.upgrade, object{"apply": with(upgrade.Apply.SkipPhases), "node": with(upgrade.Node.SkipPhases)})
 	}
 }

@@ -53,10 +53,10 @@ func Build(cluster *bootstrap.Cluster) (*Set, error) {
 	for i := range cluster.Pools {
 		drafts[i] = b.poolDrafts(i)
 	}
-	b.keepAddonsOff(shared, proxy, drafts)
+	b.propagateDisabledAddons(shared, proxy, drafts)
 
 	set := &Set{ClusterConfiguration: b.finish(shared), KubeletConfiguration: b.finish(kubelet), Pools: map[string]Pool{}, Matched: b.matched}
-	if text := b.finish(proxy); !proxy.isBare() {
+	if text := b.finish(proxy); !proxy.isEmpty() {
 		set.KubeProxyConfiguration = text
 	}
 	componentPatches := b.componentPatches()

@@ -102,13 +102,16 @@ const emptyKubelet = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletCo
 
 func TestTheSmallestClusterHoldsNothingThatWasNotSet(t *testing.T) {
 	set := build(t, "")
-	const header, discovery = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ", "discovery:\n  bootstrapToken:\n    apiServerEndpoint: 192.0.2.100:6443\n"
+	const header = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: "
+	const discovery = "discovery:\n  bootstrapToken:\n    apiServerEndpoint: 192.0.2.100:6443\n"
 	const patches = "patches:\n  directory: /etc/kubernetes/vsphere/patches\n"
 	for pool, want := range map[string]map[string]string{
 		"masters": {
 			"init.yaml": header + "InitConfiguration\nlocalAPIEndpoint:\n  advertiseAddress: \"192.0.2.11\"\n" + registration + patches + "---\n" +
-				header + "ClusterConfiguration\nclusterName: prod\ncontrolPlaneEndpoint: 192.0.2.100:6443\nkubernetesVersion: v1.34.3\n---\n" + emptyKubelet,
-			"join.yaml": header + "JoinConfiguration\ncontrolPlane:\n  localAPIEndpoint:\n    advertiseAddress: \"192.0.2.11\"\n" + discovery + registration + patches,
+				header + "ClusterConfiguration\nclusterName: prod\ncontrolPlaneEndpoint: 192.0.2.100:6443\nkubernetesVersion: v1.34.3\n---\n" +
+				emptyKubelet,
+			"join.yaml": header + "JoinConfiguration\ncontrolPlane:\n  localAPIEndpoint:\n    advertiseAddress: \"192.0.2.11\"\n" +
+				discovery + registration + patches,
 			"upgrade.yaml": header + `UpgradeConfiguration
 apply:
   kubernetesVersion: v1.34.3
@@ -139,7 +142,8 @@ kubelet: {maxPods: 150, evictionHard: {memory.available: 5%}, systemReserved: {c
 kubeProxy: {mode: nftables, conntrack: {maxPerCore: 0}}
 clusterConfiguration:
   apiServer:
-    extraArgs: [{name: service-account-issuer, value: b}, {name: service-account-issuer, value: a}, {name: v, value: 2}, {name: profiling, value: "off"}]
+    extraArgs: [{name: service-account-issuer, value: b}, {name: service-account-issuer, value: a},
+      {name: v, value: 2}, {name: profiling, value: "off"}]
     extraEnvs: [{name: TEXT, value: <node-name>}]
 pools:
   - {name: masters, role: control-plane, vms: [cp-*]}
@@ -147,7 +151,8 @@ pools:
 	wantAll(t, render(t, set.Pools["masters"], identity("cp-1", "192.0.2.11"))["init.yaml"],
 		"imageRepository: mirror.example/k8s\n", "maxPods: 150\n", "cpu: \"1\"\n", "podPidsLimit: 9007199254740993\n",
 		"kind: KubeProxyConfiguration\nconntrack:\n  maxPerCore: 0\nmode: nftables\n", "value: <node-name>\n",
-		"  - name: service-account-issuer\n    value: b\n  - name: service-account-issuer\n    value: a\n  - name: v\n    value: \"2\"\n  - name: profiling\n    value: \"off\"\n")
+		"  - name: service-account-issuer\n    value: b\n  - name: service-account-issuer\n    value: a\n"+
+			"  - name: v\n    value: \"2\"\n  - name: profiling\n    value: \"off\"\n")
 	want := emptyKubelet + "evictionHard:\n  nodefs.available: 0%\nmaxPods: 250\nrotateCertificates: false\n"
 	if got := set.Pools["workers"].Files[templates.DropInFile]; got != want {
 		t.Errorf("the drop-in is\n%s", got)
@@ -168,7 +173,8 @@ pools:
 		"value: node.kubernetes.io/size=big,notkubernetes.io/a=b,plain=1,kubeadm-vsphere.dev/pool=workers\n",
 		"  taints:\n  - effect: NoSchedule\n    key: dedicated\n    value: batch\n")
 	for _, file := range []string{templates.InitFile, templates.JoinFile} {
-		wantAll(t, set.Pools["masters"].Files[file], "  taints:\n  - effect: NoSchedule\n    key: node-role.kubernetes.io/control-plane\n  - effect: NoExecute\n    key: etcd\n")
+		wantAll(t, set.Pools["masters"].Files[file],
+			"  taints:\n  - effect: NoSchedule\n    key: node-role.kubernetes.io/control-plane\n  - effect: NoExecute\n    key: etcd\n")
 	}
 }
 
@@ -237,7 +243,8 @@ func TestPatchesOfWhatKubeadmMakesBecomeItsPatchFiles(t *testing.T) {
 	set := build(t, `
 patches:
   - {patch: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: coredns, namespace: kube-system}, spec: {replicas: 3}}"}
-  - {target: {kind: Deployment, name: coredns}, patch: "[{op: add, path: /spec/template/spec/tolerations/-, value: {key: a, operator: Exists}}]"}
+  - {target: {kind: Deployment, name: coredns},
+     patch: "[{op: add, path: /spec/template/spec/tolerations/-, value: {key: a, operator: Exists}}]"}
   - {target: {kind: Pod, name: etcd}, patch: "{metadata: {labels: {a: b}}, spec: {volumes: [{name: old, $patch: delete}]}}"}`)
 	got := map[string]string{}
 	for name, text := range set.Pools["masters"].Files {
@@ -247,8 +254,9 @@ patches:
 	}
 	want := map[string]string{
 		"patches/corednsdeployment100+strategic.yaml": "spec:\n  replicas: 3\n",
-		"patches/corednsdeployment101+json.yaml":      "- op: add\n  path: /spec/template/spec/tolerations/-\n  value:\n    key: a\n    operator: Exists\n",
-		"patches/etcd100+strategic.yaml":              "metadata:\n  labels:\n    a: b\nspec:\n  volumes:\n  - $patch: delete\n    name: old\n",
+		"patches/corednsdeployment101+json.yaml": "- op: add\n  path: /spec/template/spec/tolerations/-\n" +
+			"  value:\n    key: a\n    operator: Exists\n",
+		"patches/etcd100+strategic.yaml": "metadata:\n  labels:\n    a: b\nspec:\n  volumes:\n  - $patch: delete\n    name: old\n",
 	}
 	if diff := cmp.Diff(want, got); diff != "" || slices.Contains(set.Matched, false) || len(set.Pools["workers"].Files) != 3 {
 		t.Errorf("matched %v (-want +got):\n%s", set.Matched, diff)

@@ -48,7 +48,8 @@ func TestTheKubeletAndTheProviderAgreeOnEveryAddress(t *testing.T) {
 			}
 			if got, want := nodeIPFlag(t, b, vm.Name), strings.Join(selected, ","); got != want || got == "" {
 				inventory, _ := topology.Marshal()
-				t.Fatalf("seed %d: %s has --node-ip=%s, and the provider selects %q by %+v\n%s\n%s", seed, vm.Name, got, want, provider.Nodes, text, inventory)
+				t.Fatalf("seed %d: %s has --node-ip=%s, and the provider selects %q by %+v\n%s\n%s",
+					seed, vm.Name, got, want, provider.Nodes, text, inventory)
 			}
 		}
 		for _, rule := range []string{"nodeSubnets", "nodeNetwork", "externalSubnets", "excludeSubnets", "ips", "kubeVIP: true"} {
@@ -123,7 +124,10 @@ func randomNICs(random *rand.Rand, host int, endpoint string) []bootstrap.NIC {
 		if !onLink {
 			return bootstrap.Address{IP: ip, Bits: oneOf(random, 0, ip.BitLen())}
 		}
-		return bootstrap.Address{IP: ip, Bits: map[bool]int{true: 24, false: 64}[ip.Is4()]}
+		if ip.Is4() {
+			return bootstrap.Address{IP: ip, Bits: 24}
+		}
+		return bootstrap.Address{IP: ip, Bits: 64}
 	}
 	var nics []bootstrap.NIC
 	for i, s := range segments {
@@ -198,7 +202,8 @@ func (c providerConfig) side(vm bootstrap.VM, family, side, title string) (best,
 	for _, nic := range vm.NICs {
 		for _, address := range nic.Addresses {
 			ip := net.ParseIP(address.IP.String())
-			if !nic.Virtual || ip.IsLinkLocalUnicast() || (ip.To4() != nil) != (family == "ipv4") || position("exclude"+title+"NetworkSubnetCidr", ip) >= 0 {
+			if !nic.Virtual || ip.IsLinkLocalUnicast() || (ip.To4() != nil) != (family == "ipv4") ||
+				position("exclude"+title+"NetworkSubnetCidr", ip) >= 0 {
 				continue
 			}
 			usable = append(usable, ip.String())

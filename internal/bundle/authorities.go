@@ -18,7 +18,11 @@ func (b *Bundle) Authorities(index int) ([]byte, error) {
 	id, key := manifest.ID{Kind: "ConfigMap", Namespace: "kube-system", Name: "vsphere-ca"}, fmt.Sprintf("vcenter-%d.pem", index)
 	var copied corev1.ConfigMap
 	if object := manifest.Find(objects, id); object == nil || object.Into(&copied) != nil || copied.Data[key] == "" {
-		return nil, input.Problems{{File: addonsFile, Message: "has no " + key + " in " + id.String(), Fix: "use --config with the original cluster.yaml"}}
+		return nil, input.Problems{{
+			File:    addonsFile,
+			Message: "has no " + key + " in " + id.String(),
+			Fix:     "use --config with the original cluster.yaml",
+		}}
 	}
 	return []byte(copied.Data[key]), nil
 }

@@ -35,14 +35,14 @@ func Build(plan *bootstrap.Plan) (*Bundle, error) {
 	return b, nil
 }
 
-// Vet finds what no topology could put right, such as a release that is too old, so that it costs no login.
-func Vet(cluster *bootstrap.Cluster) error {
+// Validate checks what does not depend on the topology, such as a release that is too old, before any login.
+func Validate(cluster *bootstrap.Cluster) error {
 	_, err := templates.Build(cluster)
 	return err
 }
 
-// Rehearse finds what only rendering shows, such as a patch that matches nothing.
-func Rehearse(plan *bootstrap.Plan) (bootstrap.Findings, error) {
+// DryRun renders without writing, to find what only that shows, such as a patch that matches nothing.
+func DryRun(plan *bootstrap.Plan) (bootstrap.Findings, error) {
 	b, err := render(plan)
 	if err != nil {
 		return nil, err
@@ -105,7 +105,8 @@ func buildParts(plan *bootstrap.Plan) (*templates.Set, *addons.Result, error) {
 	for i, patch := range patches {
 		if !set.Matched[i] && !built.Matched[i] {
 			problems = append(problems, patch.With(fmt.Sprintf("matches nothing: no addon and no kubeadm document has %s", patch.Describe()),
-				"take kind, name and namespace from addons.yaml; for a kubeadm document give the kind, and a pool's name only with Init, Join or UpgradeConfiguration"))
+				"take kind, name and namespace from addons.yaml; "+
+					"for a kubeadm document give the kind, and a pool's name only with Init, Join or UpgradeConfiguration"))
 		}
 	}
 	return set, built, problems.Err()

@@ -102,7 +102,8 @@ func TestEveryReleaseRenders(t *testing.T) {
 		if !strings.HasPrefix(version, fmt.Sprintf("v1.%d.", minor)) {
 			t.Fatalf("the image table has %q for 1.%d", version, minor)
 		}
-		if text := example(t, "dual-stack", atVersion(version)).Files["nodes/cp-1/init.yaml"]; !strings.Contains(string(text), "kubernetesVersion: "+version) {
+		text := example(t, "dual-stack", atVersion(version)).Files["nodes/cp-1/init.yaml"]
+		if !strings.Contains(string(text), "kubernetesVersion: "+version) {
 			t.Errorf("%s:\n%s", version, text)
 		}
 	}
@@ -127,7 +128,8 @@ func TestLayout(t *testing.T) {
 func TestAPatchThatMatchesNothingAnywhereIsWrongInput(t *testing.T) {
 	_, err := Build(examplePlan(t, "minimal", func(c *bootstrap.Cluster, _ *bootstrap.Topology) {
 		c.Patches = []bootstrap.Patch{
-			{Patch: "{kind: ClusterConfiguration, certificatesDir: /pki}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: kubeadm-vsphere, labels: {a: b}}}"},
+			{Patch: "{kind: ClusterConfiguration, certificatesDir: /pki}\n---\n" +
+				"{apiVersion: v1, kind: Namespace, metadata: {name: kubeadm-vsphere, labels: {a: b}}}"},
 			{Patch: "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: vsphere.cpi}}"},
 			{Patch: "dryRun: true", Target: &bootstrap.PatchTarget{Kind: "InitConfiguration", Name: "workers"}},
 		}
@@ -160,7 +162,8 @@ func withWorkers(count int) edit {
 			vm := inventory.VMs[1]
 			vm.Name, vm.UUID = fmt.Sprintf("w-x%04d", i), fmt.Sprintf("42010203-0405-0607-0809-1%011d", i)
 			vm.Path, vm.Hostname = inventory.Folders[0]+"/"+vm.Name, vm.Name
-			vm.NICs = []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{{IP: netip.AddrFrom4([4]byte{198, 18, byte(i / 250), byte(i%250 + 1)})}}}}
+			ip := netip.AddrFrom4([4]byte{198, 18, byte(i / 250), byte(i%250 + 1)})
+			vm.NICs = []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{{IP: ip}}}}
 			inventory.VMs = append(inventory.VMs, vm)
 		}
 	}
@@ -187,7 +190,11 @@ func onlyIPv6(c *bootstrap.Cluster, _ *bootstrap.Topology) {
 
 func TestIPv6Alone(t *testing.T) {
 	b := example(t, "dual-stack", onlyIPv6)
-	for path, text := range map[string]string{"nodes/w-1/join.yaml": `value: "2001:db8::21"`, "nodes/cp-1/init.yaml": `advertiseAddress: "2001:db8::11"`, "addons.yaml": "- ipv6"} {
+	for path, text := range map[string]string{
+		"nodes/w-1/join.yaml":  `value: "2001:db8::21"`,
+		"nodes/cp-1/init.yaml": `advertiseAddress: "2001:db8::11"`,
+		"addons.yaml":          "- ipv6",
+	} {
 		if got := string(b.Files[path]); !strings.Contains(got, text) || strings.Contains(got, "192.0.2.") {
 			t.Errorf("%s lacks %s, or has an IPv4 address:\n%s", path, text, got)
 		}

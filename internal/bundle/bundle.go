@@ -54,7 +54,10 @@ func (b *Bundle) Node(name string) (map[string][]byte, error) {
 		}
 	}
 	if files[templates.JoinFile] == nil {
-		return nil, input.Problems{{Message: fmt.Sprintf("the bundle has no folder %q", nodesDir+name), Fix: "copy that folder too; for a new VM, render the bundle again"}}
+		return nil, input.Problems{{
+			Message: fmt.Sprintf("the bundle has no folder %q", nodesDir+name),
+			Fix:     "copy that folder too; for a new VM, render the bundle again",
+		}}
 	}
 	return files, nil
 }

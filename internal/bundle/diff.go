@@ -19,15 +19,15 @@ type Difference struct {
 	Diff string `json:"diff,omitempty"`
 }
 
-// mostDiffs keeps the result readable when one setting changes thousands of nodes.
-const mostDiffs = 20
+// maxDiffs keeps the result readable when one setting changes thousands of nodes.
+const maxDiffs = 20
 
 // Diff compares the bundle in dir with this one.
 //
 // An intact topology.yaml is never out of date in itself. It changes with every
 // vMotion, and whatever else in it matters shows in the files rendered from it.
 func (b *Bundle) Diff(dir string) ([]Difference, error) {
-	old, err := inspect(dir)
+	old, err := readExisting(dir)
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +59,8 @@ func (b *Bundle) Diff(dir string) ([]Difference, error) {
 
 	shown := 0
 	for i, d := range differences {
-		if d.Change == "change" && shown < mostDiffs {
-			differences[i].Diff = unified(d.Path, printable(old.files[d.Path]), printable(files[d.Path]))
+		if d.Change == "change" && shown < maxDiffs {
+			differences[i].Diff = unified(d.Path, redactSecrets(old.files[d.Path]), redactSecrets(files[d.Path]))
 			shown++
 		}
 	}
@@ -81,6 +81,8 @@ func rank(path string) int {
 func unified(path string, before, after []byte) string {
 	lines := func(text []byte) []string { return difflib.SplitLines(strings.TrimSuffix(string(text), "\n")) }
 	// It writes to memory, which cannot fail.
-	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{A: lines(before), B: lines(after), FromFile: "a/" + path, ToFile: "b/" + path, Context: 3})
+	text, _ := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
+		A: lines(before), B: lines(after), FromFile: "a/" + path, ToFile: "b/" + path, Context: 3,
+	})
 	return text
 }

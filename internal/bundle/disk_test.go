@@ -64,7 +64,8 @@ func TestAFailureAtAnyWriteLeavesTheOldBundle(t *testing.T) {
 			if !holds(t, dir, old.Files) { // what a kill at this moment would leave
 				t.Errorf("before step %d the folder is not the old bundle", steps+1)
 			}
-			if steps++; steps == failing {
+			steps++
+			if steps == failing {
 				return syscall.ENOSPC
 			}
 			return nil
@@ -141,7 +142,8 @@ func TestANodeNeedsOnlyItsOwnFolder(t *testing.T) {
 	b, err := Open(dir)
 	must(t, err)
 	files, err := b.Node("w-1")
-	if got := slices.Sorted(maps.Keys(files)); err != nil || !slices.Equal(got, []string{"join.yaml", "kubelet.conf.d/50-pool.conf", "upgrade.yaml"}) {
+	got := slices.Sorted(maps.Keys(files))
+	if err != nil || !slices.Equal(got, []string{"join.yaml", "kubelet.conf.d/50-pool.conf", "upgrade.yaml"}) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	if got := b.NodeNames(); !slices.Equal(got, []string{"w-1"}) {
@@ -211,7 +213,8 @@ func TestAVMotionIsNoDifference(t *testing.T) {
 	moved := example(t, "highly-available", func(_ *bootstrap.Cluster, topology *bootstrap.Topology) {
 		topology.VCenters[0].VMs[0].Host = "/dc1/host/rack-a/esx-1"
 	})
-	if got, _ := differences(t, moved, written(t, before)); len(got) > 0 || bytes.Equal(before.Files["topology.yaml"], moved.Files["topology.yaml"]) {
+	got, _ := differences(t, moved, written(t, before))
+	if len(got) > 0 || bytes.Equal(before.Files["topology.yaml"], moved.Files["topology.yaml"]) {
 		t.Errorf("differences: %v", got)
 	}
 }
@@ -227,7 +230,8 @@ func TestDiffNamesEachFileThatIsOutOfDate(t *testing.T) {
 		"add nodes/edge/join.yaml", "add nodes/edge/kubelet.conf.d/50-pool.conf", "add nodes/edge/upgrade.yaml",
 		"remove nodes/w-1/join.yaml", "remove nodes/w-1/kubelet.conf.d/50-pool.conf", "remove nodes/w-1/upgrade.yaml",
 	}
-	if diff := cmp.Diff(want, got); diff != "" || !strings.Contains(diffs, "+++ b/cluster.yaml\n") || !strings.Contains(diffs, "\n+        maxPods: 250\n") {
+	diff := cmp.Diff(want, got)
+	if diff != "" || !strings.Contains(diffs, "+++ b/cluster.yaml\n") || !strings.Contains(diffs, "\n+        maxPods: 250\n") {
 		t.Errorf("(-want +got):\n%s\n%s", diff, diffs)
 	}
 

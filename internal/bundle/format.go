@@ -46,8 +46,11 @@ func readSums(dir, fix string) (sums, error) {
 	case found.Kind != formatKind || found.Version < 1:
 		return nil, input.Problems{{File: dir, Message: "is not a bundle: it has no " + formatFile + " of kubeadm-vsphere", Fix: fix}}
 	case found.Version > formatVersion:
-		return nil, input.Problems{{File: dir, Message: fmt.Sprintf("is a bundle of format %d, and this program knows %d", found.Version, formatVersion),
-			Fix: "use the release of kubeadm-vsphere that rendered it, or a newer one"}}
+		return nil, input.Problems{{
+			File:    dir,
+			Message: fmt.Sprintf("is a bundle of format %d, and this program knows %d", found.Version, formatVersion),
+			Fix:     "use the release of kubeadm-vsphere that rendered it, or a newer one",
+		}}
 	}
 	file := filepath.Join(dir, sumsFile)
 	text, err := input.ReadFile(file)

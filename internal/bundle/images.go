@@ -33,14 +33,15 @@ func Images(ctx context.Context, cluster *bootstrap.Cluster) ([]addons.Image, bo
 		return nil, nil, err
 	}
 	var findings bootstrap.Findings
-	tags, err := askKubeadm(ctx, cluster.KubernetesVersion)
+	tags, err := kubeadmImageTags(ctx, cluster.KubernetesVersion)
 	if ctx.Err() != nil {
 		return nil, nil, context.Cause(ctx)
 	}
 	if err != nil {
 		if tags = release.KubeadmImageTags(cluster.Minor()); tags.Kubeadm != cluster.KubernetesVersion {
 			findings = append(findings, checks.ImageTagsAssumed.Finding("kubernetesVersion",
-				fmt.Sprintf("the tags of coredns, etcd and pause are those of kubeadm %s, and %s may pull others (%v)", tags.Kubeadm, cluster.KubernetesVersion, err),
+				fmt.Sprintf("the tags of coredns, etcd and pause are those of kubeadm %s, and %s may pull others (%v)",
+					tags.Kubeadm, cluster.KubernetesVersion, err),
 				fmt.Sprintf("put kubeadm %s on PATH and run this again", cluster.KubernetesVersion)))
 		}
 	}
@@ -48,7 +49,7 @@ func Images(ctx context.Context, cluster *bootstrap.Cluster) ([]addons.Image, bo
 	return images, findings, err
 }
 
-func askKubeadm(ctx context.Context, version string) (release.ImageTags, error) {
+func kubeadmImageTags(ctx context.Context, version string) (release.ImageTags, error) {
 	const limit = 30 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
@@ -77,7 +78,8 @@ func askKubeadm(ctx context.Context, version string) (release.ImageTags, error) 
 		name, tag, _ := strings.Cut(path.Base(image), ":")
 		byName[name] = tag
 	}
-	if tags.CoreDNS, tags.Etcd, tags.Pause = byName["coredns"], byName["etcd"], byName["pause"]; tags.CoreDNS == "" || tags.Etcd == "" || tags.Pause == "" {
+	tags.CoreDNS, tags.Etcd, tags.Pause = byName["coredns"], byName["etcd"], byName["pause"]
+	if tags.CoreDNS == "" || tags.Etcd == "" || tags.Pause == "" {
 		return tags, errors.New("kubeadm config images list left one of them out")
 	}
 	return tags, nil

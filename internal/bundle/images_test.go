@@ -41,7 +41,8 @@ func TestOnlyAKubeadmOfTheClustersVersionIsAsked(t *testing.T) {
 func TestEveryImageComesFromTheMirror(t *testing.T) {
 	list := string(example(t, "air-gapped").Files["images.txt"])
 	for line := range strings.Lines(list) {
-		if source, target, _ := strings.Cut(line, " "); strings.HasPrefix(source, "mirror.example") || !strings.HasPrefix(target, "mirror.example/k8s/") {
+		source, target, _ := strings.Cut(line, " ")
+		if strings.HasPrefix(source, "mirror.example") || !strings.HasPrefix(target, "mirror.example/k8s/") {
 			t.Errorf("wrong line %q", line)
 		}
 	}
@@ -61,7 +62,8 @@ func TestImagesFollowTheClusterConfiguration(t *testing.T) {
 		c.ClusterConfiguration = []byte(`{"proxy": {"disabled": true}, "dns": {"imageRepository": "dns.example", "imageTag": "v2"},
 			"etcd": {"external": {"endpoints": ["http://192.0.2.7:2379"]}}}`)
 	}).Files["images.txt"])
-	if strings.Contains(list, "kube-proxy") || strings.Contains(list, "etcd") || !strings.Contains(list, "registry.k8s.io/coredns/coredns:v2 dns.example/coredns:v2\n") {
+	if strings.Contains(list, "kube-proxy") || strings.Contains(list, "etcd") ||
+		!strings.Contains(list, "registry.k8s.io/coredns/coredns:v2 dns.example/coredns:v2\n") {
 		t.Errorf("got\n%s", list)
 	}
 }

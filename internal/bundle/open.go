@@ -34,7 +34,8 @@ func Open(dir string) (*Bundle, error) {
 		case err != nil:
 			return nil, input.Problems{{File: dir, Message: err.Error(), Fix: fixDamage}}
 		default:
-			if b.Files[name] = asRendered(listed, name, content); b.Files[name] == nil {
+			b.Files[name] = verified(listed, name, content)
+			if b.Files[name] == nil {
 				changed = append(changed, name)
 			}
 		}
@@ -63,13 +64,13 @@ func Open(dir string) (*Bundle, error) {
 	return b, nil
 }
 
-// asRendered returns a file as it was rendered, or nil if it has been edited.
+// verified returns a file as it was rendered, or nil if it has been edited.
 // The CRLF line ends of a git checkout on Windows are no edit.
-func asRendered(listed sums, name string, content []byte) []byte {
-	if listed.vouchFor(name, content) {
+func verified(listed sums, name string, content []byte) []byte {
+	if listed.matches(name, content) {
 		return content
 	}
-	if content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")); listed.vouchFor(name, content) {
+	if content = bytes.ReplaceAll(content, []byte("\r\n"), []byte("\n")); listed.matches(name, content) {
 		return append([]byte{}, content...)
 	}
 	return nil

@@ -81,7 +81,8 @@ func TestImagesTxtHoldsWhatKubeadmWillPull(t *testing.T) {
 	for _, version := range realReleases {
 		for _, name := range []string{"minimal", "air-gapped"} {
 			b := example(t, name, atVersion(version))
-			output, err := runIn(t, written(t, b), testbin.Path(t, version, "kubeadm"), "config", "images", "list", "--config", "nodes/cp-1/init.yaml")
+			output, err := runIn(t, written(t, b), testbin.Path(t, version, "kubeadm"),
+				"config", "images", "list", "--config", "nodes/cp-1/init.yaml")
 			if err != nil || len(strings.Fields(output)) != 7 {
 				t.Fatalf("%v: %s", err, output)
 			}
@@ -127,7 +128,8 @@ func TestKubectlKustomizeGivesTheObjectsOfAddonsYAML(t *testing.T) {
 
 func TestSha256sumReadsTheChecksums(t *testing.T) {
 	dir := written(t, example(t, "gitops"))
-	if output, err := runIn(t, dir, "sha256sum", "--strict", "-c", "SHA256SUMS"); err != nil || !strings.Contains(output, "nodes/w-1/join.yaml: OK") {
+	output, err := runIn(t, dir, "sha256sum", "--strict", "-c", "SHA256SUMS")
+	if err != nil || !strings.Contains(output, "nodes/w-1/join.yaml: OK") {
 		t.Errorf("%v: %s", err, output)
 	}
 }

@@ -8,8 +8,8 @@ import (
 // Every object of a bundle has been encoded anew, so its kind is written in just this way.
 var secretKind = regexp.MustCompile(`(?m)^kind: Secret\r?$`)
 
-// printable returns a file without the Secrets that the user's manifests have brought, since output ends up in CI logs.
-func printable(content []byte) []byte {
+// redactSecrets returns a file without the Secrets that the user's manifests have brought, since output ends up in CI logs.
+func redactSecrets(content []byte) []byte {
 	if !secretKind.Match(content) {
 		return content
 	}

@@ -38,7 +38,8 @@ func TestASecretInManifestsIsWrittenButNeverPrinted(t *testing.T) {
 }
 
 func TestTheReadmeSaysWhetherTheBundleHoldsSecrets(t *testing.T) {
-	const clean, unfit = "folder. It holds no password, token or key. To change", "folder. It holds Secrets from `manifests`, so keep it out of git. To change"
+	const clean = "folder. It holds no password, token or key. To change"
+	const unfit = "folder. It holds Secrets from `manifests`, so keep it out of git. To change"
 	emptied := func(c *bootstrap.Cluster, _ *bootstrap.Topology) {
 		c.Source.Files[c.Source.Path("vpn.yaml")] = []byte("{apiVersion: v1, kind: Secret, metadata: {name: vpn}}")
 	}

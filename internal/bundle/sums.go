@@ -61,8 +61,8 @@ func parseSums(file string, text []byte) (sums, error) {
 	return all, nil
 }
 
-// vouchFor reports whether the content is what was rendered under that name.
-func (s sums) vouchFor(name string, content []byte) bool {
+// matches reports whether the content is what was rendered under that name.
+func (s sums) matches(name string, content []byte) bool {
 	digest, listed := s[name]
 	return listed && digest == sha256.Sum256(content)
 }

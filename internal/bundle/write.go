@@ -23,7 +23,7 @@ func (b *Bundle) Write(gate *change.Gate, dir string) error {
 	if gate.DryRun {
 		files = make(map[string][]byte, len(b.Files))
 		for name, content := range b.Files {
-			files[name] = printable(content)
+			files[name] = redactSecrets(content)
 		}
 	}
 	return gate.ReplaceDir(dir, change.Tree{Files: files})
@@ -32,16 +32,23 @@ func (b *Bundle) Write(gate *change.Gate, dir string) error {
 // Replaceable refuses a folder that holds anything but what an earlier render wrote, since that would be lost.
 func Replaceable(dir string) error {
 	if holdsWorkingFolder(dir) {
-		return input.Problems{{File: dir, Message: "is or holds the working folder, and a bundle is replaced as a whole", Fix: "run the command from outside it"}}
+		return input.Problems{{
+			File:    dir,
+			Message: "is or holds the working folder, and a bundle is replaced as a whole",
+			Fix:     "run the command from outside it",
+		}}
 	}
-	old, err := inspect(dir)
+	old, err := readExisting(dir)
 	if err != nil {
 		return err
 	}
 	var problems input.Problems
 	if len(old.foreign) > 0 {
-		problems = append(problems, input.Problem{File: dir, Message: "holds what is no part of the bundle and would be lost: " + term.List(old.foreign),
-			Fix: "move that out of it; in a git repository, keep the bundle in a subfolder"})
+		problems = append(problems, input.Problem{
+			File:    dir,
+			Message: "holds what is no part of the bundle and would be lost: " + term.List(old.foreign),
+			Fix:     "move that out of it; in a git repository, keep the bundle in a subfolder",
+		})
 	}
 	if len(old.edited) > 0 {
 		problems = append(problems, input.Problem{File: dir, Message: "has edits that would be lost, in " + term.List(old.edited),
@@ -67,17 +74,17 @@ func holdsWorkingFolder(dir string) bool {
 	}
 }
 
-// earlier is what a folder holds before a bundle replaces it.
-type earlier struct {
+// existing is what a folder holds before a bundle replaces it.
+type existing struct {
 	// files holds those that its SHA256SUMS lists, and that file.
 	files map[string][]byte
 	// edited lists those among them that have changed, and foreign all else.
 	edited, foreign []string
 }
 
-// inspect reads a folder that is absent, empty or a bundle, and refuses any other.
-func inspect(dir string) (earlier, error) {
-	old := earlier{files: map[string][]byte{}}
+// readExisting reads a folder that is absent, empty or a bundle, and refuses any other.
+func readExisting(dir string) (existing, error) {
+	old := existing{files: map[string][]byte{}}
 	switch entries, err := os.ReadDir(dir); {
 	case errors.Is(err, fs.ErrNotExist) && !exists(dir), err == nil && len(entries) == 0:
 		return old, nil
@@ -105,7 +112,7 @@ func inspect(dir string) (earlier, error) {
 			return nil
 		}
 		content, err := readFile(dir, name)
-		if rendered := asRendered(listed, name, content); rendered != nil {
+		if rendered := verified(listed, name, content); rendered != nil {
 			content = rendered
 		} else if name == sumsFile {
 			content = listed.encode()

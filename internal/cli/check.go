@@ -49,7 +49,7 @@ func (a *app) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := bundle.Vet(cluster); err != nil {
+	if err := bundle.Validate(cluster); err != nil {
 		return err
 	}
 	topology, err := source.Discover(ctx, cluster)
@@ -58,7 +58,7 @@ func (a *app) check(ctx context.Context) error {
 	}
 	plan, findings := source.Check(cluster, topology)
 	if findings.Err() == nil {
-		more, err := bundle.Rehearse(plan)
+		more, err := bundle.DryRun(plan)
 		if err != nil {
 			return err
 		}

@@ -82,7 +82,8 @@ func (a Args) WithoutItem(name, item string) Args {
 	var kept Args
 	for _, arg := range a {
 		if arg.Name == name {
-			if arg.Value = DropItem(arg.Value, item); arg.Value == "" {
+			arg.Value = DropItem(arg.Value, item)
+			if arg.Value == "" {
 				continue
 			}
 		}

@@ -87,8 +87,8 @@ func (c *Config) Misshapen(component Component) bool {
 	return decodeAsKubeadm(extra, &map[string]string{}) != nil
 }
 
-// holdsArgs reports whether [Config.Args] reads all that a component's extraArgs says.
-func (c *Config) holdsArgs(component Component) bool {
+// argsAreReadable reports whether [Config.Args] reads all that a component's extraArgs says.
+func (c *Config) argsAreReadable(component Component) bool {
 	extra := c.field(component, "extraArgs")
 	if extra == nil {
 		return true
@@ -116,7 +116,7 @@ func (c *Config) SetArgs(component Component, args Args) error {
 	if slices.Equal(args, c.Args(component)) && !c.Misshapen(component) {
 		return nil
 	}
-	if !c.holdsArgs(component) {
+	if !c.argsAreReadable(component) {
 		return fmt.Errorf("%s.extraArgs is neither a list of name and value nor a map", strings.Join(component.Field(), "."))
 	}
 	if len(args) == 0 {
@@ -128,7 +128,8 @@ func (c *Config) SetArgs(component Component, args Args) error {
 		byName := map[string]string{}
 		for _, arg := range args {
 			if _, repeated := byName[arg.Name]; repeated {
-				return fmt.Errorf("%s has --%s twice, which %s cannot hold: convert %s to %s", component, arg.Name, c.Text("apiVersion"), ConfigName, currentAPI)
+				return fmt.Errorf("%s has --%s twice, which %s cannot hold: convert %s to %s",
+					component, arg.Name, c.Text("apiVersion"), ConfigName, currentAPI)
 			}
 			byName[arg.Name] = arg.Value
 		}
@@ -196,7 +197,12 @@ func (c *Config) Merge(wanted *Config) error {
 		if component == Etcd && lookup(c.tree, "etcd", "external") != nil {
 			continue
 		}
-		if err := cmp.Or(c.mergeArgs(wanted, component), c.mergeList(wanted, component, "extraVolumes"), c.mergeList(wanted, component, "extraEnvs")); err != nil {
+		err := cmp.Or(
+			c.mergeArgs(wanted, component),
+			c.mergeList(wanted, component, "extraVolumes"),
+			c.mergeList(wanted, component, "extraEnvs"),
+		)
+		if err != nil {
 			return err
 		}
 	}

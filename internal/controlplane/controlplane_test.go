@@ -73,7 +73,8 @@ func TestMergeGoesByNameAndLeavesWhatCannotChange(t *testing.T) {
   - {name: audit, hostPath: /old}
 networking: {podSubnet: 10.244.0.0/16}
 `)
-	err := c.Merge(config(t, `{"apiServer": {"extraArgs": [{"name": "changed", "value": "2"}], "extraVolumes": [{"name": "audit", "hostPath": "/new"}, {"name": "more"}]},
+	err := c.Merge(config(t, `{"apiServer": {"extraArgs": [{"name": "changed", "value": "2"}],
+		"extraVolumes": [{"name": "audit", "hostPath": "/new"}, {"name": "more"}]},
 		"networking": {"podSubnet": "10.1.0.0/16"}}`))
 	expectYAML(t, c, err, `apiServer:
   extraArgs:

@@ -53,7 +53,11 @@ func ParseManifest(component Component, text []byte) (*Manifest, error) {
 		err = errors.New("it has no container")
 	}
 	if err != nil {
-		return nil, input.Problems{{File: component.Path(), Message: "is no static pod: " + err.Error(), Fix: "restore it from another control plane or a backup"}}
+		return nil, input.Problems{{
+			File:    component.Path(),
+			Message: "is no static pod: " + err.Error(),
+			Fix:     "restore it from another control plane or a backup",
+		}}
 	}
 	return manifest, nil
 }

@@ -81,12 +81,14 @@ func set(tree *kyaml.RNode, value *kyaml.RNode, path ...string) error {
 
 func remove(mapping *kyaml.RNode, key string) {
 	if mapping != nil {
-		_, _ = mapping.Pipe(kyaml.Clear(key)) // only what is no mapping fails, and that has no key to remove
+		_, _ = mapping.Pipe(kyaml.Clear(key)) // it fails only on a non-mapping, which has no key to remove
 	}
 }
 
 func dropElements(list *kyaml.RNode, key, value string) {
 	if list != nil && list.YNode().Kind == kyaml.SequenceNode {
-		list.YNode().Content = slices.DeleteFunc(list.YNode().Content, func(element *kyaml.Node) bool { return text(kyaml.NewRNode(element), key) == value })
+		list.YNode().Content = slices.DeleteFunc(list.YNode().Content, func(element *kyaml.Node) bool {
+			return text(kyaml.NewRNode(element), key) == value
+		})
 	}
 }

@@ -108,7 +108,7 @@ func decodesItself(target reflect.Type) bool {
 	return pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]())
 }
 
-// custom lets a type such as a duration or an address judge its own value.
+// custom lets a type such as a duration or an address validate its own value.
 func (c *converter) custom(node *yaml.Node, target reflect.Type, field string) bool {
 	start := c.out.Len()
 	if !c.untyped(node, field) {

@@ -85,8 +85,12 @@ func decodeSample(t *testing.T, text string) (*sample, Problems) {
 }
 
 func TestTheFieldsTypeDecidesWhatAValueMeans(t *testing.T) {
-	got, problems := decodeSample(t, "version: 1.30\nport: '443'\nenabled: Yes\nlabels: &l {a: 007, b: no}\nitems: [{labels: {<<: *l, b: on}}]")
-	want := &sample{Version: "1.30", Port: 443, Enabled: true, Labels: map[string]string{"a": "007", "b": "no"}, Items: []sample{{Labels: map[string]string{"a": "007", "b": "on"}}}}
+	got, problems := decodeSample(t, "version: 1.30\nport: '443'\nenabled: Yes\nlabels: &l {a: 007, b: no}\n"+
+		"items: [{labels: {<<: *l, b: on}}]")
+	want := &sample{
+		Version: "1.30", Port: 443, Enabled: true, Labels: map[string]string{"a": "007", "b": "no"},
+		Items: []sample{{Labels: map[string]string{"a": "007", "b": "on"}}},
+	}
 	if diff := cmp.Diff(want, got, cmp.Comparer(func(a, b netip.Addr) bool { return a == b })); diff != "" || len(problems) > 0 {
 		t.Errorf("%v\n%s", problems, diff)
 	}
@@ -110,7 +114,13 @@ f:7: labels: must be a mapping
 }
 
 func FuzzAnyTextDecodesToJSONOrIsRefused(f *testing.F) {
-	for _, seed := range []string{"port: 1\nitems: [{labels: {a: b}}]", "a: &a {b: .inf}\nlabels: {<<: [*a]}", "? [a]\n: b", "\xff\xfea\x00:\x00 \x001\x00", `{"address": "::1"}`} {
+	for _, seed := range []string{
+		"port: 1\nitems: [{labels: {a: b}}]",
+		"a: &a {b: .inf}\nlabels: {<<: [*a]}",
+		"? [a]\n: b",
+		"\xff\xfea\x00:\x00 \x001\x00",
+		`{"address": "::1"}`,
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -6,7 +6,7 @@ import (
 )
 
 // Nearest returns the candidate that word is most likely a misspelling of, or the empty string.
-// Case and separators count for nothing, so node-subnets finds nodeSubnets.
+// Case and separators are ignored, so node-subnets finds nodeSubnets.
 func Nearest(word string, candidates []string) string {
 	folded := fold(word)
 	best, bestDistance := "", max(2, len(folded)/3)+1
@@ -22,13 +22,13 @@ func Nearest(word string, candidates []string) string {
 	return best
 }
 
-// Suggest words the fix for an unknown word.
+// Suggest returns the fix for an unknown word.
 func Suggest(word string, candidates []string) string {
-	const mostToList = 25
+	const maxListed = 25
 	if nearest := Nearest(word, candidates); nearest != "" {
 		return "did you mean " + nearest + "?"
 	}
-	if len(candidates) == 0 || len(candidates) > mostToList {
+	if len(candidates) == 0 || len(candidates) > maxListed {
 		return "remove it, or check its spelling"
 	}
 	return "remove it, or use one of: " + strings.Join(candidates, ", ")

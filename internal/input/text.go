@@ -23,15 +23,17 @@ const (
 // MaxSettings limits the keys of another program's configuration, each of which may be looked up and reported.
 const MaxSettings = 2000
 
+const fixWrongFile = "check that this is the file you meant"
+
 // TooManySettings is the error for a file beyond MaxSettings.
 func TooManySettings(name string) error {
-	return Problems{{File: name, Message: fmt.Sprintf("has more than the limit of %d settings", MaxSettings), Fix: "check that this is the file you meant"}}
+	return Problems{{File: name, Message: fmt.Sprintf("has more than the limit of %d settings", MaxSettings), Fix: fixWrongFile}}
 }
 
 // ReadFile reads a configuration file as UTF-8 text with LF line ends.
 func ReadFile(path string) ([]byte, error) { return readText(path, MaxFileSize) }
 
-// ReadDump is ReadFile for files that grow with the cluster.
+// ReadDump reads like ReadFile, with the higher limit of files that grow with the cluster.
 func ReadDump(path string) ([]byte, error) { return readText(path, MaxDumpSize) }
 
 func readText(path string, limit int64) ([]byte, error) {
@@ -54,7 +56,7 @@ func readBytes(path string, limit int64) ([]byte, error) {
 	return readLimited(path, file, limit)
 }
 
-// Read is ReadDump for a stream, such as standard input.
+// Read reads a stream, such as standard input, with the limit of ReadDump.
 func Read(name string, stream io.Reader) ([]byte, error) {
 	data, err := readLimited(name, stream, MaxDumpSize)
 	if err != nil {
@@ -69,7 +71,7 @@ func readLimited(name string, stream io.Reader, limit int64) ([]byte, error) {
 		return nil, unreadable(name, err)
 	}
 	if int64(len(data)) > limit {
-		return nil, Problems{{File: name, Message: fmt.Sprintf("is larger than the limit of %d MiB", limit>>20), Fix: "check that this is the file you meant"}}
+		return nil, Problems{{File: name, Message: fmt.Sprintf("is larger than the limit of %d MiB", limit>>20), Fix: fixWrongFile}}
 	}
 	return data, nil
 }
@@ -100,7 +102,8 @@ func Text(name string, data []byte) ([]byte, error) {
 	}
 	number := 0
 	for line := range bytes.Lines(data) {
-		if number++; !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
+		number++
+		if !utf8.Valid(line) || bytes.IndexByte(line, 0) >= 0 {
 			break
 		}
 	}

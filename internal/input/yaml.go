@@ -24,7 +24,7 @@ const (
 
 var tooDeep = fmt.Sprintf("nests deeper than the limit of %d levels", maxDepth)
 
-const flattenIt = "write the values out with less nesting and fewer aliases"
+const fixNesting = "write the values out with less nesting and fewer aliases"
 
 // Document is one document of a YAML or JSON file.
 type Document struct {
@@ -51,22 +51,27 @@ func Documents(name string, data []byte) ([]Document, error) {
 			continue
 		}
 		if message := limits.exceeded(node.Content[0], 1, false); message != "" {
-			return nil, Problems{{File: name, Line: node.Content[0].Line, Message: message, Fix: flattenIt}}
+			return nil, Problems{{File: name, Line: node.Content[0].Line, Message: message, Fix: fixNesting}}
 		}
 		documents = append(documents, Document{File: name, Root: node.Content[0]})
 	}
 }
 
-// OneDocument is Documents for a file that must hold exactly one.
+// OneDocument parses a file that must hold exactly one document.
 func OneDocument(name string, data []byte) (Document, error) {
 	documents, err := Documents(name, data)
 	switch {
 	case err != nil:
 		return Document{}, err
 	case len(documents) == 0:
-		return Document{}, Problems{{File: name, Message: "is empty", Fix: "check that this is the file you meant"}}
+		return Document{}, Problems{{File: name, Message: "is empty", Fix: fixWrongFile}}
 	case len(documents) > 1:
-		return Document{}, Problems{{File: name, Line: documents[1].Root.Line, Message: "holds a second YAML document", Fix: "keep one document in this file"}}
+		return Document{}, Problems{{
+			File:    name,
+			Line:    documents[1].Root.Line,
+			Message: "holds a second YAML document",
+			Fix:     "keep one document in this file",
+		}}
 	}
 	return documents[0], nil
 }
@@ -80,7 +85,7 @@ func syntaxProblem(name string, data []byte, err error) Problem {
 	problem := Problem{File: name, Fix: "correct the YAML: check the indentation, and quote values that hold : # * & or brackets"}
 	message := err.Error()
 	if strings.Contains(message, "exceeded max depth") { // the parser's own, higher limit
-		return Problem{File: name, Message: tooDeep, Fix: flattenIt}
+		return Problem{File: name, Message: tooDeep, Fix: fixNesting}
 	}
 	if match := syntaxLine.FindStringSubmatch(message); match != nil {
 		problem.Line, _ = strconv.Atoi(match[1])
@@ -91,7 +96,7 @@ func syntaxProblem(name string, data []byte, err error) Problem {
 
 	// The parser reports the line before or after the fault as often as the line itself.
 	for i, line := range strings.Split(string(data), "\n") {
-		if fix := pastingFault(line); fix != "" && (problem.Line == 0 || i+2 >= problem.Line && i <= problem.Line) {
+		if fix := copyPasteFix(line); fix != "" && (problem.Line == 0 || i+2 >= problem.Line && i <= problem.Line) {
 			problem.Line, problem.Fix = i+1, fix
 			break
 		}
@@ -99,8 +104,8 @@ func syntaxProblem(name string, data []byte, err error) Problem {
 	return problem
 }
 
-// pastingFault returns the fix for what an editor or a web page has put into a line, if anything.
-func pastingFault(line string) string {
+// copyPasteFix returns the fix for what an editor or a web page has put into a line, if anything.
+func copyPasteFix(line string) string {
 	switch indent := line[:len(line)-len(strings.TrimLeft(line, " \t\u00a0"))]; {
 	case strings.Contains(indent, "\t"):
 		return "indent with spaces; YAML allows no tab there"

@@ -30,13 +30,13 @@ func ReadFS(source fs.FS) (Files, error) {
 	return files, err
 }
 
-// Build returns what `kubectl kustomize dir` prints. An error is one of wrong input.
+// Build returns what `kubectl kustomize dir` prints. Every error is an [input.Problems].
 //
 // Only a strategic merge patch makes kustomize parse its built-in OpenAPI
 // schema, which is slow: the tool's own kustomizations use JSON patches.
 func Build(files Files, dir string) (built []byte, err error) {
-	err = exclusively(func() error {
-		objects, err := run(newMemory(files), dir)
+	err = withLock(func() error {
+		objects, err := run(newMemoryFS(files), dir)
 		if err == nil {
 			built, err = objects.AsYaml()
 		}
@@ -51,8 +51,8 @@ func Match(files Files, dir string, patches []Patch) ([]bool, error) {
 	if len(patches) == 0 {
 		return matched, nil
 	}
-	return matched, exclusively(func() error {
-		objects, err := run(newMemory(files), dir)
+	return matched, withLock(func() error {
+		objects, err := run(newMemoryFS(files), dir)
 		if err != nil {
 			return err
 		}
@@ -68,7 +68,7 @@ func Match(files Files, dir string, patches []Patch) ([]bool, error) {
 // kustomize keeps its schema in package variables, which a run changes.
 var running sync.Mutex
 
-func exclusively(work func() error) (err error) {
+func withLock(work func() error) (err error) {
 	running.Lock()
 	defer running.Unlock()
 	defer func() {
@@ -87,7 +87,7 @@ func exclusively(work func() error) (err error) {
 	return work()
 }
 
-func run(files *memory, dir string) (resmap.ResMap, error) {
+func run(files *memoryFS, dir string) (resmap.ResMap, error) {
 	defer files.warnings.restore()
 	options := krusty.MakeDefaultOptions()
 	options.Reorder = krusty.ReorderOptionUnspecified // as kubectl has it

@@ -84,7 +84,9 @@ func TestNoFieldReachesTheNetwork(t *testing.T) {
 }
 
 func TestEveryFormOfGitAddressIsKnown(t *testing.T) {
-	for _, name := range []string{"github.com/a/b", "github.com:a/b", "git@git.example:a/b", "ssh://git.example/a/b", "file:///a/b", "git::git.example/a/b"} {
+	for _, name := range []string{
+		"github.com/a/b", "github.com:a/b", "git@git.example:a/b", "ssh://git.example/a/b", "file:///a/b", "git::git.example/a/b",
+	} {
 		if !gitAddress.MatchString(name) && !webAddress.MatchString(name) {
 			t.Errorf("%s passes for a local path", name)
 		}
@@ -130,7 +132,8 @@ func TestBuiltInPluginsWorkAndDeprecatedFieldsPrintNothing(t *testing.T) {
 	built, err := Build(files("map.yaml", configMap, "kustomization.yaml", `
 resources: [map.yaml]
 commonLabels: {old: style}
-transformers: ["{apiVersion: builtin, kind: PrefixTransformer, metadata: {name: p}, prefix: my-, fieldSpecs: [{path: metadata/name}]}"]`), ".")
+transformers: ["{apiVersion: builtin, kind: PrefixTransformer, metadata: {name: p},
+  prefix: my-, fieldSpecs: [{path: metadata/name}]}"]`), ".")
 	if err != nil || !strings.Contains(string(built), "old: style") || !strings.Contains(string(built), "name: my-one") {
 		t.Errorf("got %s, %v", built, err)
 	}
@@ -142,14 +145,18 @@ transformers: ["{apiVersion: builtin, kind: PrefixTransformer, metadata: {name: 
 func TestOneRunsSchemaDoesNotReachAnother(t *testing.T) {
 	const patch = `
 resources: [web.yaml]
-patches: [{patch: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: net}, spec: {template: {spec: {containers: [{name: a, image: new}]}}}}"}]`
+patches: [{patch: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: net},
+  spec: {template: {spec: {containers: [{name: a, image: new}]}}}}"}]`
 	var group sync.WaitGroup
 	for range 2 {
 		group.Go(func() {
-			if _, err := Build(files("web.yaml", deployment, "schema.json", `{"definitions": {}}`, "kustomization.yaml", patch+"\nopenapi: {path: schema.json}"), "."); err != nil {
+			withSchema := files("web.yaml", deployment, "schema.json", `{"definitions": {}}`,
+				"kustomization.yaml", patch+"\nopenapi: {path: schema.json}")
+			if _, err := Build(withSchema, "."); err != nil {
 				t.Error(err)
 			}
-			if built, err := Build(files("web.yaml", deployment, "kustomization.yaml", patch), "."); err != nil || !strings.Contains(string(built), "image: b") {
+			built, err := Build(files("web.yaml", deployment, "kustomization.yaml", patch), ".")
+			if err != nil || !strings.Contains(string(built), "image: b") {
 				t.Errorf("containers were not merged by name: %s, %v", built, err)
 			}
 		})
@@ -158,12 +165,15 @@ patches: [{patch: "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web,
 }
 
 func FuzzScan(f *testing.F) {
-	for _, seed := range []string{"resources: [map.yaml]", "transformers: ['{kind: List, items: [1]}']", "configMapGenerator: [{name: a, files: [k=v]}]", "- a"} {
+	for _, seed := range []string{
+		"resources: [map.yaml]", "transformers: ['{kind: List, items: [1]}']", "configMapGenerator: [{name: a, files: [k=v]}]",
+		"- a",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, kustomization string) {
-		err := exclusively(func() error {
-			all := newMemory(files("kustomization.yaml", kustomization, "map.yaml", configMap))
+		err := withLock(func() error {
+			all := newMemoryFS(files("kustomization.yaml", kustomization, "map.yaml", configMap))
 			defer all.warnings.restore()
 			return all.scan("/kustomization.yaml").Err()
 		})

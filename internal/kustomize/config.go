@@ -25,8 +25,8 @@ type Config struct {
 // them by kind. kustomize demands a name, so they have one while it runs.
 func BuildConfigs(files Files, dir string) (map[string]Config, error) {
 	configs := map[string]Config{}
-	return configs, exclusively(func() error {
-		named := newMemory(files)
+	return configs, withLock(func() error {
+		named := newMemoryFS(files)
 		for name, content := range named.files {
 			if path.Base(name) != "kustomization.yaml" && path.Ext(name) == ".yaml" {
 				named.files[name] = slices.Concat(content, []byte("\nmetadata: {name: config}\n"))
@@ -59,7 +59,7 @@ func (c Config) with(node *yaml.RNode) (Config, error) {
 	return c, err
 }
 
-func (c Config) whole() *yaml.RNode {
+func (c Config) withHeader() *yaml.RNode {
 	node := yaml.MustParse(c.body)
 	node.SetApiVersion(c.apiVersion)
 	node.SetKind(c.kind)
@@ -71,8 +71,8 @@ func (c Config) Kind() string { return c.kind }
 
 // JSON returns the document, with its keys sorted.
 func (c Config) JSON() (data []byte, err error) {
-	err = exclusively(func() error {
-		data, err = c.whole().MarshalJSON()
+	err = withLock(func() error {
+		data, err = c.withHeader().MarshalJSON()
 		return err
 	})
 	return data, err
@@ -84,7 +84,7 @@ func (c Config) Merge(patch []byte) (merged Config, err error) {
 	if len(patch) == 0 {
 		return c, nil
 	}
-	err = exclusively(func() error {
+	err = withLock(func() error {
 		merged, err = c.merge(string(patch))
 		return err
 	})
@@ -113,9 +113,9 @@ func (c Config) Patch(patch Patch, name string) (patched Config, matched bool, e
 	if !c.selectedBy(patch.Entry.Target, name) {
 		return c, false, nil
 	}
-	err = exclusively(func() error {
+	err = withLock(func() error {
 		if patch.Operations {
-			patched, err = c.operate(patch.Entry.Patch)
+			patched, err = c.applyJSONPatch(patch.Entry.Patch)
 		} else {
 			patched, err = c.merge(patch.Entry.Patch)
 		}
@@ -136,8 +136,8 @@ func (c Config) selectedBy(target *types.Selector, name string) bool {
 	return err == nil && selector.MatchName(name) && selector.MatchGvk(resid.Gvk{Group: group, Version: version, Kind: c.kind})
 }
 
-func (c Config) operate(operations string) (Config, error) {
-	nodes, err := patchjson6902.Filter{Patch: operations}.Filter([]*yaml.RNode{c.whole()})
+func (c Config) applyJSONPatch(operations string) (Config, error) {
+	nodes, err := patchjson6902.Filter{Patch: operations}.Filter([]*yaml.RNode{c.withHeader()})
 	if err != nil {
 		return c, err
 	}

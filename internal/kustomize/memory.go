@@ -15,21 +15,21 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-// memory is the file system of one run. It scans each kustomization as kustomize
-// asks for it, so none that is in use escapes and none that is unused is judged.
+// memoryFS is the file system of one run. It scans each kustomization as kustomize
+// asks for it, so exactly those in use are checked.
 //
 // kustomize's own in-memory file system refuses names with a space or a plus
-// sign; an empty one stands behind the methods that a build never calls.
-type memory struct {
+// sign; an empty one is embedded for the methods that a build never calls.
+type memoryFS struct {
 	filesys.FileSystem
 	files    Files
 	folders  map[string]bool
 	refused  input.Problems
-	warnings muffler
+	warnings warningSilencer
 }
 
-func newMemory(files Files) *memory {
-	m := &memory{FileSystem: filesys.MakeFsInMemory(), files: Files{}, folders: map[string]bool{"/": true}}
+func newMemoryFS(files Files) *memoryFS {
+	m := &memoryFS{FileSystem: filesys.MakeFsInMemory(), files: Files{}, folders: map[string]bool{"/": true}}
 	for name, content := range files {
 		name = path.Join("/", name)
 		m.files[name] = content
@@ -40,14 +40,14 @@ func newMemory(files Files) *memory {
 	return m
 }
 
-func (m *memory) IsDir(name string) bool { return m.folders[path.Join("/", name)] }
+func (m *memoryFS) IsDir(name string) bool { return m.folders[path.Join("/", name)] }
 
-func (m *memory) Exists(name string) bool {
+func (m *memoryFS) Exists(name string) bool {
 	_, isFile := m.files[path.Join("/", name)]
 	return isFile || m.IsDir(name)
 }
 
-func (m *memory) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+func (m *memoryFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
 	switch name = path.Join("/", name); {
 	case m.IsDir(name):
 		return filesys.ConfirmedDir(name), "", nil
@@ -57,7 +57,7 @@ func (m *memory) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
 	return "", "", missing(name)
 }
 
-func (m *memory) ReadFile(name string) ([]byte, error) {
+func (m *memoryFS) ReadFile(name string) ([]byte, error) {
 	name = path.Join("/", name)
 	content, ok := m.files[name]
 	if !ok {
@@ -78,14 +78,14 @@ func missing(name string) error {
 
 func relative(name string) string { return strings.TrimPrefix(name, "/") }
 
-// muffler drops kustomize's warnings about deprecated fields, which it writes
+// warningSilencer drops kustomize's warnings about deprecated fields, which it writes
 // straight to os.Stderr and the standard logger. Few runs need it.
-type muffler struct {
+type warningSilencer struct {
 	stderr *os.File
 	log    io.Writer
 }
 
-func (m *muffler) engage() {
+func (m *warningSilencer) silence() {
 	if m.log == nil {
 		m.stderr, m.log = os.Stderr, log.Writer()
 		os.Stderr = nil // writing to a nil file fails quietly
@@ -93,7 +93,7 @@ func (m *muffler) engage() {
 	}
 }
 
-func (m *muffler) restore() {
+func (m *warningSilencer) restore() {
 	if m.log != nil {
 		os.Stderr = m.stderr
 		log.SetOutput(m.log)

@@ -72,12 +72,14 @@ func (p *Patch) read(document input.Document, target *bootstrap.PatchTarget) err
 		return err
 	}
 	if target != nil {
+		gvk := resid.Gvk{Group: target.Group, Version: target.Version, Kind: target.Kind}
 		p.Entry.Target = &types.Selector{
-			ResId:         resid.ResId{Gvk: resid.Gvk{Group: target.Group, Version: target.Version, Kind: target.Kind}, Name: target.Name, Namespace: target.Namespace},
+			ResId:         resid.ResId{Gvk: gvk, Name: target.Name, Namespace: target.Namespace},
 			LabelSelector: target.LabelSelector, AnnotationSelector: target.AnnotationSelector,
 		}
 	}
-	switch p.Operations = document.Root.Kind == yaml.SequenceNode; {
+	p.Operations = document.Root.Kind == yaml.SequenceNode
+	switch {
 	case p.Operations && target == nil:
 		return errors.New("is a JSON patch without a target")
 	case !p.Operations && document.Root.Kind != yaml.MappingNode:

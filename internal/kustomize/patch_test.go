@@ -19,7 +19,8 @@ func patches(t *testing.T, given ...bootstrap.Patch) []Patch {
 func TestMatchReportsEachDocumentOfEachPatch(t *testing.T) {
 	objects := files("kustomization.yaml", "resources: [map.yaml, web.yaml]", "map.yaml", configMap, "web.yaml", deployment)
 	got, err := Match(objects, ".", patches(t,
-		bootstrap.Patch{Patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: one, labels: {new: x}}}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: o.e}}"},
+		bootstrap.Patch{Patch: "{apiVersion: v1, kind: ConfigMap, metadata: {name: one, labels: {new: x}}}\n---\n" +
+			"{apiVersion: v1, kind: ConfigMap, metadata: {name: o.e}}"},
 		bootstrap.Patch{Patch: "[{op: add, path: /data/c, value: d}]", Target: &bootstrap.PatchTarget{LabelSelector: "new=x"}},
 		bootstrap.Patch{Patch: "spec: {replicas: 2}", Target: &bootstrap.PatchTarget{Kind: "Deployment", Namespace: "net"}},
 		bootstrap.Patch{Patch: "spec: {replicas: 2}", Target: &bootstrap.PatchTarget{Kind: "Deployment", Namespace: "other"}},
@@ -28,7 +29,8 @@ func TestMatchReportsEachDocumentOfEachPatch(t *testing.T) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 
-	_, err = Match(objects, ".", patches(t, bootstrap.Patch{Patch: "[{op: remove, path: /absent}]", Target: &bootstrap.PatchTarget{Kind: "ConfigMap"}}))
+	_, err = Match(objects, ".", patches(t,
+		bootstrap.Patch{Patch: "[{op: remove, path: /absent}]", Target: &bootstrap.PatchTarget{Kind: "ConfigMap"}}))
 	wantWrong(t, err, "patches[0]", "cannot be applied", "ConfigMap one")
 }
 
@@ -59,10 +61,13 @@ server:
 }
 
 func TestMergeJoinsArgumentsByNameAndKeepsRepeats(t *testing.T) {
-	const start, kept = `{"apiVersion":"example.com/v1","kind":"Tool","server":{"extraArgs":[`, `{"name":"keep","value":"1"},{"name":"keep","value":"2"}`
+	const start = `{"apiVersion":"example.com/v1","kind":"Tool","server":{"extraArgs":[`
+	const kept = `{"name":"keep","value":"1"},{"name":"keep","value":"2"}`
 	for patch, want := range map[string]string{
-		`server: {mode: "false", names: [b]}`:                                       kept + `,{"name":"set","value":"old"}],"mode":"false","names":["b"]}}`,
-		`server: {extraArgs: [{name: set, value: x}, {name: set, value: z}]}`:       kept + `,{"name":"set","value":"x"},{"name":"set","value":"z"}],"mode":"fast","names":["a"]}}`,
+		`server: {mode: "false", names: [b]}`: kept +
+			`,{"name":"set","value":"old"}],"mode":"false","names":["b"]}}`,
+		`server: {extraArgs: [{name: set, value: x}, {name: set, value: z}]}`: kept +
+			`,{"name":"set","value":"x"},{"name":"set","value":"z"}],"mode":"fast","names":["a"]}}`,
 		`server: {mode: null, names: [], extraArgs: [{name: set, $patch: delete}]}`: kept + `],"names":[]}}`,
 	} {
 		merged, err := nameless(t).Merge([]byte(patch))
@@ -88,14 +93,21 @@ func TestOnlyATargetWithKindOrGroupSelectsANamelessDocument(t *testing.T) {
 }
 
 func TestANamelessDocumentKeepsItsKind(t *testing.T) {
-	for _, text := range []string{"$patch: delete", "[{op: replace, path: /kind, value: Other}]", "[{op: add, path: /metadata, value: {name: a}}]"} {
+	for _, text := range []string{
+		"$patch: delete",
+		"[{op: replace, path: /kind, value: Other}]",
+		"[{op: add, path: /metadata, value: {name: a}}]",
+	} {
 		_, _, err := nameless(t).Patch(patches(t, bootstrap.Patch{Patch: text, Target: &bootstrap.PatchTarget{Kind: "Tool"}})[0], "workers")
 		wantWrong(t, err, "patches[0]: cannot be applied: Tool workers")
 	}
 }
 
 func FuzzPatches(f *testing.F) {
-	for _, seed := range []string{"kind: Tool\nserver: {extraArgs: [1, {name: a}]}", "[{op: add}]", "kind: Tool\nmetadata: 1", "kind: [a]", "kind: Tool\nserver: [a]"} {
+	for _, seed := range []string{
+		"kind: Tool\nserver: {extraArgs: [1, {name: a}]}", "[{op: add}]", "kind: Tool\nmetadata: 1", "kind: [a]",
+		"kind: Tool\nserver: [a]",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -17,21 +17,21 @@ import (
 )
 
 var (
-	// kustomize downloads a file whose name has these forms, and clones a folder whose name has those.
+	// kustomize downloads a file that matches webAddress, and clones a folder that matches either.
 	webAddress = regexp.MustCompile(`^(https?:|[a-z][a-z0-9+.-]*://)`)
 	gitAddress = regexp.MustCompile(`^(git::|github\.com[/:]|[a-z][a-z0-9-]*@)`)
 )
 
-// scanner judges one kustomization file.
+// scanner checks one kustomization file.
 type scanner struct {
-	*memory
+	*memoryFS
 	file     string
 	document input.Document
 	problems input.Problems
 }
 
 // scan finds all that would make a kustomization reach the network or run a program.
-func (m *memory) scan(file string) input.Problems {
+func (m *memoryFS) scan(file string) input.Problems {
 	document, err := input.OneDocument(relative(file), m.files[file])
 	if err != nil {
 		return AsProblems(err)
@@ -42,11 +42,11 @@ func (m *memory) scan(file string) input.Problems {
 		return input.Problems{{File: relative(file), Message: err.Error(), Fix: "correct the kustomization"}}
 	}
 	if warnings := k.CheckDeprecatedFields(); warnings != nil && len(*warnings) > 0 {
-		m.warnings.engage()
+		m.warnings.silence()
 	}
 	k.FixKustomization()
 
-	s := &scanner{memory: m, file: file, document: document}
+	s := &scanner{memoryFS: m, file: file, document: document}
 	s.sources(&k)
 	s.plugins("generators", k.Generators)
 	s.plugins("transformers", k.Transformers)
@@ -169,7 +169,8 @@ func (s *scanner) plugins(list string, entries []string) {
 
 func (s *scanner) builtin(field string, config *resource.Resource) {
 	if config.GetApiVersion() != konfig.BuiltinPluginApiVersion || strings.HasPrefix(config.GetKind(), "Helm") {
-		s.refuse(field, fmt.Sprintf("would run the plugin %q", config.GetKind()), "save the output of `kustomize build` and list that file under manifests")
+		s.refuse(field, fmt.Sprintf("would run the plugin %q", config.GetKind()),
+			"save the output of `kustomize build` and list that file under manifests")
 		return
 	}
 	// Every field in which a built-in plugin names a file.

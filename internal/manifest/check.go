@@ -13,7 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-// Check decodes an object of a built-in API strictly, and sees that Kubernetes
+// Check decodes an object of a built-in API strictly, and checks that Kubernetes
 // 1.minor still serves its version. Custom resources are left to the API server.
 func (o *Object) Check(minor int) input.Problems {
 	kind := o.GroupVersionKind()
@@ -22,12 +22,14 @@ func (o *Object) Check(minor int) input.Problems {
 	}
 	typed, err := scheme.Scheme.New(kind)
 	if err != nil {
-		return input.Problems{o.problem("kind", fmt.Sprintf("%s has no kind %s", o.GetAPIVersion(), kind.Kind), "correct the kind or the apiVersion")}
+		return input.Problems{o.problem("kind", fmt.Sprintf("%s has no kind %s", o.GetAPIVersion(), kind.Kind),
+			"correct the kind or the apiVersion")}
 	}
 	if beta, ok := typed.(interface{ APILifecycleRemoved() (major, minor int) }); ok {
 		// Recent betas carry a planned date, which often moves; only the past is certain.
 		if _, removed := beta.APILifecycleRemoved(); removed <= min(minor, lastCertainRemoval) {
-			return input.Problems{o.problem("apiVersion", fmt.Sprintf("%s left Kubernetes in 1.%d", o.GetAPIVersion(), removed), "use the API version that replaced it")}
+			return input.Problems{o.problem("apiVersion", fmt.Sprintf("%s left Kubernetes in 1.%d", o.GetAPIVersion(), removed),
+				"use the API version that replaced it")}
 		}
 	}
 

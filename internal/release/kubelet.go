@@ -85,7 +85,8 @@ func (v *validator) kubeletNumbers(minor int, c *kubeletConfig) {
 	if interval := c.ContainerLogMonitorInterval; interval != nil && interval.Duration < 3*time.Second {
 		v.add("containerLogMonitorInterval", "use 3s or more")
 	}
-	if period := c.CrashLoopBackOff.MaxContainerRestartPeriod; period != nil && (period.Duration < time.Second || period.Duration > 5*time.Minute) {
+	restart := c.CrashLoopBackOff.MaxContainerRestartPeriod
+	if restart != nil && (restart.Duration < time.Second || restart.Duration > 5*time.Minute) {
 		v.add("crashLoopBackOff.maxContainerRestartPeriod", "use 1s to 5m")
 	}
 	if period := c.CPUCFSQuotaPeriod; period != nil && (period.Duration < time.Millisecond || period.Duration > time.Second) {
@@ -119,7 +120,8 @@ func (v *validator) kubeletChoices(minor int, c *kubeletConfig) {
 		v.oneOf("memorySwap.swapBehavior", c.MemorySwap.SwapBehavior, "NoSwap", "LimitedSwap")
 	}
 	for _, enforced := range c.EnforceNodeAllocatable {
-		v.oneOf("enforceNodeAllocatable", enforced, "pods", "none", "system-reserved", "kube-reserved", "system-reserved-compressible", "kube-reserved-compressible")
+		v.oneOf("enforceNodeAllocatable", enforced,
+			"pods", "none", "system-reserved", "kube-reserved", "system-reserved-compressible", "kube-reserved-compressible")
 	}
 	if len(c.EnforceNodeAllocatable) > 1 && slices.Contains(c.EnforceNodeAllocatable, "none") {
 		v.add("enforceNodeAllocatable", "list none alone")

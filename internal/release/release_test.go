@@ -54,7 +54,8 @@ func TestKubeletSettingsAreCheckedForTheRelease(t *testing.T) {
 
 func TestAWholeConfigurationIsCheckedAgainstTheDefaults(t *testing.T) {
 	for settings, want := range map[string]string{
-		`{"imageGCHighThresholdPercent":50}`:                          "keep imageGCLowThresholdPercent (80) below imageGCHighThresholdPercent (50)",
+		`{"imageGCHighThresholdPercent":50}`: "keep imageGCLowThresholdPercent (80) " +
+			"below imageGCHighThresholdPercent (50)",
 		`{"cpuManagerPolicy":"static"}`:                               "reserve some CPU",
 		`{"cpuManagerPolicy":"static","kubeReserved":{"cpu":"500m"}}`: "",
 		`{"evictionSoft":{"memory.available":"1Gi"}}`:                 "evictionSoftGracePeriod",

@@ -74,7 +74,7 @@ func isQuantity(text string) bool {
 	return err == nil && quantity.Sign() >= 0
 }
 
-// isThreshold is isAmount without the quantity zero. A threshold is turned off with 0%.
+// isThreshold accepts a percentage, or a quantity other than zero. A threshold is turned off with 0%.
 func isThreshold(text string) bool {
 	quantity, err := resource.ParseQuantity(text)
 	return isAmount(text) && (err != nil || !quantity.IsZero())

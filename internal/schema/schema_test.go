@@ -51,7 +51,8 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}}}
 	case "map[string]string":
 		// The loader takes a number or a boolean as the text that is written.
-		return &jsonschema.Schema{Type: "object", AdditionalProperties: &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}}}
+		scalars := []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}
+		return &jsonschema.Schema{Type: "object", AdditionalProperties: &jsonschema.Schema{AnyOf: scalars}}
 	}
 	return nil
 }
@@ -131,7 +132,8 @@ func TestTheSchemaTakesEveryExampleAndNoMistake(t *testing.T) {
 		}
 	}
 
-	const minimal = "{apiVersion: kubeadm-vsphere.dev/v1alpha1, kind: Cluster, name: a, kubernetesVersion: v1.34.3, vcenters: [], controlPlane: {endpoint: a}, "
+	const minimal = "{apiVersion: kubeadm-vsphere.dev/v1alpha1, kind: Cluster, name: a, kubernetesVersion: v1.34.3, " +
+		"vcenters: [], controlPlane: {endpoint: a}, "
 	for rest, says := range map[string]string{
 		"}": "pools", "pools: [], nodeNames: dns}": "nodeNames", "pools: [], kubelet: {maxPod: 1}}": "maxPod",
 		"pools: [{name: a, vms: [], kubelet: {maxPods: many}}]}": "maxPods", "pools: [], clusterConfiguration: {etcd: {locale: {}}}}": "locale",

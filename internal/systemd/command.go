@@ -109,7 +109,8 @@ func Rewrite(content []byte, edits []Edit) []byte {
 	}
 	var rewritten []byte
 	for i, b := range content {
-		if rewritten = append(rewritten, inserted[i]...); !removed[i] {
+		rewritten = append(rewritten, inserted[i]...)
+		if !removed[i] {
 			rewritten = append(rewritten, b)
 		}
 	}

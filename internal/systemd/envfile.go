@@ -79,12 +79,14 @@ func (t *text) addUnquoted(file text, i int) int {
 	kept := t.len()
 	for ; i < file.len() && !isNewline(file.bytes[i]); i++ {
 		if b := file.bytes[i]; b != '\\' {
-			if t.add(b, file, i, i+1); !isSpace(b) {
+			t.add(b, file, i, i+1)
+			if !isSpace(b) {
 				kept = t.len()
 			}
 			continue
 		}
-		if i++; i < file.len() && !isNewline(file.bytes[i]) {
+		i++
+		if i < file.len() && !isNewline(file.bytes[i]) {
 			t.add(file.bytes[i], file, i-1, i+1)
 		}
 		kept = t.len()

@@ -55,7 +55,8 @@ func Load(files Files, name string) (*Service, error) {
 		}
 		for _, d := range unit.directives() {
 			// An empty value forgets the earlier ones.
-			if lists[d.key] = append(lists[d.key], d); d.value.len() == 0 {
+			lists[d.key] = append(lists[d.key], d)
+			if d.value.len() == 0 {
 				delete(lists, d.key)
 			}
 		}

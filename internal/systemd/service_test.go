@@ -159,7 +159,8 @@ func TestRewriteChangesOneArgumentAndNoOtherByte(t *testing.T) {
 		{envPath, "ARGS=--x=1 --b\n", "", "ARGS=--b\n"},
 		{envPath, "ARGS='--x=1'\n", "", "ARGS=''\n"},
 		{envPath, `ARGS="--a --x=\"1\""`, "--x=2", `ARGS="--a --x=2"`},
-		{unitPath, "[Service]\nEnvironment=\"A=--a --x=1\" B=2\nExecStart=/bin/k $A\n", "", "[Service]\nEnvironment=\"A=--a\" B=2\nExecStart=/bin/k $A\n"},
+		{unitPath, "[Service]\nEnvironment=\"A=--a --x=1\" B=2\nExecStart=/bin/k $A\n", "",
+			"[Service]\nEnvironment=\"A=--a\" B=2\nExecStart=/bin/k $A\n"},
 		{unitPath, "[Service]\nExecStart=/bin/k \\\n  --x=1 \\\n  --b\n", "", "[Service]\nExecStart=/bin/k\\\n \\\n  --b\n"},
 	} {
 		files := machine{unitPath: unitOfArgs}

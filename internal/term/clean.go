@@ -15,7 +15,7 @@ import (
 // a guest or a file cannot act on a terminal. Line ends and tabs stay.
 func Clean(text string) string { return escape(text, "\n\t") }
 
-// Line is Clean for one table cell or one line: line ends and tabs are spelt out too.
+// Line cleans text for one table cell or one line: unlike Clean, it spells out line ends and tabs too.
 func Line(text string) string { return escape(text, "") }
 
 func escape(text, kept string) string {

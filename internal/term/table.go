@@ -12,7 +12,8 @@ func Table(w io.Writer, header []string, rows [][]string) {
 	for _, row := range append([][]string{header}, rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			if cells[i] = Line(cell); cell == "" {
+			cells[i] = Line(cell)
+			if cell == "" {
 				cells[i] = "-"
 			}
 		}

@@ -33,7 +33,8 @@ func TestProgressShowsFromTheFirstSecond(t *testing.T) {
 			var out strings.Builder
 			done := (&Progress{out: &out, terminal: c.terminal}).Working("Reading")
 			time.Sleep(c.lasts)
-			if done(); out.String() != c.want {
+			done()
+			if out.String() != c.want {
 				t.Errorf("%+v: got %q", c, out.String())
 			}
 		})

@@ -11,7 +11,10 @@ import (
 )
 
 func FuzzDisplayIsCleanAndReadsBack(f *testing.F) {
-	for _, seed := range []string{"", "a\u202eb", "\x1b[2J", "one\n two\n", "\n", " a\nb", "no", "Off", "007", "1e3", "1:20", "~", "<<", "2026-01-02", "a: b # c"} {
+	for _, seed := range []string{
+		"", "a\u202eb", "\x1b[2J", "one\n two\n", "\n", " a\nb", "no", "Off", "007", "1e3", "1:20", "~", "<<", "2026-01-02",
+		"a: b # c",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -17,7 +17,10 @@ func TestKeysAreSortedAndNumbersKept(t *testing.T) {
 }
 
 func FuzzAnyTextReadsBack(f *testing.F) {
-	for _, seed := range []string{"", "no", "1e3", "\x7f", "a\u0085b", "\u009b", "\u2028", "\ufeff", "\uffff", "größe 🙂", "one\n two\n", strings.Repeat("long ", 300)} {
+	for _, seed := range []string{
+		"", "no", "1e3", "\x7f", "a\u0085b", "\u009b", "\u2028", "\ufeff", "\uffff", "größe 🙂", "one\n two\n",
+		strings.Repeat("long ", 300),
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -13,20 +13,22 @@ import (
 
 const (
 	pageSize = 1000
-	// parallelCalls bounds what one step asks of a vCenter at a time.
+	// parallelCalls limits the concurrent calls of one step to one vCenter.
 	parallelCalls = 4
 )
 
 type ref = types.ManagedObjectReference
 
-// plain drops the server id that linked vCenters add to a reference, so that references compare equal.
-func plain(r ref) ref { return ref{Type: r.Type, Value: r.Value} }
+// normalizeRef drops the server id that linked vCenters add to a reference, so that references compare equal.
+func normalizeRef(r ref) ref { return ref{Type: r.Type, Value: r.Value} }
 
-// errStale marks a read that can succeed only from its start: its view or its place in the pages is gone.
+// errStale marks a read that must start over, because its view or its page token is gone.
 var errStale = errors.New("the inventory kept changing during the read")
 
 // readBelow reads every object of the properties' types below some containers, each once.
-func readBelow[T any](ctx context.Context, s *Session, containers []ref, properties []types.PropertySpec, convert func(object) T) ([]T, error) {
+func readBelow[T any](
+	ctx context.Context, s *Session, containers []ref, properties []types.PropertySpec, convert func(object) T,
+) ([]T, error) {
 	var kinds []string
 	for _, property := range properties {
 		kinds = append(kinds, property.Type)
@@ -67,23 +69,25 @@ func (s *Session) visitEach(ctx context.Context, vms []ref, paths []string, visi
 	return err
 }
 
-func read[T any](ctx context.Context, s *Session, convert func(object) T, prepare func() (types.PropertyFilterSpec, error)) (all []T, err error) {
+func read[T any](
+	ctx context.Context, s *Session, convert func(object) T, prepare func() (types.PropertyFilterSpec, error),
+) (all []T, err error) {
 	err = s.vimLogin.do(ctx, func() error {
-		return restarting(func() error {
+		return retryIfStale(func() error {
 			filter, err := prepare()
-			defer s.release(filter)
+			defer s.markViewsUsed(filter)
 			if err != nil || len(filter.ObjectSet) == 0 {
 				return err
 			}
 			all = nil
-			return s.pages(ctx, filter, func(o object) { all = append(all, convert(o)) })
+			return s.readPages(ctx, filter, func(o object) { all = append(all, convert(o)) })
 		})
 	})
 	return all, err
 }
 
-// restarting runs work again when an object, a view or a page vanished under it.
-func restarting(work func() error) (err error) {
+// retryIfStale runs work again when an object, a view or a page vanished under it.
+func retryIfStale(work func() error) (err error) {
 	for range 3 {
 		if err = work(); !errors.Is(err, errStale) && !fault.Is(err, &types.ManagedObjectNotFound{}) {
 			break
@@ -92,7 +96,7 @@ func restarting(work func() error) (err error) {
 	return err
 }
 
-func (s *Session) pages(ctx context.Context, filter types.PropertyFilterSpec, visit func(object)) error {
+func (s *Session) readPages(ctx context.Context, filter types.PropertyFilterSpec, visit func(object)) error {
 	collector := s.vim.ServiceContent.PropertyCollector
 	first, err := methods.RetrievePropertiesEx(ctx, s.vim, &types.RetrievePropertiesEx{
 		This: collector, SpecSet: []types.PropertyFilterSpec{filter}, Options: types.RetrieveOptions{MaxObjects: pageSize},
@@ -118,7 +122,7 @@ func (s *Session) pages(ctx context.Context, filter types.PropertyFilterSpec, vi
 		next, err := methods.ContinueRetrievePropertiesEx(ctx, s.vim, &types.ContinueRetrievePropertiesEx{This: collector, Token: page.Token})
 		switch {
 		case soap.IsSoapFault(err) && !s.vimLogin.expired(err):
-			// A token serves once, so a page whose connection broke cannot be asked for again.
+			// A token is valid once, so a page whose connection broke cannot be requested again.
 			return fmt.Errorf("%w: %w", errStale, err)
 		case err != nil:
 			return err
@@ -127,8 +131,8 @@ func (s *Session) pages(ctx context.Context, filter types.PropertyFilterSpec, vi
 	}
 }
 
-// release notes the views of a finished read.
-func (s *Session) release(filter types.PropertyFilterSpec) {
+// markViewsUsed queues the views of a finished read for destroyViews.
+func (s *Session) markViewsUsed(filter types.PropertyFilterSpec) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, spec := range filter.ObjectSet {
@@ -152,7 +156,7 @@ func (s *Session) destroyViews(ctx context.Context) {
 // object is one object of a reply. Any of its properties may be unset.
 type object types.ObjectContent
 
-func (o object) ref() ref { return plain(o.Obj) }
+func (o object) ref() ref { return normalizeRef(o.Obj) }
 
 // property returns a property's value, or the zero value where it is unset.
 func property[T any](o object, name string) T {
@@ -165,9 +169,9 @@ func property[T any](o object, name string) T {
 }
 
 func (o object) text(name string) string { return property[string](o, name) }
-func (o object) link(name string) ref    { return plain(property[ref](o, name)) }
+func (o object) link(name string) ref    { return normalizeRef(property[ref](o, name)) }
 
-// fault returns the fault of that kind, if one took the place of a property.
+// fault returns the fault of that kind, if vCenter returned one in place of a property.
 func (o object) fault(kind types.BaseMethodFault) types.BaseMethodFault {
 	for _, missing := range o.MissingSet {
 		if fault.Is(missing.Fault.Fault, kind) {

@@ -26,25 +26,25 @@ type Query struct {
 	AnyTags bool
 }
 
-// needs says what is worth reading.
-type needs struct {
+// readOptions says which optional data to read.
+type readOptions struct {
 	csi, devices, anyTags bool
 	categories            []string
-	// endpoint is the address whose holders matter, if there is one.
+	// endpoint, if valid, is an address whose holders are read.
 	endpoint netip.Addr
 	// everywhere widens the search for other VMs from the cluster's datacenters to the whole vCenter.
 	everywhere bool
-	// sized picks the members whose CPUs and memory matter.
-	sized func(vmName string) bool
+	// needsSize selects the members whose CPUs and memory are read.
+	needsSize func(vmName string) bool
 }
 
-func (n needs) tags() bool { return n.anyTags || len(n.categories) > 0 }
+func (n readOptions) tags() bool { return n.anyTags || len(n.categories) > 0 }
 
-func needsOf(cluster *bootstrap.Cluster, query Query) needs {
-	n := needs{everywhere: len(query.UUIDs)+len(query.Hostnames) > 0, anyTags: query.AnyTags}
+func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
+	n := readOptions{everywhere: len(query.UUIDs)+len(query.Hostnames) > 0, anyTags: query.AnyTags}
 	if cluster != nil {
 		n.csi, n.categories = cluster.CSI != nil, cluster.TagCategories()
-		n.sized = func(name string) bool {
+		n.needsSize = func(name string) bool {
 			pool := cluster.PoolOf(name)
 			return pool != nil && pool.Role == bootstrap.RoleControlPlane
 		}
@@ -56,19 +56,19 @@ func needsOf(cluster *bootstrap.Cluster, query Query) needs {
 	return n
 }
 
-// Discover reads the folders and datacenters that each session was connected with,
-// of which there may be none. The cluster, which may be nil, says what else is needed.
+// Discover reads the folders and datacenters, if any, that each session was connected
+// with. The cluster, which may be nil, says what else is needed.
 func (all Sessions) Discover(ctx context.Context, cluster *bootstrap.Cluster, query Query) (*bootstrap.Topology, error) {
-	ctx, cancel := limited(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	readings := all.begin(needsOf(cluster, query))
-	if err := each(ctx, readings, (*reading).survey); err != nil {
+	discoveries := all.newDiscoveries(optionsFor(cluster, query))
+	if err := forEachVCenter(ctx, discoveries, (*discovery).readVMs); err != nil {
 		return nil, err
 	}
 
-	// The cloud provider searches every vCenter, so a twin in one bears on a node in another.
-	asked, members := identitiesOf(query.UUIDs, query.Hostnames), identitiesOf(nil, nil)
-	for i, r := range readings {
+	// The cloud provider searches every vCenter, so a duplicate in one affects a node in another.
+	asked, members := newIdentitySet(query.UUIDs, query.Hostnames), newIdentitySet(nil, nil)
+	for i, r := range discoveries {
 		for _, m := range r.members {
 			members.add(&m.VM)
 		}
@@ -76,22 +76,24 @@ func (all Sessions) Discover(ctx context.Context, cluster *bootstrap.Cluster, qu
 			r.addon = query.Addons[i]
 		}
 	}
-	if err := each(ctx, readings, func(r *reading, ctx context.Context) error { return r.complete(ctx, asked, members) }); err != nil {
+	readDetails := func(r *discovery, ctx context.Context) error { return r.readDetails(ctx, asked, members) }
+	if err := forEachVCenter(ctx, discoveries, readDetails); err != nil {
 		return nil, err
 	}
-	return topologyOf(readings), nil
+	return topologyOf(discoveries), nil
 }
 
 // Find reads afresh every VM that has one of some BIOS UUIDs, in either byte order,
 // with its disks and its host. All are in Others, whichever folder holds them.
 func (all Sessions) Find(ctx context.Context, uuids ...string) (*bootstrap.Topology, error) {
-	ctx, cancel := limited(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
-	readings := all.begin(needs{devices: true, everywhere: true})
-	if err := each(ctx, readings, func(r *reading, ctx context.Context) error { return r.find(ctx, identitiesOf(uuids, nil)) }); err != nil {
+	discoveries := all.newDiscoveries(readOptions{devices: true, everywhere: true})
+	find := func(r *discovery, ctx context.Context) error { return r.find(ctx, newIdentitySet(uuids, nil)) }
+	if err := forEachVCenter(ctx, discoveries, find); err != nil {
 		return nil, err
 	}
-	return topologyOf(readings), nil
+	return topologyOf(discoveries), nil
 }
 
 // Close logs out of all, and skips a session that is nil.
@@ -105,24 +107,24 @@ func (all Sessions) Close() {
 	closing.Wait()
 }
 
-func (all Sessions) begin(needs needs) []*reading {
-	readings := make([]*reading, len(all))
+func (all Sessions) newDiscoveries(options readOptions) []*discovery {
+	discoveries := make([]*discovery, len(all))
 	for i, s := range all {
 		about := s.vim.ServiceContent.About
-		readings[i] = &reading{Session: s, needs: needs, result: bootstrap.Inventory{
+		discoveries[i] = &discovery{Session: s, options: options, result: bootstrap.Inventory{
 			Server: s.server.Server, Port: s.server.Port, Version: about.Version, APIVersion: about.ApiVersion,
 		}}
 	}
-	return readings
+	return discoveries
 }
 
-// each takes a step in all vCenters at once.
-func each(ctx context.Context, readings []*reading, step func(*reading, context.Context) error) error {
+// forEachVCenter runs a step for all vCenters in parallel.
+func forEachVCenter(ctx context.Context, discoveries []*discovery, step func(*discovery, context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, r := range readings {
+	for _, r := range discoveries {
 		group.Go(func() error {
 			if err := step(r, ctx); err != nil {
-				return explain(ctx, r.server, err)
+				return wrapError(ctx, r.server, err)
 			}
 			return nil
 		})
@@ -130,8 +132,8 @@ func each(ctx context.Context, readings []*reading, step func(*reading, context.
 	return group.Wait()
 }
 
-// together runs steps at once, until the first fails.
-func together(ctx context.Context, steps ...func(context.Context) error) error {
+// runParallel runs steps in parallel, until the first fails.
+func runParallel(ctx context.Context, steps ...func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelCalls)
 	for _, step := range steps {
@@ -140,9 +142,9 @@ func together(ctx context.Context, steps ...func(context.Context) error) error {
 	return group.Wait()
 }
 
-func topologyOf(readings []*reading) *bootstrap.Topology {
+func topologyOf(discoveries []*discovery) *bootstrap.Topology {
 	topology := &bootstrap.Topology{APIVersion: bootstrap.APIVersion, Kind: bootstrap.TopologyKind}
-	for _, r := range readings {
+	for _, r := range discoveries {
 		topology.VCenters = append(topology.VCenters, r.inventory())
 	}
 	return topology

@@ -36,9 +36,12 @@ func TestReadsAVMAsVCenterReportsIt(t *testing.T) {
 			}},
 		},
 	})
-	equal(t, "hosts", inventory.Hosts, []bootstrap.Host{{Name: "esx-7", Path: "/dc1/host/east/esx-7", Version: "8.0.3", Connection: "connected"}})
-	equal(t, "versions and certificate", []string{inventory.Version, inventory.APIVersion, inventory.Certificate.SHA256}, []string{"8.0.3", "8.0.3.0", sim.Thumbprint()})
-	equal(t, "methods", slices.Sorted(maps.Keys(sim.Usage().Methods)), []string{"CreateContainerView", "Login", "RetrievePropertiesEx", "RetrieveServiceContent"})
+	equal(t, "hosts", inventory.Hosts,
+		[]bootstrap.Host{{Name: "esx-7", Path: "/dc1/host/east/esx-7", Version: "8.0.3", Connection: "connected"}})
+	equal(t, "versions and certificate", []string{inventory.Version, inventory.APIVersion, inventory.Certificate.SHA256},
+		[]string{"8.0.3", "8.0.3.0", sim.Thumbprint()})
+	equal(t, "methods", slices.Sorted(maps.Keys(sim.Usage().Methods)),
+		[]string{"CreateContainerView", "Login", "RetrievePropertiesEx", "RetrieveServiceContent"})
 }
 
 func TestMarksWhatCannotBeANode(t *testing.T) {
@@ -142,10 +145,12 @@ func TestATwinInAnotherVCenterCounts(t *testing.T) {
 		Accounts: []vcsim.Account{{User: "west@vsphere.local", Password: "other"}},
 		VMs:      []vcsim.VM{{Path: "/west/vm/k8s/w-2"}, {Path: "/west/vm/copy", UUID: uuid}},
 	})
-	topology, err := vcenter.Sessions{open(t, east, east.VCenter(prod)), open(t, west, west.VCenter("/west/vm/k8s"))}.Discover(t.Context(), plainCluster(), vcenter.Query{})
+	sessions := vcenter.Sessions{open(t, east, east.VCenter(prod)), open(t, west, west.VCenter("/west/vm/k8s"))}
+	topology, err := sessions.Discover(t.Context(), plainCluster(), vcenter.Query{})
 	check(t, err)
 	equal(t, "east", paths(topology.VCenters[0].VMs), []string{cp1, w1})
-	equal(t, "west", paths(slices.Concat(topology.VCenters[1].VMs, topology.VCenters[1].Others)), []string{"/west/vm/k8s/w-2", "/west/vm/copy"})
+	equal(t, "west", paths(slices.Concat(topology.VCenters[1].VMs, topology.VCenters[1].Others)),
+		[]string{"/west/vm/k8s/w-2", "/west/vm/copy"})
 }
 
 func TestFindSeesEachChangeAndLeavesNoViews(t *testing.T) {
@@ -164,8 +169,10 @@ func TestFindSeesEachChangeAndLeavesNoViews(t *testing.T) {
 	sim.ResetUsage()
 	found := find(uuid)
 	vm := found.Others[0]
-	equal(t, "state", []string{string(vm.Power), string(vm.Connection), string(found.Hosts[0].Connection), vm.Disks[0].ID}, []string{"poweredOff", "disconnected", "notResponding", "vol-1"})
-	equal(t, "calls", sim.Usage().Methods, map[string]int{"DestroyView": 1, "CreateContainerView": 1, "RetrievePropertiesEx": 2, "FindAllByUuid": 2})
+	equal(t, "state", []string{string(vm.Power), string(vm.Connection), string(found.Hosts[0].Connection), vm.Disks[0].ID},
+		[]string{"poweredOff", "disconnected", "notResponding", "vol-1"})
+	equal(t, "calls", sim.Usage().Methods,
+		map[string]int{"DestroyView": 1, "CreateContainerView": 1, "RetrievePropertiesEx": 2, "FindAllByUuid": 2})
 
 	many := []string{uuid}
 	for _, digit := range "123456789" {

@@ -40,14 +40,15 @@ type UntrustedError struct {
 func (e *UntrustedError) Error() string {
 	problem, fix := "is not the one that thumbprint pins", "if it was renewed, set vcenters[].thumbprint to this value"
 	if !e.Pinned {
-		problem, fix = fmt.Sprintf("is not trusted (%v)", e.Reason), "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
+		problem = fmt.Sprintf("is not trusted (%v)", e.Reason)
+		fix = "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
 	}
 	return fmt.Sprintf("the certificate of vCenter %s %s, so no password was sent to it\n  its SHA-256 thumbprint is %s"+
 		"\n  fix: compare that with the certificate that the vSphere Client shows; then, %s", e.Server, problem, e.Certificate.SHA256, fix)
 }
 
-// explain names the vCenter in an error, and drops the HTTP client's wrapping.
-func explain(ctx context.Context, server bootstrap.VCenter, err error) error {
+// wrapError names the vCenter in an error, and drops the HTTP client's wrapping.
+func wrapError(ctx context.Context, server bootstrap.VCenter, err error) error {
 	if untrusted, ok := errors.AsType[*UntrustedError](err); ok {
 		return untrusted
 	}
@@ -56,7 +57,8 @@ func explain(ctx context.Context, server bootstrap.VCenter, err error) error {
 	}
 	name := "vCenter " + server.HostPort()
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%s did not answer in time (%w)\n  fix: check that it is healthy, or allow more time with --timeout", name, context.Cause(ctx))
+		return fmt.Errorf("%s did not answer in time (%w)"+
+			"\n  fix: check that it is healthy, or allow more time with --timeout", name, context.Cause(ctx))
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", name, context.Cause(ctx))

@@ -63,13 +63,15 @@ func TestATwinThatVanishesIsLeftOut(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		if method == "RetrievePropertiesEx" {
-			if reads++; reads == 4 { // after the tree, the members and the census
+			reads++
+			if reads == 4 { // after the tree, the members and the identities
 				_ = sim.DeleteVM("/dc1/vm/copy")
 			}
 		}
 	}})
 	inventory := discover(t, sim, nil, vcenter.Query{}, prod)
-	equal(t, "reads, VMs and others", []int{sim.Usage().Methods["RetrievePropertiesEx"], len(inventory.VMs), len(inventory.Others)}, []int{4, 2, 0})
+	equal(t, "reads, VMs and others",
+		[]int{sim.Usage().Methods["RetrievePropertiesEx"], len(inventory.VMs), len(inventory.Others)}, []int{4, 2, 0})
 }
 
 func TestRenewsAnExpiredLogin(t *testing.T) {

@@ -36,7 +36,10 @@ func twoPages() vcsim.Config {
 func plainCluster() *bootstrap.Cluster {
 	return &bootstrap.Cluster{
 		ControlPlane: bootstrap.ControlPlane{Endpoint: "192.0.2.100:6443"},
-		Pools:        []bootstrap.Pool{{Role: bootstrap.RoleControlPlane, VMs: []string{"cp-*"}}, {Role: bootstrap.RoleWorker, VMs: []string{"w-*"}}},
+		Pools: []bootstrap.Pool{
+			{Role: bootstrap.RoleControlPlane, VMs: []string{"cp-*"}},
+			{Role: bootstrap.RoleWorker, VMs: []string{"w-*"}},
+		},
 	}
 }
 

@@ -7,26 +7,27 @@ import (
 	"time"
 )
 
-// grace is how long a login or a logout may go on after the work was cancelled.
-const grace = 3 * time.Second
+// cancelGrace is how long a login or a logout may continue after the work was cancelled.
+const cancelGrace = 3 * time.Second
 
-// never is the count of logins before the first.
-const never = 0
+// noLogin is the value of login.count before the first login.
+const noLogin = 0
 
 // login keeps the session of one API.
 type login struct {
-	in, out func(context.Context) error
-	expired func(error) bool
+	logIn, logOut func(context.Context) error
+	expired       func(error) bool
 
-	mu    sync.Mutex
+	mu sync.Mutex
+	// count is the number of successful logins.
 	count int
-	// final ends all attempts: vCenter locks an account after a few wrong passwords.
-	final error
+	// fatal is returned in place of any further attempt: vCenter locks an account after a few wrong passwords.
+	fatal error
 }
 
-// do runs work within the session, and once more within a new one if that has expired.
+// do runs work while logged in. If the session has expired, it logs in again and repeats the work once.
 func (l *login) do(ctx context.Context, work func() error) error {
-	current, err := l.ensure(ctx, never)
+	current, err := l.ensure(ctx, noLogin)
 	if err != nil {
 		return err
 	}
@@ -39,25 +40,25 @@ func (l *login) do(ctx context.Context, work func() error) error {
 	return work()
 }
 
-// ensure logs in unless that was done since the stale login, and returns the number of the present one.
+// ensure logs in, unless there is a later login than the one numbered stale. It returns the current login's number.
 func (l *login) ensure(ctx context.Context, stale int) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.final != nil || l.count > stale {
-		return l.count, l.final
+	if l.fatal != nil || l.count > stale {
+		return l.count, l.fatal
 	}
 	if err := ctx.Err(); err != nil {
 		return l.count, err
 	}
 
 	// A login that is abandoned in flight would leave a session that nobody can end.
-	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	loginCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })()
 
-	err := l.in(lingering)
+	err := l.logIn(loginCtx)
 	if _, rejected := errors.AsType[*RejectedError](err); rejected {
-		l.final = err
+		l.fatal = err
 	} else if err == nil {
 		l.count++
 	}
@@ -67,10 +68,10 @@ func (l *login) ensure(ctx context.Context, stale int) (int, error) {
 func (l *login) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.count > never && l.final == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), grace)
+	if l.count > noLogin && l.fatal == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), cancelGrace)
 		defer cancel()
-		_ = l.out(ctx) // vCenter ends the session by itself when it has been idle
+		_ = l.logOut(ctx) // vCenter ends the session by itself when it has been idle
 	}
-	l.final = errors.New("the session is closed")
+	l.fatal = errors.New("the session is closed")
 }

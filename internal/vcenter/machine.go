@@ -12,7 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
-// The summary is what the cloud provider reads, and it outlasts a VM's files becoming unreadable.
+// The summary is what the cloud provider reads, and it stays available when a VM's files are unreadable.
 const (
 	uuidProperty     = "summary.config.uuid"
 	hostnameProperty = "guest.hostName"
@@ -24,11 +24,11 @@ const (
 type machine struct {
 	bootstrap.VM
 	ref, parent, host, pool ref
-	// devicesWithheld means that vCenter answered with a fault in their place.
-	devicesWithheld bool
+	// devicesUnreadable means that vCenter returned a fault in place of the devices.
+	devicesUnreadable bool
 }
 
-func (t *tree) machineProperties(needs needs) types.PropertySpec {
+func (t *tree) machineProperties(options readOptions) types.PropertySpec {
 	paths := []string{
 		"name", "parent", uuidProperty, "summary.config.instanceUuid", "summary.config.template", "summary.config.managedBy",
 		"runtime.host", "runtime.powerState", "runtime.connectionState", hostnameProperty, "guest.toolsRunningStatus", nicsProperty,
@@ -36,17 +36,22 @@ func (t *tree) machineProperties(needs needs) types.PropertySpec {
 	if t.hasVApps {
 		paths = append(paths, "parentVApp")
 	}
-	if needs.tags() {
+	if options.tags() {
 		paths = append(paths, "resourcePool")
 	}
-	if needs.devices {
+	if options.devices {
 		paths = append(paths, "config.version", "config.flags.diskUuidEnabled", "config.changeTrackingEnabled", devicesProperty)
 	}
 	return types.PropertySpec{Type: "VirtualMachine", PathSet: paths}
 }
 
 func (t *tree) machineOf(o object) *machine {
-	m := &machine{ref: o.ref(), parent: cmp.Or(o.link("parentVApp"), o.link("parent")), host: o.link("runtime.host"), pool: o.link("resourcePool")}
+	m := &machine{
+		ref:    o.ref(),
+		parent: cmp.Or(o.link("parentVApp"), o.link("parent")),
+		host:   o.link("runtime.host"),
+		pool:   o.link("resourcePool"),
+	}
 	m.VM = bootstrap.VM{
 		Name:           unescape(o.text("name")),
 		Path:           t.childPath(m.parent, o.text("name")),
@@ -69,7 +74,7 @@ func (t *tree) machineOf(o object) *machine {
 		m.Datacenter = dc.path
 	}
 	m.HardwareVersion, _ = strconv.Atoi(strings.TrimPrefix(o.text("config.version"), "vmx-"))
-	m.devicesWithheld = slices.ContainsFunc(o.MissingSet, func(p types.MissingProperty) bool { return p.Path == devicesProperty })
+	m.devicesUnreadable = slices.ContainsFunc(o.MissingSet, func(p types.MissingProperty) bool { return p.Path == devicesProperty })
 	for _, device := range property[types.ArrayOfVirtualDevice](o, devicesProperty).VirtualDevice {
 		m.addDevice(device)
 	}

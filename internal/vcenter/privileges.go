@@ -28,21 +28,21 @@ var (
 	readOnly      = role{"ReadOnly", []string{"System.Read"}}
 )
 
-// question asks about a role on some objects, which it holds with their paths.
-type question struct {
+// privilegeQuery asks whether a user has a role on some objects. objects maps them to their paths.
+type privilegeQuery struct {
 	role    role
 	objects map[ref]string
 }
 
 // readPrivileges asks as the CSI driver does, by user name, which needs no login as that user.
-func (r *reading) readPrivileges(ctx context.Context, datastores []datastore) error {
+func (r *discovery) readPrivileges(ctx context.Context, datastores []datastore) error {
 	if r.addon.User == "" {
 		return nil
 	}
-	questions := r.questions(datastores)
-	missing, err := r.ask(ctx, r.addon.User, questions)
+	queries := r.privilegeQueries(datastores)
+	missing, err := r.missingPrivileges(ctx, r.addon.User, queries)
 	if fault.Is(err, &types.NoPermission{}) && r.addon.User != r.account.User {
-		missing, err = r.askAsAddon(ctx, questions)
+		missing, err = r.missingPrivilegesAsAddon(ctx, queries)
 	}
 	if err != nil {
 		return fmt.Errorf("read the privileges of %s: %w", r.addon.User, err)
@@ -53,7 +53,7 @@ func (r *reading) readPrivileges(ctx context.Context, datastores []datastore) er
 	return nil
 }
 
-func (r *reading) questions(datastores []datastore) []question {
+func (r *discovery) privilegeQueries(datastores []datastore) []privilegeQuery {
 	vms, hosts, stores := map[ref]string{}, map[ref]string{}, map[ref]string{}
 	for _, m := range r.candidates() {
 		if m.UUID != "" && !m.Template && !m.Placeholder {
@@ -66,32 +66,38 @@ func (r *reading) questions(datastores []datastore) []question {
 	for _, d := range datastores {
 		stores[d.ref] = d.Path
 	}
-	return []question{{rootRole, map[ref]string{r.tree.root: "/"}}, {vmRole, vms}, {readOnly, hosts}, {datastoreRole, stores}}
+	return []privilegeQuery{{rootRole, map[ref]string{r.tree.root: "/"}}, {vmRole, vms}, {readOnly, hosts}, {datastoreRole, stores}}
 }
 
-// askAsAddon serves where the reading account may not ask about another.
-func (r *reading) askAsAddon(ctx context.Context, questions []question) ([]bootstrap.MissingPrivileges, error) {
+// missingPrivilegesAsAddon logs in as the addons' account, for when this one may not read another's privileges.
+func (r *discovery) missingPrivilegesAsAddon(ctx context.Context, queries []privilegeQuery) ([]bootstrap.MissingPrivileges, error) {
 	addon, err := connect(ctx, r.server, r.trust, r.addon)
 	if err != nil {
 		return nil, err
 	}
 	defer addon.Close()
-	return addon.ask(ctx, r.addon.User, questions)
+	return addon.missingPrivileges(ctx, r.addon.User, queries)
 }
 
-func (s *Session) ask(ctx context.Context, user string, questions []question) (missing []bootstrap.MissingPrivileges, err error) {
+func (s *Session) missingPrivileges(
+	ctx context.Context, user string, queries []privilegeQuery,
+) (missing []bootstrap.MissingPrivileges, err error) {
 	if user == s.account.User && !strings.ContainsAny(user, `@\`) {
 		s.mu.Lock()
-		user = s.user // a bare name serves for a login, but names nobody here
+		user = s.user // a name without a domain can log in, but matches no user in this call
 		s.mu.Unlock()
 	}
-	for _, q := range questions {
+	for _, q := range queries {
 		var answers []types.EntityPrivilege
-		if err := s.vimLogin.do(ctx, func() (err error) { answers, err = s.answer(ctx, user, q); return err }); err != nil {
+		err := s.vimLogin.do(ctx, func() (err error) {
+			answers, err = s.queryPrivileges(ctx, user, q)
+			return err
+		})
+		if err != nil {
 			return nil, err
 		}
 		for _, answer := range answers {
-			lacking := bootstrap.MissingPrivileges{Object: q.objects[plain(answer.Entity)]}
+			lacking := bootstrap.MissingPrivileges{Object: q.objects[normalizeRef(answer.Entity)]}
 			for _, privilege := range answer.PrivAvailability {
 				if !privilege.IsGranted {
 					lacking.Privileges = append(lacking.Privileges, privilege.PrivId)
@@ -105,9 +111,9 @@ func (s *Session) ask(ctx context.Context, user string, questions []question) (m
 	return missing, nil
 }
 
-// answer drops an object that has been deleted meanwhile, and asks again.
-func (s *Session) answer(ctx context.Context, user string, q question) (answers []types.EntityPrivilege, err error) {
-	err = restarting(func() error {
+// queryPrivileges makes the call. If an object has been deleted meanwhile, it drops that and retries.
+func (s *Session) queryPrivileges(ctx context.Context, user string, q privilegeQuery) (answers []types.EntityPrivilege, err error) {
+	err = retryIfStale(func() error {
 		if len(q.objects) == 0 {
 			return nil
 		}
@@ -117,7 +123,7 @@ func (s *Session) answer(ctx context.Context, user string, q question) (answers 
 		})
 		var gone *types.ManagedObjectNotFound
 		if _, ok := fault.As(err, &gone); ok {
-			delete(q.objects, plain(gone.Obj))
+			delete(q.objects, normalizeRef(gone.Obj))
 		}
 		if err == nil {
 			answers = reply.Returnval

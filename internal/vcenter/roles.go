@@ -27,7 +27,8 @@ func writeRoles(script *strings.Builder, cluster *bootstrap.Cluster, server boot
 	line := func(format string, args ...any) { _, _ = fmt.Fprintf(script, format+"\n", args...) }
 	grant := func(principal string, role role, propagate bool, objects ...string) {
 		for _, object := range objects {
-			line(`govc permissions.set -principal "$%s" -role %s -propagate=%t %s`, principal, role.name, propagate, quote(globs.Replace(object)))
+			line(`govc permissions.set -principal "$%s" -role %s -propagate=%t %s`,
+				principal, role.name, propagate, quote(globEscapes.Replace(object)))
 		}
 	}
 	datacenters, above := datacenterPaths(server)
@@ -82,7 +83,7 @@ func datacenterPaths(server bootstrap.VCenter) (datacenters, above []string) {
 	return sortedSet(datacenters), sortedSet(above)
 }
 
-// globs keeps govc from taking a name for a pattern.
-var globs = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, `\`, "%5c")
+// globEscapes keeps govc from taking a name for a pattern.
+var globEscapes = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, `\`, "%5c")
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

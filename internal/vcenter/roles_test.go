@@ -20,7 +20,9 @@ func govcCalls(t *testing.T, cluster *bootstrap.Cluster) []string {
 
 func TestWithoutCSIReadOnlyIsEnough(t *testing.T) {
 	cluster := plainCluster()
-	cluster.VCenters = []bootstrap.VCenter{{Server: "vc", Port: 443, Folders: []string{"/emea/dc1/vm"}, Datacenters: []string{"dc1"}, AddonCredentialsFile: "a.yaml"}}
+	cluster.VCenters = []bootstrap.VCenter{
+		{Server: "vc", Port: 443, Folders: []string{"/emea/dc1/vm"}, Datacenters: []string{"dc1"}, AddonCredentialsFile: "a.yaml"},
+	}
 	equal(t, "calls", govcCalls(t, cluster), []string{
 		"k8s|-role|ReadOnly|-propagate=false|/",
 		"k8s|-role|ReadOnly|-propagate=false|/emea",

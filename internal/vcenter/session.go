@@ -23,8 +23,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
-// defaultLimit bounds a connection or a read whose context has no deadline.
-const defaultLimit = 5 * time.Minute
+// defaultTimeout bounds a connection or a read whose context has no deadline.
+const defaultTimeout = 5 * time.Minute
 
 // Session is a login to one vCenter. It renews itself when it has expired, and is safe for concurrent use.
 type Session struct {
@@ -39,7 +39,7 @@ type Session struct {
 	mu sync.Mutex
 	// user is the account's name as vCenter spells it.
 	user string
-	// usedViews are left for the logout to destroy, unless another read comes first.
+	// usedViews are the container views of finished reads. The next discovery, or the logout, destroys them.
 	usedViews []ref
 }
 
@@ -56,31 +56,36 @@ func Connect(ctx context.Context, server bootstrap.VCenter, authorities []byte, 
 
 func connect(ctx context.Context, server bootstrap.VCenter, trust *trust, account bootstrap.Account) (*Session, error) {
 	s := &Session{server: server, account: account, trust: trust}
-	s.vimLogin = login{in: s.vimIn, out: s.vimOut, expired: func(err error) bool { return fault.Is(err, &types.NotAuthenticated{}) }}
-	s.restLogin = login{in: s.restIn, out: s.restOut, expired: func(err error) bool { return rest.IsStatusError(err, http.StatusUnauthorized) }}
+	s.vimLogin = login{logIn: s.loginSOAP, logOut: s.logoutSOAP, expired: isNotAuthenticated}
+	s.restLogin = login{logIn: s.loginREST, logOut: s.logoutREST, expired: isUnauthorized}
 
-	ctx, cancel := limited(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	if err := s.open(ctx); err != nil {
 		s.Close()
-		return nil, explain(ctx, server, err)
+		return nil, wrapError(ctx, server, err)
 	}
 	return s, nil
 }
 
+func isNotAuthenticated(err error) bool { return fault.Is(err, &types.NotAuthenticated{}) }
+
+func isUnauthorized(err error) bool { return rest.IsStatusError(err, http.StatusUnauthorized) }
+
 func (s *Session) open(ctx context.Context) error {
 	client := newClient(s.server, s.trust)
-	content, err := methods.GetServiceContent(ctx, strict{client})
+	content, err := methods.GetServiceContent(ctx, emptyReplyCheck{client})
 	if err != nil {
 		return err
 	}
-	s.vim = &vim25.Client{Client: client, RoundTripper: strict{client}, ServiceContent: content}
-	if !s.vim.IsVC() || slices.Contains([]*ref{content.SessionManager, content.ViewManager, content.SearchIndex, content.AuthorizationManager}, nil) {
+	s.vim = &vim25.Client{Client: client, RoundTripper: emptyReplyCheck{client}, ServiceContent: content}
+	managers := []*ref{content.SessionManager, content.ViewManager, content.SearchIndex, content.AuthorizationManager}
+	if !s.vim.IsVC() || slices.Contains(managers, nil) {
 		return errors.New("this is no vCenter; for an ESXi host, name the vCenter that manages it")
 	}
 	s.rest = rest.NewClient(s.vim)
 	s.rest.Transport, s.rest.CheckRedirect = client.Transport, client.CheckRedirect
-	if _, err := s.vimLogin.ensure(ctx, never); err != nil {
+	if _, err := s.vimLogin.ensure(ctx, noLogin); err != nil {
 		return err
 	}
 	return ctx.Err()
@@ -97,7 +102,7 @@ func (s *Session) Close() {
 	}
 }
 
-func (s *Session) vimIn(ctx context.Context) error {
+func (s *Session) loginSOAP(ctx context.Context) error {
 	reply, err := methods.Login(ctx, s.vim, &types.Login{
 		This: *s.vim.ServiceContent.SessionManager, UserName: s.account.User, Password: s.account.Password.Reveal(), Locale: "en_US",
 	})
@@ -115,41 +120,41 @@ func (s *Session) vimIn(ctx context.Context) error {
 	return nil
 }
 
-func (s *Session) vimOut(ctx context.Context) error {
+func (s *Session) logoutSOAP(ctx context.Context) error {
 	_, err := methods.Logout(ctx, s.vim, &types.Logout{This: *s.vim.ServiceContent.SessionManager})
 	return err
 }
 
-func (s *Session) restIn(ctx context.Context) error {
+func (s *Session) loginREST(ctx context.Context) error {
 	s.rest.SessionID("")
 	err := s.rest.Login(ctx, url.UserPassword(s.account.User, s.account.Password.Reveal()))
-	if rest.IsStatusError(err, http.StatusUnauthorized) {
+	if isUnauthorized(err) {
 		return &RejectedError{Server: s.server.Server, User: s.account.User}
 	}
 	return err
 }
 
-func (s *Session) restOut(ctx context.Context) error { return s.rest.Logout(ctx) }
+func (s *Session) logoutREST(ctx context.Context) error { return s.rest.Logout(ctx) }
 
 // Certificate returns the certificate that a vCenter presents, unverified. It sends no password.
 func Certificate(ctx context.Context, server bootstrap.VCenter) (bootstrap.Certificate, error) {
 	return Verify(ctx, bootstrap.VCenter{Server: server.Server, Port: server.Port, Address: server.Address, Insecure: true}, nil)
 }
 
-// Verify is Certificate for one that passes the verification of Connect.
+// Verify checks a vCenter's certificate as [Connect] does, and returns it. It sends no password.
 func Verify(ctx context.Context, server bootstrap.VCenter, authorities []byte) (bootstrap.Certificate, error) {
 	trust, err := newTrust(server, authorities)
 	if err != nil {
 		return bootstrap.Certificate{}, err
 	}
-	ctx, cancel := limited(ctx)
+	ctx, cancel := withDefaultTimeout(ctx)
 	defer cancel()
 	client := newClient(server, trust)
 	defer client.Client.CloseIdleConnections()
-	if _, err := methods.GetServiceContent(ctx, strict{client}); err != nil {
-		return bootstrap.Certificate{}, explain(ctx, server, err)
+	if _, err := methods.GetServiceContent(ctx, emptyReplyCheck{client}); err != nil {
+		return bootstrap.Certificate{}, wrapError(ctx, server, err)
 	}
-	return trust.presented(), nil
+	return trust.lastCertificate(), nil
 }
 
 func newClient(server bootstrap.VCenter, trust *trust) *soap.Client {
@@ -162,10 +167,10 @@ func newClient(server bootstrap.VCenter, trust *trust) *soap.Client {
 	return client
 }
 
-// strict refuses a reply that holds neither a result nor a fault, which govmomi would pass on as a nil result.
-type strict struct{ soap.RoundTripper }
+// emptyReplyCheck fails a reply that holds neither a result nor a fault, which govmomi would pass on as a nil result.
+type emptyReplyCheck struct{ soap.RoundTripper }
 
-func (s strict) RoundTrip(ctx context.Context, request, reply soap.HasFault) error {
+func (s emptyReplyCheck) RoundTrip(ctx context.Context, request, reply soap.HasFault) error {
 	err := s.RoundTripper.RoundTrip(ctx, request, reply)
 	if err == nil && reflect.ValueOf(reply).Elem().FieldByName("Res").IsNil() {
 		return errEmptyReply
@@ -173,9 +178,9 @@ func (s strict) RoundTrip(ctx context.Context, request, reply soap.HasFault) err
 	return err
 }
 
-func limited(ctx context.Context) (context.Context, context.CancelFunc) {
+func withDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, has := ctx.Deadline(); has {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, defaultLimit, fmt.Errorf("%s have passed: %w", defaultLimit, context.DeadlineExceeded))
+	return context.WithTimeoutCause(ctx, defaultTimeout, fmt.Errorf("%s have passed: %w", defaultTimeout, context.DeadlineExceeded))
 }

@@ -20,20 +20,22 @@ import (
 
 func TestTrust(t *testing.T) {
 	sim, other := vcsim.Run(t, vcsim.Config{}), vcsim.Run(t, vcsim.Config{})
-	presented, err := vcenter.Certificate(t.Context(), sim.VCenter())
+	lastCertificate, err := vcenter.Certificate(t.Context(), sim.VCenter())
 	check(t, err)
 	for name, c := range map[string]struct {
 		trust   bootstrap.VCenter
 		ca      []byte
 		refusal string
 	}{
-		"SHA-256 pin":                       {trust: bootstrap.VCenter{Thumbprint: sim.Thumbprint()}},
-		"SHA-1 pin":                         {trust: bootstrap.VCenter{Thumbprint: strings.ToLower(presented.SHA1)}},
-		"its authority":                     {ca: sim.CA()},
-		"insecure":                          {trust: bootstrap.VCenter{Insecure: true}},
-		"no setting":                        {refusal: "is not trusted"},
-		"another authority":                 {ca: other.CA(), refusal: "is not trusted"},
-		"another pin":                       {trust: bootstrap.VCenter{Thumbprint: other.Thumbprint()}, refusal: "is not the one that thumbprint pins"},
+		"SHA-256 pin":       {trust: bootstrap.VCenter{Thumbprint: sim.Thumbprint()}},
+		"SHA-1 pin":         {trust: bootstrap.VCenter{Thumbprint: strings.ToLower(lastCertificate.SHA1)}},
+		"its authority":     {ca: sim.CA()},
+		"insecure":          {trust: bootstrap.VCenter{Insecure: true}},
+		"no setting":        {refusal: "is not trusted"},
+		"another authority": {ca: other.CA(), refusal: "is not trusted"},
+		"another pin": {
+			trust: bootstrap.VCenter{Thumbprint: other.Thumbprint()}, refusal: "is not the one that thumbprint pins",
+		},
 		"another pin, trusted all the same": {trust: bootstrap.VCenter{Thumbprint: other.Thumbprint()}, ca: sim.CA(), refusal: "pins"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -46,8 +48,8 @@ func TestTrust(t *testing.T) {
 				return
 			}
 			says(t, err, c.refusal, sim.Thumbprint())
-			if untrusted, ok := errors.AsType[*vcenter.UntrustedError](err); !ok || untrusted.Certificate != presented {
-				t.Errorf("error %#v, want one with the certificate %v", err, presented)
+			if untrusted, ok := errors.AsType[*vcenter.UntrustedError](err); !ok || untrusted.Certificate != lastCertificate {
+				t.Errorf("error %#v, want one with the certificate %v", err, lastCertificate)
 			}
 			equal(t, "calls that reached the server", sim.Usage().Calls, 0)
 		})
@@ -78,7 +80,8 @@ func TestWhatIsNoVCenterGetsNoPassword(t *testing.T) {
 		},
 		"empty": func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, envelope+`</Body></Envelope>`) },
 		"ESXi": func(w http.ResponseWriter, _ *http.Request) {
-			_, _ = io.WriteString(w, envelope+`<RetrieveServiceContentResponse xmlns="urn:vim25"><returnval><about><apiType>HostAgent</apiType></about></returnval></RetrieveServiceContentResponse></Body></Envelope>`)
+			_, _ = io.WriteString(w, envelope+`<RetrieveServiceContentResponse xmlns="urn:vim25"><returnval>`+
+				`<about><apiType>HostAgent</apiType></about></returnval></RetrieveServiceContentResponse></Body></Envelope>`)
 		},
 	} {
 		var calls atomic.Int32

@@ -20,7 +20,7 @@ type datastore struct {
 }
 
 // readStorage reads the datastores of the members' hosts, and then what the CSI driver's account may do.
-func (r *reading) readStorage(ctx context.Context) error {
+func (r *discovery) readStorage(ctx context.Context) error {
 	var mounted []ref
 	for _, host := range r.hosts(r.machines()) {
 		mounted = append(mounted, host.datastores...)
@@ -29,7 +29,8 @@ func (r *reading) readStorage(ctx context.Context) error {
 	properties := types.PropertySpec{Type: "Datastore", PathSet: []string{"summary.name", "summary.url", "parent"}}
 	datastores, err := readEach(ctx, r.Session, slices.Compact(mounted), properties, func(o object) datastore {
 		name := o.text("summary.name")
-		return datastore{bootstrap.Datastore{Name: unescape(name), Path: r.tree.childPath(o.link("parent"), name), URL: o.text("summary.url")}, o.ref()}
+		path := r.tree.childPath(o.link("parent"), name)
+		return datastore{bootstrap.Datastore{Name: unescape(name), Path: path, URL: o.text("summary.url")}, o.ref()}
 	})
 	if err != nil {
 		return fmt.Errorf("read datastores: %w", err)
@@ -47,19 +48,19 @@ func (r *reading) readStorage(ctx context.Context) error {
 }
 
 // confirmDiskUUIDs looks for disk.EnableUUID among the advanced settings of the
-// members whose flag is off. Only of those, since the settings are large and hold cloud-init's secrets.
-func (r *reading) confirmDiskUUIDs(ctx context.Context) error {
-	doubtful := map[ref]*machine{}
+// members whose flag is off. It skips the others, since the settings are large and hold cloud-init's secrets.
+func (r *discovery) confirmDiskUUIDs(ctx context.Context) error {
+	flagOff := map[ref]*machine{}
 	for _, m := range r.candidates() {
 		if !m.DiskUUID && m.UUID != "" && !m.Template {
-			doubtful[m.ref] = m
+			flagOff[m.ref] = m
 		}
 	}
 	const settings = "config.extraConfig"
-	return r.visitEach(ctx, slices.Collect(maps.Keys(doubtful)), []string{settings}, func(o object) {
+	return r.visitEach(ctx, slices.Collect(maps.Keys(flagOff)), []string{settings}, func(o object) {
 		for _, option := range property[types.ArrayOfOptionValue](o, settings).OptionValue {
 			setting := option.GetOptionValue()
-			if m := doubtful[o.ref()]; m != nil && strings.EqualFold(setting.Key, "disk.EnableUUID") {
+			if m := flagOff[o.ref()]; m != nil && strings.EqualFold(setting.Key, "disk.EnableUUID") {
 				m.DiskUUID, _ = strconv.ParseBool(strings.ToLower(fmt.Sprint(setting.Value)))
 			}
 		}

@@ -16,7 +16,10 @@ func withCSI() *bootstrap.Cluster {
 
 func TestReadsHardwareAndDatastoresOnlyForCSI(t *testing.T) {
 	sim := vcsim.Run(t, vcsim.Config{
-		Hosts: []vcsim.Host{{Path: "/dc1/host/east/esx-1", Datastores: []string{"local"}}, {Path: "/dc1/host/idle/esx-9", Datastores: []string{"far"}}},
+		Hosts: []vcsim.Host{
+			{Path: "/dc1/host/east/esx-1", Datastores: []string{"local"}},
+			{Path: "/dc1/host/idle/esx-9", Datastores: []string{"far"}},
+		},
 		VMs: []vcsim.VM{
 			{Path: cp1, Host: "/dc1/host/east/esx-1", ChangeTracking: true},
 			{Path: w1, Hardware: 9, NoDiskUUID: true, NoPVSCSI: true},

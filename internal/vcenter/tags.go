@@ -19,12 +19,12 @@ import (
 const (
 	// objectsPerCall is the most that VMware advises for the tagging API.
 	objectsPerCall = 2000
-	// likelyTags and mostTags bound how many tags are read in search of categories: for named ones, and for any.
-	likelyTags, mostTags = 8, 64
+	// maxTagsForNamed and mostTags limit the tags read to find named categories, and to find any.
+	maxTagsForNamed, maxTagsForAny = 8, 64
 )
 
-// tagging reads the tagging API, which can look nothing up by name and describes one tag or category a call.
-type tagging struct {
+// tagReader reads the tagging API, which can look nothing up by name and describes one tag or category a call.
+type tagReader struct {
 	*tags.Manager
 	// attached maps a tag's id to the objects that carry it.
 	attached   map[string][]ref
@@ -32,19 +32,19 @@ type tagging struct {
 	categories map[string]*tags.Category
 }
 
-func (r *reading) readTags(ctx context.Context) error {
-	paths := r.taggable()
+func (r *discovery) readTags(ctx context.Context) error {
+	paths := r.taggableObjects()
 	err := r.restLogin.do(ctx, func() error {
-		t := tagging{tags.NewManager(r.rest), map[string][]ref{}, map[string]*tags.Tag{}, map[string]*tags.Category{}}
+		t := tagReader{tags.NewManager(r.rest), map[string][]ref{}, map[string]*tags.Tag{}, map[string]*tags.Category{}}
 		if err := t.readAttached(ctx, slices.Collect(maps.Keys(paths))); err != nil {
 			return err
 		}
-		if err := t.findCategories(ctx, r.needs, t.aboveVMs(paths)); err != nil {
+		if err := t.findCategories(ctx, r.options, t.tagsAboveVMs(paths)); err != nil {
 			return err
 		}
 		r.result.Categories, r.result.Tags = nil, map[string][]bootstrap.Tag{}
 		for _, category := range t.categories {
-			if r.needs.anyTags || slices.Contains(r.needs.categories, category.Name) {
+			if r.options.anyTags || slices.Contains(r.options.categories, category.Name) {
 				if err := t.record(ctx, category, paths, &r.result); err != nil {
 					return err
 				}
@@ -56,7 +56,9 @@ func (r *reading) readTags(ctx context.Context) error {
 		return fmt.Errorf("read tags: %w", err)
 	}
 	r.result.Categories = sortedSet(r.result.Categories)
-	r.result.MissingCategories = slices.DeleteFunc(slices.Clone(r.needs.categories), func(name string) bool { return slices.Contains(r.result.Categories, name) })
+	r.result.MissingCategories = slices.DeleteFunc(slices.Clone(r.options.categories), func(name string) bool {
+		return slices.Contains(r.result.Categories, name)
+	})
 	for _, list := range r.result.Tags {
 		slices.SortFunc(list, func(a, b bootstrap.Tag) int {
 			return cmp.Or(cmp.Compare(a.Category, b.Category), cmp.Compare(a.Name, b.Name))
@@ -65,9 +67,9 @@ func (r *reading) readTags(ctx context.Context) error {
 	return nil
 }
 
-// taggable returns the objects on which an addon looks for a VM's tags, with
+// taggableObjects returns the objects on which an addon looks for a VM's tags, with
 // their paths. A vApp has two: one in its folder and one in its resource pool.
-func (r *reading) taggable() map[ref][]string {
+func (r *discovery) taggableObjects() map[ref][]string {
 	paths := map[ref][]string{}
 	note := func(object ref, path string) {
 		if !slices.Contains(paths[object], path) {
@@ -76,17 +78,17 @@ func (r *reading) taggable() map[ref][]string {
 	}
 	for _, m := range r.machines() {
 		note(m.ref, m.Path)
-		for _, b := range slices.Concat(r.tree.ancestry(m.parent, byParent), r.tree.ancestry(m.host, byParent)) {
+		for _, b := range slices.Concat(r.tree.ancestors(m.parent, byParent), r.tree.ancestors(m.host, byParent)) {
 			note(b.ref, b.path)
 		}
-		for _, b := range r.tree.ancestry(m.pool, byOwner) {
+		for _, b := range r.tree.ancestors(m.pool, byOwner) {
 			note(b.ref, cmp.Or(r.tree.join(b.ref, byOwner), "/"))
 		}
 	}
 	return paths
 }
 
-func (t tagging) readAttached(ctx context.Context, objects []ref) error {
+func (t tagReader) readAttached(ctx context.Context, objects []ref) error {
 	for chunk := range slices.Chunk(objects, objectsPerCall) {
 		references := make([]mo.Reference, len(chunk))
 		for i, object := range chunk {
@@ -98,15 +100,15 @@ func (t tagging) readAttached(ctx context.Context, objects []ref) error {
 		}
 		for _, object := range found {
 			for _, id := range object.TagIDs {
-				t.attached[id] = append(t.attached[id], plain(object.ObjectID.Reference()))
+				t.attached[id] = append(t.attached[id], normalizeRef(object.ObjectID.Reference()))
 			}
 		}
 	}
 	return nil
 }
 
-// aboveVMs lists the tags that are on more than VMs, those nearest the root first: regions and zones are among them.
-func (t tagging) aboveVMs(paths map[ref][]string) []string {
+// tagsAboveVMs lists the tags on objects other than VMs, those nearest the root first: regions and zones are among them.
+func (t tagReader) tagsAboveVMs(paths map[ref][]string) []string {
 	depth := map[string]int{}
 	for id, objects := range t.attached {
 		for _, object := range objects {
@@ -119,12 +121,12 @@ func (t tagging) aboveVMs(paths map[ref][]string) []string {
 	return slices.SortedFunc(maps.Keys(depth), func(a, b string) int { return cmp.Or(cmp.Compare(depth[a], depth[b]), cmp.Compare(a, b)) })
 }
 
-// findCategories tries the categories of some likely tags before it goes through all that vCenter has.
-func (t tagging) findCategories(ctx context.Context, needs needs, likely []string) error {
-	done := func() bool { return !needs.anyTags && t.knowsAll(needs.categories) }
-	limit := likelyTags
-	if needs.anyTags {
-		limit = mostTags
+// findCategories tries the categories of the likely tags first, and lists all categories only if one is still missing.
+func (t tagReader) findCategories(ctx context.Context, options readOptions, likely []string) error {
+	done := func() bool { return !options.anyTags && t.knowsAll(options.categories) }
+	limit := maxTagsForNamed
+	if options.anyTags {
+		limit = maxTagsForAny
 	}
 	for _, id := range likely[:min(limit, len(likely))] {
 		if done() {
@@ -134,11 +136,11 @@ func (t tagging) findCategories(ctx context.Context, needs needs, likely []strin
 		if err == nil {
 			_, err = cached(ctx, t.categories, tag.CategoryID, t.GetCategory)
 		}
-		if err != nil && !invisible(err) {
+		if err != nil && !isGoneOrForbidden(err) {
 			return err
 		}
 	}
-	if t.knowsAll(needs.categories) {
+	if t.knowsAll(options.categories) {
 		return nil
 	}
 	ids, err := t.ListCategories(ctx)
@@ -146,7 +148,7 @@ func (t tagging) findCategories(ctx context.Context, needs needs, likely []strin
 		return err
 	}
 	for _, id := range ids {
-		if _, err := cached(ctx, t.categories, id, t.GetCategory); err != nil && !invisible(err) {
+		if _, err := cached(ctx, t.categories, id, t.GetCategory); err != nil && !isGoneOrForbidden(err) {
 			return err
 		}
 		if done() {
@@ -156,7 +158,7 @@ func (t tagging) findCategories(ctx context.Context, needs needs, likely []strin
 	return nil
 }
 
-func (t tagging) knowsAll(names []string) bool {
+func (t tagReader) knowsAll(names []string) bool {
 	known := map[string]bool{}
 	for _, category := range t.categories {
 		known[category.Name] = true
@@ -165,7 +167,7 @@ func (t tagging) knowsAll(names []string) bool {
 }
 
 // record adds a category, and those of its tags that are attached, to the inventory.
-func (t tagging) record(ctx context.Context, category *tags.Category, paths map[ref][]string, into *bootstrap.Inventory) error {
+func (t tagReader) record(ctx context.Context, category *tags.Category, paths map[ref][]string, into *bootstrap.Inventory) error {
 	ids, err := t.ListTagsForCategory(ctx, category.ID)
 	if err != nil {
 		return err
@@ -199,7 +201,7 @@ func cached[T any](ctx context.Context, cache map[string]*T, id string, get func
 	return found, err
 }
 
-// invisible reports whether a tag or category was deleted meanwhile, or is not for this account to see.
-func invisible(err error) bool {
+// isGoneOrForbidden reports whether a tag or category was deleted meanwhile, or is hidden from this account.
+func isGoneOrForbidden(err error) bool {
 	return rest.IsStatusError(err, http.StatusNotFound) || rest.IsStatusError(err, http.StatusForbidden)
 }

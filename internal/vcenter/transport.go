@@ -22,29 +22,29 @@ import (
 )
 
 const (
-	attempts                 = 9
-	firstPause, longestPause = 100 * time.Millisecond, 4 * time.Second
-	connectLimit             = 30 * time.Second
-	// largestReply is far above a page of a thousand VMs with all their devices.
-	largestReply = 512 << 20
+	maxAttempts              = 9
+	firstBackoff, maxBackoff = 100 * time.Millisecond, 4 * time.Second
+	connectTimeout           = 30 * time.Second
+	// maxReplyBytes is far above a page of a thousand VMs with all their devices.
+	maxReplyBytes = 512 << 20
 )
 
-// transport repeats a request that vCenter was too busy for, or whose connection
+// transport retries a request that vCenter was too busy for, or whose connection
 // broke. That is safe because no request changes anything.
 type transport struct{ *http.Transport }
 
 func newTransport(server bootstrap.VCenter, address *url.URL, trust *trust) transport {
-	dialer := &net.Dialer{Timeout: connectLimit}
+	dialer := &net.Dialer{Timeout: connectTimeout}
 	proxy, proxyErr := httpproxy.FromEnvironment().ProxyFunc()(address)
 	base := &http.Transport{
 		Proxy:               func(*http.Request) (*url.URL, error) { return proxy, proxyErr },
 		TLSClientConfig:     trust.config(),
-		TLSHandshakeTimeout: connectLimit,
+		TLSHandshakeTimeout: connectTimeout,
 		IdleConnTimeout:     time.Minute,
 		MaxIdleConnsPerHost: parallelCalls,
 		DialContext: func(ctx context.Context, network, to string) (net.Conn, error) {
 			conn, err := dialer.DialContext(ctx, network, to)
-			if unresolved(err) && proxy == nil && server.Address.IsValid() {
+			if isDNSError(err) && proxy == nil && server.Address.IsValid() {
 				return dialer.DialContext(ctx, network, net.JoinHostPort(server.Address.String(), strconv.Itoa(server.Port)))
 			}
 			return conn, err
@@ -66,13 +66,13 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return nil, err
 		}
 	}
-	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, min(2*pause, longestPause) {
+	for attempt, pause := 1, firstBackoff; ; attempt, pause = attempt+1, min(2*pause, maxBackoff) {
 		response, err := t.try(request, body)
-		if err == nil || !passing(err) {
+		if err == nil || !isTransient(err) {
 			return response, err
 		}
-		if attempt == attempts {
-			return nil, fmt.Errorf("%w, %d times in a row", err, attempts)
+		if attempt == maxAttempts {
+			return nil, fmt.Errorf("%w, %d times in a row", err, maxAttempts)
 		}
 		select {
 		case <-request.Context().Done():
@@ -98,7 +98,7 @@ func (t transport) try(request *http.Request, body []byte) (*http.Response, erro
 	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return nil, busyError(response.StatusCode)
 	}
-	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, largestReply))
+	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReplyBytes))
 	if err != nil {
 		return nil, err
 	}
@@ -112,15 +112,15 @@ func (e busyError) Error() string {
 	return fmt.Sprintf("answered %d %s", int(e), http.StatusText(int(e)))
 }
 
-// passing reports whether a failure may be gone at the next attempt.
-func passing(err error) bool {
+// isTransient reports whether a failure may be gone at the next attempt.
+func isTransient(err error) bool {
 	_, busy := errors.AsType[busyError](err)
 	return busy || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, net.ErrClosed) ||
 		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
 		strings.Contains(err.Error(), "server closed idle connection") // net/http does not export this one
 }
 
-func unresolved(err error) bool {
+func isDNSError(err error) bool {
 	_, unknown := errors.AsType[*net.DNSError](err)
 	_, noAddress := errors.AsType[*net.AddrError](err)
 	return unknown || noAddress

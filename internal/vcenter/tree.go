@@ -12,19 +12,19 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
-// tree holds a vCenter's inventory without its VMs: all that a VM's paths are made of.
+// tree holds a vCenter's inventory without its VMs. The VMs' paths are built from it.
 type tree struct {
 	root     ref
-	branches map[ref]*branch
+	entities map[ref]*entity
 	hasVApps bool
 }
 
-// branch is a folder, datacenter, cluster, host, resource pool or vApp.
-type branch struct {
+// entity is a folder, datacenter, cluster, host, resource pool or vApp.
+type entity struct {
 	ref    ref
 	name   string
 	parent ref
-	// owner is the resource pool above a vApp, whose parent is its folder or the vApp around it.
+	// owner differs from parent only for a vApp: owner is its resource pool, and parent its folder.
 	owner ref
 	path  string
 
@@ -34,10 +34,10 @@ type branch struct {
 	datastores []ref
 }
 
-func (s *Session) readTree(ctx context.Context, needs needs) (*tree, error) {
+func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, error) {
 	named := []string{"name", "parent"}
 	ofHosts := []string{"name", "parent", "runtime.connectionState", "summary.config.product.version"}
-	if needs.csi {
+	if options.csi {
 		ofHosts = append(ofHosts, "datastore")
 	}
 	properties := []types.PropertySpec{
@@ -48,24 +48,24 @@ func (s *Session) readTree(ctx context.Context, needs needs) (*tree, error) {
 		{Type: "VirtualApp", PathSet: []string{"parentFolder", "parentVApp"}},
 		{Type: "HostSystem", PathSet: ofHosts},
 	}
-	root := plain(s.vim.ServiceContent.RootFolder)
-	branches, err := readBelow(ctx, s, []ref{root}, properties, branchOf)
+	root := normalizeRef(s.vim.ServiceContent.RootFolder)
+	entities, err := readBelow(ctx, s, []ref{root}, properties, entityOf)
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{root: root, branches: map[ref]*branch{root: {ref: root, path: "/"}}}
-	for _, b := range branches {
-		t.branches[b.ref] = b
+	t := &tree{root: root, entities: map[ref]*entity{root: {ref: root, path: "/"}}}
+	for _, b := range entities {
+		t.entities[b.ref] = b
 		t.hasVApps = t.hasVApps || b.ref.Type == "VirtualApp"
 	}
-	for _, b := range branches {
+	for _, b := range entities {
 		b.path = t.join(b.ref, byParent)
 	}
 	return t, nil
 }
 
-func branchOf(o object) *branch {
-	b := &branch{
+func entityOf(o object) *entity {
+	b := &entity{
 		ref:        o.ref(),
 		name:       o.text("name"),
 		parent:     cmp.Or(o.link("parentVApp"), o.link("parentFolder"), o.link("parent")),
@@ -74,24 +74,24 @@ func branchOf(o object) *branch {
 		connection: bootstrap.Connection(property[types.HostSystemConnectionState](o, "runtime.connectionState")),
 	}
 	for _, datastore := range property[types.ArrayOfManagedObjectReference](o, "datastore").ManagedObjectReference {
-		b.datastores = append(b.datastores, plain(datastore))
+		b.datastores = append(b.datastores, normalizeRef(datastore))
 	}
 	return b
 }
 
-// ancestry lists an object and those above it, as far as the account sees them.
-func (t *tree) ancestry(start ref, above func(*branch) ref) []*branch {
-	var line []*branch
-	// Pages are no snapshot, so objects that moved meanwhile can form a loop.
-	for b := t.branches[start]; b != nil && !slices.Contains(line, b); b = t.branches[above(b)] {
+// ancestors lists an object and those above it, as far as the account sees them.
+func (t *tree) ancestors(start ref, above func(*entity) ref) []*entity {
+	var line []*entity
+	// Pages are not a snapshot, so objects that moved meanwhile can form a loop.
+	for b := t.entities[start]; b != nil && !slices.Contains(line, b); b = t.entities[above(b)] {
 		line = append(line, b)
 	}
 	return line
 }
 
-func (t *tree) join(start ref, above func(*branch) ref) string {
+func (t *tree) join(start ref, above func(*entity) ref) string {
 	var joined string
-	for _, b := range t.ancestry(start, above) {
+	for _, b := range t.ancestors(start, above) {
 		if b.ref != t.root {
 			joined = "/" + b.name + joined
 		}
@@ -99,12 +99,12 @@ func (t *tree) join(start ref, above func(*branch) ref) string {
 	return joined
 }
 
-func byParent(b *branch) ref { return b.parent }
-func byOwner(b *branch) ref  { return b.owner }
+func byParent(b *entity) ref { return b.parent }
+func byOwner(b *entity) ref  { return b.owner }
 
 // pathOf is empty for an object that the account does not see.
 func (t *tree) pathOf(r ref) string {
-	if b := t.branches[r]; b != nil {
+	if b := t.entities[r]; b != nil {
 		return b.path
 	}
 	return ""
@@ -115,8 +115,8 @@ func (t *tree) childPath(parent ref, name string) string {
 	return strings.TrimSuffix(t.pathOf(parent), "/") + "/" + name
 }
 
-func (t *tree) datacenterOf(r ref) *branch {
-	for _, b := range t.ancestry(r, byParent) {
+func (t *tree) datacenterOf(r ref) *entity {
+	for _, b := range t.ancestors(r, byParent) {
 		if b.ref.Type == "Datacenter" {
 			return b
 		}
@@ -125,22 +125,22 @@ func (t *tree) datacenterOf(r ref) *branch {
 }
 
 // where returns the matching branches, sorted by path.
-func (t *tree) where(matches func(*branch) bool) []*branch {
-	var found []*branch
-	for _, b := range t.branches {
+func (t *tree) where(matches func(*entity) bool) []*entity {
+	var found []*entity
+	for _, b := range t.entities {
 		if matches(b) {
 			found = append(found, b)
 		}
 	}
-	slices.SortFunc(found, func(a, b *branch) int {
+	slices.SortFunc(found, func(a, b *entity) int {
 		return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.ref.Value, b.ref.Value))
 	})
 	return found
 }
 
 // folder finds a VM folder or vApp by its path.
-func (t *tree) folder(written string) *branch {
-	return pick(written, t.where(func(b *branch) bool {
+func (t *tree) folder(written string) *entity {
+	return findByPath(written, t.where(func(b *entity) bool {
 		if b.ref.Type != "Folder" && b.ref.Type != "VirtualApp" {
 			return false
 		}
@@ -149,31 +149,31 @@ func (t *tree) folder(written string) *branch {
 	}))
 }
 
-// datacenter finds one as the cloud provider's setting names it: by path, reference or name.
-func (t *tree) datacenter(written string) *branch {
+// datacenter finds a datacenter by path, reference or name, as the cloud provider does.
+func (t *tree) datacenter(written string) *entity {
 	all := t.datacenters()
-	if found := pick(written, all); found != nil {
+	if found := findByPath(written, all); found != nil {
 		return found
 	}
-	return only(all, func(b *branch) bool { return written == b.ref.String() || unescape(written) == unescape(b.name) })
+	return findUnique(all, func(b *entity) bool { return written == b.ref.String() || unescape(written) == unescape(b.name) })
 }
 
-func (t *tree) datacenters() []*branch {
-	return t.where(func(b *branch) bool { return b.ref.Type == "Datacenter" })
+func (t *tree) datacenters() []*entity {
+	return t.where(func(b *entity) bool { return b.ref.Type == "Datacenter" })
 }
 
-// pick finds a path as people write it: with spare slashes, and with a name's
+// findByPath finds a path as people write it: with spare slashes, and with a name's
 // special characters as vCenter escapes them or, if that is unambiguous, as it displays them.
-func pick(written string, among []*branch) *branch {
+func findByPath(written string, among []*entity) *entity {
 	written = path.Clean("/" + written)
 	return cmp.Or(
-		only(among, func(b *branch) bool { return b.path == written }),
-		only(among, func(b *branch) bool { return b.path == lowerEscapes.Replace(written) }),
-		only(among, func(b *branch) bool { return unescape(b.path) == written }),
+		findUnique(among, func(b *entity) bool { return b.path == written }),
+		findUnique(among, func(b *entity) bool { return b.path == lowerEscapes.Replace(written) }),
+		findUnique(among, func(b *entity) bool { return unescape(b.path) == written }),
 	)
 }
 
-func only(among []*branch, matches func(*branch) bool) *branch {
+func findUnique(among []*entity, matches func(*entity) bool) *entity {
 	i := slices.IndexFunc(among, matches)
 	if i < 0 || slices.ContainsFunc(among[i+1:], matches) {
 		return nil

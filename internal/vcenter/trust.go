@@ -12,11 +12,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-// trust judges a vCenter's certificate during each handshake. govmomi's own
-// thumbprints are no pin: it consults them only after other verification has failed.
+// trust verifies a vCenter's certificate during each handshake. govmomi's own thumbprints
+// do not pin: it consults them only after other verification has failed.
 type trust struct {
 	server bootstrap.VCenter
-	// roots is nil for the system's.
+	// roots is nil to use the system's CAs.
 	roots *x509.CertPool
 	last  atomic.Pointer[bootstrap.Certificate]
 }
@@ -24,7 +24,8 @@ type trust struct {
 func newTrust(server bootstrap.VCenter, authorities []byte) (*trust, error) {
 	t := &trust{server: server}
 	if len(authorities) > 0 || server.CAFile != "" {
-		if t.roots = x509.NewCertPool(); !t.roots.AppendCertsFromPEM(authorities) {
+		t.roots = x509.NewCertPool()
+		if !t.roots.AppendCertsFromPEM(authorities) {
 			return nil, input.Problems{{
 				File: server.CAFile, Message: "holds no certificate in PEM form",
 				Fix: "save the authority's certificate from https://" + server.HostPort() + "/certs/download.zip",
@@ -60,5 +61,5 @@ func (t *trust) verify(state tls.ConnectionState) error {
 	return nil
 }
 
-// presented is the certificate of the latest connection, of which there must have been one.
-func (t *trust) presented() bootstrap.Certificate { return *t.last.Load() }
+// lastCertificate returns the certificate of the latest handshake. Call it only after one has succeeded.
+func (t *trust) lastCertificate() bootstrap.Certificate { return *t.last.Load() }

@@ -15,8 +15,8 @@ import (
 
 const defaultPage, largestPage = 100, 1000
 
-// correct changes the calls that the simulator answers more kindly than vCenter.
-func correct(_ *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+// mimicVCenter changes the calls that the simulator answers more leniently than vCenter.
+func mimicVCenter(_ *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
 	switch request := method.Body.(type) {
 	case *types.RetrievePropertiesEx:
 		request.Options.MaxObjects = min(cmp.Or(request.Options.MaxObjects, defaultPage), largestPage)

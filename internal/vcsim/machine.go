@@ -98,8 +98,10 @@ func (inv *inventory) describe(m *machine, spec VM) error {
 		m.ResourcePool = &inv.poolOf(spec.Host).Self
 	}
 	m.Summary = types.VirtualMachineSummary{
-		Vm:    &m.Self,
-		Guest: &types.VirtualMachineGuestSummary{HostName: guest.HostName, IpAddress: guest.IpAddress, ToolsRunningStatus: guest.ToolsRunningStatus},
+		Vm: &m.Self,
+		Guest: &types.VirtualMachineGuestSummary{
+			HostName: guest.HostName, IpAddress: guest.IpAddress, ToolsRunningStatus: guest.ToolsRunningStatus,
+		},
 		Config: types.VirtualMachineConfigSummary{
 			Name: config.Name, Uuid: config.Uuid, InstanceUuid: config.InstanceUuid, Template: config.Template, ManagedBy: config.ManagedBy,
 			GuestId: config.GuestId, HwVersion: config.Version, NumCpu: config.Hardware.NumCPU, MemorySizeMB: config.Hardware.MemoryMB,
@@ -172,8 +174,10 @@ func disk(unit int, file string, id *types.ID) *types.VirtualDisk {
 	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: "persistent"}
 	backing.FileName = "[shared] " + file + ".vmdk"
 	return &types.VirtualDisk{
-		VirtualDevice: types.VirtualDevice{Key: int32(firstDiskKey + unit), ControllerKey: controllerKey, UnitNumber: new(int32(unit)), Backing: backing},
-		VDiskId:       id,
+		VirtualDevice: types.VirtualDevice{
+			Key: int32(firstDiskKey + unit), ControllerKey: controllerKey, UnitNumber: new(int32(unit)), Backing: backing,
+		},
+		VDiskId: id,
 	}
 }
 
@@ -184,9 +188,13 @@ func (vm VM) mac(nic int) string {
 
 // guestOf is what VMware Tools reports: nothing, unless it runs.
 func guestOf(spec VM) (*types.GuestInfo, error) {
-	guest := &types.GuestInfo{HostName: cmp.Or(spec.Hostname, path.Base(spec.Path)), GuestState: "running", ToolsRunningStatus: "guestToolsRunning"}
+	guest := &types.GuestInfo{
+		HostName: cmp.Or(spec.Hostname, path.Base(spec.Path)), GuestState: "running", ToolsRunningStatus: "guestToolsRunning",
+	}
 	for i, nic := range spec.NICs {
-		info := types.GuestNicInfo{Network: nic.Network, MacAddress: spec.mac(i), Connected: true, DeviceConfigId: -1, IpConfig: &types.NetIpConfigInfo{}}
+		info := types.GuestNicInfo{
+			Network: nic.Network, MacAddress: spec.mac(i), Connected: true, DeviceConfigId: -1, IpConfig: &types.NetIpConfigInfo{},
+		}
 		if nic.Network != "" {
 			info.DeviceConfigId = int32(firstNICKey + i)
 		}

@@ -55,8 +55,8 @@ func Start(config Config) (*Server, error) {
 	if len(s.accounts) == 0 {
 		s.accounts = []Account{{User: User, Password: Password}}
 	}
-	s.assemble(cmp.Or(config.Version, "8.0.3"))
-	if err := errors.Join(s.fill(config), s.serve(config)); err != nil {
+	s.initSimulator(cmp.Or(config.Version, "8.0.3"))
+	if err := errors.Join(s.populate(config), s.serve(config)); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("start the simulated vCenter: %w", err)
 	}
@@ -81,8 +81,8 @@ func Run(t Test, config Config) *Server {
 	return s
 }
 
-// assemble sets up an empty simulator, without the plain-text listener that its own server would open.
-func (s *Server) assemble(version string) {
+// initSimulator sets up an empty simulator, without the plain-text listener that its own server would open.
+func (s *Server) initSimulator(version string) {
 	content := vpx.ServiceContent
 	content.About.Version, content.About.ApiVersion = version, version+".0"
 	service := simulator.New(simulator.NewServiceInstance(simulator.NewContext(), content, vpx.RootFolder))
@@ -97,13 +97,13 @@ func (s *Server) assemble(version string) {
 	}
 	registry.SessionManager().ValidLogin = s.validLogin
 	registry.Put(&corrections{s})
-	registry.Handler = correct
+	registry.Handler = mimicVCenter
 
 	s.backend = service.ServeMux
 	s.inventory = newInventory(registry, content.RootFolder, version)
 }
 
-func (s *Server) fill(config Config) error {
+func (s *Server) populate(config Config) error {
 	var errs []error
 	for _, host := range config.Hosts {
 		errs = append(errs, s.inventory.addHost(host))

@@ -47,7 +47,7 @@ func (s *Server) Tag(path, category, name string) (err error) {
 	return manager.AttachTag(ctx, s.tagIDs[tag], object.Reference())
 }
 
-// inProcess reaches the simulator past the counts and the faults.
+// inProcess reaches the simulator without call counting or injected faults.
 type inProcess struct{ http.Handler }
 
 func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {

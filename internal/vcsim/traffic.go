@@ -46,7 +46,7 @@ type Faults struct {
 
 const restSessionHeader = "Vmware-Api-Session-Id"
 
-// traffic counts calls and sessions, and deals out faults.
+// traffic counts calls and sessions, and injects faults.
 type traffic struct {
 	mu       sync.Mutex
 	faults   Faults
@@ -94,7 +94,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	method := methodOf(r, body)
-	fault := s.traffic.admit(method)
+	fault := s.traffic.countCall(method)
 	if fault.Before != nil {
 		fault.Before(method)
 	}
@@ -138,8 +138,8 @@ func (s *Server) answer(method string, r *http.Request) *httptest.ResponseRecord
 	return reply
 }
 
-// admit counts a call and returns the faults that it meets.
-func (t *traffic) admit(method string) Faults {
+// countCall counts a call and returns the faults to inject into it.
+func (t *traffic) countCall(method string) Faults {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.methods == nil {

@@ -102,7 +102,8 @@ func TestAnswersInPagesAndListsVAppsInTheirFolder(t *testing.T) {
 	folder := must(object.NewSearchIndex(client.Client).FindByInventoryPath(ctx, "/dc1/vm/k8s"))
 	kind := []string{"VirtualMachine"}
 	var found []mo.VirtualMachine
-	check(t, must(view.NewManager(client.Client).CreateContainerView(ctx, folder.Reference(), kind, true)).Retrieve(ctx, kind, []string{"name"}, &found))
+	vmView := must(view.NewManager(client.Client).CreateContainerView(ctx, folder.Reference(), kind, true))
+	check(t, vmView.Retrieve(ctx, kind, []string{"name"}, &found))
 
 	if more := sim.Usage().Methods["ContinueRetrievePropertiesEx"]; len(found) != 250 || more != 2 {
 		t.Errorf("%d VMs with %d further pages, want 250 with 2", len(found), more)

@@ -33,7 +33,7 @@ func addressDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 
 func addressDisagrees(plan *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
 	if vm := node.VM; vm.Power != bootstrap.PoweredOn || !vm.ToolsRunning || len(vm.NICs) == 0 {
-		return nil // pinned by cluster.yaml while the guest is silent, which is reported as such
+		return nil // pinned by cluster.yaml while the guest reports nothing, which another check raises
 	}
 	chosen, _ := plan.Rules.Choose(node.VM)
 	if slices.Equal(chosen, node.IPs) {
@@ -54,20 +54,20 @@ func subnetOverlaps(plan *bootstrap.Plan) bootstrap.Findings {
 					fmt.Sprintf("the pod subnet %s overlaps the service subnet %s", pods, services), "move one of them"))
 			}
 		}
-		findings = append(findings, capturedAddresses(plan, "network.podSubnets", "pod", pods)...)
+		findings = append(findings, overlappingAddresses(plan, "network.podSubnets", "pod", pods)...)
 	}
 	for _, services := range network.Services() {
-		findings = append(findings, capturedAddresses(plan, "network.serviceSubnets", "service", services)...)
+		findings = append(findings, overlappingAddresses(plan, "network.serviceSubnets", "service", services)...)
 	}
 	return findings
 }
 
-// capturedAddresses names what the cluster could no longer reach, because it routes that subnet itself.
-func capturedAddresses(plan *bootstrap.Plan, setting, kind string, subnet netip.Prefix) bootstrap.Findings {
-	var captured []string
+// overlappingAddresses names what the cluster could no longer reach, because it routes that subnet itself.
+func overlappingAddresses(plan *bootstrap.Plan, setting, kind string, subnet netip.Prefix) bootstrap.Findings {
+	var inside []string
 	note := func(address netip.Addr, owner string) {
 		if subnet.Contains(address) {
-			captured = append(captured, fmt.Sprintf("%s (%s)", address, owner))
+			inside = append(inside, fmt.Sprintf("%s (%s)", address, owner))
 		}
 	}
 	note(plan.Cluster.ControlPlane.Address(), "the API endpoint")
@@ -82,14 +82,16 @@ func capturedAddresses(plan *bootstrap.Plan, setting, kind string, subnet netip.
 		}
 	}
 	fix := fmt.Sprintf("set %s in cluster.yaml to a range that the site does not use", setting)
-	if len(captured) > 0 {
-		return bootstrap.Findings{checks.SubnetOverlap.Finding(setting, fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(captured)), fix)}
+	if len(inside) > 0 {
+		return bootstrap.Findings{checks.SubnetOverlap.Finding(setting,
+			fmt.Sprintf("the %s subnet %s holds %s", kind, subnet, term.List(inside)), fix)}
 	}
 	for _, node := range members(plan) {
 		links := onLink(node.VM)
 		if i := slices.IndexFunc(links, subnet.Overlaps); i >= 0 {
 			return bootstrap.Findings{checks.SubnetOverlap.As(bootstrap.SeverityWarning).Finding(setting,
-				fmt.Sprintf("the %s subnet %s overlaps %s, a network of %s; machines in both may be out of the nodes' reach", kind, subnet, links[i], node.VM.Name), fix)}
+				fmt.Sprintf("the %s subnet %s overlaps %s, a network of %s; machines in both may be out of the nodes' reach",
+					kind, subnet, links[i], node.VM.Name), fix)}
 		}
 	}
 	return nil
@@ -126,7 +128,8 @@ func endpointOffLink(plan *bootstrap.Plan) bootstrap.Findings {
 		return nil
 	}
 	return bootstrap.Findings{checks.EndpointOffLink.Finding("controlPlane.endpoint",
-		fmt.Sprintf("kube-vip announces %s on the link of a control plane's node IP, and it is outside the subnet of %s", endpoint, term.List(elsewhere)),
+		fmt.Sprintf("kube-vip announces %s on the link of a control plane's node IP, and it is outside the subnet of %s",
+			endpoint, term.List(elsewhere)),
 		"choose a free address in the subnet that all control planes share, or use a load balancer in place of kubeVIP")}
 }
 
@@ -135,7 +138,7 @@ func endpointInUse(plan *bootstrap.Plan) bootstrap.Findings {
 		return nil
 	}
 	endpoint := plan.Cluster.ControlPlane.Address()
-	// On a control plane it is kube-vip's own doing, unless it is all that the VM has.
+	// kube-vip may have put the address on a control plane, unless it is that VM's node IP.
 	mayHold := map[*bootstrap.VM]bool{}
 	for _, node := range members(plan) {
 		mayHold[node.VM] = node.IsControlPlane() && !slices.Contains(node.IPs, endpoint)

@@ -11,7 +11,8 @@ import (
 func TestIdentity(t *testing.T) {
 	runScenarios(t, "minimal", []scenario{
 		{"no control plane VM", func(s site) { s.remove("cp-1") }, "error no-control-plane pools", "(cp-*)"},
-		{"no control plane pool", func(s site) { s.Pools[0].Role = bootstrap.RoleWorker }, "error no-control-plane pools", "add role: control-plane"},
+		{"no control plane pool", func(s site) { s.Pools[0].Role = bootstrap.RoleWorker },
+			"error no-control-plane pools", "add role: control-plane"},
 		{"a control plane that is off still counts", func(s site) { s.vm("cp-1").Power = bootstrap.PoweredOff }, "error vm-powered-off cp-1", ""},
 		{"a missing folder is the one cause", func(s site) {
 			s.found.VMs, s.found.MissingFolders, s.Nodes = nil, s.found.Folders, []bootstrap.NodeOverride{{VM: "w-1"}}
@@ -34,7 +35,8 @@ func TestIdentity(t *testing.T) {
 		{"a namesake elsewhere", func(s site) { s.outsider().Hostname = "W-1.dev.example" }, "warning hostname-twin w-1", "/dc1/vm/dev/other"},
 		{"a name that only begins alike", func(s site) { s.outsider().Hostname = "w-10" }, "", ""},
 
-		{"a comma above the datacenter", func(s site) { s.found.Datacenters = []string{"/North, 2/dc1"} }, "error datacenter-name /North, 2/dc1", "look for /North"},
+		{"a comma above the datacenter", func(s site) { s.found.Datacenters = []string{"/North, 2/dc1"} },
+			"error datacenter-name /North, 2/dc1", "look for /North"},
 	})
 	runScenarios(t, "two-vcenters", []scenario{
 		{"one UUID on two vCenters", func(s site) { s.vm("w-2").UUID = s.vm("w-1").UUID }, "error uuid-duplicate w-1", "/west/"},
@@ -61,15 +63,21 @@ func TestAddresses(t *testing.T) {
 			s.Nodes, s.NodeNames, s.vm("w-1").Power = pin("w-1", "192.0.2.9"), bootstrap.NamesFromVM, bootstrap.PoweredOff
 		}, "error vm-powered-off w-1", ""},
 
-		{"pods among the services", func(s site) { s.Network.PodSubnets = subnets("10.100.0.0/16") }, "error subnet-overlap network.podSubnets", "10.96.0.0/12"},
-		{"nodes among the pods", func(s site) { s.Network.PodSubnets = subnets("192.0.0.0/16") }, "error subnet-overlap network.podSubnets", "192.0.2.21 (w-1)"},
+		{"pods among the services", func(s site) { s.Network.PodSubnets = subnets("10.100.0.0/16") },
+			"error subnet-overlap network.podSubnets", "10.96.0.0/12"},
+		{"nodes among the pods", func(s site) { s.Network.PodSubnets = subnets("192.0.0.0/16") },
+			"error subnet-overlap network.podSubnets", "192.0.2.21 (w-1)"},
 		{"a node among the default services", func(s site) { s.vm("w-1").NICs = []bootstrap.NIC{nic("10.100.0.21/24")} },
 			"error subnet-overlap network.serviceSubnets", "10.96.0.0/12 holds 10.100.0.21"},
-		{"the endpoint among the services", func(s site) { s.ControlPlane.Endpoint = "10.96.0.5:6443" }, "error subnet-overlap network.serviceSubnets", "the API endpoint"},
-		{"vCenter among the services", func(s site) { s.VCenters[0].Address = netip.MustParseAddr("10.96.0.5") }, "error subnet-overlap network.serviceSubnets", "(vCenter)"},
-		{"pods in the rest of the nodes' network", func(s site) { s.Network.PodSubnets = subnets("192.0.2.128/25") }, "warning subnet-overlap network.podSubnets", "192.0.2.0/24"},
+		{"the endpoint among the services", func(s site) { s.ControlPlane.Endpoint = "10.96.0.5:6443" },
+			"error subnet-overlap network.serviceSubnets", "the API endpoint"},
+		{"vCenter among the services", func(s site) { s.VCenters[0].Address = netip.MustParseAddr("10.96.0.5") },
+			"error subnet-overlap network.serviceSubnets", "(vCenter)"},
+		{"pods in the rest of the nodes' network", func(s site) { s.Network.PodSubnets = subnets("192.0.2.128/25") },
+			"warning subnet-overlap network.podSubnets", "192.0.2.0/24"},
 		{"pods next to it", func(s site) { s.Network.PodSubnets = subnets("192.0.3.0/24") }, "", ""},
-		{"a service address that a network addon put on a NIC", func(s site) { s.vm("w-1").NICs = []bootstrap.NIC{nic("192.0.2.21/24", "10.96.0.10/32")} }, "", ""},
+		{"a service address that a network addon put on a NIC",
+			func(s site) { s.vm("w-1").NICs = []bootstrap.NIC{nic("192.0.2.21/24", "10.96.0.10/32")} }, "", ""},
 
 		{"a load balancer holds the endpoint", func(s site) {
 			s.ControlPlane.Endpoint = "192.0.2.100:6443"
@@ -85,7 +93,8 @@ func TestAddresses(t *testing.T) {
 		{"the VIP on a worker", func(s site) { s.vm("w-1").NICs[1] = nic("192.0.2.100/32", "192.0.2.21/24") }, "error endpoint-in-use w-1", ""},
 		{"the VIP in another cluster", func(s site) { s.outsider(nic("192.0.2.100/32")) }, "error endpoint-in-use other", "/dc1/vm/dev/other"},
 		{"the VIP on a VM that is off", func(s site) { s.outsider(nic("192.0.2.100/32")).Power = bootstrap.PoweredOff }, "", ""},
-		{"the VIP in another subnet", func(s site) { s.ControlPlane.Endpoint = "192.0.3.100:6443" }, "warning endpoint-off-link controlPlane.endpoint", "cp-3 (192.0.2.0/24)"},
+		{"the VIP in another subnet", func(s site) { s.ControlPlane.Endpoint = "192.0.3.100:6443" },
+			"warning endpoint-off-link controlPlane.endpoint", "cp-3 (192.0.2.0/24)"},
 		{"a load balancer in another subnet", func(s site) { s.ControlPlane = bootstrap.ControlPlane{Endpoint: "192.0.3.100:6443"} }, "", ""},
 		{"a subnet of unknown length", func(s site) { s.vm("cp-1").NICs[1].Addresses[0].Bits = 0 }, "", ""},
 		{"DHCP on the storage NIC", func(s site) { s.vm("cp-1").NICs[0].Addresses[0].DHCP = true }, "", ""},
@@ -129,7 +138,8 @@ func TestPlacement(t *testing.T) {
 		return func(s site) { s.vm(name).CPUs, s.vm(name).MemoryMB = cpus, memory }
 	}
 	runScenarios(t, "highly-available", []scenario{
-		{"two of three on one host", func(s site) { s.vm("cp-2").Host = s.vm("cp-1").Host }, "warning control-plane-placement cp-1", "cp-1, cp-2 run on one ESXi host, esx-1"},
+		{"two of three on one host", func(s site) { s.vm("cp-2").Host = s.vm("cp-1").Host },
+			"warning control-plane-placement cp-1", "cp-1, cp-2 run on one ESXi host, esx-1"},
 		{"two of five on one host", func(s site) { s.Pools[0].VMs = []string{"cp-*", "w-*"} }, "", ""},
 		{"two control planes", func(s site) { s.remove("cp-3") }, "warning control-plane-even pools", ""},
 		{"one CPU", size("cp-1", 1, 4096), "error control-plane-size cp-1", "has 1 CPU and"},
@@ -141,7 +151,8 @@ func TestPlacement(t *testing.T) {
 			s.vm("cp-1").Power = bootstrap.PoweredOff
 		}, "error vm-powered-off cp-1; error control-plane-size cp-1", ""},
 
-		{"an API too old for CSI", func(s site) { s.found.Version, s.found.APIVersion = "6.7.0", "6.7.2" }, "error vsphere-version-old vc.example.com", ""},
+		{"an API too old for CSI", func(s site) { s.found.Version, s.found.APIVersion = "6.7.0", "6.7.2" },
+			"error vsphere-version-old vc.example.com", ""},
 		{"6.7 Update 3", func(s site) { s.found.Version, s.found.APIVersion = "6.7.0", "6.7.3" }, "", ""},
 		{"a host too old for CSI", func(s site) { s.found.Hosts[1].Version = "6.5.0" }, "error vsphere-version-old esx-2", ""},
 	})
@@ -184,10 +195,14 @@ func TestStorage(t *testing.T) {
 		{"a Windows name", user(`LAB\svc_k8s`), "", ""},
 
 		{"one role missing on two objects", func(s site) {
-			s.found.MissingPrivileges = []bootstrap.MissingPrivileges{{Object: "/", Privileges: []string{"Cns.Searchable"}}, {Object: "/dc1", Privileges: []string{"Cns.Searchable"}}}
+			s.found.MissingPrivileges = []bootstrap.MissingPrivileges{
+				{Object: "/", Privileges: []string{"Cns.Searchable"}},
+				{Object: "/dc1", Privileges: []string{"Cns.Searchable"}},
+			}
 		}, "error privilege-missing k8s-addons@vsphere.local", "lacks Cns.Searchable on the vCenter's root folder, /dc1"},
 
-		{"only local disks", func(s site) { s.found.Hosts[1].Datastores = []string{"ds:///local/"} }, "error datastore-not-shared csi", "esx-1, esx-2"},
+		{"only local disks", func(s site) { s.found.Hosts[1].Datastores = []string{"ds:///local/"} },
+			"error datastore-not-shared csi", "esx-1, esx-2"},
 		{"a class on a local disk", class("local"), "error datastore-not-shared standard", "not mounted on esx-2"},
 		{"a class on no datastore", class("absent"), "error datastore-not-shared standard", "use one of: shared, local"},
 		{"a class on an ambiguous name", class("shared"), "error datastore-not-shared standard", "several datastores"},

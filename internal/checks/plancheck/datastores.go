@@ -71,7 +71,8 @@ func sharedDatastores(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if !all[name].sharesAny() {
 			findings = append(findings, checks.DatastoreNotShared.Finding("csi",
-				fmt.Sprintf("no datastore is mounted on all the hosts of %s (%s), so the driver has nowhere to put a volume", name, term.List(all[name].lacking(""))),
+				fmt.Sprintf("no datastore is mounted on all the hosts of %s (%s), so the driver has nowhere to put a volume",
+					name, term.List(all[name].lacking(""))),
 				"mount one datastore on all of them and let the account see it, or set zones so that each zone has its own"))
 		}
 	}
@@ -98,7 +99,8 @@ func classDatastore(plan *bootstrap.Plan, class bootstrap.StorageClass, all map[
 		}
 	}
 	refuse := func(message, fix string) bootstrap.Findings {
-		return bootstrap.Findings{checks.DatastoreNotShared.Finding(class.Name, fmt.Sprintf("the StorageClass's datastore %q %s", class.Datastore, message), fix)}
+		return bootstrap.Findings{checks.DatastoreNotShared.Finding(class.Name,
+			fmt.Sprintf("the StorageClass's datastore %q %s", class.Datastore, message), fix)}
 	}
 	switch {
 	case len(urls) == 0:

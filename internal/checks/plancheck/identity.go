@@ -22,7 +22,8 @@ func noControlPlane(plan *bootstrap.Plan) bootstrap.Findings {
 		}
 	}
 	if len(globs) == 0 {
-		return bootstrap.Findings{checks.NoControlPlane.Finding("pools", "no pool has the role control-plane", "add role: control-plane to the pool of the control plane VMs")}
+		return bootstrap.Findings{checks.NoControlPlane.Finding("pools", "no pool has the role control-plane",
+			"add role: control-plane to the pool of the control plane VMs")}
 	}
 	return bootstrap.Findings{checks.NoControlPlane.Finding("pools",
 		fmt.Sprintf("no VM in the cluster's folders joins a control-plane pool (%s)", strings.Join(globs, ", ")),
@@ -44,7 +45,8 @@ func overridesUnused(plan *bootstrap.Plan) bootstrap.Findings {
 	var findings bootstrap.Findings
 	for _, entry := range plan.Cluster.Nodes {
 		if !known[entry.VM] {
-			findings = append(findings, checks.NodeEntryUnused.Finding(entry.VM, "is listed under nodes, but is no VM of any pool, so the entry has no effect",
+			findings = append(findings, checks.NodeEntryUnused.Finding(entry.VM,
+				"is listed under nodes, but is no VM of any pool, so the entry has no effect",
 				"correct its name or path, or remove the entry"))
 		}
 	}
@@ -80,13 +82,14 @@ func uuidDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 		}
 		delete(holders, uuid)
 		findings = append(findings, checks.UUIDDuplicate.Finding(node.VM.Name,
-			fmt.Sprintf("its BIOS UUID %s belongs to %d VMs, and the addons take whichever vCenter returns, even one that is off: %s", uuid, len(vms), term.List(vms)),
+			fmt.Sprintf("its BIOS UUID %s belongs to %d VMs, and the addons take whichever vCenter returns, even one that is off: %s",
+				uuid, len(vms), term.List(vms)),
 			"give the copy a new UUID (govc vm.change -vm PATH -uuid NEW, while it is off), or remove it from the inventory"))
 	}
 	return findings
 }
 
-func hostnameTwins(plan *bootstrap.Plan) bootstrap.Findings {
+func duplicateHostnames(plan *bootstrap.Plan) bootstrap.Findings {
 	reporters := indexVMs(plan, (*bootstrap.VM).ShortHostname)
 	isMember := map[*bootstrap.VM]bool{}
 	for _, node := range members(plan) {
@@ -104,7 +107,8 @@ func hostnameTwins(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, node := range plan.Nodes {
 		if twins := twinsOf[node.VM.ShortHostname()]; len(twins) > 0 {
 			findings = append(findings, checks.HostnameTwin.Finding(node.VM.Name,
-				fmt.Sprintf("its host name %s is also reported by %s; a kubelet without --provider-id could be bound to that VM", node.VM.Hostname, term.List(twins)),
+				fmt.Sprintf("its host name %s is also reported by %s; a kubelet without --provider-id could be bound to that VM",
+					node.VM.Hostname, term.List(twins)),
 				"join this node only with the rendered files, which pin its provider ID, or make the host names unique"))
 		}
 	}
@@ -117,7 +121,8 @@ func datacenterNames(plan *bootstrap.Plan) bootstrap.Findings {
 		for _, datacenter := range inventory.Datacenters {
 			if before, _, found := strings.Cut(datacenter, ","); found {
 				findings = append(findings, checks.DatacenterName.Finding(datacenter,
-					fmt.Sprintf("the path %s holds a comma; the cloud provider and the CSI driver would split it there and look for %s", datacenter, before),
+					fmt.Sprintf("the path %s holds a comma; the cloud provider and the CSI driver would split it there and look for %s",
+						datacenter, before),
 					"rename the datacenter or its folder in vCenter"))
 			}
 		}

@@ -52,7 +52,8 @@ func controlPlaneSizes(plan *bootstrap.Plan) bootstrap.Findings {
 		vm := node.VM
 		if known := vm.CPUs > 0 && vm.MemoryMB > 0; known && (vm.CPUs < minCPUs || vm.MemoryMB < minMemoryMB) {
 			findings = append(findings, checks.ControlPlaneSize.Finding(vm.Name,
-				fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB", term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
+				fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB",
+					term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
 				"give the VM more (govc vm.change -vm PATH -c 2 -m 4096)"))
 		}
 	}
@@ -91,7 +92,8 @@ func certificateExpiry(inventory bootstrap.Inventory, now time.Time) bootstrap.F
 		return nil
 	}
 	return bootstrap.Findings{checks.CertificateExpiring.Finding(inventory.Server,
-		fmt.Sprintf("its certificate is valid only until %s; once it is replaced, a thumbprint no longer fits", notAfter.UTC().Format(time.DateOnly)),
+		fmt.Sprintf("its certificate is valid only until %s; once it is replaced, a thumbprint no longer fits",
+			notAfter.UTC().Format(time.DateOnly)),
 		"trust vCenter's CA with caFile and run `apply` before the certificate is renewed")}
 }
 
@@ -107,7 +109,8 @@ func vsphereVersions(cluster *bootstrap.Cluster, inventory bootstrap.Inventory) 
 	var findings bootstrap.Findings
 	for _, host := range inventory.Hosts {
 		if cluster.CSI != nil && olderThan(host.Version, oldestVSphere) {
-			findings = append(findings, checks.VSphereVersionOld.Finding(host.Name, fmt.Sprintf("runs ESXi %s, on which the CSI driver cannot attach volumes", host.Version), fix))
+			findings = append(findings, checks.VSphereVersionOld.Finding(host.Name,
+				fmt.Sprintf("runs ESXi %s, on which the CSI driver cannot attach volumes", host.Version), fix))
 		}
 	}
 	return findings

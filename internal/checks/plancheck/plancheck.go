@@ -11,7 +11,7 @@ import (
 // Run judges a plan with all of them.
 func Run(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
 	return slices.Concat(
-		noControlPlane(plan), overridesUnused(plan), uuidDuplicates(plan), hostnameTwins(plan), datacenterNames(plan),
+		noControlPlane(plan), overridesUnused(plan), uuidDuplicates(plan), duplicateHostnames(plan), datacenterNames(plan),
 		addressDuplicates(plan), eachNode(plan, addressDisagrees), subnetOverlaps(plan), endpointInUse(plan), endpointOffLink(plan),
 		eachNode(plan, controlPlaneDHCP),
 		zones(plan), controlPlanePlacement(plan), controlPlaneSizes(plan), controlPlaneEven(plan), vcenters(plan, now),

@@ -16,7 +16,7 @@ func privilegesMissing(plan *bootstrap.Plan, inventory bootstrap.Inventory) boot
 	if len(inventory.MissingPrivileges) == 0 {
 		return nil
 	}
-	unused, spare := dispensable(plan, inventory)
+	unused, spare := optionalPrivilegePaths(plan, inventory)
 	objects, needed := map[string][]string{}, map[string]bool{}
 	for _, missing := range inventory.MissingPrivileges {
 		privileges, object := strings.Join(missing.Privileges, ", "), missing.Object
@@ -36,14 +36,16 @@ func privilegesMissing(plan *bootstrap.Plan, inventory bootstrap.Inventory) boot
 		if !needed[privileges] {
 			check, message = check.As(bootstrap.SeverityWarning), message+", so the CSI driver puts volumes only on the other datastores"
 		}
-		findings = append(findings, check.Finding(inventory.AddonUser, message, "grant it; `kubeadm-vsphere check --print-roles` prints the commands"))
+		findings = append(findings, check.Finding(inventory.AddonUser, message,
+			"grant it; `kubeadm-vsphere check --print-roles` prints the commands"))
 	}
 	return findings
 }
 
-// dispensable holds the paths on which the driver can do without privileges. It never uses a VM that is no node, nor a datastore
-// that only some hosts mount, such as a boot disk. A spare datastore is one that it skips for another, which it may use.
-func dispensable(plan *bootstrap.Plan, inventory bootstrap.Inventory) (unused, spare map[string]bool) {
+// optionalPrivilegePaths returns the paths on which the CSI driver needs no privileges. unused holds the VMs that are
+// not nodes, and the datastores that only some hosts mount, such as boot disks. spare holds the shared datastores
+// that no StorageClass names, as long as the driver may use another shared one.
+func optionalPrivilegePaths(plan *bootstrap.Plan, inventory bootstrap.Inventory) (unused, spare map[string]bool) {
 	unused, spare = map[string]bool{}, map[string]bool{}
 	for _, vm := range inventory.VMs {
 		unused[vm.Path] = true

@@ -17,7 +17,8 @@ func TestPrivilegesAreNeededOnlyWhereTheDriverWorks(t *testing.T) {
 			s.found.Hosts[1].Datastores = append(s.found.Hosts[1].Datastores, "ds:///isos/")
 			s.CSI.StorageClasses[0].Datastore = classOn
 			for _, object := range objects {
-				s.found.MissingPrivileges = append(s.found.MissingPrivileges, bootstrap.MissingPrivileges{Object: object, Privileges: []string{"Some.Privilege"}})
+				s.found.MissingPrivileges = append(s.found.MissingPrivileges,
+					bootstrap.MissingPrivileges{Object: object, Privileges: []string{"Some.Privilege"}})
 			}
 		}
 	}

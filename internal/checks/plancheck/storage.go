@@ -40,7 +40,8 @@ const oldestHardware = 15
 func hardware(vm *bootstrap.VM) bootstrap.Findings {
 	var findings bootstrap.Findings
 	if !vm.DiskUUID {
-		findings = append(findings, checks.DiskUUIDOff.Finding(vm.Name, "disk.EnableUUID is off, so a volume would attach but the guest could not find it",
+		findings = append(findings, checks.DiskUUIDOff.Finding(vm.Name,
+			"disk.EnableUUID is off, so a volume would attach but the guest could not find it",
 			"set it (govc vm.change -vm PATH -e disk.enableUUID=TRUE), then power the VM off and on; a reboot is not enough"))
 	}
 	if vm.HardwareVersion != 0 && vm.HardwareVersion < oldestHardware {
@@ -68,6 +69,7 @@ func cbtMixed(vms []*bootstrap.VM) bootstrap.Findings {
 		return nil
 	}
 	return bootstrap.Findings{checks.CBTMixed.Finding(tracked[0],
-		fmt.Sprintf("changed block tracking is on for %s and off for %s; a volume that was tracked does not attach to an untracked VM", term.List(tracked), term.List(untracked)),
+		fmt.Sprintf("changed block tracking is on for %s and off for %s; a volume that was tracked does not attach to an untracked VM",
+			term.List(tracked), term.List(untracked)),
 		"set ctkEnabled alike on all nodes; backup software often turns it on")}
 }

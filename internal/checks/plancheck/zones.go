@@ -18,22 +18,23 @@ func zones(plan *bootstrap.Plan) bootstrap.Findings {
 	}
 	var findings bootstrap.Findings
 	for _, node := range members(plan) {
-		if finding, found := zoneFault(plan.Cluster, node); found {
+		if finding, found := firstZoneFinding(plan.Cluster, node); found {
 			findings = append(findings, finding)
 		}
 	}
 	return findings
 }
 
-// zoneFault returns the first thing that is wrong with a node's tags, since the rest follows from it.
-func zoneFault(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstrap.Finding, bool) {
+// firstZoneFinding returns the first thing that is wrong with a node's tags, since the rest follows from it.
+func firstZoneFinding(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstrap.Finding, bool) {
 	vm := node.VM
 	byProvider := map[string]string{}
 	if cluster.Zones != nil {
 		byProvider[cluster.Zones.RegionCategory], byProvider[cluster.Zones.ZoneCategory] = node.Zone.Region, node.Zone.Zone
 	}
 	if missing := untagged(byProvider, slices.Sorted(maps.Keys(byProvider))); len(missing) > 0 {
-		return zoneMissing(node, missing, "so the cloud provider would never initialise its Node; the ancestors of its host, of its resource pool or of the VM must supply both tags"), true
+		return zoneMissing(node, missing, "so the cloud provider would never initialise its Node; "+
+			"the ancestors of its host, of its resource pool or of the VM must supply both tags"), true
 	}
 
 	categories := cluster.CSICategories()
@@ -41,7 +42,8 @@ func zoneFault(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstrap.Findi
 	for _, category := range categories {
 		if provider := byProvider[category]; provider != "" && provider != byCSI[category] {
 			return checks.ZoneDisagrees.Finding(vm.Name,
-				fmt.Sprintf("in the category %s the cloud provider finds %q, and the CSI driver, which looks only above the host %s, finds %q", category, provider, vm.Host, byCSI[category]),
+				fmt.Sprintf("in the category %s the cloud provider finds %q, and the CSI driver, which looks only above the host %s, finds %q",
+					category, provider, vm.Host, byCSI[category]),
 				"attach the tags to hosts, compute clusters or the datacenter, not to VMs, VM folders or resource pools"), true
 		}
 	}
@@ -56,7 +58,9 @@ func zoneFault(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstrap.Findi
 				"rename the tag: at most 63 letters, digits, hyphens, underscores and dots, with a letter or digit at each end"), true
 		}
 		if object, tags := taggedTwice(node, category, byProvider[category]); object != "" {
-			return checks.ZoneInvalid.Finding(vm.Name, fmt.Sprintf("%s has the tags %s of the category %s, and the addons would take any of them", object, strings.Join(tags, " and "), category),
+			return checks.ZoneInvalid.Finding(vm.Name,
+				fmt.Sprintf("%s has the tags %s of the category %s, and the addons would take any of them",
+					object, strings.Join(tags, " and "), category),
 				"detach all but one"), true
 		}
 	}
@@ -68,11 +72,14 @@ func untagged(tags map[string]string, categories []string) []string {
 }
 
 func zoneMissing(node bootstrap.Node, categories []string, consequence string) bootstrap.Finding {
-	fix := fmt.Sprintf("attach one to the compute cluster or datacenter of its host %s (govc tags.attach -c %q TAG PATH)", node.VM.Host, categories[0])
+	fix := fmt.Sprintf("attach one to the compute cluster or datacenter of its host %s (govc tags.attach -c %q TAG PATH)",
+		node.VM.Host, categories[0])
 	if !slices.Contains(node.Inventory.Categories, categories[0]) {
-		fix = fmt.Sprintf("the category %q does not exist on %s, or is not visible to this account: correct it in cluster.yaml (letter case counts), or create it", categories[0], node.Inventory.Server)
+		fix = fmt.Sprintf("the category %q does not exist on %s, or is not visible to this account: "+
+			"correct it in cluster.yaml (letter case counts), or create it", categories[0], node.Inventory.Server)
 	}
-	return checks.ZoneMissing.Finding(node.VM.Name, fmt.Sprintf("has no tag of the category %s, %s", strings.Join(categories, " or "), consequence), fix)
+	return checks.ZoneMissing.Finding(node.VM.Name,
+		fmt.Sprintf("has no tag of the category %s, %s", strings.Join(categories, " or "), consequence), fix)
 }
 
 // taggedTwice finds an ancestor of the node that has both the chosen tag and another of its category.

@@ -91,7 +91,10 @@ func printTable(table string, names map[string]span) {
 
 // source downloads a k8s.io module at a minor release and returns a folder of it.
 func source(module string, minor int, folder string) string {
-	major := map[bool]int{true: 1, false: 0}[module == "kubernetes"]
+	major := 0
+	if module == "kubernetes" {
+		major = 1
+	}
 	newest := fmt.Sprintf("k8s.io/%s@v%d.%d", module, major, minor)
 	// Not every module proxy lists the patch releases.
 	for _, version := range []string{newest, newest + ".0"} {

@@ -79,7 +79,8 @@ func (b bench) scale() error {
 		}
 		for i, with := range []string{"", ", with zones and CSI"} {
 			s := medians[i]
-			fmt.Printf("| %d nodes among %d VMs%s | %d | %.2f s | %.2f s | %d MiB |\n", nodes, 4*nodes, with, s.Calls, s.Time.Seconds(), s.CPU.Seconds(), s.PeakMiB)
+			fmt.Printf("| %d nodes among %d VMs%s | %d | %.2f s | %.2f s | %d MiB |\n",
+				nodes, 4*nodes, with, s.Calls, s.Time.Seconds(), s.CPU.Seconds(), s.PeakMiB)
 		}
 	}
 	return nil

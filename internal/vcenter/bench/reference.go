@@ -55,7 +55,8 @@ func readInBulk(ctx context.Context, c *govmomi.Client, _ *vcsim.Server) error {
 			ObjectSet: []types.ObjectSpec{{Obj: vms.Reference(), Skip: new(true), SelectSet: []types.BaseSelectionSpec{vms.TraversalSpec()}}},
 		}
 		const pageSize = 1000
-		if _, err := c.PropertyCollector().RetrieveProperties(ctx, types.RetrieveProperties{SpecSet: []types.PropertyFilterSpec{filter}}, pageSize); err != nil {
+		request := types.RetrieveProperties{SpecSet: []types.PropertyFilterSpec{filter}}
+		if _, err := c.PropertyCollector().RetrieveProperties(ctx, request, pageSize); err != nil {
 			return err
 		}
 	}

@@ -77,7 +77,8 @@ func stopwatch(command []string) int {
 		if runtime.GOOS == "darwin" {
 			peakKiB >>= 10 // it counts bytes
 		}
-		err = json.NewEncoder(os.Stdout).Encode(sample{Time: time.Since(start), CPU: state.UserTime() + state.SystemTime(), PeakMiB: peakKiB >> 10})
+		measured := sample{Time: time.Since(start), CPU: state.UserTime() + state.SystemTime(), PeakMiB: peakKiB >> 10}
+		err = json.NewEncoder(os.Stdout).Encode(measured)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -17,13 +17,13 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
 )
 
-// Each document is judged three ways: by the guards of guard.go, by the
+// Each document is checked three ways: by the guards of guard.go, by the
 // component's own validation, and by what the target release knows.
 
 const p384Since = 34
 
-func (b *builder) judgeCluster() judge {
-	return strictly(func(config *kubeadm.ClusterConfiguration) []input.Problem {
+func (b *builder) clusterValidator() validator {
+	return strictValidator(func(config *kubeadm.ClusterConfiguration) []input.Problem {
 		g := guard(guardCluster(config, b.cluster))
 		g.forbid("encryptionAlgorithm", config.EncryptionAlgorithm == kubeadm.EncryptionAlgorithmECDSAP384 && b.cluster.Minor() < p384Since,
 			fmt.Sprintf("kubeadm knows ECDSA-P384 from 1.%d on", p384Since), "use ECDSA-P256")
@@ -35,40 +35,43 @@ func (b *builder) judgeCluster() judge {
 	}).and(b.knownToKubeadm("ClusterConfiguration"))
 }
 
-func (b *builder) judgeInit() judge {
-	return strictly(func(config *kubeadm.InitConfiguration) []input.Problem {
+func (b *builder) initValidator() validator {
+	return strictValidator(func(config *kubeadm.InitConfiguration) []input.Problem {
 		return append(guardInit(config, b.cluster), validate(config, func(c *kubeadminternal.InitConfiguration) field.ErrorList {
-			return append(validateRegistration(c.NodeRegistration), validation.ValidatePort(c.LocalAPIEndpoint.BindPort, field.NewPath("localAPIEndpoint", "bindPort"))...)
+			portErrs := validation.ValidatePort(c.LocalAPIEndpoint.BindPort, field.NewPath("localAPIEndpoint", "bindPort"))
+			return append(validateRegistration(c.NodeRegistration), portErrs...)
 		})...)
 	}).and(b.knownToKubeadm("InitConfiguration"))
 }
 
-func (b *builder) judgeJoin(controlPlane bool) judge {
-	return strictly(func(config *kubeadm.JoinConfiguration) []input.Problem {
+func (b *builder) joinValidator(controlPlane bool) validator {
+	return strictValidator(func(config *kubeadm.JoinConfiguration) []input.Problem {
 		return append(guardJoin(config, b.cluster, controlPlane), validate(config, func(c *kubeadminternal.JoinConfiguration) field.ErrorList {
 			errs := append(validateRegistration(c.NodeRegistration), validation.ValidateAbsolutePath(c.CACertPath, field.NewPath("caCertPath"))...)
 			if c.ControlPlane != nil {
-				errs = append(errs, validation.ValidatePort(c.ControlPlane.LocalAPIEndpoint.BindPort, field.NewPath("controlPlane", "localAPIEndpoint", "bindPort"))...)
+				portField := field.NewPath("controlPlane", "localAPIEndpoint", "bindPort")
+				errs = append(errs, validation.ValidatePort(c.ControlPlane.LocalAPIEndpoint.BindPort, portField)...)
 			}
 			return errs
 		})...)
 	}).and(b.knownToKubeadm("JoinConfiguration"))
 }
 
-func (b *builder) judgeUpgrade(controlPlane bool) judge {
-	return strictly(func(config *kubeadm.UpgradeConfiguration) []input.Problem {
+func (b *builder) upgradeValidator(controlPlane bool) validator {
+	return strictValidator(func(config *kubeadm.UpgradeConfiguration) []input.Problem {
 		return append(guardUpgrade(config, b.cluster, controlPlane), validate(config, validation.ValidateUpgradeConfiguration)...)
 	}).and(b.knownToKubeadm("UpgradeConfiguration"))
 }
 
-func (b *builder) judgeKubelet() judge {
-	return strictly(guardKubelet).and(func(data []byte) []input.Problem { return release.CheckKubelet(b.cluster.Minor(), data) })
+func (b *builder) kubeletValidator() validator {
+	return strictValidator(guardKubelet).and(func(data []byte) []input.Problem { return release.CheckKubelet(b.cluster.Minor(), data) })
 }
 
-func (b *builder) judgeKubeProxy() judge {
-	return strictly(func(config *kubeproxy.KubeProxyConfiguration) []input.Problem {
+func (b *builder) kubeProxyValidator() validator {
+	return strictValidator(func(config *kubeproxy.KubeProxyConfiguration) []input.Problem {
 		var g guard
-		g.forbid("hostnameOverride", config.HostnameOverride != "", "would give every node one name", "remove it: kubeadm passes each Node's name")
+		g.forbid("hostnameOverride", config.HostnameOverride != "", "would give every node one name",
+			"remove it: kubeadm passes each Node's name")
 		return g
 	}).and(func(data []byte) []input.Problem { return release.CheckKubeProxy(b.cluster.Minor(), data) })
 }

@@ -13,44 +13,44 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
-// reading is one pass over one vCenter.
-type reading struct {
+// discovery is one pass over one vCenter.
+type discovery struct {
 	*Session
-	needs needs
-	addon bootstrap.Account
+	options readOptions
+	addon   bootstrap.Account
 
 	tree *tree
-	// members are the VMs below the folders; census holds a little about every VM that could bear on them.
+	// members are the VMs below the folders; identities covers every VM that could be mistaken for one.
 	members, others []*machine
-	census          []sighting
+	identities      []vmIdentity
 	datastoreURLs   map[ref]string
 	result          bootstrap.Inventory
 }
 
-// survey reads the tree, and then the members and the census side by side.
-func (r *reading) survey(ctx context.Context) (err error) {
+// readVMs reads the tree, and then the members and the identities in parallel.
+func (r *discovery) readVMs(ctx context.Context) (err error) {
 	r.destroyViews(ctx)
-	if r.tree, err = r.readTree(ctx, r.needs); err != nil {
+	if r.tree, err = r.readTree(ctx, r.options); err != nil {
 		return fmt.Errorf("read folders and hosts: %w", err)
 	}
 	folders, datacenters := r.resolve()
-	if r.needs.everywhere {
+	if r.options.everywhere {
 		datacenters = []ref{r.tree.root}
 	}
-	return together(ctx,
+	return runParallel(ctx,
 		func(ctx context.Context) (err error) {
-			r.members, err = readBelow(ctx, r.Session, folders, []types.PropertySpec{r.tree.machineProperties(r.needs)}, r.tree.machineOf)
+			r.members, err = readBelow(ctx, r.Session, folders, []types.PropertySpec{r.tree.machineProperties(r.options)}, r.tree.machineOf)
 			return err
 		},
 		func(ctx context.Context) (err error) {
-			r.census, err = r.takeCensus(ctx, datacenters)
+			r.identities, err = r.readIdentities(ctx, datacenters)
 			return err
 		})
 }
 
 // resolve finds the folders and datacenters that the session was connected with.
-func (r *reading) resolve() (folders, datacenters []ref) {
-	var found, dcs []*branch
+func (r *discovery) resolve() (folders, datacenters []ref) {
+	var found, dcs []*entity
 	for _, written := range r.server.Folders {
 		if folder := r.tree.folder(written); folder != nil {
 			r.result.Folders = append(r.result.Folders, written)
@@ -67,11 +67,11 @@ func (r *reading) resolve() (folders, datacenters []ref) {
 		}
 	}
 	if len(r.server.Folders)+len(r.server.Datacenters) == 0 {
-		dcs = r.tree.datacenters() // as the cloud provider takes it
+		dcs = r.tree.datacenters() // as the cloud provider does
 	}
 
 	for _, folder := range found {
-		inner := slices.ContainsFunc(r.tree.ancestry(folder.parent, byParent), func(b *branch) bool { return slices.Contains(found, b) })
+		inner := slices.ContainsFunc(r.tree.ancestors(folder.parent, byParent), func(b *entity) bool { return slices.Contains(found, b) })
 		if !inner && !slices.Contains(folders, folder.ref) {
 			folders = append(folders, folder.ref)
 		}
@@ -84,72 +84,72 @@ func (r *reading) resolve() (folders, datacenters []ref) {
 	return folders, datacenters
 }
 
-// complete reads what depends on knowing the members.
-func (r *reading) complete(ctx context.Context, asked, members identities) error {
+// readDetails reads what depends on knowing the members.
+func (r *discovery) readDetails(ctx context.Context, asked, members identitySet) error {
 	readOthers := func(ctx context.Context) error { return r.readOthers(ctx, asked, members) }
-	if err := together(ctx, readOthers, r.readSizes); err != nil {
+	if err := runParallel(ctx, readOthers, r.readSizes); err != nil {
 		return err
 	}
 	if err := r.checkDevices(); err != nil {
 		return err
 	}
 	var steps []func(context.Context) error
-	if r.needs.tags() {
+	if r.options.tags() {
 		steps = append(steps, r.readTags)
 	}
-	if r.needs.csi {
+	if r.options.csi {
 		steps = append(steps, r.readStorage, r.confirmDiskUUIDs)
 	}
-	return together(ctx, steps...)
+	return runParallel(ctx, steps...)
 }
 
-func (r *reading) readSizes(ctx context.Context) error {
-	sized := map[ref]*machine{}
+func (r *discovery) readSizes(ctx context.Context) error {
+	needsSize := map[ref]*machine{}
 	for _, m := range r.members {
-		if r.needs.sized != nil && r.needs.sized(m.Name) {
-			sized[m.ref] = m
+		if r.options.needsSize != nil && r.options.needsSize(m.Name) {
+			needsSize[m.ref] = m
 		}
 	}
 	const cpus, memory = "summary.config.numCpu", "summary.config.memorySizeMB"
-	return r.visitEach(ctx, slices.Collect(maps.Keys(sized)), []string{cpus, memory}, func(o object) {
-		if m := sized[o.ref()]; m != nil {
+	return r.visitEach(ctx, slices.Collect(maps.Keys(needsSize)), []string{cpus, memory}, func(o object) {
+		if m := needsSize[o.ref()]; m != nil {
 			m.CPUs, m.MemoryMB = int(property[int32](o, cpus)), int(property[int32](o, memory))
 		}
 	})
 }
 
-// checkDevices keeps a VM whose disks are unknown from passing for one that has none.
-func (r *reading) checkDevices() error {
+// checkDevices fails if a VM's devices are unreadable, since it would look as if it had no disks.
+func (r *discovery) checkDevices() error {
 	for _, m := range r.machines() {
-		if m.devicesWithheld && m.UUID != "" {
+		if m.devicesUnreadable && m.UUID != "" {
 			return fmt.Errorf("the devices of %s cannot be read\n  fix: give %s the Read-only role on that VM", m.Path, r.account.User)
 		}
 	}
 	return nil
 }
 
-func (r *reading) machines() []*machine { return slices.Concat(r.members, r.others) }
+func (r *discovery) machines() []*machine { return slices.Concat(r.members, r.others) }
 
-// candidates are the VMs that can be nodes: the members or, with no folder to go by, those that were asked for.
-func (r *reading) candidates() []*machine {
+// candidates are the VMs that can be nodes: the members or, if no folder is given, those that the query names.
+func (r *discovery) candidates() []*machine {
 	if len(r.server.Folders) == 0 {
 		return r.others
 	}
 	return r.members
 }
 
-// hosts lists those that run one of the machines.
-func (r *reading) hosts(machines []*machine) []*branch {
+// hosts lists the ESXi hosts that run one of the machines.
+func (r *discovery) hosts(machines []*machine) []*entity {
 	used := map[ref]bool{}
 	for _, m := range machines {
 		used[m.host] = true
 	}
-	return r.tree.where(func(b *branch) bool { return used[b.ref] })
+	return r.tree.where(func(b *entity) bool { return used[b.ref] })
 }
 
-func (r *reading) inventory() bootstrap.Inventory {
+func (r *discovery) inventory() bootstrap.Inventory {
 	result := r.result
-	result.Certificate = r.trust.presented()
+	result.Certificate = r.trust.lastCertificate()
 	result.VMs, result.Others = sortedVMs(r.members), sortedVMs(r.others)
 	for _, b := range r.hosts(r.machines()) {
 		host := bootstrap.Host{Name: unescape(b.name), Path: b.path, Version: b.version, Connection: b.connection}

@@ -1,0 +1,127 @@
+package vcenter
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/vmware/govmomi/vim25/methods"
+	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+)
+
+// maxUUIDSearches is how many searches by UUID are still cheaper than reading every VM's identity.
+const maxUUIDSearches = 8
+
+// vmIdentity is the little that is read of every VM.
+type vmIdentity struct {
+	ref            ref
+	uuid, hostname string
+	holdsEndpoint  bool
+}
+
+// identitySet is a set of BIOS UUIDs and short host names.
+type identitySet struct{ uuids, hostnames map[string]bool }
+
+func newIdentitySet(uuids, hostnames []string) identitySet {
+	set := identitySet{map[string]bool{}, map[string]bool{}}
+	for _, uuid := range uuids {
+		set.add(&bootstrap.VM{UUID: uuid})
+	}
+	for _, hostname := range hostnames {
+		set.add(&bootstrap.VM{Hostname: hostname})
+	}
+	return set
+}
+
+func (set identitySet) add(vm *bootstrap.VM) {
+	if swapped := bootstrap.SwapUUID(vm.UUID); swapped != "" {
+		set.uuids[strings.ToLower(vm.UUID)], set.uuids[swapped] = true, true
+	}
+	if short := vm.ShortHostname(); short != "" {
+		set.hostnames[short] = true
+	}
+}
+
+func (set identitySet) match(s vmIdentity) bool {
+	return set.uuids[s.uuid] || set.hostnames[s.hostname]
+}
+
+// readIdentities reads the identity of every VM below some containers. vCenter's
+// searches would need a call for each node, and match whole host names only.
+func (r *discovery) readIdentities(ctx context.Context, containers []ref) ([]vmIdentity, error) {
+	paths := []string{uuidProperty, hostnameProperty}
+	if r.options.endpoint.IsValid() {
+		paths = append(paths, nicsProperty)
+	}
+	return readBelow(ctx, r.Session, containers, []types.PropertySpec{{Type: "VirtualMachine", PathSet: paths}}, func(o object) vmIdentity {
+		vm := bootstrap.VM{Hostname: o.text(hostnameProperty)}
+		seen := vmIdentity{ref: o.ref(), uuid: strings.ToLower(o.text(uuidProperty)), hostname: vm.ShortHostname()}
+		for _, nic := range nicsOf(o) {
+			if slices.ContainsFunc(nic.Addresses, func(a bootstrap.Address) bool { return a.IP == r.options.endpoint }) {
+				seen.holdsEndpoint = true
+			}
+		}
+		return seen
+	})
+}
+
+// readOthers fully reads some VMs outside the cluster's folders: those that the query names, and those in the
+// cluster's datacenters that share a member's UUID or host name, or hold the endpoint's address.
+func (r *discovery) readOthers(ctx context.Context, asked, members identitySet) (err error) {
+	inside, wanted := map[ref]bool{}, map[ref]bool{}
+	for _, m := range r.members {
+		inside[m.ref] = true
+	}
+	var refs []ref
+	for _, seen := range r.identities {
+		if !inside[seen.ref] && (asked.match(seen) || members.match(seen) || seen.holdsEndpoint) {
+			refs, wanted[seen.ref] = append(refs, seen.ref), asked.match(seen)
+		}
+	}
+	r.others, err = readEach(ctx, r.Session, refs, r.tree.machineProperties(r.options), r.tree.machineOf)
+	r.others = slices.DeleteFunc(r.others, func(m *machine) bool {
+		return !wanted[m.ref] && m.Datacenter != "" && !slices.Contains(r.result.Datacenters, m.Datacenter)
+	})
+	return err
+}
+
+// find reads only the VMs with those UUIDs.
+func (r *discovery) find(ctx context.Context, asked identitySet) (err error) {
+	r.destroyViews(ctx)
+	if r.tree, err = r.readTree(ctx, r.options); err != nil {
+		return err
+	}
+	if len(asked.uuids) <= maxUUIDSearches {
+		r.identities, err = r.search(ctx, slices.Sorted(maps.Keys(asked.uuids)))
+	} else {
+		r.identities, err = r.readIdentities(ctx, []ref{r.tree.root})
+	}
+	if err != nil {
+		return err
+	}
+	if err := r.readOthers(ctx, asked, identitySet{}); err != nil {
+		return err
+	}
+	return r.checkDevices()
+}
+
+func (r *discovery) search(ctx context.Context, uuids []string) (found []vmIdentity, err error) {
+	err = r.vimLogin.do(ctx, func() error {
+		found = nil
+		for _, uuid := range uuids {
+			request := &types.FindAllByUuid{This: *r.vim.ServiceContent.SearchIndex, Uuid: uuid, VmSearch: true}
+			reply, err := methods.FindAllByUuid(ctx, r.vim, request)
+			if err != nil {
+				return err
+			}
+			for _, vm := range reply.Returnval {
+				found = append(found, vmIdentity{ref: normalizeRef(vm), uuid: uuid})
+			}
+		}
+		return nil
+	})
+	return found, err
+}
