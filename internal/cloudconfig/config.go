@@ -121,7 +121,7 @@ func Parse(reader Reader, name string, data []byte) (*Config, error) {
 	return interpret(reader, name, settings)
 }
 
-// ParseAny is Parse for a file whose reader must be told from its name and keys.
+// ParseAny reads a file, and guesses its reader from its name and keys.
 func ParseAny(name string, data []byte) (*Config, error) {
 	settings, err := scan(name, data)
 	if err != nil {

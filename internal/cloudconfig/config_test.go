@@ -61,7 +61,8 @@ func TestProviderYAMLInheritsAndIgnoresAsTheProviderDoes(t *testing.T) {
 	expect(t, config.Rules, "{[ipv6 ipv4] [192.0.2.0/24 2001:db8::/64]  [] []  []}")
 	expect(t, config.Zones, "{r z}")
 	expect(t, config.Rest, "[global.soapRoundtripCount]")
-	expect(t, ignored(config), "[14 vcenter.south.Thumbprint -> thumbprint; 18 nodes.exclude-internal-network-subnet-cidr -> excludeInternalNetworkSubnetCidr;]")
+	expect(t, ignored(config), "[14 vcenter.south.Thumbprint -> thumbprint; "+
+		"18 nodes.exclude-internal-network-subnet-cidr -> excludeInternalNetworkSubnetCidr;]")
 }
 
 func TestTheReaderIsToldFromTheKeys(t *testing.T) {
@@ -86,7 +87,8 @@ func TestTheReaderIsToldFromTheKeys(t *testing.T) {
 
 func TestINIIsReadInAnyCaseAndTheLastKeyWins(t *testing.T) {
 	config := parse(t, "csi.conf", "\ufeff; note\r\n[GLOBAL]\r\nCluster-ID = one\r\ncluster-id = “two” # note\r\nInsecure-Flag\r\n"+
-		"[virtualcenter \"VC\"]\r\nuser = \"LAB\\\\svc\"\r\nHalfAPassword\r\n[Labels]\r\nzone=z\r\nregion=r\r\n[TopologyCategory \"z\"]\r\nlabel=a/b")
+		"[virtualcenter \"VC\"]\r\nuser = \"LAB\\\\svc\"\r\nHalfAPassword\r\n[Labels]\r\n"+
+		"zone=z\r\nregion=r\r\n[TopologyCategory \"z\"]\r\nlabel=a/b")
 	expect(t, config.ClusterID, "“two”")
 	expect(t, config.VCenters, `[{VC 443 true   [] {LAB\svc [redacted]}   6}]`)
 	expect(t, config.TopologyLabels, "map[z:a/b]")
@@ -94,9 +96,13 @@ func TestINIIsReadInAnyCaseAndTheLastKeyWins(t *testing.T) {
 }
 
 func TestAnErrorGivesTheLineAndNotItsText(t *testing.T) {
-	for _, line := range []string{`password = "s3\qcret"`, `password = s3\cret`, `password = "s3cret`, `password: s3cret`, `s3cret!`, `port = s3cret`, `[s3cret x]`} {
+	for _, line := range []string{
+		`password = "s3\qcret"`, `password = s3\cret`, `password = "s3cret`,
+		`password: s3cret`, `s3cret!`, `port = s3cret`, `[s3cret x]`,
+	} {
 		_, err := ParseAny("f.conf", []byte("[VirtualCenter \"vc\"]\n"+line+"\n"))
-		if !input.IsWrong(err) || !strings.HasPrefix(err.Error(), "f.conf:2: ") || strings.Contains(err.Error(), "s3") || strings.Contains(err.Error(), "!") {
+		if !input.IsWrong(err) || !strings.HasPrefix(err.Error(), "f.conf:2: ") ||
+			strings.Contains(err.Error(), "s3") || strings.Contains(err.Error(), "!") {
 			t.Errorf("%s: %v", line, err)
 		}
 	}

@@ -45,7 +45,8 @@ func scanINI(name string, text []byte) ([]Setting, error) {
 			if ended = kind == token.EOF; ended || kind == token.EOL {
 				break
 			}
-			if tokens = append(tokens, iniToken{kind, literal}); line == 0 {
+			tokens = append(tokens, iniToken{kind, literal})
+			if line == 0 {
 				line = file.Line(at)
 			}
 		}
@@ -65,7 +66,8 @@ func scanINI(name string, text []byte) ([]Setting, error) {
 			settings = append(settings, Setting{Section: header.Section, Subsection: header.Subsection, Key: tokens[0].text, Line: line, bare: true})
 		case shaped(tokens, token.IDENT, token.ASSIGN, token.STRING):
 			value := bootstrap.Secret(unquote(tokens[2].text))
-			settings = append(settings, Setting{Section: header.Section, Subsection: header.Subsection, Key: tokens[0].text, Value: value, Line: line})
+			settings = append(settings,
+				Setting{Section: header.Section, Subsection: header.Subsection, Key: tokens[0].text, Value: value, Line: line})
 		default:
 			reject(line, "it is neither a section nor a setting", `write it like key = "value"`)
 		}

@@ -14,8 +14,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-// reading is a file's known settings, from which each field of the Config takes its own.
-type reading struct {
+// interpreter holds a file's known settings while the Config is built from them.
+type interpreter struct {
 	*Config
 	name     string
 	settings []Setting
@@ -24,7 +24,7 @@ type reading struct {
 }
 
 func interpret(reader Reader, name string, settings []Setting) (*Config, error) {
-	r := &reading{Config: &Config{Reader: reader}, name: name, taken: map[int]bool{}}
+	r := &interpreter{Config: &Config{Reader: reader}, name: name, taken: map[int]bool{}}
 	for _, setting := range settings {
 		if ignored, ok := recognise(reader, &setting); ok {
 			r.add(setting)
@@ -49,7 +49,7 @@ func interpret(reader Reader, name string, settings []Setting) (*Config, error) 
 }
 
 // add keeps the last of repeated keys, as the readers do.
-func (r *reading) add(setting Setting) {
+func (r *interpreter) add(setting Setting) {
 	i := r.index(setting.section, setting.Subsection, setting.key)
 	if i < 0 {
 		r.settings = append(r.settings, setting)
@@ -59,11 +59,11 @@ func (r *reading) add(setting Setting) {
 	}
 }
 
-func (r *reading) index(section, subsection, key string) int {
+func (r *interpreter) index(section, subsection, key string) int {
 	return slices.IndexFunc(r.settings, func(s Setting) bool { return s.section == section && s.Subsection == subsection && s.key == key })
 }
 
-func (r *reading) take(section, subsection, key string) Setting {
+func (r *interpreter) take(section, subsection, key string) Setting {
 	i := r.index(section, subsection, key)
 	if i < 0 {
 		return Setting{}
@@ -76,11 +76,11 @@ func (r *reading) take(section, subsection, key string) Setting {
 	return setting
 }
 
-func (r *reading) text(section, subsection, key string) string {
+func (r *interpreter) text(section, subsection, key string) string {
 	return r.take(section, subsection, key).Value.Reveal()
 }
 
-func (r *reading) reject(s Setting, message, fix string) {
+func (r *interpreter) reject(s Setting, message, fix string) {
 	problem := input.Problem{File: r.name, Line: s.Line, Field: s.String(), Message: message, Fix: fix}
 	if !slices.Contains(r.problems, problem) {
 		r.problems = append(r.problems, problem)
@@ -97,7 +97,7 @@ func list(text string) []string {
 	return items
 }
 
-func (r *reading) readWorkspace() {
+func (r *interpreter) readWorkspace() {
 	r.Workspace = Workspace{
 		Server:     r.text("workspace", "", "server"),
 		Datacenter: cmp.Or(r.text("workspace", "", "datacenter"), r.text(global, "", "datacenter")),
@@ -105,7 +105,7 @@ func (r *reading) readWorkspace() {
 	}
 }
 
-func (r *reading) readVCenters() {
+func (r *interpreter) readVCenters() {
 	for _, header := range slices.Clone(r.settings) {
 		if header.section != virtualCenter || header.Key != "" || header.Subsection == "" {
 			continue
@@ -127,7 +127,7 @@ func (r *reading) readVCenters() {
 	}
 }
 
-func (r *reading) readVCenter(label, server string, line int) VCenter {
+func (r *interpreter) readVCenter(label, server string, line int) VCenter {
 	inherited := func(key string) Setting {
 		own, shared := r.take(virtualCenter, label, key), r.take(global, "", key)
 		for _, setting := range []Setting{own, shared} {
@@ -154,7 +154,8 @@ func (r *reading) readVCenter(label, server string, line int) VCenter {
 	}
 	if families := inherited("ip-family"); len(r.Rules.Families) == 0 {
 		for _, family := range list(strings.ToLower(families.Value.Reveal())) {
-			if r.Rules.Families = append(r.Rules.Families, bootstrap.Family(family)); family != "ipv4" && family != "ipv6" {
+			r.Rules.Families = append(r.Rules.Families, bootstrap.Family(family))
+			if family != "ipv4" && family != "ipv6" {
 				r.reject(families, "is no list of IP families", "use ipv4, ipv6 or both")
 			}
 		}
@@ -162,7 +163,7 @@ func (r *reading) readVCenter(label, server string, line int) VCenter {
 	return vcenter
 }
 
-func (r *reading) flag(s Setting) bool {
+func (r *interpreter) flag(s Setting) bool {
 	if s.Value == "" {
 		return s.bare && !s.yaml // gcfg reads a key alone as true
 	}
@@ -173,7 +174,7 @@ func (r *reading) flag(s Setting) bool {
 	return value
 }
 
-func (r *reading) readRules() {
+func (r *interpreter) readRules() {
 	if len(r.Rules.Families) == 0 {
 		r.Rules.Families = []bootstrap.Family{bootstrap.IPv4}
 	}
@@ -185,7 +186,7 @@ func (r *reading) readRules() {
 	r.Rules.ExternalNetwork = r.text("nodes", "", "external-vm-network-name")
 }
 
-func (r *reading) subnets(key string) []netip.Prefix {
+func (r *interpreter) subnets(key string) []netip.Prefix {
 	setting := r.take("nodes", "", key)
 	var subnets []netip.Prefix
 	for _, text := range list(setting.Value.Reveal()) {
@@ -198,7 +199,7 @@ func (r *reading) subnets(key string) []netip.Prefix {
 	return subnets
 }
 
-func (r *reading) readLabels() {
+func (r *interpreter) readLabels() {
 	r.Zones = bootstrap.Zones{RegionCategory: r.text("labels", "", "region"), ZoneCategory: r.text("labels", "", "zone")}
 	r.TopologyCategories = list(r.text("labels", "", "topology-categories"))
 	for _, setting := range r.settings {

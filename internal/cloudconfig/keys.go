@@ -46,9 +46,10 @@ var iniKeys = map[Reader]map[string]string{
 }
 
 const (
-	providerConnection = "user password server port insecure-flag datacenters soap-roundtrip-count ca-file thumbprint secret-name secret-namespace ip-family"
-	inTreeConnection   = "user password port datacenters soap-roundtrip-count thumbprint"
-	csiConnection      = "user password port insecure-flag ca-file thumbprint datacenters"
+	providerConnection = "user password server port insecure-flag datacenters soap-roundtrip-count " +
+		"ca-file thumbprint secret-name secret-namespace ip-family"
+	inTreeConnection = "user password port datacenters soap-roundtrip-count thumbprint"
+	csiConnection    = "user password port insecure-flag ca-file thumbprint datacenters"
 )
 
 // nsxSections turn on the provider's load balancers and routes. Their keys are not looked at.
@@ -92,7 +93,8 @@ func recognise(reader Reader, s *Setting) (ignored Ignored, ok bool) {
 			s.key = name
 		}
 	}
-	if s.section = section; s.key != "" || s.Key == "" {
+	s.section = section
+	if s.key != "" || s.Key == "" {
 		return Ignored{}, true
 	}
 	return Ignored{*s, string(reader) + " does not know that key there", input.Nearest(s.Key, spellings)}, false

@@ -31,7 +31,8 @@ func Accounts(data map[string][]byte) (map[string]bootstrap.Account, error) {
 	}
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		if !used[key] {
-			return accounts, fmt.Errorf("its key %s is not part of a login (SERVER.username and SERVER.password, or server_N, username_N and password_N)", key)
+			return accounts, fmt.Errorf("its key %s is not part of a login (SERVER.username and SERVER.password, "+
+				"or server_N, username_N and password_N)", key)
 		}
 	}
 	for _, server := range slices.Sorted(maps.Keys(accounts)) {

@@ -10,14 +10,15 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-// scanYAML lists the provider's YAML as scanINI lists INI. The provider joins lists with commas too.
+// scanYAML lists the settings of the provider's YAML. The provider joins lists with commas too.
 func scanYAML(name string, text []byte) ([]Setting, error) {
 	document, err := input.OneDocument(name, text)
 	if err != nil {
 		return nil, err
 	}
 	if document.Root.Kind != yaml.MappingNode {
-		return nil, input.Problems{{File: name, Line: document.Root.Line, Message: "is neither INI nor a YAML mapping", Fix: "check that this is the file you meant"}}
+		return nil, input.Problems{{File: name, Line: document.Root.Line, Message: "is neither INI nor a YAML mapping",
+			Fix: "check that this is the file you meant"}}
 	}
 	var settings []Setting
 	addAll := func(header Setting, mapping *yaml.Node) {
@@ -38,7 +39,9 @@ func scanYAML(name string, text []byte) ([]Setting, error) {
 		default:
 			for label, entry := range input.Entries(body) {
 				if entry.Kind != yaml.MappingNode {
-					return nil, input.Problems{{File: name, Line: label.Line, Message: "each entry under vcenter must be a label with keys below it", Fix: "write it like vcenter: {site-1: {server: vc.example.com}}"}}
+					return nil, input.Problems{{File: name, Line: label.Line,
+						Message: "each entry under vcenter must be a label with keys below it",
+						Fix:     "write it like vcenter: {site-1: {server: vc.example.com}}"}}
 				}
 				addAll(Setting{Section: section.Value, Subsection: label.Value, Line: label.Line, yaml: true}, entry)
 			}

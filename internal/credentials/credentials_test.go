@@ -43,7 +43,8 @@ func TestAFileComesBeforeTheEnvironmentAndThatBeforeAPrompt(t *testing.T) {
 	}
 	setLogin(t, "GOVC_USERNAME=govc", "GOVC_URL=https://other:secret@elsewhere/sdk")
 	expect("govc", "typed")
-	if expect("govc", "typed"); asked != 1 {
+	expect("govc", "typed")
+	if asked != 1 {
 		t.Errorf("asked %d times, want once", asked)
 	}
 	setLogin(t, "GOVC_URL=me:in-url@VC")
@@ -62,7 +63,10 @@ func TestAFileComesBeforeTheEnvironmentAndThatBeforeAPrompt(t *testing.T) {
 
 func TestAMissingOrMistypedLoginIsRefusedWithoutQuotingIt(t *testing.T) {
 	setLogin(t)
-	for _, file := range []string{"", loginFile(t, "user: me\nhunter2: x\n"), loginFile(t, "user: me\npassword: *hunter2\n"), loginFile(t, "user: me\npassword: {hunter2}\n")} {
+	for _, file := range []string{
+		"", loginFile(t, "user: me\nhunter2: x\n"), loginFile(t, "user: me\npassword: *hunter2\n"),
+		loginFile(t, "user: me\npassword: {hunter2}\n"),
+	} {
 		_, err := (&Resolver{}).Reader(&bootstrap.Cluster{}, bootstrap.VCenter{Server: "vc", CredentialsFile: file})
 		if !input.IsWrong(err) || !strings.Contains(err.Error(), "fix:") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("got %v", err)

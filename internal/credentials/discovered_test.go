@@ -21,7 +21,8 @@ func TestWhatADiscoveredVCenterMayDecide(t *testing.T) {
 		"GOVC_URL=vc:8443 VSPHERE_THUMBPRINT=" + pin: {Server: bootstrap.VCenter{Thumbprint: pin}},
 		"GOVC_URL=vc:8443 GOVC_TLS_CA_CERTS=" + ca:   {Server: bootstrap.VCenter{CAFile: ca}, Authorities: []byte("the user's authorities")},
 		"VSPHERE_THUMBPRINT=" + pin:                  {Server: bootstrap.VCenter{Thumbprint: pin, Address: alias}},
-		"":                                           {Server: bootstrap.VCenter{Insecure: true, CAFile: ca, Address: alias}, Authorities: []byte("the source's")},
+		"": {Server: bootstrap.VCenter{Insecure: true, CAFile: ca, Address: alias},
+			Authorities: []byte("the source's")},
 	} {
 		setLogin(t, strings.Fields("VSPHERE_USER=me VSPHERE_PASSWORD=hunter2 "+environment)...)
 		want.Server.Server, want.Server.Port, want.Account = "vc", 8443, bootstrap.Account{User: "me", Password: "hunter2"}

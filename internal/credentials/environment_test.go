@@ -11,7 +11,8 @@ import (
 )
 
 func vcenterWith(t *testing.T, assignments string) (bootstrap.VCenter, error) {
-	for assignment := range strings.FieldsSeq("VSPHERE_SERVER= GOVC_URL= VSPHERE_THUMBPRINT= GOVC_TLS_CA_CERTS= GOVC_INSECURE= " + assignments) {
+	const unset = "VSPHERE_SERVER= GOVC_URL= VSPHERE_THUMBPRINT= GOVC_TLS_CA_CERTS= GOVC_INSECURE= "
+	for assignment := range strings.FieldsSeq(unset + assignments) {
 		variable, value, _ := strings.Cut(assignment, "=")
 		t.Setenv(variable, value)
 	}
@@ -35,9 +36,12 @@ func TestTheEnvironmentNamesAVCenterAndItsTrust(t *testing.T) {
 }
 
 func TestAWrongVariableIsNamedAndNotQuoted(t *testing.T) {
-	for _, assignment := range []string{"GOVC_URL=http://me:hunter2@vc.example", "VSPHERE_THUMBPRINT=hunter2", "GOVC_INSECURE=hunter2", "GOVC_TLS_CA_CERTS=/a:/b"} {
+	for _, assignment := range []string{
+		"GOVC_URL=http://me:hunter2@vc.example", "VSPHERE_THUMBPRINT=hunter2", "GOVC_INSECURE=hunter2", "GOVC_TLS_CA_CERTS=/a:/b",
+	} {
 		variable, _, _ := strings.Cut(assignment, "=")
-		if _, err := vcenterWith(t, assignment); !input.IsWrong(err) || !strings.HasPrefix(err.Error(), variable+": ") || strings.Contains(err.Error(), "hunter2") {
+		_, err := vcenterWith(t, assignment)
+		if !input.IsWrong(err) || !strings.HasPrefix(err.Error(), variable+": ") || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s: got %v", assignment, err)
 		}
 	}

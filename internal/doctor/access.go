@@ -19,9 +19,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
-// checkTrust holds each addon's trust to the certificate. Without a cluster.yaml, the addons'
+// checkTrust compares each addon's trust with the certificate. Without a cluster.yaml, the addons'
 // logins are sent under the strictest trust that fits, and not at all if none does.
-func (v *visit) checkTrust(ctx context.Context) error {
+func (v *vcenterProbe) checkTrust(ctx context.Context) error {
 	var certificate bootstrap.Certificate
 	for _, a := range v.addons() {
 		entry, ok := a.entry(v.server.Server)
@@ -48,12 +48,14 @@ func (v *visit) checkTrust(ctx context.Context) error {
 	return nil
 }
 
-// trusts reports whether an addon's configuration is known to vouch for the certificate.
-func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter, certificate bootstrap.Certificate) (bool, error) {
+// trusts reports whether an addon's configuration is known to accept the certificate.
+func (v *vcenterProbe) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter, certificate bootstrap.Certificate) (bool, error) {
 	if entry.Insecure {
 		if v.declared == nil || !v.server.Insecure {
-			v.raise(checks.TLSInsecure, a.fileSubject(), v.applyFix("set the thumbprint "+certificate.SHA256+", or a CA file, in its place"),
-				"%s does not verify the certificate of vCenter %s, so whoever is on the path can read the password", a.reader, entry.Server)
+			v.add(checks.TLSInsecure.Finding(a.fileSubject(),
+				fmt.Sprintf("%s does not verify the certificate of vCenter %s, so whoever is on the path can read the password",
+					a.reader, entry.Server),
+				v.applyFix("set the thumbprint "+certificate.SHA256+", or a CA file, in its place")))
 		}
 		return true, nil
 	}
@@ -73,7 +75,7 @@ func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter,
 		err = fmt.Errorf("%s has authorities of its own", a)
 	}
 	if err != nil && !errors.Is(err, kube.ErrNotFound) {
-		v.skip(a.subject(), err, fmt.Sprintf("whether %s trusts vCenter %s", a.reader, entry.Server))
+		v.notChecked(a.subject(), err, fmt.Sprintf("whether %s trusts vCenter %s", a.reader, entry.Server))
 		return false, nil
 	}
 	if err == nil {
@@ -91,17 +93,20 @@ func (v *visit) trusts(ctx context.Context, a *addon, entry cloudconfig.VCenter,
 		}
 	}
 	if entry.Thumbprint == certificate.SHA256 {
-		v.fault(a, checks.TrustStale, a.fileSubject(), v.applyFix("upgrade it, or set a CA file or the SHA-1 thumbprint "+certificate.SHA1),
-			"%s cannot connect to vCenter %s: its SHA-256 thumbprint is the right one, but %s compares only SHA-1", a.reader, entry.Server, a.Tag())
+		v.reportBroken(a, checks.TrustStale.Finding(a.fileSubject(),
+			fmt.Sprintf("%s cannot connect to vCenter %s: its SHA-256 thumbprint is the right one, but %s compares only SHA-1",
+				a.reader, entry.Server, a.Tag()),
+			v.applyFix("upgrade it, or set a CA file or the SHA-1 thumbprint "+certificate.SHA1)))
 		return true, nil
 	}
-	v.fault(a, checks.TrustStale, a.fileSubject(),
-		v.applyFix("compare that with the certificate that the vSphere Client shows, then set that thumbprint or its authority's CA file"),
-		"%s cannot connect to vCenter %s: %s; the certificate's thumbprint is %s", a.reader, entry.Server, whyUntrusted(entry, certificate, err), certificate.SHA256)
+	v.reportBroken(a, checks.TrustStale.Finding(a.fileSubject(),
+		fmt.Sprintf("%s cannot connect to vCenter %s: %s; the certificate's thumbprint is %s",
+			a.reader, entry.Server, whyUntrusted(entry, certificate, err), certificate.SHA256),
+		v.applyFix("compare that with the certificate that the vSphere Client shows, then set that thumbprint or its authority's CA file")))
 	return false, nil
 }
 
-// comparesSHA256 gives an image whose tag names no upstream release the benefit of the doubt.
+// comparesSHA256 reports whether the addon accepts a SHA-256 thumbprint. An image with an unknown tag is assumed to.
 func (a *addon) comparesSHA256() bool {
 	first := map[cloudconfig.Reader]string{cloudconfig.Provider: "1.29.2", cloudconfig.CSI: "3.3.0"}[a.reader]
 	release, err := version.ParseSemantic(a.Tag())
@@ -109,13 +114,13 @@ func (a *addon) comparesSHA256() bool {
 }
 
 func whyUntrusted(entry cloudconfig.VCenter, certificate bootstrap.Certificate, reason error) string {
-	switch spelt, _ := bootstrap.ParseThumbprint(entry.Thumbprint); {
+	switch parsed, _ := bootstrap.ParseThumbprint(entry.Thumbprint); {
 	case entry.CAFile != "":
 		return fmt.Sprintf("its CA file %s does not fit (%v)", entry.CAFile, reason)
-	case spelt == certificate.SHA256 || spelt == certificate.SHA1:
+	case parsed == certificate.SHA256 || parsed == certificate.SHA1:
 		return "its thumbprint is the right one, but must be written in upper case with colons"
-	case spelt != "":
-		return "it holds the thumbprint " + spelt + ", which is another certificate's"
+	case parsed != "":
+		return "it holds the thumbprint " + parsed + ", which is another certificate's"
 	case entry.Thumbprint != "":
 		return "its thumbprint is no SHA-256 or SHA-1 digest"
 	}
@@ -130,7 +135,7 @@ func hasOwnRoots(a *addon) bool {
 }
 
 // checkLogins tries every copy of a login that the addons hold, and then names the stale ones.
-func (v *visit) checkLogins(ctx context.Context) error {
+func (v *vcenterProbe) checkLogins(ctx context.Context) error {
 	type held struct {
 		login
 		holder  *addon
@@ -146,7 +151,8 @@ func (v *visit) checkLogins(ctx context.Context) error {
 			continue
 		}
 		if v.declared == nil && v.server.Insecure && v.server.Thumbprint == "" && !entry.Insecure {
-			v.skip(a.subject(), fmt.Errorf("nothing vouches for the certificate of vCenter %s", entry.Server), fmt.Sprintf("the login of %s", a.reader))
+			v.notChecked(a.subject(), fmt.Errorf("nothing vouches for the certificate of vCenter %s", entry.Server),
+				fmt.Sprintf("the login of %s", a.reader))
 			continue
 		}
 		copies, complete := v.logins(a, entry)
@@ -156,7 +162,8 @@ func (v *visit) checkLogins(ctx context.Context) error {
 			if outcome != nil && !vcenter.IsRejected(outcome) {
 				return outcome
 			}
-			if all = append(all, held{one, a, outcome}); outcome == nil {
+			all = append(all, held{one, a, outcome})
+			if outcome == nil {
 				mayWork[a], working = true, append(working, one.String())
 			}
 			if outcome == nil && a == v.csi {
@@ -170,7 +177,8 @@ func (v *visit) checkLogins(ctx context.Context) error {
 		if !ok {
 			continue
 		}
-		message := fmt.Sprintf("%s holds a password for %s that vCenter %s does not accept, and each try of %s brings a lockout nearer", one, one.User, v.server.Server, one.holder.reader)
+		message := fmt.Sprintf("%s holds a password for %s that vCenter %s does not accept, and each try of %s brings a lockout nearer",
+			one, one.User, v.server.Server, one.holder.reader)
 		fix := v.applyFix("put the present password there, and unlock the account if need be")
 		if len(working) > 0 {
 			message += "; the copy in " + strings.Join(working, " and ") + " works"
@@ -180,9 +188,9 @@ func (v *visit) checkLogins(ctx context.Context) error {
 			fix = "give it the roles that `kubeadm-vsphere check --print-roles` prints"
 		}
 		if mayWork[one.holder] {
-			v.raise(warning(checks.CredentialsRejected), one.subject, fix, "%s", message)
+			v.add(warning(checks.CredentialsRejected).Finding(one.subject, message, fix))
 		} else {
-			v.fault(one.holder, checks.CredentialsRejected, one.subject, fix, "%s", message)
+			v.reportBroken(one.holder, checks.CredentialsRejected.Finding(one.subject, message, fix))
 		}
 	}
 	return nil

@@ -29,34 +29,38 @@ type addon struct {
 }
 
 // readAddons finds the addons and reads their files.
-func (e *exam) readAddons(ctx context.Context) error {
-	e.provider = e.readAddon(e.objects.Provider(), cloudconfig.Provider)
-	e.csi = e.readAddon(e.objects.CSIController(), cloudconfig.CSI)
-	e.effective = e.effectiveCluster()
-	for _, server := range e.provider.vcenters() {
-		if err := e.objects.Fetch(ctx, kube.Secrets, server.SecretNamespace, server.SecretName); err != nil {
+func (d *diagnosis) readAddons(ctx context.Context) error {
+	d.provider = d.readAddon(d.objects.Provider(), cloudconfig.Provider)
+	d.csi = d.readAddon(d.objects.CSIController(), cloudconfig.CSI)
+	d.effective = d.effectiveCluster()
+	for _, server := range d.provider.vcenters() {
+		if err := d.objects.Fetch(ctx, kube.Secrets, server.SecretNamespace, server.SecretName); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (e *exam) readAddon(found *kube.Addon, reader cloudconfig.Reader) *addon {
+func (d *diagnosis) readAddon(found *kube.Addon, reader cloudconfig.Reader) *addon {
 	if found == nil {
 		return nil
 	}
 	a := &addon{Addon: found, reader: reader}
 	var err error
-	if a.file, err = e.objects.Config(found); errors.Is(err, kube.ErrNotFound) {
-		e.fault(a, checks.AddonConfigInvalid, a.subject(), e.applyFix("create it"), "%s cannot start without its configuration: %v", reader, err)
+	if a.file, err = d.objects.Config(found); errors.Is(err, kube.ErrNotFound) {
+		d.reportBroken(a, checks.AddonConfigInvalid.Finding(a.subject(),
+			fmt.Sprintf("%s cannot start without its configuration: %v", reader, err),
+			d.applyFix("create it")))
 		return a
 	} else if err != nil {
-		e.skip(a.subject(), err, fmt.Sprintf("the login, trust and settings of %s", reader))
+		d.notChecked(a.subject(), err, fmt.Sprintf("the login, trust and settings of %s", reader))
 		return a
 	}
 	config, err := cloudconfig.Parse(reader, a.file.String(), a.file.Data)
 	if err != nil {
-		e.fault(a, checks.AddonConfigInvalid, a.fileSubject(), e.applyFix("correct the file"), "%s cannot read its configuration: %v", reader, err)
+		d.reportBroken(a, checks.AddonConfigInvalid.Finding(a.fileSubject(),
+			fmt.Sprintf("%s cannot read its configuration: %v", reader, err),
+			d.applyFix("correct the file")))
 		return a
 	}
 	a.config = config
@@ -65,20 +69,22 @@ func (e *exam) readAddon(found *kube.Addon, reader cloudconfig.Reader) *addon {
 		if ignored.Meant != "" {
 			fix = "if it should apply, write it as " + ignored.Meant
 		}
-		e.raise(checks.KeyNotInEffect, ignored.String(), fix, "line %d of %s has no effect: %s", ignored.Line, a.file, ignored.Why)
+		d.add(checks.KeyNotInEffect.Finding(ignored.String(),
+			fmt.Sprintf("line %d of %s has no effect: %s", ignored.Line, a.file, ignored.Why),
+			fix))
 	}
 	return a
 }
 
-// fault raises what keeps an addon from working.
-func (e *exam) fault(a *addon, check checks.Check, subject, fix, format string, args ...any) {
+// reportBroken adds a finding that says why an addon cannot work.
+func (d *diagnosis) reportBroken(a *addon, finding bootstrap.Finding) {
 	a.broken = true
-	e.raise(check, subject, fix, format, args...)
+	d.add(finding)
 }
 
-// applyFix adds the way to a fix that this tool offers, where there is a cluster.yaml.
-func (e *exam) applyFix(byHand string) string {
-	if e.declared == nil {
+// applyFix adds to a manual fix that `apply` can do it, if there is a cluster.yaml.
+func (d *diagnosis) applyFix(byHand string) string {
+	if d.declared == nil {
 		return byHand
 	}
 	return byHand + "; `kubeadm-vsphere apply` does that from cluster.yaml"
@@ -117,23 +123,23 @@ func (a *addon) alias(name string) (address netip.Addr) {
 	return address
 }
 
-func (e *exam) addons() []*addon {
-	return slices.DeleteFunc([]*addon{e.provider, e.csi}, func(a *addon) bool { return a == nil })
+func (d *diagnosis) addons() []*addon {
+	return slices.DeleteFunc([]*addon{d.provider, d.csi}, func(a *addon) bool { return a == nil })
 }
 
-func (e *exam) effectiveCluster() *bootstrap.Cluster {
-	cluster := *cmp.Or(e.declared, &bootstrap.Cluster{})
-	if e.provider.configured() {
+func (d *diagnosis) effectiveCluster() *bootstrap.Cluster {
+	cluster := *cmp.Or(d.declared, &bootstrap.Cluster{})
+	if d.provider.configured() {
 		cluster.Zones = nil
-		if zones := e.provider.config.Zones; zones.RegionCategory != "" && zones.ZoneCategory != "" {
+		if zones := d.provider.config.Zones; zones.RegionCategory != "" && zones.ZoneCategory != "" {
 			cluster.Zones = &zones
 		}
 	}
-	if e.csi == nil {
+	if d.csi == nil {
 		return &cluster
 	}
 	csi := *cmp.Or(cluster.CSI, &bootstrap.CSI{Topology: &bootstrap.CSITopology{Disabled: true}})
-	if config := e.csi.config; config != nil {
+	if config := d.csi.config; config != nil {
 		categories := config.TopologyCategories
 		if zones := config.Zones; len(categories) == 0 && zones.RegionCategory != "" && zones.ZoneCategory != "" {
 			categories = []string{zones.RegionCategory, zones.ZoneCategory}
@@ -155,15 +161,16 @@ type login struct {
 func (l login) String() string { return fmt.Sprintf("%s %s", l.kind, l.subject) }
 
 // logins returns an addon's copies for a vCenter in the order in which it tries them, and whether those are all.
-func (e *exam) logins(a *addon, entry cloudconfig.VCenter) (copies []login, complete bool) {
+func (d *diagnosis) logins(a *addon, entry cloudconfig.VCenter) (copies []login, complete bool) {
 	if entry.Account.User != "" && entry.Account.Password != "" {
 		copies = append(copies, login{entry.Account, a.file.Kind, a.fileSubject()})
 	}
-	secret, err := e.secretOf(a, entry)
+	secret, err := d.secretOf(a, entry)
 	switch {
 	case errors.Is(err, kube.ErrNotFound) && len(copies) == 0:
-		e.fault(a, checks.CredentialsRejected, entry.SecretNamespace+"/"+entry.SecretName, e.applyFix("create the Secret"),
-			"%s has no login for vCenter %s: %v", a.reader, entry.Server, err)
+		d.reportBroken(a, checks.CredentialsRejected.Finding(entry.SecretNamespace+"/"+entry.SecretName,
+			fmt.Sprintf("%s has no login for vCenter %s: %v", a.reader, entry.Server, err),
+			d.applyFix("create the Secret")))
 		return nil, true
 	case err == nil && secret == nil && len(copies) == 0:
 		err = fmt.Errorf("%s names no login for vCenter %s", a.file, entry.Server)
@@ -171,35 +178,38 @@ func (e *exam) logins(a *addon, entry cloudconfig.VCenter) (copies []login, comp
 		return copies, true
 	}
 	if err != nil {
-		e.skip(a.subject(), err, fmt.Sprintf("the login of %s", a.reader))
+		d.notChecked(a.subject(), err, fmt.Sprintf("the login of %s", a.reader))
 		return copies, false
 	}
 
 	held := login{kind: kube.Secrets, subject: secret.Namespace + "/" + secret.Name}
 	accounts, err := cloudconfig.Accounts(secret.Data)
-	if held.Account = accounts[entry.Server]; err == nil && held.User == "" {
+	held.Account = accounts[entry.Server]
+	if err == nil && held.User == "" {
 		err = fmt.Errorf("it has no key %s.username, which must spell the server as %s does", entry.Server, a.file)
 	}
 	if err == nil {
 		return append(copies, held), true
 	}
 	if len(copies) == 0 {
-		e.fault(a, checks.CredentialsRejected, held.subject, e.applyFix("correct the Secret's keys"), "%s cannot take a login from %s: %v", a.reader, held, err)
+		d.reportBroken(a, checks.CredentialsRejected.Finding(held.subject,
+			fmt.Sprintf("%s cannot take a login from %s: %v", a.reader, held, err),
+			d.applyFix("correct the Secret's keys")))
 	}
 	return copies, true
 }
 
 // secretOf returns the Secret from which the cloud provider takes a login, or nil if it uses none.
-func (e *exam) secretOf(a *addon, entry cloudconfig.VCenter) (*corev1.Secret, error) {
+func (d *diagnosis) secretOf(a *addon, entry cloudconfig.VCenter) (*corev1.Secret, error) {
 	if a.reader != cloudconfig.Provider {
 		return nil, nil
 	}
-	mounted, err := e.objects.MountedSecret(a.Addon, cmp.Or(a.config.SecretsDirectory, "/etc/cloud/secrets"))
+	mounted, err := d.objects.MountedSecret(a.Addon, cmp.Or(a.config.SecretsDirectory, "/etc/cloud/secrets"))
 	switch {
 	case !errors.Is(err, kube.ErrNotFound):
 		return mounted, err
 	case entry.SecretName != "" && entry.SecretNamespace != "":
-		return e.objects.Secret(entry.SecretNamespace, entry.SecretName)
+		return d.objects.Secret(entry.SecretNamespace, entry.SecretName)
 	}
 	return nil, nil
 }

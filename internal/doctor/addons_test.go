@@ -12,8 +12,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
 
-// newborn makes a cluster of one Node that waits for the provider. Its name for vCenter is not cluster.yaml's, so it is never looked up.
-func newborn(s *site) {
+// uninitializedCluster makes a cluster of one Node that waits for the provider.
+// Its name for vCenter is not cluster.yaml's, so it is never looked up.
+func uninitializedCluster(s *site) {
 	s.must(s.sim.DeleteVM(workerVM))
 	s.worker, s.csi, s.dns.Status.ReadyReplicas = nil, nil, 0
 	s.replace(&s.clusterYAML, "csi: {clusterID: prod-1}", "")
@@ -31,7 +32,7 @@ func tolerating(keys ...string) (tolerations []corev1.Toleration) {
 func TestDeadlocks(t *testing.T) {
 	const otherName = "warning drift infra/cloud-config"
 	deadlock, none := all("error bootstrap-deadlock infra/cloud", otherName), all("error node-uninitialized cp-1", otherName)
-	clusterDNS := func(s *site) { newborn(s); s.providerPod().DNSPolicy = corev1.DNSClusterFirstWithHostNet }
+	clusterDNS := func(s *site) { uninitializedCluster(s); s.providerPod().DNSPolicy = corev1.DNSClusterFirstWithHostNet }
 	noNetwork := func(s *site) {
 		setReady(s.cp, corev1.ConditionFalse, "container runtime network not ready")
 		taint(corev1.TaintNodeNotReady, s.cp)
@@ -40,7 +41,10 @@ func TestDeadlocks(t *testing.T) {
 	diagnose(t, []fault{
 		{"through CoreDNS", clusterDNS, deadlock,
 			all("asks the cluster's DNS for vc.example.com", "Deployment kube-system/coredns does not tolerate", "dnsPolicy: Default")},
-		{"through CoreDNS, from the pod network", func(s *site) { newborn(s); s.providerPod().HostNetwork = false }, deadlock, all("dnsPolicy: Default")},
+		{"through CoreDNS, from the pod network", func(s *site) {
+			uninitializedCluster(s)
+			s.providerPod().HostNetwork = false
+		}, deadlock, all("dnsPolicy: Default")},
 		{"through CoreDNS and the network addon", func(s *site) {
 			clusterDNS(s)
 			noNetwork(s)
@@ -52,19 +56,25 @@ func TestDeadlocks(t *testing.T) {
 			s.providerPod().Containers[0].Env = []corev1.EnvVar{{Name: "KUBERNETES_SERVICE_HOST", Value: "api.example.com"}}
 		}, deadlock, all("DNS for api.example.com")},
 		{"through the not-ready taint", func(s *site) {
-			newborn(s)
+			uninitializedCluster(s)
 			noNetwork(s)
 			s.provider.Status.NumberReady, s.providerPod().Tolerations = 0, tolerating(kube.LabelControlPlane, kube.TaintUninitialized)
 		}, deadlock, all("cp-1 is not Ready without the network addon", "a toleration for node.kubernetes.io/not-ready")},
 		{"through its own taint", func(s *site) {
-			newborn(s)
+			uninitializedCluster(s)
 			s.provider.Status.NumberReady, s.providerPod().Tolerations = 0, tolerating(kube.LabelControlPlane)
 		}, deadlock, all("DaemonSet infra/cloud does not tolerate the taint " + kube.TaintUninitialized)},
 
-		{"none on the host's network, where ClusterFirst means the host's DNS", newborn, none, nil},
+		{"none on the host's network, where ClusterFirst means the host's DNS", uninitializedCluster, none, nil},
 		{"none while CoreDNS runs", func(s *site) { clusterDNS(s); s.dns.Status.ReadyReplicas = 1 }, none, nil},
-		{"none if CoreDNS tolerates the taint", func(s *site) { clusterDNS(s); s.dns.Spec.Template.Spec.Tolerations = tolerating("") }, none, nil},
-		{"none with an address for vCenter", func(s *site) { clusterDNS(s); s.replace(&s.providerFile, "vc.example.com", "192.0.2.5") }, none, nil},
+		{"none if CoreDNS tolerates the taint", func(s *site) {
+			clusterDNS(s)
+			s.dns.Spec.Template.Spec.Tolerations = tolerating("")
+		}, none, nil},
+		{"none with an address for vCenter", func(s *site) {
+			clusterDNS(s)
+			s.replace(&s.providerFile, "vc.example.com", "192.0.2.5")
+		}, none, nil},
 		{"none with a host alias", func(s *site) {
 			clusterDNS(s)
 			s.providerPod().HostAliases = []corev1.HostAlias{{IP: "192.0.2.5", Hostnames: all("vc.example.com")}}
@@ -77,9 +87,13 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 	missing := all("error cloud-provider-missing infra/cloud")
 	diagnose(t, []fault{
 		{"no provider", func(s *site) { down(s); s.provider = nil }, all("error cloud-provider-missing cloud provider"), all("wait for it: w-1")},
-		{"no provider in a dump, and nothing waits", func(s *site) { s.provider = nil }, all("warning cloud-provider-missing cloud provider"), nil},
+		{"no provider in a dump, and nothing waits", func(s *site) { s.provider = nil },
+			all("warning cloud-provider-missing cloud provider"), nil},
 		{"no DaemonSets in the dump", func(s *site) { s.omit = []kube.Kind{kube.DaemonSets} }, nil, all("the dump holds no DaemonSet")},
-		{"a selector that wants another value", func(s *site) { down(s); s.cp.Labels[kube.LabelControlPlane] = "true" }, missing, all("matches no Node")},
+		{"a selector that wants another value", func(s *site) {
+			down(s)
+			s.cp.Labels[kube.LabelControlPlane] = "true"
+		}, missing, all("matches no Node")},
 		{"a taint of the site's", func(s *site) {
 			down(s)
 			taint("dedicated", s.cp)
@@ -100,17 +114,23 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 			s.replace(&s.providerFile, "datacenters:", "ipFamily: [ipv4, ipv6], datacenters:")
 			s.omit = []kube.Kind{kube.Nodes}
 		}, all("error addon-config-invalid infra/cloud"), all("ENABLE_ALPHA_DUAL_STACK")},
-		{"the CSI controller", func(s *site) { s.csi.Spec.Replicas, s.csi.Status.ReadyReplicas = new(int32(0)), 0 }, all("error csi-not-running infra/storage"), all("scaled to zero")},
+		{"the CSI controller", func(s *site) {
+			s.csi.Spec.Replicas, s.csi.Status.ReadyReplicas = new(int32(0)), 0
+		}, all("error csi-not-running infra/storage"), all("scaled to zero")},
 		{"two cluster IDs", func(s *site) {
 			s.csi.Status.ReadyReplicas = 0
 			s.extra = all("{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-csi-cluster-id, namespace: infra}}")
 		}, all("error addon-config-invalid infra/csi-config"), nil},
-		{"a CSI user without a domain", func(s *site) { s.sim.SetPassword("csi", csiPassword); s.replace(&s.csiFile, csiUser, "csi") }, all("error user-without-domain csi"), nil},
+		{"a CSI user without a domain", func(s *site) {
+			s.sim.SetPassword("csi", csiPassword)
+			s.replace(&s.csiFile, csiUser, "csi")
+		}, all("error user-without-domain csi"), nil},
 		{"the in-tree provider and its volumes", func(s *site) {
 			s.provider, s.csi = nil, nil
 			s.replace(&s.clusterYAML, "csi: {clusterID: prod-1}", "")
 			s.extra = all(
-				"{apiVersion: v1, kind: Pod, metadata: {name: kcm}, spec: {containers: [{name: kube-controller-manager, command: [kube-controller-manager, --cloud-provider=vsphere]}]}}",
+				"{apiVersion: v1, kind: Pod, metadata: {name: kcm}, spec: {containers: [{name: kube-controller-manager, "+
+					"command: [kube-controller-manager, --cloud-provider=vsphere]}]}}",
 				"{apiVersion: v1, kind: PersistentVolume, metadata: {name: old}, spec: {vsphereVolume: {volumePath: '[ds] old.vmdk'}}}")
 		}, all("warning in-tree-provider --cloud-provider", "error in-tree-volumes old"), nil},
 	})
@@ -130,8 +150,12 @@ func TestStaleLogins(t *testing.T) {
 		{"keys for another spelling of the server", func(s *site) {
 			s.providerLogin = map[string]string{"localhost.username": vcsim.User, "localhost.password": vcsim.Password}
 		}, all("error credentials-rejected infra/login"), all("no key 127.0.0.1.username")},
-		{"a key that is no login", func(s *site) { s.providerLogin["ca.crt"] = "x" }, all("error credentials-rejected infra/login"), all("ca.crt")},
-		{"the operator's own", func(s *site) { s.t.Setenv("VSPHERE_PASSWORD", stalePassword) }, all("warning credentials-rejected 127.0.0.1"), nil},
+		{"a key that is no login", func(s *site) {
+			s.providerLogin["ca.crt"] = "x"
+		}, all("error credentials-rejected infra/login"), all("ca.crt")},
+		{"the operator's own", func(s *site) {
+			s.t.Setenv("VSPHERE_PASSWORD", stalePassword)
+		}, all("warning credentials-rejected 127.0.0.1"), nil},
 		{"Secrets that cannot be read", func(s *site) {
 			s.clusterYAML, s.omit = "", []kube.Kind{kube.Secrets}
 			s.t.Setenv("VSPHERE_SERVER", s.sim.Address())
@@ -172,9 +196,15 @@ func TestStaleTrust(t *testing.T) {
 		s.extra = all(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: ca, namespace: infra}, data: {vc.pem: %q}}", pem))
 	}
 	diagnose(t, []fault{
-		{"another thumbprint", func(s *site) { s.replace(&s.providerFile, s.sim.Thumbprint(), otherThumbprint) }, stale, all("another certificate's")},
-		{"lower case", func(s *site) { s.replace(&s.providerFile, s.sim.Thumbprint(), strings.ToLower(s.sim.Thumbprint())) }, stale, all("upper case")},
-		{"trust for one addon only", func(s *site) { s.replace(&s.csiFile, s.sim.Thumbprint(), "") }, all("error trust-stale infra/csi-config"), all("neither a thumbprint nor a CA")},
+		{"another thumbprint", func(s *site) {
+			s.replace(&s.providerFile, s.sim.Thumbprint(), otherThumbprint)
+		}, stale, all("another certificate's")},
+		{"lower case", func(s *site) {
+			s.replace(&s.providerFile, s.sim.Thumbprint(), strings.ToLower(s.sim.Thumbprint()))
+		}, stale, all("upper case")},
+		{"trust for one addon only", func(s *site) {
+			s.replace(&s.csiFile, s.sim.Thumbprint(), "")
+		}, all("error trust-stale infra/csi-config"), all("neither a thumbprint nor a CA")},
 		{"SHA-256 for a release that knows only SHA-1", func(s *site) {
 			s.clusterYAML, s.csi = "", nil
 			s.replace(&s.providerPod().Containers[0].Image, "v1.34.0", "v1.28.0")
@@ -198,7 +228,8 @@ func TestNoPasswordGoesToACertificateThatNothingTrusts(t *testing.T) {
 		if !withFile {
 			s.clusterYAML = ""
 		}
-		s.expect(s.examine(), all("error trust-stale infra/cloud-config", "error trust-stale infra/csi-config", "warning not-checked 127.0.0.1"), s.sim.Thumbprint())
+		want := all("error trust-stale infra/cloud-config", "error trust-stale infra/csi-config", "warning not-checked 127.0.0.1")
+		s.expect(s.examine(), want, s.sim.Thumbprint())
 		if logins := s.sim.Usage().Logins; logins != 0 {
 			t.Errorf("with cluster.yaml: %t; %d logins", withFile, logins)
 		}
@@ -210,7 +241,8 @@ func TestOneAddonsInsecureFlagDoesNotExposeTheOthersPassword(t *testing.T) {
 	s.clusterYAML = ""
 	s.replace(&s.providerFile, "global: {", "global: {insecureFlag: true, ")
 	s.replace(&s.csiFile, s.sim.Thumbprint(), otherThumbprint)
-	s.expect(s.examine(), all("warning tls-insecure infra/cloud-config", "error trust-stale infra/csi-config"), "not checked: the login of the CSI driver")
+	s.expect(s.examine(), all("warning tls-insecure infra/cloud-config", "error trust-stale infra/csi-config"),
+		"not checked: the login of the CSI driver")
 	if logins := s.sim.Usage().Logins; logins != 1 {
 		t.Errorf("%d logins, and only the provider's may be sent", logins)
 	}
@@ -245,7 +277,9 @@ func TestTheRestGoesOnWithoutVCenter(t *testing.T) {
 				}
 			}})
 		}, all("error vm-powered-off w-1"), all("not checked: zones")},
-		{"nothing names it", func(s *site) { s.clusterYAML, s.omit = "", []kube.Kind{kube.ConfigMaps, kube.Secrets} }, all("warning not-checked vCenter"), all("--config")},
+		{"nothing names it", func(s *site) {
+			s.clusterYAML, s.omit = "", []kube.Kind{kube.ConfigMaps, kube.Secrets}
+		}, all("warning not-checked vCenter"), all("--config")},
 		{"there is no account", func(s *site) { s.omit = []kube.Kind{kube.Secrets}; s.t.Setenv("VSPHERE_PASSWORD", "") },
 			all("warning not-checked 127.0.0.1"), all("VSPHERE_PASSWORD")},
 	})

@@ -41,14 +41,14 @@ type Node struct {
 	Power    bootstrap.Power `json:"power"`
 }
 
-// exam is all that is known about the cluster, and what has been found so far.
-type exam struct {
+// diagnosis is all that is known about the cluster, and what has been found so far.
+type diagnosis struct {
 	objects *kube.Snapshot
 	// declared is cluster.yaml and planned what it makes of vCenter. Both are nil without that file.
 	declared *bootstrap.Cluster
 	planned  *bootstrap.Plan
-	// unplanned holds the findings of that plan.
-	unplanned bootstrap.Findings
+	// planFindings holds the findings of that plan.
+	planFindings bootstrap.Findings
 	// provider and csi are nil where none was found.
 	provider, csi *addon
 	// topology holds the vCenters that could be read, and partial says that these are not all.
@@ -66,47 +66,44 @@ type exam struct {
 
 // Examine joins a snapshot with vCenter. Without a cluster.yaml, which is then nil, it goes by the addons' own configuration.
 func Examine(ctx context.Context, source *survey.Source, cluster *bootstrap.Cluster, objects *kube.Snapshot) (*Report, error) {
-	e := &exam{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
-	if err := e.readAddons(ctx); err != nil {
+	d := &diagnosis{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
+	if err := d.readAddons(ctx); err != nil {
 		return nil, err
 	}
-	if err := e.readVCenters(ctx, source); err != nil {
+	if err := d.readVCenters(ctx, source); err != nil {
 		return nil, err
 	}
-	e.join()
+	d.matchNodesToVMs()
 
 	// Causes come before their symptoms.
 	for _, check := range []func(){
-		e.checkCoverage,
-		e.checkImages, e.checkInTree, e.checkDeadlock, e.checkProvider, e.checkCSI,
-		e.checkVolumes, e.checkIdentities, e.checkGuests, e.checkAddresses, e.checkAsBeforeInit,
-		e.checkInitialised, e.checkService, e.checkDrift,
+		d.checkCoverage,
+		d.checkImages, d.checkInTree, d.checkDeadlock, d.checkProvider, d.checkCSI,
+		d.checkVolumes, d.checkIdentities, d.checkGuests, d.checkAddresses, d.runPlanChecks,
+		d.checkInitialised, d.checkSchedulable, d.checkDrift,
 	} {
 		check()
 	}
-	return e.report(), nil
+	return d.report(), nil
 }
 
-func (e *exam) add(findings ...bootstrap.Finding) {
+func (d *diagnosis) add(findings ...bootstrap.Finding) {
 	for _, finding := range findings {
-		if !e.seen[finding] {
-			e.seen[finding], e.findings = true, append(e.findings, finding)
+		if !d.seen[finding] {
+			d.seen[finding] = true
+			d.findings = append(d.findings, finding)
 		}
 	}
 }
 
-func (e *exam) raise(check checks.Check, subject, fix, format string, args ...any) {
-	e.add(check.Finding(subject, fmt.Sprintf(format, args...), fix))
-}
-
-// skip reports what was not checked.
-func (e *exam) skip(subject string, why error, what string) {
-	e.raise(checks.NotChecked, subject, "", "%v\nnot checked: %s", why, what)
+// notChecked reports what was not checked.
+func (d *diagnosis) notChecked(subject string, why error, what string) {
+	d.add(checks.NotChecked.Finding(subject, fmt.Sprintf("%v\nnot checked: %s", why, what), ""))
 }
 
 func warning(check checks.Check) checks.Check { return check.As(bootstrap.SeverityWarning) }
 
-func (e *exam) checkCoverage() {
+func (d *diagnosis) checkCoverage() {
 	for _, need := range []struct {
 		kind kube.Kind
 		what string
@@ -118,15 +115,15 @@ func (e *exam) checkCoverage() {
 		{kube.VolumeAttachments, "volumes that dead nodes hold"},
 		{kube.Volumes, "in-tree volumes, and disks that stayed on a VM"},
 	} {
-		if err := e.objects.Unread(need.kind); err != nil {
-			e.skip(string(need.kind), err, need.what)
+		if err := d.objects.Unread(need.kind); err != nil {
+			d.notChecked(string(need.kind), err, need.what)
 		}
 	}
 }
 
-func (e *exam) report() *Report {
-	report := &Report{Nodes: []Node{}, Findings: slices.Clip(e.findings), Unfinished: e.unfinished}
-	for _, n := range e.nodes {
+func (d *diagnosis) report() *Report {
+	report := &Report{Nodes: []Node{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished}
+	for _, n := range d.nodes {
 		row := Node{Name: n.Name, Ready: kube.Ready(n.Node)}
 		if n.vm != nil {
 			row.VM, row.Hostname, row.Power = n.vm.Path, n.vm.Hostname, n.vm.Power

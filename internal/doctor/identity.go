@@ -13,10 +13,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
-func (e *exam) checkIdentities() {
-	for _, n := range e.nodes {
-		if e.checkProviderID(n); !n.explained {
-			e.checkScope(n)
+func (d *diagnosis) checkIdentities() {
+	for _, n := range d.nodes {
+		d.checkProviderID(n)
+		if !n.explained {
+			d.checkScope(n)
 		}
 	}
 }
@@ -29,24 +30,31 @@ func (n *node) ownProviderID() string {
 	return bootstrap.ProviderID(n.vm.UUID)
 }
 
-func (e *exam) checkProviderID(n *node) {
+func (d *diagnosis) checkProviderID(n *node) {
 	uuid, ok := bootstrap.ParseProviderID(n.Spec.ProviderID)
-	reregister := fmt.Sprintf("a provider ID cannot be edited: drain the node, delete the Node, and restart its kubelet with --provider-id=%s", n.ownProviderID())
+	reregister := fmt.Sprintf("a provider ID cannot be edited: drain the node, delete the Node, "+
+		"and restart its kubelet with --provider-id=%s", n.ownProviderID())
 	switch {
 	case n.Spec.ProviderID == "" && !n.waiting():
-		e.blame(n, checks.ProviderIDMissing,
-			"run `kubeadm-vsphere migrate`, which gives the kubelet --cloud-provider=external and the Node the provider ID "+n.ownProviderID(),
-			"has no provider ID and no taint that asks for one, as when a kubelet registers without --cloud-provider=external; the cloud provider passes it over")
+		d.reportCause(n, checks.ProviderIDMissing.Finding(n.Name,
+			"has no provider ID and no taint that asks for one, as when a kubelet registers without --cloud-provider=external; "+
+				"the cloud provider passes it over",
+			"run `kubeadm-vsphere migrate`, which gives the kubelet --cloud-provider=external and the Node the provider ID "+n.ownProviderID()))
 	case n.Spec.ProviderID == "":
 	case !ok:
-		e.blame(n, checks.ProviderIDWrong, reregister, "its provider ID %q names no vSphere VM", n.Spec.ProviderID)
+		d.reportCause(n, checks.ProviderIDWrong.Finding(n.Name,
+			fmt.Sprintf("its provider ID %q names no vSphere VM", n.Spec.ProviderID),
+			reregister))
 	case n.misbound():
-		e.blame(n, checks.ProviderIDWrong, reregister,
-			"is bound to %s, but its kubelet runs on %s; its addresses, zone and deletion follow the wrong VM",
-			describe(n.bound, "BIOS UUID "+uuid), describe(n.vm, "systemUUID "+n.Status.NodeInfo.SystemUUID))
+		d.reportCause(n, checks.ProviderIDWrong.Finding(n.Name,
+			fmt.Sprintf("is bound to %s, but its kubelet runs on %s; its addresses, zone and deletion follow the wrong VM",
+				describe(n.bound, "BIOS UUID "+uuid), describe(n.vm, "systemUUID "+n.Status.NodeInfo.SystemUUID)),
+			reregister))
 	case n.bound != nil && n.bound.UUID != uuid && n.waiting():
-		e.blame(n, checks.ProviderIDWrong, reregister,
-			"its provider ID has the bytes of VM %s in the guest's order, not vCenter's, so the cloud provider cannot initialise it", n.bound.Path)
+		d.reportCause(n, checks.ProviderIDWrong.Finding(n.Name,
+			fmt.Sprintf("its provider ID has the bytes of VM %s in the guest's order, not vCenter's, "+
+				"so the cloud provider cannot initialise it", n.bound.Path),
+			reregister))
 	}
 }
 
@@ -57,36 +65,40 @@ func describe(m *machine, identity string) string {
 	return "VM " + m.Path + " (" + identity + ")"
 }
 
-func (e *exam) checkScope(n *node) {
+func (d *diagnosis) checkScope(n *node) {
 	const unseen = "was not found, or is not visible to this account"
 	switch {
-	case n.vm == nil && e.partial:
+	case n.vm == nil && d.partial:
 		return
 	case n.vm == nil && (kube.Ready(n.Node) || n.Spec.ProviderID == ""):
-		e.blame(n, checks.NodeOutsideScope, "give the account the Read-only role on the VM and its parents, or add the vCenter that has it",
-			"its VM, with the systemUUID %q, %s; a cloud provider that cannot see it either deletes the Node as soon as it is NotReady", n.Status.NodeInfo.SystemUUID, unseen)
+		d.reportCause(n, checks.NodeOutsideScope.Finding(n.Name,
+			fmt.Sprintf("its VM, with the systemUUID %q, %s; "+
+				"a cloud provider that cannot see it either deletes the Node as soon as it is NotReady", n.Status.NodeInfo.SystemUUID, unseen),
+			"give the account the Read-only role on the VM and its parents, or add the vCenter that has it"))
 		return
 	case n.vm == nil:
-		e.blame(n, checks.ProviderIDWrong, fmt.Sprintf("check with an administrator's account; if the VM is gone, run `kubeadm-vsphere remove %s --vm-deleted`", n.Name),
-			"is not Ready, and the VM that its provider ID %s names %s", n.Spec.ProviderID, unseen)
+		d.reportCause(n, checks.ProviderIDWrong.Finding(n.Name,
+			fmt.Sprintf("is not Ready, and the VM that its provider ID %s names %s", n.Spec.ProviderID, unseen),
+			fmt.Sprintf("check with an administrator's account; if the VM is gone, run `kubeadm-vsphere remove %s --vm-deleted`", n.Name)))
 		return
 	}
-	for _, a := range e.addons() {
+	for _, a := range d.addons() {
 		if entry, ok := a.entry(n.vm.inventory.Server); ok && !covers(entry.Datacenters, n.vm.Datacenter) {
-			e.blame(n, checks.NodeOutsideScope, fmt.Sprintf("add %s to the datacenters in %s", n.vm.Datacenter, a.file),
-				"its VM %s is outside the datacenters that %s searches (%s)", n.vm.Path, a.reader, strings.Join(entry.Datacenters, ", "))
+			d.reportCause(n, checks.NodeOutsideScope.Finding(n.Name,
+				fmt.Sprintf("its VM %s is outside the datacenters that %s searches (%s)", n.vm.Path, a.reader, strings.Join(entry.Datacenters, ", ")),
+				fmt.Sprintf("add %s to the datacenters in %s", n.vm.Datacenter, a.file)))
 			return
 		}
 	}
 	// A folder that was not found is the cause, and has its own finding.
-	if e.declared != nil && !n.vm.inFolders && len(n.vm.inventory.MissingFolders) == 0 {
-		e.blame(n, checks.NodeOutsideScope,
-			fmt.Sprintf("if it belongs here, move the VM or add its folder to vcenters[].folders; if not, run `kubeadm-vsphere remove %s`", n.Name),
-			"runs on VM %s, which is outside the cluster's folders (%s)", n.vm.Path, strings.Join(n.vm.inventory.Folders, ", "))
+	if d.declared != nil && !n.vm.inFolders && len(n.vm.inventory.MissingFolders) == 0 {
+		d.reportCause(n, checks.NodeOutsideScope.Finding(n.Name,
+			fmt.Sprintf("runs on VM %s, which is outside the cluster's folders (%s)", n.vm.Path, strings.Join(n.vm.inventory.Folders, ", ")),
+			fmt.Sprintf("if it belongs here, move the VM or add its folder to vcenters[].folders; if not, run `kubeadm-vsphere remove %s`", n.Name)))
 	}
 }
 
-// covers reports whether an addon's list may hold a datacenter. None means all, and a reference could be any.
+// covers reports whether an addon's list may hold a datacenter. An empty list means all, and a "Datacenter:" reference may be any.
 func covers(datacenters []string, datacenter string) bool {
 	return len(datacenters) == 0 || datacenter == "" || slices.ContainsFunc(datacenters, func(written string) bool {
 		return strings.HasPrefix(written, "Datacenter:") || strings.HasSuffix(datacenter, path.Join("/", written))
@@ -94,62 +106,77 @@ func covers(datacenters []string, datacenter string) bool {
 }
 
 // checkGuests finds VMs about which vCenter can tell the cloud provider nothing.
-func (e *exam) checkGuests() {
-	for _, n := range e.unexplained() {
+func (d *diagnosis) checkGuests() {
+	for _, n := range d.unexplained() {
 		switch vm := n.vm; {
 		case vm == nil:
 		case vm.Connection != "" && vm.Connection != bootstrap.Connected:
-			e.blame(n, checks.VMUnreachable, "reconnect its host or datastore", "its VM %s is %s in vCenter, so what is known about it may be stale", vm.Path, vm.Connection)
+			d.reportCause(n, checks.VMUnreachable.Finding(n.Name,
+				fmt.Sprintf("its VM %s is %s in vCenter, so what is known about it may be stale", vm.Path, vm.Connection),
+				"reconnect its host or datastore"))
 		case vm.Power != bootstrap.PoweredOn:
-			e.blame(n, checks.VMPoweredOff, fmt.Sprintf("power it on, or take it out with `kubeadm-vsphere remove %s`", n.Name), "its VM %s is %s", vm.Path, vm.Power)
+			d.reportCause(n, checks.VMPoweredOff.Finding(n.Name,
+				fmt.Sprintf("its VM %s is %s", vm.Path, vm.Power),
+				fmt.Sprintf("power it on, or take it out with `kubeadm-vsphere remove %s`", n.Name)))
 		case !vm.ToolsRunning || vm.Hostname == "":
-			e.blame(n, checks.ToolsNotRunning, "install open-vm-tools in the guest and start it; annotating the Node then makes the cloud provider try at once",
-				"VMware Tools reports nothing for its VM %s, and the cloud provider needs the host name and NICs even with --provider-id and --node-ip", vm.Path)
+			d.reportCause(n, checks.ToolsNotRunning.Finding(n.Name,
+				fmt.Sprintf("VMware Tools reports nothing for its VM %s, "+
+					"and the cloud provider needs the host name and NICs even with --provider-id and --node-ip", vm.Path),
+				"install open-vm-tools in the guest and start it; annotating the Node then makes the cloud provider try at once"))
 		case n.Spec.ProviderID == "" && vm.Hostname != n.Name:
-			e.blameName(n)
+			d.reportHostnameMismatch(n)
 		}
 	}
 }
 
-// blameName explains a Node that the provider can only look for by a name that its VM does not report.
-func (e *exam) blameName(n *node) {
+// reportHostnameMismatch explains a Node that the provider can only look for by a name that its VM does not report.
+func (d *diagnosis) reportHostnameMismatch(n *node) {
 	outcome := "finds none"
-	for _, other := range e.machines() {
+	for _, other := range d.machines() {
 		if other.Hostname == n.Name {
 			outcome = "would take " + other.Path
 		}
 	}
-	e.blame(n, checks.NodeUninitialized,
-		fmt.Sprintf(`kubectl patch node %s -p '{"spec":{"providerID":"%s"}}', and give the kubelet the same --provider-id`, n.Name, n.ownProviderID()),
-		"has no provider ID, so the cloud provider looks for a guest with exactly the host name %q, and %s: its own VM %s reports %q", n.Name, outcome, n.vm.Path, n.vm.Hostname)
+	d.reportCause(n, checks.NodeUninitialized.Finding(n.Name,
+		fmt.Sprintf("has no provider ID, so the cloud provider looks for a guest with exactly the host name %q, "+
+			"and %s: its own VM %s reports %q", n.Name, outcome, n.vm.Path, n.vm.Hostname),
+		fmt.Sprintf(`kubectl patch node %s -p '{"spec":{"providerID":"%s"}}', and give the kubelet the same --provider-id`,
+			n.Name, n.ownProviderID())))
 }
 
 // checkInitialised reports the nodes that wait for no reason found so far.
-func (e *exam) checkInitialised() {
-	if e.provider != nil && e.provider.broken || e.providerAbsent() {
+func (d *diagnosis) checkInitialised() {
+	if d.provider != nil && d.provider.broken || d.providerAbsent() {
 		return
 	}
-	for _, n := range e.unexplained() {
+	for _, n := range d.unexplained() {
 		if n.waiting() {
-			e.blame(n, checks.NodeUninitialized,
-				fmt.Sprintf("kubectl annotate --overwrite node %s retry=$(date +%%s) makes the cloud provider try again at once; if the taint stays, read its log with crictl on a control plane", n.Name),
-				"still has the taint %s, and nothing that was checked explains it; the cloud provider waits ever longer between tries", kube.TaintUninitialized)
+			d.reportCause(n, checks.NodeUninitialized.Finding(n.Name,
+				fmt.Sprintf("still has the taint %s, and nothing that was checked explains it; "+
+					"the cloud provider waits ever longer between tries", kube.TaintUninitialized),
+				fmt.Sprintf("kubectl annotate --overwrite node %s retry=$(date +%%s) makes the cloud provider try again at once; "+
+					"if the taint stays, read its log with crictl on a control plane", n.Name)))
 		}
 	}
 }
 
-// checkService finds nodes that take no pods although nothing on the vSphere side is wrong.
-func (e *exam) checkService() {
-	for _, n := range e.unexplained() {
+// checkSchedulable finds nodes that take no pods although nothing on the vSphere side is wrong.
+func (d *diagnosis) checkSchedulable() {
+	for _, n := range d.unexplained() {
 		switch ready := kube.ReadyCondition(n.Node); {
 		case ready.Status == corev1.ConditionTrue && kube.HasTaint(n.Node, corev1.TaintNodeOutOfService):
-			e.blame(n, checks.NodeOutOfService, fmt.Sprintf("run `kubeadm-vsphere recover --undo %s`", n.Name), "is Ready again, and still has the out-of-service taint that keeps pods off it")
+			d.reportCause(n, checks.NodeOutOfService.Finding(n.Name,
+				"is Ready again, and still has the out-of-service taint that keeps pods off it",
+				fmt.Sprintf("run `kubeadm-vsphere recover --undo %s`", n.Name)))
 		case ready.Status == corev1.ConditionTrue || n.waiting():
 		case lacksNetwork(n):
-			e.blame(n, checks.NodeNotReady, "install a network addon (CNI), or see why its pod does not run there", "has no pod network: %s", ready.Message)
+			d.reportCause(n, checks.NodeNotReady.Finding(n.Name,
+				fmt.Sprintf("has no pod network: %s", ready.Message),
+				"install a network addon (CNI), or see why its pod does not run there"))
 		default:
-			e.blame(n, checks.NodeNotReady, "on the node, read `journalctl -u kubelet` and run `kubeadm-vsphere kubelet explain`",
-				"%s", strings.TrimSuffix("is not Ready: "+ready.Message, ": "))
+			d.reportCause(n, checks.NodeNotReady.Finding(n.Name,
+				strings.TrimSuffix("is not Ready: "+ready.Message, ": "),
+				"on the node, read `journalctl -u kubelet` and run `kubeadm-vsphere kubelet explain`"))
 		}
 	}
 }

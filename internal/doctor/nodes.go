@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
@@ -24,27 +23,27 @@ type node struct {
 	*corev1.Node
 	// vm runs the kubelet and bound is the one that the provider ID names. Each is nil if vCenter shows none.
 	vm, bound *machine
-	// explained means that a finding already names what ails it.
+	// explained means that a finding already names the cause of its trouble.
 	explained bool
 }
 
 func (n *node) waiting() bool { return kube.HasTaint(n.Node, kube.TaintUninitialized) }
 
-// blame raises the one cause of a node's trouble.
-func (e *exam) blame(n *node, check checks.Check, fix, format string, args ...any) {
+// reportCause adds the one finding that explains a node's trouble. Later checks pass that node over.
+func (d *diagnosis) reportCause(n *node, finding bootstrap.Finding) {
 	n.explained = true
-	e.raise(check, n.Name, fix, format, args...)
+	d.add(finding)
 }
 
 // unexplained lists the nodes for which no cause has been found yet.
-func (e *exam) unexplained() []*node {
-	return slices.DeleteFunc(slices.Clone(e.nodes), func(n *node) bool { return n.explained })
+func (d *diagnosis) unexplained() []*node {
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(n *node) bool { return n.explained })
 }
 
-func (e *exam) machines() []*machine {
+func (d *diagnosis) machines() []*machine {
 	var all []*machine
-	for i := range e.topology.VCenters {
-		inventory := &e.topology.VCenters[i]
+	for i := range d.topology.VCenters {
+		inventory := &d.topology.VCenters[i]
 		for j := range inventory.VMs {
 			all = append(all, &machine{&inventory.VMs[j], inventory, true})
 		}
@@ -55,10 +54,10 @@ func (e *exam) machines() []*machine {
 	return slices.DeleteFunc(all, func(m *machine) bool { return m.Template || m.Placeholder || m.UUID == "" })
 }
 
-// join finds each Node's VMs. Of VMs that share a UUID it takes the one that runs; uuid-duplicate reports the others.
-func (e *exam) join() {
+// matchNodesToVMs finds each Node's VMs. Of VMs that share a UUID it takes the one that runs; uuid-duplicate reports the others.
+func (d *diagnosis) matchNodesToVMs() {
 	byUUID := map[string]*machine{}
-	for _, m := range e.machines() {
+	for _, m := range d.machines() {
 		if first := byUUID[m.UUID]; first == nil || first.Power != bootstrap.PoweredOn && m.Power == bootstrap.PoweredOn {
 			byUUID[m.UUID] = m
 		}
@@ -66,17 +65,17 @@ func (e *exam) join() {
 	find := func(uuid string) *machine {
 		return cmp.Or(byUUID[strings.ToLower(uuid)], byUUID[bootstrap.SwapUUID(uuid)])
 	}
-	for i := range e.objects.Nodes {
-		n := &node{Node: &e.objects.Nodes[i]}
+	for i := range d.objects.Nodes {
+		n := &node{Node: &d.objects.Nodes[i]}
 		uuid, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
 		n.vm, n.bound = find(n.Status.NodeInfo.SystemUUID), find(uuid)
 		if !n.misbound() && n.bound != nil {
 			n.vm = n.bound
 		}
-		e.nodes = append(e.nodes, n)
+		d.nodes = append(d.nodes, n)
 	}
-	if e.declared != nil && !e.partial {
-		e.planned, e.unplanned = bootstrap.NewPlan(e.declared, e.topology)
+	if d.declared != nil && !d.partial {
+		d.planned, d.planFindings = bootstrap.NewPlan(d.declared, d.topology)
 	}
 }
 
@@ -87,8 +86,8 @@ func (n *node) misbound() bool {
 	return ok && bootstrap.SwapUUID(own) != "" && !bootstrap.SameUUID(uuid, own)
 }
 
-// recorded returns the entries of vsphere-nodes, or none if it cannot be read.
-func (e *exam) recorded() kube.NodeIDs {
-	ids, _ := e.objects.NodeIDs()
+// recordedIDs returns the entries of vsphere-nodes, or none if it cannot be read.
+func (d *diagnosis) recordedIDs() kube.NodeIDs {
+	ids, _ := d.objects.NodeIDs()
 	return ids
 }

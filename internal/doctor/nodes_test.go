@@ -18,7 +18,9 @@ func TestAHealthyClusterHasNothingToReport(t *testing.T) {
 	diagnose(t, []fault{
 		{name: "with cluster.yaml", stage: func(*site) {}},
 		{name: "without cluster.yaml or an account", stage: func(s *site) { s.clusterYAML = ""; s.t.Setenv("VSPHERE_PASSWORD", "") }},
-		{name: "with a systemUUID in vCenter's byte order and upper case", stage: func(s *site) { s.worker.Status.NodeInfo.SystemUUID = strings.ToUpper(workerUUID) }},
+		{name: "with a systemUUID in vCenter's byte order and upper case", stage: func(s *site) {
+			s.worker.Status.NodeInfo.SystemUUID = strings.ToUpper(workerUUID)
+		}},
 		{name: "with a template of the same UUID", stage: func(s *site) {
 			s.must(s.sim.AddVM(vcsim.VM{Path: "/dc1/vm/prod/golden", UUID: workerUUID, Template: true}))
 		}},
@@ -52,19 +54,25 @@ func TestIdentityFaults(t *testing.T) {
 			all("error provider-id-wrong w-1"), all("is bound to VM "+twinVM, "runs on VM "+workerVM, "--provider-id=vsphere://"+workerUUID)},
 		{"bound to the VM that it replaced", func(s *site) { s.worker.Spec.ProviderID = "vsphere://" + twinUUID },
 			all("error provider-id-wrong w-1"), all("a VM that was not found (BIOS UUID " + twinUUID)},
-		{"a bare prefix", func(s *site) { s.worker.Spec.ProviderID = "vsphere://" }, all("error provider-id-wrong w-1"), all("names no vSphere VM")},
+		{"a bare prefix", func(s *site) {
+			s.worker.Spec.ProviderID = "vsphere://"
+		}, all("error provider-id-wrong w-1"), all("names no vSphere VM")},
 		{"a swapped provider ID", func(s *site) {
 			s.worker.Spec.ProviderID = "vsphere://02000142-0504-0706-0809-0a0b0c0d0e0f"
 			taint(kube.TaintUninitialized, s.worker)
 		}, all("error provider-id-wrong w-1"), all("guest's order")},
-		{"joined without the external provider", func(s *site) { s.worker.Spec.ProviderID = "" }, all("error provider-id-missing w-1"), all("--cloud-provider=external")},
+		{"joined without the external provider", func(s *site) {
+			s.worker.Spec.ProviderID = ""
+		}, all("error provider-id-missing w-1"), all("--cloud-provider=external")},
 		{"a host name that differs from the Node's", func(s *site) {
 			s.addTwin()
 			s.worker.Spec.ProviderID = ""
 			taint(kube.TaintUninitialized, s.worker)
 			s.editWorkerVM(func(vm *vcsim.VM) { vm.Hostname = "w-1.example.com" })
 		}, all("error node-uninitialized w-1"), all(`reports "w-1.example.com"`, "would take "+twinVM)},
-		{"waiting for no known reason", func(s *site) { taint(kube.TaintUninitialized, s.worker) }, all("error node-uninitialized w-1"), all("kubectl annotate")},
+		{"waiting for no known reason", func(s *site) {
+			taint(kube.TaintUninitialized, s.worker)
+		}, all("error node-uninitialized w-1"), all("kubectl annotate")},
 		{"a VM of another folder", func(s *site) {
 			s.must(s.sim.DeleteVM(workerVM))
 			s.addTwin()
@@ -75,10 +83,14 @@ func TestIdentityFaults(t *testing.T) {
 			s.must(s.sim.AddVM(vcsim.VM{Path: "/dc2/vm/w-2", UUID: twinUUID, NICs: vcsim.On("k8s", "192.0.2.22/24")}))
 			s.moreNodes, s.csi = append(s.moreNodes, newNode("w-2", twinUUID, "192.0.2.22")), nil
 		}, all("error node-outside-scope w-2"), all("add /dc2 to the datacenters in ConfigMap infra/cloud-config")},
-		{"a live VM that the account cannot see", func(s *site) { s.must(s.sim.DeleteVM(workerVM)) }, all("error node-outside-scope w-1"), all("not visible to this account")},
+		{"a live VM that the account cannot see", func(s *site) {
+			s.must(s.sim.DeleteVM(workerVM))
+		}, all("error node-outside-scope w-1"), all("not visible to this account")},
 		{"a deleted VM", func(s *site) { s.must(s.sim.DeleteVM(workerVM)); setReady(s.worker, corev1.ConditionUnknown, "") },
 			all("error provider-id-wrong w-1"), all("remove w-1 --vm-deleted")},
-		{"a missing folder is one finding", func(s *site) { s.replace(&s.clusterYAML, "/dc1/vm/prod", "/dc1/vm/prd") }, all("error folder-not-found /dc1/vm/prd"), nil},
+		{"a missing folder is one finding", func(s *site) {
+			s.replace(&s.clusterYAML, "/dc1/vm/prod", "/dc1/vm/prd")
+		}, all("error folder-not-found /dc1/vm/prd"), nil},
 		{"a copy with the same UUID", func(s *site) { s.must(s.sim.AddVM(vcsim.VM{Path: "/dc1/vm/copy", UUID: workerUUID, PoweredOff: true})) },
 			all("error uuid-duplicate w-1"), all("/dc1/vm/copy")},
 		{"a harmless namesake", (*site).addTwin, all("warning hostname-twin w-1"), all(twinVM)},
@@ -87,7 +99,10 @@ func TestIdentityFaults(t *testing.T) {
 
 func TestGuestFaults(t *testing.T) {
 	diagnose(t, []fault{
-		{"powered off", func(s *site) { s.must(s.sim.PowerOff(workerVM)); setReady(s.worker, corev1.ConditionUnknown, "") }, all("error vm-powered-off w-1"), nil},
+		{"powered off", func(s *site) {
+			s.must(s.sim.PowerOff(workerVM))
+			setReady(s.worker, corev1.ConditionUnknown, "")
+		}, all("error vm-powered-off w-1"), nil},
 		{"host cut off", func(s *site) { s.must(s.sim.SetHostConnected("/dc1/host/a/esx-2", false)) }, all("error vm-unreachable w-1"), nil},
 		{"no Tools", func(s *site) {
 			taint(kube.TaintUninitialized, s.worker)
@@ -95,7 +110,9 @@ func TestGuestFaults(t *testing.T) {
 		}, all("error tools-not-running w-1"), nil},
 		{"a stopped kubelet", func(s *site) { setReady(s.worker, corev1.ConditionUnknown, "Kubelet stopped posting node status.") },
 			all("warning node-not-ready w-1"), all("stopped posting")},
-		{"a forgotten taint", func(s *site) { taint(corev1.TaintNodeOutOfService, s.worker) }, all("warning node-out-of-service w-1"), all("recover --undo w-1")},
+		{"a forgotten taint", func(s *site) {
+			taint(corev1.TaintNodeOutOfService, s.worker)
+		}, all("warning node-out-of-service w-1"), all("recover --undo w-1")},
 	})
 }
 
@@ -108,7 +125,8 @@ func TestAddressFaults(t *testing.T) {
 		{"an exclusion in the wrong dialect lets the virtual address win", func(s *site) {
 			s.replace(&s.providerFile, "nodes: {", "nodes: {exclude-internal-network-subnet-cidr: 192.0.2.100/32, ")
 			s.must(s.sim.UpdateVM("/dc1/vm/prod/cp-1", func(vm *vcsim.VM) { vm.NICs = vcsim.On("k8s", "192.0.2.100/32", "192.0.2.11/24") }))
-		}, all("warning key-not-in-effect nodes.exclude-internal-network-subnet-cidr", "error address-disagrees cp-1"), all("chooses 192.0.2.100", "excludeInternalNetworkSubnetCidr")},
+		}, all("warning key-not-in-effect nodes.exclude-internal-network-subnet-cidr", "error address-disagrees cp-1"),
+			all("chooses 192.0.2.100", "excludeInternalNetworkSubnetCidr")},
 		{"only cluster.yaml has the rules", func(s *site) {
 			s.omit = []kube.Kind{kube.ConfigMaps}
 			s.worker.Annotations[kube.AnnotationNodeIP] = "198.51.100.21"
@@ -122,7 +140,9 @@ func TestAddressFaults(t *testing.T) {
 		{"the provider wants IPv6", func(s *site) { s.replace(&s.providerFile, "datacenters:", "ipFamily: [ipv6], datacenters:") },
 			all("error address-missing cp-1", "error address-missing w-1"), all("no ipv6 address")},
 		{"two NICs and no node-ip", func(s *site) { s.worker.Annotations, s.cp.Annotations = nil, nil }, all("warning node-ip-unset w-1"), nil},
-		{"cluster.yaml could not choose again", func(s *site) { s.replace(&s.clusterYAML, "network: {nodeSubnets: [192.0.2.0/24]}", "") }, all("warning address-ambiguous w-1"), nil},
+		{"cluster.yaml could not choose again", func(s *site) {
+			s.replace(&s.clusterYAML, "network: {nodeSubnets: [192.0.2.0/24]}", "")
+		}, all("warning address-ambiguous w-1"), nil},
 	})
 }
 
@@ -151,18 +171,26 @@ func TestVolumeFaults(t *testing.T) {
 		s.attachments = all("{attached: true}")
 		setReady(s.worker, corev1.ConditionUnknown, "")
 	}
-	const record = `{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-nodes, namespace: kubeadm-vsphere}, data: {w-1: "vsphere://` + workerUUID + `"}}`
-	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv-db}, spec: {csi: {driver: csi.vsphere.vmware.com, volumeHandle: disk-1}}}`
+	const record = `{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-nodes, namespace: kubeadm-vsphere},
+  data: {w-1: "vsphere://` + workerUUID + `"}}`
+	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv-db},
+  spec: {csi: {driver: csi.vsphere.vmware.com, volumeHandle: disk-1}}}`
 	stuck := all("error volume-stuck w-1")
 	diagnose(t, []fault{
 		{"on a live node", func(s *site) {
 			s.attachments, s.extra = all("{attached: true}"), all(volume)
 			s.must(s.sim.AttachDisk(workerVM, "disk-1"))
 		}, nil, nil},
-		{"the VM is off", func(s *site) { dead(s); s.must(s.sim.PowerOff(workerVM)) }, stuck, all("pv-db", "is powered off run `kubeadm-vsphere recover w-1`")},
+		{"the VM is off", func(s *site) {
+			dead(s)
+			s.must(s.sim.PowerOff(workerVM))
+		}, stuck, all("pv-db", "is powered off run `kubeadm-vsphere recover w-1`")},
 		{"the VM still runs", dead, stuck, all("is running and may be writing", "power the VM off")},
 		{"the VM is not found", func(s *site) { dead(s); s.must(s.sim.DeleteVM(workerVM)) }, stuck, all("--vm-deleted")},
-		{"the host is lost", func(s *site) { dead(s); s.must(s.sim.SetHostConnected("/dc1/host/a/esx-2", false)) }, stuck, all("--host-fenced esx-2")},
+		{"the host is lost", func(s *site) {
+			dead(s)
+			s.must(s.sim.SetHostConnected("/dc1/host/a/esx-2", false))
+		}, stuck, all("--host-fenced esx-2")},
 		{"the Node is gone", func(s *site) {
 			dead(s)
 			s.clusterYAML, s.worker, s.extra = "", nil, all(record)
@@ -177,7 +205,9 @@ func TestVolumeFaults(t *testing.T) {
 			s.clusterYAML, s.omit, s.attachments = "", []kube.Kind{kube.ConfigMaps, kube.Secrets}, all("{attached: true}")
 			setReady(s.worker, corev1.ConditionFalse, "PLEG is not healthy")
 		}, all("warning not-checked vCenter", "warning node-not-ready w-1"), nil},
-		{"the driver cannot detach", func(s *site) { s.attachments = all("{attached: true, detachError: {message: snapshot in the way}}") }, stuck, all("snapshot in the way")},
+		{"the driver cannot detach", func(s *site) {
+			s.attachments = all("{attached: true, detachError: {message: snapshot in the way}}")
+		}, stuck, all("snapshot in the way")},
 		{"a disk without an attachment", func(s *site) { s.extra = all(volume); s.must(s.sim.AttachDisk(workerVM, "disk-1")) },
 			all("warning volume-stuck w-1"), all("has the disk of pv-db")},
 	})
@@ -185,8 +215,12 @@ func TestVolumeFaults(t *testing.T) {
 
 func TestDrift(t *testing.T) {
 	diagnose(t, []fault{
-		{"kubelet version", func(s *site) { s.worker.Status.NodeInfo.KubeletVersion = "v1.33.4" }, all("warning drift kubernetesVersion"), all("w-1 (v1.33.4)")},
-		{"provider release", func(s *site) { s.replace(&s.providerPod().Containers[0].Image, "v1.34.0", "v1.33.1") }, all("warning drift infra/cloud"), all("runs v1.33.1")},
+		{"kubelet version", func(s *site) {
+			s.worker.Status.NodeInfo.KubeletVersion = "v1.33.4"
+		}, all("warning drift kubernetesVersion"), all("w-1 (v1.33.4)")},
+		{"provider release", func(s *site) {
+			s.replace(&s.providerPod().Containers[0].Image, "v1.34.0", "v1.33.1")
+		}, all("warning drift infra/cloud"), all("runs v1.33.1")},
 		{"pool labels and taints", func(s *site) {
 			s.replace(&s.clusterYAML, "name: workers,", "name: workers, labels: {tier: gold}, taints: [{key: dedicated, effect: NoSchedule}],")
 		}, all("warning drift w-1"), all("the label tier=gold, the taint dedicated")},
@@ -205,7 +239,8 @@ func TestDrift(t *testing.T) {
 			s.worker.Annotations, s.worker.Status.Addresses[0].Address = nil, "198.51.100.21"
 		}, all("warning node-ip-unset w-1", "warning drift w-1"), all("ips: [198.51.100.21]", "with the address 192.0.2.21")},
 		{"the record of a replaced VM", func(s *site) {
-			s.extra = all(`{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-nodes, namespace: kubeadm-vsphere}, data: {w-1: "vsphere://` + twinUUID + `"}}`)
+			s.extra = all(`{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-nodes, namespace: kubeadm-vsphere},
+  data: {w-1: "vsphere://` + twinUUID + `"}}`)
 		}, all("warning drift w-1"), all("recover refuses")},
 	})
 }

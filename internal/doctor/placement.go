@@ -12,21 +12,21 @@ import (
 )
 
 // selected lists the nodes that a workload's selector and affinity allow.
-func (e *exam) selected(w kube.Workload) []*node {
+func (d *diagnosis) selected(w kube.Workload) []*node {
 	required := nodeaffinity.NewRequiredNodeAffinity(w.Pod.NodeSelector, w.Pod.Affinity)
-	return slices.DeleteFunc(slices.Clone(e.nodes), func(n *node) bool {
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(n *node) bool {
 		matches, _ := required.Match(n.Node)
 		return !matches || w.Pod.NodeName != "" && w.Pod.NodeName != n.Name
 	})
 }
 
-// placeable reports whether any node would take a workload's pods.
-func (e *exam) placeable(w kube.Workload) bool {
-	return slices.ContainsFunc(e.selected(w), func(n *node) bool { return len(barriers(w, n)) == 0 })
+// schedulable reports whether any node would take a workload's pods.
+func (d *diagnosis) schedulable(w kube.Workload) bool {
+	return slices.ContainsFunc(d.selected(w), func(n *node) bool { return len(untoleratedTaints(w, n)) == 0 })
 }
 
-// barriers lists the keys of the taints that keep a workload's pods off a node.
-func barriers(w kube.Workload, n *node) []string {
+// untoleratedTaints lists the keys of the taints that keep a workload's pods off a node.
+func untoleratedTaints(w kube.Workload, n *node) []string {
 	var keys []string
 	for _, taint := range n.Spec.Taints {
 		if !tolerates(w, taint) && !slices.Contains(keys, taint.Key) {
@@ -43,7 +43,8 @@ func tolerates(w kube.Workload, taint corev1.Taint) bool {
 		if taint.Effect == corev1.TaintEffectNoExecute {
 			return true
 		}
-	case corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable:
+	case corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure,
+		corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable:
 		if w.Kind == kube.DaemonSets {
 			return true
 		}
@@ -59,10 +60,13 @@ func lacksNetwork(n *node) bool {
 }
 
 // networkAddon returns the DaemonSet that installs the CNI configuration.
-func (e *exam) networkAddon() (kube.Workload, bool) {
-	for _, w := range e.objects.Workloads() {
-		mountsCNI := slices.ContainsFunc(w.Pod.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil && strings.HasPrefix(v.HostPath.Path, "/etc/cni") })
-		wellKnown := slices.ContainsFunc([]string{"antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net"}, func(name string) bool { return strings.Contains(w.Name, name) })
+func (d *diagnosis) networkAddon() (kube.Workload, bool) {
+	for _, w := range d.objects.Workloads() {
+		mountsCNI := slices.ContainsFunc(w.Pod.Volumes, func(v corev1.Volume) bool {
+			return v.HostPath != nil && strings.HasPrefix(v.HostPath.Path, "/etc/cni")
+		})
+		wellKnown := slices.ContainsFunc([]string{"antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net"},
+			func(name string) bool { return strings.Contains(w.Name, name) })
 		if w.Kind == kube.DaemonSets && (mountsCNI || wellKnown || w.Name == "cilium") {
 			return w, true
 		}
@@ -71,8 +75,8 @@ func (e *exam) networkAddon() (kube.Workload, bool) {
 }
 
 // clusterDNS returns the workload that answers the pods' lookups.
-func (e *exam) clusterDNS() (kube.Workload, bool) {
-	for _, w := range e.objects.Workloads() {
+func (d *diagnosis) clusterDNS() (kube.Workload, bool) {
+	for _, w := range d.objects.Workloads() {
 		if w.Name == "coredns" || w.Labels["k8s-app"] == "kube-dns" {
 			return w, true
 		}

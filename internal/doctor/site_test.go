@@ -55,8 +55,10 @@ func newSite(t *testing.T) *site {
 	sim := vcsim.Run(t, vcsim.Config{
 		Listener: testport.Listen(t),
 		VMs: []vcsim.VM{
-			{Path: "/dc1/vm/prod/cp-1", UUID: "42010001-0405-0607-0809-0a0b0c0d0e0f", Host: "/dc1/host/a/esx-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},
-			{Path: workerVM, UUID: workerUUID, Host: "/dc1/host/a/esx-2", NICs: append(vcsim.On("storage", "198.51.100.21/24"), vcsim.On("k8s", "192.0.2.21/24")...)},
+			{Path: "/dc1/vm/prod/cp-1", UUID: "42010001-0405-0607-0809-0a0b0c0d0e0f", Host: "/dc1/host/a/esx-1",
+				NICs: vcsim.On("k8s", "192.0.2.11/24")},
+			{Path: workerVM, UUID: workerUUID, Host: "/dc1/host/a/esx-2",
+				NICs: append(vcsim.On("storage", "198.51.100.21/24"), vcsim.On("k8s", "192.0.2.21/24")...)},
 		},
 		Tags: map[string]map[string]string{"/dc1": {"region": "eu"}, "/dc1/host/a": {"zone": "eu-a"}},
 		Accounts: []vcsim.Account{
@@ -88,7 +90,8 @@ vcenter: {main: {server: 127.0.0.1, port: %d, thumbprint: "%s", datacenters: [dc
 nodes: {internalNetworkSubnetCidr: 192.0.2.0/24}
 `, sim.Port(), sim.Thumbprint()),
 		providerLogin: map[string]string{"127.0.0.1.username": vcsim.User, "127.0.0.1.password": vcsim.Password},
-		csiFile: fmt.Sprintf("[Global]\ncluster-id = \"prod-1\"\nthumbprint = %q\n[VirtualCenter \"127.0.0.1\"]\nport = %d\nuser = %q\npassword = %q\n",
+		csiFile: fmt.Sprintf("[Global]\ncluster-id = \"prod-1\"\nthumbprint = %q\n"+
+			"[VirtualCenter \"127.0.0.1\"]\nport = %d\nuser = %q\npassword = %q\n",
 			sim.Thumbprint(), sim.Port(), csiUser, csiPassword),
 		provider: decode[appsv1.DaemonSet](t, `
 metadata: {name: cloud, namespace: infra}
@@ -101,11 +104,16 @@ spec:
       tolerations: [{operator: Exists}]
       volumes: [{name: config, configMap: {name: cloud-config}}]
       containers:
-        - {name: main, image: "mirror.example/cloud-provider-vsphere:v1.34.0", args: [--cloud-config=/conf/vsphere.conf], volumeMounts: [{name: config, mountPath: /conf}]}
+        - name: main
+          image: mirror.example/cloud-provider-vsphere:v1.34.0
+          args: [--cloud-config=/conf/vsphere.conf]
+          volumeMounts: [{name: config, mountPath: /conf}]
 status: {observedGeneration: 1, desiredNumberScheduled: 1, numberReady: 1}`),
 		cni: decode[appsv1.DaemonSet](t, `
 metadata: {name: net, namespace: infra}
-spec: {template: {spec: {hostNetwork: true, tolerations: [{operator: Exists}], volumes: [{name: cni, hostPath: {path: /etc/cni/net.d}}]}}}`),
+spec:
+  template:
+    spec: {hostNetwork: true, tolerations: [{operator: Exists}], volumes: [{name: cni, hostPath: {path: /etc/cni/net.d}}]}`),
 		dns: decode[appsv1.Deployment](t, `
 metadata: {name: coredns, namespace: kube-system}
 spec: {template: {spec: {tolerations: [{key: node-role.kubernetes.io/control-plane, effect: NoSchedule}]}}}
@@ -194,15 +202,18 @@ func (s *site) dump() *kube.Snapshot {
 	add("v1", kube.Nodes, present(append([]*corev1.Node{s.cp, s.worker}, s.moreNodes...)...))
 	add("apps/v1", kube.DaemonSets, present(s.provider, s.cni))
 	add("apps/v1", kube.Deployments, present(s.dns, s.csi))
-	add("v1", kube.ConfigMaps, []corev1.ConfigMap{{ObjectMeta: infra("cloud-config"), Data: map[string]string{"vsphere.conf": s.providerFile}}})
+	add("v1", kube.ConfigMaps, []corev1.ConfigMap{{ObjectMeta: infra("cloud-config"),
+		Data: map[string]string{"vsphere.conf": s.providerFile}}})
 	add("v1", kube.Secrets, []corev1.Secret{
 		{ObjectMeta: infra("login"), StringData: s.providerLogin},
 		{ObjectMeta: infra("csi-config"), StringData: map[string]string{"csi-vsphere.conf": s.csiFile}},
 	})
-	attachments := []*storagev1.VolumeAttachment{decode[storagev1.VolumeAttachment](s.t, "{metadata: {name: other}, spec: {attacher: other.example, nodeName: lost}}")}
+	attachments := []*storagev1.VolumeAttachment{decode[storagev1.VolumeAttachment](s.t,
+		"{metadata: {name: other}, spec: {attacher: other.example, nodeName: lost}}")}
 	for _, status := range s.attachments {
 		attachments = append(attachments, decode[storagev1.VolumeAttachment](s.t,
-			"{metadata: {name: csi-1}, spec: {attacher: csi.vsphere.vmware.com, nodeName: w-1, source: {persistentVolumeName: pv-db}}, status: "+status+"}"))
+			"{metadata: {name: csi-1}, spec: {attacher: csi.vsphere.vmware.com, nodeName: w-1, "+
+				"source: {persistentVolumeName: pv-db}}, status: "+status+"}"))
 	}
 	add("storage.k8s.io/v1", kube.VolumeAttachments, attachments)
 	snapshot, err := kube.ParseDump("objects.yaml", []byte(strings.Join(append(documents, s.extra...), "\n---\n")))
@@ -250,7 +261,8 @@ func (s *site) expect(report *Report, want []string, texts ...string) {
 		if finding.Severity == bootstrap.SeverityInfo {
 			continue
 		}
-		if got = append(got, fmt.Sprintf("%s %s %s", finding.Severity, finding.Check, finding.Subject)); finding.Fix == "" {
+		got = append(got, fmt.Sprintf("%s %s %s", finding.Severity, finding.Check, finding.Subject))
+		if finding.Fix == "" {
 			s.t.Errorf("no fix in %+v", finding)
 		}
 	}

@@ -19,20 +19,21 @@ import (
 const needsVCenter = "the VMs behind the Nodes"
 
 // readVCenters judges the addons' trust and logins, and reads every vCenter that lets it.
-func (e *exam) readVCenters(ctx context.Context, source *survey.Source) error {
+func (d *diagnosis) readVCenters(ctx context.Context, source *survey.Source) error {
 	var sessions vcenter.Sessions
 	defer func() { sessions.Close() }()
 	var query vcenter.Query
 
-	servers := e.servers()
+	servers := d.servers()
 	if len(servers) == 0 {
-		e.partial = true
-		e.raise(warning(checks.NotChecked), "vCenter", "pass --config with the cluster's cluster.yaml",
-			"there is no cluster.yaml, and no addon's configuration names a vCenter\nnot checked: %s", needsVCenter)
+		d.partial = true
+		d.add(warning(checks.NotChecked).Finding("vCenter",
+			fmt.Sprintf("there is no cluster.yaml, and no addon's configuration names a vCenter\nnot checked: %s", needsVCenter),
+			"pass --config with the cluster's cluster.yaml"))
 	}
 	for _, server := range servers {
-		v := &visit{exam: e, source: source, server: server, outcomes: map[bootstrap.Account]error{}}
-		err := v.enter(ctx)
+		v := &vcenterProbe{diagnosis: d, source: source, server: server, outcomes: map[bootstrap.Account]error{}}
+		err := v.connect(ctx)
 		if v.session != nil {
 			sessions, query.Addons = append(sessions, v.session), append(query.Addons, v.csiAccount)
 		}
@@ -40,49 +41,51 @@ func (e *exam) readVCenters(ctx context.Context, source *survey.Source) error {
 		case ctx.Err() != nil, input.IsWrong(err):
 			return cmp.Or(err, context.Cause(ctx))
 		case err != nil:
-			e.unread(server.Server, err)
+			d.reportUnread(server.Server, err)
 		}
 	}
 
-	e.topology = &bootstrap.Topology{}
+	d.topology = &bootstrap.Topology{}
 	if len(sessions) == 0 {
 		return nil
 	}
 	defer source.Progress.Working("Reading vCenter")()
-	query.UUIDs, query.Hostnames = e.sought()
-	topology, err := sessions.Discover(ctx, e.effective, query)
-	if err != nil && ctx.Err() == nil && (e.effective.CSI != nil || e.effective.Zones != nil) {
+	query.UUIDs, query.Hostnames = d.lookupKeys()
+	topology, err := sessions.Discover(ctx, d.effective, query)
+	if err != nil && ctx.Err() == nil && (d.effective.CSI != nil || d.effective.Zones != nil) {
 		// An account that may read VMs may still be denied tags and privileges.
 		first := err
-		e.effective.CSI, e.effective.Zones = nil, nil
-		if topology, err = sessions.Discover(ctx, e.effective, query); err == nil {
-			e.skip("vCenter", first, "zones, datastores and privileges")
+		d.effective.CSI, d.effective.Zones = nil, nil
+		if topology, err = sessions.Discover(ctx, d.effective, query); err == nil {
+			d.notChecked("vCenter", first, "zones, datastores and privileges")
 		}
 	}
 	switch {
 	case ctx.Err() != nil:
 		return cmp.Or(err, context.Cause(ctx))
 	case err != nil:
-		e.unread("vCenter", err)
+		d.reportUnread("vCenter", err)
 	default:
-		e.topology = topology
+		d.topology = topology
 	}
 	return nil
 }
 
-func (e *exam) unread(subject string, err error) {
-	e.partial, e.unfinished = true, e.unfinished || !isWithheld(err)
+func (d *diagnosis) reportUnread(subject string, err error) {
+	d.partial, d.unfinished = true, d.unfinished || !isWithheld(err)
 	cause, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
-	e.raise(warning(checks.NotChecked), subject, cmp.Or(fix, "run this again once vCenter answers"), "%s\nnot checked: %s", cause, needsVCenter)
+	d.add(warning(checks.NotChecked).Finding(subject,
+		fmt.Sprintf("%s\nnot checked: %s", cause, needsVCenter),
+		cmp.Or(fix, "run this again once vCenter answers")))
 }
 
 // servers lists the vCenters to read. With a cluster.yaml, no other is ever contacted.
-func (e *exam) servers() []bootstrap.VCenter {
-	if e.declared != nil {
-		return e.declared.VCenters
+func (d *diagnosis) servers() []bootstrap.VCenter {
+	if d.declared != nil {
+		return d.declared.VCenters
 	}
 	var servers []bootstrap.VCenter
-	for _, a := range e.addons() {
+	for _, a := range d.addons() {
 		for _, entry := range a.vcenters() {
 			if !slices.ContainsFunc(servers, func(known bootstrap.VCenter) bool { return strings.EqualFold(known.Server, entry.Server) }) {
 				servers = append(servers, bootstrap.VCenter{Server: entry.Server, Port: entry.Port, Address: a.alias(entry.Server)})
@@ -92,14 +95,14 @@ func (e *exam) servers() []bootstrap.VCenter {
 	return servers
 }
 
-// sought lists the UUIDs and host names by which a VM could be taken for a node, present or lost.
-func (e *exam) sought() (uuids, hostnames []string) {
-	for i := range e.objects.Nodes {
-		n := &e.objects.Nodes[i]
+// lookupKeys lists the UUIDs and host names by which a VM could be taken for a node, present or lost.
+func (d *diagnosis) lookupKeys() (uuids, hostnames []string) {
+	for i := range d.objects.Nodes {
+		n := &d.objects.Nodes[i]
 		bound, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
 		uuids, hostnames = append(uuids, bound, n.Status.NodeInfo.SystemUUID), append(hostnames, n.Name)
 	}
-	for _, providerID := range e.recorded() {
+	for _, providerID := range d.recordedIDs() {
 		uuid, _ := bootstrap.ParseProviderID(providerID)
 		uuids = append(uuids, uuid)
 	}
@@ -111,9 +114,9 @@ func isWithheld(err error) bool {
 	return withheld
 }
 
-// visit is the dealings with one vCenter.
-type visit struct {
-	*exam
+// vcenterProbe holds the trust checks and logins for one vCenter.
+type vcenterProbe struct {
+	*diagnosis
 	source *survey.Source
 	// server and authorities hold the trust of cluster.yaml, or without that file the trust of the addons.
 	server      bootstrap.VCenter
@@ -125,8 +128,8 @@ type visit struct {
 	csiAccount bootstrap.Account
 }
 
-// enter opens a session: with cluster.yaml as the operator first, and without it as an addon first.
-func (v *visit) enter(ctx context.Context) (err error) {
+// connect opens a session: with cluster.yaml as the operator first, and without it as an addon first.
+func (v *vcenterProbe) connect(ctx context.Context) (err error) {
 	if v.server.CAFile != "" {
 		if v.authorities, err = v.declared.Source.Read(v.server.CAFile); err != nil {
 			return err
@@ -151,14 +154,15 @@ func (v *visit) enter(ctx context.Context) (err error) {
 		return own
 	}
 	if vcenter.IsRejected(own) {
-		v.raise(warning(checks.CredentialsRejected), v.server.Server, "correct the password in your environment or credentialsFile before the next `apply` copies it to the addons",
-			"vCenter rejects the login that this command was given, so it read as an addon")
+		v.add(warning(checks.CredentialsRejected).Finding(v.server.Server,
+			"vCenter rejects the login that this command was given, so it read as an addon",
+			"correct the password in your environment or credentialsFile before the next `apply` copies it to the addons"))
 	}
 	return nil
 }
 
 // loginAsOperator sends the user's login to a vCenter of cluster.yaml.
-func (v *visit) loginAsOperator(ctx context.Context) error {
+func (v *vcenterProbe) loginAsOperator(ctx context.Context) error {
 	account, err := v.source.Accounts.Reader(v.declared, v.server)
 	if input.IsWrong(err) && v.server.CredentialsFile == "" {
 		return &credentials.WithheldError{
@@ -176,7 +180,7 @@ func (v *visit) loginAsOperator(ctx context.Context) error {
 }
 
 // loginToDiscovered sends the user's login to a vCenter that only the addons name, if the user allows that.
-func (v *visit) loginToDiscovered(ctx context.Context) error {
+func (v *vcenterProbe) loginToDiscovered(ctx context.Context) error {
 	login, err := v.source.Accounts.ForDiscovered(v.server, v.authorities)
 	if err != nil {
 		return err
@@ -186,7 +190,7 @@ func (v *visit) loginToDiscovered(ctx context.Context) error {
 
 // login tries an account and keeps the first session. Every failure counts toward a lockout,
 // so it sends no other password for a user whose right one is known.
-func (v *visit) login(ctx context.Context, login credentials.Login) error {
+func (v *vcenterProbe) login(ctx context.Context, login credentials.Login) error {
 	account := login.Account
 	if outcome, tried := v.outcomes[account]; tried {
 		return outcome
@@ -197,7 +201,8 @@ func (v *visit) login(ctx context.Context, login credentials.Login) error {
 		}
 	}
 	session, err := vcenter.Connect(ctx, login.Server, login.Authorities, account)
-	if v.outcomes[account] = err; err == nil && v.session == nil {
+	v.outcomes[account] = err
+	if err == nil && v.session == nil {
 		v.session = session
 	} else if err == nil {
 		session.Close()

@@ -15,53 +15,54 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
-func (e *exam) checkVolumes() {
-	if e.objects.Unread(kube.Nodes, kube.VolumeAttachments) != nil {
+func (d *diagnosis) checkVolumes() {
+	if d.objects.Unread(kube.Nodes, kube.VolumeAttachments) != nil {
 		return
 	}
 	held := map[string][]*storagev1.VolumeAttachment{}
-	for i := range e.objects.VolumeAttachments {
-		if attachment := &e.objects.VolumeAttachments[i]; attachment.Spec.Attacher == kube.CSIDriverName {
+	for i := range d.objects.VolumeAttachments {
+		if attachment := &d.objects.VolumeAttachments[i]; attachment.Spec.Attacher == kube.CSIDriverName {
 			held[attachment.Spec.NodeName] = append(held[attachment.Spec.NodeName], attachment)
 		}
 	}
 	volumeOn := map[string]string{}
-	for _, volume := range e.objects.Volumes {
+	for _, volume := range d.objects.Volumes {
 		if volume.Spec.CSI != nil && kube.Handle(&volume.Spec) != "" {
 			volumeOn[kube.Handle(&volume.Spec)] = volume.Name
 		}
 	}
 
-	for _, n := range e.nodes {
+	for _, n := range d.nodes {
 		attachments := held[n.Name]
 		delete(held, n.Name)
 		if len(attachments) > 0 && n.dead() {
 			n.explained = true
-			e.raiseStuck(n.Name, "its kubelet is silent", attachments)
+			d.reportStuckVolumes(n.Name, "its kubelet is silent", attachments)
 			continue
 		}
-		e.checkAttachments(n, attachments)
-		e.checkDisks(n, attachments, volumeOn)
+		d.checkAttachments(n, attachments)
+		d.checkDisks(n, attachments, volumeOn)
 	}
 	for _, name := range slices.Sorted(maps.Keys(held)) {
-		e.raiseStuck(name, "its Node is gone", held[name])
+		d.reportStuckVolumes(name, "its Node is gone", held[name])
 	}
 }
 
-// dead tells a kubelet that has stopped from one that reports a fault, and still unmounts volumes.
+// dead reports whether the kubelet has stopped. One that only reports a fault still unmounts volumes.
 func (n *node) dead() bool {
 	return n.vm != nil && n.vm.Power != bootstrap.PoweredOn || kube.ReadyCondition(n.Node).Status == corev1.ConditionUnknown
 }
 
-// raiseStuck asks what recover would do, so that the advice is never one that it refuses without a word.
-func (e *exam) raiseStuck(name, state string, attachments []*storagev1.VolumeAttachment) {
+// reportStuckVolumes advises recover, and adds the reason if recover would refuse.
+func (d *diagnosis) reportStuckVolumes(name, state string, attachments []*storagev1.VolumeAttachment) {
 	var volumes []string
 	for _, attachment := range attachments {
 		volumes = append(volumes, kube.VolumeName(attachment))
 	}
-	message, fix := fmt.Sprintf("holds %s, which no other node can attach: %s", term.List(volumes), state), fmt.Sprintf("run `kubeadm-vsphere recover %s`", name)
-	if !e.partial {
-		evidence := &recovery.Evidence{Name: name, Cluster: e.objects, Recorded: e.recorded()[name], Topology: e.topology, Now: e.now}
+	message := fmt.Sprintf("holds %s, which no other node can attach: %s", term.List(volumes), state)
+	fix := fmt.Sprintf("run `kubeadm-vsphere recover %s`", name)
+	if !d.partial {
+		evidence := &recovery.Evidence{Name: name, Cluster: d.objects, Recorded: d.recordedIDs()[name], Topology: d.topology, Now: d.now}
 		verdict := recovery.JudgeRecovery(evidence, recovery.Vouch{})
 		if verdict.Findings.Err() == nil {
 			message += fmt.Sprintf(", and its VM %s is powered off", verdict.Path())
@@ -70,31 +71,37 @@ func (e *exam) raiseStuck(name, state string, attachments []*storagev1.VolumeAtt
 			message, fix = message+", but "+refusal.Message, refusal.Fix+"; then "+fix
 		}
 	}
-	e.raise(checks.VolumeStuck, name, fix, "%s", message)
+	d.add(checks.VolumeStuck.Finding(name, message, fix))
 }
 
 // checkAttachments passes on what the driver could not do on a live node.
-func (e *exam) checkAttachments(n *node, attachments []*storagev1.VolumeAttachment) {
+func (d *diagnosis) checkAttachments(n *node, attachments []*storagev1.VolumeAttachment) {
 	for _, attachment := range attachments {
 		const fix = "mend what the driver names, and it tries again by itself; never remove the attachment's finalizer"
 		if failure := attachment.Status.DetachError; failure != nil {
-			e.raise(checks.VolumeStuck, n.Name, fix, "the CSI driver cannot detach %s: %s", kube.VolumeName(attachment), failure.Message)
+			d.add(checks.VolumeStuck.Finding(n.Name,
+				fmt.Sprintf("the CSI driver cannot detach %s: %s", kube.VolumeName(attachment), failure.Message),
+				fix))
 		} else if failure := attachment.Status.AttachError; failure != nil && !attachment.Status.Attached {
-			e.raise(warning(checks.VolumeStuck), n.Name, fix, "the CSI driver cannot attach %s: %s", kube.VolumeName(attachment), failure.Message)
+			d.add(warning(checks.VolumeStuck).Finding(n.Name,
+				fmt.Sprintf("the CSI driver cannot attach %s: %s", kube.VolumeName(attachment), failure.Message),
+				fix))
 		}
 	}
 }
 
 // checkDisks finds volumes that only vCenter shows on a node, as after a finalizer was removed by hand.
-func (e *exam) checkDisks(n *node, attachments []*storagev1.VolumeAttachment, volumeOn map[string]string) {
+func (d *diagnosis) checkDisks(n *node, attachments []*storagev1.VolumeAttachment, volumeOn map[string]string) {
 	if n.vm == nil {
 		return
 	}
 	for _, disk := range n.vm.Disks {
 		volume := volumeOn[disk.ID]
 		if volume != "" && !slices.ContainsFunc(attachments, func(a *storagev1.VolumeAttachment) bool { return kube.VolumeName(a) == volume }) {
-			e.raise(warning(checks.VolumeStuck), n.Name, "if a second run says the same, detach the disk in vCenter and keep its files",
-				"VM %s has the disk of %s, and no VolumeAttachment says so; no other node can attach it, and destroying the VM would delete it", n.vm.Path, volume)
+			d.add(warning(checks.VolumeStuck).Finding(n.Name,
+				fmt.Sprintf("VM %s has the disk of %s, and no VolumeAttachment says so; "+
+					"no other node can attach it, and destroying the VM would delete it", n.vm.Path, volume),
+				"if a second run says the same, detach the disk in vCenter and keep its files"))
 		}
 	}
 }

@@ -11,15 +11,16 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
 )
 
-func (e *exam) checkImages() {
-	for _, w := range e.objects.Workloads() {
+func (d *diagnosis) checkImages() {
+	for _, w := range d.objects.Workloads() {
 		images := w.GoneImages()
 		if len(images) == 0 {
 			continue
 		}
-		e.raise(checks.ImageRegistryGone, w.Namespace+"/"+w.Name, e.applyFix("take the images from registry.k8s.io"),
-			"%s uses %s, from a registry that was shut down; its pods start only where a node still has a copy", w, term.List(images))
-		for _, a := range e.addons() {
+		d.add(checks.ImageRegistryGone.Finding(w.Namespace+"/"+w.Name,
+			fmt.Sprintf("%s uses %s, from a registry that was shut down; its pods start only where a node still has a copy", w, term.List(images)),
+			d.applyFix("take the images from registry.k8s.io")))
+		for _, a := range d.addons() {
 			a.broken = a.broken || a.String() == w.String() && a.down()
 		}
 	}
@@ -29,8 +30,8 @@ func (e *exam) checkImages() {
 func (a *addon) down() bool { return a.HasStatus && a.Ready == 0 }
 
 // inTreePod returns the name of a controller manager that runs the in-tree provider, or nothing.
-func (e *exam) inTreePod() string {
-	for _, pod := range e.objects.Pods {
+func (d *diagnosis) inTreePod() string {
+	for _, pod := range d.objects.Pods {
 		for _, container := range pod.Spec.Containers {
 			if container.Name == "kube-controller-manager" && kube.Flag(&container, "cloud-provider") == "vsphere" {
 				return pod.Name
@@ -40,99 +41,117 @@ func (e *exam) inTreePod() string {
 	return ""
 }
 
-func (e *exam) checkInTree() {
-	if pod := e.inTreePod(); pod != "" {
-		e.raise(warning(checks.InTreeProvider), "--cloud-provider", "run `kubeadm-vsphere migrate` before the next upgrade",
-			"%s runs the in-tree vSphere provider, which is off by default in Kubernetes 1.29 and gone in 1.30", pod)
+func (d *diagnosis) checkInTree() {
+	if pod := d.inTreePod(); pod != "" {
+		d.add(warning(checks.InTreeProvider).Finding("--cloud-provider",
+			fmt.Sprintf("%s runs the in-tree vSphere provider, which is off by default in Kubernetes 1.29 and gone in 1.30", pod),
+			"run `kubeadm-vsphere migrate` before the next upgrade"))
 	}
-	if e.objects.Unread(kube.Deployments) == nil {
-		e.add(upgrade.UnservedVolumes(e.objects)...)
+	if d.objects.Unread(kube.Deployments) == nil {
+		d.add(upgrade.UnservedVolumes(d.objects)...)
 	}
 }
 
 // providerAbsent reports whether the cluster is known to have no cloud provider. It is nearly always a DaemonSet.
-func (e *exam) providerAbsent() bool {
-	return e.provider == nil && e.objects.Unread(kube.DaemonSets) == nil && e.inTreePod() == ""
+func (d *diagnosis) providerAbsent() bool {
+	return d.provider == nil && d.objects.Unread(kube.DaemonSets) == nil && d.inTreePod() == ""
 }
 
-func (e *exam) checkProvider() {
-	if e.providerAbsent() {
-		e.missProvider()
+func (d *diagnosis) checkProvider() {
+	if d.providerAbsent() {
+		d.reportMissingProvider()
 	}
-	a := e.provider
+	a := d.provider
 	if a == nil {
 		return
 	}
-	if _, set := a.Env("ENABLE_ALPHA_DUAL_STACK"); a.configured() && len(a.config.Rules.Families) > 1 && !set && len(a.Container.EnvFrom) == 0 {
-		e.fault(a, checks.AddonConfigInvalid, a.subject(), e.applyFix("set the variable ENABLE_ALPHA_DUAL_STACK in its container"),
-			"%s names two IP families, with which the cloud provider exits unless ENABLE_ALPHA_DUAL_STACK is set", a.file)
+	_, set := a.Env("ENABLE_ALPHA_DUAL_STACK")
+	if a.configured() && len(a.config.Rules.Families) > 1 && !set && len(a.Container.EnvFrom) == 0 {
+		d.reportBroken(a, checks.AddonConfigInvalid.Finding(a.subject(),
+			fmt.Sprintf("%s names two IP families, with which the cloud provider exits unless ENABLE_ALPHA_DUAL_STACK is set", a.file),
+			d.applyFix("set the variable ENABLE_ALPHA_DUAL_STACK in its container")))
 	}
-	if unplaced := a.Ready == 0 && !e.placeable(a.Workload) && slices.ContainsFunc(e.nodes, (*node).waiting); !a.broken && (a.down() || unplaced) {
-		why, fix := e.whyDown(a)
-		e.fault(a, checks.CloudProviderMissing, a.subject(), fix, "%s has no ready pod, so no Node is initialised: %s", a, why)
+	unplaced := a.Ready == 0 && !d.schedulable(a.Workload) && slices.ContainsFunc(d.nodes, (*node).waiting)
+	if !a.broken && (a.down() || unplaced) {
+		why, fix := d.whyDown(a)
+		d.reportBroken(a, checks.CloudProviderMissing.Finding(a.subject(),
+			fmt.Sprintf("%s has no ready pod, so no Node is initialised: %s", a, why),
+			fix))
 	}
 }
 
-func (e *exam) missProvider() {
+func (d *diagnosis) reportMissingProvider() {
 	var waiting []string
-	for _, n := range e.nodes {
+	for _, n := range d.nodes {
 		if n.waiting() {
 			waiting = append(waiting, n.Name)
 		}
 	}
 	const subject, absent = "cloud provider", "no workload runs the vSphere cloud provider's image"
-	fix := e.applyFix("install it")
+	fix := d.applyFix("install it")
 	switch {
 	case len(waiting) > 0:
-		e.raise(checks.CloudProviderMissing, subject, fix, "%s, and these Nodes wait for it: %s", absent, term.List(waiting))
-	case e.objects.Client() == nil || e.objects.Unread(kube.Deployments) != nil:
-		e.raise(warning(checks.CloudProviderMissing), subject, fix, "%s, as far as they could be read", absent)
-	case slices.ContainsFunc(e.nodes, func(n *node) bool { return n.Spec.ProviderID != "" }):
-		e.raise(checks.CloudProviderMissing, subject, fix, "%s, so addresses go stale and the next Node will never be initialised", absent)
+		d.add(checks.CloudProviderMissing.Finding(subject,
+			fmt.Sprintf("%s, and these Nodes wait for it: %s", absent, term.List(waiting)),
+			fix))
+	case d.objects.Client() == nil || d.objects.Unread(kube.Deployments) != nil:
+		d.add(warning(checks.CloudProviderMissing).Finding(subject, fmt.Sprintf("%s, as far as they could be read", absent), fix))
+	case slices.ContainsFunc(d.nodes, func(n *node) bool { return n.Spec.ProviderID != "" }):
+		d.add(checks.CloudProviderMissing.Finding(subject,
+			fmt.Sprintf("%s, so addresses go stale and the next Node will never be initialised", absent),
+			fix))
 	}
 }
 
-func (e *exam) checkCSI() {
-	a := e.csi
+func (d *diagnosis) checkCSI() {
+	a := d.csi
 	if a == nil {
 		return
 	}
 	for _, entry := range a.vcenters() {
 		findings := checks.CSIUser(entry.Account.User)
 		a.broken = a.broken || len(findings) > 0
-		e.add(findings...)
+		d.add(findings...)
 	}
-	if _, err := e.objects.ConfigMap(a.Namespace, kube.CSIClusterIDName); err == nil && a.configured() && a.config.ClusterID != "" {
-		e.fault(a, checks.AddonConfigInvalid, a.fileSubject(), "keep only the one that the volumes carry in vCenter",
-			"the CSI driver stops because it has a cluster-id both in %s and in ConfigMap %s/%s", a.file, a.Namespace, kube.CSIClusterIDName)
+	if _, err := d.objects.ConfigMap(a.Namespace, kube.CSIClusterIDName); err == nil && a.configured() && a.config.ClusterID != "" {
+		d.reportBroken(a, checks.AddonConfigInvalid.Finding(a.fileSubject(),
+			fmt.Sprintf("the CSI driver stops because it has a cluster-id both in %s and in ConfigMap %s/%s",
+				a.file, a.Namespace, kube.CSIClusterIDName),
+			"keep only the one that the volumes carry in vCenter"))
 	}
 	// Its pods wait for initialised nodes, and what holds those up has a finding of its own.
-	held := slices.ContainsFunc(e.selected(a.Workload), (*node).waiting)
+	held := slices.ContainsFunc(d.selected(a.Workload), (*node).waiting)
 	if a.down() && !a.broken && !held {
-		why, fix := e.whyDown(a)
-		e.fault(a, checks.CSINotRunning, a.subject(), fix, "%s has no ready pod, so no volume is attached or detached: %s", a, why)
+		why, fix := d.whyDown(a)
+		d.reportBroken(a, checks.CSINotRunning.Finding(a.subject(),
+			fmt.Sprintf("%s has no ready pod, so no volume is attached or detached: %s", a, why),
+			fix))
 	}
 }
 
 // whyDown explains an addon without a ready pod, from the scheduler's rules and the pods' status.
-func (e *exam) whyDown(a *addon) (why, fix string) {
-	selected := e.selected(a.Workload)
+func (d *diagnosis) whyDown(a *addon) (why, fix string) {
+	selected := d.selected(a.Workload)
 	switch {
 	case a.Kind == kube.Deployments && a.Desired == 0:
-		return "it is scaled to zero", e.applyFix("scale it up")
-	case len(selected) == 0 && len(e.nodes) > 0:
-		return "its node selector or affinity matches no Node", e.applyFix("select the label " + kube.LabelControlPlane + " with operator Exists")
-	case len(selected) > 0 && !e.placeable(a.Workload):
-		return fmt.Sprintf("it tolerates no Node that it selects; %s has the taint %s", selected[0].Name, strings.Join(barriers(a.Workload, selected[0]), ", ")),
-			e.applyFix("tolerate that taint with operator Exists")
+		return "it is scaled to zero", d.applyFix("scale it up")
+	case len(selected) == 0 && len(d.nodes) > 0:
+		return "its node selector or affinity matches no Node", d.applyFix("select the label " + kube.LabelControlPlane + " with operator Exists")
+	case len(selected) > 0 && !d.schedulable(a.Workload):
+		taints := strings.Join(untoleratedTaints(a.Workload, selected[0]), ", ")
+		why = fmt.Sprintf("it tolerates no Node that it selects; %s has the taint %s", selected[0].Name, taints)
+		return why, d.applyFix("tolerate that taint with operator Exists")
 	}
-	for _, pod := range e.objects.PodsOf(a.Workload) {
+	for _, pod := range d.objects.PodsOf(a.Workload) {
 		for _, status := range pod.Status.ContainerStatuses {
 			if waiting := status.State.Waiting; waiting != nil {
-				return strings.TrimSuffix(fmt.Sprintf("container %s of pod %s is in %s: %s", status.Name, pod.Name, waiting.Reason, waiting.Message), ": "),
-					fmt.Sprintf("see `kubectl -n %s describe pod %s`; where a Node has no address yet, read the log with crictl on %s", pod.Namespace, pod.Name, pod.Spec.NodeName)
+				why = fmt.Sprintf("container %s of pod %s is in %s: %s", status.Name, pod.Name, waiting.Reason, waiting.Message)
+				fix = fmt.Sprintf("see `kubectl -n %s describe pod %s`; where a Node has no address yet, read the log with crictl on %s",
+					pod.Namespace, pod.Name, pod.Spec.NodeName)
+				return strings.TrimSuffix(why, ": "), fix
 			}
 		}
 	}
-	return "no pod's status says why", fmt.Sprintf("read the Events in `kubectl -n %s describe %s %s`", a.Namespace, strings.ToLower(string(a.Kind)), a.Name)
+	return "no pod's status says why",
+		fmt.Sprintf("read the Events in `kubectl -n %s describe %s %s`", a.Namespace, strings.ToLower(string(a.Kind)), a.Name)
 }

@@ -33,14 +33,14 @@ func (m *Import) driver() *bootstrap.CSI {
 func (m *Import) addCSIConfig(config *cloudconfig.Config, from place) {
 	driver, facts := m.driver(), &m.csi
 	facts.configured, facts.from = true, cmp.Or(facts.from, from)
-	settle(m, "csi.clusterID", &driver.ClusterID, config.ClusterID, from)
-	settleList(m, "csi.topology.categories", &facts.topology.Categories, config.TopologyCategories, from)
-	if m.wholeZones(config.Zones, from) {
+	mergeValue(m, "csi.clusterID", &driver.ClusterID, config.ClusterID, from)
+	mergeList(m, "csi.topology.categories", &facts.topology.Categories, config.TopologyCategories, from)
+	if m.hasBothCategories(config.Zones, from) {
 		region := cmp.Or(config.TopologyLabels[config.Zones.RegionCategory], corev1.LabelFailureDomainBetaRegion)
 		zone := cmp.Or(config.TopologyLabels[config.Zones.ZoneCategory], corev1.LabelFailureDomainBetaZone)
-		settle(m, "csi: zone and region", &facts.zones, config.Zones, from)
-		settle(m, "csi.topology.regionLabel", &facts.topology.RegionLabel, region, from)
-		settle(m, "csi.topology.zoneLabel", &facts.topology.ZoneLabel, zone, from)
+		mergeValue(m, "csi: zone and region", &facts.zones, config.Zones, from)
+		mergeValue(m, "csi.topology.regionLabel", &facts.topology.RegionLabel, region, from)
+		mergeValue(m, "csi.topology.zoneLabel", &facts.topology.ZoneLabel, zone, from)
 	}
 	for _, setting := range config.Rest {
 		m.addCSISetting(setting, from.at(setting.Line))
@@ -68,7 +68,8 @@ func (m *Import) addCSISetting(setting cloudconfig.Setting, from place) {
 	case value == "":
 		return
 	}
-	if setting.Section = csiSections[i]; setting.Section == "VirtualCenter" {
+	setting.Section = csiSections[i]
+	if setting.Section == "VirtualCenter" {
 		vcenter, _ := m.vcenter(setting.Subsection)
 		setting.Subsection = vcenter.Server
 	}
@@ -80,7 +81,7 @@ func (m *Import) addCSISetting(setting cloudconfig.Setting, from place) {
 		driver.Sections[header] = map[string]string{}
 	}
 	kept := driver.Sections[header][key]
-	settle(m, "csi.sections."+header+"."+key, &kept, value, from)
+	mergeValue(m, "csi.sections."+header+"."+key, &kept, value, from)
 	driver.Sections[header][key] = kept
 }
 
@@ -91,13 +92,14 @@ func (m *Import) finishClusterID() {
 	case facts.configMapID != "" && m.driver().ClusterID == "":
 		m.driver().ClusterID, m.driver().ClusterIDInConfigMap = facts.configMapID, true
 	case facts.configMapID != "":
-		m.need(field, "is in "+m.origins[field].String()+" and also in "+m.origins[kube.CSIClusterIDName].String()+"; the driver stops when it finds both",
+		m.valueNeeded(field, "is in "+m.origins[field].String()+" and also in "+m.origins[kube.CSIClusterIDName].String()+
+			"; the driver stops when it finds both",
 			"keep the one that the volumes carry in vCenter; if that is the ConfigMap's, copy it here and set csi.clusterIDInConfigMap")
 	case driver != nil && driver.ClusterID == "":
-		m.need(field, "is not in these sources, and another ID would orphan the cluster's volumes",
+		m.valueNeeded(field, "is not in these sources, and another ID would orphan the cluster's volumes",
 			"import csi-vsphere.conf too; if that has none, the ConfigMap vsphere-csi-cluster-id in the driver's namespace holds it")
 	case driver == nil && m.inTree:
-		m.need(field, "is needed for the CSI driver to take over in-tree volumes, and the in-tree provider has none",
+		m.valueNeeded(field, "is needed for the CSI driver to take over in-tree volumes, and the in-tree provider has none",
 			"if the cluster has vSphere volumes, add csi: {clusterID: NAME} with a name that no other cluster on this vCenter has")
 	}
 }
@@ -108,7 +110,7 @@ func (m *Import) finishTopology() {
 	topology := facts.topology
 	switch {
 	case !facts.configured && m.cluster.CSI != nil && zones != nil:
-		m.need("csi.topology", "is not known without the driver's file, and existing volumes depend on it", "import csi-vsphere.conf too")
+		m.valueNeeded("csi.topology", "is not known without the driver's file, and existing volumes depend on it", "import csi-vsphere.conf too")
 		return
 	case !facts.configured, zones == nil && topology.ZoneLabel == "" && len(topology.Categories) == 0:
 		return

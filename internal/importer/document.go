@@ -14,7 +14,7 @@ import (
 // document is a copy of a YAML document that may be edited: it has no alias, merge or repeated key.
 type document struct{ input.Document }
 
-func (m *Import) plain(original input.Document) document {
+func (m *Import) editableCopy(original input.Document) document {
 	return document{input.Document{File: original.File, Root: m.expand(original.File, original.Root, "")}}
 }
 
@@ -34,7 +34,8 @@ func (m *Import) expand(file string, node *yaml.Node, path string) *yaml.Node {
 		field := strings.TrimPrefix(path+"."+key.Value, ".")
 		value = m.expand(file, value, field)
 		if i, repeated := places[key.Value]; repeated {
-			m.notInEffect(field, place{file, copied.Content[i].Line}, fmt.Sprintf("line %d sets it again", key.Line), "check that the later value is the one you want")
+			m.notInEffect(field, place{file, copied.Content[i].Line},
+				fmt.Sprintf("line %d sets it again", key.Line), "check that the later value is the one you want")
 			copied.Content[i], copied.Content[i+1] = key, value
 			continue
 		}
@@ -90,7 +91,8 @@ func (d document) cut(field string) (*yaml.Node, place) {
 		return nil, place{}
 	}
 	key, value := mapping.Content[i], mapping.Content[i+1]
-	if mapping.Content = slices.Delete(mapping.Content, i, i+2); value.ShortTag() == "!!null" {
+	mapping.Content = slices.Delete(mapping.Content, i, i+2)
+	if value.ShortTag() == "!!null" {
 		return nil, place{}
 	}
 	return value, place{d.File, key.Line}
@@ -101,8 +103,12 @@ func (d document) cut(field string) (*yaml.Node, place) {
 func (m *Import) listArguments(d document, field string) {
 	node, format := d.node(field), strings.TrimPrefix(d.Get("apiVersion"), "kubeadm.k8s.io/")
 	if wantsList := format >= "v1beta4"; node != nil && len(node.Content) > 0 && wantsList != (node.Kind == yaml.SequenceNode) {
-		shape := map[bool]string{true: "a list of name and value", false: "a map"}[wantsList]
-		m.notInEffect(field, d.place(field), "kubeadm cannot read it, since "+format+" takes "+shape, "check these flags: they are imported all the same, in the right shape")
+		shape := "a map"
+		if wantsList {
+			shape = "a list of name and value"
+		}
+		m.notInEffect(field, d.place(field), "kubeadm cannot read it, since "+format+" takes "+shape,
+			"check these flags: they are imported all the same, in the right shape")
 	}
 	if node == nil || node.Kind != yaml.MappingNode {
 		return
@@ -110,7 +116,8 @@ func (m *Import) listArguments(d document, field string) {
 	text := func(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value} }
 	list := yaml.Node{Kind: yaml.SequenceNode, Line: node.Line}
 	for name, value := range input.Entries(node) {
-		list.Content = append(list.Content, &yaml.Node{Kind: yaml.MappingNode, Line: name.Line, Content: []*yaml.Node{text("name"), name, text("value"), value}})
+		list.Content = append(list.Content,
+			&yaml.Node{Kind: yaml.MappingNode, Line: name.Line, Content: []*yaml.Node{text("name"), name, text("value"), value}})
 	}
 	*node = list
 }
@@ -132,7 +139,7 @@ func decode[T any](m *Import, d document, reader string) fields {
 	delete(decoded, "apiVersion")
 	delete(decoded, "kind")
 	for _, name := range decoded.names() {
-		// Flags and variables are sifted one by one.
+		// Flags and variables are checked one by one.
 		if redact.IsSecretField(name, string(decoded[name])) && !strings.HasSuffix(name, "Args") && !strings.HasSuffix(name, "Envs") {
 			m.secretLeftOut(name, d.place(name))
 			delete(decoded, name)

@@ -16,7 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
-// of is the place of a file inside an object of p.
+// of returns the place of a file that an object of this source holds.
 func (p place) of(file kube.File) place {
 	return place{source: fmt.Sprintf("%s (%s %s, key %s)", p.source, file.Kind, file.Name, file.Key)}
 }
@@ -43,14 +43,16 @@ func mountedConfigs(objects *kube.Snapshot) (mounted []mountedConfig) {
 
 const kubeletConfigMap = "kubelet-config"
 
-// embeddedFiles lists the keys of ConfigMaps and Secrets. Before 1.24 each upgrade left a kubelet-config-1.N behind; only the latest is listed.
+// embeddedFiles lists the keys of ConfigMaps and Secrets.
+// Before 1.24 each upgrade left a kubelet-config-1.N behind; only the latest is listed.
 func embeddedFiles(objects *kube.Snapshot) []kube.File {
 	var files []kube.File
 	latest := ""
 	for _, c := range objects.ConfigMaps {
 		for _, key := range slices.Sorted(maps.Keys(c.Data)) {
 			file := kube.File{Kind: kube.ConfigMaps, Namespace: c.Namespace, Name: c.Name, Key: key, Data: []byte(c.Data[key])}
-			if files = append(files, file); isKubeletConfig(file) && latest != kubeletConfigMap {
+			files = append(files, file)
+			if isKubeletConfig(file) && latest != kubeletConfigMap {
 				latest = c.Name // they are sorted
 			}
 		}
@@ -64,11 +66,11 @@ func embeddedFiles(objects *kube.Snapshot) []kube.File {
 }
 
 func isKubeletConfig(file kube.File) bool {
-	return livesIn(file, metav1.NamespaceSystem) && strings.HasPrefix(file.Name, kubeletConfigMap) && file.Key == "kubelet"
+	return inNamespace(file, metav1.NamespaceSystem) && strings.HasPrefix(file.Name, kubeletConfigMap) && file.Key == "kubelet"
 }
 
-// livesIn lets a manifest leave its namespace to kubectl.
-func livesIn(file kube.File, namespace string) bool {
+// inNamespace also accepts a manifest that has no namespace.
+func inNamespace(file kube.File, namespace string) bool {
 	return file.Namespace == namespace || file.Namespace == ""
 }
 
@@ -77,16 +79,19 @@ func (m *Import) addEmbedded(file kube.File, mounted []mountedConfig, in place) 
 	from := in.of(file)
 	switch name := file.Name + "/" + file.Key; {
 	case slices.ContainsFunc(mounted, func(config mountedConfig) bool { return config.String() == file.String() }):
-	case isKubeletConfig(file), livesIn(file, metav1.NamespaceSystem) && (name == "kubeadm-config/ClusterConfiguration" || name == "kube-proxy/config.conf"):
+	case isKubeletConfig(file),
+		inNamespace(file, metav1.NamespaceSystem) && (name == "kubeadm-config/ClusterConfiguration" || name == "kube-proxy/config.conf"):
 		return true, m.addDocuments(from.source, file.Data)
 	case name == kube.CSIClusterIDName+"/clusterID":
-		settle(m, kube.CSIClusterIDName, &m.csi.configMapID, string(file.Data), from)
-	case livesIn(file, metav1.NamespacePublic) && name == clusterInfo+"/kubeconfig":
+		mergeValue(m, kube.CSIClusterIDName, &m.csi.configMapID, string(file.Data), from)
+	case inNamespace(file, metav1.NamespacePublic) && name == clusterInfo+"/kubeconfig":
 		m.addKubeconfigEndpoint(file.Data)
 	case isVSphereConfig(file):
 		return true, m.addUnmounted(file, mounted, from)
 	case file.Kind == kube.Secrets && (strings.HasSuffix(file.Key, ".password") || strings.HasPrefix(file.Key, "password_")):
-		m.notImported("Secret "+file.Name, in, "cluster.yaml never holds a login", "set VSPHERE_USER and VSPHERE_PASSWORD, or vcenters[].credentialsFile")
+		m.notImported("Secret "+file.Name, in,
+			"cluster.yaml never holds a login",
+			"set VSPHERE_USER and VSPHERE_PASSWORD, or vcenters[].credentialsFile")
 	default:
 		return false, nil
 	}

@@ -6,7 +6,8 @@ import (
 )
 
 func configMap(namespace, name, key, text string) string {
-	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, name: %s}, data: {%s: %q}}\n", namespace, name, key, text)
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {namespace: %s, name: %s}, data: {%s: %q}}\n",
+		namespace, name, key, text)
 }
 
 // mounting is an addon that mounts the ConfigMap of that name at /etc/cloud.
@@ -32,7 +33,8 @@ func TestOnlyTheLatestKubeletConfigMapCounts(t *testing.T) {
 	old := configMap("kube-system", "kubelet-config-1.22", "kubelet", kubeletHead+"maxPods: 22\npodPidsLimit: 22") +
 		configMap("kube-system", "kubelet-config-1.23", "kubelet", kubeletHead+"maxPods: 23")
 	imported(t, "dump.yaml", old).has(`kubelet: {maxPods: 23}`)
-	imported(t, "dump.yaml", old+configMap("kube-system", "kubelet-config", "kubelet", kubeletHead+"failSwapOn: false")).has(`kubelet: {failSwapOn: false}`)
+	imported(t, "dump.yaml", old+configMap("kube-system", "kubelet-config", "kubelet", kubeletHead+"failSwapOn: false")).
+		has(`kubelet: {failSwapOn: false}`)
 }
 
 func TestALeftoverConfigMapDoesNotComeBeforeTheMountedOne(t *testing.T) {
@@ -43,7 +45,8 @@ func TestALeftoverConfigMapDoesNotComeBeforeTheMountedOne(t *testing.T) {
 }
 
 func TestAFileThatBothAddonsMountIsReadForBoth(t *testing.T) {
-	imported(t, "dump.yaml", configMap("kube-system", "shared", "csi-vsphere.conf", "[Global]\ncluster-id = c\n[Nodes]\ninternal-vm-network-name = k8s\n")+
+	imported(t, "dump.yaml", configMap("kube-system", "shared", "csi-vsphere.conf",
+		"[Global]\ncluster-id = c\n[Nodes]\ninternal-vm-network-name = k8s\n")+
 		mounting("DaemonSet", providerContainer, "shared")+mounting("Deployment", "name: vsphere-csi-controller", "shared"),
 	).has(`{csi: {clusterID: c}, network: {nodeNetwork: k8s}}`)
 }
@@ -53,7 +56,8 @@ func TestProviderOptionsThatTheBundleCannotServeAreReported(t *testing.T) {
   args: [--kubeconfig=/etc/kubernetes/controller-manager.conf, --use-service-account-credentials],
   env: [{name: SSL_CERT_DIR, value: /certs}, {name: HTTPS_PROXY, valueFrom: {secretKeyRef: {name: s, key: proxy}}}]`, "none"))
 	o.has(`patches: null`)
-	o.reports("not-imported", "DaemonSet kube-system/addon", "--kubeconfig", "--use-service-account-credentials", "SSL_CERT_DIR", "HTTPS_PROXY", "envFrom")
+	o.reports("not-imported", "DaemonSet kube-system/addon", "--kubeconfig",
+		"--use-service-account-credentials", "SSL_CERT_DIR", "HTTPS_PROXY", "envFrom")
 }
 
 func TestTheOlderMarkOfADefaultClassCounts(t *testing.T) {

@@ -79,11 +79,11 @@ func encode[T any](value T) json.RawMessage {
 	return data
 }
 
-// settleFields is settle for each field of a part of cluster.yaml.
-func (m *Import) settleFields(part string, target, values fields, d document) {
+// mergeFields merges a part of cluster.yaml field by field. The earlier source wins.
+func (m *Import) mergeFields(part string, target, values fields, d document) {
 	for _, name := range values.names() {
 		kept := string(target[name])
-		settle(m, part+"."+name, &kept, string(values[name]), d.place(name))
+		mergeValue(m, part+"."+name, &kept, string(values[name]), d.place(name))
 		target[name] = json.RawMessage(kept)
 	}
 }

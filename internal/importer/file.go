@@ -51,19 +51,21 @@ func (m *Import) addDocuments(name string, text []byte) error {
 	for _, document := range documents {
 		group, version, _ := strings.Cut(document.Get("apiVersion"), "/")
 		switch kind := document.Get("kind"); {
-		case (group == "kubeadm.k8s.io" || kind == kubelet.Kind || kind == "KubeProxyConfiguration" || document.Has("kubeletconfig")) && countKeys(document.Root) > input.MaxSettings:
+		case (group == "kubeadm.k8s.io" || kind == kubelet.Kind || kind == "KubeProxyConfiguration" || document.Has("kubeletconfig")) &&
+			countKeys(document.Root) > input.MaxSettings:
 			err = input.TooManySettings(name)
 		case document.Has("kubeletconfig"):
 			err = m.addConfigz(document)
 		case kind == "" || group == "":
-			err = input.Problems{{File: name, Line: document.Root.Line, Message: "is nothing that can be imported: it lacks apiVersion or kind, and is no vsphere.conf",
-				Fix: "pass the files of kubeadm, the kubelet, kube-proxy, the cloud provider or the CSI driver, or manifests that hold them"}}
+			err = input.Problems{{File: name, Line: document.Root.Line,
+				Message: "is nothing that can be imported: it lacks apiVersion or kind, and is no vsphere.conf",
+				Fix:     "pass the files of kubeadm, the kubelet, kube-proxy, the cloud provider or the CSI driver, or manifests that hold them"}}
 		case group == "kubeadm.k8s.io":
-			err = m.addKubeadm(m.plain(document), version, kind)
+			err = m.addKubeadm(m.editableCopy(document), version, kind)
 		case kind == kubelet.Kind:
-			err = m.addKubeletFile(m.plain(document))
+			err = m.addKubeletFile(m.editableCopy(document))
 		case kind == "KubeProxyConfiguration":
-			m.addKubeProxy(m.plain(document))
+			m.addKubeProxy(m.editableCopy(document))
 		case document.Get("apiVersion") == bootstrap.APIVersion:
 			err = input.Problems{{File: name, Message: "is a file of kubeadm-vsphere already", Fix: "leave it out"}}
 		default:

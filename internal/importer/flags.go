@@ -24,8 +24,8 @@ var keptFlags = []string{
 	"image-credential-provider-bin-dir", "image-credential-provider-config", "lock-file", "root-dir", "runtime-cgroups",
 }
 
-// usualFlags are given by kubeadm's packages or by the bundle.
-var usualFlags = map[string]string{
+// defaultFlags are given by kubeadm's packages or by the bundle.
+var defaultFlags = map[string]string{
 	"config": host.KubeletConfig, "kubeconfig": host.KubeletKubeconfig, "bootstrap-kubeconfig": host.BootstrapKubeletKubeconfig,
 	"cloud-provider": "external", "config-dir": host.DropInDir,
 }
@@ -37,21 +37,24 @@ func (m *Import) addFlagsFile(name string, text []byte) {
 		m.notInEffect(variable, place{source: name}, "systemd takes no such assignment", "it is not a shell: write NAME=value, without export")
 	}
 	for i, flag := range flags {
-		if repeated := slices.ContainsFunc(flags[i+1:], func(later kubelet.Flag) bool { return later.Name == flag.Name }); repeated && !flag.AddsUp() {
+		repeated := slices.ContainsFunc(flags[i+1:], func(later kubelet.Flag) bool { return later.Name == flag.Name })
+		if repeated && !flag.AddsUp() {
 			m.notInEffect("--"+flag.Name, place{source: name}, "it is given again", "check that the later value is the one you want")
 		} else {
 			m.addFlag(flag, place{source: name}, anyRole)
 		}
 	}
-	if others := besideFlags(name, text); len(others) > 0 {
-		m.notImported(strings.Join(others, ", "), place{source: name}, "cluster.yaml has no key for the kubelet's unit and environment", "keep the file on the nodes, and give it to new ones")
+	if others := nonFlagSettings(name, text); len(others) > 0 {
+		m.notImported(strings.Join(others, ", "), place{source: name},
+			"cluster.yaml has no key for the kubelet's unit and environment",
+			"keep the file on the nodes, and give it to new ones")
 	}
 }
 
 var unitKey = regexp.MustCompile(`(?m)^[ \t]*([A-Z][A-Za-z]+)[ \t]*=`)
 
-// besideFlags names a unit's settings and the variables that hold no flags.
-func besideFlags(name string, text []byte) (names []string) {
+// nonFlagSettings names a unit's settings and the variables that hold no flags.
+func nonFlagSettings(name string, text []byte) (names []string) {
 	variables := systemd.ParseEnvironmentFile(name, text)
 	if bytes.Contains(text, []byte("[Service]")) {
 		variables, _ = systemd.ParseFragment(name, text)
@@ -74,8 +77,9 @@ func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
 	subject := "--" + flag.Name
 	switch {
 	case strings.HasPrefix(flag.Name, "-"):
-		m.notInEffect(subject, from, "it has too many dashes, with which the kubelet does not start", "write two dashes on a command line, and none in kubeadm's files")
-	case flag.Value != "" && usualFlags[flag.Name] == flag.Value, flag.Name == "container-runtime-endpoint" && usualSocket(flag.Value):
+		m.notInEffect(subject, from, "it has too many dashes, with which the kubelet does not start",
+			"write two dashes on a command line, and none in kubeadm's files")
+	case flag.Value != "" && defaultFlags[flag.Name] == flag.Value, flag.Name == "container-runtime-endpoint" && isDefaultSocket(flag.Value):
 	case flag.Name == "cloud-provider" && flag.Value == "vsphere":
 		m.usesInTree(subject, from)
 	case flag.Name == "cloud-config":
@@ -83,7 +87,9 @@ func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
 	case slices.Contains([]string{"node-ip", "provider-id", "hostname-override"}, flag.Name):
 		m.perNode(subject, from)
 	case flag.Name == "pod-infra-container-image":
-		m.notImported(subject, from, "kubeadm sets it for each release that has it", "the container runtime's own sandbox image is the one that counts")
+		m.notImported(subject, from,
+			"kubeadm sets it for each release that has it",
+			"the container runtime's own sandbox image is the one that counts")
 	case flag.Name == "node-labels" || flag.Name == "register-with-taints":
 		m.addPoolFlag(flag, from, role)
 	case kubelet.FieldOf(flag.Name) != "":
@@ -92,7 +98,7 @@ func (m *Import) addFlag(flag kubelet.Flag, from place, role bootstrap.Role) {
 		for _, name := range []bootstrap.Role{bootstrap.RoleControlPlane, bootstrap.RoleWorker} {
 			if role == name || role == anyRole {
 				kept := m.role(name).flags[flag.Name]
-				settle(m, subject, &kept, flag.Value, from)
+				mergeValue(m, subject, &kept, flag.Value, from)
 				m.role(name).flags[flag.Name] = kept
 			}
 		}
@@ -119,7 +125,9 @@ func (m *Import) addFieldFlag(flag kubelet.Flag, from place, role bootstrap.Role
 
 func (m *Import) addPoolFlag(flag kubelet.Flag, from place, name bootstrap.Role) {
 	if name == anyRole {
-		m.notImported("--"+flag.Name, from, "it belongs to a pool, and the file does not say to which", "add "+flag.Value+" to that pool's labels or taints")
+		m.notImported("--"+flag.Name, from,
+			"it belongs to a pool, and the file does not say to which",
+			"add "+flag.Value+" to that pool's labels or taints")
 		return
 	}
 	role := m.role(name)

@@ -33,7 +33,7 @@ type Import struct {
 	families  []bootstrap.Family
 	csi       csiFacts
 	addons    addonFacts
-	members   []member
+	liveNodes []liveNode
 	inTree    bool
 }
 
@@ -84,8 +84,8 @@ func (m *Import) loginLeftOut(server string, from place) {
 		"set VSPHERE_USER and VSPHERE_PASSWORD, or vcenters[].credentialsFile; `apply` writes the Secrets from them")
 }
 
-// need asks for a field of cluster.yaml, once.
-func (m *Import) need(field, message, fix string) {
+// valueNeeded asks for a field of cluster.yaml, once.
+func (m *Import) valueNeeded(field, message, fix string) {
 	asked := slices.ContainsFunc(m.findings, func(f bootstrap.Finding) bool { return f.Check == checks.ValueNeeded.ID && f.Subject == field })
 	if !asked {
 		m.report(checks.ValueNeeded.Finding(field, message, fix))
@@ -99,12 +99,13 @@ func (m *Import) usesInTree(subject string, from place) {
 	}
 	m.inTree = true
 	m.report(checks.InTreeProvider.As(bootstrap.SeverityWarning).Finding(subject,
-		fmt.Sprintf("in %s belongs to the in-tree vSphere provider, which Kubernetes 1.30 removed; cluster.yaml describes the external one", from),
+		fmt.Sprintf("in %s belongs to the in-tree vSphere provider, which Kubernetes 1.30 removed; "+
+			"cluster.yaml describes the external one", from),
 		"run `kubeadm-vsphere migrate` before the upgrade to 1.30"))
 }
 
-// settle gives a field of cluster.yaml its value, unless an earlier source gave it another.
-func settle[T comparable](m *Import, field string, target *T, value T, from place) {
+// mergeValue gives a field of cluster.yaml its value, unless an earlier source gave it another.
+func mergeValue[T comparable](m *Import, field string, target *T, value T, from place) {
 	var unset T
 	switch {
 	case value == unset || value == *target:
@@ -115,8 +116,8 @@ func settle[T comparable](m *Import, field string, target *T, value T, from plac
 	}
 }
 
-// settleList is settle for a list.
-func settleList[T comparable](m *Import, field string, target *[]T, values []T, from place) {
+// mergeList sets a list of cluster.yaml, unless an earlier source gave it another value.
+func mergeList[T comparable](m *Import, field string, target *[]T, values []T, from place) {
 	switch {
 	case len(values) == 0 || slices.Equal(values, *target):
 	case len(*target) == 0:

@@ -88,7 +88,8 @@ func (o outcome) reports(check string, want ...string) {
 		}
 	}
 	slices.Sort(got)
-	if slices.Sort(want); !slices.Equal(got, want) {
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
 		o.Errorf("%s: got %q, want %q", check, got, want)
 	}
 }
@@ -120,7 +121,10 @@ func TestTheFirstOfTwoSourcesCountsAndTheOtherIsReported(t *testing.T) {
 }
 
 func FuzzAnyFileGivesAResultThatParsesOrAClearRefusal(f *testing.F) {
-	for _, seed := range []string{inTreeFile, csiFile, oldKubeadmFile, providerManifests, storedKubelet, `KUBELET_EXTRA_ARGS="--max-pods 9"`, `{"kubeletconfig":{}}`} {
+	for _, seed := range []string{
+		inTreeFile, csiFile, oldKubeadmFile, providerManifests, storedKubelet, `KUBELET_EXTRA_ARGS="--max-pods 9"`,
+		`{"kubeletconfig":{}}`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -56,8 +56,8 @@ func (m *Import) addKubeadm(d document, version, kind string) error {
 	return nil
 }
 
-// usualCluster holds kubeadm's defaults, which it writes into kubeadm-config.
-var usualCluster = map[string]string{
+// defaultCluster holds kubeadm's defaults, which it writes into kubeadm-config.
+var defaultCluster = map[string]string{
 	"certificatesDir": `"/etc/kubernetes/pki"`, "etcd.local.dataDir": `"/var/lib/etcd"`,
 	"networking.dnsDomain": `"cluster.local"`, "encryptionAlgorithm": `"RSA-2048"`,
 	"certificateValidityPeriod": `"8760h0m0s"`, "caCertificateValidityPeriod": `"87600h0m0s"`,
@@ -70,11 +70,12 @@ func (m *Import) addClusterConfiguration(d document) {
 	}
 	settings, cluster := decode[kubeadm.ClusterConfiguration](m, d, "kubeadm"), &m.cluster
 	text := func(name string) string { return strings.TrimSpace(take[string](settings, name)) }
-	settle(m, "name", &cluster.Name, text("clusterName"), d.place("clusterName"))
-	settle(m, "kubernetesVersion", &cluster.KubernetesVersion, text("kubernetesVersion"), d.place("kubernetesVersion"))
-	settle(m, "controlPlane.endpoint", &cluster.ControlPlane.Endpoint, text("controlPlaneEndpoint"), d.place("controlPlaneEndpoint"))
+	mergeValue(m, "name", &cluster.Name, text("clusterName"), d.place("clusterName"))
+	mergeValue(m, "kubernetesVersion", &cluster.KubernetesVersion, text("kubernetesVersion"), d.place("kubernetesVersion"))
+	mergeValue(m, "controlPlane.endpoint", &cluster.ControlPlane.Endpoint, text("controlPlaneEndpoint"), d.place("controlPlaneEndpoint"))
 	m.addSubnets("network.podSubnets", &cluster.Network.PodSubnets, text("networking.podSubnet"), d.place("networking.podSubnet"))
-	m.addSubnets("network.serviceSubnets", &cluster.Network.ServiceSubnets, text("networking.serviceSubnet"), d.place("networking.serviceSubnet"))
+	m.addSubnets("network.serviceSubnets", &cluster.Network.ServiceSubnets, text("networking.serviceSubnet"),
+		d.place("networking.serviceSubnet"))
 	m.addImageRepository(text("imageRepository"), d.place("imageRepository"))
 	for _, field := range []string{"dns.imageRepository", "etcd.local.imageRepository"} {
 		if strings.HasPrefix(string(settings[field]), `"`+frozenRegistry) {
@@ -83,10 +84,10 @@ func (m *Import) addClusterConfiguration(d document) {
 		}
 	}
 	for _, component := range components {
-		m.siftComponent(d, settings, component)
+		m.filterComponent(d, settings, component)
 	}
 	m.origins["clusterConfiguration"] = place{source: d.File}
-	m.settleFields("clusterConfiguration", m.kubeadm, settings, d)
+	m.mergeFields("clusterConfiguration", m.kubeadm, settings, d)
 }
 
 // cutOldClusterKeys deals with the keys that v1beta4 no longer has.
@@ -110,12 +111,12 @@ func (m *Import) addSubnets(field string, target *[]netip.Prefix, list string, f
 	for text := range strings.SplitSeq(list, ",") {
 		subnet, err := netip.ParsePrefix(strings.TrimSpace(text))
 		if err != nil {
-			m.need(field, "in "+from.String()+" is no list of subnets", "write it like [10.244.0.0/16]")
+			m.valueNeeded(field, "in "+from.String()+" is no list of subnets", "write it like [10.244.0.0/16]")
 			return
 		}
 		subnets = append(subnets, subnet.Masked())
 	}
-	settleList(m, field, target, subnets, from)
+	mergeList(m, field, target, subnets, from)
 }
 
 const (
@@ -133,23 +134,23 @@ func (m *Import) addImageRepository(repository string, from place) {
 		m.registryFrozen("imageRepository", from)
 		repository = usualRegistry
 	}
-	settle(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
+	mergeValue(m, "imageRepository", &m.cluster.ImageRepository, repository, from)
 }
 
-// finishKubeadm leaves out the defaults. Until now they have kept a later source from overruling an earlier one.
+// finishKubeadm leaves out the defaults. They are kept until now so that a later source cannot override them.
 func (m *Import) finishKubeadm() {
-	m.kubeadm.drop(usualCluster)
+	m.kubeadm.drop(defaultCluster)
 	m.cluster.ClusterConfiguration = m.kubeadm.nested()
 	if m.cluster.ImageRepository == usualRegistry {
 		m.cluster.ImageRepository = ""
 	} else if m.cluster.ImageRepository != "" {
-		m.need("imageRepository", "served kubeadm's images alone, and now serves the addons' too",
+		m.valueNeeded("imageRepository", "served kubeadm's images alone, and now serves the addons' too",
 			"copy there what `kubeadm-vsphere images` lists, or move the key under clusterConfiguration")
 	}
 }
 
-// siftComponent takes secrets, and what belongs to one node or to the in-tree provider, out of a component's settings.
-func (m *Import) siftComponent(d document, settings fields, component string) {
+// filterComponent takes secrets, and what belongs to one node or to the in-tree provider, out of a component's settings.
+func (m *Import) filterComponent(d document, settings fields, component string) {
 	field, cloudConfig := component+".extraArgs", ""
 	from := d.place(field)
 	args := take[[]kubeadm.Arg](settings, field)
@@ -202,7 +203,8 @@ func (m *Import) siftComponent(d document, settings fields, component string) {
 const gatesFlag = "feature-gates"
 
 func (m *Import) inTreeGate(subject string, from place) {
-	m.notImported(subject, from, "it keeps the in-tree provider alive, and later releases refuse it", "`kubeadm-vsphere migrate` takes it out of the cluster")
+	m.notImported(subject, from, "it keeps the in-tree provider alive, and later releases refuse it",
+		"`kubeadm-vsphere migrate` takes it out of the cluster")
 }
 
 func (m *Import) perNode(subject string, from place) {

@@ -66,7 +66,8 @@ pools:
 // completed fills in what only the user can know, and loads the file.
 func (o outcome) completed() *bootstrap.Cluster {
 	o.Helper()
-	text := strings.NewReplacer("vms: []", "vms: [x]", "folders: []", "folders: [/dc/vm/k8s]", "vcenters: []", "vcenters: [{server: vc, folders: [/dc/vm/k8s]}]").Replace(o.text)
+	text := strings.NewReplacer("vms: []", "vms: [x]", "folders: []", "folders: [/dc/vm/k8s]",
+		"vcenters: []", "vcenters: [{server: vc, folders: [/dc/vm/k8s]}]").Replace(o.text)
 	cluster, err := bootstrap.Parse("cluster.yaml", []byte(text))
 	if err != nil {
 		o.Fatalf("%v\n%s", err, text)
@@ -80,7 +81,9 @@ func TestSettingsWithoutAKeyComeBackThroughPatches(t *testing.T) {
 		t.Fatal(err)
 	}
 	initFile, join := set.Pools["control-plane"].Files[templates.InitFile], set.Pools["workers"].Files[templates.JoinFile]
-	for _, want := range []string{"bindPort: 8443", "criSocket: unix:///var/run/crio/crio.sock", "taints: []", "value: /data/kubelet", "name: provider-id"} {
+	for _, want := range []string{
+		"bindPort: 8443", "criSocket: unix:///var/run/crio/crio.sock", "taints: []", "value: /data/kubelet", "name: provider-id",
+	} {
 		if !strings.Contains(initFile, want) {
 			t.Errorf("init.yaml lacks %q:\n%s", want, initFile)
 		}
@@ -122,19 +125,23 @@ func TestOfKubeadmsKubeletFileOnlyTheEditsAreTaken(t *testing.T) {
 func TestKubeletSourcesRankAsInTheKubelet(t *testing.T) {
 	const head = "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n"
 	o := imported(t,
-		"kubelet", "export KUBELET_X=--max-pods=1\nKUBELET_EXTRA_ARGS=\"--max-pods 7 --max_pods=8 --node-labels=a=b --container-runtime=remote\"\n",
+		"kubelet", "export KUBELET_X=--max-pods=1\n"+
+			"KUBELET_EXTRA_ARGS=\"--max-pods 7 --max_pods=8 --node-labels=a=b --container-runtime=remote\"\n",
 		"20-extra.conf", "[Service]\nEnvironment=\"KUBELET_ARGS=--config=/var/lib/kubelet/config.yaml --system-reserved=cpu=1\"\n",
 		"90-b.conf", head+"podPidsLimit: 9\n", "10-a.conf", head+"podPidsLimit: 1\n",
-		"config.yaml", head+"maxPods: 200\npodPidsLimit: 5\ncgroupDriver: systemd\nclusterDNS: [169.254.20.10]\nstaticPodURL: https://me:"+password+"@example.com\n")
+		"config.yaml", head+"maxPods: 200\npodPidsLimit: 5\ncgroupDriver: systemd\n"+
+			"clusterDNS: [169.254.20.10]\nstaticPodURL: https://me:"+password+"@example.com\n")
 	o.has(`kubelet: {maxPods: 8, podPidsLimit: 9, cgroupDriver: systemd, clusterDNS: [169.254.20.10], systemReserved: {cpu: "1"}}`)
 	o.reports("key-not-in-effect", "export KUBELET_X", "--max-pods", "maxPods", "podPidsLimit", "podPidsLimit")
 	o.reports("not-imported", "--node-labels", "--container-runtime", "staticPodURL")
 }
 
 func TestOfAConfigzDumpOnlyWhatDiffersIsTaken(t *testing.T) {
-	imported(t, "configz.json", `{"kubeletconfig": {"maxPods": 42, "syncFrequency": "1m0s", "failCgroupV1": false, "podLogsDir": "/var/log/pods",
-		"tlsCertFile": "/var/lib/kubelet/pki/kubelet.crt", "mergeDefaultEvictionSettings": false, "enableSystemLogQuery": false, "cgroupDriver": "systemd",
-		"evictionHard": {"imagefs.available": "15%", "imagefs.inodesFree": "5%", "memory.available": "100Mi", "nodefs.available": "10%", "nodefs.inodesFree": "5%"},
+	imported(t, "configz.json", `{"kubeletconfig": {"maxPods": 42, "syncFrequency": "1m0s", "failCgroupV1": false,
+		"podLogsDir": "/var/log/pods", "tlsCertFile": "/var/lib/kubelet/pki/kubelet.crt",
+		"mergeDefaultEvictionSettings": false, "enableSystemLogQuery": false, "cgroupDriver": "systemd",
+		"evictionHard": {"imagefs.available": "15%", "imagefs.inodesFree": "5%", "memory.available": "100Mi",
+			"nodefs.available": "10%", "nodefs.inodesFree": "5%"},
 		"featureGates": {"NodeSwap": false}}}`).has(`kubelet: {maxPods: 42, featureGates: {NodeSwap: false}}`)
 }
 
@@ -163,7 +170,8 @@ kind: ClusterConfiguration
 apiServer: {extraArgs: {feature-gates: "`+gates+`,NodeSwap=true"}}
 controllerManager: {extraArgs: {feature-gates: "`+gates+`"}}
 `)
-	o.has(`{kubelet: {featureGates: {NodeSwap: true}}, clusterConfiguration: {apiServer: {extraArgs: [{name: feature-gates, value: NodeSwap=true}]}}}`)
+	o.has(`{kubelet: {featureGates: {NodeSwap: true}},
+  clusterConfiguration: {apiServer: {extraArgs: [{name: feature-gates, value: NodeSwap=true}]}}}`)
 }
 
 func TestArgumentsInTheOtherVersionsShapeAreReportedAndKept(t *testing.T) {

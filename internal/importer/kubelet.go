@@ -62,7 +62,8 @@ func (m *Import) setKubelet(target kubeletSettings, name string, next kubeletSet
 	case earlier.hides(next):
 		m.hidden(name, next, earlier)
 	default:
-		m.notImported(name, next.from, earlier.from.String()+" gives it another value, which is kept", "if the two are for different nodes, set it under a pool's kubelet")
+		m.notImported(name, next.from, earlier.from.String()+" gives it another value, which is kept",
+			"if the two are for different nodes, set it under a pool's kubelet")
 	}
 }
 
@@ -104,26 +105,30 @@ func (m *Import) addKubeletFile(d document) error {
 	return nil
 }
 
-// filledIn holds what a running kubelet reports for fields that nobody set.
-var filledIn = kubelet.Fields{
+// runtimeDefaults holds what a running kubelet reports for fields that nobody set.
+var runtimeDefaults = kubelet.Fields{
 	"containerLogMaxWorkers": "1", "containerLogMonitorInterval": `"10s"`, "crashLoopBackOff.maxContainerRestartPeriod": `"5m0s"`,
-	"imagePullCredentialsVerificationPolicy": `"NeverVerifyPreloadedImages"`, "memoryReservationPolicy": `"None"`, "memoryThrottlingFactor": "0.9",
-	"podLogsDir": `"/var/log/pods"`, "tlsCertFile": `"/var/lib/kubelet/pki/kubelet.crt"`, "tlsPrivateKeyFile": `"/var/lib/kubelet/pki/kubelet.key"`,
+	"imagePullCredentialsVerificationPolicy": `"NeverVerifyPreloadedImages"`,
+	"memoryReservationPolicy":                `"None"`,
+	"memoryThrottlingFactor":                 "0.9",
+	"podLogsDir":                             `"/var/log/pods"`,
+	"tlsCertFile":                            `"/var/lib/kubelet/pki/kubelet.crt"`,
+	"tlsPrivateKeyFile":                      `"/var/lib/kubelet/pki/kubelet.key"`,
 }
 
 // addConfigz adds what a kubelet's /configz shows to differ from the defaults.
 func (m *Import) addConfigz(dump input.Document) error {
-	d := m.plain(dump)
+	d := m.editableCopy(dump)
 	d.Root = d.node("kubeletconfig")
 	settings, err := m.kubeletFields(d)
 	if err != nil {
 		return err
 	}
-	// Its default changes with the release, so an old false would outlive its reason.
+	// Its default changes with the release, so an imported false would override a later default.
 	delete(settings, "failCgroupV1")
 	usual := kubelet.Resolve(kubelet.KubeadmDefaults())
 	maps.DeleteFunc(settings, func(name string, value kubelet.Value) bool {
-		return value == filledIn[name] || usual[name] == "" && value.Same("") && kubelet.MapOf(name) == name
+		return value == runtimeDefaults[name] || usual[name] == "" && value.Same("") && kubelet.MapOf(name) == name
 	})
 	dropKubeletDefaults(settings)
 	m.addKubeletFields(d, settings, fileLayer)
@@ -136,7 +141,7 @@ func dropKubeletDefaults(settings kubelet.Fields) {
 	maps.DeleteFunc(settings, func(name string, value kubelet.Value) bool {
 		return kubelet.IsKubeadmDefault(name, value) || usualThresholds && kubelet.Within(name, thresholds) ||
 			kubelet.Within(name, "logging.options") && value.Text() == "0" ||
-			name == "resolvConf" && kubelet.KubeadmDerives(name, value) || name == "containerRuntimeEndpoint" && usualSocket(value.Text())
+			name == "resolvConf" && kubelet.KubeadmDerives(name, value) || name == "containerRuntimeEndpoint" && isDefaultSocket(value.Text())
 	})
 }
 
@@ -147,7 +152,8 @@ func (m *Import) kubeletFields(d document) (kubelet.Fields, error) {
 	}
 	settings, unknown, err := kubelet.ParseFields(data)
 	if err != nil {
-		return nil, input.Problems{{File: d.File, Line: d.Root.Line, Message: fmt.Sprintf("the kubelet cannot read it: %v", err), Fix: "correct the value"}}
+		return nil, input.Problems{{File: d.File, Line: d.Root.Line, Message: fmt.Sprintf("the kubelet cannot read it: %v", err),
+			Fix: "correct the value"}}
 	}
 	for _, key := range unknown {
 		m.notInEffect(key, d.place(key), "the kubelet does not know that key there", kubelet.SuggestField(key))
@@ -178,7 +184,8 @@ func (m *Import) kubeletJSON(settings kubeletSettings) bootstrap.Settings {
 		delete(values, "clusterDomain")
 	}
 	var servers []netip.Addr
-	if json.Unmarshal([]byte(values["clusterDNS"]), &servers) == nil && slices.Equal(servers, []netip.Addr{dnsAddress(m.cluster.Network.Services()[0])}) {
+	err := json.Unmarshal([]byte(values["clusterDNS"]), &servers)
+	if err == nil && slices.Equal(servers, []netip.Addr{dnsAddress(m.cluster.Network.Services()[0])}) {
 		delete(values, "clusterDNS")
 	}
 

@@ -9,8 +9,8 @@ import (
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
 )
 
-// usualProxy holds what kubeadm writes where it was told nothing.
-var usualProxy = map[string]string{
+// defaultProxy holds what kubeadm writes where it was told nothing.
+var defaultProxy = map[string]string{
 	"bindAddress": `"0.0.0.0"`, "clientConnection.kubeconfig": `"/var/lib/kube-proxy/kubeconfig.conf"`,
 	"logging.options.json.infoBufferSize": `"0"`, "logging.options.text.infoBufferSize": `"0"`,
 }
@@ -30,12 +30,12 @@ func (m *Import) addKubeProxy(d document) {
 	if take[string](settings, "hostnameOverride") != "" {
 		m.perNode("hostnameOverride", d.place("hostnameOverride"))
 	}
-	m.settleFields("kubeProxy", m.kubeProxy, settings, d)
+	m.mergeFields("kubeProxy", m.kubeProxy, settings, d)
 }
 
 // finishKubeProxy leaves out the defaults, and the pods' subnets, which kubeadm copies there.
 func (m *Import) finishKubeProxy() {
-	m.kubeProxy.drop(usualProxy)
+	m.kubeProxy.drop(defaultProxy)
 	maps.DeleteFunc(m.kubeProxy, func(name string, value json.RawMessage) bool {
 		zero := slices.Contains([]string{"0", "false", `""`, `"0s"`, "[]"}, string(value))
 		return zero && !slices.Contains(zeroCounts, name) && !strings.HasPrefix(name, "featureGates.")

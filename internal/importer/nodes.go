@@ -20,20 +20,20 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
-// member is a live Node and, once it is found, its VM.
-type member struct {
+// liveNode is a Node and, once it is found, its VM.
+type liveNode struct {
 	*corev1.Node
 	vm *bootstrap.VM
 }
 
 func (m *Import) addNode(node *corev1.Node) {
-	if !slices.ContainsFunc(m.members, func(earlier member) bool { return earlier.Name == node.Name }) {
-		m.members = append(m.members, member{Node: node})
+	if !slices.ContainsFunc(m.liveNodes, func(earlier liveNode) bool { return earlier.Name == node.Name }) {
+		m.liveNodes = append(m.liveNodes, liveNode{Node: node})
 	}
 }
 
-// uuid prefers the machine's own word, since a provider ID can name another cluster's VM.
-func (n member) uuid() string {
+// uuid prefers the systemUUID, since a provider ID can name another cluster's VM.
+func (n liveNode) uuid() string {
 	if uuid := n.Status.NodeInfo.SystemUUID; bootstrap.SwapUUID(uuid) != "" {
 		return uuid
 	}
@@ -42,7 +42,7 @@ func (n member) uuid() string {
 }
 
 // vmName is the Node's own name where the VM is not known.
-func (n member) vmName() string {
+func (n liveNode) vmName() string {
 	if n.vm == nil {
 		return n.Name
 	}
@@ -76,7 +76,7 @@ func LiveFinder(accounts *credentials.Resolver, progress *term.Progress) Finder 
 // FindVMs ties each Node to its VM. A vCenter that cannot be read leaves a finding, not an error.
 func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 	var uuids []string
-	for _, node := range m.members {
+	for _, node := range m.liveNodes {
 		if uuid := node.uuid(); uuid != "" {
 			uuids = append(uuids, uuid)
 		}
@@ -98,7 +98,7 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 			message := withheld.Reason + "\nnot checked: the VMs behind the Nodes"
 			m.report(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(server.Server, message, withheld.Fix))
 		} else if err != nil {
-			m.need("nodes", "names each VM after its Node, because "+server.Server+" could not be read: "+err.Error(),
+			m.valueNeeded("nodes", "names each VM after its Node, because "+server.Server+" could not be read: "+err.Error(),
 				"correct each vm here and under pools, or mend that and import again")
 		}
 		for j := range vms {
@@ -109,9 +109,9 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 	}
 
 	folders := map[int][]string{}
-	for i, node := range m.members {
+	for i, node := range m.liveNodes {
 		if vms := found[strings.ToLower(node.uuid())]; len(vms) == 1 {
-			m.members[i].vm = vms[0].vm
+			m.liveNodes[i].vm = vms[0].vm
 			folders[vms[0].vcenter] = union(folders[vms[0].vcenter], path.Dir(vms[0].vm.Path))
 		}
 	}
@@ -133,20 +133,20 @@ func outermost(folders []string) []string {
 func (m *Import) finishNodes() {
 	var unknown []string
 	var subnets []netip.Prefix
-	subnetsKnown, namesakes := len(m.members) > 0, map[string]int{}
-	for _, node := range m.members {
-		namesakes[node.vmName()]++
+	subnetsKnown, vmsByName := len(m.liveNodes) > 0, map[string]int{}
+	for _, node := range m.liveNodes {
+		vmsByName[node.vmName()]++
 	}
-	for _, node := range m.members {
+	for _, node := range m.liveNodes {
 		pin := bootstrap.NodeOverride{VM: node.vmName(), Name: node.Name, IPs: m.addressesOf(node)}
 		if node.vm == nil {
 			unknown = append(unknown, node.Name)
-		} else if namesakes[pin.VM] > 1 {
+		} else if vmsByName[pin.VM] > 1 {
 			pin.VM = node.vm.Path
 		}
 		field := fmt.Sprintf("nodes[%d].ips", len(m.cluster.Nodes))
 		if len(pin.IPs) == 0 {
-			m.need(field, "is not known: Node "+node.Name+" has no InternalIP", "write the address that the node should have")
+			m.valueNeeded(field, "is not known: Node "+node.Name+" has no InternalIP", "write the address that the node should have")
 		}
 		for _, ip := range pin.IPs {
 			var address bootstrap.Address
@@ -154,15 +154,17 @@ func (m *Import) finishNodes() {
 				address, _ = plancheck.AddressOf(node.vm, ip)
 			}
 			virtual := address.Bits == ip.BitLen()
-			if endpoint := m.cluster.ControlPlane; virtual && (ip == endpoint.Address() || ip.String() == endpoint.Endpoint) { // the port is optional
-				m.need(field, "is the API server's virtual address, which Node "+node.Name+" holds only until it moves", "write the VM's own address")
+			// The endpoint's port is optional.
+			if endpoint := m.cluster.ControlPlane; virtual && (ip == endpoint.Address() || ip.String() == endpoint.Endpoint) {
+				m.valueNeeded(field, "is the API server's virtual address, which Node "+node.Name+" holds only until it moves",
+					"write the VM's own address")
 			}
 			subnets, subnetsKnown = union(subnets, address.Subnet()), subnetsKnown && address.Bits > 0 && !virtual
 		}
 		m.cluster.Nodes = append(m.cluster.Nodes, pin)
 	}
 	if len(unknown) > 0 {
-		m.need("nodes", "names each VM after its Node where no single VM with its UUID was found: "+term.List(unknown),
+		m.valueNeeded("nodes", "names each VM after its Node where no single VM with its UUID was found: "+term.List(unknown),
 			"correct each vm here and under pools, or import again with VSPHERE_SERVER and a login set")
 	}
 	// With these, a node that joins later needs no pin.
@@ -172,7 +174,7 @@ func (m *Import) finishNodes() {
 }
 
 // addressesOf returns a Node's address for each of the cluster's IP families.
-func (m *Import) addressesOf(node member) []netip.Addr {
+func (m *Import) addressesOf(node liveNode) []netip.Addr {
 	var addresses []netip.Addr
 	offered := slices.Concat(kube.ProvidedIPs(node.Node), kube.InternalIPs(node.Node))
 	for _, family := range m.cluster.Network.Families() {
@@ -186,10 +188,11 @@ func (m *Import) addressesOf(node member) []netip.Addr {
 // reportExternalIPs names the Nodes that would lose theirs: the bundle's provider gives one only in network.externalSubnets.
 func (m *Import) reportExternalIPs() {
 	var losing []string
-	for _, node := range m.members {
+	for _, node := range m.liveNodes {
 		if slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
 			ip, _ := netip.ParseAddr(address.Address)
-			return address.Type == corev1.NodeExternalIP && !slices.ContainsFunc(m.cluster.Network.ExternalSubnets, func(subnet netip.Prefix) bool { return subnet.Contains(ip) })
+			return address.Type == corev1.NodeExternalIP && !slices.ContainsFunc(m.cluster.Network.ExternalSubnets,
+				func(subnet netip.Prefix) bool { return subnet.Contains(ip) })
 		}) {
 			losing = append(losing, node.Name)
 		}

@@ -20,7 +20,8 @@ func withVMs(t *testing.T, nodes string, bits int, paths ...string) outcome {
 	err := m.FindVMs(t.Context(), func(context.Context, bootstrap.VCenter, []byte, []string) (vms []bootstrap.VM, _ error) {
 		for i, vm := range paths {
 			address := bootstrap.Address{IP: netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), Bits: bits}
-			vms = append(vms, bootstrap.VM{Path: vm, Name: path.Base(vm), UUID: uuid(i + 1), NICs: []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{address}}}})
+			vms = append(vms, bootstrap.VM{Path: vm, Name: path.Base(vm), UUID: uuid(i + 1),
+				NICs: []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{address}}}})
 		}
 		return vms, nil
 	})
@@ -39,16 +40,20 @@ func TestTheVirtualAddressIsNotPinnedUnasked(t *testing.T) {
 }
 
 func TestNamesakesInTwoPoolsAreReported(t *testing.T) {
-	withVMs(t, nodeObject("cp", 1, controlPlaneLabel, "")+nodeObject("w", 2, "", ""), 24, "/dc/vm/a/node", "/dc/vm/b/node").reports("value-needed", "pools[1].vms")
+	withVMs(t, nodeObject("cp", 1, controlPlaneLabel, "")+nodeObject("w", 2, "", ""), 24, "/dc/vm/a/node", "/dc/vm/b/node").
+		reports("value-needed", "pools[1].vms")
 }
 
-func TestAPassingTaintMakesNoPool(t *testing.T) {
-	imported(t, "nodes.yaml", nodeObject("w1", 1, "", "")+nodeObject("w2", 2, "", "{key: node.cilium.io/agent-not-ready, effect: NoSchedule}")).
+func TestATransientTaintMakesNoPool(t *testing.T) {
+	const taint = "{key: node.cilium.io/agent-not-ready, effect: NoSchedule}"
+	imported(t, "nodes.yaml", nodeObject("w1", 1, "", "")+nodeObject("w2", 2, "", taint)).
 		has(`pools: [{name: workers, role: worker, vms: [w1, w2]}]`)
 }
 
 func TestWhatLiveNodesHaveAndTheFileLacksIsReported(t *testing.T) {
-	node := strings.Replace(nodeObject("cp", 1, controlPlaneLabel, ""), "addresses: [", "addresses: [{type: ExternalIP, address: 203.0.113.1}, ", 1)
+	node := strings.Replace(nodeObject("cp", 1, controlPlaneLabel, ""), "addresses: [",
+		"addresses: [{type: ExternalIP, address: 203.0.113.1}, ", 1)
 	imported(t, "nodes.yaml", node).reports("not-imported", "ExternalIP", "the control plane's taint")
-	imported(t, "nodes.yaml", node, "vsphere.conf", "global: {server: vc}\nnodes: {externalNetworkSubnetCidr: 203.0.113.0/24}").reports("not-imported", "the control plane's taint")
+	imported(t, "nodes.yaml", node, "vsphere.conf", "global: {server: vc}\nnodes: {externalNetworkSubnetCidr: 203.0.113.0/24}").
+		reports("not-imported", "the control plane's taint")
 }

@@ -27,7 +27,8 @@ func (m *Import) AddCluster(ctx context.Context, objects *kube.Snapshot) error {
 	}
 	unread := func(what string, err error) {
 		if err != nil {
-			m.report(checks.NotChecked.Finding(what, "could not be imported: "+err.Error(), "use an account that may read it, or pass its content as a file"))
+			m.report(checks.NotChecked.Finding(what, "could not be imported: "+err.Error(),
+				"use an account that may read it, or pass its content as a file"))
 		}
 	}
 	for _, kind := range []kube.Kind{kube.Nodes, kube.DaemonSets, kube.Deployments, kube.StorageClasses} {
@@ -58,7 +59,7 @@ func (m *Import) addManifests(name string, documents []input.Document) error {
 	var stream bytes.Buffer
 	var names []string
 	for _, original := range documents {
-		d := m.plain(original)
+		d := m.editableCopy(original)
 		data, err := d.JSON()
 		if err != nil {
 			return err

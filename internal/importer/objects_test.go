@@ -56,7 +56,8 @@ const kubeadmConfigMap = `apiVersion: v1
 kind: ConfigMap
 metadata: {name: kubeadm-config, namespace: kube-system}
 data:
-  ClusterConfiguration: "{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.33.4, controlPlaneEndpoint: 'api.example:6443'}"
+  ClusterConfiguration: "{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.33.4,
+    controlPlaneEndpoint: 'api.example:6443'}"
 `
 
 func TestManifestsGiveSettingsAndPatchesThatRender(t *testing.T) {
@@ -74,7 +75,10 @@ csi: {storageClasses: [{name: fast.ssd, default: true, storagePolicy: Gold, recl
 	if err != nil {
 		t.Fatalf("%v\n%s", err, o.text)
 	}
-	for _, want := range []string{"--node-monitor-period=9s", "name: SKIP_NODE_DELETION", "datastoreurl: ds:///vmfs/volumes/1/", "- noatime", "allowVolumeExpansion: false"} {
+	for _, want := range []string{
+		"--node-monitor-period=9s", "name: SKIP_NODE_DELETION",
+		"datastoreurl: ds:///vmfs/volumes/1/", "- noatime", "allowVolumeExpansion: false",
+	} {
 		if !strings.Contains(string(built.Files["addons.yaml"]), want) {
 			t.Errorf("addons.yaml lacks %q", want)
 		}
@@ -120,7 +124,8 @@ func TestLiveNodesArePinnedAndPooled(t *testing.T) {
 	o := liveCluster(t, func(context.Context, bootstrap.VCenter, []byte, []string) (vms []bootstrap.VM, _ error) {
 		for i, path := range []string{"/dc/vm/k8s/CP [1]", "/dc/vm/k8s/a/worker", "/dc/vm/k8s/b/worker", "/dc/vm/gpu/g"} {
 			address := bootstrap.Address{IP: netip.AddrFrom4([4]byte{192, 0, 2, byte(i + 1)}), Bits: 24}
-			vms = append(vms, bootstrap.VM{Path: path, Name: path[strings.LastIndex(path, "/")+1:], UUID: uuid(i + 1), NICs: []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{address}}}})
+			vms = append(vms, bootstrap.VM{Path: path, Name: path[strings.LastIndex(path, "/")+1:], UUID: uuid(i + 1),
+				NICs: []bootstrap.NIC{{Virtual: true, Addresses: []bootstrap.Address{address}}}})
 		}
 		return vms, nil
 	})

@@ -20,9 +20,9 @@ import (
 // finishPools makes a pool of the Nodes that share role and taints. Without Nodes, each role gets one to fill in.
 func (m *Import) finishPools() {
 	for _, name := range []bootstrap.Role{bootstrap.RoleControlPlane, bootstrap.RoleWorker} {
-		groups := m.alikeNodes(name)
-		if len(groups) == 0 && (len(m.members) == 0 || m.roles[name] != nil) {
-			groups = [][]member{nil}
+		groups := m.groupNodes(name)
+		if len(groups) == 0 && (len(m.liveNodes) == 0 || m.roles[name] != nil) {
+			groups = [][]liveNode{nil}
 		}
 		var names []string
 		for i, group := range groups {
@@ -35,7 +35,8 @@ func (m *Import) finishPools() {
 			}
 			for _, node := range group {
 				if earlier := m.cluster.PoolOf(node.vmName()); earlier != nil {
-					m.need(fmt.Sprintf("pools[%d].vms", len(m.cluster.Pools)), "cannot take the VM of Node "+node.Name+": the pool "+earlier.Name+" has a VM of the same name, and comes first",
+					m.valueNeeded(fmt.Sprintf("pools[%d].vms", len(m.cluster.Pools)),
+						"cannot take the VM of Node "+node.Name+": the pool "+earlier.Name+" has a VM of the same name, and comes first",
 						"rename one of the two VMs, and import again")
 				}
 			}
@@ -49,21 +50,22 @@ func (m *Import) finishPools() {
 // reportUntainted names the control planes that run any pod, unless a kubeadm file has said so too.
 func (m *Import) reportUntainted() {
 	var untainted []string
-	for _, node := range m.members {
+	for _, node := range m.liveNodes {
 		if kube.IsControlPlane(node.Node) && !slices.ContainsFunc(node.Spec.Taints, isRoleTaint) {
 			untainted = append(untainted, node.Name)
 		}
 	}
 	if _, carried := m.role(bootstrap.RoleControlPlane).rest["JoinConfiguration"]["nodeRegistration.taints"]; len(untainted) > 0 && !carried {
-		m.report(checks.NotImported.Finding("the control plane's taint", "is missing on "+term.List(untainted)+", and stays so; a new control plane gets it",
+		m.report(checks.NotImported.Finding("the control plane's taint",
+			"is missing on "+term.List(untainted)+", and stays so; a new control plane gets it",
 			"to let any pod run on new ones too, patch nodeRegistration.taints: [] into the pool's JoinConfiguration"))
 	}
 }
 
-func (m *Import) alikeNodes(role bootstrap.Role) [][]member {
-	var groups [][]member
+func (m *Import) groupNodes(role bootstrap.Role) [][]liveNode {
+	var groups [][]liveNode
 	places := map[string]int{}
-	for _, node := range m.members {
+	for _, node := range m.liveNodes {
 		if kube.IsControlPlane(node.Node) != (role == bootstrap.RoleControlPlane) {
 			continue
 		}
@@ -76,21 +78,23 @@ func (m *Import) alikeNodes(role bootstrap.Role) [][]member {
 	return groups
 }
 
-// passingTaints come and go with a reboot, an upgrade or a scale-down. In a pool they would stay for good.
-var passingTaints = []string{
+// transientTaints come and go with a reboot, an upgrade or a scale-down. In a pool they would stay for good.
+var transientTaints = []string{
 	"ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler", "node.cilium.io/agent-not-ready",
 	"node.cluster.x-k8s.io/uninitialized", "node.cluster.x-k8s.io/outdated-revision", "weave.works/kured-node-reboot",
 }
 
-func taintsOf(node member) []bootstrap.Taint {
-	lasting := slices.DeleteFunc(ownTaints(node.Spec.Taints), func(taint bootstrap.Taint) bool { return slices.Contains(passingTaints, taint.Key) })
+func taintsOf(node liveNode) []bootstrap.Taint {
+	lasting := slices.DeleteFunc(ownTaints(node.Spec.Taints), func(taint bootstrap.Taint) bool {
+		return slices.Contains(transientTaints, taint.Key)
+	})
 	return slices.SortedFunc(slices.Values(lasting), func(a, b bootstrap.Taint) int {
 		return cmp.Or(cmp.Compare(a.Key, b.Key), cmp.Compare(a.Effect, b.Effect))
 	})
 }
 
 // poolOf prefers what the Nodes have now to what kubeadm's files gave them once.
-func (m *Import) poolOf(name bootstrap.Role, nodes []member) bootstrap.Pool {
+func (m *Import) poolOf(name bootstrap.Role, nodes []liveNode) bootstrap.Pool {
 	role := m.role(name)
 	pool := bootstrap.Pool{Role: name, VMs: []string{}, Labels: role.labels, Taints: role.taints, Kubelet: m.kubeletJSON(role.kubelet)}
 	if len(nodes) == 0 {
@@ -109,22 +113,31 @@ func (m *Import) poolOf(name bootstrap.Role, nodes []member) bootstrap.Pool {
 			}
 		}
 	}
-	if slices.Sort(differing); len(differing) > 0 {
-		m.report(checks.NotImported.Finding("Node labels", "differ among nodes of one pool, and stay on the Nodes as they are: "+term.List(differing),
+	slices.Sort(differing)
+	if len(differing) > 0 {
+		m.report(checks.NotImported.Finding("Node labels",
+			"differ among nodes of one pool, and stay on the Nodes as they are: "+term.List(differing),
 			"to give them to new nodes too, split the pool"))
 	}
 	return pool
 }
 
+var (
+	managedLabels = []string{
+		kube.LabelControlPlane, masterTaint, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers,
+	}
+	managedLabelDomains = []string{
+		"kubernetes.io", "beta.kubernetes.io", "topology.kubernetes.io", "failure-domain.beta.kubernetes.io",
+		"topology.csi.vmware.com", "feature.node.kubernetes.io",
+	}
+)
+
 // ownLabels leaves out those that the kubelet, kubeadm and the addons set.
-func ownLabels(node member) map[string]string {
+func ownLabels(node liveNode) map[string]string {
 	labels := maps.Clone(node.Labels)
 	maps.DeleteFunc(labels, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return slices.Contains([]string{kube.LabelControlPlane, masterTaint, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers}, key) ||
-			slices.Contains([]string{
-				"kubernetes.io", "beta.kubernetes.io", "topology.kubernetes.io", "failure-domain.beta.kubernetes.io", "topology.csi.vmware.com", "feature.node.kubernetes.io",
-			}, domain)
+		return slices.Contains(managedLabels, key) || slices.Contains(managedLabelDomains, domain)
 	})
 	return labels
 }

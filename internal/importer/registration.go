@@ -47,12 +47,15 @@ func (r *role) patch(kind string) fields {
 	return r.rest[kind]
 }
 
-// usualNode holds kubeadm's defaults, which `kubeadm config print` writes out.
-var usualNode = map[string]string{
-	"nodeRegistration.imagePullPolicy": `"IfNotPresent"`, "nodeRegistration.imagePullSerial": "true", "caCertPath": `"/etc/kubernetes/pki/ca.crt"`,
-	"localAPIEndpoint.bindPort": "6443", "controlPlane.localAPIEndpoint.bindPort": "6443",
+// defaultNode holds kubeadm's defaults, which `kubeadm config print` writes out.
+var defaultNode = map[string]string{
+	"nodeRegistration.imagePullPolicy": `"IfNotPresent"`,
+	"nodeRegistration.imagePullSerial": "true",
+	"caCertPath":                       `"/etc/kubernetes/pki/ca.crt"`,
+	"localAPIEndpoint.bindPort":        "6443", "controlPlane.localAPIEndpoint.bindPort": "6443",
 	"timeouts.controlPlaneComponentHealthCheck": `"4m0s"`, "timeouts.discovery": `"5m0s"`, "timeouts.etcdAPICall": `"2m0s"`,
-	"timeouts.kubeletHealthCheck": `"4m0s"`, "timeouts.kubernetesAPICall": `"1m0s"`, "timeouts.tlsBootstrap": `"5m0s"`, "timeouts.upgradeManifests": `"5m0s"`,
+	"timeouts.kubeletHealthCheck": `"4m0s"`, "timeouts.kubernetesAPICall": `"1m0s"`, "timeouts.tlsBootstrap": `"5m0s"`,
+	"timeouts.upgradeManifests": `"5m0s"`,
 }
 
 // addTimeout carries a time limit that v1beta4 moved under timeouts.
@@ -60,7 +63,7 @@ func (r *role) addTimeout(kind, name, value string) {
 	if limit, err := time.ParseDuration(value); err == nil {
 		value = limit.String()
 	}
-	if name = "timeouts." + name; usualNode[name] != strconv.Quote(value) {
+	if name = "timeouts." + name; defaultNode[name] != strconv.Quote(value) {
 		r.patch(kind)[name] = encode(value)
 	}
 }
@@ -111,7 +114,9 @@ func (m *Import) addUpgrade(d document) {
 func (m *Import) cutJoinSecrets(d document, names ...string) {
 	for _, field := range names {
 		if value, from := d.cut(field); value != nil {
-			m.notImported(field, from, "tokens and keys are given on the node, and never stored", "use `kubeadm-vsphere token` when a node is to join")
+			m.notImported(field, from,
+				"tokens and keys are given on the node, and never stored",
+				"use `kubeadm-vsphere token` when a node is to join")
 		}
 	}
 }
@@ -123,8 +128,9 @@ func (m *Import) addRegistration(d document, settings fields, name bootstrap.Rol
 		m.perNode(prefix+"name", d.place(prefix+"name"))
 	}
 	if socket := take[string](settings, prefix+"criSocket"); strings.HasSuffix(socket, "/dockershim.sock") {
-		m.notImported(prefix+"criSocket", d.place(prefix+"criSocket"), "Kubernetes 1.24 removed dockershim", noAction+"; kubeadm finds the node's container runtime")
-	} else if !usualSocket(socket) {
+		m.notImported(prefix+"criSocket", d.place(prefix+"criSocket"),
+			"Kubernetes 1.24 removed dockershim", noAction+"; kubeadm finds the node's container runtime")
+	} else if !isDefaultSocket(socket) {
 		settings[prefix+"criSocket"] = encode(socket)
 	}
 	for _, arg := range take[[]kubeadm.Arg](settings, prefix+"kubeletExtraArgs") {
@@ -150,7 +156,7 @@ func (m *Import) addRest(d document, settings fields, name bootstrap.Role) {
 		}
 	}
 	kind := d.Get("kind")
-	m.settleFields(kind, m.role(name).patch(kind), settings, d)
+	m.mergeFields(kind, m.role(name).patch(kind), settings, d)
 }
 
 // addRolePatches gives the pools of a role what cluster.yaml has no key for.
@@ -165,13 +171,13 @@ func (m *Import) addRolePatches(name bootstrap.Role, pools []string) {
 		putList(role.patch("InitConfiguration"), "nodeRegistration.kubeletExtraArgs", flags)
 	}
 	for _, kind := range slices.Sorted(maps.Keys(role.rest)) {
-		role.rest[kind].drop(usualNode)
+		role.rest[kind].drop(defaultNode)
 		m.addPatch(kubeadm.SchemeGroupVersion.String(), kind, role.rest[kind], pools...)
 	}
 }
 
-// usualSocket reports whether kubeadm would find that socket by itself.
-func usualSocket(socket string) bool {
+// isDefaultSocket reports whether kubeadm would find that socket by itself.
+func isDefaultSocket(socket string) bool {
 	return socket == "" || strings.TrimPrefix(strings.TrimPrefix(socket, "unix://"), "/var") == "/run/containerd/containerd.sock"
 }
 
@@ -183,7 +189,8 @@ func isRoleTaint(taint corev1.Taint) bool {
 func ownTaints(taints []corev1.Taint) []bootstrap.Taint {
 	var own []bootstrap.Taint
 	for _, taint := range taints {
-		if !isRoleTaint(taint) && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") && !strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/") {
+		builtIn := strings.HasPrefix(taint.Key, "node.kubernetes.io/") || strings.HasPrefix(taint.Key, "node.cloudprovider.kubernetes.io/")
+		if !isRoleTaint(taint) && !builtIn {
 			own = append(own, bootstrap.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
 		}
 	}

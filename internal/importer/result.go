@@ -21,7 +21,7 @@ type Result struct {
 	Findings bootstrap.Findings
 }
 
-// Finish decides what depends on several sources. The import is spent afterwards.
+// Finish decides what depends on several sources. Call it once, last.
 func (m *Import) Finish() (Result, error) {
 	m.finishControlPlane()
 	m.finishVCenters()
@@ -36,7 +36,7 @@ func (m *Import) Finish() (Result, error) {
 	m.finishPools()
 	m.hideReplacedEntries()
 	m.cluster.Kubelet = m.kubeletJSON(m.kubelet)
-	if err := m.askForWhatIsWrong(); err != nil {
+	if err := m.validate(); err != nil {
 		return Result{}, err
 	}
 	return Result{&m.cluster, m.findings}, nil
@@ -50,8 +50,9 @@ func (m *Import) finishControlPlane() {
 	if cluster.ControlPlane.Endpoint == "" && len(m.endpoints) > 0 {
 		cluster.ControlPlane.Endpoint = m.endpoints[0]
 	}
-	if i := slices.IndexFunc(m.members, func(node member) bool { return kube.IsControlPlane(node.Node) }); i >= 0 && cluster.KubernetesVersion == "" {
-		cluster.KubernetesVersion = m.members[i].Status.NodeInfo.KubeletVersion
+	i := slices.IndexFunc(m.liveNodes, func(node liveNode) bool { return kube.IsControlPlane(node.Node) })
+	if i >= 0 && cluster.KubernetesVersion == "" {
+		cluster.KubernetesVersion = m.liveNodes[i].Status.NodeInfo.KubeletVersion
 	}
 }
 
@@ -64,15 +65,17 @@ func (m *Import) finishVCenters() {
 	for i, vcenter := range m.cluster.VCenters {
 		field := fmt.Sprintf("vcenters[%d]", i)
 		if file, mounted := m.addons.authorities[vcenter.CAFile]; mounted {
-			m.need(field+".caFile", "is a path in an addon's container", "save "+file.String()+" beside cluster.yaml, and name that file")
+			m.valueNeeded(field+".caFile", "is a path in an addon's container", "save "+file.String()+" beside cluster.yaml, and name that file")
 		} else if _, err := input.ReadFile(vcenter.CAFile); vcenter.CAFile != "" && err != nil {
-			m.need(field+".caFile", "is a path on a node or in a container, and not on this machine", "copy the file beside cluster.yaml, and name the copy")
+			m.valueNeeded(field+".caFile",
+				"is a path on a node or in a container, and not on this machine",
+				"copy the file beside cluster.yaml, and name the copy")
 		}
 		if slices.ContainsFunc(vcenter.Folders, placeholder.MatchString) {
-			m.need(field+".folders", "holds a placeholder that was never filled in", "write the folder's real path")
+			m.valueNeeded(field+".folders", "holds a placeholder that was never filled in", "write the folder's real path")
 		}
 		if slices.ContainsFunc(vcenter.Datacenters, placeholder.MatchString) {
-			m.need(field+".datacenters", "holds a placeholder that was never filled in", "write the datacenter's real name")
+			m.valueNeeded(field+".datacenters", "holds a placeholder that was never filled in", "write the datacenter's real name")
 		}
 	}
 }
@@ -80,13 +83,14 @@ func (m *Import) finishVCenters() {
 // finishFamilies compares the provider's IP families with the service subnets, which decide them in cluster.yaml.
 func (m *Import) finishFamilies() {
 	if network := m.cluster.Network; len(m.families) > 0 && !slices.Equal(m.families, network.Families()) {
-		m.need("network.serviceSubnets", fmt.Sprintf("gives the nodes the IP families %v, but the provider in %s has %v", network.Families(), m.origins["ipFamily"], m.families),
+		m.valueNeeded("network.serviceSubnets",
+			fmt.Sprintf("gives the nodes the IP families %v, but the provider in %s has %v", network.Families(), m.origins["ipFamily"], m.families),
 			"write the cluster's service subnets, the primary family first")
 	}
 }
 
-// askForWhatIsWrong loads the result as every other command would.
-func (m *Import) askForWhatIsWrong() error {
+// validate loads the result as every other command would.
+func (m *Import) validate() error {
 	text, err := m.cluster.Marshal()
 	if err != nil {
 		return err
@@ -104,7 +108,7 @@ func (m *Import) askForWhatIsWrong() error {
 		if strings.HasSuffix(message, "is required") {
 			message = "is not in these sources"
 		}
-		m.need(problem.Field, message, cmp.Or(problem.Fix, "correct the value"))
+		m.valueNeeded(problem.Field, message, cmp.Or(problem.Fix, "correct the value"))
 	}
 	return nil
 }

@@ -20,9 +20,11 @@ networking: {dnsDomain: %s}
 {apiVersion: kubeproxy.config.k8s.io/v1alpha1, kind: KubeProxyConfiguration, mode: %q}
 ---
 {apiVersion: kubeadm.k8s.io/v1beta4, kind: InitConfiguration, localAPIEndpoint: {bindPort: %d}}`
-	o := imported(t, "now.yaml", fmt.Sprintf(file, "registry.k8s.io", "cluster.local", "", 6443), "old.yaml", fmt.Sprintf(file, "mirror.example", "corp.local", "ipvs", 8443))
+	o := imported(t, "now.yaml", fmt.Sprintf(file, "registry.k8s.io", "cluster.local", "", 6443),
+		"old.yaml", fmt.Sprintf(file, "mirror.example", "corp.local", "ipvs", 8443))
 	o.has(`{imageRepository: null, clusterConfiguration: null, kubeProxy: null, patches: null}`)
-	o.reports("not-imported", "imageRepository", "clusterConfiguration.networking.dnsDomain", "kubeProxy.mode", "InitConfiguration.localAPIEndpoint.bindPort")
+	o.reports("not-imported", "imageRepository",
+		"clusterConfiguration.networking.dnsDomain", "kubeProxy.mode", "InitConfiguration.localAPIEndpoint.bindPort")
 }
 
 func TestASecondSourceDoesNotTurnVerificationOff(t *testing.T) {
@@ -49,7 +51,10 @@ func TestTheEnvironmentReplacesTrustButDoesNotTurnItOff(t *testing.T) {
 }
 
 func TestAFlagHidesADropInEvenWhenTheFileAgreesWithIt(t *testing.T) {
-	imported(t, "config.yaml", kubeletHead+"maxPods: 200", "kubelet", "KUBELET_EXTRA_ARGS=--max-pods=200", "10-a.conf", kubeletHead+"maxPods: 50").has(`kubelet: {maxPods: 200}`)
+	imported(t, "config.yaml", kubeletHead+"maxPods: 200",
+		"kubelet", "KUBELET_EXTRA_ARGS=--max-pods=200",
+		"10-a.conf", kubeletHead+"maxPods: 50",
+	).has(`kubelet: {maxPods: 200}`)
 }
 
 func TestAFlagReplacesAWholeMapButAddsToTheGates(t *testing.T) {
@@ -61,7 +66,8 @@ func TestAFlagReplacesAWholeMapButAddsToTheGates(t *testing.T) {
 
 func TestAFlagWithoutAFieldGetsOneValue(t *testing.T) {
 	o := imported(t, "a", "KUBELET_EXTRA_ARGS=--root-dir=/first", "b", "KUBELET_EXTRA_ARGS=--root-dir=/second")
-	if o.reports("not-imported", "--root-dir"); !strings.Contains(o.text, "/first") || strings.Contains(o.text, "/second") {
+	o.reports("not-imported", "--root-dir")
+	if !strings.Contains(o.text, "/first") || strings.Contains(o.text, "/second") {
 		t.Errorf("want only /first:\n%s", o.text)
 	}
 }
@@ -72,8 +78,10 @@ func TestWhatAUnitHoldsBesideFlagsIsReported(t *testing.T) {
 }
 
 func TestALoginInAURLIsNeverShown(t *testing.T) {
-	imported(t, "kubeadm.yaml", clusterHead+"etcd: {external: {endpoints: ['https://me:"+password+"@etcd:2379']}}").reports("not-imported", "etcd.external.endpoints")
-	imported(t, "vsphere.conf", "[VirtualCenter \"https://me:"+password+"@vc/sdk\"]\ncolour = red").reports("key-not-in-effect", `[VirtualCenter "vc/sdk"] colour`)
+	imported(t, "kubeadm.yaml", clusterHead+"etcd: {external: {endpoints: ['https://me:"+password+"@etcd:2379']}}").
+		reports("not-imported", "etcd.external.endpoints")
+	imported(t, "vsphere.conf", "[VirtualCenter \"https://me:"+password+"@vc/sdk\"]\ncolour = red").
+		reports("key-not-in-effect", `[VirtualCenter "vc/sdk"] colour`)
 }
 
 func TestAListThatAWrongItemCostsIsNamedWhole(t *testing.T) {
@@ -88,13 +96,15 @@ func TestANeededKeyThatTheFileLacksIsMarkedAboveItsParent(t *testing.T) {
 }
 
 func TestDockershimsSocketIsNotCarriedOver(t *testing.T) {
-	o := imported(t, "join.yaml", "{apiVersion: kubeadm.k8s.io/v1beta2, kind: JoinConfiguration, nodeRegistration: {criSocket: /var/run/dockershim.sock}}")
+	o := imported(t, "join.yaml",
+		"{apiVersion: kubeadm.k8s.io/v1beta2, kind: JoinConfiguration, nodeRegistration: {criSocket: /var/run/dockershim.sock}}")
 	o.has(`patches: null`)
 	o.reports("not-imported", "nodeRegistration.criSocket")
 }
 
 func TestAPlaceholderForADatacenterIsMarked(t *testing.T) {
-	if o := imported(t, "vsphere.conf", "[VirtualCenter \"vc\"]\ndatacenters = <my dc>"); !strings.Contains(o.text, "real name\n    datacenters:") {
+	o := imported(t, "vsphere.conf", "[VirtualCenter \"vc\"]\ndatacenters = <my dc>")
+	if !strings.Contains(o.text, "real name\n    datacenters:") {
 		t.Errorf("it is not marked:\n%s", o.text)
 	}
 }

@@ -20,7 +20,9 @@ var defaultMarks = []string{"storageclass.kubernetes.io/is-default-class", "stor
 // addStorageClass describes a class exactly, since most of its fields cannot be changed.
 func (m *Import) addStorageClass(class storagev1.StorageClass, from place) (used bool) {
 	if class.Provisioner == inTreeProvisioner {
-		m.notImported("StorageClass "+class.Name, from, "it is an in-tree class, which stays in the cluster as it is", "set csi, so that the CSI driver serves it")
+		m.notImported("StorageClass "+class.Name, from,
+			"it is an in-tree class, which stays in the cluster as it is",
+			"set csi, so that the CSI driver serves it")
 		return true
 	}
 	if class.Provisioner != kube.CSIDriverName {

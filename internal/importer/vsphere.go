@@ -52,7 +52,8 @@ func (m *Import) addVSphere(config *cloudconfig.Config, from place) {
 			why = "the CSI driver has no default datastore"
 			fix = "name it in csi.storageClasses[].datastore; in-tree classes take its URL from migration-datastore-url under csi.sections"
 		case "public-network":
-			why, fix = "the external provider chooses addresses by other rules", "if the nodes' addresses are on that port group, set network.nodeNetwork"
+			why = "the external provider chooses addresses by other rules"
+			fix = "if the nodes' addresses are on that port group, set network.nodeNetwork"
 		}
 		m.notImported(setting.String(), from.at(setting.Line), why, fix)
 	}
@@ -67,12 +68,13 @@ func (m *Import) vcenter(server string) (*bootstrap.VCenter, string) {
 	}
 	i := slices.IndexFunc(m.cluster.VCenters, func(v bootstrap.VCenter) bool { return v.Server == host })
 	if i < 0 {
-		i, m.cluster.VCenters = len(m.cluster.VCenters), append(m.cluster.VCenters, bootstrap.VCenter{Server: host, Port: unusualPort(port), Folders: []string{}})
+		i = len(m.cluster.VCenters)
+		m.cluster.VCenters = append(m.cluster.VCenters, bootstrap.VCenter{Server: host, Port: nonDefaultPort(port), Folders: []string{}})
 	}
 	return &m.cluster.VCenters[i], fmt.Sprintf("vcenters[%d]", i)
 }
 
-func unusualPort(port int) int {
+func nonDefaultPort(port int) int {
 	if port == httpsPort {
 		return 0
 	}
@@ -87,10 +89,12 @@ type trust struct {
 
 func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter, from place) {
 	vcenter, field := m.vcenter(given.Server)
-	settle(m, field+".port", &vcenter.Port, unusualPort(given.Port), from)
+	mergeValue(m, field+".port", &vcenter.Port, nonDefaultPort(given.Port), from)
 	vcenter.Datacenters = union(vcenter.Datacenters, given.Datacenters...)
-	if slices.ContainsFunc(given.Datacenters, hasFalseQuotes) {
-		m.need(field+".datacenters", "in "+from.String()+" has quotes that "+string(reader)+" takes for part of the name: only \" quotes a value", "write the datacenter's real name")
+	if slices.ContainsFunc(given.Datacenters, hasLiteralQuotes) {
+		m.valueNeeded(field+".datacenters",
+			"in "+from.String()+" has quotes that "+string(reader)+" takes for part of the name: only \" quotes a value",
+			"write the datacenter's real name")
 	}
 	if given.Account != (bootstrap.Account{}) || given.SecretName != "" {
 		m.loginLeftOut(vcenter.Server, from)
@@ -99,45 +103,48 @@ func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter
 	wanted := trust{given.Insecure, given.Thumbprint, given.CAFile}
 	switch {
 	case wanted.insecure && wanted != trust{insecure: true}:
-		m.notInEffect(field+": the thumbprint or CA file", from, "verification is turned off", "to verify the certificate, put it in the place of insecure")
+		m.notInEffect(field+": the thumbprint or CA file", from, "verification is turned off",
+			"to verify the certificate, put it in the place of insecure")
 		wanted = trust{insecure: true}
 	case wanted.thumbprint != "" && wanted.caFile != "" && reader == cloudconfig.CSI:
 		m.notInEffect(field+".thumbprint", from, "the CSI driver takes the CA file instead", noAction)
 		wanted.thumbprint = ""
 	case wanted.thumbprint != "" && wanted.caFile != "":
-		m.notImported(field+".caFile", from, "cluster.yaml takes one kind of trust, and has the thumbprint", "swap the two if the certificate is renewed often")
+		m.notImported(field+".caFile", from,
+			"cluster.yaml takes one kind of trust, and has the thumbprint",
+			"swap the two if the certificate is renewed often")
 		wanted.caFile = ""
 	}
 	if tidy, err := bootstrap.ParseThumbprint(wanted.thumbprint); err == nil {
 		wanted.thumbprint = tidy
 	}
-	m.settleTrust(vcenter, field, wanted, from)
+	m.mergeTrust(vcenter, field, wanted, from)
 }
 
-func hasFalseQuotes(value string) bool { return strings.Trim(value, "'‘’“”") != value }
+func hasLiteralQuotes(value string) bool { return strings.Trim(value, "'‘’“”") != value }
 
 func trustOf(vcenter *bootstrap.VCenter) trust {
 	return trust{vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile}
 }
 
-func (t trust) giveTo(vcenter *bootstrap.VCenter) {
+func (t trust) applyTo(vcenter *bootstrap.VCenter) {
 	vcenter.Insecure, vcenter.Thumbprint, vcenter.CAFile = t.insecure, t.thumbprint, t.caFile
 }
 
 const trustKeys = ": insecure, thumbprint or caFile"
 
-// settleTrust counts the system's roots as a choice too, so that verification is never turned off unreported.
-func (m *Import) settleTrust(vcenter *bootstrap.VCenter, field string, wanted trust, from place) {
+// mergeTrust counts the system's roots as a choice too, so that verification is never turned off unreported.
+func (m *Import) mergeTrust(vcenter *bootstrap.VCenter, field string, wanted trust, from place) {
 	field += trustKeys
 	kept := trustOf(vcenter)
-	if _, settled := m.origins[field]; !settled {
+	if _, known := m.origins[field]; !known {
 		m.origins[field] = from
 	} else if kept.insecure != wanted.insecure {
 		m.conflict(field, from)
 		return
 	}
-	settle(m, field, &kept, wanted, from)
-	kept.giveTo(vcenter)
+	mergeValue(m, field, &kept, wanted, from)
+	kept.applyTo(vcenter)
 }
 
 // AddVCenter adds a vCenter that the environment names. Beside other vCenters it is passed over. Its thumbprint
@@ -148,18 +155,20 @@ func (m *Import) AddVCenter(given bootstrap.VCenter) {
 		return
 	}
 	vcenter, field := m.vcenter(given.Server)
-	vcenter.Port = cmp.Or(vcenter.Port, unusualPort(given.Port))
-	origin, settled := m.origins[field+trustKeys]
+	vcenter.Port = cmp.Or(vcenter.Port, nonDefaultPort(given.Port))
+	origin, known := m.origins[field+trustKeys]
 	switch kept, wanted := trustOf(vcenter), trustOf(&given); {
 	case wanted == trust{} || wanted == kept:
-	case !settled:
-		wanted.giveTo(vcenter)
+	case !known:
+		wanted.applyTo(vcenter)
 	case wanted.insecure:
 		m.notImported("GOVC_INSECURE", place{source: "the environment"}, origin.String()+" verifies the certificate",
 			"if it cannot be verified from here, set VSPHERE_THUMBPRINT or GOVC_TLS_CA_CERTS")
 	default:
-		m.notImported(field+trustKeys, origin, "the environment's trust takes its place", "to keep it, unset VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS")
-		wanted.giveTo(vcenter)
+		m.notImported(field+trustKeys, origin,
+			"the environment's trust takes its place",
+			"to keep it, unset VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS")
+		wanted.applyTo(vcenter)
 	}
 }
 
@@ -171,44 +180,51 @@ func (m *Import) addWorkspace(config *cloudconfig.Config) {
 	}
 	vcenter, _ := m.vcenter(cmp.Or(workspace.Server, config.VCenters[0].Server))
 	folder := path.Clean("/" + workspace.Folder)
-	if datacenter := cmp.Or(append([]string{workspace.Datacenter}, vcenter.Datacenters...)...); !strings.Contains(folder[1:]+"/", "/vm/") && datacenter != "" {
+	datacenter := cmp.Or(append([]string{workspace.Datacenter}, vcenter.Datacenters...)...)
+	if !strings.Contains(folder[1:]+"/", "/vm/") && datacenter != "" {
 		folder = path.Join("/", datacenter, "vm", strings.TrimPrefix(folder+"/", "/vm/"))
 	}
 	vcenter.Folders = union(vcenter.Folders, folder)
 }
 
 func (m *Import) addZones(zones bootstrap.Zones, from place) {
-	if !m.wholeZones(zones, from) {
+	if !m.hasBothCategories(zones, from) {
 		return
 	}
 	if m.cluster.Zones == nil {
 		m.cluster.Zones = &bootstrap.Zones{}
 	}
-	settle(m, "zones", m.cluster.Zones, zones, from)
+	mergeValue(m, "zones", m.cluster.Zones, zones, from)
 }
 
-// wholeZones reports whether both categories are given, without which neither counts.
-func (m *Import) wholeZones(zones bootstrap.Zones, from place) bool {
+// hasBothCategories reports whether both categories are given, without which neither counts.
+func (m *Import) hasBothCategories(zones bootstrap.Zones, from place) bool {
 	whole := zones.RegionCategory != "" && zones.ZoneCategory != ""
 	if !whole && zones != (bootstrap.Zones{}) {
-		m.notInEffect("labels", from, "it names only one of region and zone, and so turns on neither", "to use zones, set both categories under zones")
+		m.notInEffect("labels", from,
+			"it names only one of region and zone, and so turns on neither",
+			"to use zones, set both categories under zones")
 	}
 	return whole
 }
 
 func (m *Import) addRules(rules bootstrap.AddressRules, from place) {
 	network := &m.cluster.Network
-	settleList(m, "ipFamily", &m.families, rules.Families, from)
-	settleList(m, "network.nodeSubnets", &network.NodeSubnets, rules.InternalSubnets, from)
-	settleList(m, "network.externalSubnets", &network.ExternalSubnets, rules.ExternalSubnets, from)
-	settleList(m, "network.excludeSubnets", &network.ExcludeSubnets, rules.ExcludeInternal, from)
+	mergeList(m, "ipFamily", &m.families, rules.Families, from)
+	mergeList(m, "network.nodeSubnets", &network.NodeSubnets, rules.InternalSubnets, from)
+	mergeList(m, "network.externalSubnets", &network.ExternalSubnets, rules.ExternalSubnets, from)
+	mergeList(m, "network.excludeSubnets", &network.ExcludeSubnets, rules.ExcludeInternal, from)
 	if rules.InternalNetwork != "" && len(network.NodeSubnets) > 0 {
-		m.notImported("internalVmNetworkName", from, "cluster.yaml takes subnets or a port group, and subnets come first", "add the port group's subnets to network.nodeSubnets")
+		m.notImported("internalVmNetworkName", from,
+			"cluster.yaml takes subnets or a port group, and subnets come first",
+			"add the port group's subnets to network.nodeSubnets")
 	} else {
-		settle(m, "network.nodeNetwork", &network.NodeNetwork, rules.InternalNetwork, from)
+		mergeValue(m, "network.nodeNetwork", &network.NodeNetwork, rules.InternalNetwork, from)
 	}
 	if rules.ExternalNetwork != "" {
-		m.notImported("externalVmNetworkName", from, "cluster.yaml chooses an ExternalIP by subnet", "put that port group's subnets under network.externalSubnets")
+		m.notImported("externalVmNetworkName", from,
+			"cluster.yaml chooses an ExternalIP by subnet",
+			"put that port group's subnets under network.externalSubnets")
 	}
 	if len(union(slices.Clone(rules.ExcludeInternal), rules.ExcludeExternal...)) > len(rules.ExcludeInternal) {
 		m.notImported("excludeExternalNetworkSubnetCidr", from, "network.excludeSubnets would keep those addresses from being node IPs too",

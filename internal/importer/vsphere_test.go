@@ -23,7 +23,8 @@ zone = k8s-zone
 
 func TestAnInTreeFileGivesTheScopeAndAsksForAClusterID(t *testing.T) {
 	o := imported(t, "vsphere.conf", inTreeFile)
-	o.has(`{vcenters: [{server: vc.example.com, port: 8443, insecure: true, datacenters: [east, west], folders: [/east/vm/k8s/prod]}], zones: null, csi: null}`)
+	o.has(`{vcenters: [{server: vc.example.com, port: 8443, insecure: true, datacenters: [east, west], folders: [/east/vm/k8s/prod]}],
+  zones: null, csi: null}`)
 	o.reports("in-tree-provider", "vsphere.conf")
 	o.reports("key-not-in-effect", "labels")
 	o.reports("not-imported", "the login for vc.example.com", "[Workspace] default-datastore")
@@ -51,7 +52,8 @@ zones: {regionCategory: r, zoneCategory: z}
 network: {nodeSubnets: [192.0.2.0/24], externalSubnets: [203.0.113.0/24], excludeSubnets: [192.0.2.100/32]}`)
 	o.reports("key-not-in-effect", "global.insecure-flag")
 	o.reports("not-imported", "internalVmNetworkName", "excludeExternalNetworkSubnetCidr", "global.soapRoundtripCount")
-	o.reports("value-needed", "name", "kubernetesVersion", "controlPlane.endpoint", "pools[0].vms", "pools[1].vms", "vcenters[0].folders", "network.serviceSubnets")
+	o.reports("value-needed", "name", "kubernetesVersion", "controlPlane.endpoint", "pools[0].vms", "pools[1].vms",
+		"vcenters[0].folders", "network.serviceSubnets")
 }
 
 const csiFile = `[Global]
@@ -67,7 +69,10 @@ rootsquash
 `
 
 func TestTheClusterIDIsKeptByteForByte(t *testing.T) {
-	for written, want := range map[string]string{`" Prod\t007 "`: " Prod\t007 ", "007": "007", "no": "no", "”x”": "”x”", "a\u202eb": "a\u202eb", `"1e3"`: "1e3", "\u00a0x": "\u00a0x"} {
+	for written, want := range map[string]string{
+		`" Prod\t007 "`: " Prod\t007 ", "007": "007", "no": "no", "”x”": "”x”",
+		"a\u202eb": "a\u202eb", `"1e3"`: "1e3", "\u00a0x": "\u00a0x",
+	} {
 		o := imported(t, "csi-vsphere.conf", "[Global]\ncluster-id = "+written+"\n")
 		o.has(`{"csi": {"clusterID": ` + string(encode(want)) + `}}`)
 		if strings.Contains(o.text, "\u202e") || strings.Contains(o.text, "clusterID: \u00a0") {
@@ -89,9 +94,11 @@ csi:
 func TestTheDriversTopologyKeysStayAsTheyAre(t *testing.T) {
 	const provider = "global: {server: vc.example.com}\nlabels: {region: r, zone: z}\n"
 	for labels, want := range map[string]string{
-		"":                                      `{zones: {regionCategory: r, zoneCategory: z}, csi: {clusterID: c, topology: {disabled: true}}}`,
-		"[Labels]\ntopology-categories = z,row": `{zones: {regionCategory: r, zoneCategory: z}, csi: {clusterID: c, topology: {categories: [z, row]}}}`,
-		"[Labels]\nregion = r2\nzone = z2\n[TopologyCategory \"z2\"]\nlabel = topology.kubernetes.io/zone": `{zones: {regionCategory: r2, zoneCategory: z2},
+		"": `{zones: {regionCategory: r, zoneCategory: z}, csi: {clusterID: c, topology: {disabled: true}}}`,
+		"[Labels]\ntopology-categories = z,row": `{zones: {regionCategory: r, zoneCategory: z},
+			csi: {clusterID: c, topology: {categories: [z, row]}}}`,
+		"[Labels]\nregion = r2\nzone = z2\n[TopologyCategory \"z2\"]\nlabel = topology.kubernetes.io/zone": `{
+			zones: {regionCategory: r2, zoneCategory: z2},
 			csi: {clusterID: c, topology: {regionLabel: failure-domain.beta.kubernetes.io/region, zoneLabel: topology.kubernetes.io/zone}}}`,
 	} {
 		imported(t, "vsphere.conf", provider, "csi-vsphere.conf", "[Global]\ncluster-id = c\n"+labels+"\n").has(want)
@@ -100,10 +107,12 @@ func TestTheDriversTopologyKeysStayAsTheyAre(t *testing.T) {
 
 func TestAClusterIDInTheConfigMapStaysThere(t *testing.T) {
 	const configMap = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: vsphere-csi-cluster-id}\ndata: {clusterID: made-up}\n"
-	imported(t, "id.yaml", configMap, "csi-vsphere.conf", "[Global]\nport = 443\n").has(`csi: {clusterID: made-up, clusterIDInConfigMap: true}`)
+	imported(t, "id.yaml", configMap, "csi-vsphere.conf", "[Global]\nport = 443\n").
+		has(`csi: {clusterID: made-up, clusterIDInConfigMap: true}`)
 
 	both := imported(t, "id.yaml", configMap, "csi-vsphere.conf", "[Global]\ncluster-id = written\n")
-	if both.has(`csi: {clusterID: written}`); !strings.Contains(both.text, "the driver stops when it finds both") {
+	both.has(`csi: {clusterID: written}`)
+	if !strings.Contains(both.text, "the driver stops when it finds both") {
 		t.Errorf("two IDs are not reported:\n%s", both.text)
 	}
 }
@@ -114,7 +123,8 @@ func TestSettingsThatWorkTodayAreNotCalledIneffective(t *testing.T) {
 			"vcenter: {a: {server: vc}}\nnsxt: {host: nsx, password: " + password + "}\nloadBalancer: {size: SMALL}",
 			"[VirtualCenter \"vc\"]\n[NSXT]\npassword = " + password + "\n[Route]\nrouter-path = /t1",
 		},
-		`[VirtualCenter "vc"] targetvSANFileShareDatastoreURLs`: {"[VirtualCenter \"vc\"]\ntargetvSANFileShareDatastoreURLs = ds:///vmfs/volumes/vsan:1/"},
+		`[VirtualCenter "vc"] targetvSANFileShareDatastoreURLs`: {"[VirtualCenter \"vc\"]\n" +
+			"targetvSANFileShareDatastoreURLs = ds:///vmfs/volumes/vsan:1/"},
 	} {
 		for _, file := range text {
 			o := imported(t, "vsphere.conf", file)

@@ -33,7 +33,8 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 				"run `kubeadm-vsphere apply --adopt`, which installs the image from registry.k8s.io"))
 		}
 		for i := range workload.Pod.Containers {
-			if container := &workload.Pod.Containers[i]; strings.HasPrefix(container.Name, "kube-") && kube.Flag(container, "cloud-provider") == "vsphere" {
+			container := &workload.Pod.Containers[i]
+			if strings.HasPrefix(container.Name, "kube-") && kube.Flag(container, "cloud-provider") == "vsphere" {
 				m.usesInTree(workload.String(), from)
 			}
 		}
@@ -44,7 +45,8 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 		if addon == nil {
 			continue
 		}
-		if used = append(used, addon.Workload); addon != provider {
+		used = append(used, addon.Workload)
+		if addon != provider {
 			m.driver()
 		}
 		m.addProxy(addon, from)
@@ -83,7 +85,7 @@ func (m *Import) addProxy(addon *kube.Addon, from place) {
 	if m.cluster.HTTPProxy == nil {
 		m.cluster.HTTPProxy = &bootstrap.HTTPProxy{}
 	}
-	settle(m, "httpProxy.url", &m.cluster.HTTPProxy.URL, proxy.URL, from)
+	mergeValue(m, "httpProxy.url", &m.cluster.HTTPProxy.URL, proxy.URL, from)
 	m.cluster.HTTPProxy.NoProxy = union(m.cluster.HTTPProxy.NoProxy, proxy.NoProxy...)
 }
 
@@ -121,18 +123,21 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 		case path.IsAbs(flag.Value), flag.Name == "use-service-account-credentials", strings.Contains(flag.Value, " --"):
 			m.notImported(subject, from, needsMore, addByPatch)
 		default:
-			operations = append(operations, fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(subject + "=" + flag.Value)})
+			operations = append(operations,
+				fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(subject + "=" + flag.Value)})
 		}
 	}
 	if len(operations) > 0 {
-		m.cluster.Patches = append(m.cluster.Patches, bootstrap.Patch{Patch: asYAML(encode(operations)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: addons.ProviderName}})
+		m.cluster.Patches = append(m.cluster.Patches,
+			bootstrap.Patch{Patch: asYAML(encode(operations)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: addons.ProviderName}})
 	}
 
 	variables := slices.DeleteFunc(slices.Clone(provider.Container.Env), func(variable corev1.EnvVar) bool {
 		switch name := strings.ToUpper(variable.Name); {
 		case slices.Contains(providerVariables, name):
 		case strings.HasPrefix(name, "VSPHERE_") || variable.ValueFrom != nil || redact.IsSecret(name, variable.Value):
-			m.notImported(variable.Name, from, "it may be a login, replace the provider's file, or come from an object that the bundle lacks", addByPatch)
+			m.notImported(variable.Name, from,
+				"it may be a login, replace the provider's file, or come from an object that the bundle lacks", addByPatch)
 		case path.IsAbs(variable.Value):
 			m.notImported(variable.Name, from, needsMore, addByPatch)
 		default:
@@ -148,7 +153,8 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 			Name string          `json:"name"`
 			Env  []corev1.EnvVar `json:"env"`
 		}
-		m.addPatch("apps/v1", "DaemonSet", fields{"spec.template.spec.containers": encode([]ownContainer{{addons.ProviderName, variables}})}, addons.ProviderName)
+		m.addPatch("apps/v1", "DaemonSet",
+			fields{"spec.template.spec.containers": encode([]ownContainer{{addons.ProviderName, variables}})}, addons.ProviderName)
 	}
 }
 

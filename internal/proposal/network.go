@@ -51,7 +51,8 @@ func (d *draft) subnets(family bootstrap.Family) map[netip.Prefix]subnetUse {
 		for _, nic := range vm.NICs {
 			for _, address := range nic.Addresses {
 				subnet, err := address.IP.Prefix(address.Bits)
-				if err != nil || !nic.Virtual || !address.IP.IsGlobalUnicast() || bootstrap.FamilyOf(address.IP) != family || address.Bits == 0 || subnet.IsSingleIP() {
+				usable := nic.Virtual && address.IP.IsGlobalUnicast() && bootstrap.FamilyOf(address.IP) == family
+				if err != nil || !usable || address.Bits == 0 || subnet.IsSingleIP() {
 					continue
 				}
 				if _, known := seen[subnet]; !known {

@@ -12,8 +12,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
-// mostPools is how many series of names may become pools before the names are taken to mean nothing.
-const mostPools = 6
+// maxPools limits the pools that are made from VM names. With more series than that, the names are ignored.
+const maxPools = 6
 
 var (
 	controlPlaneWord = regexp.MustCompile(`(?i)(^|[^a-z])(cp|ctl|ctrl|control|controller|cplane)s?([^a-z]|$)|master|controlplane`)
@@ -44,7 +44,7 @@ func (d *draft) pools() {
 	}
 	d.line("    vms: %s", list(controlPlanes))
 
-	if len(workerStems) > mostPools {
+	if len(workerStems) > maxPools {
 		d.line("  - name: workers\n    vms: %s", list([]string{"*"}))
 		return
 	}

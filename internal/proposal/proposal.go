@@ -37,11 +37,14 @@ func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, b
 	d.line("apiVersion: %s", bootstrap.APIVersion)
 	d.line("kind: %s", bootstrap.ClusterKind)
 	d.line("name: %s", scalar(clusterName(vcenter.Folders[0])))
-	d.needed("", "kubernetesVersion", fmt.Sprintf("the release of kubeadm on the VMs, 1.%d to 1.%d, as `kubeadm version -o short` prints it", release.OldestRendered, release.Newest))
+	d.needed("", "kubernetesVersion",
+		fmt.Sprintf("the release of kubeadm on the VMs, 1.%d to 1.%d, as `kubeadm version -o short` prints it",
+			release.OldestRendered, release.Newest))
 	d.line(`kubernetesVersion: ""`)
 	d.vcenter(vcenter)
 	d.line("controlPlane:")
-	d.needed("  ", "controlPlane.endpoint", "the API server's address: a load balancer, a free address for kubeVIP, or that of the only control plane")
+	d.needed("  ", "controlPlane.endpoint",
+		"the API server's address: a load balancer, a free address for kubeVIP, or that of the only control plane")
 	d.line(`  endpoint: ""`)
 	d.line("  # kubeVIP: true")
 	d.pools()

@@ -20,13 +20,15 @@ func machine(name string, addresses ...string) bootstrap.VM {
 	vm := bootstrap.VM{Name: name, Path: "/dc1/vm/prod/" + name, Host: "/dc1/host/a/esx-1"}
 	for i, address := range addresses {
 		prefix := netip.MustParsePrefix(address)
-		vm.NICs = append(vm.NICs, bootstrap.NIC{Network: fmt.Sprint("net-", i), Virtual: true, Addresses: []bootstrap.Address{{IP: prefix.Addr(), Bits: prefix.Bits()}}})
+		vm.NICs = append(vm.NICs, bootstrap.NIC{Network: fmt.Sprint("net-", i), Virtual: true,
+			Addresses: []bootstrap.Address{{IP: prefix.Addr(), Bits: prefix.Bits()}}})
 	}
 	return vm
 }
 
 func filledIn(text string) (*bootstrap.Cluster, error) {
-	blanks := strings.NewReplacer("\nkubernetesVersion: \"\"", "\nkubernetesVersion: v1.34.3", "\n  endpoint: \"\"", "\n  endpoint: api.example", "\n    vms: []", "\n    vms: [chosen]")
+	blanks := strings.NewReplacer("\nkubernetesVersion: \"\"", "\nkubernetesVersion: v1.34.3", "\n  endpoint: \"\"",
+		"\n  endpoint: api.example", "\n    vms: []", "\n    vms: [chosen]")
 	return bootstrap.Parse("cluster.yaml", []byte(blanks.Replace(text)))
 }
 
@@ -63,7 +65,8 @@ func TestPoolsFollowTheNames(t *testing.T) {
 		for _, pool := range cluster.Pools {
 			got = append(got, fmt.Sprint(pool.Name, "", pool.VMs))
 		}
-		if strings.Join(got, " ") != want || strings.Contains(needed, "pools[0].vms") != strings.Contains(want, "chosen") || cluster.Name != "k8s-prod" {
+		if strings.Join(got, " ") != want || strings.Contains(needed, "pools[0].vms") != strings.Contains(want, "chosen") ||
+			cluster.Name != "k8s-prod" {
 			t.Errorf("%s: cluster %s has %v and needs %s; want %s", names, cluster.Name, got, needed, want)
 		}
 	}
@@ -75,12 +78,15 @@ func TestNodeSubnetsAreProposedOnlyWhereThereIsNoChoice(t *testing.T) {
 		{"one for each rack", "192.0.2.1/25", "192.0.2.129/25", "[192.0.2.0/25 192.0.2.128/25]", ""},
 		{"storage on workers only", "192.0.2.1/24", "198.51.100.2/24 192.0.2.2/24", "[192.0.2.0/24]", ""},
 		{"virtual and link-local", "203.0.113.9/32 169.254.0.1/16 192.0.2.1/24", "", "[192.0.2.0/24]", ""},
-		{"two everywhere", "198.51.100.1/24 192.0.2.1/24", "198.51.100.2/24 192.0.2.2/24", "[]", "192.0.2.0/24, on 2 VMs of the port group net-1"},
+		{"two everywhere", "198.51.100.1/24 192.0.2.1/24", "198.51.100.2/24 192.0.2.2/24", "[]",
+			"192.0.2.0/24, on 2 VMs of the port group net-1"},
 		{"IPv6 only", "2001:db8::1/64", "2001:db8::2/64", "[2001:db8::/64]", "\n  serviceSubnets:"},
 		{"both families", "2001:db8::1/64 192.0.2.1/24", "192.0.2.2/24", "[192.0.2.0/24]", "dual stack"},
 	} {
-		cluster, text, needed := drafted(t, bootstrap.Inventory{VMs: []bootstrap.VM{machine("cp-1", strings.Fields(c.first)...), machine("w-1", strings.Fields(c.second)...)}})
-		if fmt.Sprint(cluster.Network.NodeSubnets) != c.want || !strings.Contains(text, c.says) || strings.Contains(needed, "nodeSubnets") != (c.want == "[]") {
+		cluster, text, needed := drafted(t,
+			bootstrap.Inventory{VMs: []bootstrap.VM{machine("cp-1", strings.Fields(c.first)...), machine("w-1", strings.Fields(c.second)...)}})
+		if fmt.Sprint(cluster.Network.NodeSubnets) != c.want || !strings.Contains(text, c.says) ||
+			strings.Contains(needed, "nodeSubnets") != (c.want == "[]") {
 			t.Errorf("%s: want %s and %q; it needs %s in\n%s", c.name, c.want, c.says, needed, text)
 		}
 	}
@@ -92,7 +98,8 @@ func TestZonesAreOnOnlyIfEveryVMHasBothTags(t *testing.T) {
 		Categories: []string{"DNS zone", "Region", "k8s-zone"},
 		Tags:       map[string][]bootstrap.Tag{"/dc1": {{Category: "Region", Name: "eu"}}, "/dc1/host/a": {{Category: "k8s-zone", Name: "eu-a"}}},
 	}
-	if cluster, text, _ := drafted(t, inventory); cluster.Zones == nil || *cluster.Zones != (bootstrap.Zones{RegionCategory: "Region", ZoneCategory: "k8s-zone"}) {
+	want := bootstrap.Zones{RegionCategory: "Region", ZoneCategory: "k8s-zone"}
+	if cluster, text, _ := drafted(t, inventory); cluster.Zones == nil || *cluster.Zones != want {
 		t.Errorf("want zones in\n%s", text)
 	}
 	inventory.VMs = append(inventory.VMs, bootstrap.VM{Name: "w-1", Host: "/dc1/host/b/esx-2"})
@@ -102,7 +109,8 @@ func TestZonesAreOnOnlyIfEveryVMHasBothTags(t *testing.T) {
 }
 
 func TestAnyNameFromVCenterStaysText(t *testing.T) {
-	names := rapid.OneOf(rapid.StringN(1, 20, -1), rapid.StringMatching(`[cpw19*?\[\]\\#:'" \n\x{2028}\x{202e}/-]{1,6}`), rapid.SampledFrom([]string{"no", "Null", "1e3", "~"}))
+	names := rapid.OneOf(rapid.StringN(1, 20, -1), rapid.StringMatching(`[cpw19*?\[\]\\#:'" \n\x{2028}\x{202e}/-]{1,6}`),
+		rapid.SampledFrom([]string{"no", "Null", "1e3", "~"}))
 	rapid.Check(t, func(t *rapid.T) {
 		inventory := bootstrap.Inventory{Categories: []string{names.Draw(t, "category")}}
 		for _, name := range rapid.SliceOfN(names, 1, 8).Draw(t, "VMs") {

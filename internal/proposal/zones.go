@@ -30,7 +30,9 @@ func (d *draft) zones() {
 }
 
 func (d *draft) categories(word string) []string {
-	return slices.DeleteFunc(slices.Clone(d.inventory.Categories), func(name string) bool { return !strings.Contains(strings.ToLower(name), word) })
+	return slices.DeleteFunc(slices.Clone(d.inventory.Categories), func(name string) bool {
+		return !strings.Contains(strings.ToLower(name), word)
+	})
 }
 
 func (d *draft) placesAll(zones bootstrap.Zones) bool {

@@ -9,40 +9,40 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 )
 
-// checkAsBeforeInit runs the checks of `check` on the nodes that the cluster really has.
-func (e *exam) checkAsBeforeInit() {
+// runPlanChecks runs the checks of `check` on the nodes that the cluster really has.
+func (d *diagnosis) runPlanChecks() {
 	// These judge cluster.yaml's pools and rules, which the Nodes and the provider's own file have replaced.
 	superseded := []string{checks.NoControlPlane.ID, checks.NodeEntryUnused.ID, checks.AddressDisagrees.ID}
-	if e.declared == nil {
+	if d.declared == nil {
 		superseded = append(superseded, checks.SubnetOverlap.ID)
 	}
-	if e.partial || slices.ContainsFunc(e.nodes, func(n *node) bool { return n.vm == nil }) {
+	if d.partial || slices.ContainsFunc(d.nodes, func(n *node) bool { return n.vm == nil }) {
 		superseded = append(superseded, checks.ControlPlaneEven.ID, checks.ControlPlanePlacement.ID)
 	}
 	byName := map[string]*node{}
-	for _, n := range e.nodes {
+	for _, n := range d.nodes {
 		byName[n.Name] = n
 	}
-	for _, finding := range plancheck.Run(e.runningPlan(), e.now) {
+	for _, finding := range plancheck.Run(d.runningPlan(), d.now) {
 		if slices.Contains(superseded, finding.Check) {
 			continue
 		}
-		e.add(finding)
+		d.add(finding)
 		// The provider initialises no Node whose zone it cannot find.
 		if n := byName[finding.Subject]; n != nil && finding.Check == checks.ZoneMissing.ID {
 			n.explained = true
 		}
 	}
-	e.checkPlannable()
+	d.reportPlanFindings()
 }
 
-// runningPlan is the plan that the Nodes stand for. Its copy of each VM has the Node's name, which findings then carry.
-func (e *exam) runningPlan() *bootstrap.Plan {
-	plan := &bootstrap.Plan{Cluster: e.effective, Topology: &bootstrap.Topology{VCenters: slices.Clone(e.topology.VCenters)}}
+// runningPlan builds a plan from the live Nodes. Each VM is renamed to its Node, so that findings name the Node.
+func (d *diagnosis) runningPlan() *bootstrap.Plan {
+	plan := &bootstrap.Plan{Cluster: d.effective, Topology: &bootstrap.Topology{VCenters: slices.Clone(d.topology.VCenters)}}
 	for i := range plan.Topology.VCenters {
 		inventory := &plan.Topology.VCenters[i]
-		for j, n := range e.narrow(inventory, &e.topology.VCenters[i]) {
-			if member := e.member(n, &inventory.VMs[j], inventory); len(member.IPs) == 0 {
+		for j, n := range d.filterInventory(inventory, &d.topology.VCenters[i]) {
+			if member := d.plannedNode(n, &inventory.VMs[j], inventory); len(member.IPs) == 0 {
 				plan.LeftOut = append(plan.LeftOut, member)
 			} else {
 				plan.Nodes = append(plan.Nodes, member)
@@ -52,12 +52,12 @@ func (e *exam) runningPlan() *bootstrap.Plan {
 	return plan
 }
 
-// narrow cuts the copy of an inventory down to the VMs of the returned nodes, in that
+// filterInventory cuts the copy of an inventory down to the VMs of the returned nodes, in that
 // order, and to the other VMs that the cloud provider could take for them.
-func (e *exam) narrow(inventory, original *bootstrap.Inventory) (nodes []*node) {
+func (d *diagnosis) filterInventory(inventory, original *bootstrap.Inventory) (nodes []*node) {
 	inventory.VMs, inventory.Others, inventory.Datacenters = nil, nil, nil
 	isNode := map[string]bool{}
-	for _, n := range e.nodes {
+	for _, n := range d.nodes {
 		if n.vm == nil || n.vm.inventory != original || isNode[n.vm.Path] {
 			continue
 		}
@@ -70,51 +70,54 @@ func (e *exam) narrow(inventory, original *bootstrap.Inventory) (nodes []*node) 
 	}
 
 	searched := original.Datacenters
-	if entry, ok := e.provider.entry(original.Server); ok {
+	if entry, ok := d.provider.entry(original.Server); ok {
 		searched = entry.Datacenters
 	}
-	isStranger := map[string]bool{}
+	isOtherVM := map[string]bool{}
 	for _, vm := range slices.Concat(original.VMs, original.Others) {
-		if isStranger[vm.Path] = !isNode[vm.Path]; isStranger[vm.Path] && covers(searched, vm.Datacenter) {
+		isOtherVM[vm.Path] = !isNode[vm.Path]
+		if isOtherVM[vm.Path] && covers(searched, vm.Datacenter) {
 			inventory.Others = append(inventory.Others, vm)
 		}
 	}
-	inventory.MissingPrivileges = slices.DeleteFunc(slices.Clone(original.MissingPrivileges), func(m bootstrap.MissingPrivileges) bool { return isStranger[m.Object] })
+	inventory.MissingPrivileges = slices.DeleteFunc(slices.Clone(original.MissingPrivileges),
+		func(m bootstrap.MissingPrivileges) bool { return isOtherVM[m.Object] })
 	return nodes
 }
 
-func (e *exam) member(n *node, vm *bootstrap.VM, inventory *bootstrap.Inventory) bootstrap.Node {
+func (d *diagnosis) plannedNode(n *node, vm *bootstrap.VM, inventory *bootstrap.Inventory) bootstrap.Node {
 	member := bootstrap.Node{Name: n.Name, VM: vm, Inventory: inventory, Pool: &bootstrap.Pool{Role: bootstrap.RoleWorker}}
 	if kube.IsControlPlane(n.Node) {
 		member.Pool.Role = bootstrap.RoleControlPlane
 	}
-	if member.IPs = kube.ProvidedIPs(n.Node); len(member.IPs) == 0 {
+	member.IPs = kube.ProvidedIPs(n.Node)
+	if len(member.IPs) == 0 {
 		member.IPs = kube.InternalIPs(n.Node)
 	}
 	if n.explained {
 		member.IPs = nil // they may be another VM's
 	}
-	if zones := e.effective.Zones; zones != nil {
+	if zones := d.effective.Zones; zones != nil {
 		member.Zone, _ = inventory.ProviderZone(vm, *zones)
 	}
 	return member
 }
 
-// checkPlannable passes on what would stop `apply` and `upgrade`. The running cluster does not suffer, so these are warnings.
-func (e *exam) checkPlannable() {
+// reportPlanFindings passes on what would stop `apply` and `upgrade`. The running cluster does not suffer, so these are warnings.
+func (d *diagnosis) reportPlanFindings() {
 	nodeOf := map[string]*node{}
-	for _, n := range e.nodes {
+	for _, n := range d.nodes {
 		if n.vm != nil && n.vm.inFolders {
 			nodeOf[n.vm.Name] = n
 		}
 	}
-	for _, finding := range e.unplanned {
+	for _, finding := range d.planFindings {
 		n := nodeOf[finding.Subject]
 		switch {
 		case finding.Check == checks.FolderNotFound.ID:
 		case finding.Severity != bootstrap.SeverityError || n != nil && n.explained:
 			continue
-		case n == nil && finding.Check == checks.VMPoweredOff.ID && len(e.objects.AttachmentsOf(finding.Subject)) > 0:
+		case n == nil && finding.Check == checks.VMPoweredOff.ID && len(d.objects.AttachmentsOf(finding.Subject)) > 0:
 			continue // volume-stuck names it, and to power it on is the wrong advice
 		case n != nil:
 			finding.Subject = n.Name
@@ -122,6 +125,6 @@ func (e *exam) checkPlannable() {
 		default:
 			finding.Severity = bootstrap.SeverityWarning
 		}
-		e.add(finding)
+		d.add(finding)
 	}
 }
