@@ -78,7 +78,8 @@ func (c *comparison) compareWorkloads(ctx context.Context) error {
 			return c.objects.deleteAndWait(ctx, idOf(rival), rival.UID)
 		}})
 	}
-	c.add(slices.Concat(staged[definitions], staged[settings], secrets, staged[workloads], restarts, staged[customResources], staged[webhooks])...)
+	c.add(slices.Concat(staged[definitions], staged[settings], secrets, staged[workloads], restarts, staged[customResources],
+		staged[webhooks])...)
 	return c.prune(ctx, wanted)
 }
 
@@ -95,8 +96,10 @@ func (c *comparison) wantedObjects(ctx context.Context) ([]*manifest.Object, err
 			scope, _, _ := unstructured.NestedString(definition.Object, "spec", "scope")
 			namespaced = scope == "Namespaced"
 		} else if mapping, err := c.objects.kinds.RESTMappingWithContext(ctx, kind.GroupKind(), kind.Version); meta.IsNoMatchError(err) {
-			return nil, input.Problems{{Message: fmt.Sprintf("the cluster has no kind %s in %s, which %s needs", kind.Kind, kind.GroupVersion(), object.ID()),
-				Fix: "add its CustomResourceDefinition to manifests; where an operator installs that, add the object once the operator runs"}}
+			return nil, input.Problems{{
+				Message: fmt.Sprintf("the cluster has no kind %s in %s, which %s needs", kind.Kind, kind.GroupVersion(), object.ID()),
+				Fix:     "add its CustomResourceDefinition to manifests; where an operator installs that, add the object once the operator runs",
+			}}
 		} else if err != nil {
 			return nil, fmt.Errorf("look up the kind of %s: %w", object.ID(), err)
 		} else {
@@ -127,7 +130,8 @@ func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Obje
 	staged := map[stage][]Change{}
 	var changing []*manifest.Object
 	var problems input.Problems
-	for _, object := range slices.SortedStableFunc(slices.Values(wanted), func(a, b *manifest.Object) int { return cmp.Compare(stageOf(a), stageOf(b)) }) {
+	byStage := func(a, b *manifest.Object) int { return cmp.Compare(stageOf(a), stageOf(b)) }
+	for _, object := range slices.SortedStableFunc(slices.Values(wanted), byStage) {
 		id := object.ID()
 		live, err := c.objects.get(ctx, id, object.GroupVersionKind().Version)
 		if err != nil {

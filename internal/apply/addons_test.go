@@ -75,8 +75,10 @@ func TestAddonsFollowClusterYAML(t *testing.T) {
 		equal(s, s.writes(), before)
 	})
 	s.step("an edit by hand is shown and undone", func(s *site) {
-		s.kubectl("", "-n", "kube-system", "patch", "daemonset", addons.ProviderName, "-p", `{"spec":{"template":{"spec":{"dnsPolicy":"ClusterFirstWithHostNet"}}}}`)
-		s.kubectl("", "-n", "kube-system", "patch", "configmap", "vsphere-cloud-config", "-p", `{"data":{"vsphere.conf":"global:\n  password: `+oldPassword+`\n"}}`)
+		s.kubectl("", "-n", "kube-system", "patch", "daemonset", addons.ProviderName, "-p",
+			`{"spec":{"template":{"spec":{"dnsPolicy":"ClusterFirstWithHostNet"}}}}`)
+		s.kubectl("", "-n", "kube-system", "patch", "configmap", "vsphere-cloud-config", "-p",
+			`{"data":{"vsphere.conf":"global:\n  password: `+oldPassword+`\n"}}`)
 		r := s.apply()
 		s.wantText(r.diff(providerSet), "-      dnsPolicy: ClusterFirstWithHostNet\n+      dnsPolicy: Default\n")
 		s.wantText(r.diff("ConfigMap kube-system/vsphere-cloud-config"), "password: [redacted]")
@@ -88,7 +90,8 @@ func TestAddonsFollowClusterYAML(t *testing.T) {
 		s.configure("manifests: [shop.yaml]")
 		equal(s, s.apply().steps(), []string{
 			"create Namespace shop", "create CustomResourceDefinition widgets.example.com", "update ConfigMap kube-system/coredns",
-			"create ConfigMap shop/remade", "create ConfigMap default/no-namespace", "create PersistentVolumeClaim shop/stock", "create Widget shop/first",
+			"create ConfigMap shop/remade",
+			"create ConfigMap default/no-namespace", "create PersistentVolumeClaim shop/stock", "create Widget shop/first",
 		})
 		equal(s, s.apply().steps(), nil)
 	})

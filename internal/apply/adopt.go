@@ -138,20 +138,27 @@ func (c *comparison) mayAdopt(rival foreignAddon) bool {
 	owner, dead := metav1.GetControllerOf(rival), c.deadNodesOf(rival.Workload)
 	switch {
 	case c.LoginsOnly:
-		return refuse(checks.AddonNotOurs, foreign+", so the Secrets that apply writes are not known to be the ones that it reads", "take it over first, with apply --adopt")
+		return refuse(checks.AddonNotOurs, foreign+", so the Secrets that apply writes are not known to be the ones that it reads",
+			"take it over first, with apply --adopt")
 	case c.Addons == nil:
-		return refuse(checks.AddonNotOurs.As(bootstrap.SeverityWarning), foreign, "remove it before the bundle's addons are applied, so that two never run")
+		return refuse(checks.AddonNotOurs.As(bootstrap.SeverityWarning), foreign,
+			"remove it before the bundle's addons are applied, so that two never run")
 	case !c.Adopt:
-		return refuse(checks.AddonNotOurs, foreign+", and two must never run", "see what `kubeadm-vsphere apply --adopt --dry-run` would do to take it over")
+		return refuse(checks.AddonNotOurs, foreign+", and two must never run",
+			"see what `kubeadm-vsphere apply --adopt --dry-run` would do to take it over")
 	case metav1.HasAnnotation(rival.ObjectMeta, corev1.MirrorPodAnnotationKey):
-		return refuse(checks.AddonNotOurs, "is a static pod, which only its node can stop", "move its file out of /etc/kubernetes/manifests on "+rival.Pod.NodeName)
+		return refuse(checks.AddonNotOurs,
+			"is a static pod, which only its node can stop", "move its file out of /etc/kubernetes/manifests on "+rival.Pod.NodeName)
 	case rival.config != nil && slices.ContainsFunc(rival.config.Rest, cloudconfig.Setting.IsNSX):
 		return refuse(checks.AddonNotOurs, "makes NSX load balancers or routes, which the built-in provider would not keep up",
 			"if the cluster does not need them, take the NSX sections out of its configuration first")
 	case owner != nil:
-		return refuse(checks.AddonNotOurs, fmt.Sprintf("belongs to %s %s, which would bring it back", owner.Kind, owner.Name), "remove it there first")
+		return refuse(checks.AddonNotOurs,
+			fmt.Sprintf("belongs to %s %s, which would bring it back", owner.Kind, owner.Name), "remove it there first")
 	case len(dead) > 0:
-		return refuse(checks.AddonNotOurs, "has a pod on "+term.List(dead)+", where no kubelet answers to stop it, so the cluster would be left with neither the old addons nor the new",
+		return refuse(checks.AddonNotOurs,
+			"has a pod on "+term.List(dead)+", where no kubelet answers to stop it, "+
+				"so the cluster would be left with neither the old addons nor the new",
 			"first bring the node back, or run `kubeadm-vsphere recover` or `remove` for it")
 	}
 	for _, mark := range agentMarks {
@@ -163,7 +170,8 @@ func (c *comparison) mayAdopt(rival foreignAddon) bool {
 	return true
 }
 
-// deadNodesOf names the nodes on which a workload's pod would never end. The controller manager ends those on a node that is out of service.
+// deadNodesOf names the nodes on which a workload's pod would never end.
+// The controller manager ends those on a node that is out of service.
 func (c *comparison) deadNodesOf(workload kube.Workload) (names []string) {
 	for _, pod := range c.live.PodsOf(workload) {
 		node := c.live.Node(pod.Spec.NodeName)
@@ -184,8 +192,10 @@ var agentMarks = []string{
 // noteLeftovers names what else came with a rival. It stays, since this tool did not install it.
 func (c *comparison) noteLeftovers(ctx context.Context, rival foreignAddon, wanted []*manifest.Object) error {
 	if release := rival.Annotations["meta.helm.sh/release-name"]; release != "" {
-		forget := change.Command{Name: "kubectl", Args: []string{"-n", rival.Annotations["meta.helm.sh/release-namespace"], "delete", "secret", "-l", "owner=helm,name=" + release}}
-		warning := checks.ObjectKept.Finding("Helm release "+release, "still counts the adopted objects as its own: `helm uninstall` would delete them, and `helm upgrade` undo them",
+		forget := change.Command{Name: "kubectl",
+			Args: []string{"-n", rival.Annotations["meta.helm.sh/release-namespace"], "delete", "secret", "-l", "owner=helm,name=" + release}}
+		warning := checks.ObjectKept.Finding("Helm release "+release,
+			"still counts the adopted objects as its own: `helm uninstall` would delete them, and `helm upgrade` undo them",
 			"make Helm forget it: "+forget.String())
 		if !slices.Contains(c.Findings, warning) {
 			c.note(warning)

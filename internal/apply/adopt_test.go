@@ -65,7 +65,8 @@ spec:
   template:
     metadata: {labels: {component: controller}}
     spec:
-      containers: [{name: driver, image: "registry.k8s.io/csi-vsphere/driver:v3.5.1", volumeMounts: [{name: config, mountPath: /etc/cloud}]}]
+      containers:
+        - {name: driver, image: "registry.k8s.io/csi-vsphere/driver:v3.5.1", volumeMounts: [{name: config, mountPath: /etc/cloud}]}
       volumes: [{name: config, secret: {secretName: vsphere-config-secret}}]
 ---
 apiVersion: apps/v1
@@ -79,7 +80,8 @@ spec:
       nodeSelector: {kubernetes.io/os: windows}
       containers: [{name: vsphere-csi-node, image: "registry.k8s.io/csi-vsphere/driver:v3.5.1"}]
 ---
-{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-csi-cluster-id, namespace: vmware-system-csi}, immutable: true, data: {clusterID: made-up}}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-csi-cluster-id, namespace: vmware-system-csi},
+  immutable: true, data: {clusterID: made-up}}
 ---
 {apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: standard}, provisioner: csi.vsphere.vmware.com, reclaimPolicy: Retain}
 `
@@ -132,7 +134,8 @@ func TestAdoption(t *testing.T) {
 	})
 	s.step("it gives no right to replace other objects", func(s *site) {
 		const web = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: default},
-  spec: {selector: {matchLabels: {app: old}}, template: {metadata: {labels: {app: old}}, spec: {containers: [{name: main, image: pause}]}}}}`
+  spec: {selector: {matchLabels: {app: old}},
+    template: {metadata: {labels: {app: old}}, spec: {containers: [{name: main, image: pause}]}}}}`
 		s.create(web)
 		defer s.kubectl("", "delete", "deployment", "web")
 		s.write("web.yaml", "---\n"+strings.ReplaceAll(web, "old", "new"))
@@ -144,7 +147,8 @@ func TestAdoption(t *testing.T) {
 		s.refused("csi-identity-changed", "csi.clusterIDInConfigMap: true", "--adopt")
 		s.configure("csi: {clusterID: made-up, clusterIDInConfigMap: true}")
 		s.create(driverSecret(`[Labels]\nregion = r\nzone = z\n`))
-		s.refused("csi-identity-changed", "from failure-domain.beta.kubernetes.io/region, failure-domain.beta.kubernetes.io/zone to none", "--adopt")
+		s.refused("csi-identity-changed",
+			"from failure-domain.beta.kubernetes.io/region, failure-domain.beta.kubernetes.io/zone to none", "--adopt")
 		s.create(driverSecret(""))
 	})
 	s.step("the old workloads are gone before the new ones exist", func(s *site) {
@@ -194,7 +198,8 @@ func (s *site) collectSlowly() func(context.Context) {
 				if _, err := s.client.AppsV1().DaemonSets("kube-system").Get(ctx, "vsphere-cloud-controller-manager", metav1.GetOptions{}); err == nil {
 					s.Errorf("the new provider exists while %s still has pods", workload.GetName())
 				}
-				if visits[workload.GetUID()]++; visits[workload.GetUID()] >= 5 {
+				visits[workload.GetUID()]++
+				if visits[workload.GetUID()] >= 5 {
 					_, _ = resource.Namespace(workload.GetNamespace()).Patch(ctx, workload.GetName(), types.MergePatchType,
 						[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{}) // the next visit tries again
 				}

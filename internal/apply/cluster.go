@@ -68,7 +68,8 @@ func (c *comparison) checkInTree(context.Context) error {
 	}
 	for _, pod := range c.podsOf("kube-controller-manager") {
 		if kube.Flag(&pod.Spec.Containers[0], "cloud-provider") == "vsphere" {
-			c.note(checks.InTreeProvider.Finding(pod.Spec.NodeName, "runs the in-tree vSphere provider, beside which the external one must not be installed",
+			c.note(checks.InTreeProvider.Finding(pod.Spec.NodeName,
+				"runs the in-tree vSphere provider, beside which the external one must not be installed",
 				"move the cluster over with `kubeadm-vsphere migrate`"))
 		}
 	}

@@ -34,7 +34,8 @@ func (c *comparison) checkCSIIdentity(ctx context.Context) error {
 			config, err = cloudconfig.Parse(cloudconfig.CSI, file.String(), file.Data)
 		}
 		if err != nil && !errors.Is(err, kube.ErrNotFound) {
-			c.note(checks.CSIIdentityChanged.Finding(driver.String(), "has a configuration that cannot be read, so its cluster ID is unknown: "+err.Error(),
+			c.note(checks.CSIIdentityChanged.Finding(driver.String(),
+				"has a configuration that cannot be read, so its cluster ID is unknown: "+err.Error(),
 				"see that csi.clusterID and csi.topology are what the driver uses, then pass --ignore-checks "+checks.CSIIdentityChanged.ID))
 			return nil
 		}

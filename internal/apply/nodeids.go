@@ -79,7 +79,9 @@ func (c *comparison) goneForGood(ctx context.Context, stored, set kube.NodeIDs) 
 	var gone []string
 	for i, name := range names {
 		if !slices.ContainsFunc(found.VCenters, func(inventory bootstrap.Inventory) bool {
-			return slices.ContainsFunc(slices.Concat(inventory.VMs, inventory.Others), func(vm bootstrap.VM) bool { return bootstrap.SameUUID(vm.UUID, uuids[i]) })
+			return slices.ContainsFunc(slices.Concat(inventory.VMs, inventory.Others), func(vm bootstrap.VM) bool {
+				return bootstrap.SameUUID(vm.UUID, uuids[i])
+			})
 		}) {
 			gone = append(gone, name)
 		}

@@ -67,7 +67,8 @@ func (c *comparison) compareNodes(context.Context) error {
 		node, wanted := c.live.Node(planned.Name), c.marksOf(planned.Pool)
 		if node != nil && node.Spec.ProviderID != "" && !runsOn(node, planned.VM) {
 			c.note(checks.ProviderIDWrong.As(bootstrap.SeverityWarning).Finding(node.Name,
-				"is bound to "+node.Spec.ProviderID+" and not to VM "+planned.VM.Path+", so its labels and taints are left alone", "run `kubeadm-vsphere doctor`"))
+				"is bound to "+node.Spec.ProviderID+" and not to VM "+planned.VM.Path+", so its labels and taints are left alone",
+				"run `kubeadm-vsphere doctor`"))
 			continue
 		}
 		if node != nil {
@@ -84,7 +85,7 @@ func (c *comparison) compareNodes(context.Context) error {
 }
 
 func (c *comparison) compareNode(node *corev1.Node, given, wanted marks) {
-	labels, taints := remark(node, given, wanted)
+	labels, taints := desiredLabelsAndTaints(node, given, wanted)
 	diff := valueDiff("label ", node.Labels, labels) + taintDiff(node.Spec.Taints, taints)
 	if diff == "" {
 		return
@@ -98,8 +99,9 @@ func (c *comparison) compareNode(node *corev1.Node, given, wanted marks) {
 	}})
 }
 
-// remark returns a Node's labels and taints without those that it was given, unless somebody has changed them since, and with the wanted ones.
-func remark(node *corev1.Node, given, wanted marks) (map[string]string, []corev1.Taint) {
+// desiredLabelsAndTaints returns a Node's labels and taints with the wanted ones added.
+// Those that an earlier apply gave it are removed, unless somebody has changed them since.
+func desiredLabelsAndTaints(node *corev1.Node, given, wanted marks) (map[string]string, []corev1.Taint) {
 	labels := map[string]string{}
 	for key, value := range node.Labels {
 		if old, ours := given.Labels[key]; !ours || old != value || key == kube.LabelControlPlane {
@@ -142,7 +144,7 @@ func (c *comparison) patchNode(ctx context.Context, name string, given, wanted m
 	if err != nil {
 		return err
 	}
-	labels, taints := remark(node, given, wanted)
+	labels, taints := desiredLabelsAndTaints(node, given, wanted)
 	var patch struct {
 		Metadata struct {
 			ResourceVersion string             `json:"resourceVersion"`

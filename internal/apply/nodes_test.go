@@ -59,7 +59,8 @@ func TestNodesFollowThePlan(t *testing.T) {
 	s.step("an entry stays while a Node, an attachment or a VM is left", func(s *site) {
 		stays := func(why string, args ...string) {
 			s.Helper()
-			if s.apply(args...); ids()["w-2"] != w2 {
+			s.apply(args...)
+			if ids()["w-2"] != w2 {
 				s.Fatalf("the entry is %q although %s", ids()["w-2"], why)
 			}
 		}
@@ -70,7 +71,8 @@ func TestNodesFollowThePlan(t *testing.T) {
 		s.create(`{apiVersion: storage.k8s.io/v1, kind: VolumeAttachment, metadata: {name: held},
   spec: {attacher: csi.vsphere.vmware.com, nodeName: w-2, source: {persistentVolumeName: data}}}`)
 		stays("an attachment names it")
-		s.must(s.vcenter.AddVM(vcsim.VM{Path: folder + "/w-2", UUID: "42000000-0000-0000-0000-000000000002", NICs: vcsim.On("k8s", "192.0.2.22/24")}))
+		s.must(s.vcenter.AddVM(vcsim.VM{Path: folder + "/w-2", UUID: "42000000-0000-0000-0000-000000000002",
+			NICs: vcsim.On("k8s", "192.0.2.22/24")}))
 		stays("the attachment is the old VM's")
 		s.must(s.vcenter.DeleteVM(folder + "/w-2"))
 

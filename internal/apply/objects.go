@@ -108,7 +108,8 @@ func (o *objects) couldBeCreated(ctx context.Context, object *manifest.Object) b
 func (o *objects) delete(ctx context.Context, id manifest.ID, uid types.UID, propagation metav1.DeletionPropagation) error {
 	resource, err := o.resource(ctx, id)
 	if err == nil {
-		err = resource.Delete(ctx, id.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &propagation})
+		err = resource.Delete(ctx, id.Name,
+			metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &propagation})
 	}
 	if apierrors.IsNotFound(err) {
 		return nil
@@ -133,7 +134,8 @@ func (o *objects) deleteAndWait(ctx context.Context, id manifest.ID, uid types.U
 		return live == nil, err
 	})
 	if wait.Interrupted(err) {
-		return fmt.Errorf("it is still being deleted (%w)\n  fix: a pod on a dead node holds it up; recover or remove that node, and run this again", err)
+		return fmt.Errorf("it is still being deleted (%w)\n  fix: a pod on a dead node holds it up; "+
+			"recover or remove that node, and run this again", err)
 	}
 	return err
 }

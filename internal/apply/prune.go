@@ -47,7 +47,8 @@ func (c *comparison) prune(ctx context.Context, wanted []*manifest.Object) error
 			return err
 		case live == nil || !isOurs(live):
 		case holdsData(id):
-			c.note(checks.ObjectKept.Finding(id.String(), "has left the addons, and stays because data would go with it", "delete it yourself once nothing needs it"))
+			c.note(checks.ObjectKept.Finding(id.String(),
+				"has left the addons, and stays because data would go with it", "delete it yourself once nothing needs it"))
 		default:
 			if id == csiController {
 				c.checkCSIUnused()

@@ -55,7 +55,8 @@ func (c *comparison) readRecord(ctx context.Context) error {
 		return fmt.Errorf("%s has format %q and this release knows only %q: %w", c.record, format, recordFormat, kube.ErrNewerFormat)
 	}
 	if err := yaml.UnmarshalStrict([]byte(stored.Data[recordKey]), &c.record.installed); err != nil {
-		return fmt.Errorf("%s is damaged: %w\n  fix: delete it; whatever has left cluster.yaml since the last apply must then be removed by hand", c.record, err)
+		return fmt.Errorf("%s is damaged: %w\n  fix: delete it; "+
+			"whatever has left cluster.yaml since the last apply must then be removed by hand", c.record, err)
 	}
 	c.record.version = stored.ResourceVersion
 	c.during, c.after = c.record.installed, c.record.installed

@@ -67,20 +67,24 @@ func (c *comparison) compareSecrets(ctx context.Context) (writes, restarts []Cha
 		case live != nil && isBuiltIn(live) && maps.EqualFunc(live.Data, c.Secrets[i].Data, bytes.Equal):
 			c.remember(id)
 		case live != nil && live.Immutable != nil && *live.Immutable:
-			return nil, nil, input.Problems{{Message: id.String() + " is immutable, so it cannot be updated", Fix: "keep a copy, delete it, and run this again"}}
+			return nil, nil, input.Problems{{Message: id.String() + " is immutable, so it cannot be updated",
+				Fix: "keep a copy, delete it, and run this again"}}
 		default:
 			c.remember(id)
 			c.NewLogins, restart = true, reader != nil
 			writes = append(writes, c.writeSecret(id, live, c.Secrets[i].DeepCopy(), restart))
 		}
 		if restart {
-			restarts = append(restarts, Change{Action: Restart, Subject: reader.String(), do: func(ctx context.Context) error { return c.restart(ctx, *reader, id) }})
+			restarts = append(restarts, Change{Action: Restart, Subject: reader.String(), do: func(ctx context.Context) error {
+				return c.restart(ctx, *reader, id)
+			}})
 		}
 	}
 	// A built-in driver goes when the addons are applied.
 	if driver := c.live.CSIController(); c.NewLogins && c.cluster.CSI == nil && driver != nil && (c.Addons == nil || !isBuiltIn(driver)) {
 		c.note(checks.AddonNotOurs.As(bootstrap.SeverityWarning).Finding(driver.String(),
-			"has its own copy of a login, which stays as it is because cluster.yaml has no csi", "if that account's password changes, update the driver's Secret too"))
+			"has its own copy of a login, which stays as it is because cluster.yaml has no csi",
+			"if that account's password changes, update the driver's Secret too"))
 	}
 	return writes, restarts, nil
 }
@@ -153,7 +157,8 @@ func (c *comparison) restart(ctx context.Context, reader kube.Workload, secret m
 		return err
 	}
 	done := removeAnnotation(restartAnnotation)
-	_, err := c.client.CoreV1().Secrets(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, done, metav1.PatchOptions{FieldManager: fieldManager})
+	_, err := c.client.CoreV1().Secrets(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, done,
+		metav1.PatchOptions{FieldManager: fieldManager})
 	return err
 }
 

@@ -52,7 +52,8 @@ csi: {clusterID: prod}`, s.vcenter.Address(), folder)
 		s.must(err)
 		s.write("ca.pem", string(s.vcenter.CA())+string(next))
 		r := s.apply()
-		equal(s, r.steps(), []string{"update ConfigMap kube-system/vsphere-ca", "update ConfigMap vmware-system-csi/vsphere-ca", "update " + csiDeployment, "update " + providerSet})
+		equal(s, r.steps(), []string{"update ConfigMap kube-system/vsphere-ca",
+			"update ConfigMap vmware-system-csi/vsphere-ca", "update " + csiDeployment, "update " + providerSet})
 		s.wantText(r.diff(csiDeployment), "config-sha256")
 		s.wantText(r.diff(providerSet), "config-sha256")
 	})
@@ -78,7 +79,8 @@ csi: {clusterID: prod}`, s.vcenter.Address(), folder)
 			return fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, namespace: %s, labels: {%s}}, "+
 				"spec: {serviceAccountName: %s, containers: [{name: main, image: pause}]}}\n---\n", name, namespace, labels, account)
 		}
-		s.create(pod("kube-system", "provider", "name: vsphere-cloud-controller-manager", "default") + pod("kube-system", "bystander", "name: dns", "default") +
+		s.create(pod("kube-system", "provider", "name: vsphere-cloud-controller-manager", "default") +
+			pod("kube-system", "bystander", "name: dns", "default") +
 			pod("vmware-system-csi", "controller", "app: vsphere-csi-controller", "vsphere-csi-controller") +
 			pod("vmware-system-csi", "plugin", "app: vsphere-csi-node", "vsphere-csi-node"))
 		s.kubectl("", "-n", "kubeadm-vsphere", "patch", "secret", "vsphere-cloud-secret", "-p", `{"stringData":{"stray":"key"}}`)
@@ -89,7 +91,8 @@ csi: {clusterID: prod}`, s.vcenter.Address(), folder)
 		equal(s, r.diff(csiLogin), "the password for 127.0.0.1 changes\n")
 		usage := s.vcenter.Usage()
 		equal(s, [2]int{usage.Logins, usage.OpenSessions}, [2]int{1, 0})
-		equal(s, s.secret("kubeadm-vsphere", "vsphere-cloud-secret"), map[string]string{"127.0.0.1.username": vcsim.User, "127.0.0.1.password": newPassword})
+		equal(s, s.secret("kubeadm-vsphere", "vsphere-cloud-secret"),
+			map[string]string{"127.0.0.1.username": vcsim.User, "127.0.0.1.password": newPassword})
 		s.wantText(s.secret("vmware-system-csi", "vsphere-config-secret")["csi-vsphere.conf"], `password = "Next\"Pass#2"`)
 		equal(s, s.kubectl("", "get", "pods", "-A", "-o", "name"), "pod/bystander\npod/plugin\n")
 		equal(s, s.apply("--secrets-only").steps(), nil)

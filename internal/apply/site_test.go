@@ -170,7 +170,8 @@ func (s *site) command(stdin string, args ...string) (exit int, stdout, stderr s
 	exit = cli.Run(s.Context(), cli.Streams{In: strings.NewReader(stdin), Out: &out, Err: &errs}, append(args, "--kubeconfig", s.kubeconfig))
 	printed := out.String() + errs.String()
 	for _, password := range []string{vcsim.Password, oldPassword, newPassword, "Pass#2"} {
-		if args[0] != "secrets" && (strings.Contains(printed, password) || strings.Contains(printed, base64.StdEncoding.EncodeToString([]byte(password)))) {
+		encoded := base64.StdEncoding.EncodeToString([]byte(password))
+		if args[0] != "secrets" && (strings.Contains(printed, password) || strings.Contains(printed, encoded)) {
 			s.Errorf("%s printed a password:\n%s", args, printed)
 		}
 	}
@@ -223,7 +224,8 @@ func (s *site) fails(wantExit int, text string, args ...string) {
 // writes differs after any write to an object of a kind that apply touches first or last.
 func (s *site) writes() string {
 	// The API server writes these two itself, some time after it starts.
-	const others = "--field-selector=metadata.name!=extension-apiserver-authentication,metadata.name!=kube-apiserver-legacy-service-account-token-tracking"
+	const others = "--field-selector=metadata.name!=extension-apiserver-authentication," +
+		"metadata.name!=kube-apiserver-legacy-service-account-token-tracking"
 	return s.kubectl("", "get", "namespaces,nodes,secrets,configmaps,daemonsets,deployments", "-A", others, "-o",
 		`jsonpath={range .items[*]}{.metadata.name} {.metadata.resourceVersion}{"\n"}{end}`)
 }
