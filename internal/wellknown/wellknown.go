@@ -1,0 +1,20 @@
+// Package wellknown holds the names that several layers must spell alike.
+package wellknown
+
+const (
+	// AdminKubeconfig is the administrator's kubeconfig on a control plane.
+	AdminKubeconfig = "/etc/kubernetes/admin.conf"
+	// TaintUninitialized stays on a Node until the cloud provider has found its VM.
+	TaintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+
+	// StateDir holds this tool's state on a node, and BackupDir its backups.
+	StateDir  = "/var/lib/kubeadm-vsphere"
+	BackupDir = StateDir + "/backups"
+
+	// AgentUnit is the systemd unit of the kubelet agent.
+	AgentUnit = "kubeadm-vsphere-agent.service"
+
+	// TokenVariable and CertificateKeyVariable keep a join's secrets out of the process list.
+	TokenVariable          = "KUBEADM_VSPHERE_TOKEN"
+	CertificateKeyVariable = "KUBEADM_VSPHERE_CERTIFICATE_KEY"
+)
