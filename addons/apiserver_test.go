@@ -78,7 +78,7 @@ func (s apiServer) admit(t *testing.T, objects []*manifest.Object) (pods int) {
 
 func TestWithARealAPIServer(t *testing.T) {
 	// No controller makes the default service accounts.
-	client, err := kube.Connect(testbin.APIServer(t, "--disable-admission-plugins=ServiceAccount"))
+	client, err := kube.Connect(testbin.APIServer(t, "--disable-admission-plugins=ServiceAccount"), "")
 	must(t, err)
 	server := apiServer{client, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))}
 

@@ -1,6 +1,9 @@
 package bootstrap
 
-import "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+import (
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
 
 // Finding says what was seen, what follows from it, and what to do. Its fields are:
 //
@@ -32,3 +35,6 @@ type Findings = checks.Findings
 //
 //	Findings Findings // all that was found, warnings too
 type Refusal = checks.Refusal
+
+// Fix returns what to do about an error of this module, or nothing if that is not known. Findings and [Problems] carry their own.
+func Fix(err error) string { return input.Fix(err) }

@@ -2,17 +2,16 @@ package phases
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // Apply brings a running cluster up to date with cluster.yaml.
@@ -21,9 +20,9 @@ func Apply() Workflow[*ApplyRun] {
 		{Name: "load", Summary: "Read cluster.yaml and the kubeconfig", Required: true, Run: applyLoad},
 		{Name: "build", Summary: "Work out what the cluster should hold", Required: true, Run: applyBuild},
 		{Name: "compare", Summary: "Compare the cluster with that", Required: true, Run: applyCompare},
-		{Name: "login", Summary: "Try a new login once, before the addons get it", Run: applyLogin},
+		{Name: "login", Summary: "Try a new login once, before the addons get it", Run: applyLogin, When: (*ApplyRun).hasNewLogin},
 		{Name: "write", Summary: "Make the changes", Run: applyWrite},
-	}
+	}.guarded()
 }
 
 // ApplyRun is one run of [Apply].
@@ -35,7 +34,7 @@ type ApplyRun struct {
 	SecretsOnly bool
 	// Adopt takes over a cloud provider or CSI driver that was installed by other means.
 	Adopt bool
-	// Confirm, if set, is shown the changes before any is made. Its error stops the run.
+	// Confirm, if set, is shown the changes before any is made, also in a dry run. Its error stops the run.
 	Confirm func([]ClusterChange) error
 
 	// The run fills in the rest.
@@ -45,13 +44,17 @@ type ApplyRun struct {
 	// Changed says that the changes were made.
 	Changed bool
 
-	survey     *survey.Source
+	frame
 	cluster    *bootstrap.Cluster
-	bundle     *bundle.Bundle
 	accounts   []bootstrap.Account
-	client     *kube.Client
 	request    apply.Request
 	difference *apply.Difference
+}
+
+// ApplyResult says what [Apply] did to a cluster, or would do.
+type ApplyResult struct {
+	Changed bool            `json:"changed"`
+	Changes []ClusterChange `json:"changes"`
 }
 
 // ClusterChange is one thing that [Apply] does to a cluster. It shows no password.
@@ -62,118 +65,117 @@ type ClusterChange struct {
 	Diff    string `json:"diff,omitempty"`
 }
 
-func applyLoad(_ context.Context, r *ApplyRun) (err error) {
-	r.survey = r.source()
-	if r.cluster, err = r.survey.Cluster(); err != nil {
-		return err
+// Result is nil until the cluster has been compared.
+func (r *ApplyRun) Result() *ApplyResult {
+	if r.difference == nil {
+		return nil
 	}
+	return &ApplyResult{Changed: r.Changed, Changes: append([]ClusterChange{}, r.Changes...)}
+}
+
+func applyLoad(_ context.Context, r *ApplyRun) (err error) {
+	rc := r.start(r.Options, &r.Findings)
+	r.cluster, err = rc.Config()
 	switch {
+	case err != nil:
+		return err
 	case r.Adopt && r.SecretsOnly:
 		return input.Errorf("--adopt installs the addons, and --secrets-only leaves them alone; give one of the two")
 	case r.Adopt && r.cluster.GitOps:
 		return input.Errorf("--adopt installs the addons, and with gitOps they belong to git; adopt first, then set gitOps")
-	case r.Bundle != "":
-		if r.bundle, err = bundle.Open(r.Bundle); err != nil {
-			return err
-		}
 	}
-	r.request = apply.Request{
-		Plan: &bootstrap.Plan{Cluster: r.cluster}, LoginsOnly: r.SecretsOnly, RefuseInTree: true, Adopt: r.Adopt,
-		IgnoreChecks: r.ignored(), Progress: r.progress(),
-	}
-	r.client, err = kube.Connect(r.Kubeconfig)
-	return err
+	return rc.CheckKubeconfig()
 }
 
 func applyBuild(ctx context.Context, r *ApplyRun) (err error) {
 	if err := r.findAccounts(); err != nil {
 		return err
 	}
-	if r.accounts != nil {
-		if r.request.Secrets, err = addons.Secrets(r.cluster, r.accounts); err != nil {
-			return err
-		}
-	}
 	if r.SecretsOnly {
+		r.request, err = secretsRequest(r.rc, &bootstrap.Plan{Cluster: r.cluster}, r.accounts)
+		r.request.LoginsOnly = true
+		return err
+	}
+	if r.request, err = addonsRequest(ctx, r.rc, r.accounts); err != nil {
+		return err
+	}
+	r.request.RefuseInTree, r.request.Adopt = true, r.Adopt
+	if r.cluster.GitOps {
+		r.request.Addons = nil
+	}
+	if r.rc.ReadsVCenter() {
+		r.request.FindVMs = r.rc.FindVMs
+	}
+	return nil
+}
+
+func (r *ApplyRun) findAccounts() (err error) {
+	if r.SecretsFile != "" || r.SecretsOnly || r.rc.ReadsVCenter() {
+		r.accounts, err = addonAccounts(r.rc, r.cluster, r.SecretsFile)
+		return err
+	}
+	// Who applies a bundle need not know the password, and is not asked for it.
+	silent := credentials.Resolver{Given: r.Accounts}
+	if r.accounts, err = silent.Addons(r.cluster); err == nil {
 		return nil
 	}
+	if problems, ok := errors.AsType[input.Problems](err); ok {
+		problems[0].Fix = ""
+		err = problems[:1]
+	}
+	return r.rc.Note(checks.NotChecked.Finding("Secrets", "are left as they are: "+err.Error(), "to update them too, pass --secrets FILE"))
+}
 
-	topology, err := r.survey.Discover(ctx, r.cluster)
+func applyCompare(ctx context.Context, r *ApplyRun) error {
+	client, err := r.rc.Cluster(ctx)
 	if err != nil {
 		return err
 	}
-	plan, findings := r.survey.Check(r.cluster, topology)
-	if err := r.note(findings...); err != nil {
+	if r.difference, err = compareAddons(ctx, r.rc, client, r.request); err != nil {
 		return err
 	}
-	r.request.Plan, r.request.Nodes = plan, true
-	if r.readsVCenter() {
-		r.request.FindVMs = r.findVMs
-	}
-	built, err := r.buildAddons(plan)
-	if err != nil {
-		return err
-	}
-	if !r.cluster.GitOps {
-		r.request.Addons = built.YAML
-	}
-	return r.note(built.Findings...)
-}
-
-// buildAddons makes no node files, and so no list of the nodes that may join, for a release too old to have them.
-func (r *ApplyRun) buildAddons(plan *bootstrap.Plan) (_ *addons.Result, err error) {
-	if r.bundle == nil && plan.Cluster.Minor() < release.OldestRendered {
-		return addons.Build(plan)
-	}
-	if r.bundle == nil {
-		if r.bundle, err = bundle.Build(plan); err != nil {
-			return nil, err
-		}
-	}
-	r.request.Roster = roster.New(plan, r.bundle.Templates.Pools)
-	return &addons.Result{YAML: r.bundle.Addons(), Findings: r.bundle.Findings}, nil
-}
-
-func (r *ApplyRun) readsVCenter() bool { return r.Bundle == "" && r.Topology == "" }
-
-func (r *ApplyRun) findVMs(ctx context.Context, uuids ...string) (*bootstrap.Topology, error) {
-	sessions, err := r.survey.Open(ctx, r.cluster)
-	if err != nil {
-		return nil, err
-	}
-	defer sessions.Close()
-	return sessions.Find(ctx, uuids...)
-}
-
-func applyCompare(ctx context.Context, r *ApplyRun) (err error) {
-	if err := identity.CheckCluster(ctx, r.client, r.request.Plan, ""); err != nil {
-		return err
-	}
-	if r.difference, err = apply.Compare(ctx, r.client, r.request); err != nil {
-		return err
-	}
+	r.Changes = nil
 	for _, change := range r.difference.Changes() {
 		r.Changes = append(r.Changes, ClusterChange{Action: string(change.Action), Subject: change.Subject, Diff: change.Diff})
 	}
-	return r.note(r.difference.Findings...)
+	if len(r.Changes) > 0 {
+		r.rc.Preview(describeChanges(r.Changes))
+	}
+	return nil
 }
 
-func applyWrite(ctx context.Context, r *ApplyRun) error {
-	if r.Confirm != nil && len(r.Changes) > 0 {
-		if err := r.Confirm(r.Changes); err != nil {
-			return err
+func describeChanges(changes []ClusterChange) string {
+	var text strings.Builder
+	for _, change := range changes {
+		fmt.Fprintf(&text, "%-7s %s\n", change.Action, term.Line(change.Subject))
+		for line := range strings.Lines(change.Diff) {
+			text.WriteString("        " + line)
 		}
 	}
-	gate := r.gate()
-	if r.Confirm != nil {
-		gate.Report = nil // they have been shown
-	}
-	err := r.difference.Make(ctx, gate)
-	r.Changed = err == nil && len(r.Changes) > 0 && !r.DryRun
-	return err
+	return text.String()
 }
 
-func (r *ApplyRun) note(findings ...bootstrap.Finding) error {
-	r.Findings = append(r.Findings, findings...).Ignore(r.ignored())
-	return r.Findings.Err()
+func (r *ApplyRun) hasNewLogin() bool { return r.difference.NewLogins }
+
+func applyLogin(ctx context.Context, r *ApplyRun) error {
+	return tryLogins(ctx, r.rc, r.cluster, r.accounts)
+}
+
+func applyWrite(ctx context.Context, r *ApplyRun) (err error) {
+	switch {
+	case len(r.Changes) == 0:
+	case r.Confirm != nil:
+		err = r.Confirm(r.Changes)
+	default:
+		err = r.rc.Confirm("Make " + term.Count(len(r.Changes), "change") + "?")
+	}
+	if err != nil {
+		return err
+	}
+	if r.Confirm != nil || r.Events != nil {
+		r.rc.Gate.Report = nil // the changes have been shown
+	}
+	err = r.difference.Make(ctx, r.rc.Gate)
+	r.Changed = err == nil && len(r.Changes) > 0 && !r.DryRun
+	return err
 }

@@ -6,9 +6,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/migrate"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
@@ -22,9 +19,9 @@ func MigrateNode() Workflow[*MigrateNodeRun] {
 		{Name: "backup", Summary: "Back up the files", Run: migrateBackUp},
 		{Name: "kubelet", Summary: "Restart the kubelet with the provider's flags", Run: migrateKubelet},
 		{Name: "control-plane", Summary: "Take the in-tree provider out of the static pods", Run: migrateStaticPods},
-		{Name: "agent", Summary: "Start the kubelet agent, with dynamicKubeletConfig", Run: migrateAgent},
-		{Name: "verify", Summary: "Wait for the right provider ID and address", Run: migrateVerify},
-	}
+		{Name: "agent", Summary: "Start the kubelet agent, with dynamicKubeletConfig", Run: migrateAgent, When: (*MigrateNodeRun).needsAgent},
+		{Name: "verify", Summary: "Wait for the right provider ID and address", Run: migrateVerify, When: (*MigrateNodeRun).isReal},
+	}.guarded()
 }
 
 // MigrateNodeRun is one run of [MigrateNode]. Close it afterwards.
@@ -37,74 +34,59 @@ type MigrateNodeRun struct {
 	// Verified is true once the Node was seen to be as planned.
 	Verified bool
 
-	local  *node.Local
-	edits  *migrate.Node
-	unlock func()
+	local *node.Local
+	edits *migrate.Node
 }
 
-// Close releases the node's lock.
-func (r *MigrateNodeRun) Close() {
-	if r.unlock != nil {
-		r.unlock()
-	}
+// MigrateNodeResult says what [MigrateNode] did to a node.
+type MigrateNodeResult struct {
+	Node     string `json:"node"`
+	Changed  bool   `json:"changed"`
+	Verified bool   `json:"verified"`
+	Backup   string `json:"backup,omitempty"`
 }
 
-func migrateIdentify(ctx context.Context, r *MigrateNodeRun) error {
-	h, err := host.Open("", r.gate())
-	if err != nil {
+// Result is what the run has done so far.
+func (r *MigrateNodeRun) Result() MigrateNodeResult {
+	return MigrateNodeResult{Node: r.Node, Changed: r.Changed, Verified: r.Verified, Backup: r.Backup}
+}
+
+func migrateIdentify(ctx context.Context, r *MigrateNodeRun) (err error) {
+	rc := r.start(r.withConfirm(r.Confirm), &r.Findings)
+	if _, err := rc.OpenPlannedNode(ctx, ""); err != nil {
 		return err
 	}
-	if err := node.NeedRoot(h); err != nil {
+	if err := r.loadPlan(ctx); err != nil {
 		return err
 	}
-	if err := r.load(ctx); err != nil {
-		return err
-	}
-	r.local = &node.Local{Host: h, Cluster: r.plan.Cluster, Progress: r.progress()}
-	if r.local.Node, err = node.Identify(h, r.plan, r.Node); err != nil {
+	if r.local, err = rc.Identify(ctx, r.Node); err != nil {
 		return err
 	}
 	r.Node = r.local.Name
-	r.progress().Printf("this VM is %s: %s, %s", r.Node, r.local.NodeIP(), r.local.ProviderID)
-	if r.bundle != nil {
-		if r.local.Files, err = r.bundle.Node(r.Node); err != nil {
-			return err
-		}
-	}
-	r.unlock, err = r.lock(ctx, h, "migrate node")
+	announceNode(r.local)
+	_, err = rc.LockNode(ctx, "migrate node")
 	return err
 }
 
 func migrateCheckNode(ctx context.Context, r *MigrateNodeRun) (err error) {
-	if r.Kubeconfig != "" {
-		r.client, err = kube.Connect(r.Kubeconfig)
-	} else {
-		r.client, err = r.local.Client()
-	}
-	if err != nil {
-		return err
-	}
 	if r.edits, err = migrate.ReadNode(ctx, r.local); err != nil {
 		return err
 	}
-	if err := r.note(r.edits.CheckName()...); err != nil {
+	if err := r.rc.Note(r.edits.CheckName()...); err != nil {
 		return err
 	}
-	// An earlier run may have been cut off while the API server restarted.
-	if err := node.AwaitAPIServer(ctx, r.client); err != nil {
-		return err
-	}
-	if err := identity.CheckCluster(ctx, r.client, r.plan, r.Node); err != nil {
+	if r.client, err = r.rc.NodeCluster(ctx, true); err != nil {
 		return err
 	}
 	object, err := r.client.CoreV1().Nodes().Get(ctx, r.Node, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("read Node %s: %w", r.Node, err)
 	}
-	if r.Changed = r.edits.Changes(); r.Changed {
-		r.question = "Restart " + r.edits.Restarts() + " on " + r.Node + " of cluster " + r.plan.Cluster.Name + " for the external cloud provider? Other pods keep running."
+	r.Changed = r.edits.Changes()
+	if r.Changed {
+		r.question = "Restart " + r.edits.Restarts() + " on " + r.Node + " for the external cloud provider? Other pods keep running."
 	}
-	return r.note(r.edits.Check(object)...)
+	return r.rc.Note(r.edits.Check(object)...)
 }
 
 func migrateBackUp(ctx context.Context, r *MigrateNodeRun) (err error) {
@@ -119,7 +101,7 @@ func migrateKubelet(ctx context.Context, r *MigrateNodeRun) error {
 	if err := r.confirm(); err != nil {
 		return err
 	}
-	return r.edits.SwitchKubelet(ctx, kubelet.Service{Node: r.local.Host})
+	return r.edits.SwitchKubelet(ctx, r.rc.Trial().Service)
 }
 
 func migrateStaticPods(ctx context.Context, r *MigrateNodeRun) error {
@@ -129,21 +111,22 @@ func migrateStaticPods(ctx context.Context, r *MigrateNodeRun) error {
 	return r.edits.SwitchStaticPods(ctx, r.client)
 }
 
+// needsAgent is false for a release that has no bundle, and so no files for the agent to build on.
+func (r *MigrateNodeRun) needsAgent() bool {
+	return r.plan.Cluster.DynamicKubeletConfig && r.local.Files != nil
+}
+
 func migrateAgent(ctx context.Context, r *MigrateNodeRun) error {
-	if !r.plan.Cluster.DynamicKubeletConfig || r.bundle == nil {
-		return nil
-	}
 	return kubelet.InstallAgent(ctx, r.local.Host)
 }
 
+func (r *MigrateNodeRun) isReal() bool { return !r.DryRun }
+
 func migrateVerify(ctx context.Context, r *MigrateNodeRun) error {
-	if r.DryRun {
-		return nil
-	}
 	findings, err := r.edits.AwaitSwitched(ctx, r.client)
 	if err != nil {
 		return err
 	}
 	r.Verified = findings.Err() == nil
-	return r.note(findings...)
+	return r.rc.Note(findings...)
 }

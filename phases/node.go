@@ -4,11 +4,9 @@ import (
 	"net/netip"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
 )
 
@@ -73,19 +71,17 @@ type NodeRun struct {
 	Result   NodeResult
 	Findings bootstrap.Findings
 
+	frame
 	host     *host.Host
-	unlock   func()
 	ticket   ticket.Ticket
 	action   node.Action
 	args     node.Arguments
 	local    *node.Local
 	standing node.Standing
-	// survey, plan and bundle are nil when the plan comes from the cluster.
-	survey   *survey.Source
-	plan     *bootstrap.Plan
-	bundle   *bundle.Bundle
-	accounts []bootstrap.Account
-	cluster  *kube.Client
+	// fromRoster says that the plan comes from the cluster.
+	fromRoster bool
+	accounts   []bootstrap.Account
+	cluster    *kube.Client
 }
 
 // NodeResult says which node a VM is, and what a run did to it.
@@ -102,17 +98,4 @@ type NodeResult struct {
 	Verified bool `json:"verified"`
 	// Command is the shell command that is to follow Prepare, if kubeadm can be run.
 	Command string `json:"command,omitempty"`
-}
-
-// Close releases the node's lock.
-func (r *NodeRun) Close() {
-	if r.unlock != nil {
-		r.unlock()
-	}
-}
-
-// note keeps findings, and returns the refusal if one is an error that is not ignored.
-func (r *NodeRun) note(findings ...bootstrap.Finding) error {
-	r.Findings = append(r.Findings, bootstrap.Findings(findings).Ignore(r.ignored())...)
-	return r.Findings.Err()
 }

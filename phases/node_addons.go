@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
@@ -19,25 +17,14 @@ func findAddonAccounts(ctx context.Context, r *NodeRun) (err error) {
 	if _, working, err := r.addonsInstalled(ctx); err != nil || working {
 		return err
 	}
-	cluster := r.plan.Cluster
-	if r.SecretsFile == "" {
-		r.accounts, err = r.survey.Accounts.Addons(cluster)
-		if problems, ok := errors.AsType[input.Problems](err); ok && len(problems) == 1 {
-			problems[0].Fix += "; or pass --secrets with the output of `kubeadm-vsphere secrets`"
-		}
-	} else {
-		var data []byte
-		if data, err = input.ReadFile(r.SecretsFile); err == nil {
-			r.accounts, err = addons.ReadAccounts(cluster, r.SecretsFile, data)
-		}
+	r.accounts, err = addonAccounts(r.rc, r.local.Cluster, r.SecretsFile)
+	if problems, ok := errors.AsType[input.Problems](err); ok && len(problems) == 1 && r.SecretsFile == "" {
+		problems[0].Fix += "; or pass --secrets with the output of `kubeadm-vsphere secrets`"
 	}
 	if err != nil {
 		return err
 	}
-	for i, account := range r.accounts {
-		r.progress().Printf("the addons will log in to %s as %s", cluster.VCenters[i].Server, account.User)
-	}
-	_, err = addons.Secrets(cluster, r.accounts)
+	_, err = addonSecrets(r.rc, r.local.Cluster, r.accounts)
 	return err
 }
 
@@ -49,7 +36,7 @@ func (r *NodeRun) addonsInstalled(ctx context.Context) (installed, working bool,
 	if r.cluster, err = r.local.Client(); err != nil {
 		return false, false, err
 	}
-	if err := node.AwaitAPIServer(ctx, r.cluster); err != nil {
+	if err := r.cluster.AwaitReady(ctx); err != nil {
 		return false, false, err
 	}
 	if _, err := roster.Fetch(ctx, r.cluster); errors.Is(err, roster.ErrUnpublished) {
@@ -68,7 +55,7 @@ func installAddons(ctx context.Context, r *NodeRun) error {
 		return err
 	}
 	if working {
-		r.progress().Printf("the addons are installed; `kubeadm-vsphere apply` updates them")
+		r.rc.Progress.Printf("the addons are installed; `kubeadm-vsphere apply` updates them")
 		return nil
 	}
 	if err := findAddonAccounts(ctx, r); err != nil {
@@ -79,16 +66,12 @@ func installAddons(ctx context.Context, r *NodeRun) error {
 		return r.host.Gate.Do("install the addons, their Secrets and the list of nodes", func() error { return node.ErrNotJoined })
 	}
 
-	request := apply.Request{Plan: r.plan, Addons: r.bundle.Addons(), Nodes: true, IgnoreChecks: r.ignored(), Progress: r.progress()}
-	if installed && r.plan.Cluster.GitOps {
+	request, err := addonsRequest(ctx, r.rc, r.accounts)
+	if err != nil {
+		return err
+	}
+	if installed && r.local.Cluster.GitOps {
 		request.Addons = nil
 	}
-	if request.Secrets, err = addons.Secrets(r.plan.Cluster, r.accounts); err != nil {
-		return err
-	}
-	if _, err := apply.Run(ctx, r.cluster, r.host.Gate, request); err != nil {
-		return err
-	}
-	_, err = roster.New(r.plan, r.bundle.Templates.Pools).Publish(ctx, r.cluster, r.host.Gate)
-	return err
+	return applyAddons(ctx, r.rc, r.cluster, request)
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func preflightNode(ctx context.Context, r *NodeRun) error {
-	if err := r.note(r.local.CheckHost(ctx, r.action)...); err != nil {
+	if err := r.rc.Note(r.local.CheckHost(ctx, r.action)...); err != nil {
 		return err
 	}
 	if r.action == node.Join && r.Token != "" {
@@ -25,11 +25,7 @@ func preflightNode(ctx context.Context, r *NodeRun) error {
 	if err := r.guardCluster(ctx); err != nil || r.cluster == nil || r.standing.Member() {
 		return err
 	}
-	findings, err := r.local.CheckRelease(ctx, r.cluster)
-	if err != nil {
-		return err
-	}
-	return r.note(findings...)
+	return r.rc.Judge(r.local.CheckRelease(ctx, r.cluster))
 }
 
 // guardCluster keeps this node from harming a cluster that exists. The kubeadm phase
@@ -39,16 +35,12 @@ func (r *NodeRun) guardCluster(ctx context.Context) error {
 	case !r.host.Live(), r.action == node.Join && r.Token == "" && !r.standing.Member():
 		return nil
 	case r.action == node.Init:
-		return r.note(r.local.CheckEndpointFree(ctx, r.standing)...)
+		return r.rc.Note(r.local.CheckEndpointFree(ctx, r.standing)...)
 	}
 	if err := r.enter(ctx); err != nil || r.standing.Member() {
 		return err
 	}
-	findings, err := r.local.CheckNameFree(ctx, r.cluster)
-	if err != nil {
-		return err
-	}
-	return r.note(findings...)
+	return r.rc.Judge(r.local.CheckNameFree(ctx, r.cluster))
 }
 
 func writeNodeFiles(ctx context.Context, r *NodeRun) error {
@@ -58,8 +50,11 @@ func writeNodeFiles(ctx context.Context, r *NodeRun) error {
 	}
 	r.Result.Changed = r.Result.Changed || len(changed) > 0
 	if r.standing.Finished() && slices.Contains(changed, templates.DropInFile) {
-		r.Findings = append(r.Findings, checks.Drift.Finding(r.local.Name,
+		err = r.rc.Note(checks.Drift.Finding(r.local.Name,
 			host.PoolDropIn+" differs from what the running kubelet has read", "restart the kubelet when it suits you"))
+	}
+	if err != nil {
+		return err
 	}
 	return r.placeKubeVIP(ctx)
 }
@@ -67,7 +62,7 @@ func writeNodeFiles(ctx context.Context, r *NodeRun) error {
 func (r *NodeRun) placeKubeVIP(ctx context.Context) error {
 	if !r.host.Live() {
 		if r.local.IsControlPlane() && r.local.Cluster.ControlPlane.KubeVIP {
-			r.Findings = append(r.Findings, checks.NotChecked.Finding("controlPlane.kubeVIP",
+			return r.rc.Note(checks.NotChecked.Finding("controlPlane.kubeVIP",
 				"kube-vip's pod is not put into "+host.ManifestsDir+", because a copy does not tell the interface", "run prepare on the node"))
 		}
 		return nil
@@ -103,16 +98,16 @@ func writeForKubeadm(ctx context.Context, r *NodeRun) error {
 }
 
 func kubeadmInit(ctx context.Context, r *NodeRun) error {
-	if err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) }); err != nil || !r.local.Cluster.ControlPlane.KubeVIP {
-		return err
-	}
+	err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) })
 	switch {
+	case err != nil || !r.local.Cluster.ControlPlane.KubeVIP:
+		return err
 	case !r.DryRun:
 		return r.placeKubeVIP(ctx)
-	case r.standing.Finished():
-		return nil
+	case !r.standing.Finished():
+		r.rc.Gate.Announce("switch kube-vip to " + host.AdminKubeconfig)
 	}
-	return r.host.Gate.Do("switch kube-vip to "+host.AdminKubeconfig, nil)
+	return nil
 }
 
 func kubeadmJoin(ctx context.Context, r *NodeRun) error {
@@ -124,7 +119,7 @@ func kubeadmJoin(ctx context.Context, r *NodeRun) error {
 
 func (r *NodeRun) runKubeadm(ctx context.Context, kubeadm func() error) (err error) {
 	if r.standing.Finished() {
-		r.progress().Printf("kubeadm has already made this VM the Node %s", r.local.Name)
+		r.rc.Progress.Printf("kubeadm has already made this VM the Node %s", r.local.Name)
 		return nil
 	}
 	if err := r.local.NeedFiles(r.action); err != nil {
@@ -148,7 +143,10 @@ func enableNodeServices(ctx context.Context, r *NodeRun) error {
 		return unit[property] == value
 	}
 	cluster := r.local.Cluster
-	if cluster.DynamicKubeletConfig && (!is(kubelet.AgentUnit, "UnitFileState", "enabled") || !is(kubelet.AgentUnit, "ActiveState", "active")) {
+	agentRuns := func() bool {
+		return is(kubelet.AgentUnit, "UnitFileState", "enabled") && is(kubelet.AgentUnit, "ActiveState", "active")
+	}
+	if cluster.DynamicKubeletConfig && !agentRuns() {
 		r.Result.Changed = true
 		if err := kubelet.InstallAgent(ctx, r.host); err != nil {
 			return err
@@ -164,7 +162,8 @@ func enableNodeServices(ctx context.Context, r *NodeRun) error {
 
 func verifyNewNode(ctx context.Context, r *NodeRun) error {
 	if r.DryRun {
-		return r.host.Gate.Do("wait until the cloud provider has initialised Node "+r.local.Name, nil)
+		r.rc.Gate.Announce("wait until the cloud provider has initialised Node " + r.local.Name)
+		return nil
 	}
 	client, err := r.local.Client()
 	if err != nil {
@@ -175,5 +174,5 @@ func verifyNewNode(ctx context.Context, r *NodeRun) error {
 		return err
 	}
 	r.Result.Verified = findings.Err() == nil
-	return r.note(findings...)
+	return r.rc.Note(findings...)
 }

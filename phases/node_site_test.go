@@ -24,6 +24,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 const siteToken = "abcdef.0123456789abcdef"
@@ -128,11 +129,11 @@ func (s *site) byToken() NodeRun {
 	return NodeRun{Endpoint: s.endpoint, Token: siteToken, CACertHashes: []string{s.caHash}}
 }
 
-func (s *site) run(vm siteVM, workflow Workflow[*NodeRun], run NodeRun) (NodeResult, error) {
-	run.host, run.DryRun = vm.Host, vm.Gate.DryRun
-	defer run.Close()
-	err := workflow.Run(s.t.Context(), &run, nil)
-	return run.Result, err
+func (s *site) run(vm siteVM, workflow Workflow[*NodeRun], r NodeRun) (NodeResult, error) {
+	r.DryRun, r.Report = vm.Gate.DryRun, vm.Gate.Report
+	defer r.Close()
+	err := workflow.Run(run.WithStandIn(s.t.Context(), run.StandIn{Host: vm.Host}), &r, nil)
+	return r.Result, err
 }
 
 func (s *site) expectNoToken(vm siteVM) {

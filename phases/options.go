@@ -1,18 +1,12 @@
 package phases
 
 import (
-	"context"
 	"io"
-	"slices"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // Options is what every workflow takes.
@@ -34,28 +28,78 @@ type Options struct {
 	Progress io.Writer
 	// Ask puts a question to a person, without echo if the answer is secret. It is nil where there is nobody to ask.
 	Ask func(question string, secret bool) (string, error)
+	// KubeContext is a context of the kubeconfig. Empty means its current one.
+	KubeContext string
+
+	// Cluster, from [bootstrap.Parse] or [bootstrap.Load], takes the place of Config.
+	Cluster *bootstrap.Cluster
+	// Discovered, from the plan of an earlier run, takes the place of Topology.
+	Discovered *bootstrap.Topology
+	// RESTConfig takes the place of Kubeconfig and KubeContext.
+	RESTConfig *rest.Config
+	// Accounts holds logins by the Server of a vCenter in cluster.yaml. One takes the place of credentialsFile and the environment.
+	Accounts map[string]bootstrap.Account
+	// AllowUnnamedVCenter lets [Doctor] and [ImportConfig] send the environment's login to a vCenter that only their sources name.
+	AllowUnnamedVCenter bool
+
+	// Approve is asked before the first change, and its error stops the run. Nil means yes, except to a question with a Word.
+	Approve func(Question) error
+	// Events receives the run's progress as it happens. It may be nil.
+	Events func(Event)
 }
 
-func (o Options) ignored() []string {
-	return slices.DeleteFunc(slices.Clone(o.IgnoreChecks), func(id string) bool {
-		check, _ := checks.Lookup(id)
-		return check.NotIgnorable
-	})
-}
+type (
+	// Question has the Text of a question, which names the cluster, and the run's
+	// Warnings so far. Its Word, if set, is what a person must type to vouch for the text.
+	Question = run.Question
+	// Event is one step of a run's progress. It has a Type and, depending on that, a Phase, a Message or a Finding.
+	Event = run.Event
+	// EventType says what an Event is about.
+	EventType = run.EventType
+)
 
-func (o Options) gate() *change.Gate { return &change.Gate{DryRun: o.DryRun, Report: o.Report} }
+// The event types. Later releases may add others.
+const (
+	PhaseStarted  = run.PhaseStarted
+	PhaseFinished = run.PhaseFinished
+	PhaseSkipped  = run.PhaseSkipped
+	PhaseFailed   = run.PhaseFailed
+	FindingEvent  = run.FindingEvent
+	// PreviewEvent comes before the first change, with a description of the changes for a person.
+	PreviewEvent = run.PreviewEvent
+)
 
-func (o Options) progress() *term.Progress { return term.NewProgress(o.Progress) }
-
-// source remembers the answers to its prompts, so a run makes one and keeps it.
-func (o Options) source() *survey.Source {
-	return &survey.Source{
-		Config: o.Config, Topology: o.Topology, Bundle: o.Bundle, IgnoreChecks: o.ignored(),
-		Accounts: &credentials.Resolver{Ask: o.Ask}, Progress: o.progress(),
+func (o Options) emit(event Event) {
+	if o.Events != nil {
+		o.Events(event)
 	}
 }
 
-func (o Options) lock(ctx context.Context, h *host.Host, holder string) (unlock func(), err error) {
-	unlock, _, err = reconfig.Trial{Service: kubelet.Service{Node: h}, Progress: o.progress()}.Lock(ctx, holder)
-	return unlock, err
+// withConfirm lets a run's own Confirm field, if set, take the place of Approve.
+func (o Options) withConfirm(confirm func(question string, warnings bootstrap.Findings) error) Options {
+	if confirm != nil {
+		o.Approve = func(q Question) error { return confirm(q.Text, q.Warnings) }
+	}
+	return o
 }
+
+// frame is embedded in every run, and holds its run context.
+type frame struct{ rc *run.Context }
+
+// start is the first thing that the first phase of every workflow does.
+func (f *frame) start(options Options, findings *bootstrap.Findings) *run.Context {
+	f.Close()
+	*findings = nil
+	f.rc = run.New(run.Options(options), findings)
+	return f.rc
+}
+
+// Close gives back the locks and logins that the run holds.
+func (f *frame) Close() {
+	if f.rc != nil {
+		f.rc.Close()
+	}
+}
+
+// Pending reports whether a dry run has met anything that a real run would change.
+func (f *frame) Pending() bool { return f.rc != nil && f.rc.Gate.Pending() }

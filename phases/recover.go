@@ -68,7 +68,7 @@ func deleteAttachments(ctx context.Context, r *RecoverRun) error {
 }
 
 func waitForDetach(ctx context.Context, r *RecoverRun) error {
-	return patiently(ctx, 10*time.Minute, r.recovery.Wait)
+	return withDefaultTimeout(ctx, 10*time.Minute, r.recovery.Wait)
 }
 
 func proveVMBack(ctx context.Context, r *RecoverRun) (err error) {

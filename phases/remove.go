@@ -18,6 +18,12 @@ type RemoveRun struct {
 	safe    bool
 }
 
+// RemoveResult says what became of a node and its VM.
+type RemoveResult struct {
+	NodeReport
+	SafeToDestroy bool `json:"safeToDestroy"`
+}
+
 // Remove takes a node out of the cluster, so that its VM can be destroyed.
 func Remove() Workflow[*RemoveRun] {
 	return Workflow[*RemoveRun]{
@@ -37,12 +43,6 @@ func (r *RemoveRun) Result() NodeReport { return r.report(r.removal.Verdict) }
 // SafeToDestroy reports whether the verify phase has passed.
 func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
 
-// Close gives back the cluster's lock, and logs out of vCenter.
-func (r *RemoveRun) Close() {
-	r.removal.Unlock()
-	r.TargetOptions.Close()
-}
-
 func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	target, err := r.open(ctx)
 	if err != nil {
@@ -50,7 +50,7 @@ func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	}
 	r.removal = recovery.Removal{
 		Target: target, Vouch: recovery.Vouch{VMDeleted: r.VMDeleted},
-		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.progress()},
+		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.rc.Progress},
 	}
 	return r.removal.Inspect(ctx)
 }
@@ -59,25 +59,26 @@ func confirmRemoval(ctx context.Context, r *RemoveRun) error {
 	if err := r.confirm(r.removal.Verdict, "", ""); err != nil {
 		return err
 	}
+	r.rc.Defer(r.removal.Unlock)
 	return r.removal.Lock(ctx)
 }
 
 func drainLeaving(ctx context.Context, r *RemoveRun) error {
-	return patiently(ctx, 30*time.Minute, r.removal.Evict)
+	return withDefaultTimeout(ctx, 30*time.Minute, r.removal.Evict)
 }
 
 func waitForNoVolumes(ctx context.Context, r *RemoveRun) error {
-	return patiently(ctx, 10*time.Minute, r.removal.WaitForVolumes)
+	return withDefaultTimeout(ctx, 10*time.Minute, r.removal.WaitForVolumes)
 }
 
 func removeEtcdMember(ctx context.Context, r *RemoveRun) error {
-	return patiently(ctx, 5*time.Minute, r.removal.RemoveMember)
+	return withDefaultTimeout(ctx, 5*time.Minute, r.removal.RemoveMember)
 }
 
 func deleteLeavingNode(ctx context.Context, r *RemoveRun) error { return r.removal.DeleteNode(ctx) }
 
 func verifyRemoval(ctx context.Context, r *RemoveRun) error {
-	err := patiently(ctx, 2*time.Minute, r.removal.Verify)
+	err := withDefaultTimeout(ctx, 2*time.Minute, r.removal.Verify)
 	r.safe = err == nil && !r.DryRun
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
@@ -26,7 +26,7 @@ func Render() Workflow[*RenderRun] {
 // RenderRun is one run of [Render].
 type RenderRun struct {
 	Options
-	// Out is the bundle's folder.
+	// Out is the bundle's folder. Only the write phase needs one.
 	Out string
 	// Diff compares the bundle in Out and writes nothing. A difference is a finding of severity error.
 	Diff bool
@@ -38,11 +38,18 @@ type RenderRun struct {
 	// Finished says that the bundle was written or compared, or in a dry run would have been.
 	Finished    bool
 	Differences []Difference
+	// Files holds the bundle's content by slash-separated path, once it is built.
+	Files map[string][]byte
 
-	survey   *survey.Source
-	cluster  *bootstrap.Cluster
-	topology *bootstrap.Topology
-	bundle   *bundle.Bundle
+	frame
+}
+
+// RenderResult says what became of a bundle.
+type RenderResult struct {
+	Bundle      string       `json:"bundle"`
+	Written     bool         `json:"written"`
+	Nodes       []string     `json:"nodes"`
+	Differences []Difference `json:"differences,omitempty"`
 }
 
 // Difference is a file in which a bundle is out of date.
@@ -54,60 +61,87 @@ type Difference struct {
 	Diff string `json:"diff,omitempty"`
 }
 
-func renderLoad(_ context.Context, r *RenderRun) (err error) {
+// Result is what the run has done so far.
+func (r *RenderRun) Result() RenderResult {
+	result := RenderResult{Bundle: r.Out, Written: r.Finished && !r.Diff && !r.DryRun, Nodes: []string{}, Differences: r.Differences}
+	if r.Plan != nil {
+		for _, node := range r.Plan.Nodes {
+			result.Nodes = append(result.Nodes, node.Name)
+		}
+	}
+	return result
+}
+
+// ReadBundle verifies a bundle on disk, and returns its content by slash-separated path.
+func ReadBundle(dir string) (map[string][]byte, error) {
+	opened, err := bundle.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	return opened.Files, nil
+}
+
+func renderLoad(ctx context.Context, r *RenderRun) error {
+	writes := isChosen(ctx, "write")
 	switch {
-	case r.Out == "":
+	case r.Out == "" && writes:
 		return input.Errorf("--out must name the bundle's folder")
 	case r.Bundle != "":
 		return input.Errorf("a bundle is rendered from the original cluster.yaml, not from another bundle")
 	}
-	r.survey = r.source()
-	if r.cluster, err = r.survey.Cluster(); err != nil {
-		return err
-	}
-	if err := bundle.Validate(r.cluster); err != nil || r.Diff {
+	if err := loadRenderable(r.start(r.Options, &r.Findings)); err != nil || r.Diff || !writes {
 		return err
 	}
 	// A wrong --out should not cost a login and a wait first.
 	return bundle.Replaceable(r.Out)
 }
 
-func renderDiscover(ctx context.Context, r *RenderRun) (err error) {
-	r.topology, err = r.survey.Discover(ctx, r.cluster)
+// loadRenderable finds what no topology could put right before it costs a login.
+func loadRenderable(rc *run.Context) error {
+	cluster, err := rc.Config()
+	if err != nil {
+		return err
+	}
+	return bundle.Validate(cluster)
+}
+
+func renderDiscover(ctx context.Context, r *RenderRun) error {
+	_, err := r.rc.Topology(ctx)
 	return err
 }
 
-func renderCheck(_ context.Context, r *RenderRun) error {
-	r.Plan, r.Findings = r.survey.Check(r.cluster, r.topology)
-	return r.Findings.Err()
+func renderCheck(ctx context.Context, r *RenderRun) (err error) {
+	r.Plan, err = r.rc.CheckedPlan(ctx)
+	return err
 }
 
-func renderBuild(_ context.Context, r *RenderRun) (err error) {
-	if r.bundle, err = bundle.Build(r.Plan); err != nil {
+func renderBuild(ctx context.Context, r *RenderRun) error {
+	built, err := r.rc.Bundle(ctx)
+	if err == nil {
+		r.Files = built.Files
+	}
+	return err
+}
+
+func renderWrite(ctx context.Context, r *RenderRun) error {
+	built, err := r.rc.Bundle(ctx)
+	if err != nil {
 		return err
 	}
-	return r.note(r.bundle.Findings...)
-}
-
-func renderWrite(_ context.Context, r *RenderRun) error {
 	if !r.Diff {
-		err := r.bundle.Write(r.gate(), r.Out)
+		err := built.Write(r.rc.Gate, r.Out)
 		r.Finished = err == nil
 		return err
 	}
-	differences, err := r.bundle.Diff(r.Out)
-	if r.Finished = err == nil; len(differences) == 0 {
+	differences, err := built.Diff(r.Out)
+	r.Finished = err == nil
+	if len(differences) == 0 {
 		return err
 	}
 	for _, difference := range differences {
 		r.Differences = append(r.Differences, Difference(difference))
 	}
-	return r.note(checks.BundleOutdated.Finding(r.Out,
+	return r.rc.Note(checks.BundleOutdated.Finding(r.Out,
 		fmt.Sprintf("differs in %s from what would be rendered now", term.Count(len(differences), "file")),
 		"run the same command without --diff, and commit the result"))
-}
-
-func (r *RenderRun) note(findings ...bootstrap.Finding) error {
-	r.Findings = append(r.Findings, findings...).Ignore(r.ignored())
-	return r.Findings.Err()
 }

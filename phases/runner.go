@@ -1,5 +1,3 @@
-// Package phases holds the tool's workflows, each a short list of named phases
-// that can be listed, skipped, run alone, or run dry.
 package phases
 
 import (
@@ -21,6 +19,8 @@ type Phase[R any] struct {
 	// cannot be skipped, and it also runs before a later phase that is run alone.
 	Required bool
 	Run      func(context.Context, R) error
+	// When, if set, is asked at the phase's turn whether it has anything to do.
+	When func(R) bool
 }
 
 // Workflow is a list of phases in the order in which they run.
@@ -66,24 +66,62 @@ func (w Workflow[R]) index(name string) (int, error) {
 	return i, nil
 }
 
-// Run runs the phases in order and stops at the first error. It writes a
-// line before and after each phase to progress, which may be nil.
+// Run runs the phases in order and stops at the first error. It writes a line before and after
+// each phase to progress, which may be nil, and sends the same to the Events of the run's [Options].
 func (w Workflow[R]) Run(ctx context.Context, run R, progress io.Writer) error {
 	lines := term.NewProgress(progress)
+	emit := func(Event) {}
+	// R is any type, so that callers can have workflows of their own. This package's runs all embed Options.
+	if options, ok := any(run).(interface{ emit(Event) }); ok {
+		emit = options.emit
+	}
+	ctx = context.WithValue(ctx, chosenKey{}, w.Names())
 	for _, phase := range w {
 		if ctx.Err() != nil {
 			return fmt.Errorf("before phase %s: %w", phase.Name, context.Cause(ctx))
 		}
+		if phase.When != nil && !phase.When(run) {
+			lines.Printf("[%s] not needed", phase.Name)
+			emit(Event{Type: PhaseSkipped, Phase: phase.Name})
+			continue
+		}
 		lines.Printf("[%s] %s", phase.Name, phase.Summary)
+		emit(Event{Type: PhaseStarted, Phase: phase.Name, Message: phase.Summary})
 		start := time.Now()
 		done := lines.Working("[" + phase.Name + "] working")
 		err := phase.Run(ctx, run)
 		done()
 		if err != nil {
 			lines.Printf("[%s] stopped after %.1fs", phase.Name, time.Since(start).Seconds())
+			emit(Event{Type: PhaseFailed, Phase: phase.Name, Message: err.Error()})
 			return err
 		}
 		lines.Printf("[%s] done in %.1fs", phase.Name, time.Since(start).Seconds())
+		emit(Event{Type: PhaseFinished, Phase: phase.Name})
 	}
 	return nil
+}
+
+type chosenKey struct{}
+
+// isChosen reports whether the workflow that is running has that phase. Outside one, every phase counts as chosen.
+func isChosen(ctx context.Context, name string) bool {
+	chosen, running := ctx.Value(chosenKey{}).([]string)
+	return !running || slices.Contains(chosen, name)
+}
+
+// guarded makes each phase's Run heed its When too, for callers that loop over the phases themselves.
+func (w Workflow[R]) guarded() Workflow[R] {
+	for i, phase := range w {
+		if phase.When == nil {
+			continue
+		}
+		w[i].Run = func(ctx context.Context, run R) error {
+			if !phase.When(run) {
+				return nil
+			}
+			return phase.Run(ctx, run)
+		}
+	}
+	return w
 }

@@ -3,19 +3,17 @@ package phases
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wait"
 )
 
 // TargetOptions names the node that Recover, UndoRecover or Remove acts on. They
@@ -27,13 +25,13 @@ type TargetOptions struct {
 	Objects string
 	// VMDeleted vouches that the VM no longer exists.
 	VMDeleted bool
-	// Confirm is asked before the first change, and stops the run with an error. Nil means yes.
+	// Confirm is asked before the first change, and stops the run with an error. If set, it takes the place of Approve.
 	Confirm func(question string) error
-	// ConfirmTyped has a person type a word for what only a person can vouch for. Nil means no.
+	// ConfirmTyped has a person type a word for what only a person can vouch for. If set, it takes the place of Approve.
 	ConfirmTyped func(question, word string) error
 
-	cluster  string
-	sessions vcenter.Sessions
+	frame
+	findings bootstrap.Findings
 }
 
 // NodeReport is what a run found out about its node, and what it set out to do.
@@ -54,36 +52,58 @@ type NodeAction struct {
 	Subject string `json:"subject"`
 }
 
-// Close logs out of vCenter.
-func (o *TargetOptions) Close() { o.sessions.Close() }
+// approve puts Confirm and ConfirmTyped before Approve.
+func (o *TargetOptions) approve(q Question) error {
+	switch {
+	case q.Word == "" && o.Confirm != nil:
+		return o.Confirm(q.Text)
+	case q.Word != "" && o.ConfirmTyped != nil:
+		return o.ConfirmTyped(q.Text, q.Word)
+	case o.Approve != nil:
+		return o.Approve(q)
+	case q.Word != "":
+		return run.ErrNobodyVouches
+	}
+	return nil
+}
 
 func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err error) {
+	options := o.Options
+	options.Approve = o.approve
+	rc := o.start(options, &o.findings)
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Node)) > 0:
 		return target, input.Errorf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
-	case o.Topology != "" || o.Bundle != "":
-		return target, input.Errorf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
 	case o.Objects != "" && !o.DryRun:
 		return target, input.Errorf("--objects needs --dry-run: a dump does not prove what a node is doing now")
 	}
-	source := o.source()
-	cluster, err := source.Cluster()
+	target, err = openTarget(ctx, rc, o.Objects)
+	target.Name = o.Node
+	return target, err
+}
+
+// openTarget connects to the cluster, or reads a dump of it, and logs in to vCenter until the run is closed.
+func openTarget(ctx context.Context, rc *run.Context, dump string) (target recovery.Target, err error) {
+	target = recovery.Target{Gate: rc.Gate, Progress: rc.Progress}
+	if !rc.ReadsVCenter() {
+		return target, input.Errorf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
+	}
+	if target.Declared, err = rc.Config(); err != nil {
+		return target, err
+	}
+	if dump != "" {
+		target.Dump, err = rc.Dump(dump)
+	} else {
+		target.Client, err = rc.Cluster(ctx)
+	}
 	if err != nil {
 		return target, err
 	}
-	target = recovery.Target{Name: o.Node, Declared: cluster, Gate: o.gate(), Progress: o.progress()}
-	if o.Objects != "" {
-		if target.Dump, err = kube.ReadDump(o.Objects); err == nil {
-			err = identity.CheckSettings(target.Dump, cluster, o.Objects)
-		}
-	} else if target.Client, err = kube.Connect(o.Kubeconfig); err == nil {
-		err = identity.CheckCluster(ctx, target.Client, &bootstrap.Plan{Cluster: cluster}, "")
-	}
-	o.cluster = cluster.Name
+	sessions, err := rc.LogIn(ctx, target.Declared)
 	if err == nil {
-		o.sessions, err = source.Open(ctx, cluster)
+		rc.Defer(sessions.Close)
+		target.Finder = sessions
 	}
-	target.Finder = o.sessions
 	return target, err
 }
 
@@ -101,7 +121,8 @@ func (o *TargetOptions) report(verdict *recovery.Verdict) NodeReport {
 // confirm shows the actions and asks. claim, if there is one, is vouched for by typing word.
 func (o *TargetOptions) confirm(verdict *recovery.Verdict, claim, word string) error {
 	if o.VMDeleted {
-		claim, word = fmt.Sprintf("You vouch that the VM of %s is deleted. If it is only hidden from this account, its volumes can be corrupted.", o.Node), o.Node
+		claim = "You vouch that the VM of " + o.Node + " is deleted. If it is only hidden from this account, its volumes can be corrupted."
+		word = o.Node
 	}
 	// A claim counts even with nothing to do: the answer rests on it, and a later phase may find work.
 	if o.DryRun || len(verdict.Actions) == 0 && claim == "" {
@@ -113,25 +134,20 @@ func (o *TargetOptions) confirm(verdict *recovery.Verdict, claim, word string) e
 	}
 	var table strings.Builder
 	term.Table(&table, []string{"ACTION", "SUBJECT"}, rows)
-	o.progress().Printf("%s: %s\n%s", strings.TrimSpace("VM "+verdict.Path()), verdict.VM, table.String())
-
-	switch {
-	case claim != "" && o.ConfirmTyped == nil:
-		return errors.New("only a person can vouch for that, and there is nobody to ask")
-	case claim != "":
-		return o.ConfirmTyped("Cluster "+o.cluster+": "+claim, word)
-	case o.Confirm != nil:
-		return o.Confirm("Go ahead in cluster " + o.cluster + "?")
+	o.rc.Progress.Printf("%s: %s\n%s", strings.TrimSpace("VM "+verdict.Path()), verdict.VM, table.String())
+	if claim != "" {
+		return o.rc.ConfirmTyped(claim, word)
 	}
-	return nil
+	return o.rc.Confirm("Go ahead?")
 }
 
-// patiently runs a step that waits, with a limit unless the context has one already.
-func patiently(ctx context.Context, limit time.Duration, step func(context.Context) error) error {
-	if _, limited := ctx.Deadline(); limited {
-		return step(ctx)
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s have passed; running the command again goes on from here", limit))
+// withDefaultTimeout runs a step that waits, with a limit unless the context has one already.
+func withDefaultTimeout(ctx context.Context, limit time.Duration, step func(context.Context) error) error {
+	ctx, cancel := wait.WithDefaultTimeout(ctx, limit)
 	defer cancel()
-	return step(ctx)
+	err := step(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return input.WithFix(err, "run the command again, which goes on from here")
+	}
+	return err
 }

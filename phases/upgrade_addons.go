@@ -6,8 +6,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
@@ -17,27 +15,24 @@ import (
 // upgradeAddons goes by the roster, which is published last. Once that names the
 // target, this node's bundle may be older than what apply has put there since.
 func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
-	local, client, plan := r.turn.Local, r.turn.Client, r.turn.Identities
-	if !local.IsControlPlane() {
-		return nil
-	}
+	client, cluster := r.turn.Client, r.turn.Local.Cluster
 	behind, err := r.turn.ControlPlanesBehind(ctx)
 	if err != nil {
 		return err
 	}
 	if len(behind) > 0 {
-		r.progress().Printf("the addons wait for %s", term.List(behind))
+		r.rc.Progress.Printf("the addons wait for %s", term.List(behind))
 		return nil
 	}
 	release, ours, err := addonsRelease(ctx, client)
 	switch {
-	case err != nil || release == plan.Cluster.KubernetesVersion:
+	case err != nil || release == cluster.KubernetesVersion:
 		return err
 	case !ours:
-		return r.note(bootstrap.Findings{checks.Drift.Finding("addons", "were not installed by this tool, so they stay at their versions",
-			"upgrade them the way they were installed, or take them over with `kubeadm-vsphere apply --adopt`")}, nil)
-	case !r.needed && r.Confirm != nil: // the first phase had nothing to ask
-		if err := r.Confirm("Move the addons of cluster "+plan.Cluster.Name+" to their versions for "+r.Result.To+"?", r.Findings); err != nil {
+		return r.rc.Note(checks.Drift.Finding("addons", "were not installed by this tool, so they stay at their versions",
+			"upgrade them the way they were installed, or take them over with `kubeadm-vsphere apply --adopt`"))
+	case !r.needed: // the first phase had nothing to ask
+		if err := r.rc.Confirm("Move the addons to their versions for " + r.Result.To + "?"); err != nil {
 			return err
 		}
 	}
@@ -45,18 +40,18 @@ func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
 	r.Result.Changed = true
 	if r.DryRun && r.needed {
 		// They cannot be compared with an API server that has not moved.
-		return local.Host.Gate.Do("move the addons to their versions for "+r.Result.To, nil)
+		r.rc.Gate.Announce("move the addons to their versions for " + r.Result.To)
+		return nil
 	}
-	request := apply.Request{
-		Plan: plan, Addons: r.bundle.Addons(), Nodes: true, Roster: roster.New(plan, r.bundle.Templates.Pools),
-		IgnoreChecks: r.ignored(), Progress: r.progress(),
+	request, err := addonsRequest(ctx, r.rc, nil)
+	if err != nil {
+		return err
 	}
-	if plan.Cluster.GitOps {
+	if cluster.GitOps {
 		request.Addons = nil
-		r.progress().Printf("git owns the addons: commit the new bundle now")
+		r.rc.Progress.Printf("git owns the addons: commit the new bundle now")
 	}
-	_, err = apply.Run(ctx, client, local.Host.Gate, request)
-	return err
+	return applyAddons(ctx, r.rc, client, request)
 }
 
 // addonsRelease returns the release that the roster names, and whether this tool installed the addons.

@@ -13,8 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 const shop = `
@@ -200,9 +199,9 @@ func TestRefusals(t *testing.T) {
 
 // request is what the command would ask for.
 func (s *site) request() apply.Request {
-	source := survey.Source{Config: filepath.Join(s.dir, "cluster.yaml"), Accounts: &credentials.Resolver{}}
-	plan, _, err := source.Plan(s.Context())
-	s.must(err)
+	discovery := &phases.DiscoverRun{Options: phases.Options{Config: filepath.Join(s.dir, "cluster.yaml")}}
+	s.must(phases.Discover().Run(s.Context(), discovery, nil))
+	plan := discovery.Plan
 	built, err := addons.Build(plan)
 	s.must(err)
 	secrets, err := addons.Secrets(plan.Cluster, []bootstrap.Account{s.vcenter.Account()})
@@ -221,7 +220,9 @@ func (s *site) cutOff(request apply.Request, last string) {
 		seen = strings.HasPrefix(step, last)
 		return nil
 	}}
-	if _, err := apply.Run(s.Context(), s.client, gate, request); !errors.Is(err, interrupted) {
+	difference, err := apply.Compare(s.Context(), s.client, request)
+	s.must(err)
+	if err := difference.Make(s.Context(), gate); !errors.Is(err, interrupted) {
 		s.Fatalf("the run was not cut off after %q: %v", last, err)
 	}
 }

@@ -158,15 +158,3 @@ func (d *Difference) Make(ctx context.Context, gate *change.Gate) error {
 	}
 	return d.record.write(ctx, gate, d.after)
 }
-
-// Run is Compare and Make without a question in between. Warnings go to the request's Progress.
-func Run(ctx context.Context, client *kube.Client, gate *change.Gate, request Request) (changed bool, err error) {
-	difference, err := Compare(ctx, client, request)
-	if err != nil {
-		return false, err
-	}
-	for _, f := range difference.Findings {
-		request.Progress.Printf("%s %s: %s %s\n  fix: %s", f.Severity, f.Check, f.Subject, f.Message, f.Fix)
-	}
-	return len(difference.Changes()) > 0, difference.Make(ctx, gate)
-}

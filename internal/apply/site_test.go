@@ -49,7 +49,7 @@ type site struct {
 func newSite(t *testing.T) *site {
 	s := &site{T: t, dir: t.TempDir(), kubeconfig: testbin.APIServer(t)}
 	var err error
-	s.client, err = kube.Connect(s.kubeconfig)
+	s.client, err = kube.Connect(s.kubeconfig, "")
 	s.must(err)
 	s.vcenter = vcsim.Run(t, vcsim.Config{VMs: []vcsim.VM{
 		{Path: folder + "/cp-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},

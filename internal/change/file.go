@@ -16,7 +16,7 @@ func (g *Gate) WriteFile(path string, content []byte, mode fs.FileMode) error {
 		return nil
 	}
 	if g.DryRun {
-		g.reportFile(path, content)
+		g.report("%s", describeWrite(path, content))
 		return nil
 	}
 	return g.replaceFile(path, content, mode, 0o755)

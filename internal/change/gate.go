@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"sync/atomic"
 )
 
 // Gate makes changes or, in a dry run, reports them. The zero value makes them.
@@ -15,6 +16,18 @@ type Gate struct {
 	Report io.Writer
 	// Fault, if set, is asked before each step that can fail on a real machine. Tests return an error from it.
 	Fault func(step string) error
+
+	pending atomic.Bool
+}
+
+// Pending reports whether a dry run has met anything that a real one would change.
+func (g *Gate) Pending() bool { return g.pending.Load() }
+
+// Announce adds to a dry run's account a step that it cannot rehearse, and that is no change of its own, such as a wait.
+func (g *Gate) Announce(what string) {
+	if g.DryRun && g.Report != nil {
+		_, _ = fmt.Fprintln(g.Report, "would", what)
+	}
 }
 
 // Do makes any other change, such as a write to the API server. what reads as
@@ -40,15 +53,14 @@ func (g *Gate) step(name string, run func() error) error {
 }
 
 func (g *Gate) report(format string, args ...any) {
-	if g.Report != nil {
-		_, _ = fmt.Fprintf(g.Report, "would "+format+"\n", args...)
-	}
+	g.pending.Store(true)
+	g.Announce(fmt.Sprintf(format, args...))
 }
 
-func (g *Gate) reportFile(path string, content []byte) {
+func describeWrite(path string, content []byte) string {
 	var indented strings.Builder
 	for line := range strings.Lines(string(content)) {
 		indented.WriteString("\n    " + strings.TrimSuffix(line, "\n"))
 	}
-	g.report("write %s%s", path, indented.String())
+	return "write " + path + indented.String()
 }

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -35,7 +36,11 @@ func (g *Gate) ReplaceDir(dir string, tree Tree) error {
 	}
 	if g.DryRun {
 		for _, name := range names {
-			g.reportFile(filepath.Join(dir, name), tree.Files[name])
+			path := filepath.Join(dir, name)
+			g.Announce(describeWrite(path, tree.Files[name]))
+			if present, err := os.ReadFile(path); err != nil || !bytes.Equal(present, tree.Files[name]) {
+				g.pending.Store(true)
+			}
 		}
 		return g.reportDropped(dir, tree)
 	}

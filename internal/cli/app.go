@@ -4,73 +4,57 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"time"
+
+	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 // app is one run of the program.
 type app struct {
+	// With --progress json, Err turns each line into an event.
 	Streams
-	flags    commonFlags
+	flags commonFlags
+	// format is parsed ahead of the other flags, so that an error in those is reported in it too.
+	format   outputFlags
 	progress *term.Progress
+	// events is nil without --progress json.
+	events *eventStream
 
-	// started tells an error of the command from one in its usage.
-	started     bool
+	// started tells an error of the command from one in its usage, and reported says that the result is printed.
+	started, reported bool
+	// pending says that a dry run has met a change.
+	pending bool
+	// noted holds the findings so far, of which the first shown are on standard output already.
+	noted bootstrap.Findings
+	shown int
+
 	ctx         context.Context
 	stopTimeout func()
 	answers     *bufio.Reader
-	accounts    *credentials.Resolver
 }
 
-type commonFlags struct {
-	config, topology, bundle, kubeconfig string
-	output                               string
-	ignoreChecks                         []string
-	dryRun, yes                          bool
-	timeout                              time.Duration
-	verbosity                            int
-}
-
-func newApp(streams Streams) *app {
-	return &app{Streams: streams, progress: term.NewProgress(streams.Err), answers: bufio.NewReader(streams.In), stopTimeout: func() {}}
-}
-
-// resolver is made on first use, once the flags are parsed. It remembers the answers to its prompts.
-func (a *app) resolver() *credentials.Resolver {
-	if a.accounts == nil {
-		a.accounts = &credentials.Resolver{Ask: a.asker(), Yes: a.flags.yes, Progress: a.progress}
+func newApp(streams Streams, format outputFlags) *app {
+	a := &app{Streams: streams, format: format, answers: bufio.NewReader(streams.In), stopTimeout: func() {}}
+	if format.progress == "json" {
+		a.events = newEventStream(streams.Err)
+		a.Err = a.events
 	}
-	return a.accounts
-}
-
-// source says where the cluster and its topology come from.
-func (a *app) source() *survey.Source {
-	return &survey.Source{
-		Config: a.flags.config, Topology: a.flags.topology, Bundle: a.flags.bundle,
-		IgnoreChecks: a.flags.ignoreChecks, Accounts: a.resolver(), Progress: a.progress,
-	}
+	a.progress = term.NewProgress(a.Err)
+	return a
 }
 
 // options is what every workflow takes.
 func (a *app) options() phases.Options {
 	return phases.Options{
-		Config: a.flags.config, Topology: a.flags.topology, Bundle: a.flags.bundle, Kubeconfig: a.flags.kubeconfig,
-		IgnoreChecks: a.flags.ignoreChecks, DryRun: a.flags.dryRun,
-		Report: a.prose(), Progress: a.progress, Ask: a.asker(),
+		Config: a.flags.config, Topology: a.flags.topology, Bundle: a.flags.bundle,
+		Kubeconfig: a.flags.kubeconfig, KubeContext: a.flags.kubeContext,
+		IgnoreChecks: a.flags.ignoreChecks, DryRun: a.flags.dryRun, AllowUnnamedVCenter: a.flags.yes,
+		Report: a.prose(), Progress: a.progress, Events: a.onEvent, Ask: a.asker(), Approve: a.approve,
 	}
 }
-
-func (a *app) gate() *change.Gate { return &change.Gate{DryRun: a.flags.dryRun, Report: a.prose()} }
 
 // prose is where results in words go: standard output, unless that is kept for JSON or YAML.
 func (a *app) prose() io.Writer {
@@ -80,23 +64,36 @@ func (a *app) prose() io.Writer {
 	return term.Cleaning(a.Out)
 }
 
-// connect refuses a kubeconfig that leads to another cluster.
-func (a *app) connect(ctx context.Context, cluster *bootstrap.Cluster) (*kube.Client, error) {
-	client, err := kube.Connect(a.flags.kubeconfig)
-	if err != nil {
-		return nil, err
+func (a *app) onEvent(event phases.Event) {
+	a.events.send(event)
+	switch {
+	case event.Type == phases.FindingEvent:
+		a.noted = append(a.noted, *event.Finding)
+	case event.Type != phases.PreviewEvent:
+	case !a.structured():
+		// Warnings come before the change that they are about.
+		_, _ = io.WriteString(a.prose(), event.Message)
+		_ = printFindings(a.Out, a.noted[a.shown:])
+		a.shown = len(a.noted)
+	case a.events == nil:
+		_, _ = io.WriteString(a.progress, event.Message)
 	}
-	return client, identity.CheckCluster(ctx, client, &bootstrap.Plan{Cluster: cluster}, "")
 }
 
-// openNode refuses a node of another cluster than that of cluster.yaml, where there is one.
-func (a *app) openNode(root string) (*host.Host, error) {
-	h, err := host.Open(root, a.gate())
-	if err != nil || !h.Live() {
-		return h, err
+// workflowRun is what the runs of package phases have in common.
+type workflowRun interface {
+	Close()
+	Pending() bool
+}
+
+// execute runs a workflow. Only a command that lets its user choose phases prints a line for each.
+func execute[R workflowRun](a *app, cmd *cobra.Command, workflow phases.Workflow[R], run R) error {
+	var phaseLines io.Writer
+	if cmd.Annotations[hasPhases] != "" && a.events == nil {
+		phaseLines = a.progress
 	}
-	if cluster, _ := a.source().OptionalCluster(); cluster != nil {
-		return h, identity.CheckJoined(node.Server(h), cluster)
-	}
-	return h, nil
+	defer run.Close()
+	err := workflow.Run(cmd.Context(), run, phaseLines)
+	a.pending = run.Pending()
+	return err
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"fmt"
 	"io"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -36,62 +34,28 @@ Secrets alone if it is given no account.`,
 	a.bundleFlag(cmd)
 	flags := cmd.PersistentFlags()
 	flags.StringVar(&run.SecretsFile, "secrets", "", "take the addons' accounts from this `file`, the output of 'secrets'")
-	flags.BoolVar(&run.SecretsOnly, "secrets-only", false, "only give the addons a new login and restart them, whatever state the nodes are in")
+	flags.BoolVar(&run.SecretsOnly, "secrets-only", false,
+		"only give the addons a new login and restart them, whatever state the nodes are in")
 	flags.BoolVar(&run.Adopt, "adopt", false, "take over a cloud provider or CSI driver that was installed by hand or by Helm")
 
 	return workflowCommand(cmd, phases.Apply(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.ApplyRun]) error {
 		run.Options = a.options()
-		shown := false
-		run.Confirm = func(changes []phases.ClusterChange) error {
-			shown = true
-			printClusterChanges(a.prose(), changes)
-			// A warning is of most use before the answer.
-			if !a.flags.yes && !a.flags.dryRun {
-				if err := printFindings(a.progress, run.Findings); err != nil {
-					return err
-				}
-			}
-			cluster, err := a.source().Cluster()
-			if err != nil {
-				return err
-			}
-			return a.confirm("Make " + term.Count(len(changes), "change") + " to cluster " + cluster.Name + "?")
+		err := execute(a, cmd, chosen, run)
+		result := run.Result()
+		if err != nil {
+			result = nil
 		}
-		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
-			return err
-		}
-		if !slices.Contains(chosen.Names(), "compare") {
-			return report(a, run.Findings, struct{}{}, nil)
-		}
-		return a.reportApply(run, shown)
+		return report(a, run.Findings, result, err, printApplied)
 	})
 }
 
-func (a *app) reportApply(run *phases.ApplyRun, shown bool) error {
-	fields := struct {
-		Changed bool                   `json:"changed"`
-		Changes []phases.ClusterChange `json:"changes"`
-	}{run.Changed, append([]phases.ClusterChange{}, run.Changes...)}
-	return report(a, run.Findings, fields, func(w io.Writer) {
-		if !shown {
-			printClusterChanges(w, run.Changes)
-		}
-		switch count := term.Count(len(run.Changes), "change"); {
-		case len(run.Changes) == 0:
-			_, _ = fmt.Fprintln(w, "The cluster is up to date.")
-		case run.Changed:
-			_, _ = fmt.Fprintf(w, "Made %s.\n", count)
-		default:
-			_, _ = fmt.Fprintf(w, "Would make %s. Nothing was changed.\n", count)
-		}
-	})
-}
-
-func printClusterChanges(w io.Writer, changes []phases.ClusterChange) {
-	for _, change := range changes {
-		_, _ = fmt.Fprintf(w, "%-7s %s\n", change.Action, term.Line(change.Subject))
-		for line := range strings.Lines(change.Diff) {
-			_, _ = fmt.Fprint(w, "        ", line)
-		}
+func printApplied(w io.Writer, result *phases.ApplyResult) {
+	switch count := term.Count(len(result.Changes), "change"); {
+	case len(result.Changes) == 0:
+		_, _ = fmt.Fprintln(w, "The cluster is up to date.")
+	case result.Changed:
+		_, _ = fmt.Fprintf(w, "Made %s.\n", count)
+	default:
+		_, _ = fmt.Fprintf(w, "Would make %s. Nothing was changed.\n", count)
 	}
 }

@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"context"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) checkCommand() *cobra.Command {
@@ -31,9 +28,9 @@ identity, addresses, placement and storage, and with the files that render would
 			case list:
 				return a.listChecks()
 			case roles:
-				return a.printRoles()
+				return a.printRoles(cmd)
 			}
-			return a.check(cmd.Context())
+			return a.check(cmd)
 		},
 	}
 	a.topologyFlag(cmd)
@@ -43,51 +40,35 @@ identity, addresses, placement and storage, and with the files that render would
 	return cmd
 }
 
-func (a *app) check(ctx context.Context) error {
-	source := a.source()
-	cluster, err := source.Cluster()
-	if err != nil {
-		return err
-	}
-	if err := bundle.Validate(cluster); err != nil {
-		return err
-	}
-	topology, err := source.Discover(ctx, cluster)
-	if err != nil {
-		return err
-	}
-	plan, findings := source.Check(cluster, topology)
-	if findings.Err() == nil {
-		more, err := bundle.DryRun(plan)
-		if err != nil {
-			return err
+func (a *app) check(cmd *cobra.Command) error {
+	run := &phases.CheckRun{Options: a.options()}
+	err := execute(a, cmd, phases.Check(), run)
+	return report(a, run.Findings, noFields, err, func(w io.Writer, _ *struct{}) {
+		if err == nil || refusalOf(err) != nil {
+			printChecked(w, run)
 		}
-		findings = append(findings, more...).Ignore(source.IgnoreChecks)
-	}
-	return report(a, findings, struct{}{}, func(w io.Writer) {
-		_, _ = fmt.Fprintf(w, "Checked %s: %s, %s.\n", term.Count(len(plan.Nodes)+len(plan.LeftOut), "VM"),
-			term.Count(findings.Count(bootstrap.SeverityError), "error"), term.Count(findings.Count(bootstrap.SeverityWarning), "warning"))
 	})
 }
 
-func (a *app) printRoles() error {
-	cluster, err := a.source().Cluster()
-	if err != nil {
-		return err
-	}
-	fields := struct {
-		Script string `json:"script"`
-	}{vcenter.RoleCommands(cluster)}
-	return report(a, nil, fields, func(w io.Writer) { _, _ = io.WriteString(w, fields.Script) })
+func printChecked(w io.Writer, run *phases.CheckRun) {
+	errors, warnings := countFindings(run.Findings)
+	_, _ = fmt.Fprintf(w, "Checked %s: %s, %s.\n", term.Count(len(run.Plan.Nodes)+len(run.Plan.LeftOut), "VM"), errors, warnings)
+}
+
+func (a *app) printRoles(cmd *cobra.Command) error {
+	run := &phases.PrintRun[phases.RolesResult]{Options: a.options()}
+	err := execute(a, cmd, phases.Roles(), run)
+	return report(a, run.Findings, run.Result, err, func(w io.Writer, result *phases.RolesResult) { _, _ = io.WriteString(w, result.Script) })
+}
+
+type checkList struct {
+	Groups []checks.Group `json:"groups"`
 }
 
 func (a *app) listChecks() error {
-	fields := struct {
-		Groups []checks.Group `json:"groups"`
-	}{checks.Catalogue()}
-	return report(a, nil, fields, func(w io.Writer) {
+	return report(a, nil, &checkList{checks.Catalogue()}, nil, func(w io.Writer, list *checkList) {
 		var rows [][]string
-		for _, group := range fields.Groups {
+		for _, group := range list.Groups {
 			for _, check := range group.Checks {
 				rows = append(rows, []string{check.ID, string(check.Severity), group.Name, check.Summary})
 			}

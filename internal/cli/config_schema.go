@@ -21,15 +21,11 @@ server, start the file with:
 		Example: "  kubeadm-vsphere config schema > cluster.schema.json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if a.structured() {
-				return report(a, nil, json.RawMessage(schema.Cluster), nil)
-			}
-			var text bytes.Buffer
-			if err := json.Indent(&text, []byte(schema.Cluster), "", "  "); err != nil {
-				return err
-			}
-			_, err := text.WriteTo(a.Out)
-			return err
+			return reportFile(a, nil, new(json.RawMessage(schema.Cluster)), nil, func(compact *json.RawMessage) ([]byte, error) {
+				var text bytes.Buffer
+				err := json.Indent(&text, *compact, "", "  ")
+				return text.Bytes(), err
+			})
 		},
 	}
 }

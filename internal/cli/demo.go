@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,10 +14,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 const demoCluster = `apiVersion: kubeadm-vsphere.dev/v1alpha1
@@ -44,6 +45,13 @@ type demo struct {
 	dir     string
 	keep    bool
 	vcenter *vcsim.Server
+}
+
+type demoResult struct {
+	Server     string   `json:"server"`
+	Thumbprint string   `json:"thumbprint"`
+	Dir        string   `json:"dir"`
+	Files      []string `json:"files"`
 }
 
 func (a *app) demoCommand() *cobra.Command {
@@ -93,12 +101,7 @@ func (d *demo) run(ctx context.Context, serve bool) (err error) {
 		return err
 	}
 	d.showNextSteps(serve)
-	err = report(d.app, nil, struct {
-		Server     string   `json:"server"`
-		Thumbprint string   `json:"thumbprint"`
-		Dir        string   `json:"dir"`
-		Files      []string `json:"files"`
-	}{d.vcenter.Address(), d.vcenter.Thumbprint(), d.dir, files}, nil)
+	err = report(d.app, nil, &demoResult{d.vcenter.Address(), d.vcenter.Thumbprint(), d.dir, files}, nil, nil)
 	if err == nil && serve {
 		<-ctx.Done()
 	}
@@ -119,9 +122,9 @@ func (d *demo) chooseFolder() (err error) {
 
 func (d *demo) say(format string, args ...any) { _, _ = fmt.Fprintf(d.out, format+"\n", args...) }
 
-// tour runs the commands through the same entry as main does.
+// tour runs the workflows of three commands, and prints what those do.
 func (d *demo) tour(ctx context.Context) error {
-	config, gate := filepath.Join(d.dir, "cluster.yaml"), d.gate()
+	config, gate := filepath.Join(d.dir, "cluster.yaml"), &change.Gate{}
 	cluster := fmt.Sprintf(demoCluster, d.vcenter.Address(), d.vcenter.Thumbprint(), vcsim.DemoFolder)
 	err := errors.Join(
 		gate.WriteFile(config, []byte(cluster), 0o644),
@@ -133,30 +136,36 @@ func (d *demo) tour(ctx context.Context) error {
 	d.say("A simulated vCenter runs at %s. Each of its six nodes has two NICs, with the storage", d.vcenter.Address())
 	d.say("network first, and another folder holds a second VM called w-1.\n\n$ cat cluster.yaml\n%s", cluster)
 
-	for _, args := range [][]string{{"discover"}, {"check"}, {"render", "--out", filepath.Join(d.dir, "bundle")}} {
-		var output strings.Builder
-		exit := Run(ctx, Streams{In: strings.NewReader(""), Out: &output, Err: &output}, append(args, "--config", config))
-		if exit != exitFine {
-			return fmt.Errorf("the demo's %s ended with status %d:\n%s", args[0], exit, &output)
-		}
-		// All three end with the same findings.
-		result, findings, _ := strings.Cut(output.String(), "\n\n")
-		d.say("$ kubeadm-vsphere %s\n%s\n", args[0], result)
-		if args[0] == "check" {
-			d.say("%s", findings)
-		}
+	options := phases.Options{Config: config}
+	discover, check := &phases.DiscoverRun{Options: options}, &phases.CheckRun{Options: options}
+	render := &phases.RenderRun{Options: options, Out: filepath.Join(d.dir, "bundle")}
+	err = cmp.Or(phases.Discover().Run(ctx, discover, nil), phases.Check().Run(ctx, check, nil), phases.Render().Run(ctx, render, nil))
+	if err != nil {
+		return fmt.Errorf("the demo: %v", err) //nolint:errorlint // no fault of the user's input
 	}
+	d.say("$ kubeadm-vsphere discover")
+	printNodes(d.out, discover.Plan)
+	d.say("\n$ kubeadm-vsphere check")
+	printChecked(d.out, check)
+	// All three end with the same findings.
+	d.say("")
+	if err := printFindings(d.out, check.Findings); err != nil {
+		return err
+	}
+	d.say("\n$ kubeadm-vsphere render")
+	printRendered(d.out, render)
+	d.say("")
 	return nil
 }
 
 // showBundle reads back what was written, and returns the names of the files.
 func (d *demo) showBundle() (names []string, err error) {
-	written, err := bundle.Open(filepath.Join(d.dir, "bundle"))
+	written, err := phases.ReadBundle(filepath.Join(d.dir, "bundle"))
 	if err != nil {
 		return nil, err
 	}
 	tree := outline{}
-	for name := range written.Files {
+	for name := range written {
 		names = append(names, name)
 		parts := strings.Split(name, "/")
 		switch {
@@ -173,7 +182,7 @@ func (d *demo) showBundle() (names []string, err error) {
 	slices.Sort(names)
 	d.say("bundle/")
 	tree.print(d.out, "")
-	d.say("\n$ cat bundle/nodes/w-1/join.yaml\n%s", written.Files["nodes/w-1/join.yaml"])
+	d.say("\n$ cat bundle/nodes/w-1/join.yaml\n%s", written["nodes/w-1/join.yaml"])
 	return names, nil
 }
 

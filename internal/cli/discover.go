@@ -1,25 +1,19 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"net/netip"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) discoverCommand() *cobra.Command {
-	var save string
+	run := &phases.DiscoverRun{}
 	cmd := &cobra.Command{
 		Use:   "discover",
 		Short: "Show which VM becomes which node",
@@ -39,87 +33,31 @@ zone_NAME, unless a finding is an error.
 		Args:        cobra.NoArgs,
 		Annotations: map[string]string{moreOutputs: "tree,ansible"},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := checkSaveTarget(save); err != nil {
-				return err
-			}
-			if err := a.verifyBundle(); err != nil {
-				return err
-			}
-			plan, findings, err := a.source().Plan(cmd.Context())
-			if err != nil {
-				return err
-			}
-			if save != "" {
-				if err := a.saveTopology(save, plan.Topology); err != nil {
-					return err
-				}
-			}
-			return a.reportNodes(plan, findings)
+			run.Options = a.options()
+			run.Report = a.progress // standard output may be an inventory
+			return a.reportNodes(run, execute(a, cmd, phases.Discover(), run))
 		},
 	}
 	a.topologyFlag(cmd)
 	a.bundleFlag(cmd)
-	cmd.Flags().StringVar(&save, "save", "", "also write the topology to this `file`")
+	cmd.Flags().StringVar(&run.Save, "save", "", "also write the topology to this `file`")
 	return cmd
 }
 
-// verifyBundle refuses a --bundle that is damaged or edited, for commands that read only its cluster.yaml and topology.
-func (a *app) verifyBundle() (err error) {
-	if a.flags.bundle != "" {
-		_, err = bundle.Open(a.flags.bundle)
-	}
-	return err
-}
-
-// checkSaveTarget lets --save replace only an earlier topology or an empty file.
-func checkSaveTarget(path string) error {
-	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err == nil && info.Mode().IsRegular() {
-		text, err := input.ReadDump(path)
-		if err == nil && (len(text) == 0 || strings.Contains("\n"+string(text), "\nkind: "+bootstrap.TopologyKind+"\n")) {
-			return nil
-		}
-	}
-	return input.Problems{{File: path, Message: "is not a saved topology, so --save does not replace it", Fix: "name another file"}}
-}
-
-func (a *app) saveTopology(path string, topology *bootstrap.Topology) error {
-	text, err := topology.Marshal()
-	if err != nil {
-		return err
-	}
-	gate := a.gate()
-	gate.Report = a.progress // standard output may be an inventory
-	return gate.WriteFile(path, text, 0o644)
-}
-
-type discoveredNode struct {
-	Name       string         `json:"name"`
-	VM         string         `json:"vm"`
-	Role       bootstrap.Role `json:"role"`
-	Pool       string         `json:"pool"`
-	ProviderID string         `json:"providerID"`
-	IPs        []netip.Addr   `json:"ips"`
-	bootstrap.Zone
-}
-
-func (a *app) reportNodes(plan *bootstrap.Plan, findings bootstrap.Findings) error {
+func (a *app) reportNodes(run *phases.DiscoverRun, err error) error {
+	table := printNodes
 	switch a.flags.output {
 	case "ansible":
-		return a.reportInventory(plan, findings)
+		return reportFile(a, run.Findings, run.Result, err, func(*phases.DiscoverResult) ([]byte, error) {
+			if err != nil {
+				return nil, nil // a playbook would run on part of the cluster
+			}
+			return ansibleInventory(run.Plan)
+		})
 	case "tree":
-		return report(a, findings, struct{}{}, func(w io.Writer) { printTree(w, plan) })
+		table = printTree
 	}
-	fields := struct {
-		Nodes []discoveredNode `json:"nodes"`
-	}{make([]discoveredNode, len(plan.Nodes))}
-	for i, n := range plan.Nodes {
-		fields.Nodes[i] = discoveredNode{n.Name, n.VM.Path, n.Pool.Role, n.Pool.Name, n.ProviderID, n.IPs, n.Zone}
-	}
-	return report(a, findings, fields, func(w io.Writer) { printNodes(w, plan) })
+	return report(a, run.Findings, run.Result, err, func(w io.Writer, _ *phases.DiscoverResult) { table(w, run.Plan) })
 }
 
 // printNodes lists the VMs that were left out too, with what is known of them.

@@ -6,6 +6,7 @@ import (
 	"regexp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
@@ -18,21 +19,6 @@ type ansibleGroup struct {
 type ansibleHost struct {
 	Address    netip.Addr `json:"ansible_host,omitzero"`
 	ProviderID string     `json:"provider_id,omitempty"`
-}
-
-// reportInventory prints no inventory beside an error: a playbook would run on part of the cluster.
-func (a *app) reportInventory(plan *bootstrap.Plan, findings bootstrap.Findings) error {
-	if err := printFindings(a.Err, findings); err != nil {
-		return err
-	}
-	if findings.Err() != nil {
-		return errReported
-	}
-	inventory, err := ansibleInventory(plan)
-	if err == nil {
-		_, err = a.Out.Write(inventory)
-	}
-	return err
 }
 
 var notInGroupName = regexp.MustCompile(`\W`)
@@ -60,7 +46,7 @@ func ansibleInventory(plan *bootstrap.Plan) ([]byte, error) {
 			if other, taken := named[group]; !taken {
 				named[group], all.Children[group] = name, ansibleGroup{Hosts: map[string]ansibleHost{}}
 			} else if other != name {
-				return nil, fmt.Errorf("the %ss %q and %q would both be the Ansible group %s\n  fix: rename one of them", kind, other, name, group)
+				return nil, input.WithFix(fmt.Errorf("the %ss %q and %q would both be the Ansible group %s", kind, other, name, group), "rename one of them")
 			}
 			all.Children[group].Hosts[node.Name] = ansibleHost{}
 		}

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -9,13 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/doctor"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
-	var dump string
+	run := &phases.DoctorRun{}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Say what is wrong with a running cluster",
@@ -33,37 +31,21 @@ no answer and no error is found, the exit status is 3.`,
   kubeadm-vsphere doctor --objects objects.yaml -o json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			source := a.source()
-			cluster, err := source.OptionalCluster()
-			if err != nil {
-				return err
-			}
-			objects, err := kube.Read(cmd.Context(), dump, a.flags.kubeconfig, doctor.Kinds()...)
-			if err != nil {
-				return err
-			}
-			result, err := doctor.Examine(cmd.Context(), source, cluster, objects)
-			if err != nil {
-				return err
-			}
-			findings := result.Findings.Ignore(a.flags.ignoreChecks)
-			err = report(a, findings, result, func(w io.Writer) { printExamined(w, result.Nodes, findings) })
-			if err == nil && result.Unfinished {
-				return errors.New("vCenter could not be read, so the cluster is not shown to be healthy")
-			}
-			return err
+			run.Options = a.options()
+			err := execute(a, cmd, phases.Doctor(), run)
+			return report(a, run.Findings, run.Result, err, func(w io.Writer, r *phases.DoctorResult) { printExamined(w, r.Nodes, run.Findings) })
 		},
 	}
-	cmd.Flags().StringVar(&dump, "objects", "", "a `file` from 'kubectl get -o yaml' to read in place of the cluster")
+	cmd.Flags().StringVar(&run.Objects, "objects", "", "a `file` from 'kubectl get -o yaml' to read in place of the cluster")
 	return cmd
 }
 
-func printExamined(w io.Writer, nodes []doctor.Node, findings bootstrap.Findings) {
+func printExamined(w io.Writer, nodes []phases.ExaminedNode, findings bootstrap.Findings) {
 	var rows [][]string
 	for _, node := range nodes {
 		rows = append(rows, []string{node.Name, strconv.FormatBool(node.Ready), node.VM, node.Hostname, string(node.Power)})
 	}
 	term.Table(w, []string{"NODE", "READY", "VM", "GUEST HOST NAME", "POWER"}, rows)
-	_, _ = fmt.Fprintf(w, "\nExamined %s: %s, %s.\n", term.Count(len(nodes), "Node"),
-		term.Count(findings.Count(bootstrap.SeverityError), "error"), term.Count(findings.Count(bootstrap.SeverityWarning), "warning"))
+	errors, warnings := countFindings(findings)
+	_, _ = fmt.Fprintf(w, "\nExamined %s: %s, %s.\n", term.Count(len(nodes), "Node"), errors, warnings)
 }

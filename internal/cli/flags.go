@@ -8,21 +8,56 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
+type commonFlags struct {
+	outputFlags
+	config, topology, bundle string
+	kubeconfig, kubeContext  string
+	ignoreChecks             []string
+	yes                      bool
+	timeout                  time.Duration
+	verbosity                int
+}
+
+// outputFlags are the flags that decide what is printed.
+type outputFlags struct {
+	output, progress string
+	dryRun           bool
+}
+
+func (f *outputFlags) addTo(flags *pflag.FlagSet) {
+	flags.StringVarP(&f.output, "output", "o", "table", "the result's `format`: table, json or yaml")
+	flags.StringVar(&f.progress, "progress", "text", "the `format` of standard error: text, or json for one event a line")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print every change and make none")
+}
+
+// outputFlagsOf finds those flags among arguments that may be wrong.
+func outputFlagsOf(args []string) (found outputFlags) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	flags.BoolP("help", "h", false, "")
+	found.addTo(flags)
+	_ = flags.Parse(args) // the command's own parsing reports it
+	return found
+}
+
 func (a *app) addCommonFlags(root *cobra.Command) {
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.flags.config, "config", "", "the cluster's `file` (default cluster.yaml)")
 	flags.StringVar(&a.flags.kubeconfig, "kubeconfig", "", "the kubeconfig `file`; by default the one that kubectl would use")
-	flags.StringVarP(&a.flags.output, "output", "o", "table", "the result's `format`: table, json or yaml")
+	flags.StringVar(&a.flags.kubeContext, "context", "", "the kubeconfig's `context`; by default its current one")
+	a.flags.addTo(flags)
 	flags.StringSliceVar(&a.flags.ignoreChecks, "ignore-checks", nil, "check `ids` whose errors become warnings")
-	flags.BoolVar(&a.flags.dryRun, "dry-run", false, "print every change and make none")
 	flags.BoolVar(&a.flags.yes, "yes", false, "do not ask before making changes")
 	flags.DurationVar(&a.flags.timeout, "timeout", 0, "give up after this long; by default each wait has its own limit")
 	flags.IntVarP(&a.flags.verbosity, "v", "v", 0, "log `level` of the Kubernetes client; 6 lists its requests")
@@ -65,6 +100,10 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	if formats := outputFormats(cmd); !slices.Contains(formats, a.flags.output) {
 		return fmt.Errorf("-o %s is no format; use one of: %s", a.flags.output, strings.Join(formats, ", "))
 	}
+	if a.flags.progress != "text" && a.flags.progress != "json" {
+		return fmt.Errorf("--progress %s is no format; use text or json", a.flags.progress)
+	}
+	a.format = a.flags.outputFlags
 	for _, id := range a.flags.ignoreChecks {
 		if check, known := checks.Lookup(id); !known {
 			return fmt.Errorf("--ignore-checks: there is no check %q; %s", id, input.Suggest(id, checks.IDs()))
@@ -75,7 +114,8 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	if a.flags.timeout < 0 {
 		return fmt.Errorf("--timeout %s is negative", a.flags.timeout)
 	}
-	if a.ctx = cmd.Context(); a.flags.timeout > 0 {
+	a.ctx = cmd.Context()
+	if a.flags.timeout > 0 {
 		reason := fmt.Errorf("--timeout %s has passed: %w", a.flags.timeout, context.DeadlineExceeded)
 		a.ctx, a.stopTimeout = context.WithTimeoutCause(a.ctx, a.flags.timeout, reason)
 		cmd.SetContext(a.ctx)

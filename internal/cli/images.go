@@ -5,9 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) imagesCommand() *cobra.Command {
@@ -24,20 +23,11 @@ otherwise from a built-in table for the minor release.`,
   kubeadm-vsphere images -o json | jq -r '.images[] | "\(.source) \(.target)"' | xargs -n2 crane copy`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			cluster, err := a.source().Cluster()
-			if err != nil {
-				return err
-			}
-			images, findings, err := bundle.Images(cmd.Context(), cluster)
-			if err != nil {
-				return err
-			}
-			fields := struct {
-				Images []addons.Image `json:"images"`
-			}{images}
-			return report(a, findings, fields, func(w io.Writer) {
-				rows := make([][]string, len(images))
-				for i, image := range images {
+			run := &phases.PrintRun[phases.ImagesResult]{Options: a.options()}
+			err := execute(a, cmd, phases.Images(), run)
+			return report(a, run.Findings, run.Result, err, func(w io.Writer, result *phases.ImagesResult) {
+				rows := make([][]string, len(result.Images))
+				for i, image := range result.Images {
 					rows[i] = []string{image.Source, image.Target}
 				}
 				term.Table(w, []string{"SOURCE", "TARGET"}, rows)

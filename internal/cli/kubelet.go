@@ -6,10 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) kubeletCommand() *cobra.Command {
@@ -20,7 +18,7 @@ func (a *app) kubeletCommand() *cobra.Command {
 }
 
 func (a *app) kubeletExplainCommand() *cobra.Command {
-	var root string
+	run := &phases.KubeletExplainRun{}
 	cmd := &cobra.Command{
 		Use:   "explain [FIELD]",
 		Short: "Show each setting, where it comes from and what it hides",
@@ -33,24 +31,18 @@ FIELD is a field of KubeletConfiguration, a group of fields, or a flag's name.`,
   kubeadm-vsphere kubelet explain authorization.mode
   kubeadm-vsphere kubelet explain node-ip --root ./copy-of-w-1 -o json`,
 		Args:      cobra.MaximumNArgs(1),
-		ValidArgs: kubelet.FieldNames(),
+		ValidArgs: phases.KubeletFields(),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			node, err := host.Open(root, a.gate())
-			if err != nil {
-				return err
-			}
-			explanation, err := kubelet.Service{Node: node}.Explain(cmd.Context(), strings.Join(args, ""))
-			if err != nil {
-				return err
-			}
-			return report(a, append(explanation.Findings, reconfig.Interrupted(node)...), explanation, func(w io.Writer) { printSettings(w, explanation) })
+			run.Options, run.Field = a.options(), strings.Join(args, "")
+			err := execute(a, cmd, phases.KubeletExplain(), run)
+			return report(a, run.Findings, run.Result, err, printSettings)
 		},
 	}
-	cmd.Flags().StringVar(&root, "root", "", "read a copy of a node's files in this `folder`, and no running node")
+	cmd.Flags().StringVar(&run.Root, "root", "", "read a copy of a node's files in this `folder`, and no running node")
 	return cmd
 }
 
-func printSettings(w io.Writer, explanation *kubelet.Explanation) {
+func printSettings(w io.Writer, explanation *phases.KubeletExplainResult) {
 	header := []string{"SETTING", "VALUE", "SOURCE", "HIDES"}
 	if explanation.ReadBack {
 		header = []string{"SETTING", "VALUE", "RUNNING", "SOURCE", "HIDES"}

@@ -1,27 +1,19 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) kubeletApplyCommand() *cobra.Command {
-	var root, file string
-	var options reconfig.Options
+	run := &phases.KubeletRun{Stdin: a.answers}
 	cmd := &cobra.Command{
 		Use:   "apply -f FILE",
 		Short: "Change this node's kubelet, prove it, and undo it if it fails",
@@ -36,27 +28,17 @@ A field that is null is taken out of the drop-in again.`,
   kubeadm-vsphere kubelet apply -f webhook.yaml --move-flag
   kubeadm-vsphere kubelet apply -f configz.json --dry-run`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			request, err := a.readKubeletRequest(file)
-			if err != nil {
-				return err
-			}
-			return a.changeKubelet(cmd.Context(), root, func(_ *host.Host, before reconfig.Situation) (*reconfig.Plan, error) {
-				return reconfig.PlanLocal(before, request, options)
-			})
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return a.changeKubelet(cmd, phases.KubeletApply(), run) },
 	}
-	cmd.Flags().StringVarP(&file, "filename", "f", "", "the `file` with the change; - for standard input")
-	cmd.Flags().BoolVar(&options.MoveFlags, "move-flag", false, "remove the flags that set the same fields, as part of the change")
-	kubeletChangeFlags(cmd, &root, &options)
+	cmd.Flags().StringVarP(&run.File, "filename", "f", "", "the `file` with the change; - for standard input")
+	cmd.Flags().BoolVar(&run.MoveFlags, "move-flag", false, "remove the flags that set the same fields, as part of the change")
+	kubeletChangeFlags(cmd, run)
 	_ = cmd.MarkFlagRequired("filename")
 	return cmd
 }
 
 func (a *app) kubeletRollbackCommand() *cobra.Command {
-	var root string
-	var interrupted bool
-	var options reconfig.Options
+	run := &phases.KubeletRun{}
 	cmd := &cobra.Command{
 		Use:   "rollback",
 		Short: "Undo the last kubelet apply on this node",
@@ -65,156 +47,45 @@ proves the result in the same way. Run it again to go further back, up to ten ch
 If a change was cut off and is not undone yet, it undoes that one.`,
 		Example: "  kubeadm-vsphere kubelet rollback --dry-run",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			node, err := a.openNode(root)
-			if err != nil {
-				return err
-			}
-			if interrupted {
-				return a.reportUndone(a.kubeletTrial(node).Guard(cmd.Context()))
-			}
-			if len(reconfig.Interrupted(node)) > 0 {
-				unlock, undone, err := a.kubeletTrial(node).Lock(cmd.Context(), "kubelet rollback")
-				if err != nil {
-					return err
-				}
-				defer unlock()
-				return a.reportUndone(undone, nil)
-			}
-			return a.changeKubelet(cmd.Context(), root, func(node *host.Host, before reconfig.Situation) (*reconfig.Plan, error) {
-				return reconfig.PlanRollback(node, before, options)
-			})
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.changeKubelet(cmd, phases.KubeletRollback(), run) },
 	}
-	cmd.Flags().BoolVar(&interrupted, "interrupted", false, "undo only a change that was cut off; wait for one that is under way")
-	kubeletChangeFlags(cmd, &root, &options)
+	cmd.Flags().BoolVar(&run.Interrupted, "interrupted", false, "undo only a change that was cut off; wait for one that is under way")
+	kubeletChangeFlags(cmd, run)
 	return cmd
 }
 
-func kubeletChangeFlags(cmd *cobra.Command, root *string, options *reconfig.Options) {
-	cmd.Flags().StringVar(root, "root", "", "work on a copy of a node's files in this `folder`, and restart nothing")
-	cmd.Flags().BoolVar(&options.Drained, "drained", false, "the node is drained: discard the CPU and memory managers' state where the change needs it")
+func kubeletChangeFlags(cmd *cobra.Command, run *phases.KubeletRun) {
+	cmd.Flags().StringVar(&run.Root, "root", "", "work on a copy of a node's files in this `folder`, and restart nothing")
+	cmd.Flags().BoolVar(&run.Drained, "drained", false,
+		"the node is drained: discard the CPU and memory managers' state where the change needs it")
 }
 
-func (a *app) readKubeletRequest(file string) (*reconfig.Request, error) {
-	read := input.ReadFile
-	if file == "-" {
-		file, read = "standard input", func(name string) ([]byte, error) { return input.Read(name, a.answers) }
-	}
-	data, err := read(file)
-	if err != nil {
-		return nil, err
-	}
-	return reconfig.ParseRequest(file, data)
-}
-
-func (a *app) kubeletTrial(node *host.Host) reconfig.Trial {
-	return reconfig.Trial{Service: kubelet.Service{Node: node}, Progress: a.progress}
-}
-
-func (a *app) reportUndone(undone bool, err error) error {
-	if err != nil {
-		return err
-	}
-	return report(a, nil, struct {
-		Undone bool `json:"undone"`
-	}{undone}, func(w io.Writer) {
-		if !undone {
-			_, _ = fmt.Fprintln(w, "No change was cut off.")
-		} else if !a.flags.dryRun {
-			_, _ = fmt.Fprintln(w, "The change that was cut off is undone.")
+func (a *app) changeKubelet(cmd *cobra.Command, workflow phases.Workflow[*phases.KubeletRun], run *phases.KubeletRun) error {
+	run.Options = a.options()
+	err := execute(a, cmd, workflow, run)
+	return report(a, run.Findings, ifDone(run.Result, err), err, func(w io.Writer, _ *phases.KubeletResult) {
+		if summary := kubeletSummary(run); summary != "" {
+			_, _ = fmt.Fprintln(w, summary)
 		}
 	})
 }
 
-// kubeletChange is the result of apply and rollback.
-type kubeletChange struct {
-	*reconfig.Plan
-	reconfig.Outcome
-}
-
-func (a *app) changeKubelet(ctx context.Context, root string, makePlan func(*host.Host, reconfig.Situation) (*reconfig.Plan, error)) error {
-	node, err := a.openNode(root)
-	if err != nil {
-		return err
+func kubeletSummary(run *phases.KubeletRun) string {
+	isHidden := func(f bootstrap.Finding) bool { return f.Check == checks.KubeletSettingHidden.ID }
+	switch change := run.Result.KubeletChange; {
+	case change == nil && !run.Result.Undone:
+		return "No change was cut off."
+	case run.DryRun:
+	case change == nil:
+		return "The change that was cut off is undone."
+	case slices.ContainsFunc(run.Findings, isHidden):
+		return "The drop-in is written, but what is hidden is not in effect."
+	case change.ReadBack && change.Restart:
+		return "The kubelet is healthy and reports the new values."
+	case change.ReadBack:
+		return "The kubelet reports these values already, and was not restarted."
+	case change.Restart && run.Root == "":
+		return "The kubelet is healthy with the change."
 	}
-	trial := a.kubeletTrial(node)
-	unlock, _, err := trial.Lock(ctx, "kubelet apply or rollback")
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	before, err := a.surveyKubelet(ctx, trial)
-	if err != nil {
-		return err
-	}
-	plan, err := makePlan(node, before)
-	if err != nil {
-		return err
-	}
-	findings := plan.Findings.Ignore(a.flags.ignoreChecks)
-	if err := findings.Err(); err != nil {
-		return err
-	}
-
-	printKubeletPlan(a.prose(), plan)
-	if !a.structured() {
-		// Warnings come before the restart that they are about.
-		if err := printFindings(a.Out, findings); err != nil {
-			return err
-		}
-		findings = nil
-	}
-	outcome, err := trial.Run(ctx, plan)
-	if err != nil {
-		return err
-	}
-	return report(a, append(findings, outcome.Findings...), kubeletChange{plan, outcome}, func(w io.Writer) {
-		switch {
-		case a.flags.dryRun:
-		case slices.ContainsFunc(plan.Findings, func(f bootstrap.Finding) bool { return f.Check == checks.KubeletSettingHidden.ID }):
-			_, _ = fmt.Fprintln(w, "The drop-in is written, but what is hidden is not in effect.")
-		case outcome.ReadBack && plan.Restart:
-			_, _ = fmt.Fprintln(w, "The kubelet is healthy and reports the new values.")
-		case outcome.ReadBack:
-			_, _ = fmt.Fprintln(w, "The kubelet reports these values already, and was not restarted.")
-		case plan.Restart && node.Live():
-			_, _ = fmt.Fprintln(w, "The kubelet is healthy with the change.")
-		}
-	})
-}
-
-// surveyKubelet takes the release from cluster.yaml where a copy cannot tell it.
-func (a *app) surveyKubelet(ctx context.Context, trial reconfig.Trial) (reconfig.Situation, error) {
-	before, err := reconfig.Survey(ctx, trial.Service)
-	if trial.Node.Live() {
-		return before, err
-	}
-	if errors.Is(err, kubelet.ErrNoUnit) {
-		return before, input.Problems{{File: trial.Node.Root, Message: "holds none of the kubelet's files", Fix: "give --root the folder that holds the copy of a node's etc and var"}}
-	} else if err != nil {
-		return before, err
-	}
-	cluster, err := a.source().OptionalCluster()
-	if cluster != nil {
-		before.Config, err = before.Config.CommandLine.ForRelease(cluster.Minor()).Config()
-	}
-	return before, err
-}
-
-func printKubeletPlan(w io.Writer, plan *reconfig.Plan) {
-	var text strings.Builder
-	var rows [][]string
-	for _, difference := range plan.Differences {
-		rows = append(rows, []string{difference.Name, difference.From.String(), difference.To.String()})
-	}
-	if len(rows) > 0 {
-		term.Table(&text, []string{"SETTING", "FROM", "TO"}, rows)
-	} else {
-		text.WriteString("No setting changes its value.\n")
-	}
-	if len(plan.MovedFlags) > 0 {
-		text.WriteString("Flags to remove: " + strings.Join(plan.MovedFlags, ", ") + "\n")
-	}
-	_, _ = io.WriteString(w, text.String())
+	return ""
 }

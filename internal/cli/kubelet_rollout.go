@@ -1,26 +1,19 @@
 package cli
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/rollout"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) kubeletRolloutCommand() *cobra.Command {
-	var options rollout.Options
+	run := &phases.RolloutRun{}
 	cmd := &cobra.Command{
 		Use:   "rollout",
 		Short: "Bring every kubelet to the settings in cluster.yaml",
@@ -33,71 +26,31 @@ cluster.yaml returns to what kubeadm would have set. It needs dynamicKubeletConf
 		Example: `  kubeadm-vsphere kubelet rollout --dry-run
   kubeadm-vsphere kubelet rollout --pool workers --max-unavailable 3 --drain --yes`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return a.rollOutKubelets(cmd.Context(), options) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			run.Options = a.options()
+			err := execute(a, cmd, phases.KubeletRollout(), run)
+			return report(a, run.Findings, run.Result, err, func(w io.Writer, result *phases.RolloutResult) {
+				if result.KubeletStatusResult != nil {
+					printKubeletStatus(w, result.KubeletStatusResult)
+				}
+			})
+		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Pool, "pool", "", "roll out to this `pool` only")
-	flags.IntVar(&options.MaxUnavailable, "max-unavailable", 1, "how many workers change at a time, after the canary")
-	flags.BoolVar(&options.Drain, "drain", false, "drain each node before its change, and uncordon it afterwards")
-	flags.BoolVar(&options.DeleteEmptyDirData, "delete-emptydir-data", false, "let --drain evict pods with an emptyDir volume, whose content is lost")
-	flags.BoolVar(&options.Retry, "retry", false, "let nodes try again a revision that failed on them, and include those that their last one left not Ready")
-	flags.DurationVar(&options.NodeTimeout, "node-timeout", 10*time.Minute, "how long one node's drain and change may take")
+	flags.StringVar(&run.Pool, "pool", "", "roll out to this `pool` only")
+	flags.IntVar(&run.MaxUnavailable, "max-unavailable", 1, "how many workers change at a time, after the canary")
+	flags.BoolVar(&run.Drain, "drain", false, "drain each node before its change, and uncordon it afterwards")
+	flags.BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"let --drain evict pods with an emptyDir volume, whose content is lost")
+	flags.BoolVar(&run.Retry, "retry", false,
+		"let nodes try again a revision that failed on them, and include those that their last one left not Ready")
+	flags.DurationVar(&run.NodeTimeout, "node-timeout", 10*time.Minute, "how long one node's drain and change may take")
 	a.topologyFlag(cmd)
 	return cmd
 }
 
-func (a *app) rollOutKubelets(ctx context.Context, options rollout.Options) error {
-	source := a.source()
-	cluster, err := source.Cluster()
-	if err != nil {
-		return err
-	}
-	options.IgnoreChecks = a.flags.ignoreChecks
-	target, err := rollout.NewTarget(cluster, options)
-	if err != nil {
-		return err
-	}
-	client, err := a.connect(ctx, cluster)
-	if err != nil {
-		return err
-	}
-	run := rollout.Rollout{Client: client, Gate: a.gate(), Progress: a.progress, Target: target}
-	plan, err := run.Plan(ctx, func() (*bootstrap.Plan, error) {
-		plan, _, err := source.Plan(ctx)
-		return plan, err
-	})
-	if err != nil {
-		return err
-	}
-	findings := plan.Findings.Ignore(a.flags.ignoreChecks)
-	if err := findings.Err(); err != nil {
-		return err
-	}
-	if len(plan.Steps) > 0 {
-		plan.Describe(a.prose())
-		if !a.structured() {
-			if err := printFindings(a.Out, findings); err != nil {
-				return err
-			}
-			findings = nil
-		}
-		if err := a.confirm("Change these kubelets of cluster " + cluster.Name + "?"); err != nil {
-			return err
-		}
-	}
-	stopped := run.RunLocked(ctx, plan)
-	if stopped != nil && !errors.Is(stopped, rollout.ErrStopped) {
-		return stopped
-	}
-	if a.flags.dryRun {
-		return report(a, findings, plan, nil)
-	}
-	// The status names the node that failed, and why.
-	return cmp.Or(a.reportKubelets(ctx, "", findings), stopped)
-}
-
 func (a *app) kubeletStatusCommand() *cobra.Command {
-	var objects string
+	run := &phases.KubeletStatusRun{}
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show each node's assigned, active and last good revision",
@@ -105,28 +58,22 @@ func (a *app) kubeletStatusCommand() *cobra.Command {
 to apply the revision that it is assigned.`,
 		Example: "  kubeadm-vsphere kubelet status -o json",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return a.reportKubelets(cmd.Context(), objects, nil) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			run.Options = a.options()
+			err := execute(a, cmd, phases.KubeletStatus(), run)
+			return report(a, run.Findings, run.Result, err, printKubeletStatus)
+		},
 	}
-	cmd.Flags().StringVar(&objects, "objects", "", "read the output of 'kubectl get nodes -o yaml' from this `file`, and no API server")
+	cmd.Flags().StringVar(&run.Objects, "objects", "", "read the output of 'kubectl get nodes -o yaml' from this `file`, and no API server")
 	return cmd
 }
 
-func (a *app) reportKubelets(ctx context.Context, objects string, earlier bootstrap.Findings) error {
-	snapshot, err := kube.Read(ctx, objects, a.flags.kubeconfig, kube.Nodes)
-	if err != nil {
-		return err
+func printKubeletStatus(w io.Writer, status *phases.KubeletStatusResult) {
+	var rows [][]string
+	for _, node := range status.Nodes {
+		rows = append(rows, []string{node.Name, node.Pool, string(node.State), node.Assigned, node.Active, node.LastGood})
 	}
-	if err := snapshot.Unread(kube.Nodes); err != nil && objects == "" {
-		return err
-	}
-	status := rollout.StatusOf(snapshot)
-	return report(a, append(earlier, status.Findings...), status, func(w io.Writer) {
-		var rows [][]string
-		for _, node := range status.Nodes {
-			rows = append(rows, []string{node.Name, node.Pool, string(node.State), node.Assigned, node.Active, node.LastGood})
-		}
-		term.Table(w, []string{"NODE", "POOL", "STATE", "ASSIGNED", "ACTIVE", "LAST GOOD"}, rows)
-	})
+	term.Table(w, []string{"NODE", "POOL", "STATE", "ASSIGNED", "ACTIVE", "LAST GOOD"}, rows)
 }
 
 func (a *app) kubeletAgentCommand() *cobra.Command {
@@ -142,25 +89,15 @@ systemd runs it. init and join install its unit when dynamicKubeletConfig is tru
 		Example: "  kubeadm-vsphere kubelet agent --install",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			node, err := a.openNode("")
-			switch {
-			case err != nil:
-				return err
-			case install:
-				if err := kubelet.InstallAgent(cmd.Context(), node); err != nil || a.flags.dryRun {
-					return err
-				}
-				return report(a, nil, struct{}{}, func(w io.Writer) {
-					_, _ = fmt.Fprintln(w, kubelet.AgentUnit, "is installed, and runs while this node is in a cluster.")
-				})
-			case a.flags.dryRun:
-				return input.Errorf("the agent has no dry run; `kubelet rollout --dry-run` shows what it would be given")
+			run := &phases.AgentRun{Options: a.options()}
+			if !install {
+				return execute(a, cmd, phases.KubeletAgent(), run)
 			}
-			agent := rollout.Agent{Trial: a.kubeletTrial(node), Connect: func() (*kube.Client, error) {
-				return kube.Connect(cmp.Or(a.flags.kubeconfig, host.KubeletKubeconfig))
-			}}
-			agent.Run(cmd.Context())
-			return nil
+			err := execute(a, cmd, phases.InstallKubeletAgent(), run)
+			if err == nil && !run.DryRun {
+				_, err = fmt.Fprintln(a.prose(), wellknown.AgentUnit, "is installed, and runs while this node is in a cluster.")
+			}
+			return err
 		},
 	}
 	cmd.Flags().BoolVar(&install, "install", false, "install and start the agent's unit, on a node that joined without it")

@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 )
 
 // manCommand is for packaging, so it is hidden.
@@ -17,16 +19,18 @@ func (a *app) manCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			gate := &change.Gate{DryRun: a.flags.dryRun, Report: a.prose()}
 			for _, command := range documented(cmd.Root()) {
 				var page bytes.Buffer
 				if err := doc.GenMan(command, &doc.GenManHeader{Section: "1", Source: "kubeadm-vsphere " + programVersion()}, &page); err != nil {
 					return err
 				}
 				name := strings.ReplaceAll(command.CommandPath(), " ", "-") + ".1"
-				if err := a.gate().WriteFile(filepath.Join(args[0], name), page.Bytes(), 0o644); err != nil {
+				if err := gate.WriteFile(filepath.Join(args[0], name), page.Bytes(), 0o644); err != nil {
 					return err
 				}
 			}
+			a.pending = gate.Pending()
 			return nil
 		},
 	}

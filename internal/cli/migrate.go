@@ -29,22 +29,17 @@ not serve and on a provider ID that is wrong. Running it again is safe.`,
 	}
 	a.bundleFlag(cmd)
 	a.topologyFlag(cmd)
-	cmd.PersistentFlags().BoolVar(&run.Adopt, "adopt", false, "take over a cloud provider or CSI driver that was installed by hand or by Helm")
+	cmd.PersistentFlags().BoolVar(&run.Adopt, "adopt", false,
+		"take over a cloud provider or CSI driver that was installed by hand or by Helm")
 	cmd.AddCommand(a.migrateNodeCommand())
 
 	return workflowCommand(cmd, phases.Migrate(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.MigrateRun]) error {
-		run.Options, run.Confirm = a.options(), a.confirmAfter
-		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
-			return err
-		}
-		fields := struct {
-			Changed bool     `json:"changed"`
-			Nodes   []string `json:"nodes"`
-		}{run.Changed, append([]string{}, run.Nodes...)}
-		return report(a, run.Findings, fields, func(w io.Writer) {
+		run.Options = a.options()
+		err := execute(a, cmd, chosen, run)
+		return report(a, run.Findings, ifDone(run.Result(), err), err, func(w io.Writer, _ *phases.MigrateResult) {
 			if len(run.Nodes) > 0 && !run.DryRun {
-				_, _ = fmt.Fprintf(w, "The cloud provider has initialised %s.\nRun `kubeadm-vsphere migrate node` on each that has not had it, one at a time: %s.\n",
-					term.Count(len(run.Nodes), "Node"), term.List(run.Nodes))
+				_, _ = fmt.Fprintf(w, "The cloud provider has initialised %s.\n", term.Count(len(run.Nodes), "Node"))
+				_, _ = fmt.Fprintf(w, "Run `kubeadm-vsphere migrate node` on each that has not had it, one at a time: %s.\n", term.List(run.Nodes))
 			}
 		})
 	})
@@ -69,20 +64,13 @@ Run it as root, after 'migrate', on one node at a time. Running it again is safe
 	cmd.PersistentFlags().StringVar(&run.Node, "node", "", "this VM's Node `name`; it must agree with the VM's UUID")
 
 	return workflowCommand(cmd, phases.MigrateNode(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.MigrateNodeRun]) error {
-		run.Options, run.Confirm = a.options(), a.confirmAfter
-		defer run.Close()
-		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
-			return err
-		}
-		fields := struct {
-			Node     string `json:"node"`
-			Changed  bool   `json:"changed"`
-			Verified bool   `json:"verified"`
-			Backup   string `json:"backup,omitempty"`
-		}{run.Node, run.Changed, run.Verified, run.Backup}
-		return report(a, run.Findings, fields, func(w io.Writer) {
-			if run.Verified {
-				_, _ = fmt.Fprintf(w, "%s %s the external cloud provider.\n", run.Node, map[bool]string{true: "now uses", false: "already used"}[run.Changed])
+		run.Options = a.options()
+		err := execute(a, cmd, chosen, run)
+		return report(a, run.Findings, ifDone(run.Result(), err), err, func(w io.Writer, _ *phases.MigrateNodeResult) {
+			if run.Verified && run.Changed {
+				_, _ = fmt.Fprintf(w, "%s now uses the external cloud provider.\n", run.Node)
+			} else if run.Verified {
+				_, _ = fmt.Fprintf(w, "%s already used the external cloud provider.\n", run.Node)
 			}
 			if run.Backup != "" && !run.DryRun {
 				_, _ = fmt.Fprintf(w, "Its earlier files are in %s.\n", run.Backup)

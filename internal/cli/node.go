@@ -5,12 +5,9 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -31,7 +28,7 @@ kube-vip's lasting kubeconfig, the systemd units, and the check of the Node.`,
 	}
 	var flags nodeFlags
 	flags.addJoining(cmd)
-	return a.nodeCommand(cmd, 1, phases.Prepare(), &flags, func(w io.Writer, result phases.NodeResult) {
+	return a.nodeCommand(cmd, 1, phases.Prepare(), &flags, func(w io.Writer, result *phases.NodeResult) {
 		switch {
 		case result.Command != "":
 			a.progress.Printf("Run this. Afterwards `kubeadm-vsphere init` or `join` does what is left, such as the addons.")
@@ -39,7 +36,8 @@ kube-vip's lasting kubeconfig, the systemd units, and the check of the Node.`,
 		case result.Joined:
 			a.progress.Printf("%s has already joined, so kubeadm has nothing to do.", result.Node)
 		default:
-			a.progress.Printf("The kubeadm command comes with the write phase; a join also needs the token and hash that `kubeadm-vsphere token` prints.")
+			a.progress.Printf("The kubeadm command comes with the write phase; " +
+				"a join also needs the token and hash that `kubeadm-vsphere token` prints.")
 		}
 	})
 }
@@ -60,11 +58,13 @@ resumes a run that was cut short, and never runs kubeadm reset.`,
   kubeadm-vsphere init --config cluster.yaml -- --ignore-preflight-errors=Swap`,
 	}
 	var flags nodeFlags
-	cmd.PersistentFlags().StringVar(&flags.run.SecretsFile, "secrets", "", "a `file` with the output of 'secrets'; by default the account comes from cluster.yaml's files or the environment")
-	return a.nodeCommand(cmd, 0, phases.Init(), &flags, func(w io.Writer, result phases.NodeResult) {
+	cmd.PersistentFlags().StringVar(&flags.run.SecretsFile, "secrets", "",
+		"a `file` with the output of 'secrets'; by default the account comes from cluster.yaml's files or the environment")
+	return a.nodeCommand(cmd, 0, phases.Init(), &flags, func(w io.Writer, result *phases.NodeResult) {
 		printNodeResult(w, result)
 		if result.Verified && result.Changed {
-			_, _ = fmt.Fprintf(w, "\nUse the cluster:  export KUBECONFIG=%s\nAdd a node:       kubeadm-vsphere token [--control-plane]\n", host.AdminKubeconfig)
+			_, _ = fmt.Fprintf(w, "\nUse the cluster:  export KUBECONFIG=%s\n", wellknown.AdminKubeconfig)
+			_, _ = fmt.Fprintln(w, "Add a node:       kubeadm-vsphere token [--control-plane]")
 		}
 	})
 }
@@ -84,7 +84,7 @@ resumes a run that was cut short, and never runs kubeadm reset.`,
 		Example: `  # By token alone
   kubeadm-vsphere join 192.0.2.100:6443 --token-file token --discovery-token-ca-cert-hash sha256:...
 
-  # From a bundle, with the token in ` + ticket.TokenVariable + `
+  # From a bundle, with the token in ` + wellknown.TokenVariable + `
   kubeadm-vsphere join --bundle bundle --discovery-token-ca-cert-hash sha256:...`,
 	}
 	var flags nodeFlags
@@ -92,38 +92,10 @@ resumes a run that was cut short, and never runs kubeadm reset.`,
 	return a.nodeCommand(cmd, 1, phases.Join(), &flags, printNodeResult)
 }
 
-type nodeFlags struct {
-	run              phases.NodeRun
-	joining          bool
-	token, tokenFile string
-	key, keyFile     string
-}
-
-func (f *nodeFlags) addJoining(cmd *cobra.Command) {
-	f.joining = true
-	flags := cmd.PersistentFlags()
-	flags.StringVar(&f.token, "token", "", "the bootstrap `token`; --token-file and "+ticket.TokenVariable+" keep it out of the process list")
-	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` that holds the token")
-	flags.StringSliceVar(&f.run.CACertHashes, "discovery-token-ca-cert-hash", nil, "the `hash` of the cluster's CA, as sha256:HEX")
-	flags.BoolVar(&f.run.ControlPlane, "control-plane", false, "refuse unless the plan makes this VM a control plane")
-	flags.StringVar(&f.key, "certificate-key", "", "the `key` to the control plane's certificates; also from "+ticket.CertificateKeyVariable)
-	flags.StringVar(&f.keyFile, "certificate-key-file", "", "a `file` that holds the certificate key")
-	flags.StringVar(&f.run.Pool, "pool", "", "the `pool` of a VM that a cluster with openJoin does not list")
-}
-
-func (f *nodeFlags) readSecrets() (err error) {
-	if !f.joining {
-		return nil
-	}
-	if f.run.Token, err = ticket.ReadSecret("--token", f.token, f.tokenFile, ticket.TokenVariable); err != nil {
-		return err
-	}
-	f.run.CertificateKey, err = ticket.ReadSecret("--certificate-key", f.key, f.keyFile, ticket.CertificateKeyVariable)
-	return err
-}
-
 // nodeCommand is what prepare, init and join have in common. operands is 1 for those that take an ENDPOINT.
-func (a *app) nodeCommand(cmd *cobra.Command, operands int, workflow phases.Workflow[*phases.NodeRun], flags *nodeFlags, table func(io.Writer, phases.NodeResult)) *cobra.Command {
+func (a *app) nodeCommand(
+	cmd *cobra.Command, operands int, workflow phases.Workflow[*phases.NodeRun], flags *nodeFlags, table func(io.Writer, *phases.NodeResult),
+) *cobra.Command {
 	run := &flags.run
 	a.bundleFlag(cmd)
 	a.topologyFlag(cmd)
@@ -142,39 +114,26 @@ func (a *app) nodeCommand(cmd *cobra.Command, operands int, workflow phases.Work
 			return err
 		}
 		own, passed := splitAtDash(cmd, args)
-		if run.Options, run.KubeadmArgs = a.options(), passed; len(own) > 0 {
+		run.Options, run.KubeadmArgs = a.options(), passed
+		if len(own) > 0 {
 			run.Endpoint = own[0]
 		}
 		if err := flags.readSecrets(); err != nil {
 			return err
 		}
-		defer run.Close()
-		if err := chosen.Run(cmd.Context(), run, a.progress); err != nil {
-			return err
-		}
-		return report(a, run.Findings, run.Result, func(w io.Writer) { table(w, run.Result) })
+		err := execute(a, cmd, chosen, run)
+		return report(a, run.Findings, ifDone(run.Result, err), err, table)
 	})
 }
 
-// checkNodeFlags stops a secret that was given to the wrong flag, before an error quotes it as a path or a name.
-func checkNodeFlags(flags *pflag.FlagSet) error {
-	var problems input.Problems
-	flags.Visit(func(flag *pflag.Flag) {
-		switch {
-		case flag.Name == "kubeconfig":
-			problems = append(problems, input.Problem{Field: "--kubeconfig", Message: "has no effect: a node uses its own credentials", Fix: "leave it out"})
-		case flag.Name != "token" && flag.Name != "certificate-key" && ticket.LooksSecret(flag.Value.String()):
-			problems = append(problems, input.Problem{Field: "--" + flag.Name, Message: "was given what looks like a secret", Fix: "pass that as --token or --certificate-key"})
-		}
-	})
-	return problems.Err()
-}
-
-func printNodeResult(w io.Writer, result phases.NodeResult) {
+func printNodeResult(w io.Writer, result *phases.NodeResult) {
 	if !result.Verified {
 		return
 	}
-	state := map[bool]string{true: "is now", false: "was already"}[result.Changed]
+	state := "was already"
+	if result.Changed {
+		state = "is now"
+	}
 	_, _ = fmt.Fprintf(w, "%s %s a %s node, with the address %s and the provider ID %s.\n",
 		result.Node, state, result.Role, bootstrap.Node{IPs: result.IPs}.NodeIP(), result.ProviderID)
 }

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
 )
 
 const joinToken = "abcdef.0123456789abcdef"
@@ -69,5 +72,22 @@ func TestWrongUsageOnANodeNeverQuotesAToken(t *testing.T) {
 	}
 	if result := run(t, "token", joinToken); strings.Contains(fmt.Sprint(result), "0123456789abcdef") {
 		t.Errorf("token quotes its argument: %v", result)
+	}
+}
+
+func TestASecretComesFromAFlagAFileOrTheEnvironment(t *testing.T) {
+	file, empty := filepath.Join(t.TempDir(), "token"), filepath.Join(t.TempDir(), "empty")
+	must(t, os.WriteFile(file, []byte("\ufefffrom-file\r\n"), 0o600))
+	must(t, os.WriteFile(empty, []byte("\n"), 0o600))
+	t.Setenv(wellknown.TokenVariable, "from-environment\n")
+
+	for _, test := range []struct{ flag, file, want string }{
+		{"from-flag", "", "from-flag"}, {"", file, "from-file"}, {"", "", "from-environment"},
+		{"from-flag", file, ""}, {"", empty, ""}, {"", file + ".missing", ""},
+	} {
+		got, err := readSecret("--token", test.flag, test.file, wellknown.TokenVariable)
+		if got.Reveal() != test.want || input.IsWrong(err) != (test.want == "") {
+			t.Errorf("%+v gives %q and %v", test, got.Reveal(), err)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 // asker returns a.ask where a person is at the keyboard, and otherwise nil.
@@ -44,7 +45,11 @@ func (a *app) ask(question string, secret bool) (string, error) {
 			return string(line), err
 		}
 	}
-	_, _ = io.WriteString(a.progress, question)
+	if a.events != nil {
+		a.events.send(phases.Event{Type: questionEvent, Message: question})
+	} else {
+		_, _ = io.WriteString(a.progress, question)
+	}
 	defer a.progress.EndPrompt(isTerminal && !secret)
 
 	var line string
@@ -65,11 +70,21 @@ func (a *app) ask(question string, secret bool) (string, error) {
 	}
 }
 
-// confirm asks before a change, unless --yes or --dry-run was given.
-func (a *app) confirm(question string) error {
-	if a.flags.yes || a.flags.dryRun {
+// approve puts a workflow's question, after the warnings that bear on it. --yes answers any but one that needs a word typed.
+func (a *app) approve(question phases.Question) error {
+	if a.flags.yes && question.Word == "" {
 		return nil
 	}
+	if err := printFindings(a.Err, question.Warnings[a.shown:]); err != nil {
+		return err
+	}
+	if question.Word != "" {
+		return a.confirmTyped(question.Text, question.Word)
+	}
+	return a.confirm(question.Text)
+}
+
+func (a *app) confirm(question string) error {
 	answer, err := a.ask(question+" [y/N] ", false)
 	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
 	case errors.Is(err, io.EOF):
@@ -80,11 +95,7 @@ func (a *app) confirm(question string) error {
 	return err
 }
 
-// confirmTyped asks for a word that only a person can vouch for. --yes is no answer to it; a dry run needs none.
 func (a *app) confirmTyped(question, word string) error {
-	if a.flags.dryRun {
-		return nil
-	}
 	answer, err := a.ask(fmt.Sprintf("%s\nType %s to confirm: ", question, word), false)
 	switch {
 	case errors.Is(err, io.EOF):

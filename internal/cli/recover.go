@@ -1,27 +1,21 @@
 package cli
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) recoverCommand() *cobra.Command {
 	var (
 		run         phases.RecoverRun
-		watcher     recovery.Watcher
+		watcher     phases.WatchRun
 		undo, watch bool
 	)
 	cmd := &cobra.Command{
@@ -55,7 +49,11 @@ which --yes does not stand in, and is refused when vCenter shows otherwise.`,
 
 	workflowCommand(cmd, phases.Recover(), func(cmd *cobra.Command, args []string, chosen phases.Workflow[*phases.RecoverRun]) error {
 		if watch {
-			return a.watchNodes(cmd.Context(), &watcher)
+			watcher.Options = a.options()
+			defer watcher.Close()
+			err := phases.Watch().Run(cmd.Context(), &watcher, nil) // its one phase never ends, so a line for it says nothing
+			a.pending = watcher.Pending()
+			return err
 		}
 		for _, name := range []string{"grace", "interval", "max-down"} {
 			if cmd.Flags().Changed(name) {
@@ -65,11 +63,10 @@ which --yes does not stand in, and is refused when vCenter shows otherwise.`,
 		if undo {
 			chosen = phases.UndoRecover()
 		}
-		a.aim(&run.TargetOptions, args[0])
-		defer run.Close()
-		err := chosen.Run(cmd.Context(), &run, a.progress)
+		run.Options, run.Node = a.options(), args[0]
+		err := execute(a, cmd, chosen, &run)
 		result := run.Result()
-		return reportNode(a, err, result, result, recoverySummary(result, undo, len(chosen) == len(phases.Recover())))
+		return reportNode(a, result, &result, err, recoverySummary(result, undo, len(chosen) == len(phases.Recover())))
 	})
 	cmd.MarkFlagsMutuallyExclusive("undo", "watch", "vm-deleted", "host-fenced")
 	cmd.MarkFlagsMutuallyExclusive("undo", "watch", "skip-phases")
@@ -89,37 +86,6 @@ func recoverySummary(result phases.NodeReport, undo, allPhases bool) string {
 	return fmt.Sprintf("Node %s holds no volume.", result.Node)
 }
 
-func (a *app) watchNodes(ctx context.Context, watcher *recovery.Watcher) error {
-	switch {
-	case watcher.Grace < 0 || watcher.Interval < time.Second:
-		return input.Errorf("--grace must not be negative, and --interval must be at least 1s")
-	case watcher.MaxDown < 1 || watcher.MaxDown > 100:
-		return input.Errorf("--max-down %d is no percentage from 1 to 100", watcher.MaxDown)
-	}
-	cluster, err := a.source().Cluster()
-	if err != nil {
-		return err
-	}
-	if watcher.Client, err = a.connect(ctx, cluster); err != nil {
-		return err
-	}
-	sessions, err := a.source().Open(ctx, cluster)
-	if err == nil {
-		defer sessions.Close()
-		watcher.Finder, watcher.Gate, watcher.Progress = sessions, a.gate(), a.progress
-		err = watcher.Run(ctx)
-	}
-	// As a finding it gives the exit status after which the systemd unit does not start again.
-	if rejected, ok := errors.AsType[*vcenter.RejectedError](err); ok {
-		return bootstrap.Findings{checks.CredentialsRejected.Finding(rejected.Server,
-			"vCenter rejects the login of "+rejected.User+"; another try could lock the account", "correct the password and start the watcher again")}.Err()
-	}
-	if err != nil {
-		return err
-	}
-	return report(a, nil, struct{}{}, nil)
-}
-
 func oneNode(_ *cobra.Command, args []string) error {
 	if len(args) != 1 {
 		return fmt.Errorf("name one Node, not %d", len(args))
@@ -128,35 +94,34 @@ func oneNode(_ *cobra.Command, args []string) error {
 }
 
 func (a *app) targetFlags(cmd *cobra.Command, target *phases.TargetOptions) {
-	cmd.PersistentFlags().StringVar(&target.Objects, "objects", "", "with --dry-run, a `file` from 'kubectl get -o yaml' to read in place of the cluster")
+	cmd.PersistentFlags().StringVar(&target.Objects, "objects", "",
+		"with --dry-run, a `file` from 'kubectl get -o yaml' to read in place of the cluster")
 	cmd.PersistentFlags().BoolVar(&target.VMDeleted, "vm-deleted", false, "vouch that the VM no longer exists")
 }
 
-func (a *app) aim(target *phases.TargetOptions, node string) {
-	target.Options, target.Node, target.Confirm, target.ConfirmTyped = a.options(), node, a.confirm, a.confirmTyped
+// reportNode prints how a run on one node ended. A refusal keeps the result, since that says what the VM is doing.
+func reportNode[Result any](a *app, node phases.NodeReport, result *Result, err error, summary string) error {
+	if err != nil && refusalOf(err) == nil {
+		result = nil
+	}
+	return report(a, node.Findings, result, err, func(w io.Writer, _ *Result) {
+		switch {
+		case err != nil:
+		case a.flags.dryRun:
+			printActions(w, node)
+		case summary != "":
+			_, _ = fmt.Fprintln(w, summary)
+		}
+	})
 }
 
-// reportNode prints how a run on one node ended. A refusal keeps the fields, since they say what the VM is doing.
-func reportNode[Fields any](a *app, err error, result phases.NodeReport, fields Fields, summary string) error {
-	if refusal, ok := errors.AsType[*bootstrap.Refusal](err); ok {
-		return report(a, refusal.Findings, fields, nil)
-	} else if err != nil {
-		return err
+func printActions(w io.Writer, node phases.NodeReport) {
+	var rows [][]string
+	for _, action := range node.Actions {
+		rows = append(rows, []string{node.Node, node.VM, action.Action, action.Subject})
 	}
-	return report(a, result.Findings, fields, func(w io.Writer) {
-		if !a.flags.dryRun {
-			if summary != "" {
-				_, _ = fmt.Fprintln(w, summary)
-			}
-			return
-		}
-		var rows [][]string
-		for _, action := range result.Actions {
-			rows = append(rows, []string{result.Node, result.VM, action.Action, action.Subject})
-		}
-		if len(rows) == 0 {
-			rows = append(rows, []string{result.Node, result.VM, "none", ""})
-		}
-		term.Table(w, []string{"NODE", "VM", "ACTION", "SUBJECT"}, rows)
-	})
+	if len(rows) == 0 {
+		rows = append(rows, []string{node.Node, node.VM, "none", ""})
+	}
+	term.Table(w, []string{"NODE", "VM", "ACTION", "SUBJECT"}, rows)
 }

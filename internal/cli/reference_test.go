@@ -51,7 +51,7 @@ func cell(text string) string {
 func commandPages() map[string]string {
 	var index strings.Builder
 	pages := map[string]string{}
-	root := newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}).rootCommand()
+	root := newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}, outputFlags{}).rootCommand()
 	fmt.Fprintf(&index, "# Commands\n\n%s\n\n", root.Long)
 	index.WriteString("Results go to standard output and progress to standard error. With `-o json` a command prints one object with a\n" +
 		"`findings` list; a finding has `check`, `severity`, `subject`, `message` and `fix`. A command with phases also takes\n" +

@@ -28,7 +28,7 @@ func namesBelow(command *cobra.Command) []string {
 
 func TestReferenceListOfNamesOnlyGrows(t *testing.T) {
 	const file = "testdata/released/names.txt"
-	names := namesBelow(newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}).rootCommand())
+	names := namesBelow(newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}, outputFlags{}).rootCommand())
 	for _, id := range checks.IDs() {
 		names = append(names, "check "+id)
 	}

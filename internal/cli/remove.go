@@ -23,24 +23,25 @@ It refuses to cost etcd its quorum. A run that was interrupted can be repeated.`
 		Args: oneNode,
 	}
 	a.targetFlags(cmd, &run.TargetOptions)
-	cmd.PersistentFlags().BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false, "also evict pods with an emptyDir volume, whose content is lost")
+	cmd.PersistentFlags().BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"also evict pods with an emptyDir volume, whose content is lost")
 	cmd.PersistentFlags().BoolVar(&run.Force, "force", false, "also evict pods that no controller would replace")
 
 	return workflowCommand(cmd, phases.Remove(), func(cmd *cobra.Command, args []string, chosen phases.Workflow[*phases.RemoveRun]) error {
-		a.aim(&run.TargetOptions, args[0])
-		defer run.Close()
-		err := chosen.Run(cmd.Context(), &run, a.progress)
-		fields := struct {
-			phases.NodeReport
-			SafeToDestroy bool `json:"safeToDestroy"`
-		}{run.Result(), run.SafeToDestroy()}
-
-		summary := "Do not destroy the VM yet: the verify phase has not run."
-		if fields.SafeToDestroy && fields.Path == "" {
-			summary = fmt.Sprintf("Node %s is out of the cluster.", fields.Node)
-		} else if fields.SafeToDestroy {
-			summary = fmt.Sprintf("Node %s is out of the cluster, and VM %s is safe to destroy. If it restarts first, its kubelet registers again.", fields.Node, fields.Path)
-		}
-		return reportNode(a, err, fields.NodeReport, fields, summary)
+		run.Options, run.Node = a.options(), args[0]
+		err := execute(a, cmd, chosen, &run)
+		result := phases.RemoveResult{NodeReport: run.Result(), SafeToDestroy: run.SafeToDestroy()}
+		return reportNode(a, result.NodeReport, &result, err, removalSummary(result))
 	})
+}
+
+func removalSummary(result phases.RemoveResult) string {
+	switch {
+	case !result.SafeToDestroy:
+		return "Do not destroy the VM yet: the verify phase has not run."
+	case result.Path == "":
+		return fmt.Sprintf("Node %s is out of the cluster.", result.Node)
+	}
+	return fmt.Sprintf("Node %s is out of the cluster, and VM %s is safe to destroy. If it restarts first, its kubelet registers again.",
+		result.Node, result.Path)
 }

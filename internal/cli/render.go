@@ -1,13 +1,11 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
@@ -35,38 +33,26 @@ bundle in which nothing was added or edited.`,
 
 	return workflowCommand(cmd, phases.Render(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.RenderRun]) error {
 		run.Options = a.options()
-		err := chosen.Run(cmd.Context(), run, a.progress)
-		if _, refused := errors.AsType[*bootstrap.Refusal](err); err != nil && (!refused || !run.Finished) {
-			return err
+		err := execute(a, cmd, chosen, run)
+		result := ifDone(run.Result(), err)
+		if run.Finished {
+			result = new(run.Result()) // a bundle that is out of date is a refusal with a result
 		}
-		return a.reportRender(run)
+		return report(a, run.Findings, result, err, func(w io.Writer, _ *phases.RenderResult) { printRendered(w, run) })
 	})
 }
 
-func (a *app) reportRender(run *phases.RenderRun) error {
-	fields := struct {
-		Bundle      string              `json:"bundle"`
-		Written     bool                `json:"written"`
-		Nodes       []string            `json:"nodes"`
-		Differences []phases.Difference `json:"differences,omitempty"`
-	}{run.Out, run.Finished && !run.Diff && !run.DryRun, []string{}, run.Differences}
-	if run.Plan != nil {
-		for _, node := range run.Plan.Nodes {
-			fields.Nodes = append(fields.Nodes, node.Name)
-		}
+func printRendered(w io.Writer, run *phases.RenderRun) {
+	switch result := run.Result(); {
+	case result.Written:
+		_, _ = fmt.Fprintf(w, "Wrote %s for %s. Its README.md says what to run on each.\n", run.Out, term.Count(len(result.Nodes), "node"))
+	case len(run.Differences) > 0:
+		printDifferences(w, run.Differences)
+	case run.Finished && run.Diff:
+		_, _ = fmt.Fprintf(w, "%s is up to date.\n", run.Out)
+	default:
+		_, _ = fmt.Fprintln(w, "Nothing was written.")
 	}
-	return report(a, run.Findings, fields, func(w io.Writer) {
-		switch {
-		case fields.Written:
-			_, _ = fmt.Fprintf(w, "Wrote %s for %s. Its README.md says what to run on each.\n", run.Out, term.Count(len(fields.Nodes), "node"))
-		case len(run.Differences) > 0:
-			printDifferences(w, run.Differences)
-		case run.Finished && run.Diff:
-			_, _ = fmt.Fprintf(w, "%s is up to date.\n", run.Out)
-		default:
-			_, _ = fmt.Fprintln(w, "Nothing was written.")
-		}
-	})
 }
 
 func printDifferences(w io.Writer, differences []phases.Difference) {

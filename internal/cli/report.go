@@ -4,56 +4,79 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
 )
 
-// errReported ends a command whose result, with a finding of severity error, is already printed.
-var errReported = errors.New("a finding is an error")
+// noFields is the result of a command that has only findings.
+var noFields = &struct{}{}
 
-// report prints a command's result. For -o json and yaml that is one object with the
-// findings and the fields of a struct; otherwise it is what table writes (table may be nil), then the findings.
-func report[Fields any](a *app, findings bootstrap.Findings, fields Fields, table func(io.Writer)) error {
-	var encoded []byte
+// report prints how a run ended, and returns the error that gives the exit status. result is nil if the run did not get as far.
+// For -o json and yaml that is one object. Otherwise it is what table writes (table may be nil), then the findings.
+func report[Result any](a *app, findings bootstrap.Findings, result *Result, err error, table func(io.Writer, *Result)) error {
+	a.reported = true
+	findings = withRefusal(findings, err)
 	if a.structured() {
-		var err error
-		if encoded, err = json.Marshal(fields); err != nil {
-			return err
-		}
-	}
-	findings = findings.Ignore(a.flags.ignoreChecks)
-	if err := a.print(findings, encoded, table); err != nil || findings.Err() == nil {
-		return err
-	}
-	return errReported
-}
-
-func (a *app) structured() bool { return a.flags.output == "json" || a.flags.output == "yaml" }
-
-func (a *app) print(findings bootstrap.Findings, fields []byte, table func(io.Writer)) error {
-	findings = bySeverity(findings)
-	if a.structured() {
-		return a.printObject(findings, fields)
+		return cmp.Or(printObject(a, findings, result, err), err, findings.Err())
 	}
 	var text bytes.Buffer
-	if table != nil {
-		table(&text)
+	if result != nil && table != nil {
+		table(&text, result)
 	}
-	if text.Len() > 0 && len(findings) > 0 {
+	out, unshown := a.Out, findings[a.shown:]
+	if result == nil && err != nil && refusalOf(err) == nil {
+		out = a.Err // beside the error
+	}
+	if text.Len() > 0 && len(unshown) > 0 {
 		text.WriteByte('\n')
 	}
-	if _, err := io.WriteString(a.Out, term.Clean(text.String())); err != nil {
-		return err
+	_, unwritten := io.WriteString(a.Out, term.Clean(text.String()))
+	return cmp.Or(unwritten, printFindings(out, unshown), err, findings.Err())
+}
+
+// reportFile is report for a command whose standard output is a file's content, so that the findings go to standard error.
+func reportFile[Result any](a *app, findings bootstrap.Findings, result *Result, err error, text func(*Result) ([]byte, error)) error {
+	if a.structured() || result == nil {
+		return report(a, findings, result, err, nil)
 	}
-	return printFindings(a.Out, findings)
+	a.reported = true
+	content, unwritten := text(result)
+	if unwritten == nil {
+		_, unwritten = a.Out.Write(content)
+	}
+	return cmp.Or(unwritten, printFindings(a.Err, findings), err)
+}
+
+// ifDone keeps back the result of a run that has stopped, whose fields would say less than is so.
+func ifDone[Result any](result Result, err error) *Result {
+	if err != nil {
+		return nil
+	}
+	return &result
+}
+
+// withRefusal adds the findings that a job has refused with, which the run has not noted.
+func withRefusal(findings bootstrap.Findings, err error) bootstrap.Findings {
+	refusal := refusalOf(err)
+	if refusal == nil {
+		return findings
+	}
+	noted := sets.New(findings...)
+	return slices.Concat(findings, slices.DeleteFunc(slices.Clone(refusal.Findings), noted.Has))
+}
+
+func (a *app) structured() bool { return a.format.output == "json" || a.format.output == "yaml" }
+
+// countFindings words the errors and the warnings.
+func countFindings(findings bootstrap.Findings) (errors, warnings string) {
+	return term.Count(findings.Count(bootstrap.SeverityError), "error"), term.Count(findings.Count(bootstrap.SeverityWarning), "warning")
 }
 
 func bySeverity(findings bootstrap.Findings) bootstrap.Findings {
@@ -65,43 +88,7 @@ func bySeverity(findings bootstrap.Findings) bootstrap.Findings {
 	return sorted
 }
 
-func (a *app) printObject(findings bootstrap.Findings, fields []byte) error {
-	object, err := json.Marshal(struct {
-		Findings bootstrap.Findings `json:"findings"`
-	}{findings})
-	if err != nil {
-		return err
-	}
-	if len(fields) > len("{}") && fields[0] == '{' {
-		object = slices.Concat(fields[:len(fields)-1], []byte(","), object[1:])
-	}
-	format := jsonText
-	if a.flags.output == "yaml" {
-		format = yamlText
-	}
-	text, err := format(object)
-	if err == nil {
-		_, err = a.Out.Write(text)
-	}
-	return err
-}
-
-func jsonText(object []byte) ([]byte, error) {
-	var text bytes.Buffer
-	err := json.Indent(&text, object, "", "  ")
-	// JSON leaves some control characters as they are. Clean's escapes are JSON's too.
-	return []byte(term.Clean(text.String()) + "\n"), err
-}
-
-func yamlText(object []byte) ([]byte, error) {
-	root, err := toyaml.Tree(object)
-	if err != nil {
-		return nil, err
-	}
-	return toyaml.Display(root)
-}
-
-// printFindings writes findings for a person. A command whose standard output is a file's content gives it a.Err.
+// printFindings writes findings for a person.
 func printFindings(w io.Writer, findings bootstrap.Findings) error {
 	colors := map[bootstrap.Severity]term.Color{
 		bootstrap.SeverityError: term.Red, bootstrap.SeverityWarning: term.Yellow, bootstrap.SeverityInfo: term.Cyan,
@@ -109,7 +96,8 @@ func printFindings(w io.Writer, findings bootstrap.Findings) error {
 	indented := func(text string) string { return strings.ReplaceAll(term.Clean(text), "\n", "\n    ") }
 	lines := bufio.NewWriter(w)
 	for _, f := range bySeverity(findings) {
-		_, _ = fmt.Fprintf(lines, "%s  %s  %s\n  %s\n", term.Paint(w, colors[f.Severity], string(f.Severity)), f.Check, term.Line(f.Subject), indented(f.Message))
+		severity := term.Paint(w, colors[f.Severity], string(f.Severity))
+		_, _ = fmt.Fprintf(lines, "%s  %s  %s\n  %s\n", severity, f.Check, term.Line(f.Subject), indented(f.Message))
 		if f.Fix != "" {
 			_, _ = fmt.Fprintf(lines, "  fix: %s\n", indented(f.Fix))
 		}

@@ -19,6 +19,9 @@ file; 3 could not finish.`,
 	}
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
+	if a.structured() {
+		root.SetOut(a.Err) // help is no object
+	}
 	root.SetErr(a.Err)
 	a.addCommonFlags(root)
 

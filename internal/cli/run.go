@@ -1,4 +1,4 @@
-// Package cli is the command line: flags, printing and exit statuses.
+// Package cli is the command line: flags, printing and exit statuses. The work is in package phases.
 package cli
 
 import (
@@ -31,37 +31,39 @@ type Streams struct {
 func Run(ctx context.Context, streams Streams, args []string) int {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	a := newApp(streams)
+	a := newApp(streams, outputFlagsOf(args))
 	root := a.rootCommand()
 	root.SetArgs(append([]string{}, args...)) // nil would mean os.Args
 	command, err := root.ExecuteContextC(ctx)
 	a.stopTimeout()
 
-	if refusal, ok := errors.AsType[*bootstrap.Refusal](err); ok {
-		// Refused is refused, whatever --ignore-checks would make of the findings now.
-		if err = a.print(refusal.Findings, nil, nil); err == nil {
-			return exitFindings
-		}
+	if err != nil && !a.started {
+		err = input.Problems{{Message: err.Error(), Fix: fmt.Sprintf("see '%s --help'", command.CommandPath())}}
 	}
+	if !a.reported {
+		err = report(a, nil, noFields, err, nil)
+	}
+	defer a.events.flush()
 	switch {
 	case err == nil:
 		return exitFine
-	case errors.Is(err, errReported):
+	case refusalOf(err) != nil:
 		return exitFindings
 	}
 	a.printError(err)
-	switch {
-	case !a.started:
-		a.progress.Printf("See '%s --help'.", command.CommandPath())
-		return exitWrongInput
-	case input.IsWrong(err):
+	if input.IsWrong(err) {
 		return exitWrongInput
 	}
 	return exitUnfinished
 }
 
+func refusalOf(err error) *bootstrap.Refusal {
+	refusal, _ := errors.AsType[*bootstrap.Refusal](err)
+	return refusal
+}
+
 func (a *app) printError(err error) {
-	lines := []string{err.Error()}
+	lines := []string{input.Describe(err)}
 	if problems, ok := err.(input.Problems); ok { //nolint:errorlint // wrapped ones come with their own context
 		lines = lines[:0]
 		for _, problem := range problems {

@@ -74,3 +74,10 @@ func TestWrongUsageExitsWithTwo(t *testing.T) {
 func TestJSONAlwaysHasAFindingsList(t *testing.T) {
 	run(t, "version", "-o", "json").expect(t, 0, `"findings": []`, `"kubernetes": "1.31 to 1.37"`)
 }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -2,10 +2,9 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func (a *app) secretsCommand() *cobra.Command {
@@ -21,36 +20,10 @@ init and apply write these Secrets themselves. Use this to carry them to a node
 		Example: `  (umask 077; kubeadm-vsphere secrets > secrets.yaml)
   kubeadm-vsphere secrets | kubectl apply --server-side -f -`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
-			if err := a.verifyBundle(); err != nil {
-				return err
-			}
-			cluster, err := a.source().Cluster()
-			if err != nil {
-				return err
-			}
-			accounts, err := a.accounts.Addons(cluster)
-			if err != nil {
-				return err
-			}
-			secrets, err := addons.Secrets(cluster, accounts)
-			if err != nil {
-				return err
-			}
-			for i, account := range accounts {
-				a.progress.Printf("the addons will log in to %s as %s", cluster.VCenters[i].Server, account.User)
-			}
-			if a.structured() {
-				return report(a, nil, struct {
-					metav1.TypeMeta
-					Items []corev1.Secret `json:"items"`
-				}{metav1.TypeMeta{APIVersion: "v1", Kind: "List"}, secrets}, nil)
-			}
-			text, err := addons.EncodeSecrets(secrets)
-			if err == nil {
-				_, err = a.Out.Write(text)
-			}
-			return err
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			run := &phases.PrintRun[phases.SecretsResult]{Options: a.options()}
+			err := execute(a, cmd, phases.Secrets(), run)
+			return reportFile(a, run.Findings, run.Result, err, func(r *phases.SecretsResult) ([]byte, error) { return addons.EncodeSecrets(r.Items) })
 		},
 	}
 	a.bundleFlag(cmd)

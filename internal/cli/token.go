@@ -7,24 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
-// tokenResult is the one result that holds secrets: printing them is what the command is for.
-type tokenResult struct {
-	Command        string    `json:"command,omitempty"`
-	Endpoint       string    `json:"endpoint,omitempty"`
-	Token          string    `json:"token,omitempty"`
-	CACertHashes   []string  `json:"caCertHashes,omitempty"`
-	CertificateKey string    `json:"certificateKey,omitempty"`
-	Expires        time.Time `json:"expires,omitzero"`
-}
-
 func (a *app) tokenCommand() *cobra.Command {
-	var controlPlane bool
-	var ttl time.Duration
+	run := &phases.TokenRun{}
 	cmd := &cobra.Command{
 		Use:   "token",
 		Short: "Make a bootstrap token and print the join command",
@@ -39,33 +26,16 @@ What it prints is a secret. 'kubeadm token list' and 'kubeadm token delete' mana
   kubeadm-vsphere token --control-plane -o json`,
 		Args: cobra.ExactArgs(0), // unlike NoArgs, it does not quote the word, which may be a token
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var expires time.Time
-			if ttl < 0 {
-				return input.Errorf("--ttl %s is negative", ttl)
-			} else if ttl > 0 {
-				expires = time.Now().Add(ttl).UTC().Truncate(time.Second)
-			}
-			local, err := host.Open("", a.gate())
-			if cluster, _ := a.source().OptionalCluster(); cluster != nil && controlPlane {
-				local, err = a.openNode("")
-			} else if cluster != nil {
-				_, err = a.connect(cmd.Context(), cluster)
-			}
-			if err != nil {
-				return err
-			}
-			pass, err := ticket.Order{Kubeconfig: a.flags.kubeconfig, ControlPlane: controlPlane, Expires: expires}.Issue(cmd.Context(), local)
-			if err != nil {
-				return err
-			}
-			if a.flags.dryRun {
-				return report(a, nil, tokenResult{}, nil)
-			}
-			result := tokenResult{pass.Command(), pass.Endpoint, pass.Token.Reveal(), pass.CACertHashes, pass.CertificateKey.Reveal(), expires}
-			return report(a, nil, result, func(w io.Writer) { _, _ = fmt.Fprintln(w, result.Command) })
+			run.Options = a.options()
+			err := execute(a, cmd, phases.Token(), run)
+			return report(a, run.Findings, ifDone(run.Result, err), err, func(w io.Writer, result *phases.TokenResult) {
+				if !run.DryRun {
+					_, _ = fmt.Fprintln(w, result.Command)
+				}
+			})
 		},
 	}
-	cmd.Flags().BoolVar(&controlPlane, "control-plane", false, "print the command for a further control plane")
-	cmd.Flags().DurationVar(&ttl, "ttl", 24*time.Hour, "how long the token is valid; 0 means for ever")
+	cmd.Flags().BoolVar(&run.ControlPlane, "control-plane", false, "print the command for a further control plane")
+	cmd.Flags().DurationVar(&run.TTL, "ttl", 24*time.Hour, "how long the token is valid; 0 means for ever")
 	return cmd
 }

@@ -23,19 +23,22 @@ func programVersion() string {
 	return cmp.Or(version, installed, "(devel)")
 }
 
+type versionResult struct {
+	Version    string `json:"version"`
+	Platform   string `json:"platform"`
+	Kubernetes string `json:"kubernetes"`
+}
+
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version, and the Kubernetes releases that it knows",
 		Args:  cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			fields := struct {
-				Version    string `json:"version"`
-				Platform   string `json:"platform"`
-				Kubernetes string `json:"kubernetes"`
-			}{programVersion(), runtime.GOOS + "/" + runtime.GOARCH, fmt.Sprintf("1.%d to 1.%d", release.OldestRendered, release.Newest)}
-			return report(a, nil, fields, func(w io.Writer) {
-				_, _ = fmt.Fprintf(w, "kubeadm-vsphere %s %s, for Kubernetes %s\n", fields.Version, fields.Platform, fields.Kubernetes)
+			known := fmt.Sprintf("1.%d to 1.%d", release.OldestRendered, release.Newest)
+			result := &versionResult{programVersion(), runtime.GOOS + "/" + runtime.GOARCH, known}
+			return report(a, nil, result, nil, func(w io.Writer, r *versionResult) {
+				_, _ = fmt.Fprintf(w, "kubeadm-vsphere %s %s, for Kubernetes %s\n", r.Version, r.Platform, r.Kubernetes)
 			})
 		},
 	}

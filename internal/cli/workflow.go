@@ -9,10 +9,16 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
+// hasPhases is the annotation of a command whose user can choose its phases.
+const hasPhases = "phases"
+
 // workflowCommand gives a command kubeadm's habits: its phases in the help text,
 // --skip-phases, and `phase NAME`. run gets the chosen phases. The command's own
 // flags must be persistent ones, so that `phase NAME` has them too.
-func workflowCommand[R any](cmd *cobra.Command, workflow phases.Workflow[R], run func(cmd *cobra.Command, args []string, chosen phases.Workflow[R]) error) *cobra.Command {
+func workflowCommand[R any](
+	cmd *cobra.Command, workflow phases.Workflow[R], run func(cmd *cobra.Command, args []string, chosen phases.Workflow[R]) error,
+) *cobra.Command {
+	cmd.Annotations = map[string]string{hasPhases: "true"}
 	var skipped []string
 	cmd.Flags().StringSliceVar(&skipped, "skip-phases", nil, "`phases` to leave out")
 	_ = cmd.RegisterFlagCompletionFunc("skip-phases", cobra.FixedCompletions(workflow.Names(), cobra.ShellCompDirectiveNoFileComp))

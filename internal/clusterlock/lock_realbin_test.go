@@ -37,7 +37,7 @@ type site struct {
 
 func TestAgainstAnAPIServer(t *testing.T) {
 	kubeconfig := testbin.APIServer(t)
-	admin, err := kube.Connect(kubeconfig)
+	admin, err := kube.Connect(kubeconfig, "")
 	must(t, err)
 	for name, scenario := range map[string]func(site){
 		"each command keeps out those that it must":          whoKeepsOutWhom,

@@ -12,8 +12,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 )
 
 // Kinds is what a snapshot should hold.
@@ -65,12 +65,12 @@ type diagnosis struct {
 }
 
 // Examine joins a snapshot with vCenter. Without a cluster.yaml, which is then nil, it goes by the addons' own configuration.
-func Examine(ctx context.Context, source *survey.Source, cluster *bootstrap.Cluster, objects *kube.Snapshot) (*Report, error) {
+func Examine(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot) (*Report, error) {
 	d := &diagnosis{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
 	if err := d.readAddons(ctx); err != nil {
 		return nil, err
 	}
-	if err := d.readVCenters(ctx, source); err != nil {
+	if err := d.readVCenters(ctx, accounts); err != nil {
 		return nil, err
 	}
 	d.matchNodesToVMs()

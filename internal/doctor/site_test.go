@@ -16,7 +16,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
 )
@@ -240,7 +239,7 @@ func (s *site) examine() *Report {
 		s.must(err)
 	}
 	s.sim.ResetUsage()
-	report, err := Examine(s.t.Context(), &survey.Source{Accounts: &credentials.Resolver{}}, cluster, s.dump())
+	report, err := Examine(s.t.Context(), &credentials.Resolver{}, cluster, s.dump())
 	s.must(err)
 	if open := s.sim.Usage().OpenSessions; open != 0 {
 		s.t.Errorf("%d sessions are left open", open)

@@ -12,14 +12,13 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/survey"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
 )
 
 const needsVCenter = "the VMs behind the Nodes"
 
 // readVCenters judges the addons' trust and logins, and reads every vCenter that lets it.
-func (d *diagnosis) readVCenters(ctx context.Context, source *survey.Source) error {
+func (d *diagnosis) readVCenters(ctx context.Context, accounts *credentials.Resolver) error {
 	var sessions vcenter.Sessions
 	defer func() { sessions.Close() }()
 	var query vcenter.Query
@@ -32,7 +31,7 @@ func (d *diagnosis) readVCenters(ctx context.Context, source *survey.Source) err
 			"pass --config with the cluster's cluster.yaml"))
 	}
 	for _, server := range servers {
-		v := &vcenterProbe{diagnosis: d, source: source, server: server, outcomes: map[bootstrap.Account]error{}}
+		v := &vcenterProbe{diagnosis: d, accounts: accounts, server: server, outcomes: map[bootstrap.Account]error{}}
 		err := v.connect(ctx)
 		if v.session != nil {
 			sessions, query.Addons = append(sessions, v.session), append(query.Addons, v.csiAccount)
@@ -49,7 +48,7 @@ func (d *diagnosis) readVCenters(ctx context.Context, source *survey.Source) err
 	if len(sessions) == 0 {
 		return nil
 	}
-	defer source.Progress.Working("Reading vCenter")()
+	defer accounts.Progress.Working("Reading vCenter")()
 	query.UUIDs, query.Hostnames = d.lookupKeys()
 	topology, err := sessions.Discover(ctx, d.effective, query)
 	if err != nil && ctx.Err() == nil && (d.effective.CSI != nil || d.effective.Zones != nil) {
@@ -117,7 +116,7 @@ func isWithheld(err error) bool {
 // vcenterProbe holds the trust checks and logins for one vCenter.
 type vcenterProbe struct {
 	*diagnosis
-	source *survey.Source
+	accounts *credentials.Resolver
 	// server and authorities hold the trust of cluster.yaml, or without that file the trust of the addons.
 	server      bootstrap.VCenter
 	authorities []byte
@@ -163,7 +162,7 @@ func (v *vcenterProbe) connect(ctx context.Context) (err error) {
 
 // loginAsOperator sends the user's login to a vCenter of cluster.yaml.
 func (v *vcenterProbe) loginAsOperator(ctx context.Context) error {
-	account, err := v.source.Accounts.Reader(v.declared, v.server)
+	account, err := v.accounts.Reader(v.declared, v.server)
 	if input.IsWrong(err) && v.server.CredentialsFile == "" {
 		return &credentials.WithheldError{
 			Reason: fmt.Sprintf("vCenter %s: there is no account to read it with", v.server.Server),
@@ -181,7 +180,7 @@ func (v *vcenterProbe) loginAsOperator(ctx context.Context) error {
 
 // loginToDiscovered sends the user's login to a vCenter that only the addons name, if the user allows that.
 func (v *vcenterProbe) loginToDiscovered(ctx context.Context) error {
-	login, err := v.source.Accounts.ForDiscovered(v.server, v.authorities)
+	login, err := v.accounts.ForDiscovered(v.server, v.authorities)
 	if err != nil {
 		return err
 	}

@@ -1,10 +1,12 @@
 package host
 
+import "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
+
 // The paths of kubeadm and the kubelet.
 const (
 	KubernetesDir              = "/etc/kubernetes"
 	ManifestsDir               = KubernetesDir + "/manifests"
-	AdminKubeconfig            = KubernetesDir + "/admin.conf"
+	AdminKubeconfig            = wellknown.AdminKubeconfig
 	SuperAdminKubeconfig       = KubernetesDir + "/super-admin.conf"
 	KubeletKubeconfig          = KubernetesDir + "/kubelet.conf"
 	BootstrapKubeletKubeconfig = KubernetesDir + "/bootstrap-kubelet.conf"
@@ -33,8 +35,8 @@ const (
 	LocalDropIn   = DropInDir + "/90-local.conf"
 
 	// StateDir holds backups, state and the one lock.
-	StateDir  = "/var/lib/kubeadm-vsphere"
-	BackupDir = StateDir + "/backups"
+	StateDir  = wellknown.StateDir
+	BackupDir = wellknown.BackupDir
 	LockFile  = StateDir + "/lock"
 
 	// RunDir holds secrets for as long as they are needed. It is in memory, and gone after a reboot.

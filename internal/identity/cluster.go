@@ -18,7 +18,7 @@ import (
 // CheckCluster refuses an API server that is not the planned cluster's, or shows no sign of being it. The plan may hold
 // nothing but its Cluster. ownNode, if given, is the Node to go by where the account may not list them all, as a kubelet's.
 func CheckCluster(ctx context.Context, client *kube.Client, plan *bootstrap.Plan, ownNode string) error {
-	objects, err := client.Read(ctx, kube.Nodes, kube.ConfigMaps)
+	objects, onlyOwn, err := client.ReadVisible(ctx, ownNode, kube.Nodes, kube.ConfigMaps)
 	if err != nil {
 		return err
 	}
@@ -26,17 +26,11 @@ func CheckCluster(ctx context.Context, client *kube.Client, plan *bootstrap.Plan
 	if err := CheckSettings(objects, declared, server); err != nil {
 		return err
 	}
-	seesAll := objects.Unread(kube.Nodes) == nil
-	if !seesAll && ownNode != "" {
-		if objects, err = client.ReadNode(ctx, ownNode, kube.Nodes, kube.ConfigMaps); err != nil {
-			return err
-		}
-	}
 	settings, unread := objects.KubeadmSettings()
 	switch {
 	case anyPlanned(objects.Nodes, plan):
 		return nil
-	case seesAll && len(plan.Nodes) > 0 && len(objects.Nodes) > 0:
+	case !onlyOwn && len(plan.Nodes) > 0 && len(objects.Nodes) > 0:
 		return wrongCluster(server, "has no Node that runs on a VM of cluster.yaml", declared, "vcenters[].folders and pools")
 	case settings.Endpoint != "", IsEndpoint(server, declared), holdsEndpoint(objects.Nodes, declared):
 		return nil
@@ -94,8 +88,7 @@ func anyPlanned(nodes []corev1.Node, plan *bootstrap.Plan) bool {
 		}
 	}
 	return slices.ContainsFunc(nodes, func(node corev1.Node) bool {
-		bound, _ := bootstrap.ParseProviderID(node.Spec.ProviderID)
-		return planned[bound] || planned[strings.ToLower(node.Status.NodeInfo.SystemUUID)]
+		return planned[BoundUUID(&node)] || planned[strings.ToLower(node.Status.NodeInfo.SystemUUID)]
 	})
 }
 

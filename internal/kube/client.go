@@ -3,6 +3,7 @@
 package kube
 
 import (
+	"context"
 	"fmt"
 	"os"
 
@@ -13,13 +14,13 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wait"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
 )
 
 const (
 	// Namespace holds this tool's own objects.
 	Namespace = "kubeadm-vsphere"
-	// AdminKubeconfig is the administrator's kubeconfig on a control plane.
-	AdminKubeconfig = "/etc/kubernetes/admin.conf"
 
 	component = "kubeadm-vsphere"
 )
@@ -32,15 +33,16 @@ type Client struct {
 }
 
 // Connect reads a kubeconfig. An empty path means kubectl's rules and, where
-// those find no file, a control plane's admin.conf. It makes no call yet.
-func Connect(kubeconfig string) (*Client, error) {
+// those find no file, a control plane's admin.conf. An empty context means the current one. It makes no call yet.
+func Connect(kubeconfig, kubeContext string) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.MigrationRules, rules.WarnIfAllMissing = nil, false // reading must not copy files about
 	rules.ExplicitPath = kubeconfig
-	if kubeconfig == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" && !exists(clientcmd.RecommendedHomeFile) && exists(AdminKubeconfig) {
-		rules.ExplicitPath = AdminKubeconfig
+	if kubeconfig == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" && !exists(clientcmd.RecommendedHomeFile) && exists(wellknown.AdminKubeconfig) {
+		rules.ExplicitPath = wellknown.AdminKubeconfig
 	}
-	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: kubeContext}
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err):
 		return nil, input.Problems{{File: kubeconfig, Message: "no kubeconfig names a cluster", Fix: "pass --kubeconfig FILE or set KUBECONFIG"}}
@@ -70,6 +72,17 @@ func ForConfig(config *rest.Config) (*Client, error) {
 		return nil, fmt.Errorf("API server %s: %w", config.Host, err)
 	}
 	return &Client{Interface: typed, Dynamic: untyped, Config: config}, nil
+}
+
+// AwaitReady waits until the API server answers, which it does not while it or kube-vip restarts.
+func (c *Client) AwaitReady(ctx context.Context) error {
+	err := wait.For(ctx, func(ctx context.Context) error {
+		return c.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	})
+	if err != nil {
+		return fmt.Errorf("the API server at %s is not ready: %w", c.Config.Host, err)
+	}
+	return nil
 }
 
 func exists(path string) bool {

@@ -48,7 +48,7 @@ func populate(t *testing.T, c *kube.Client) {
 }
 
 func TestWithARealAPIServer(t *testing.T) {
-	client, err := kube.Connect(testbin.APIServer(t, "--disable-admission-plugins=ServiceAccount"))
+	client, err := kube.Connect(testbin.APIServer(t, "--disable-admission-plugins=ServiceAccount"), "")
 	must(t, err)
 	populate(t, client)
 	ctx, gate := t.Context(), &change.Gate{}

@@ -3,13 +3,16 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
@@ -75,34 +78,44 @@ func parseIPs(texts []string) []netip.Addr {
 	return ips
 }
 
-// EditTaints replaces a Node's taints with what edit makes of the present Node. It never
-// overwrites another writer's change, and needs only the rights to get and patch.
-func (c *Client) EditTaints(ctx context.Context, gate *change.Gate, what, name string, edit func(*corev1.Node) ([]corev1.Taint, error)) error {
+// PatchNode writes what edit changes in the present Node's metadata and spec. It never overwrites
+// another writer's change, since edit is then called again, and needs only the rights to get and patch.
+func (c *Client) PatchNode(ctx context.Context, gate *change.Gate, what, name string, edit func(*corev1.Node) error) error {
 	return gate.Do(what, func() error {
 		return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 			node, err := c.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 			if err != nil {
 				return err
 			}
-			var patch struct {
-				Metadata struct {
-					ResourceVersion string `json:"resourceVersion"`
-				} `json:"metadata"`
-				Spec struct {
-					Taints []corev1.Taint `json:"taints"`
-				} `json:"spec"`
-			}
-			patch.Metadata.ResourceVersion = node.ResourceVersion
-			if patch.Spec.Taints, err = edit(node); err != nil {
+			edited := node.DeepCopy()
+			if err := edit(edited); err != nil || equality.Semantic.DeepEqual(node, edited) {
 				return err
 			}
-			data, err := json.Marshal(patch)
+			node.ResourceVersion = "" // so that the patch names the version that was read
+			patch, err := twoWayPatch(node, edited)
 			if err != nil {
 				return err
 			}
-			_, err = c.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: component})
+			_, err = c.CoreV1().Nodes().Patch(ctx, name, types.StrategicMergePatchType, patch, metav1.PatchOptions{FieldManager: component})
 			return err
 		})
+	})
+}
+
+func twoWayPatch(before, after *corev1.Node) ([]byte, error) {
+	old, errOld := json.Marshal(before)
+	edited, errEdited := json.Marshal(after)
+	if err := errors.Join(errOld, errEdited); err != nil {
+		return nil, err
+	}
+	return strategicpatch.CreateTwoWayMergePatch(old, edited, corev1.Node{})
+}
+
+// EditTaints replaces a Node's taints with what edit makes of the present Node.
+func (c *Client) EditTaints(ctx context.Context, gate *change.Gate, what, name string, edit func(*corev1.Node) ([]corev1.Taint, error)) error {
+	return c.PatchNode(ctx, gate, what, name, func(node *corev1.Node) (err error) {
+		node.Spec.Taints, err = edit(node)
+		return err
 	})
 }
 

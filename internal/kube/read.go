@@ -90,6 +90,19 @@ func (c *Client) Read(ctx context.Context, kinds ...Kind) (*Snapshot, error) {
 	return c.ReadNode(ctx, "", kinds...)
 }
 
+// ReadVisible is Read for an account that may be the kubelet's of ownNode, and then gets only what it can see of its own.
+func (c *Client) ReadVisible(ctx context.Context, ownNode string, kinds ...Kind) (objects *Snapshot, onlyOwn bool, err error) {
+	objects, err = c.Read(ctx, kinds...)
+	if err != nil || ownNode == "" {
+		return objects, false, err
+	}
+	if objects.Unread(Nodes) == nil && (objects.Unread(Pods) == nil || !slices.Contains(kinds, Pods)) {
+		return objects, false, nil
+	}
+	objects, err = c.ReadNode(ctx, ownNode, kinds...)
+	return objects, true, err
+}
+
 // ReadNode is Read with only one node's Node, Lease and pods.
 func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Snapshot, error) {
 	s := &Snapshot{unread: map[Kind]error{}, missed: map[objectName]error{}, client: c}

@@ -1,7 +1,6 @@
 package kube
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -73,18 +72,6 @@ var errNotInDump = errors.New("is not in the dump")
 
 // IsNotInDump reports whether err says no more than that a dump lacks a ConfigMap or Secret.
 func IsNotInDump(err error) bool { return errors.Is(err, errNotInDump) }
-
-// Read takes a snapshot from the dump if one is named, and otherwise from the API server.
-func Read(ctx context.Context, dump, kubeconfig string, kinds ...Kind) (*Snapshot, error) {
-	if dump != "" {
-		return ReadDump(dump)
-	}
-	client, err := Connect(kubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	return client.Read(ctx, kinds...)
-}
 
 // Client returns the connection that the snapshot came from, or nil for a dump.
 func (s *Snapshot) Client() *Client { return s.client }

@@ -153,7 +153,7 @@ items:
 }
 
 func TestMissingKubeconfigIsAWrongInput(t *testing.T) {
-	if _, err := kube.Connect(filepath.Join(t.TempDir(), "none")); !input.IsWrong(err) {
+	if _, err := kube.Connect(filepath.Join(t.TempDir(), "none"), ""); !input.IsWrong(err) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -10,11 +10,12 @@ import (
 	"regexp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
 )
 
 // The agent's unit.
 const (
-	AgentUnit = "kubeadm-vsphere-agent.service"
+	AgentUnit = wellknown.AgentUnit
 	// AgentUnitFile is where InstallAgent writes it, unless the package's own unit does.
 	AgentUnitFile = localUnits + AgentUnit
 
@@ -36,14 +37,22 @@ func InstallAgent(ctx context.Context, node *host.Host) error {
 
 // InstallUnit enables and starts one of this program's units. It writes the file unless the package has.
 func InstallUnit(ctx context.Context, node *host.Host, name string, unit []byte) error {
-	if !node.Exists(packagedUnits + name) {
+	current := node.Exists(packagedUnits + name)
+	if !current {
 		program, err := OwnProgram(node)
 		if err != nil {
 			return err
 		}
-		if err := node.WriteFile(localUnits+name, bytes.Replace(unit, []byte(packagedProgram), []byte(program), 1), 0o644); err != nil {
+		unit = bytes.Replace(unit, []byte(packagedProgram), []byte(program), 1)
+		present, _ := node.ReadFile(localUnits + name)
+		current = bytes.Equal(present, unit)
+		if err := node.WriteFile(localUnits+name, unit, 0o644); err != nil {
 			return err
 		}
+	}
+	state, _ := node.Unit(ctx, name, "UnitFileState", "ActiveState") // a unit whose state is unknown is installed again
+	if current && state["UnitFileState"] == "enabled" && state["ActiveState"] == "active" {
+		return nil
 	}
 	if err := node.Systemctl(ctx, "daemon-reload"); err != nil {
 		return err

@@ -152,13 +152,14 @@ func (f File) Write(node *host.Host) error {
 	if f.Absent {
 		return node.Remove(f.Path)
 	}
-	if node.Gate.DryRun && f.Path != host.KubeletFlagsEnv {
-		// Units and environment files may hold a proxy's password, so the report leaves the content out.
-		return node.Gate.Do("write "+f.Path, nil)
-	}
 	mode := fs.FileMode(0o600)
 	if info, err := node.Stat(f.Path); err == nil {
 		mode = info.Mode().Perm()
 	}
-	return node.WriteFile(f.Path, f.Content, mode)
+	write := func() error { return node.WriteFile(f.Path, f.Content, mode) }
+	if node.Gate.DryRun && f.Path != host.KubeletFlagsEnv {
+		// Units and environment files may hold a proxy's password, so the report leaves the content out.
+		return node.Gate.Do("write "+f.Path, write)
+	}
+	return write()
 }

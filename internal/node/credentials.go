@@ -1,17 +1,22 @@
 package node
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	certutil "k8s.io/client-go/util/cert"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
 )
@@ -72,10 +77,18 @@ func readCredentials(h *host.Host, kubeconfig string) (credentials, error) {
 // ErrNotJoined says that a phase needs what kubeadm has yet to make.
 var ErrNotJoined = errors.New("kubeadm has not finished on this node: run the kubeadm phase first")
 
-// Client returns a client with the most rights that the node has: a control plane's admin.conf, or else the kubelet's.
+// Connect returns a client with the most rights that the node has: a control plane's admin.conf, or else the kubelet's.
+func Connect(h *host.Host) (*kube.Client, error) {
+	if h.Exists(host.AdminKubeconfig) {
+		return connect(h, host.AdminKubeconfig)
+	}
+	return connect(h, host.KubeletKubeconfig)
+}
+
+// Client is Connect, except that a worker never uses an admin.conf that somebody has left on it.
 func (l *Local) Client() (*kube.Client, error) {
-	if l.IsControlPlane() && l.Host.Exists(host.AdminKubeconfig) {
-		return connect(l.Host, host.AdminKubeconfig)
+	if l.IsControlPlane() {
+		return Connect(l.Host)
 	}
 	return connect(l.Host, host.KubeletKubeconfig)
 }
@@ -100,4 +113,25 @@ func Server(h *host.Host) string {
 		}
 	}
 	return ""
+}
+
+// CheckMember refuses an API server that has no Node on this VM, and so is another cluster's.
+func CheckMember(ctx context.Context, h *host.Host, client *kube.Client) error {
+	if client.Config.Host == Server(h) {
+		return nil
+	}
+	smbios, err := h.SMBIOS()
+	if err != nil {
+		return err
+	}
+	own, _ := readCredentials(h, host.KubeletKubeconfig) // without it, only an account that may list Nodes passes
+	objects, _, err := client.ReadVisible(ctx, own.node, kube.Nodes)
+	if err != nil {
+		return err
+	}
+	if slices.ContainsFunc(objects.Nodes, func(n corev1.Node) bool { return identity.KubeletRunsOn(&n, smbios.Candidates()[0]) }) {
+		return nil
+	}
+	return refuse(checks.WrongCluster.Finding(client.Config.Host, "shows no Node that runs on this VM",
+		"pass the --kubeconfig of this node's cluster, or none"))
 }

@@ -96,17 +96,6 @@ func AnyInitialized(ctx context.Context, client *kube.Client) (bool, error) {
 	}), nil
 }
 
-// AwaitAPIServer waits until the endpoint answers, which it does not while kube-vip restarts.
-func AwaitAPIServer(ctx context.Context, client *kube.Client) error {
-	err := Await(ctx, func(ctx context.Context) error {
-		return client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	})
-	if err != nil {
-		return fmt.Errorf("the API server at %s is not ready: %w", client.Config.Host, err)
-	}
-	return nil
-}
-
 // patiently bounds a wait for which the caller has set no limit.
 func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, limited := ctx.Deadline(); limited {

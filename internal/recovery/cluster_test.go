@@ -90,7 +90,7 @@ func (s *stage) connect() {
 	rights, err := os.ReadFile("../../addons/base/recover-watch/rbac.yaml")
 	s.must(err)
 	s.kubectl("{apiVersion: v1, kind: Namespace, metadata: {name: kubeadm-vsphere}}\n---\n"+string(rights), "create", "--validate=false", "-f", "-")
-	s.admin, err = kube.Connect(s.kubeconfig)
+	s.admin, err = kube.Connect(s.kubeconfig, "")
 	s.must(err)
 	config := rest.CopyConfig(s.admin.Config)
 	config.Impersonate.UserName = "system:serviceaccount:kubeadm-vsphere:recover"

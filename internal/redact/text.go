@@ -3,6 +3,8 @@ package redact
 import (
 	"regexp"
 	"strings"
+
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 )
 
 var (
@@ -85,4 +87,11 @@ func secretStart(line, variable string) int {
 		}
 	}
 	return start
+}
+
+var wholeKey = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
+
+// IsJoinSecret reports whether a text has the form of a bootstrap token or a certificate key.
+func IsJoinSecret(text string) bool {
+	return bootstraputil.IsValidBootstrapToken(text) || wholeKey.MatchString(text)
 }

@@ -37,7 +37,7 @@ func apiServer(t *testing.T) *kube.Client {
 			t.Fatalf("kubectl %s: %v\n%s", args, err, output)
 		}
 	}
-	client, err := kube.Connect(kubeconfig)
+	client, err := kube.Connect(kubeconfig, "")
 	must(t, err)
 	return client
 }

@@ -85,10 +85,10 @@ func TestWithoutNodeSubnetsThoseInUseArePublished(t *testing.T) {
 func TestPublishWritesOnlyWhatDiffers(t *testing.T) {
 	published, _ := example(t, "minimal")
 	client, standIn := holding()
-	publish := func(when string, gate change.Gate, wantChanged bool, wantCalls string) {
+	publish := func(when string, gate *change.Gate, wantChanged bool, wantCalls string) {
 		t.Helper()
 		standIn.ClearActions()
-		changed, err := published.Publish(t.Context(), client, &gate)
+		changed, err := published.Publish(t.Context(), client, gate)
 		must(t, err)
 		var calls []string
 		for _, action := range standIn.Actions() {
@@ -98,11 +98,11 @@ func TestPublishWritesOnlyWhatDiffers(t *testing.T) {
 			t.Errorf("%s: changed is %v after the calls %v", when, changed, calls)
 		}
 	}
-	publish("in a dry run", change.Gate{DryRun: true}, true, "get")
-	publish("at first", change.Gate{}, true, "get create")
-	publish("again", change.Gate{}, false, "get")
+	publish("in a dry run", &change.Gate{DryRun: true}, true, "get")
+	publish("at first", &change.Gate{}, true, "get create")
+	publish("again", &change.Gate{}, false, "get")
 	published.OpenJoin = true
-	publish("after a change", change.Gate{}, true, "get update")
+	publish("after a change", &change.Gate{}, true, "get update")
 }
 
 func TestANewerFormatIsNeitherReadNorOverwritten(t *testing.T) {

@@ -77,7 +77,8 @@ func (p *Progress) Working(what string) (done func()) {
 			case <-time.After(wait):
 			}
 			status := fmt.Sprintf("%s ... %s", Line(what), time.Since(start).Round(time.Second))
-			if p.show(&start, status); !p.terminal {
+			p.show(&start, status)
+			if !p.terminal {
 				wait = plainInterval
 			}
 		}

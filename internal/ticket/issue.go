@@ -19,49 +19,13 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
 )
 
 // nodeGroup is the group to which kubeadm gives the rights that joining needs.
 const nodeGroup = "system:bootstrappers:kubeadm:default-node-token"
 
-// Order says what ticket is wanted.
-type Order struct {
-	// Kubeconfig is the cluster's. Empty means kubectl's rules.
-	Kubeconfig   string
-	ControlPlane bool
-	// Expires is zero for a token that never does.
-	Expires time.Time
-}
-
-// Issue makes the ticket.
-func (o Order) Issue(ctx context.Context, h *host.Host) (Ticket, error) {
-	var key bootstrap.Secret
-	if o.ControlPlane {
-		// The keys are this node's, so the token must be its cluster's, whatever kubectl points at.
-		if o.Kubeconfig != "" && o.Kubeconfig != host.AdminKubeconfig {
-			return Ticket{}, input.Errorf("--control-plane uses this node's %s; leave out --kubeconfig", host.AdminKubeconfig)
-		}
-		var err error
-		if key, err = shareCertificates(ctx, h); err != nil {
-			return Ticket{}, err
-		}
-		if o.Kubeconfig, err = h.Resolve(host.AdminKubeconfig); err != nil {
-			return Ticket{}, err
-		}
-	}
-	client, err := kube.Connect(o.Kubeconfig)
-	if err != nil {
-		return Ticket{}, err
-	}
-	issued, err := createToken(ctx, client, h.Gate, o.Expires)
-	issued.CertificateKey = key
-	return issued, err
-}
-
-// createToken does what `kubeadm token create` does.
-func createToken(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Ticket, error) {
+// Create does what `kubeadm token create` does. With a zero expires, the token never does.
+func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Ticket, error) {
 	info, err := readClusterInfo(ctx, client)
 	if err != nil {
 		return Ticket{}, err
@@ -93,16 +57,24 @@ func createToken(ctx context.Context, client *kube.Client, gate *change.Gate, ex
 	return Ticket{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: hashes(info.authorities)}, err
 }
 
-// shareCertificates has kubeadm put this control plane's keys into the cluster for
-// two hours, and returns the key that decrypts them. Any earlier key stops working.
-func shareCertificates(ctx context.Context, h *host.Host) (key bootstrap.Secret, err error) {
+// NeedKeys refuses a machine on which [UploadCertificates] cannot work.
+func NeedKeys(h *host.Host) error {
+	if _, err := h.ReadFile(host.InitConfig); err == nil && h.Exists(host.AdminKubeconfig) {
+		return nil
+	}
+	return input.Problems{{
+		Message: "--control-plane needs the cluster's keys, " + host.AdminKubeconfig + " and " + host.InitConfig,
+		Fix:     "run it as root on a control plane that kubeadm-vsphere has set up",
+	}}
+}
+
+// UploadCertificates has kubeadm put this control plane's keys into the cluster for
+// two hours, and returns the key that decrypts them. Any earlier key stops working. The caller holds the node's lock.
+func UploadCertificates(ctx context.Context, h *host.Host) (key bootstrap.Secret, err error) {
 	const keyed = host.RunDir + "/upload-certs.yaml"
 	initYAML, err := h.ReadText(host.InitConfig)
-	if err != nil || !h.Exists(host.AdminKubeconfig) {
-		return "", input.Problems{{
-			Message: "--control-plane needs the cluster's keys, " + host.AdminKubeconfig + " and " + host.InitConfig,
-			Fix:     "run it as root on a control plane that kubeadm-vsphere has set up",
-		}}
+	if err != nil {
+		return "", err
 	}
 	random := make([]byte, 32)
 	_, _ = rand.Read(random) // never fails
@@ -114,11 +86,6 @@ func shareCertificates(ctx context.Context, h *host.Host) (key bootstrap.Secret,
 		return "", err
 	}
 
-	unlock, _, err := reconfig.Trial{Service: kubelet.Service{Node: h}}.Lock(ctx, "token --control-plane")
-	if err != nil {
-		return "", err
-	}
-	defer unlock()
 	defer func() { err = errors.Join(err, h.Remove(keyed)) }()
 	if err := h.WriteSecret(keyed, config); err != nil {
 		return "", err

@@ -17,12 +17,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 // publishClusterInfo does the part of kubeadm init that discovery needs.
@@ -41,9 +44,16 @@ func publishClusterInfo(t *testing.T, admin *kube.Client) {
 	must(t, err)
 }
 
+func forControlPlane(t *testing.T, node *host.Host) (phases.TokenResult, error) {
+	r := &phases.TokenRun{Options: phases.Options{DryRun: node.Gate.DryRun}, ControlPlane: true}
+	defer r.Close()
+	err := phases.Token().Run(run.WithStandIn(t.Context(), run.StandIn{Host: node}), r, nil)
+	return r.Result, err
+}
+
 func TestIssuingTickets(t *testing.T) {
 	kubeconfig := testbin.APIServer(t)
-	admin, err := kube.Connect(kubeconfig)
+	admin, err := kube.Connect(kubeconfig, "")
 	must(t, err)
 	publishClusterInfo(t, admin)
 	adminConf, err := os.ReadFile(kubeconfig)
@@ -56,8 +66,7 @@ func TestIssuingTickets(t *testing.T) {
 	}
 
 	t.Run("the API server takes the token for a joining node's", func(t *testing.T) {
-		workstation, _ := hosttest.New(t, nil)
-		pass, err := ticket.Order{Kubeconfig: kubeconfig, Expires: time.Now().Add(time.Hour)}.Issue(t.Context(), workstation)
+		pass, err := ticket.Create(t.Context(), admin, &change.Gate{}, time.Now().Add(time.Hour))
 		must(t, err)
 		var client *kube.Client
 		must(t, wait.PollUntilContextTimeout(t.Context(), time.Second, time.Minute, true, func(ctx context.Context) (bool, error) {
@@ -72,8 +81,7 @@ func TestIssuingTickets(t *testing.T) {
 	})
 
 	t.Run("an expired token is rejected", func(t *testing.T) {
-		workstation, _ := hosttest.New(t, nil)
-		pass, err := ticket.Order{Kubeconfig: kubeconfig, Expires: time.Now().Add(-time.Minute)}.Issue(t.Context(), workstation)
+		pass, err := ticket.Create(t.Context(), admin, &change.Gate{}, time.Now().Add(-time.Minute))
 		must(t, err)
 		if _, err := pass.Connect(t.Context(), nil); refusedBy(err) != "token-rejected" {
 			t.Errorf("the error is %v", err)
@@ -87,9 +95,9 @@ func TestIssuingTickets(t *testing.T) {
 			given, err = node.ReadFile(args[len(args)-1])
 			return "", err
 		}
-		pass, err := ticket.Order{ControlPlane: true}.Issue(t.Context(), node)
+		result, err := forControlPlane(t, node)
 		must(t, err)
-		key := pass.CertificateKey.Reveal()
+		key := result.CertificateKey
 		if len(key) != 64 || !strings.Contains(string(given), key) || strings.Contains(machine.Ran()[0], key) || len(hosttest.Files(t, node, "/run")) > 0 {
 			t.Errorf("ran %v with\n%s\nand left %v", machine.Ran(), given, hosttest.Files(t, node, "/run"))
 		}
@@ -99,14 +107,14 @@ func TestIssuingTickets(t *testing.T) {
 		before := tokens()
 		node, machine := hosttest.New(t, controlPlane)
 		machine.Programs["kubeadm"] = func([]string) (string, error) { return "", errors.New("exit status 1") }
-		if _, err := (ticket.Order{ControlPlane: true}).Issue(t.Context(), node); err == nil || len(hosttest.Files(t, node, "/run")) > 0 {
+		if _, err := forControlPlane(t, node); err == nil || len(hosttest.Files(t, node, "/run")) > 0 {
 			t.Errorf("a failed upload gives %v and leaves %v", err, hosttest.Files(t, node, "/run"))
 		}
 		node.Gate.DryRun = true
-		_, err := ticket.Order{ControlPlane: true}.Issue(t.Context(), node)
+		_, err := forControlPlane(t, node)
 		must(t, err)
 		worker, _ := hosttest.New(t, nil)
-		if _, err := (ticket.Order{ControlPlane: true}).Issue(t.Context(), worker); !input.IsWrong(err) {
+		if _, err := forControlPlane(t, worker); !input.IsWrong(err) {
 			t.Errorf("on a worker: %v", err)
 		}
 		if after := tokens(); after != before {

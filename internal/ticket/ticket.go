@@ -3,9 +3,7 @@
 package ticket
 
 import (
-	"cmp"
 	"net"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -14,12 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-)
-
-// The variables that keep the two secrets off a command line.
-const (
-	TokenVariable          = "KUBEADM_VSPHERE_TOKEN"
-	CertificateKeyVariable = "KUBEADM_VSPHERE_CERTIFICATE_KEY"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
 )
 
 // Ticket is the arguments of kubeadm join.
@@ -30,34 +23,11 @@ type Ticket struct {
 	CertificateKey bootstrap.Secret
 }
 
-// ReadSecret returns a secret from a flag's value, from a file, or else from a variable.
-func ReadSecret(flag, value, file, variable string) (bootstrap.Secret, error) {
-	if file == "" {
-		return bootstrap.Secret(cmp.Or(value, strings.TrimSpace(os.Getenv(variable)))), nil
-	}
-	if value != "" {
-		return "", input.Errorf("pass %s or %s-file, not both", flag, flag)
-	}
-	data, err := input.ReadFile(file)
-	if err != nil {
-		return "", err
-	}
-	if secret := strings.TrimSpace(string(data)); secret != "" {
-		return bootstrap.Secret(secret), nil
-	}
-	return "", input.Problems{{File: file, Message: "is empty", Fix: "write the value of " + flag + " into it"}}
-}
-
 var (
 	hashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 	keyPattern  = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 	namePattern = regexp.MustCompile(`^[0-9a-z][0-9a-z.-]*$`)
 )
-
-// LooksSecret reports whether a text has the form of a token or a certificate key.
-func LooksSecret(text string) bool {
-	return bootstraputil.IsValidBootstrapToken(text) || keyPattern.MatchString(text)
-}
 
 const whereFrom = "run `kubeadm-vsphere token` on a control plane, and use what it prints"
 
@@ -116,7 +86,7 @@ func (t Ticket) NeedToken() error {
 	if t.Token != "" {
 		return nil
 	}
-	return input.Problems{{Message: "joining needs a token: pass --token or --token-file, or set " + TokenVariable, Fix: whereFrom}}
+	return input.Problems{{Message: "joining needs a token: pass --token or --token-file, or set " + wellknown.TokenVariable, Fix: whereFrom}}
 }
 
 // Command is the join command with the secrets in it.

@@ -2,8 +2,6 @@ package ticket_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -81,23 +79,6 @@ func TestASecretInTheWrongFlagIsNotQuoted(t *testing.T) {
 func TestATokenWithoutAHashIsRefused(t *testing.T) {
 	if _, err := (ticket.Ticket{Token: token}).Normal(); !input.IsWrong(err) || !strings.Contains(err.Error(), "--discovery-token-ca-cert-hash") {
 		t.Errorf("the error is %v", err)
-	}
-}
-
-func TestASecretComesFromAFlagAFileOrTheEnvironment(t *testing.T) {
-	file, empty := filepath.Join(t.TempDir(), "token"), filepath.Join(t.TempDir(), "empty")
-	must(t, os.WriteFile(file, []byte("\ufefffrom-file\r\n"), 0o600))
-	must(t, os.WriteFile(empty, []byte("\n"), 0o600))
-	t.Setenv(ticket.TokenVariable, "from-environment\n")
-
-	for _, test := range []struct{ flag, file, want string }{
-		{"from-flag", "", "from-flag"}, {"", file, "from-file"}, {"", "", "from-environment"},
-		{"from-flag", file, ""}, {"", empty, ""}, {"", file + ".missing", ""},
-	} {
-		got, err := ticket.ReadSecret("--token", test.flag, test.file, ticket.TokenVariable)
-		if got.Reveal() != test.want || input.IsWrong(err) != (test.want == "") {
-			t.Errorf("%+v gives %q and %v", test, got.Reveal(), err)
-		}
 	}
 }
 

@@ -14,7 +14,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
 // CheckDrain finds what would stop the drain, so that the upgrade stops before its first change.
@@ -82,7 +81,7 @@ func (t *Turn) Drain(ctx context.Context) error {
 		t.Local.Progress.Printf("%s is already drained", t.Local.Name)
 		return nil
 	}
-	if err := node.AwaitAPIServer(ctx, t.Client); err != nil {
+	if err := t.Client.AwaitReady(ctx); err != nil {
 		return err
 	}
 	if err := t.takeLock(ctx); err != nil {

@@ -13,6 +13,9 @@ import (
 // journalState exists from a node's first change until its upgrade is finished or undone.
 var journalState = host.State[journal]{Name: "upgrade.json", Version: 1}
 
+// UnderWay reports whether the node has an unfinished upgrade.
+func UnderWay(h *host.Host) bool { return h.Exists(journalState.Path()) }
+
 // journal holds what a later run cannot see on the node. All else is looked at again.
 type journal struct {
 	Node string `json:"node"`

@@ -17,7 +17,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
 // Restore takes a node back to a backup. It needs no API server, since that may be what is broken, and never touches etcd's data.
@@ -160,7 +159,7 @@ func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, erro
 // uncordon waits for the API server, which a restarted kubelet may have restarted in turn.
 func uncordon(ctx context.Context, client *kube.Client, gate *change.Gate, name string) error {
 	if !gate.DryRun {
-		if err := node.AwaitAPIServer(ctx, client); err != nil {
+		if err := client.AwaitReady(ctx); err != nil {
 			return err
 		}
 	}

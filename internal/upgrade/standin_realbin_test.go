@@ -35,7 +35,7 @@ type cluster struct {
 }
 
 func upgradedCluster(t *testing.T) *cluster {
-	admin, err := kube.Connect(testbin.APIServer(t))
+	admin, err := kube.Connect(testbin.APIServer(t), "")
 	must(t, err)
 	admin.Config.QPS = -1 // the tests take hundreds of turns
 	admin.Interface, err = kubernetes.NewForConfig(admin.Config)

@@ -123,13 +123,7 @@ func (t *Turn) checkRole() bootstrap.Findings {
 }
 
 func (t *Turn) readCluster(ctx context.Context) (err error) {
-	// A run that was cut short may have left a component restarting.
-	if t.begun {
-		if err := node.AwaitAPIServer(ctx, t.Client); err != nil {
-			return err
-		}
-	}
-	if t.objects, _, err = Read(ctx, t.Client, t.Local.Name); err != nil {
+	if t.objects, _, err = t.Client.ReadVisible(ctx, t.Local.Name, Kinds()...); err != nil {
 		return err
 	}
 	t.object = t.objects.Node(t.Local.Name)

@@ -234,7 +234,7 @@ func TestWhatARunningClusterLacks(t *testing.T) {
 	t.Run("without this tool's objects, CoreDNS is about to lose its toleration", func(t *testing.T) {
 		dump, err := kube.ParseDump("objects", []byte(coreDNS("containers: [{name: coredns}], tolerations: [{key: "+kube.TaintUninitialized+", operator: Exists}]")))
 		must(t, err)
-		objects, _, err := Read(t.Context(), c.admin, "")
+		objects, _, err := c.admin.ReadVisible(t.Context(), "", Kinds()...)
 		must(t, err)
 		objects.Deployments = dump.Deployments
 		plan, err := NewPlan(Facts{Target: version.MustParseGeneric("1.34.4"), Objects: objects})

@@ -27,7 +27,8 @@ const patience = 5 * time.Minute
 func (t *Turn) Verify(ctx context.Context) (bootstrap.Findings, error) {
 	name := t.Local.Name
 	if t.host.Gate.DryRun {
-		return nil, t.host.Gate.Do("check the version, readiness, provider ID, address and settings of Node "+name, nil)
+		t.host.Gate.Announce("check the version, readiness, provider ID, address and settings of Node " + name)
+		return nil, nil
 	}
 	object, err := t.awaitNode(ctx)
 	switch {

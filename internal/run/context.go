@@ -1,0 +1,105 @@
+// Package run is the frame under every workflow. Its Context is the only code that loads the plan, connects to
+// a cluster, checks that it is the right one, opens and locks the node, collects findings, asks and emits events.
+package run
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+// Options is phases.Options, where each field is described.
+type Options struct {
+	Config, Topology, Bundle, Kubeconfig string
+	IgnoreChecks                         []string
+	DryRun                               bool
+	Report, Progress                     io.Writer
+	Ask                                  func(question string, secret bool) (string, error)
+	KubeContext                          string
+	Cluster                              *bootstrap.Cluster
+	Discovered                           *bootstrap.Topology
+	RESTConfig                           *rest.Config
+	Accounts                             map[string]bootstrap.Account
+	AllowUnnamedVCenter                  bool
+	Approve                              func(Question) error
+	Events                               func(Event)
+}
+
+// Context is one run of a workflow. It loads each thing once. Close it afterwards.
+type Context struct {
+	Gate     *change.Gate
+	Progress *term.Progress
+	Accounts *credentials.Resolver
+	// IgnoreChecks lists the checks whose errors are warnings. It holds none that guards data.
+	IgnoreChecks []string
+
+	options  Options
+	findings *bootstrap.Findings
+	closers  []func()
+
+	config   *bootstrap.Cluster
+	topology *bootstrap.Topology
+	plan     *bootstrap.Plan
+	// checked says that the plan's findings are noted.
+	checked bool
+	bundle  *bundle.Bundle
+
+	host *host.Host
+	// self is set once this VM is found in the plan.
+	self *node.Local
+	// settle is how long a restarted kubelet must stay healthy. Zero means the default.
+	settle time.Duration
+}
+
+// New starts a run that keeps its findings in that list.
+func New(options Options, findings *bootstrap.Findings) *Context {
+	progress := term.NewProgress(options.Progress)
+	return &Context{
+		Gate:     &change.Gate{DryRun: options.DryRun, Report: options.Report},
+		Progress: progress,
+		Accounts: &credentials.Resolver{Given: options.Accounts, Ask: options.Ask, Yes: options.AllowUnnamedVCenter, Progress: progress},
+		IgnoreChecks: slices.DeleteFunc(slices.Clone(options.IgnoreChecks), func(id string) bool {
+			check, _ := checks.Lookup(id)
+			return check.NotIgnorable
+		}),
+		options:  options,
+		findings: findings,
+	}
+}
+
+// Defer has Close call release.
+func (c *Context) Defer(release func()) { c.closers = append(c.closers, release) }
+
+// Close gives back the run's locks and logins, the last one first.
+func (c *Context) Close() {
+	for _, release := range slices.Backward(c.closers) {
+		release()
+	}
+	c.closers = nil
+}
+
+// Note keeps findings, and returns the refusal if any finding of the run is an error that is not ignored.
+func (c *Context) Note(findings ...bootstrap.Finding) error {
+	for _, finding := range bootstrap.Findings(findings).Ignore(c.IgnoreChecks) {
+		*c.findings = append(*c.findings, finding)
+		c.emit(Event{Type: FindingEvent, Finding: &finding})
+	}
+	return c.findings.Err()
+}
+
+// Judge is Note for the results of a check that can also fail.
+func (c *Context) Judge(findings bootstrap.Findings, err error) error {
+	return cmp.Or(err, c.Note(findings...))
+}

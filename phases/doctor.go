@@ -1,0 +1,59 @@
+package phases
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/doctor"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+)
+
+// Doctor says what is wrong with a running cluster. It needs no cluster.yaml, and changes nothing.
+func Doctor() Workflow[*DoctorRun] {
+	return Workflow[*DoctorRun]{{Name: "examine", Summary: "Join the cluster's objects with vCenter", Required: true, Run: examine}}
+}
+
+// DoctorRun is one run of [Doctor]. It has its results also if it is refused, or could not read vCenter.
+type DoctorRun struct {
+	Options
+	// Objects is the output of kubectl get, to read in place of the cluster.
+	Objects string
+
+	// The run fills in the rest.
+
+	Result   *DoctorResult
+	Findings bootstrap.Findings
+
+	frame
+}
+
+// DoctorResult lists the Nodes that were examined.
+type DoctorResult struct {
+	Nodes []ExaminedNode `json:"nodes"`
+}
+
+// ExaminedNode has a Node's Name and whether it is Ready, and the path (VM), Hostname and Power of its VM, if that was found.
+type ExaminedNode = doctor.Node
+
+func examine(ctx context.Context, r *DoctorRun) error {
+	rc := r.start(r.Options, &r.Findings)
+	cluster, err := rc.OptionalConfig()
+	if err != nil {
+		return err
+	}
+	objects, err := rc.Snapshot(ctx, r.Objects, doctor.Kinds()...)
+	if err != nil {
+		return err
+	}
+	report, err := doctor.Examine(ctx, rc.Accounts, cluster, objects)
+	if err != nil {
+		return err
+	}
+	r.Result = &DoctorResult{Nodes: report.Nodes}
+	if err := rc.Note(report.Findings...); err != nil || !report.Unfinished {
+		return err
+	}
+	return input.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"),
+		"do what the not-checked finding says, and run this again")
+}

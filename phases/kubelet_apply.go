@@ -1,0 +1,180 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+)
+
+// KubeletApply changes this node's kubelet, proves the change, and undoes it if it fails.
+func KubeletApply() Workflow[*KubeletRun] {
+	return Workflow[*KubeletRun]{
+		{Name: "plan", Summary: "Work out the change", Required: true, Run: planKubeletApply},
+		{Name: "trial", Summary: "Make the change, and prove it or undo it", Run: tryKubeletChange},
+	}
+}
+
+// KubeletRollback undoes the last [KubeletApply] or, if a change was cut off, that one.
+func KubeletRollback() Workflow[*KubeletRun] {
+	planned := func(r *KubeletRun) bool { return r.plan != nil }
+	return Workflow[*KubeletRun]{
+		{Name: "plan", Summary: "Undo a change that was cut off, or work out the way back", Required: true, Run: planKubeletRollback},
+		{Name: "trial", Summary: "Make the change, and prove it or undo it", Run: tryKubeletChange, When: planned},
+	}.guarded()
+}
+
+// KubeletRun is one run of [KubeletApply] or [KubeletRollback]. Close it afterwards.
+type KubeletRun struct {
+	Options
+	// Root is a copy of a node's files to work on in place of this machine. Nothing is restarted then.
+	Root string
+	// Drained says that the node is drained, so that the CPU and memory managers' state may be discarded.
+	Drained bool
+
+	// File holds the fields to change, for KubeletApply. The path - stands for Stdin.
+	File  string
+	Stdin io.Reader
+	// MoveFlags removes the flags that set the same fields.
+	MoveFlags bool
+
+	// Interrupted makes KubeletRollback undo only a change that was cut off, and wait for one that is under way.
+	Interrupted bool
+
+	// The run fills in the rest.
+
+	Result   KubeletResult
+	Findings bootstrap.Findings
+
+	frame
+	plan *reconfig.Plan
+}
+
+// KubeletResult says what a run did to a kubelet.
+type KubeletResult struct {
+	// Undone says that a change had been cut off, and was undone first.
+	Undone bool `json:"undone"`
+	// KubeletChange is nil for a rollback that had no more to do than that.
+	*KubeletChange
+}
+
+// KubeletChange is a change to one kubelet. It holds no secret.
+type KubeletChange struct {
+	Changes []SettingChange `json:"changes"`
+	// MovedFlags lists the flags that are removed, and Files the files that are written or removed.
+	MovedFlags []string `json:"movedFlags,omitempty"`
+	Files      []string `json:"files"`
+	Restart    bool     `json:"restart"`
+	// ReadBack says that the running kubelet reported the values.
+	ReadBack bool `json:"readBack"`
+}
+
+// SettingChange has a kubelet setting's Name, and the values that it goes From and To, as JSON.
+type SettingChange = reconfig.Difference
+
+func planKubeletApply(ctx context.Context, r *KubeletRun) error {
+	rc := r.start(r.Options, &r.Findings)
+	name, text, err := input.ReadFileOrStdin(r.File, r.Stdin)
+	if err != nil {
+		return err
+	}
+	request, err := reconfig.ParseRequest(name, text)
+	if err != nil {
+		return err
+	}
+	if _, err := rc.OpenNode(ctx, r.Root); err != nil {
+		return err
+	}
+	if r.Result.Undone, err = rc.LockNode(ctx, "kubelet apply"); err != nil {
+		return err
+	}
+	before, err := r.readKubelet(ctx)
+	if err != nil {
+		return err
+	}
+	return r.adopt(reconfig.PlanLocal(before, request, reconfig.Options{MoveFlags: r.MoveFlags, Drained: r.Drained}))
+}
+
+func planKubeletRollback(ctx context.Context, r *KubeletRun) error {
+	rc := r.start(r.Options, &r.Findings)
+	h, err := rc.OpenNode(ctx, r.Root)
+	if err != nil {
+		return err
+	}
+	if r.Interrupted {
+		r.Result.Undone, err = rc.Trial().Guard(ctx)
+		return err
+	}
+	if r.Result.Undone, err = rc.LockNode(ctx, "kubelet rollback"); err != nil || r.Result.Undone {
+		return err
+	}
+	before, err := r.readKubelet(ctx)
+	if err != nil {
+		return err
+	}
+	return r.adopt(reconfig.PlanRollback(h, before, reconfig.Options{Drained: r.Drained}))
+}
+
+// readKubelet takes the release from cluster.yaml where a copy cannot tell it.
+func (r *KubeletRun) readKubelet(ctx context.Context) (reconfig.Situation, error) {
+	service := r.rc.Trial().Service
+	before, err := reconfig.Survey(ctx, service)
+	switch {
+	case !service.Node.Live() && errors.Is(err, kubelet.ErrNoUnit):
+		return before, input.Problems{{
+			File:    service.Node.Root,
+			Message: "holds none of the kubelet's files",
+			Fix:     "give --root the folder that holds the copy of a node's etc and var",
+		}}
+	case service.Node.Live() || err != nil:
+		return before, err
+	}
+	cluster, err := r.rc.OptionalConfig()
+	if cluster != nil {
+		before.Config, err = before.Config.CommandLine.ForRelease(cluster.Minor()).Config()
+	}
+	return before, err
+}
+
+// adopt makes a plan the run's, unless its findings refuse it.
+func (r *KubeletRun) adopt(plan *reconfig.Plan, err error) error {
+	if err != nil {
+		return err
+	}
+	if err := r.rc.Note(plan.Findings...); err != nil {
+		return err
+	}
+	r.plan = plan
+	r.Result.KubeletChange = &KubeletChange{Changes: plan.Differences, MovedFlags: plan.MovedFlags, Files: plan.Files, Restart: plan.Restart}
+	r.rc.Preview(r.Result.describe())
+	return nil
+}
+
+func (c *KubeletChange) describe() string {
+	var text strings.Builder
+	var rows [][]string
+	for _, change := range c.Changes {
+		rows = append(rows, []string{change.Name, change.From.String(), change.To.String()})
+	}
+	if len(rows) > 0 {
+		term.Table(&text, []string{"SETTING", "FROM", "TO"}, rows)
+	} else {
+		text.WriteString("No setting changes its value.\n")
+	}
+	if len(c.MovedFlags) > 0 {
+		text.WriteString("Flags to remove: " + strings.Join(c.MovedFlags, ", ") + "\n")
+	}
+	return text.String()
+}
+
+func tryKubeletChange(ctx context.Context, r *KubeletRun) error {
+	outcome, err := r.rc.Trial().Run(ctx, r.plan)
+	r.Result.ReadBack = outcome.ReadBack
+	return r.rc.Judge(outcome.Findings, err)
+}
