@@ -22,10 +22,10 @@ linters:
       forbid:
         - pattern: ^yaml\.(Marshal\w*|Dump\w*|JSONToYAML|NewEncoder\w*|String|RNode\.(Must)?String)$
           pkg: ^(sigs\.k8s\.io/(kustomize/kyaml/)?yaml|go\.yaml\.in/yaml/v\d|gopkg\.in/yaml\.v\d)$
-          msg: only internal/toyaml writes YAML
+          msg: only internal/base/toyaml writes YAML
   exclusions:
     rules:
-      - {path: "_test\\.go$|^test/|^internal/toyaml/", linters: [forbidigo]}
+      - {path: "_test\\.go$|^test/|^internal/base/toyaml/", linters: [forbidigo]}
     # Errors from printing, and from closing or removing on the way out.
     presets: [std-error-handling]
 

@@ -53,10 +53,10 @@ api-release: ## At a release, make today's Go API the one that apidiff compares 
 	hack/apidiff.sh --release
 
 bench: build ## Time render beside two reference clients, and print the tables of docs/performance.md
-	@go run ./internal/vcenter/bench -program bin/kubeadm-vsphere
+	@go run ./hack/bench -program bin/kubeadm-vsphere
 
 docs: ## Regenerate the reference pages
-	go test ./internal/schema -run TestReference -update
+	go test ./internal/render/schema -run TestReference -update
 	go test ./internal/cli -run TestReference -update
 
 dist: ## Build binaries, packages and checksums into dist/

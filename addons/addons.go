@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 // Names that other programs depend on.
@@ -115,7 +115,7 @@ func addonsRoot(plan *bootstrap.Plan) (*folder, error) {
 	return root, addManifests(root, cluster)
 }
 
-func problemAt(cluster *bootstrap.Cluster, field, message, fix string) input.Problem {
+func problemAt(cluster *bootstrap.Cluster, field, message, fix string) diag.Problem {
 	return kustomize.Place(cluster, field).With(message, fix)
 }
 

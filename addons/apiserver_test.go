@@ -19,9 +19,9 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
 type apiServer struct {

@@ -12,7 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 )
 
 const (
@@ -68,13 +69,13 @@ func csiFolder(plan *bootstrap.Plan) (*folder, error) {
 }
 
 // checkDatacenters checks that the driver's file, made from cluster.yaml alone, will name every node's datacenter.
-func checkDatacenters(plan *bootstrap.Plan) input.Problems {
+func checkDatacenters(plan *bootstrap.Plan) diag.Problems {
 	for i, vcenter := range plan.Cluster.VCenters {
 		datacenters := datacentersOf(vcenter)
 		for _, node := range plan.Nodes {
 			here := node.Inventory != nil && node.Inventory == &plan.Topology.VCenters[i]
 			if here && node.VM.Datacenter != "" && !slices.Contains(datacenters, node.VM.Datacenter) {
-				return input.Problems{problemAt(plan.Cluster, fmt.Sprintf("vcenters[%d].folders", i),
+				return diag.Problems{problemAt(plan.Cluster, fmt.Sprintf("vcenters[%d].folders", i),
 					"the folders' paths do not show that "+node.VM.Datacenter+" is their datacenter", "add that path to datacenters")}
 			}
 		}
@@ -84,7 +85,7 @@ func checkDatacenters(plan *bootstrap.Plan) input.Problems {
 
 func storageClasses(plan *bootstrap.Plan) ([]runtime.Object, error) {
 	var classes []runtime.Object
-	var problems input.Problems
+	var problems diag.Problems
 	for i, wanted := range plan.Cluster.CSI.StorageClasses {
 		class := &storagev1.StorageClass{
 			TypeMeta:          metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"},
@@ -118,7 +119,7 @@ func storageClasses(plan *bootstrap.Plan) ([]runtime.Object, error) {
 }
 
 // datastoreURL finds a datastore by name or path.
-func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *input.Problem) {
+func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *diag.Problem) {
 	var urls, paths, names []string
 	for _, inventory := range topology.VCenters {
 		for _, datastore := range inventory.Datastores {
@@ -134,11 +135,11 @@ func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *input.P
 		if len(names) > 0 {
 			fix = input.Suggest(wanted, sortedSet(names))
 		}
-		return "", &input.Problem{Message: fmt.Sprintf("no host of a node mounts a datastore %q", wanted), Fix: fix}
+		return "", &diag.Problem{Message: fmt.Sprintf("no host of a node mounts a datastore %q", wanted), Fix: fix}
 	case 1:
 		return urls[0], nil
 	}
-	return "", &input.Problem{
+	return "", &diag.Problem{
 		Message: fmt.Sprintf("%d datastores are called %q", len(urls), wanted),
 		Fix:     "give the path of one: " + strings.Join(paths, ", "),
 	}

@@ -11,7 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 )
 
 const csiConfigKey = "csi-vsphere.conf"
@@ -139,7 +140,7 @@ func parseSection(header string) section {
 }
 
 // checkCSIConfig finds what the driver would ignore in silence or stop at.
-func checkCSIConfig(cluster *bootstrap.Cluster) (problems input.Problems) {
+func checkCSIConfig(cluster *bootstrap.Cluster) (problems diag.Problems) {
 	problem := func(field, message, fix string) { problems = append(problems, problemAt(cluster, field, message, fix)) }
 	if topology := cluster.CSI.Topology; topology != nil {
 		for _, label := range []string{topology.RegionLabel, topology.ZoneLabel} {

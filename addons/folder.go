@@ -13,10 +13,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 //go:embed base
@@ -156,7 +156,7 @@ func (f *folder) applyPatches(cluster *bootstrap.Cluster, patches []kustomize.Pa
 	if err := f.run(out); err != nil {
 		return err
 	}
-	var problems input.Problems
+	var problems diag.Problems
 	for _, object := range out.objects {
 		for _, problem := range object.Check(cluster.Minor()) {
 			problems = append(problems, problemAt(cluster, "patches", "after patching, "+problem.Field+": "+problem.Message, problem.Fix))

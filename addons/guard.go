@@ -11,8 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 var (
@@ -42,7 +42,7 @@ func checkPatched(plan *bootstrap.Plan, built *output) error {
 			undone = append(undone, "changes the CSI cluster ID, which belongs in csi.clusterID")
 		}
 	}
-	var problems input.Problems
+	var problems diag.Problems
 	for _, what := range undone {
 		problems = append(problems, problemAt(plan.Cluster, "patches", "a patch "+what,
 			"take that out of the patch or narrow its target; network, vcenters and zones in cluster.yaml set the provider's rules"))

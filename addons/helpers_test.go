@@ -17,8 +17,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 const (
@@ -176,7 +176,7 @@ func equal[T any](t testing.TB, got, want T) {
 
 func wantWrongInput(t testing.TB, err error, text string) {
 	t.Helper()
-	if !input.IsWrong(err) || !strings.Contains(err.Error(), text) {
+	if !diag.IsInput(err) || !strings.Contains(err.Error(), text) {
 		t.Errorf("got error %v, want wrong input with %q", err, text)
 	}
 }

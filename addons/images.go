@@ -11,8 +11,9 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 // Image is a container image: where it is published, and where the nodes pull it from.
@@ -79,7 +80,7 @@ func redirectImages(cluster *bootstrap.Cluster, objects []*manifest.Object) ([]u
 			if image, overridden := override(cluster, name); overridden {
 				to := splitImage(image)
 				if to.tag == "" && to.digest == "" {
-					return nil, nil, input.Problems{problemAt(cluster, "images", image+" has neither a tag nor a digest", "add one")}
+					return nil, nil, diag.Problems{problemAt(cluster, "images", image+" has neither a tag nor a digest", "add one")}
 				}
 				replaced[name] = types.Image{Name: name, NewName: to.name, NewTag: to.tag, Digest: to.digest}
 				images = append(images, usedImage{Image{Source: image, Target: image}, name})
@@ -98,7 +99,7 @@ func redirectImages(cluster *bootstrap.Cluster, objects []*manifest.Object) ([]u
 
 // checkOverrides refuses an entry of images that names no image, or several.
 func checkOverrides(cluster *bootstrap.Cluster, images []usedImage) error {
-	var problems input.Problems
+	var problems diag.Problems
 	for _, key := range slices.Sorted(maps.Keys(cluster.Images)) {
 		var named, known []string
 		for _, image := range images {

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 const (
@@ -44,7 +44,7 @@ func buildKubeVIP(cluster *bootstrap.Cluster, patches []kustomize.Patch) (*outpu
 		return nil, err
 	}
 	if err := checkKubeVIP(built, endpoint.Host()); err != nil {
-		return nil, input.Problems{problemAt(cluster, "patches", "a patch breaks kube-vip: "+err.Error(),
+		return nil, diag.Problems{problemAt(cluster, "patches", "a patch breaks kube-vip: "+err.Error(),
 			"take that out of the patch or narrow its target")}
 	}
 	return built, nil

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 // uninitializedTaint keeps pods off a node until the cloud provider has seen it.
@@ -25,14 +25,14 @@ var unsafeInFileName = regexp.MustCompile(`[^a-zA-Z0-9_-]+`)
 // addManifests adds each of the user's manifests as one file. A kustomize folder
 // goes in built, so that the addons need nothing that it refers to.
 func addManifests(root *folder, cluster *bootstrap.Cluster) error {
-	var problems input.Problems
+	var problems diag.Problems
 	definedIn := map[manifest.ID]string{}
 	for i, name := range cluster.Manifests {
 		problem := func(message, fix string) {
 			problems = append(problems, problemAt(cluster, fmt.Sprintf("manifests[%d]", i), message, fix))
 		}
 		objects, err := readManifest(cluster, name)
-		if found, wrong := errors.AsType[input.Problems](err); wrong {
+		if found, wrong := errors.AsType[diag.Problems](err); wrong {
 			for _, p := range found {
 				if p.File == "" { // kustomize's own errors have no place
 					p = problemAt(cluster, fmt.Sprintf("manifests[%d]", i), p.Message, p.Fix)

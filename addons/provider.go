@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 const (

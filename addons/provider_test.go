@@ -11,7 +11,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 func certificate(t testing.TB) string {

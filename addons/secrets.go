@@ -11,9 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 // Secrets returns the cloud provider's Secret and, with CSI, the driver's.
@@ -59,11 +59,11 @@ func fitsDottedKeys(server string, account bootstrap.Account) bool {
 		!strings.HasSuffix(account.User, "\n") && !strings.HasSuffix(account.Password.Reveal(), "\n")
 }
 
-func checkAccounts(cluster *bootstrap.Cluster, accounts []bootstrap.Account) (problems input.Problems) {
+func checkAccounts(cluster *bootstrap.Cluster, accounts []bootstrap.Account) (problems diag.Problems) {
 	for i, account := range accounts {
 		server := cluster.VCenters[i].Server
 		problem := func(message, fix string) {
-			problems = append(problems, input.Problem{Message: "the addons' account for " + server + " " + message, Fix: fix})
+			problems = append(problems, diag.Problem{Message: "the addons' account for " + server + " " + message, Fix: fix})
 		}
 		switch {
 		case account.User == "" || account.Password == "":
@@ -106,7 +106,7 @@ func EncodeSecrets(secrets []corev1.Secret) ([]byte, error) {
 func ReadAccounts(cluster *bootstrap.Cluster, name string, text []byte) ([]bootstrap.Account, error) {
 	wrong := func(message string) error {
 		const fix = "make the file with `kubeadm-vsphere secrets`, from this cluster's cluster.yaml"
-		return input.Problems{{File: name, Message: message, Fix: fix}}
+		return diag.Problems{{File: name, Message: message, Fix: fix}}
 	}
 	objects, err := manifest.Parse(name, text)
 	if err != nil {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 // driverFile is csi-vsphere.conf as the driver declares it to gcfg.
@@ -51,7 +51,7 @@ func TestAnyPasswordIsReadBackOrRefused(t *testing.T) {
 
 		secrets, err := addons.Secrets(cluster, []bootstrap.Account{account})
 		unfit := strings.Contains(password, "\r") || strings.Contains(password, "\x00") || strings.Contains(password, "\xff")
-		if unfit != input.IsWrong(err) {
+		if unfit != diag.IsInput(err) {
 			t.Fatalf("error %v", err)
 		} else if unfit {
 			return
@@ -122,7 +122,7 @@ func FuzzReadAccounts(f *testing.F) {
 	f.Add(secretHead + "data: {server_0: dmMuZXhhbXBsZS5jb20=, username_0: YQ==, password_0: Yg==}")
 	f.Fuzz(func(t *testing.T, text string) {
 		accounts, err := addons.ReadAccounts(cluster, "secrets.yaml", []byte(text))
-		if err != nil && !input.IsWrong(err) || err == nil && (accounts[0].User == "" || accounts[0].Password == "") {
+		if err != nil && !diag.IsInput(err) || err == nil && (accounts[0].User == "" || accounts[0].Password == "") {
 			t.Errorf("got %v, %v", accounts, err)
 		}
 	})

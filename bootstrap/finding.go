@@ -1,8 +1,8 @@
 package bootstrap
 
 import (
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 )
 
 // Finding says what was seen, what follows from it, and what to do. Its fields are:
@@ -37,4 +37,4 @@ type Findings = checks.Findings
 type Refusal = checks.Refusal
 
 // Fix returns what to do about an error of this module, or nothing if that is not known. Findings and [Problems] carry their own.
-func Fix(err error) string { return input.Fix(err) }
+func Fix(err error) string { return diag.Fix(err) }

@@ -14,7 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 const folder = "/dc1/vm/k8s"
@@ -109,9 +109,9 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func problems(t *testing.T, err error) input.Problems {
+func problems(t *testing.T, err error) diag.Problems {
 	t.Helper()
-	found, wrong := errors.AsType[input.Problems](err)
+	found, wrong := errors.AsType[diag.Problems](err)
 	if !wrong {
 		t.Fatalf("got %v, want an error of wrong input", err)
 	}

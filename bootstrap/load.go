@@ -11,8 +11,9 @@ import (
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
 	kubeadmv1beta4 "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 // Load reads cluster.yaml and every file that it names, except credentials. It fills in
@@ -56,7 +57,7 @@ func parse(path string, data []byte, readFiles func(*validator)) (*Cluster, erro
 	v.validate()
 	readFiles(v)
 	if len(v.problems) > 0 {
-		slices.SortStableFunc(v.problems, func(a, b input.Problem) int { return cmp.Compare(a.Line, b.Line) })
+		slices.SortStableFunc(v.problems, func(a, b diag.Problem) int { return cmp.Compare(a.Line, b.Line) })
 		return nil, v.problems
 	}
 	return cluster, nil
@@ -70,14 +71,14 @@ func checkFormat(document input.Document, kind string) error {
 	case gotVersion == APIVersion && gotKind == kind:
 		return nil
 	case gotKind == kind && strings.HasPrefix(gotVersion, ownDomain):
-		return input.Problems{document.Problem("apiVersion", fmt.Sprintf("this release does not know the format %q", gotVersion),
+		return diag.Problems{document.Problem("apiVersion", fmt.Sprintf("this release does not know the format %q", gotVersion),
 			"use the release of kubeadm-vsphere that the file was written for, or "+want)}
 	case gotKind == kind:
-		return input.Problems{document.Problem("apiVersion", fmt.Sprintf("is %q", gotVersion), want)}
+		return diag.Problems{document.Problem("apiVersion", fmt.Sprintf("is %q", gotVersion), want)}
 	case strings.HasPrefix(gotVersion, "kubeadm.k8s.io/"):
 		want = "this is a kubeadm file; `kubeadm-vsphere config import` makes a cluster.yaml from it"
 	}
-	return input.Problems{document.Problem("kind", fmt.Sprintf("is %q, not %s", gotKind, kind), want)}
+	return diag.Problems{document.Problem("kind", fmt.Sprintf("is %q, not %s", gotKind, kind), want)}
 }
 
 // Marshal returns the cluster as YAML that Parse reads back.

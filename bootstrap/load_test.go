@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 func TestDefaults(t *testing.T) {
@@ -160,7 +160,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		first, err := bootstrap.Parse("cluster.yaml", text)
 		if err != nil {
-			if !input.IsWrong(err) {
+			if !diag.IsInput(err) {
 				t.Fatalf("%v is no error of wrong input", err)
 			}
 			return

@@ -1,6 +1,6 @@
 package bootstrap
 
-import "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+import "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 
 // Problem is one mistake in a file, flag or argument. Its fields are:
 //
@@ -9,8 +9,8 @@ import "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
 //	Field   string // a path such as pools[0].name, or a flag; "path" in JSON
 //	Message string
 //	Fix     string
-type Problem = input.Problem
+type Problem = diag.Problem
 
 // Problems is a slice of [Problem], and the error for wrong input, such as that of [Load].
 // Use [errors.As] to tell it from a failure.
-type Problems = input.Problems
+type Problems = diag.Problems

@@ -13,7 +13,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 )
 
 // Source is where a cluster was read from, with the files that it names, so that rendering needs no disk.
@@ -49,7 +50,7 @@ func (s Source) Read(path string) ([]byte, error) {
 	}
 	content, ok := s.Files[s.Path(path)]
 	if !ok {
-		return nil, input.Errorf("%s was not loaded with %s; this needs the original cluster.yaml, not a bundle's copy", path, s.File)
+		return nil, diag.Inputf("%s was not loaded with %s; this needs the original cluster.yaml, not a bundle's copy", path, s.File)
 	}
 	return content, nil
 }
@@ -92,7 +93,7 @@ func (v *validator) readFile(field, path string) {
 
 // readable rejects the field that names a file which could not be read.
 func (v *validator) readable(field string, err error) bool {
-	if problems, wrong := errors.AsType[input.Problems](err); wrong {
+	if problems, wrong := errors.AsType[diag.Problems](err); wrong {
 		v.reject(field, problems[0].File+" "+problems[0].Message, problems[0].Fix)
 	}
 	return err == nil

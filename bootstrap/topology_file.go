@@ -6,8 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 // LoadTopology reads a saved topology and checks that it was taken for that cluster's vCenters and folders.
@@ -28,7 +29,7 @@ func LoadTopology(file string, cluster *Cluster) (*Topology, error) {
 		return nil, problems
 	}
 	if field, message := topology.mismatch(cluster); message != "" {
-		return nil, input.Problems{document.Problem(field, message, "save it again with `kubeadm-vsphere discover --save`")}
+		return nil, diag.Problems{document.Problem(field, message, "save it again with `kubeadm-vsphere discover --save`")}
 	}
 	return topology, nil
 }

@@ -13,15 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 )
 
 // validator fills in a decoded cluster's defaults, normalises its values, and collects what is wrong.
 type validator struct {
 	*Cluster
 	document input.Document
-	problems input.Problems
+	problems diag.Problems
 }
 
 // reject records a problem, unless the field or one around it already has one.
@@ -35,7 +36,7 @@ func (v *validator) reject(field, message, fix string) {
 }
 
 // isMisspelling reports whether a problem is an unknown key that looks like a misspelling of the field, or of a parent of it.
-func isMisspelling(problem input.Problem, field string) bool {
+func isMisspelling(problem diag.Problem, field string) bool {
 	start := strings.LastIndexByte(problem.Field, '.') + 1
 	rest, sameParent := strings.CutPrefix(field, problem.Field[:start])
 	meant, _, _ := strings.Cut(rest, ".")
@@ -44,7 +45,7 @@ func isMisspelling(problem input.Problem, field string) bool {
 
 // hasProblem reports whether a field, or anything in it, is known to be wrong.
 func (v *validator) hasProblem(field string) bool {
-	return slices.ContainsFunc(v.problems, func(problem input.Problem) bool { return within(problem.Field, field) })
+	return slices.ContainsFunc(v.problems, func(problem diag.Problem) bool { return within(problem.Field, field) })
 }
 
 func within(field, outer string) bool {

@@ -9,8 +9,8 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 )
 
 // validateSettings checks the settings of kubeadm, the kubelet and kube-proxy. The decoder has checked their field names.
@@ -43,7 +43,7 @@ func (v *validator) validateSettings() {
 			v.rejectIgnoredDropInFields(fmt.Sprintf("pools[%d].kubelet", i), pool.Kubelet)
 		}
 		merged := release.CheckKubelet(minor, v.Kubelet.mergedWith(pool.Kubelet))
-		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(problem input.Problem) bool {
+		v.rejectAll(fmt.Sprintf("pools[%d].kubelet", i), slices.DeleteFunc(merged, func(problem diag.Problem) bool {
 			return slices.Contains(clusterWide, problem) && !pool.Kubelet.has(problem.Field)
 		}))
 	}
@@ -69,7 +69,7 @@ func (v *validator) rejectIgnoredDropInFields(field string, settings Settings) {
 	}
 }
 
-func (v *validator) rejectAll(field string, problems []input.Problem) {
+func (v *validator) rejectAll(field string, problems []diag.Problem) {
 	for _, problem := range problems {
 		v.reject(field+"."+problem.Field, problem.Message, problem.Fix)
 	}

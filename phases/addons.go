@@ -9,13 +9,13 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // The steps by which apply, init, upgrade and migrate bring the addons and their Secrets up to date.
@@ -69,7 +69,7 @@ func addonsRequest(ctx context.Context, rc *run.Context, accounts []bootstrap.Ac
 	}
 	request.Nodes = true
 	if rendered != nil {
-		request.Addons, request.Roster = rendered.Addons(), roster.New(plan, rendered.Templates.Pools)
+		request.Addons, request.Roster = rendered.Addons(), joinconfig.New(plan, rendered.Templates.Pools)
 		return request, nil
 	}
 	built, err := addons.Build(plan)

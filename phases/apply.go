@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 )
 
 // Apply brings a running cluster up to date with cluster.yaml.
@@ -80,9 +80,9 @@ func applyLoad(_ context.Context, r *ApplyRun) (err error) {
 	case err != nil:
 		return err
 	case r.Adopt && r.SecretsOnly:
-		return input.Errorf("--adopt installs the addons, and --secrets-only leaves them alone; give one of the two")
+		return diag.Inputf("--adopt installs the addons, and --secrets-only leaves them alone; give one of the two")
 	case r.Adopt && r.cluster.GitOps:
-		return input.Errorf("--adopt installs the addons, and with gitOps they belong to git; adopt first, then set gitOps")
+		return diag.Inputf("--adopt installs the addons, and with gitOps they belong to git; adopt first, then set gitOps")
 	}
 	return rc.CheckKubeconfig()
 }
@@ -119,7 +119,7 @@ func (r *ApplyRun) findAccounts() (err error) {
 	if r.accounts, err = silent.Addons(r.cluster); err == nil {
 		return nil
 	}
-	if problems, ok := errors.AsType[input.Problems](err); ok {
+	if problems, ok := errors.AsType[diag.Problems](err); ok {
 		problems[0].Fix = ""
 		err = problems[:1]
 	}

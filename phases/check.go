@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 )
 
 // Check finds what would go wrong with the VMs, and with the files that [Render] would write.

@@ -6,9 +6,10 @@ import (
 	"io"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/importer"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/importer"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 )
 
 // ImportConfig makes a cluster.yaml from an existing cluster or its files.
@@ -62,13 +63,13 @@ func importSources(ctx context.Context, r *ImportRun) error {
 		}
 	}
 	// A wrong file does not end the loop, so that one run names them all.
-	var problems input.Problems
+	var problems diag.Problems
 	for _, file := range r.Files {
 		name, text, err := input.ReadFileOrStdin(file, r.Stdin)
 		if err == nil {
 			err = r.sources.AddFile(name, text)
 		}
-		wrong, isWrong := errors.AsType[input.Problems](err)
+		wrong, isWrong := errors.AsType[diag.Problems](err)
 		if err != nil && !isWrong {
 			return err
 		}

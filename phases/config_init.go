@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/proposal"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/proposal"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // ProposeConfig drafts a cluster.yaml from the VMs in folders of the vCenter that VSPHERE_SERVER or GOVC_URL names.
@@ -69,7 +70,7 @@ func clusterOfFolders(folders []string) (*bootstrap.Cluster, error) {
 		return nil, err
 	}
 	if server.Server == "" {
-		return nil, input.Problems{{Message: "no vCenter is named", Fix: "set VSPHERE_SERVER or GOVC_URL, for example to vc.example.com"}}
+		return nil, diag.Problems{{Message: "no vCenter is named", Fix: "set VSPHERE_SERVER or GOVC_URL, for example to vc.example.com"}}
 	}
 	for _, folder := range folders {
 		if folder = path.Clean("/" + folder); !slices.Contains(server.Folders, folder) {

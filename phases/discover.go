@@ -9,7 +9,8 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 )
 
 // Discover reads vCenter and decides which VM becomes which node.
@@ -81,7 +82,7 @@ func checkSaveTarget(path string) error {
 			return nil
 		}
 	}
-	return input.Problems{{File: path, Message: "is not a saved topology, so --save does not replace it", Fix: "name another file"}}
+	return diag.Problems{{File: path, Message: "is not a saved topology, so --save does not replace it", Fix: "name another file"}}
 }
 
 func discoverSave(_ context.Context, r *DiscoverRun) error {

@@ -5,8 +5,8 @@ import (
 	"errors"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/doctor"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/doctor"
 )
 
 // Doctor says what is wrong with a running cluster. It needs no cluster.yaml, and changes nothing.
@@ -54,6 +54,6 @@ func examine(ctx context.Context, r *DoctorRun) error {
 	if err := rc.Note(report.Findings...); err != nil || !report.Unfinished {
 		return err
 	}
-	return input.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"),
+	return diag.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"),
 		"do what the not-checked finding says, and run this again")
 }

@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/rollout"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/rollout"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
 // KubeletAgent applies the revisions that a rollout assigns to this node, until the context ends.
@@ -32,7 +32,7 @@ type AgentRun struct {
 func serveAgent(ctx context.Context, r *AgentRun) error {
 	rc := r.start(r.Options, &r.Findings)
 	if r.DryRun {
-		return input.Errorf("the agent has no dry run; `kubelet rollout --dry-run` shows what it would be given")
+		return diag.Inputf("the agent has no dry run; `kubelet rollout --dry-run` shows what it would be given")
 	}
 	if _, err := rc.OpenNode(ctx, ""); err != nil {
 		return err

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
 
 // KubeletApply changes this node's kubelet, proves the change, and undoes it if it fails.
@@ -127,7 +128,7 @@ func (r *KubeletRun) readKubelet(ctx context.Context) (reconfig.Situation, error
 	before, err := reconfig.Survey(ctx, service)
 	switch {
 	case !service.Node.Live() && errors.Is(err, kubelet.ErrNoUnit):
-		return before, input.Problems{{
+		return before, diag.Problems{{
 			File:    service.Node.Root,
 			Message: "holds none of the kubelet's files",
 			Fix:     "give --root the folder that holds the copy of a node's etc and var",

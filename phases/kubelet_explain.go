@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
 
 // KubeletExplain shows each of a kubelet's settings, where it comes from and what it hides.

@@ -5,11 +5,11 @@ import (
 	"fmt"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/apply"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/migrate"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/migrate"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 )
 
 // Migrate puts the external cloud provider into a running cluster. [MigrateNode] follows on every node.

@@ -6,9 +6,9 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/migrate"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/migrate"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
 // MigrateNode switches this node's kubelet and control plane to the external cloud provider, after [Migrate].

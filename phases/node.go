@@ -4,10 +4,10 @@ import (
 	"net/netip"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // Prepare does all that comes before kubeadm, for people who run kubeadm themselves.
@@ -73,7 +73,7 @@ type NodeRun struct {
 
 	frame
 	host     *host.Host
-	ticket   ticket.Ticket
+	ticket   jointoken.Ticket
 	action   node.Action
 	args     node.Arguments
 	local    *node.Local

@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
 )
 
 // findAddonAccounts comes before kubeadm, so that a missing password does not leave half a cluster.
@@ -18,7 +18,7 @@ func findAddonAccounts(ctx context.Context, r *NodeRun) (err error) {
 		return err
 	}
 	r.accounts, err = addonAccounts(r.rc, r.local.Cluster, r.SecretsFile)
-	if problems, ok := errors.AsType[input.Problems](err); ok && len(problems) == 1 && r.SecretsFile == "" {
+	if problems, ok := errors.AsType[diag.Problems](err); ok && len(problems) == 1 && r.SecretsFile == "" {
 		problems[0].Fix += "; or pass --secrets with the output of `kubeadm-vsphere secrets`"
 	}
 	if err != nil {
@@ -39,7 +39,7 @@ func (r *NodeRun) addonsInstalled(ctx context.Context) (installed, working bool,
 	if err := r.cluster.AwaitReady(ctx); err != nil {
 		return false, false, err
 	}
-	if _, err := roster.Fetch(ctx, r.cluster); errors.Is(err, roster.ErrUnpublished) {
+	if _, err := joinconfig.Fetch(ctx, r.cluster); errors.Is(err, joinconfig.ErrUnpublished) {
 		return false, false, nil
 	} else if err != nil {
 		return false, false, err

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
 )
 
 func identifyToInit(ctx context.Context, r *NodeRun) error { return r.identifyFor(ctx, node.Init) }
@@ -18,7 +18,7 @@ func identifyToJoin(ctx context.Context, r *NodeRun) error { return r.identifyFo
 
 func (r *NodeRun) identifyFor(ctx context.Context, action node.Action) error {
 	if r.Root != "" && !r.DryRun {
-		return input.Errorf("kubeadm cannot run on a copy of a node's files: add --dry-run to --root, or use prepare")
+		return diag.Inputf("kubeadm cannot run on a copy of a node's files: add --dry-run to --root, or use prepare")
 	}
 	if err := r.openNode(ctx); err != nil {
 		return err
@@ -50,7 +50,7 @@ func identifyToPrepare(ctx context.Context, r *NodeRun) error {
 
 func (r *NodeRun) openNode(ctx context.Context) (err error) {
 	rc := r.start(r.Options, &r.Findings)
-	given := ticket.Ticket{Endpoint: r.Endpoint, Token: r.Token, CACertHashes: r.CACertHashes, CertificateKey: r.CertificateKey}
+	given := jointoken.Ticket{Endpoint: r.Endpoint, Token: r.Token, CACertHashes: r.CACertHashes, CertificateKey: r.CertificateKey}
 	if r.ticket, err = given.Normal(); err != nil {
 		return err
 	}
@@ -75,12 +75,12 @@ func (r *NodeRun) identify(ctx context.Context) (err error) {
 
 func (r *NodeRun) identifyFromRoster(ctx context.Context) error {
 	if !r.host.Live() {
-		return input.Errorf("with --root no cluster is asked for the plan: add --bundle or --config")
+		return diag.Inputf("with --root no cluster is asked for the plan: add --bundle or --config")
 	}
 	if err := r.enter(ctx); err != nil {
 		return err
 	}
-	published, err := roster.Fetch(ctx, r.cluster)
+	published, err := joinconfig.Fetch(ctx, r.cluster)
 	if err != nil {
 		return err
 	}
@@ -154,7 +154,7 @@ func (r *NodeRun) agreeWithPlan() error {
 		return mismatch(fmt.Sprintf("is planned in pool %s, but --pool says %s", self.Pool.Name, r.Pool),
 			"leave out --pool, or correct the pools in cluster.yaml")
 	case !r.fromRoster && r.ticket.Endpoint != "" && r.ticket.Endpoint != planned:
-		return input.Problems{{
+		return diag.Problems{{
 			Field:   "ENDPOINT",
 			Message: fmt.Sprintf("is %s, but the plan is for the cluster at %s", r.ticket.Endpoint, planned),
 			Fix:     "use the bundle or cluster.yaml of the cluster that the token is from",

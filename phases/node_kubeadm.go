@@ -5,11 +5,11 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 

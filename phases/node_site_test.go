@@ -19,11 +19,11 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
@@ -64,7 +64,7 @@ func newSite(t *testing.T, moreConfig string) *site {
 	built, err := bundle.Build(plan)
 	s.must(err)
 	s.must(built.Write(&change.Gate{}, s.bundle))
-	published, err := roster.New(plan, built.Templates.Pools).ConfigMap()
+	published, err := joinconfig.New(plan, built.Templates.Pools).ConfigMap()
 	s.must(err)
 
 	s.answers.Store("/api", struct{}{})

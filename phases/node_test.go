@@ -13,8 +13,8 @@ import (
 	apiversion "k8s.io/apimachinery/pkg/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 )
 
 func TestAJoinByTokenRunsKubeadmOnceHoweverOftenItIsRun(t *testing.T) {

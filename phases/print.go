@@ -8,9 +8,9 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // PrintRun is one run of a workflow that makes its Result from cluster.yaml, and calls neither vCenter nor a cluster.

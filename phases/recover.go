@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 )
 
 // RecoverRun is one run of Recover or UndoRecover.
@@ -42,7 +42,7 @@ func (r *RecoverRun) Result() NodeReport { return r.report(r.recovery.Verdict) }
 
 func proveVMOff(ctx context.Context, r *RecoverRun) (err error) {
 	if r.VMDeleted && r.HostFenced != "" {
-		return input.Errorf("a deleted VM is on no host: pass --vm-deleted or --host-fenced, not both")
+		return diag.Inputf("a deleted VM is on no host: pass --vm-deleted or --host-fenced, not both")
 	}
 	if r.recovery.Target, err = r.open(ctx); err != nil {
 		return err

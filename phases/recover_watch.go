@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // Watch recovers every node whose VM is proved off, as [Recover] does, until the context ends.
@@ -34,9 +34,9 @@ func watchNodes(ctx context.Context, r *WatchRun) error {
 	rc := r.start(r.Options, &r.Findings)
 	switch {
 	case r.Grace < 0 || r.Interval < time.Second:
-		return input.Errorf("--grace must not be negative, and --interval must be at least 1s")
+		return diag.Inputf("--grace must not be negative, and --interval must be at least 1s")
 	case r.MaxDown < 1 || r.MaxDown > 100:
-		return input.Errorf("--max-down %d is no percentage from 1 to 100", r.MaxDown)
+		return diag.Inputf("--max-down %d is no percentage from 1 to 100", r.MaxDown)
 	}
 	target, err := openTarget(ctx, rc, "")
 	if err == nil {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 )
 
 // RemoveRun is one run of Remove.

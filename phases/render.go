@@ -5,11 +5,11 @@ import (
 	"fmt"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // Render goes from cluster.yaml and vCenter to a bundle.
@@ -85,9 +85,9 @@ func renderLoad(ctx context.Context, r *RenderRun) error {
 	writes := isChosen(ctx, "write")
 	switch {
 	case r.Out == "" && writes:
-		return input.Errorf("--out must name the bundle's folder")
+		return diag.Inputf("--out must name the bundle's folder")
 	case r.Bundle != "":
-		return input.Errorf("a bundle is rendered from the original cluster.yaml, not from another bundle")
+		return diag.Inputf("a bundle is rendered from the original cluster.yaml, not from another bundle")
 	}
 	if err := loadRenderable(r.start(r.Options, &r.Findings)); err != nil || r.Diff || !writes {
 		return err

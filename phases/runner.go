@@ -7,8 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 )
 
 // Phase is one step of a workflow. R is the state that the steps share.
@@ -43,7 +44,7 @@ func (w Workflow[R]) Skip(names ...string) (Workflow[R], error) {
 			return nil, err
 		}
 		if w[i].Required {
-			return nil, input.Errorf("phase %s cannot be skipped: it changes nothing, and later phases need what it finds", name)
+			return nil, diag.Inputf("phase %s cannot be skipped: it changes nothing, and later phases need what it finds", name)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(w), func(p Phase[R]) bool { return slices.Contains(names, p.Name) }), nil
@@ -61,7 +62,7 @@ func (w Workflow[R]) Only(name string) (Workflow[R], error) {
 func (w Workflow[R]) index(name string) (int, error) {
 	i := slices.Index(w.Names(), name)
 	if i < 0 {
-		return 0, input.Problems{{Message: fmt.Sprintf("there is no phase %q", name), Fix: input.Suggest(name, w.Names())}}
+		return 0, diag.Problems{{Message: fmt.Sprintf("there is no phase %q", name), Fix: input.Suggest(name, w.Names())}}
 	}
 	return i, nil
 }

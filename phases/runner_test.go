@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 var errPhase = errors.New("it broke")
@@ -41,7 +41,7 @@ func TestPhasesCanBeSkippedOrRunAlone(t *testing.T) {
 	expect("look judge run ")(recording("").Only("run"))
 
 	for name, says := range map[string]string{"look": "cannot be skipped", "wirte": "did you mean write?"} {
-		if _, err := recording("").Skip(name); !input.IsWrong(err) || !strings.Contains(err.Error(), says) {
+		if _, err := recording("").Skip(name); !diag.IsInput(err) || !strings.Contains(err.Error(), says) {
 			t.Errorf("skipping %s: got %v", name, err)
 		}
 	}

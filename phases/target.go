@@ -9,11 +9,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wait"
 )
 
 // TargetOptions names the node that Recover, UndoRecover or Remove acts on. They
@@ -73,9 +73,9 @@ func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err e
 	rc := o.start(options, &o.findings)
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Node)) > 0:
-		return target, input.Errorf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
+		return target, diag.Inputf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
 	case o.Objects != "" && !o.DryRun:
-		return target, input.Errorf("--objects needs --dry-run: a dump does not prove what a node is doing now")
+		return target, diag.Inputf("--objects needs --dry-run: a dump does not prove what a node is doing now")
 	}
 	target, err = openTarget(ctx, rc, o.Objects)
 	target.Name = o.Node
@@ -86,7 +86,7 @@ func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err e
 func openTarget(ctx context.Context, rc *run.Context, dump string) (target recovery.Target, err error) {
 	target = recovery.Target{Gate: rc.Gate, Progress: rc.Progress}
 	if !rc.ReadsVCenter() {
-		return target, input.Errorf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
+		return target, diag.Inputf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
 	}
 	if target.Declared, err = rc.Config(); err != nil {
 		return target, err
@@ -147,7 +147,7 @@ func withDefaultTimeout(ctx context.Context, limit time.Duration, step func(cont
 	defer cancel()
 	err := step(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return input.WithFix(err, "run the command again, which goes on from here")
+		return diag.WithFix(err, "run the command again, which goes on from here")
 	}
 	return err
 }

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // Token makes a bootstrap token, and the command that adds a VM to the cluster with it.
@@ -54,18 +54,18 @@ func tokenConnect(ctx context.Context, r *TokenRun) (err error) {
 	rc := r.start(r.Options, &r.Findings)
 	switch {
 	case r.TTL < 0:
-		return input.Errorf("--ttl %s is negative", r.TTL)
+		return diag.Inputf("--ttl %s is negative", r.TTL)
 	case !r.ControlPlane:
 		r.client, err = rc.Cluster(ctx)
 		return err
 	// The keys are this node's, so the token must be its cluster's, whatever kubectl points at.
 	case r.Kubeconfig != "" && r.Kubeconfig != host.AdminKubeconfig, r.KubeContext != "", r.RESTConfig != nil:
-		return input.Errorf("--control-plane uses this node's %s; leave out --kubeconfig and --context", host.AdminKubeconfig)
+		return diag.Inputf("--control-plane uses this node's %s; leave out --kubeconfig and --context", host.AdminKubeconfig)
 	}
 	if r.host, err = rc.Host(ctx, ""); err != nil {
 		return err
 	}
-	if err := ticket.NeedKeys(r.host); err != nil {
+	if err := jointoken.NeedKeys(r.host); err != nil {
 		return err
 	}
 	if r.host, err = rc.OpenNode(ctx, ""); err != nil {
@@ -79,7 +79,7 @@ func tokenUploadCertificates(ctx context.Context, r *TokenRun) (err error) {
 	if _, err := r.rc.LockNode(ctx, "token --control-plane"); err != nil {
 		return err
 	}
-	r.key, err = ticket.UploadCertificates(ctx, r.host)
+	r.key, err = jointoken.UploadCertificates(ctx, r.host)
 	return err
 }
 
@@ -88,7 +88,7 @@ func tokenCreate(ctx context.Context, r *TokenRun) error {
 	if r.TTL > 0 {
 		expires = time.Now().Add(r.TTL).UTC().Truncate(time.Second)
 	}
-	issued, err := ticket.Create(ctx, r.client, r.rc.Gate, expires)
+	issued, err := jointoken.Create(ctx, r.client, r.rc.Gate, expires)
 	if err != nil || r.DryRun {
 		return err
 	}

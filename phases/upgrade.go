@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 )
 
 // UpgradeApply takes the first control plane, and the cluster's configuration, to the plan's release.
@@ -85,7 +85,7 @@ func (r *UpgradeRun) Unfinished() bootstrap.Findings {
 func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
 	rc := r.start(r.withConfirm(r.Confirm), &r.Findings)
 	if r.DrainTimeout < 0 {
-		return input.Errorf("--drain-timeout %s is negative", r.DrainTimeout)
+		return diag.Inputf("--drain-timeout %s is negative", r.DrainTimeout)
 	}
 	if err := r.identify(ctx, first); err != nil {
 		return err

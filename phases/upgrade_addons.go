@@ -6,10 +6,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/roster"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
 // upgradeAddons goes by the roster, which is published last. Once that names the
@@ -57,11 +57,11 @@ func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
 // addonsRelease returns the release that the roster names, and whether this tool installed the addons.
 // A cluster that was migrated before 1.31 has them, and its list of Nodes, but no roster yet.
 func addonsRelease(ctx context.Context, client *kube.Client) (release string, ours bool, _ error) {
-	published, err := roster.Fetch(ctx, client)
+	published, err := joinconfig.Fetch(ctx, client)
 	if err == nil {
 		return published.KubernetesVersion, true, nil
 	}
-	if errors.Is(err, roster.ErrUnpublished) {
+	if errors.Is(err, joinconfig.ErrUnpublished) {
 		_, err = client.NodeIDs(ctx)
 	}
 	if apierrors.IsNotFound(err) {

@@ -7,11 +7,11 @@ import (
 	"io/fs"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -92,15 +92,15 @@ func upgradePlanRead(ctx context.Context, r *UpgradePlanRun) (err error) {
 	}
 	for _, root := range r.Roots {
 		if root == "" {
-			return input.Errorf("--root is empty: name a folder, or leave the flag out to read this machine")
+			return diag.Inputf("--root is empty: name a folder, or leave the flag out to read this machine")
 		}
 		h, err := r.rc.Host(ctx, root)
 		if err != nil {
 			return err
 		}
 		files, err := upgrade.ReadFiles(h)
-		if err != nil && !input.IsWrong(err) {
-			err = input.Problems{{File: root, Message: err.Error()}}
+		if err != nil && !diag.IsInput(err) {
+			err = diag.Problems{{File: root, Message: err.Error()}}
 		}
 		if err != nil {
 			return err

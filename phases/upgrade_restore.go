@@ -6,9 +6,9 @@ import (
 	"sync"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 )
 
 // UpgradeRestore takes this node back to a backup that an upgrade or a migration took. It needs no API server.
@@ -66,7 +66,7 @@ func restorePlan(ctx context.Context, r *UpgradeRestoreRun) error {
 func restoreNode(ctx context.Context, r *UpgradeRestoreRun) error {
 	left, err := r.restore.Run(ctx)
 	if err != nil {
-		return input.WithFix(fmt.Errorf("%w. The restore is not finished", err), "remove the cause and run it again")
+		return diag.WithFix(fmt.Errorf("%w. The restore is not finished", err), "remove the cause and run it again")
 	}
 	// The restarted kubelet may have restarted the API server in turn.
 	connect := sync.OnceValues(func() (*kube.Client, error) { return r.rc.NodeCluster(ctx, !r.DryRun) })

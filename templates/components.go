@@ -11,9 +11,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/strategicpatch"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 // component is an object that kubeadm makes on the node, and that only its own patch files can change.
@@ -65,7 +65,7 @@ func (b *builder) componentPatches() map[string]string {
 
 var flagInPatch = regexp.MustCompile(`"--([\w-]+)`)
 
-func (c component) validate(patch kustomize.Patch, body []byte) []input.Problem {
+func (c component) validate(patch kustomize.Patch, body []byte) []diag.Problem {
 	var g guard
 	switch {
 	case patch.Operations:
@@ -82,7 +82,7 @@ func (c component) validate(patch kustomize.Patch, body []byte) []input.Problem 
 		}
 	}
 	// Keys such as $patch belong to the patch, not to the object.
-	return slices.DeleteFunc(g, func(problem input.Problem) bool { return strings.Contains(problem.Field, "$") })
+	return slices.DeleteFunc(g, func(problem diag.Problem) bool { return strings.Contains(problem.Field, "$") })
 }
 
 const (

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 // object is a JSON object of our own settings. kubeadm's types cannot serve
@@ -15,7 +16,7 @@ import (
 type object map[string]any
 
 // validator checks a document. It returns it with each value in the form that its field's type has.
-type validator func(data []byte) ([]byte, []input.Problem)
+type validator func(data []byte) ([]byte, []diag.Problem)
 
 // draft is a document with the steps that made it, so that a problem can be traced to its cause.
 type draft struct {
@@ -88,21 +89,21 @@ func (b *builder) finish(d *draft) string {
 	}
 	text, err := encode(data)
 	if err != nil {
-		b.report(input.Problem{Message: err.Error()})
+		b.report(diag.Problem{Message: err.Error()})
 	}
 	return text
 }
 
-func (d *draft) validateStep(i int) ([]byte, []input.Problem) {
+func (d *draft) validateStep(i int) ([]byte, []diag.Problem) {
 	data, err := d.steps[i].config.JSON()
 	if err != nil {
-		return nil, []input.Problem{{Message: err.Error()}}
+		return nil, []diag.Problem{{Message: err.Error()}}
 	}
 	return d.validator(data)
 }
 
 // locate places a problem at the step that introduced it.
-func (b *builder) locate(d *draft, problem input.Problem) input.Problem {
+func (b *builder) locate(d *draft, problem diag.Problem) diag.Problem {
 	i := len(d.steps) - 1
 	for ; i > 0; i-- {
 		if _, earlier := d.validateStep(i - 1); !slices.Contains(earlier, problem) {
@@ -137,11 +138,11 @@ func encode(data []byte) (string, error) {
 }
 
 // strictValidator makes a validator that decodes a document into its upstream type and then checks that.
-func strictValidator[T any](check func(*T) []input.Problem) validator {
-	return func(data []byte) ([]byte, []input.Problem) {
+func strictValidator[T any](check func(*T) []diag.Problem) validator {
+	return func(data []byte) ([]byte, []diag.Problem) {
 		document, err := input.OneDocument("", data)
 		if err != nil {
-			return nil, []input.Problem{{Message: err.Error()}}
+			return nil, []diag.Problem{{Message: err.Error()}}
 		}
 		data, problems := input.JSONFor[T](document)
 		for i := range problems {
@@ -149,20 +150,20 @@ func strictValidator[T any](check func(*T) []input.Problem) validator {
 		}
 		value := new(T)
 		if err := json.Unmarshal(data, value); err != nil {
-			return data, append(problems, input.Problem{Message: err.Error()})
+			return data, append(problems, diag.Problem{Message: err.Error()})
 		}
 		return data, append(problems, check(value)...)
 	}
 }
 
 // decodeStrictly only checks a document against its upstream type.
-func decodeStrictly[T any](data []byte) ([]byte, []input.Problem) {
-	return strictValidator(func(*T) []input.Problem { return nil })(data)
+func decodeStrictly[T any](data []byte) ([]byte, []diag.Problem) {
+	return strictValidator(func(*T) []diag.Problem { return nil })(data)
 }
 
 // and adds a check of the JSON itself, which alone shows which fields are set.
-func (j validator) and(check func(data []byte) []input.Problem) validator {
-	return func(data []byte) ([]byte, []input.Problem) {
+func (j validator) and(check func(data []byte) []diag.Problem) validator {
+	return func(data []byte) ([]byte, []diag.Problem) {
 		data, problems := j(data)
 		if data == nil {
 			return nil, problems

@@ -10,7 +10,7 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 const (
@@ -23,11 +23,11 @@ const (
 )
 
 // guard collects the settings that would undo identity, address or provider settings.
-type guard []input.Problem
+type guard []diag.Problem
 
 func (g *guard) forbid(field string, broken bool, message, fix string) {
 	if broken {
-		*g = append(*g, input.Problem{Field: field, Message: message, Fix: fix})
+		*g = append(*g, diag.Problem{Field: field, Message: message, Fix: fix})
 	}
 }
 
@@ -39,7 +39,7 @@ func (g *guard) noSecret(field string, present bool) {
 	g.forbid(field, present, "would put a secret into the bundle", fixSecret)
 }
 
-func guardCluster(config *kubeadm.ClusterConfiguration, cluster *bootstrap.Cluster) []input.Problem {
+func guardCluster(config *kubeadm.ClusterConfiguration, cluster *bootstrap.Cluster) []diag.Problem {
 	var g guard
 	mustMatch := func(field, got, want string) {
 		g.forbid(field, got != want, "differs from "+clusterFields[field]+", which the checks and the addons go by",
@@ -75,7 +75,7 @@ func flagName(name string) string {
 	return strings.ReplaceAll(name, "_", "-")
 }
 
-func guardInit(config *kubeadm.InitConfiguration, cluster *bootstrap.Cluster) []input.Problem {
+func guardInit(config *kubeadm.InitConfiguration, cluster *bootstrap.Cluster) []diag.Problem {
 	var g guard
 	g.registration(config.NodeRegistration)
 	g.endpoint("localAPIEndpoint", config.LocalAPIEndpoint, cluster)
@@ -87,7 +87,7 @@ func guardInit(config *kubeadm.InitConfiguration, cluster *bootstrap.Cluster) []
 	return g
 }
 
-func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []input.Problem {
+func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []diag.Problem {
 	var g guard
 	g.registration(config.NodeRegistration)
 	discovery := cmp.Or(config.Discovery.BootstrapToken, &kubeadm.BootstrapTokenDiscovery{})
@@ -106,7 +106,7 @@ func guardJoin(config *kubeadm.JoinConfiguration, cluster *bootstrap.Cluster, co
 	return g
 }
 
-func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []input.Problem {
+func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Cluster, controlPlane bool) []diag.Problem {
 	var g guard
 	if controlPlane {
 		g.keep("apply.kubernetesVersion", config.Apply.KubernetesVersion, cluster.KubernetesVersion, "set only kubernetesVersion in cluster.yaml")
@@ -116,7 +116,7 @@ func guardUpgrade(config *kubeadm.UpgradeConfiguration, cluster *bootstrap.Clust
 	return g
 }
 
-func guardKubelet(config *kubelet.KubeletConfiguration) []input.Problem {
+func guardKubelet(config *kubelet.KubeletConfiguration) []diag.Problem {
 	var g guard
 	g.forbid("providerID", config.ProviderID != "", "would bind several nodes to one VM", "remove it: each node gets its own as a flag")
 	g.forbid("registerWithTaints", len(config.RegisterWithTaints) > 0,

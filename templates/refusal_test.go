@@ -5,14 +5,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
 func refusal(t *testing.T, more string) string {
 	t.Helper()
 	_, err := templates.Build(parse(t, more))
-	if !input.IsWrong(err) {
+	if !diag.IsInput(err) {
 		t.Fatalf("got %v, want an error of wrong input", err)
 	}
 	return err.Error()

@@ -10,7 +10,7 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 // clusterFields names the key of cluster.yaml that each of our ClusterConfiguration settings comes from.

@@ -14,9 +14,9 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kustomize"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 //go:embed bases
@@ -40,7 +40,7 @@ type Set struct {
 // Build renders and validates all that does not depend on a node.
 func Build(cluster *bootstrap.Cluster) (*Set, error) {
 	if cluster.Minor() < release.OldestRendered {
-		return nil, input.Problems{kustomize.Place(cluster, "kubernetesVersion").With(
+		return nil, diag.Problems{kustomize.Place(cluster, "kubernetesVersion").With(
 			fmt.Sprintf("kubeadm files are rendered for 1.%d and later, which read the v1beta4 format", release.OldestRendered),
 			fmt.Sprintf("upgrade to 1.%d with kubeadm first; `upgrade plan`, `doctor` and `kubelet` work on this release", release.OldestRendered))}
 	}
@@ -104,7 +104,7 @@ type builder struct {
 	roles    map[bootstrap.Role]map[string]kustomize.Config
 	patches  []kustomize.Patch
 	matched  []bool
-	problems input.Problems
+	problems diag.Problems
 }
 
 func newBuilder(cluster *bootstrap.Cluster) (*builder, error) {
@@ -131,7 +131,7 @@ func newBuilder(cluster *bootstrap.Cluster) (*builder, error) {
 }
 
 // report keeps each problem once, although one patch may cause it in every pool.
-func (b *builder) report(problems ...input.Problem) {
+func (b *builder) report(problems ...diag.Problem) {
 	for _, problem := range problems {
 		if !slices.Contains(b.problems, problem) {
 			b.problems = append(b.problems, problem)

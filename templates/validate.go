@@ -13,8 +13,8 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/validation"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 )
 
 // Each document is checked three ways: by the guards of guard.go, by the
@@ -23,7 +23,7 @@ import (
 const p384Since = 34
 
 func (b *builder) clusterValidator() validator {
-	return strictValidator(func(config *kubeadm.ClusterConfiguration) []input.Problem {
+	return strictValidator(func(config *kubeadm.ClusterConfiguration) []diag.Problem {
 		g := guard(guardCluster(config, b.cluster))
 		g.forbid("encryptionAlgorithm", config.EncryptionAlgorithm == kubeadm.EncryptionAlgorithmECDSAP384 && b.cluster.Minor() < p384Since,
 			fmt.Sprintf("kubeadm knows ECDSA-P384 from 1.%d on", p384Since), "use ECDSA-P256")
@@ -36,7 +36,7 @@ func (b *builder) clusterValidator() validator {
 }
 
 func (b *builder) initValidator() validator {
-	return strictValidator(func(config *kubeadm.InitConfiguration) []input.Problem {
+	return strictValidator(func(config *kubeadm.InitConfiguration) []diag.Problem {
 		return append(guardInit(config, b.cluster), validate(config, func(c *kubeadminternal.InitConfiguration) field.ErrorList {
 			portErrs := validation.ValidatePort(c.LocalAPIEndpoint.BindPort, field.NewPath("localAPIEndpoint", "bindPort"))
 			return append(validateRegistration(c.NodeRegistration), portErrs...)
@@ -45,7 +45,7 @@ func (b *builder) initValidator() validator {
 }
 
 func (b *builder) joinValidator(controlPlane bool) validator {
-	return strictValidator(func(config *kubeadm.JoinConfiguration) []input.Problem {
+	return strictValidator(func(config *kubeadm.JoinConfiguration) []diag.Problem {
 		return append(guardJoin(config, b.cluster, controlPlane), validate(config, func(c *kubeadminternal.JoinConfiguration) field.ErrorList {
 			errs := append(validateRegistration(c.NodeRegistration), validation.ValidateAbsolutePath(c.CACertPath, field.NewPath("caCertPath"))...)
 			if c.ControlPlane != nil {
@@ -58,38 +58,38 @@ func (b *builder) joinValidator(controlPlane bool) validator {
 }
 
 func (b *builder) upgradeValidator(controlPlane bool) validator {
-	return strictValidator(func(config *kubeadm.UpgradeConfiguration) []input.Problem {
+	return strictValidator(func(config *kubeadm.UpgradeConfiguration) []diag.Problem {
 		return append(guardUpgrade(config, b.cluster, controlPlane), validate(config, validation.ValidateUpgradeConfiguration)...)
 	}).and(b.knownToKubeadm("UpgradeConfiguration"))
 }
 
 func (b *builder) kubeletValidator() validator {
-	return strictValidator(guardKubelet).and(func(data []byte) []input.Problem { return release.CheckKubelet(b.cluster.Minor(), data) })
+	return strictValidator(guardKubelet).and(func(data []byte) []diag.Problem { return release.CheckKubelet(b.cluster.Minor(), data) })
 }
 
 func (b *builder) kubeProxyValidator() validator {
-	return strictValidator(func(config *kubeproxy.KubeProxyConfiguration) []input.Problem {
+	return strictValidator(func(config *kubeproxy.KubeProxyConfiguration) []diag.Problem {
 		var g guard
 		g.forbid("hostnameOverride", config.HostnameOverride != "", "would give every node one name",
 			"remove it: kubeadm passes each Node's name")
 		return g
-	}).and(func(data []byte) []input.Problem { return release.CheckKubeProxy(b.cluster.Minor(), data) })
+	}).and(func(data []byte) []diag.Problem { return release.CheckKubeProxy(b.cluster.Minor(), data) })
 }
 
-func (b *builder) knownToKubeadm(kind string) func([]byte) []input.Problem {
-	return func(data []byte) []input.Problem { return release.CheckKubeadm(b.cluster.Minor(), kind, data) }
+func (b *builder) knownToKubeadm(kind string) func([]byte) []diag.Problem {
+	return func(data []byte) []diag.Problem { return release.CheckKubeadm(b.cluster.Minor(), kind, data) }
 }
 
 // validate runs kubeadm's validation on a defaulted, throwaway copy of a document.
-func validate[Internal any](config runtime.Object, check func(*Internal) field.ErrorList) []input.Problem {
+func validate[Internal any](config runtime.Object, check func(*Internal) field.ErrorList) []diag.Problem {
 	config, internal := config.DeepCopyObject(), new(Internal)
 	scheme.Scheme.Default(config)
 	if err := scheme.Scheme.Convert(config, internal, nil); err != nil {
-		return []input.Problem{{Message: err.Error()}}
+		return []diag.Problem{{Message: err.Error()}}
 	}
-	var problems []input.Problem
+	var problems []diag.Problem
 	for _, err := range check(internal) {
-		problems = append(problems, input.Problem{Field: err.Field, Message: err.ErrorBody(), Fix: "correct the value: kubeadm would refuse it"})
+		problems = append(problems, diag.Problem{Field: err.Field, Message: err.ErrorBody(), Fix: "correct the value: kubeadm would refuse it"})
 	}
 	return problems
 }

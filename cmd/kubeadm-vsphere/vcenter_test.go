@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 // asProgram makes the test binary run main, so that signals, exit statuses and the environment are real.

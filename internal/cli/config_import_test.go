@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 func TestAnImportedClusterRendersWithTheNamesAndAddressesThatItHas(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/schema"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/schema"
 )
 
 func (a *app) configSchemaCommand() *cobra.Command {

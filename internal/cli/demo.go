@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -80,7 +80,7 @@ against it. It needs no network and no account, and without --dir leaves nothing
 
 func (d *demo) run(ctx context.Context, serve bool) (err error) {
 	if d.flags.dryRun {
-		return input.Errorf("the demo has no dry run; without --dir it leaves nothing behind")
+		return diag.Inputf("the demo has no dry run; without --dir it leaves nothing behind")
 	}
 	if err := d.chooseFolder(); err != nil {
 		return err
@@ -114,7 +114,7 @@ func (d *demo) chooseFolder() (err error) {
 		return err
 	}
 	if entries, err := os.ReadDir(d.dir); len(entries) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return input.Problems{{File: d.dir, Message: "is not an empty folder", Fix: "give --dir a new name"}}
+		return diag.Problems{{File: d.dir, Message: "is not an empty folder", Fix: "give --dir a new name"}}
 	}
 	d.dir, err = filepath.Abs(d.dir)
 	return err

@@ -6,8 +6,8 @@ import (
 	"regexp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 type ansibleGroup struct {
@@ -46,7 +46,7 @@ func ansibleInventory(plan *bootstrap.Plan) ([]byte, error) {
 			if other, taken := named[group]; !taken {
 				named[group], all.Children[group] = name, ansibleGroup{Hosts: map[string]ansibleHost{}}
 			} else if other != name {
-				return nil, input.WithFix(fmt.Errorf("the %ss %q and %q would both be the Ansible group %s", kind, other, name, group), "rename one of them")
+				return nil, diag.WithFix(fmt.Errorf("the %ss %q and %q would both be the Ansible group %s", kind, other, name, group), "rename one of them")
 			}
 			all.Children[group].Hosts[node.Name] = ansibleHost{}
 		}

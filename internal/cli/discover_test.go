@@ -10,8 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testport"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testport"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 // atSite starts a simulated vCenter, and makes a working folder whose cluster.yaml names it and ends with more.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 )
 
 // outline is a tree of labels.

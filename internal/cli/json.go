@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 // envelope holds the fields that every command's object has beside those of its result.
@@ -21,22 +21,22 @@ type envelope struct {
 }
 
 type errorObject struct {
-	Message  string         `json:"message"`
-	Fix      string         `json:"fix"`
-	Problems input.Problems `json:"problems,omitempty"`
+	Message  string        `json:"message"`
+	Fix      string        `json:"fix"`
+	Problems diag.Problems `json:"problems,omitempty"`
 }
 
 func newErrorObject(err error) *errorObject {
-	object := &errorObject{Message: err.Error(), Fix: input.Fix(err)}
-	if problems, ok := errors.AsType[input.Problems](err); ok {
+	object := &errorObject{Message: err.Error(), Fix: diag.Fix(err)}
+	if problems, ok := errors.AsType[diag.Problems](err); ok {
 		bare := slices.Clone(problems)
 		for i := range bare {
 			object.Fix, bare[i].Fix = cmp.Or(object.Fix, bare[i].Fix), ""
 		}
-		if _, alone := err.(input.Problems); alone { //nolint:errorlint // wrapped ones come with their own context
+		if _, alone := err.(diag.Problems); alone { //nolint:errorlint // wrapped ones come with their own context
 			object.Message = bare.Error()
 		}
-		if slices.ContainsFunc(problems, func(p input.Problem) bool { return p.File != "" || p.Field != "" }) {
+		if slices.ContainsFunc(problems, func(p diag.Problem) bool { return p.File != "" || p.Field != "" }) {
 			object.Problems = problems
 		}
 	}

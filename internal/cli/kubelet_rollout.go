@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 

@@ -3,9 +3,9 @@ package cli
 import (
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/kubelettest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet/kubelettest"
 )
 
 // withKubeletCopy makes a working folder in which node/ is a copy of a node whose maxPods is set by a flag.

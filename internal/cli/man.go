@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/cobra/doc"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 )
 
 // manCommand is for packaging, so it is hidden.

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 

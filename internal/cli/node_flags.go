@@ -9,9 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -53,7 +54,7 @@ func readSecret(flag, value, file, variable string) (bootstrap.Secret, error) {
 		return bootstrap.Secret(cmp.Or(value, strings.TrimSpace(os.Getenv(variable)))), nil
 	}
 	if value != "" {
-		return "", input.Errorf("pass %s or %s-file, not both", flag, flag)
+		return "", diag.Inputf("pass %s or %s-file, not both", flag, flag)
 	}
 	data, err := input.ReadFile(file)
 	if err != nil {
@@ -62,15 +63,15 @@ func readSecret(flag, value, file, variable string) (bootstrap.Secret, error) {
 	if secret := strings.TrimSpace(string(data)); secret != "" {
 		return bootstrap.Secret(secret), nil
 	}
-	return "", input.Problems{{File: file, Message: "is empty", Fix: "write the value of " + flag + " into it"}}
+	return "", diag.Problems{{File: file, Message: "is empty", Fix: "write the value of " + flag + " into it"}}
 }
 
 // checkNodeFlags stops a secret that was given to the wrong flag, before an error quotes it as a path or a name.
 func checkNodeFlags(flags *pflag.FlagSet) error {
-	var problems input.Problems
+	var problems diag.Problems
 	flags.Visit(func(flag *pflag.Flag) {
 		reject := func(message, fix string) {
-			problems = append(problems, input.Problem{Field: "--" + flag.Name, Message: message, Fix: fix})
+			problems = append(problems, diag.Problem{Field: "--" + flag.Name, Message: message, Fix: fix})
 		}
 		switch {
 		case flag.Name == "kubeconfig", flag.Name == "context":

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 )
 
 const joinToken = "abcdef.0123456789abcdef"
@@ -86,7 +86,7 @@ func TestASecretComesFromAFlagAFileOrTheEnvironment(t *testing.T) {
 		{"from-flag", file, ""}, {"", empty, ""}, {"", file + ".missing", ""},
 	} {
 		got, err := readSecret("--token", test.flag, test.file, wellknown.TokenVariable)
-		if got.Reveal() != test.want || input.IsWrong(err) != (test.want == "") {
+		if got.Reveal() != test.want || diag.IsInput(err) != (test.want == "") {
 			t.Errorf("%+v gives %q and %v", test, got.Reveal(), err)
 		}
 	}

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -88,7 +88,7 @@ func (a *app) confirm(question string) error {
 	answer, err := a.ask(question+" [y/N] ", false)
 	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
 	case errors.Is(err, io.EOF):
-		return input.Errorf("there is nobody to ask, so nothing was changed; pass --yes to go ahead")
+		return diag.Inputf("there is nobody to ask, so nothing was changed; pass --yes to go ahead")
 	case err == nil && answer != "y" && answer != "yes":
 		return errors.New("not confirmed, so nothing was changed")
 	}
@@ -99,7 +99,7 @@ func (a *app) confirmTyped(question, word string) error {
 	answer, err := a.ask(fmt.Sprintf("%s\nType %s to confirm: ", question, word), false)
 	switch {
 	case errors.Is(err, io.EOF):
-		return input.Errorf("nothing was changed: this needs %s typed on standard input", word)
+		return diag.Inputf("nothing was changed: this needs %s typed on standard input", word)
 	case err == nil && strings.TrimSpace(answer) != word:
 		return fmt.Errorf("that was not %s, so nothing was changed", word)
 	}

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -57,7 +57,7 @@ which --yes does not stand in, and is refused when vCenter shows otherwise.`,
 		}
 		for _, name := range []string{"grace", "interval", "max-down"} {
 			if cmd.Flags().Changed(name) {
-				return input.Errorf("--%s has no effect without --watch", name)
+				return diag.Inputf("--%s has no effect without --watch", name)
 			}
 		}
 		if undo {

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/schema"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/schema"
 )
 
 var updateReference = flag.Bool("update", false, "rewrite the generated pages under docs/")

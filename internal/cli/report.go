@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 )
 
 // noFields is the result of a command that has only findings.

@@ -8,8 +8,8 @@ import (
 	"io"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 )
 
 // The exit statuses.
@@ -38,7 +38,7 @@ func Run(ctx context.Context, streams Streams, args []string) int {
 	a.stopTimeout()
 
 	if err != nil && !a.started {
-		err = input.Problems{{Message: err.Error(), Fix: fmt.Sprintf("see '%s --help'", command.CommandPath())}}
+		err = diag.Problems{{Message: err.Error(), Fix: fmt.Sprintf("see '%s --help'", command.CommandPath())}}
 	}
 	if !a.reported {
 		err = report(a, nil, noFields, err, nil)
@@ -51,7 +51,7 @@ func Run(ctx context.Context, streams Streams, args []string) int {
 		return exitFindings
 	}
 	a.printError(err)
-	if input.IsWrong(err) {
+	if diag.IsInput(err) {
 		return exitWrongInput
 	}
 	return exitUnfinished
@@ -63,8 +63,8 @@ func refusalOf(err error) *bootstrap.Refusal {
 }
 
 func (a *app) printError(err error) {
-	lines := []string{input.Describe(err)}
-	if problems, ok := err.(input.Problems); ok { //nolint:errorlint // wrapped ones come with their own context
+	lines := []string{diag.Describe(err)}
+	if problems, ok := err.(diag.Problems); ok { //nolint:errorlint // wrapped ones come with their own context
 		lines = lines[:0]
 		for _, problem := range problems {
 			lines = append(lines, problem.String())

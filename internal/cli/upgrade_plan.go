@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -35,7 +35,7 @@ touches neither this machine nor an API server.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if run.Objects == "" && cmd.Flags().Changed("objects") {
-				return input.Errorf("--objects is empty: name a file, or leave the flag out to read the running cluster")
+				return diag.Inputf("--objects is empty: name a file, or leave the flag out to read the running cluster")
 			}
 			run.Options = a.options()
 			err := execute(a, cmd, phases.UpgradePlan(), run)

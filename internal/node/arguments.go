@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/redact"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 )
 
 // Arguments is what a user hands to kubeadm beside --config.
@@ -49,7 +49,7 @@ func ParseArguments(action Action, args []string) (Arguments, error) {
 	default:
 		return a, nil
 	}
-	return a, input.Problems{{Field: "arguments after --", Message: wrong,
+	return a, diag.Problems{{Field: "arguments after --", Message: wrong,
 		Fix: "kubeadm " + string(action) + " takes " + allowed + " here; set everything else in cluster.yaml"}}
 }
 

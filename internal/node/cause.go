@@ -14,7 +14,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
 const askDoctor = "run `kubeadm-vsphere doctor` with the cluster's kubeconfig; when the cause is mended, run this command again"

@@ -12,23 +12,23 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // Enter returns a client for the cluster that the node joins: with the kubelet's
 // own certificate once there is one, so that a rerun needs no live token.
-func Enter(ctx context.Context, h *host.Host, s Standing, pass ticket.Ticket, progress *term.Progress) (*kube.Client, error) {
+func Enter(ctx context.Context, h *host.Host, s Standing, pass jointoken.Ticket, progress *term.Progress) (*kube.Client, error) {
 	// kubeadm keeps a CA file that it finds, whichever cluster it is from.
 	if ca, err := h.ReadFile(host.CACertificate); err == nil && len(ca) > 0 && len(pass.CACertHashes) > 0 && !pass.Pins(ca) {
 		return nil, refuse(checks.NodeInUse.Finding(hostname(h),
 			host.CACertificate+" is the CA of another cluster than the one that the hash names", "check the VM and the hash; "+startOver))
 	}
 	if s.Member() {
-		return ticket.Direct(rest.CopyConfig(s.kubelet.config))
+		return jointoken.Direct(rest.CopyConfig(s.kubelet.config))
 	}
 	ctx, cancel := patiently(ctx)
 	defer cancel()
@@ -56,7 +56,7 @@ func (l *Local) CheckEndpointFree(ctx context.Context, s Standing) bootstrap.Fin
 func serves(ctx context.Context, endpoint string, trust rest.TLSClientConfig) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	client, err := ticket.Direct(&rest.Config{Host: "https://" + endpoint, TLSClientConfig: trust})
+	client, err := jointoken.Direct(&rest.Config{Host: "https://" + endpoint, TLSClientConfig: trust})
 	if err != nil {
 		return false
 	}

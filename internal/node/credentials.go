@@ -15,10 +15,10 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // credentials is a kubeconfig of kubeadm's, with the files that it names read in.
@@ -101,7 +101,7 @@ func connect(h *host.Host, kubeconfig string) (*kube.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return ticket.Direct(found.config)
+	return jointoken.Direct(found.config)
 }
 
 // Server returns the API server of the cluster that a node has joined, or nothing. A control plane's

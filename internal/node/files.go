@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // ownedState lists the files in host.NodeDir that came from a bundle. Every other one is somebody else's.

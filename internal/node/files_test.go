@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 )
 
 var (

@@ -8,11 +8,11 @@ import (
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 	workerID = "vsphere://42010203-0405-0607-0809-0a0b0c0d0e02"
 )
 
-var pass = ticket.Ticket{Endpoint: "127.0.0.1:0", Token: "abcdef.0123456789abcdef", CACertHashes: []string{"sha256:" + strings.Repeat("f", 64)}}
+var pass = jointoken.Ticket{Endpoint: "127.0.0.1:0", Token: "abcdef.0123456789abcdef", CACertHashes: []string{"sha256:" + strings.Repeat("f", 64)}}
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -85,7 +85,7 @@ func outcome(err error) string {
 		return ""
 	case refused:
 		return describeAll(refusal.Findings)
-	case input.IsWrong(err):
+	case diag.IsInput(err):
 		return "wrong input: " + strings.ReplaceAll(err.Error(), "\n", "")
 	}
 	return "failed: " + err.Error()

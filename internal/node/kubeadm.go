@@ -12,10 +12,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/ticket"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -44,7 +44,7 @@ func (l *Local) Init(ctx context.Context, s Standing, args Arguments) error {
 }
 
 // Join runs kubeadm join, or what an earlier run has left of it.
-func (l *Local) Join(ctx context.Context, s Standing, pass ticket.Ticket, args Arguments) (err error) {
+func (l *Local) Join(ctx context.Context, s Standing, pass jointoken.Ticket, args Arguments) (err error) {
 	defer func() { err = errors.Join(err, l.ForgetToken()) }()
 	if s.attempt != nil && !s.Member() {
 		// Left running, it could register while kubeadm starts again, and kubeadm refuses a Node that is Ready.
@@ -154,7 +154,7 @@ func (l *Local) finishKubeletStart(ctx context.Context) error {
 }
 
 // WriteToken writes the copy of join.yaml that kubeadm can use.
-func (l *Local) WriteToken(pass ticket.Ticket) error {
+func (l *Local) WriteToken(pass jointoken.Ticket) error {
 	if err := pass.NeedToken(); err != nil {
 		return err
 	}
@@ -176,15 +176,15 @@ func (l *Local) NeedFiles(action Action) error {
 	if l.Host.Gate.DryRun || strings.Contains(string(config), l.ProviderID) && l.Host.Exists(host.PoolDropIn) {
 		return nil
 	}
-	return input.Problems{{Message: host.NodeDir + " lacks this VM's files", Fix: "run the write phase first"}}
+	return diag.Problems{{Message: host.NodeDir + " lacks this VM's files", Fix: "run the write phase first"}}
 }
 
 // NeedCertificates refuses a control plane that would have no way to the cluster's keys.
-func (l *Local) NeedCertificates(s Standing, pass ticket.Ticket) error {
+func (l *Local) NeedCertificates(s Standing, pass jointoken.Ticket) error {
 	if !l.IsControlPlane() || s.Member() || pass.CertificateKey != "" || l.Host.Exists(host.KubernetesDir+"/pki/sa.key") {
 		return nil
 	}
-	return input.Problems{{
+	return diag.Problems{{
 		Message: l.Name + " is a control plane, so it needs --certificate-key, or the cluster's keys in " + host.KubernetesDir + "/pki",
 		Fix:     "run `kubeadm-vsphere token --control-plane` on a control plane, and use what it prints",
 	}}

@@ -9,10 +9,11 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // Local is this VM in its part as a node.
@@ -41,7 +42,7 @@ func Identify(h *host.Host, plan *bootstrap.Plan, name string) (bootstrap.Node, 
 		case isPlanned:
 			return named, nil
 		case name != "":
-			return bootstrap.Node{}, input.Problems{{Field: "--node", Message: fmt.Sprintf("the plan has no node %q", name), Fix: input.Suggest(name, names(plan.Nodes))}}
+			return bootstrap.Node{}, diag.Problems{{Field: "--node", Message: fmt.Sprintf("the plan has no node %q", name), Fix: input.Suggest(name, names(plan.Nodes))}}
 		}
 		return bootstrap.Node{}, refuse(checks.VMUnknown.Finding(hostname(h), err.Error()+", so nothing says which VM this is", "run this on a vSphere VM, or name the node with --node"))
 	}

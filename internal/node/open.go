@@ -6,9 +6,9 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
 // Volunteer plans a VM that the plan does not list, for a cluster with openJoin. It tells
@@ -20,7 +20,7 @@ func Volunteer(h *host.Host, plan *bootstrap.Plan, poolName, name string) (boots
 		for _, pool := range plan.Cluster.Pools {
 			pools = append(pools, pool.Name)
 		}
-		return bootstrap.Node{}, input.Problems{{Field: "--pool", Fix: "pass one of: " + strings.Join(pools, ", "),
+		return bootstrap.Node{}, diag.Problems{{Field: "--pool", Fix: "pass one of: " + strings.Join(pools, ", "),
 			Message: "the cluster does not list this VM, so --pool must name one of its pools"}}
 	}
 	vm, err := describe(h, cmp.Or(name, hostname(h)))

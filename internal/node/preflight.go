@@ -13,8 +13,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
 // CheckHost finds what on this host would make kubeadm fail, or make a Node that is never initialised.

@@ -4,7 +4,7 @@ import (
 	"net/netip"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 )
 
 func TestEachFaultOfAHostGivesOneFinding(t *testing.T) {

@@ -3,7 +3,7 @@ package node
 import (
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 )
 
 func TestNodeStateOfFormat1IsReadWhole(t *testing.T) {

@@ -14,8 +14,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
 // Verify waits until the cloud provider has initialised the Node with the planned provider ID and

@@ -11,13 +11,13 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/credentials"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 )
 
 // Options is phases.Options, where each field is described.

@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/identity"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/kubelet/reconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
 
 // StandIn takes the place of the running machine in tests. The Fault of its host's gate becomes the run's.

@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/input"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/release"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 const defaultConfig = "cluster.yaml"
@@ -27,9 +27,9 @@ func (c *Context) Config() (_ *bootstrap.Cluster, err error) {
 	switch {
 	case c.config != nil:
 	case o.Bundle != "" && (o.Config != "" || o.Topology != "" || o.Cluster != nil || o.Discovered != nil):
-		err = input.Errorf("--bundle holds its own cluster.yaml and topology; leave out --config and --topology")
+		err = diag.Inputf("--bundle holds its own cluster.yaml and topology; leave out --config and --topology")
 	case o.Cluster != nil && o.Config != "", o.Discovered != nil && o.Topology != "":
-		err = input.Errorf("the cluster or its topology is given both as a value and as a path; give one of the two")
+		err = diag.Inputf("the cluster or its topology is given both as a value and as a path; give one of the two")
 	case o.Bundle != "":
 		if c.bundle, err = bundle.Open(o.Bundle); err == nil {
 			c.config, err = bootstrap.Parse(filepath.Join(o.Bundle, defaultConfig), c.bundle.Files[defaultConfig])

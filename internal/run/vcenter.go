@@ -6,7 +6,7 @@ import (
 	"sync"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // LogIn logs in to all the cluster's vCenters at once, each with its own trust and account. The caller closes the sessions.

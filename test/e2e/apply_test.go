@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
 )
 

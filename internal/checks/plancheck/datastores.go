@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // segment is the hosts of nodes between which a volume must be able to move: all, or those of one topology.

@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/term"
 )
 
 // privilegesMissing gives one finding for each set of privileges, since one missing role is one cause.

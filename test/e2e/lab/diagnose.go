@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
 // afterTest shows a failed scenario's state, and keeps the lab up if E2E_HOLD asks for that.

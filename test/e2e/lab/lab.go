@@ -16,7 +16,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 // Lab is a private network with a workstation, a vCenter, an image registry and any number of nodes.

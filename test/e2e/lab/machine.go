@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
 // Machine is a node or the workstation: a process tree with its own file system and network.

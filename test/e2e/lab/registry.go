@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
 const manifestType = "application/vnd.oci.image.manifest.v1+json"

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testbin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
 // workDir holds a lab's disks. Processes, mounts and networks end with the test process however it ends; this folder

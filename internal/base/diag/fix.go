@@ -1,0 +1,36 @@
+package diag
+
+import "errors"
+
+// fixable is an error that knows what to do about it. Its own text says only what is wrong.
+type fixable interface {
+	error
+	Fix() string
+}
+
+type withFix struct {
+	error
+	fix string
+}
+
+func (e withFix) Fix() string   { return e.fix }
+func (e withFix) Unwrap() error { return e.error }
+
+// WithFix attaches to an error what to do about it, which [Fix] returns. It outranks a fix that err has already.
+func WithFix(err error, fix string) error {
+	if err == nil {
+		return nil
+	}
+	return withFix{err, fix}
+}
+
+// Fix returns what to do about an error: the result of the first method Fix in its tree, or nothing.
+func Fix(err error) string {
+	if found, ok := errors.AsType[fixable](err); ok {
+		return found.Fix()
+	}
+	return ""
+}
+
+// Describe words an error with its fix, for a person.
+func Describe(err error) string { return Problem{Message: err.Error(), Fix: Fix(err)}.String() }

@@ -1,0 +1,109 @@
+// Package joinconfig is the ConfigMap kubeadm-vsphere/join, from which a VM that has only a bootstrap
+// token learns who it is and what its files hold. Any such token may read it, so it holds no secret.
+package joinconfig
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
+)
+
+// Roster is the part of a plan that a joining node needs.
+type Roster struct {
+	Cluster              string                 `json:"cluster"`
+	KubernetesVersion    string                 `json:"kubernetesVersion"`
+	ControlPlane         bootstrap.ControlPlane `json:"controlPlane"`
+	Network              bootstrap.Network      `json:"network"`
+	OpenJoin             bool                   `json:"openJoin"`
+	DynamicKubeletConfig bool                   `json:"dynamicKubeletConfig"`
+	RecoverWatch         bool                   `json:"recoverWatch"`
+	// Resolves lists the vCenters that the cloud provider looks up in the host's DNS.
+	Resolves []string         `json:"resolves,omitempty"`
+	Pools    []templates.Pool `json:"pools"`
+	Members  []Member         `json:"members"`
+}
+
+// Member is one planned node.
+type Member struct {
+	UUID string       `json:"uuid"`
+	Name string       `json:"name"`
+	Pool string       `json:"pool"`
+	IPs  []netip.Addr `json:"ips"`
+}
+
+// New makes the roster of a plan, with the pools of the plan's bundle.
+func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Roster {
+	cluster := plan.Cluster
+	r := &Roster{
+		Cluster: cluster.Name, KubernetesVersion: cluster.KubernetesVersion, ControlPlane: cluster.ControlPlane,
+		Network: cluster.Network, OpenJoin: cluster.OpenJoin, DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
+	}
+	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
+	if r.Network.NodeNetwork = ""; len(r.Network.NodeSubnets) == 0 {
+		r.Network.NodeSubnets = subnetsInUse(plan.Nodes)
+	}
+	for _, vcenter := range cluster.VCenters {
+		if !vcenter.Address.IsValid() && cluster.HTTPProxy == nil {
+			r.Resolves = append(r.Resolves, vcenter.Server)
+		}
+	}
+	for _, pool := range cluster.Pools {
+		r.Pools = append(r.Pools, pools[pool.Name])
+	}
+	for _, node := range plan.Nodes {
+		r.Members = append(r.Members, Member{UUID: strings.ToLower(node.VM.UUID), Name: node.Name, Pool: node.Pool.Name, IPs: node.IPs})
+	}
+	return r
+}
+
+func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
+	var subnets []netip.Prefix
+	for _, node := range nodes {
+		for _, nic := range node.VM.NICs {
+			for _, address := range nic.Addresses {
+				if subnet, err := address.IP.Prefix(address.Bits); err == nil && address.Bits > 0 && slices.Contains(node.IPs, address.IP) {
+					subnets = append(subnets, subnet)
+				}
+			}
+		}
+	}
+	slices.SortFunc(subnets, netip.Prefix.Compare)
+	return slices.Compact(subnets)
+}
+
+// Plan returns the plan as far as the roster tells it. It has no topology, and its nodes have no VM.
+func (r *Roster) Plan() (*bootstrap.Plan, error) {
+	cluster := &bootstrap.Cluster{
+		Name: r.Cluster, KubernetesVersion: r.KubernetesVersion, ControlPlane: r.ControlPlane,
+		Network: r.Network, OpenJoin: r.OpenJoin, DynamicKubeletConfig: r.DynamicKubeletConfig, RecoverWatch: r.RecoverWatch,
+	}
+	for _, server := range r.Resolves {
+		cluster.VCenters = append(cluster.VCenters, bootstrap.VCenter{Server: server})
+	}
+	for _, pool := range r.Pools {
+		cluster.Pools = append(cluster.Pools, bootstrap.Pool{Name: pool.Name, Role: pool.Role})
+	}
+	plan := &bootstrap.Plan{Cluster: cluster}
+	for _, member := range r.Members {
+		pool := cluster.Pool(member.Pool)
+		if pool == nil {
+			return nil, damaged(fmt.Errorf("node %q is in the unknown pool %q", member.Name, member.Pool))
+		}
+		plan.Nodes = append(plan.Nodes, bootstrap.Node{Name: member.Name, ProviderID: bootstrap.ProviderID(member.UUID), IPs: member.IPs, Pool: pool})
+	}
+	return plan, nil
+}
+
+// Files returns a node's folder, as the bundle has it.
+func (r *Roster) Files(node bootstrap.Node) (map[string][]byte, error) {
+	for _, pool := range r.Pools {
+		if pool.Name == node.Pool.Name {
+			return pool.Render(templates.Identity{Name: node.Name, ProviderID: node.ProviderID, IPs: node.IPs})
+		}
+	}
+	return nil, damaged(fmt.Errorf("it has no pool %q", node.Pool.Name))
+}

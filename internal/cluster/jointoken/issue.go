@@ -1,0 +1,94 @@
+package jointoken
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
+	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+)
+
+// nodeGroup is the group to which kubeadm gives the rights that joining needs.
+const nodeGroup = "system:bootstrappers:kubeadm:default-node-token"
+
+// Create does what `kubeadm token create` does. With a zero expires, the token never does.
+func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Ticket, error) {
+	info, err := readClusterInfo(ctx, client)
+	if err != nil {
+		return Ticket{}, err
+	}
+	token, err := bootstraputil.GenerateBootstrapToken()
+	if err != nil {
+		return Ticket{}, err
+	}
+	id, secret, _ := strings.Cut(token, ".")
+	object := &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Name: bootstraputil.BootstrapTokenSecretName(id)},
+		Type:       bootstrapapi.SecretTypeBootstrapToken,
+		StringData: map[string]string{
+			bootstrapapi.BootstrapTokenIDKey:               id,
+			bootstrapapi.BootstrapTokenSecretKey:           secret,
+			bootstrapapi.BootstrapTokenDescriptionKey:      "made by kubeadm-vsphere token",
+			bootstrapapi.BootstrapTokenExtraGroupsKey:      nodeGroup,
+			bootstrapapi.BootstrapTokenUsageAuthentication: "true",
+			bootstrapapi.BootstrapTokenUsageSigningKey:     "true",
+		},
+	}
+	if !expires.IsZero() {
+		object.StringData[bootstrapapi.BootstrapTokenExpirationKey] = expires.UTC().Format(time.RFC3339)
+	}
+	err = gate.Do("create a bootstrap token", func() error {
+		_, err := client.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, object, metav1.CreateOptions{})
+		return err
+	})
+	return Ticket{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: hashes(info.authorities)}, err
+}
+
+// NeedKeys refuses a machine on which [UploadCertificates] cannot work.
+func NeedKeys(h *host.Host) error {
+	if _, err := h.ReadFile(host.InitConfig); err == nil && h.Exists(host.AdminKubeconfig) {
+		return nil
+	}
+	return diag.Problems{{
+		Message: "--control-plane needs the cluster's keys, " + host.AdminKubeconfig + " and " + host.InitConfig,
+		Fix:     "run it as root on a control plane that kubeadm-vsphere has set up",
+	}}
+}
+
+// UploadCertificates has kubeadm put this control plane's keys into the cluster for
+// two hours, and returns the key that decrypts them. Any earlier key stops working. The caller holds the node's lock.
+func UploadCertificates(ctx context.Context, h *host.Host) (key bootstrap.Secret, err error) {
+	const keyed = host.RunDir + "/upload-certs.yaml"
+	initYAML, err := h.ReadText(host.InitConfig)
+	if err != nil {
+		return "", err
+	}
+	random := make([]byte, 32)
+	_, _ = rand.Read(random) // never fails
+	key = bootstrap.Secret(hex.EncodeToString(random))
+	config, err := editKind(initYAML, "InitConfiguration", func(config *unstructured.Unstructured) error {
+		return unstructured.SetNestedField(config.Object, key.Reveal(), "certificateKey")
+	})
+	if err != nil {
+		return "", err
+	}
+
+	defer func() { err = errors.Join(err, h.Remove(keyed)) }()
+	if err := h.WriteSecret(keyed, config); err != nil {
+		return "", err
+	}
+	return key, h.Kubeadm(ctx, nil, "init", "phase", "upload-certs", "--upload-certs", "--skip-certificate-key-print", "--config", keyed)
+}

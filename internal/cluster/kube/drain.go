@@ -1,0 +1,80 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/kubectl/pkg/drain"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+)
+
+// DrainOptions says what a drain may destroy. Without them it refuses, as kubectl does.
+type DrainOptions struct {
+	// DeleteEmptyDirData lets it evict pods with an emptyDir volume, whose content is lost.
+	DeleteEmptyDirData bool
+	// Force lets it evict pods that no controller would replace.
+	Force bool
+	// Timeout is how long pods may take to go. Zero means as long as the context lasts.
+	Timeout time.Duration
+	// Progress receives a line for each pod. It may be nil.
+	Progress io.Writer
+}
+
+// Cordon keeps new pods off a node.
+func (c *Client) Cordon(ctx context.Context, gate *change.Gate, node string) error {
+	return gate.Do("cordon Node "+node, func() error { return c.setUnschedulable(ctx, node, true) })
+}
+
+// Uncordon lets new pods onto a node again.
+func (c *Client) Uncordon(ctx context.Context, gate *change.Gate, node string) error {
+	return gate.Do("uncordon Node "+node, func() error { return c.setUnschedulable(ctx, node, false) })
+}
+
+func (c *Client) setUnschedulable(ctx context.Context, node string, unschedulable bool) error {
+	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, unschedulable)
+	_, err := c.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: component})
+	return err
+}
+
+// Undrainable changes nothing, and returns one reason for each kind of pod that would stop a drain.
+func (c *Client) Undrainable(ctx context.Context, node string, options DrainOptions) ([]string, error) {
+	pods, problems := c.drainer(ctx, options).GetPodsForDeletion(node)
+	if pods == nil && len(problems) > 0 {
+		return nil, fmt.Errorf("list the pods of Node %s: %w", node, problems[0])
+	}
+	reasons := make([]string, len(problems))
+	for i, problem := range problems {
+		reasons[i] = problem.Error()
+	}
+	return reasons, nil
+}
+
+// Drain cordons a node and evicts its pods, except those of DaemonSets. It honours disruption budgets.
+func (c *Client) Drain(ctx context.Context, gate *change.Gate, node string, options DrainOptions) error {
+	if err := c.Cordon(ctx, gate, node); err != nil {
+		return err
+	}
+	return gate.Do("drain Node "+node, func() error {
+		err := drain.RunNodeDrain(c.drainer(ctx, options), node)
+		if err != nil && ctx.Err() != nil {
+			// kubectl's own words blame a time-out of its own, which is 292 years if none was set.
+			return fmt.Errorf("pods are left, as when a PodDisruptionBudget allows no eviction: %w", context.Cause(ctx))
+		}
+		return err
+	})
+}
+
+func (c *Client) drainer(ctx context.Context, options DrainOptions) *drain.Helper {
+	out := cmp.Or(options.Progress, io.Discard)
+	return &drain.Helper{
+		Ctx: ctx, Client: c.Interface, Out: out, ErrOut: out,
+		Force: options.Force, DeleteEmptyDirData: options.DeleteEmptyDirData, IgnoreAllDaemonSets: true,
+		GracePeriodSeconds: -1, Timeout: options.Timeout, EvictErrorRetryDelay: 5 * time.Second,
+	}
+}

@@ -1,0 +1,160 @@
+// Package apply brings a running cluster's addons, Secrets, Node labels and taints and
+// list of nodes up to date. Compare only reads; Difference.Make then makes what it found.
+package apply
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+)
+
+// Request says what to bring up to date.
+type Request struct {
+	// Plan needs only its Cluster where nothing but Secrets is given.
+	Plan *bootstrap.Plan
+	// Addons is the built YAML. Nil leaves the addons alone.
+	Addons []byte
+	// Secrets are those of addons.Secrets. Nil leaves them alone.
+	Secrets []corev1.Secret
+	// LoginsOnly refuses Secrets that would change more than the logins.
+	LoginsOnly bool
+	// Nodes covers the Nodes' labels and taints, and vsphere-nodes.
+	Nodes bool
+	// FindVMs looks up VMs by BIOS UUID in every vCenter. Without it no entry leaves vsphere-nodes.
+	FindVMs func(ctx context.Context, uuids ...string) (*bootstrap.Topology, error)
+	// Roster, if given, is published last.
+	Roster *joinconfig.Roster
+	// RefuseInTree refuses to install the addons beside the in-tree provider, which only a migration may do.
+	RefuseInTree bool
+	// Adopt replaces a cloud provider or CSI driver that was installed by other means.
+	Adopt        bool
+	IgnoreChecks []string
+	Progress     *term.Progress
+}
+
+// Action is what a change does to its object.
+type Action string
+
+// The actions.
+const (
+	Create Action = "create"
+	Update Action = "update"
+	// Adopt updates an object that was installed by other means.
+	Adopt Action = "adopt"
+	// Replace deletes an object and creates it again.
+	Replace Action = "replace"
+	Delete  Action = "delete"
+	Restart Action = "restart"
+)
+
+// Change is one step. Its text holds no password.
+type Change struct {
+	Action  Action
+	Subject string
+	Diff    string
+
+	do func(context.Context) error
+}
+
+func (c Change) String() string { return string(c.Action) + " " + c.Subject }
+
+// Difference is what separates a cluster from a request.
+type Difference struct {
+	// Findings holds no error.
+	Findings bootstrap.Findings
+	// NewLogins says that a Secret would be written.
+	NewLogins bool
+
+	// namespaces come before the record, which lives in one of them.
+	namespaces, changes []Change
+	record              *record
+	// during is what the record holds while the changes are made, and after what it holds in the end.
+	during, after installed
+	progress      *term.Progress
+}
+
+// comparison is one call of Compare.
+type comparison struct {
+	Request
+	*Difference
+	cluster *bootstrap.Cluster
+	client  *kube.Client
+	live    *kube.Snapshot
+	objects *objects
+}
+
+// Compare reads the cluster and changes nothing. Where a check forbids the request, the error is a [*bootstrap.Refusal].
+func Compare(ctx context.Context, client *kube.Client, request Request) (*Difference, error) {
+	live, err := client.Read(ctx, kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments,
+		kube.Volumes, kube.VolumeAttachments, kube.ConfigMaps, kube.Secrets)
+	if err != nil {
+		return nil, err
+	}
+	if err := live.Unread(kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.Volumes, kube.VolumeAttachments); err != nil {
+		return nil, needsAdmin(err)
+	}
+	c := &comparison{
+		Request: request, Difference: &Difference{progress: request.Progress},
+		cluster: request.Plan.Cluster, client: client, live: live, objects: newObjects(client),
+	}
+	for _, step := range []func(context.Context) error{
+		c.checkKubeadm, c.checkVersion, c.checkInTree, c.readRecord, c.checkCSIIdentity,
+		c.compareWorkloads, c.compareNodes, c.compareNodeIDs, c.compareRoster,
+	} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
+		if err := c.Findings.Err(); err != nil {
+			return nil, err
+		}
+	}
+	return c.Difference, nil
+}
+
+func (c *comparison) add(changes ...Change) { c.changes = append(c.changes, changes...) }
+
+func (c *comparison) note(findings ...bootstrap.Finding) {
+	c.Findings = append(c.Findings, bootstrap.Findings(findings).Ignore(c.IgnoreChecks)...)
+}
+
+// Changes lists the steps in the order in which Make takes them.
+func (d *Difference) Changes() []Change { return slices.Concat(d.namespaces, d.changes) }
+
+// Make makes the changes. If it is cut off, a new comparison finds what is left to do.
+func (d *Difference) Make(ctx context.Context, gate *change.Gate) error {
+	take := func(c Change) error {
+		return gate.Do(c.String(), func() error {
+			d.progress.Printf("%s", c)
+			return c.do(ctx)
+		})
+	}
+	for _, c := range d.namespaces {
+		if err := take(c); err != nil {
+			return err
+		}
+	}
+	if len(d.changes) > 0 {
+		if err := d.record.write(ctx, gate, d.during); err != nil {
+			return err
+		}
+	}
+	for _, c := range d.changes {
+		if err := d.record.stillOurs(ctx); err != nil {
+			return err
+		}
+		if err := take(c); err != nil {
+			return err
+		}
+	}
+	if d.record.holds(d.after) {
+		return nil
+	}
+	return d.record.write(ctx, gate, d.after)
+}

@@ -1,0 +1,155 @@
+package apply
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
+)
+
+const (
+	fieldManager = "kubeadm-vsphere"
+	// managedBy is the label that has fieldManager as its value on every built-in addon.
+	managedBy = "app.kubernetes.io/managed-by"
+	// createdBy is the annotation that has it on each object of the user's manifests that this tool created.
+	createdBy = "kubeadm-vsphere.dev/created-by"
+
+	pollInterval = 500 * time.Millisecond
+	waitLimit    = 3 * time.Minute
+)
+
+// objects reads and writes objects of any kind.
+type objects struct {
+	client dynamic.Interface
+	kinds  *restmapper.DeferredDiscoveryRESTMapper
+}
+
+func newObjects(client *kube.Client) *objects {
+	return &objects{client.Dynamic, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))}
+}
+
+func (o *objects) resource(ctx context.Context, id manifest.ID, versions ...string) (dynamic.ResourceInterface, error) {
+	mapping, err := o.kinds.RESTMappingWithContext(ctx, id.GroupKind(), versions...)
+	if err != nil {
+		return nil, err
+	}
+	return o.client.Resource(mapping.Resource).Namespace(id.Namespace), nil
+}
+
+// get returns nil for an object, or a whole kind, that does not exist.
+func (o *objects) get(ctx context.Context, id manifest.ID, versions ...string) (*unstructured.Unstructured, error) {
+	var live *unstructured.Unstructured
+	resource, err := o.resource(ctx, id, versions...)
+	if err == nil {
+		live, err = resource.Get(ctx, id.Name, metav1.GetOptions{})
+	}
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("get %s: %w", id, err)
+	}
+	return live, nil
+}
+
+// apply is a server-side apply that takes fields from other managers. With dryRun it only shows the outcome.
+func (o *objects) apply(ctx context.Context, object *manifest.Object, dryRun ...string) (*unstructured.Unstructured, error) {
+	resource, err := o.resource(ctx, object.ID(), object.GroupVersionKind().Version)
+	if err != nil {
+		return nil, err
+	}
+	data, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return resource.Patch(ctx, object.GetName(), types.ApplyPatchType, data, metav1.PatchOptions{
+		FieldManager: fieldManager, Force: new(true), FieldValidation: metav1.FieldValidationStrict, DryRun: dryRun,
+	})
+}
+
+// write applies an object, and waits for its kind if the definition has only just been written.
+func (o *objects) write(ctx context.Context, object *manifest.Object) error {
+	var last error
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, waitLimit, true, func(ctx context.Context) (bool, error) {
+		if _, last = o.apply(ctx, object); !meta.IsNoMatchError(last) {
+			return true, nil
+		}
+		o.kinds.Reset()
+		return false, nil
+	})
+	if last != nil {
+		return last
+	}
+	return err
+}
+
+// couldBeCreated reports whether nothing but the existing object of that name stands in an object's way.
+func (o *objects) couldBeCreated(ctx context.Context, object *manifest.Object) bool {
+	resource, err := o.resource(ctx, object.ID(), object.GroupVersionKind().Version)
+	if err == nil {
+		_, err = resource.Create(ctx, &object.Unstructured, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	}
+	return apierrors.IsAlreadyExists(err)
+}
+
+// delete removes the object with that UID, and never a later one of its name.
+func (o *objects) delete(ctx context.Context, id manifest.ID, uid types.UID, propagation metav1.DeletionPropagation) error {
+	resource, err := o.resource(ctx, id)
+	if err == nil {
+		err = resource.Delete(ctx, id.Name,
+			metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, PropagationPolicy: &propagation})
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// deleteAndWait returns once the object is gone and, for a workload, its pods too.
+func (o *objects) deleteAndWait(ctx context.Context, id manifest.ID, uid types.UID) error {
+	propagation := metav1.DeletePropagationBackground
+	if id.Group == "apps" || id.Group == "batch" {
+		propagation = metav1.DeletePropagationForeground
+	}
+	if err := o.delete(ctx, id, uid, propagation); err != nil {
+		return err
+	}
+	err := wait.PollUntilContextTimeout(ctx, pollInterval, waitLimit, true, func(ctx context.Context) (bool, error) {
+		live, err := o.get(ctx, id)
+		if err == nil && live != nil && live.GetUID() != uid {
+			err = fmt.Errorf("something has created %s again\n  fix: stop whatever installs it, and run this again", id)
+		}
+		return live == nil, err
+	})
+	if wait.Interrupted(err) {
+		return fmt.Errorf("it is still being deleted (%w)\n  fix: a pod on a dead node holds it up; "+
+			"recover or remove that node, and run this again", err)
+	}
+	return err
+}
+
+// isBuiltIn tells an object of this tool's own addons from any other, whoever applied it.
+func isBuiltIn(object metav1.Object) bool { return object.GetLabels()[managedBy] == fieldManager }
+
+// isOurs is false for an object that was there before this tool, or that somebody has made anew under the same name.
+func isOurs(object metav1.Object) bool {
+	return isBuiltIn(object) || object.GetAnnotations()[createdBy] == fieldManager
+}
+
+func markOurs(object metav1.Object) {
+	annotations := map[string]string{createdBy: fieldManager}
+	maps.Copy(annotations, object.GetAnnotations())
+	object.SetAnnotations(annotations)
+}

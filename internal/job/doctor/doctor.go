@@ -1,0 +1,134 @@
+// Package doctor says what is wrong with a running cluster. It only reads.
+//
+// Examine gathers from the cluster and from vCenter. The checks that follow are
+// pure, and each leaves out what another has already named the cause of.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
+)
+
+// Kinds is what a snapshot should hold.
+func Kinds() []kube.Kind {
+	return []kube.Kind{
+		kube.Nodes, kube.Leases, kube.Pods, kube.DaemonSets, kube.Deployments,
+		kube.Volumes, kube.VolumeAttachments, kube.StorageClasses, kube.CSINodes, kube.ConfigMaps, kube.Secrets,
+	}
+}
+
+// Report is the result of an examination.
+type Report struct {
+	Nodes    []Node             `json:"nodes"`
+	Findings bootstrap.Findings `json:"-"`
+	// Unfinished says that a vCenter gave no answer or let nobody in. The findings then cover only the rest.
+	Unfinished bool `json:"-"`
+}
+
+// Node is a Node beside the VM that runs its kubelet. The VM's fields are empty if none was found.
+type Node struct {
+	Name     string          `json:"name"`
+	Ready    bool            `json:"ready"`
+	VM       string          `json:"vm"`
+	Hostname string          `json:"hostname"`
+	Power    bootstrap.Power `json:"power"`
+}
+
+// diagnosis is all that is known about the cluster, and what has been found so far.
+type diagnosis struct {
+	objects *kube.Snapshot
+	// declared is cluster.yaml and planned what it makes of vCenter. Both are nil without that file.
+	declared *bootstrap.Cluster
+	planned  *bootstrap.Plan
+	// planFindings holds the findings of that plan.
+	planFindings bootstrap.Findings
+	// provider and csi are nil where none was found.
+	provider, csi *addon
+	// topology holds the vCenters that could be read, and partial says that these are not all.
+	topology *bootstrap.Topology
+	partial  bool
+	// effective is cluster.yaml, or an empty one, with the zones and CSI settings that the addons really have.
+	effective *bootstrap.Cluster
+	nodes     []*node
+	now       time.Time
+
+	findings   bootstrap.Findings
+	seen       map[bootstrap.Finding]bool
+	unfinished bool
+}
+
+// Examine joins a snapshot with vCenter. Without a cluster.yaml, which is then nil, it goes by the addons' own configuration.
+func Examine(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot) (*Report, error) {
+	d := &diagnosis{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
+	if err := d.readAddons(ctx); err != nil {
+		return nil, err
+	}
+	if err := d.readVCenters(ctx, accounts); err != nil {
+		return nil, err
+	}
+	d.matchNodesToVMs()
+
+	// Causes come before their symptoms.
+	for _, check := range []func(){
+		d.checkCoverage,
+		d.checkImages, d.checkInTree, d.checkDeadlock, d.checkProvider, d.checkCSI,
+		d.checkVolumes, d.checkIdentities, d.checkGuests, d.checkAddresses, d.runPlanChecks,
+		d.checkInitialised, d.checkSchedulable, d.checkDrift,
+	} {
+		check()
+	}
+	return d.report(), nil
+}
+
+func (d *diagnosis) add(findings ...bootstrap.Finding) {
+	for _, finding := range findings {
+		if !d.seen[finding] {
+			d.seen[finding] = true
+			d.findings = append(d.findings, finding)
+		}
+	}
+}
+
+// notChecked reports what was not checked.
+func (d *diagnosis) notChecked(subject string, why error, what string) {
+	d.add(checks.NotChecked.Finding(subject, fmt.Sprintf("%v\nnot checked: %s", why, what), ""))
+}
+
+func warning(check checks.Check) checks.Check { return check.As(bootstrap.SeverityWarning) }
+
+func (d *diagnosis) checkCoverage() {
+	for _, need := range []struct {
+		kind kube.Kind
+		what string
+	}{
+		{kube.Nodes, "everything about nodes"},
+		{kube.DaemonSets, "the cloud provider and the network addon"},
+		{kube.Deployments, "CoreDNS and the CSI controller"},
+		{kube.Pods, "why an addon's pods do not start, and the controller manager's flags"},
+		{kube.VolumeAttachments, "volumes that dead nodes hold"},
+		{kube.Volumes, "in-tree volumes, and disks that stayed on a VM"},
+	} {
+		if err := d.objects.Unread(need.kind); err != nil {
+			d.notChecked(string(need.kind), err, need.what)
+		}
+	}
+}
+
+func (d *diagnosis) report() *Report {
+	report := &Report{Nodes: []Node{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished}
+	for _, n := range d.nodes {
+		row := Node{Name: n.Name, Ready: kube.Ready(n.Node)}
+		if n.vm != nil {
+			row.VM, row.Hostname, row.Power = n.vm.Path, n.vm.Hostname, n.vm.Power
+		}
+		report.Nodes = append(report.Nodes, row)
+	}
+	return report
+}

@@ -1,0 +1,93 @@
+package doctor
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+)
+
+// machine is a VM and where it was found.
+type machine struct {
+	*bootstrap.VM
+	inventory *bootstrap.Inventory
+	inFolders bool
+}
+
+// node is a Node and its VMs.
+type node struct {
+	*corev1.Node
+	// vm runs the kubelet and bound is the one that the provider ID names. Each is nil if vCenter shows none.
+	vm, bound *machine
+	// explained means that a finding already names the cause of its trouble.
+	explained bool
+}
+
+func (n *node) waiting() bool { return kube.HasTaint(n.Node, kube.TaintUninitialized) }
+
+// reportCause adds the one finding that explains a node's trouble. Later checks pass that node over.
+func (d *diagnosis) reportCause(n *node, finding bootstrap.Finding) {
+	n.explained = true
+	d.add(finding)
+}
+
+// unexplained lists the nodes for which no cause has been found yet.
+func (d *diagnosis) unexplained() []*node {
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(n *node) bool { return n.explained })
+}
+
+func (d *diagnosis) machines() []*machine {
+	var all []*machine
+	for i := range d.topology.VCenters {
+		inventory := &d.topology.VCenters[i]
+		for j := range inventory.VMs {
+			all = append(all, &machine{&inventory.VMs[j], inventory, true})
+		}
+		for j := range inventory.Others {
+			all = append(all, &machine{&inventory.Others[j], inventory, false})
+		}
+	}
+	return slices.DeleteFunc(all, func(m *machine) bool { return m.Template || m.Placeholder || m.UUID == "" })
+}
+
+// matchNodesToVMs finds each Node's VMs. Of VMs that share a UUID it takes the one that runs; uuid-duplicate reports the others.
+func (d *diagnosis) matchNodesToVMs() {
+	byUUID := map[string]*machine{}
+	for _, m := range d.machines() {
+		if first := byUUID[m.UUID]; first == nil || first.Power != bootstrap.PoweredOn && m.Power == bootstrap.PoweredOn {
+			byUUID[m.UUID] = m
+		}
+	}
+	find := func(uuid string) *machine {
+		return cmp.Or(byUUID[strings.ToLower(uuid)], byUUID[bootstrap.SwapUUID(uuid)])
+	}
+	for i := range d.objects.Nodes {
+		n := &node{Node: &d.objects.Nodes[i]}
+		uuid, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
+		n.vm, n.bound = find(n.Status.NodeInfo.SystemUUID), find(uuid)
+		if !n.misbound() && n.bound != nil {
+			n.vm = n.bound
+		}
+		d.nodes = append(d.nodes, n)
+	}
+	if d.declared != nil && !d.partial {
+		d.planned, d.planFindings = bootstrap.NewPlan(d.declared, d.topology)
+	}
+}
+
+// misbound reports whether the provider ID and the kubelet name different VMs.
+func (n *node) misbound() bool {
+	uuid, ok := bootstrap.ParseProviderID(n.Spec.ProviderID)
+	own := n.Status.NodeInfo.SystemUUID
+	return ok && bootstrap.SwapUUID(own) != "" && !bootstrap.SameUUID(uuid, own)
+}
+
+// recordedIDs returns the entries of vsphere-nodes, or none if it cannot be read.
+func (d *diagnosis) recordedIDs() kube.NodeIDs {
+	ids, _ := d.objects.NodeIDs()
+	return ids
+}

@@ -1,0 +1,85 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+)
+
+// selected lists the nodes that a workload's selector and affinity allow.
+func (d *diagnosis) selected(w kube.Workload) []*node {
+	required := nodeaffinity.NewRequiredNodeAffinity(w.Pod.NodeSelector, w.Pod.Affinity)
+	return slices.DeleteFunc(slices.Clone(d.nodes), func(n *node) bool {
+		matches, _ := required.Match(n.Node)
+		return !matches || w.Pod.NodeName != "" && w.Pod.NodeName != n.Name
+	})
+}
+
+// schedulable reports whether any node would take a workload's pods.
+func (d *diagnosis) schedulable(w kube.Workload) bool {
+	return slices.ContainsFunc(d.selected(w), func(n *node) bool { return len(untoleratedTaints(w, n)) == 0 })
+}
+
+// untoleratedTaints lists the keys of the taints that keep a workload's pods off a node.
+func untoleratedTaints(w kube.Workload, n *node) []string {
+	var keys []string
+	for _, taint := range n.Spec.Taints {
+		if !tolerates(w, taint) && !slices.Contains(keys, taint.Key) {
+			keys = append(keys, taint.Key)
+		}
+	}
+	return keys
+}
+
+// tolerates also knows the tolerations that Kubernetes itself adds to a pod.
+func tolerates(w kube.Workload, taint corev1.Taint) bool {
+	switch taint.Key {
+	case corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable:
+		if taint.Effect == corev1.TaintEffectNoExecute {
+			return true
+		}
+	case corev1.TaintNodeUnschedulable, corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure,
+		corev1.TaintNodePIDPressure, corev1.TaintNodeNetworkUnavailable:
+		if w.Kind == kube.DaemonSets {
+			return true
+		}
+	}
+	unscheduled := w.Pod.NodeName != "" && taint.Effect == corev1.TaintEffectNoSchedule
+	return unscheduled || taint.Effect == corev1.TaintEffectPreferNoSchedule ||
+		slices.ContainsFunc(w.Pod.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(klog.Background(), &taint, true) })
+}
+
+func lacksNetwork(n *node) bool {
+	ready := kube.ReadyCondition(n.Node)
+	return ready.Status == corev1.ConditionFalse && strings.Contains(strings.ToLower(ready.Reason+ready.Message), "network")
+}
+
+// networkAddon returns the DaemonSet that installs the CNI configuration.
+func (d *diagnosis) networkAddon() (kube.Workload, bool) {
+	for _, w := range d.objects.Workloads() {
+		mountsCNI := slices.ContainsFunc(w.Pod.Volumes, func(v corev1.Volume) bool {
+			return v.HostPath != nil && strings.HasPrefix(v.HostPath.Path, "/etc/cni")
+		})
+		wellKnown := slices.ContainsFunc([]string{"antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net"},
+			func(name string) bool { return strings.Contains(w.Name, name) })
+		if w.Kind == kube.DaemonSets && (mountsCNI || wellKnown || w.Name == "cilium") {
+			return w, true
+		}
+	}
+	return kube.Workload{}, false
+}
+
+// clusterDNS returns the workload that answers the pods' lookups.
+func (d *diagnosis) clusterDNS() (kube.Workload, bool) {
+	for _, w := range d.objects.Workloads() {
+		if w.Name == "coredns" || w.Labels["k8s-app"] == "kube-dns" {
+			return w, true
+		}
+	}
+	return kube.Workload{}, false
+}

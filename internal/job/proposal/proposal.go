@@ -1,0 +1,121 @@
+// Package proposal drafts a commented cluster.yaml from what a vCenter holds.
+// It leaves empty, and marks, what only a person can know.
+package proposal
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+)
+
+// draft is the file so far, with a finding for each mark in it.
+type draft struct {
+	strings.Builder
+	inventory *bootstrap.Inventory
+	// vms are those that can be nodes.
+	vms      []*bootstrap.VM
+	findings bootstrap.Findings
+}
+
+// Draft returns a cluster.yaml for the folders of a vCenter, whose inventory holds the tags of every category.
+func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, bootstrap.Findings) {
+	d := &draft{inventory: inventory}
+	for i := range inventory.VMs {
+		if vm := &inventory.VMs[i]; !vm.Template && !vm.Placeholder {
+			d.vms = append(d.vms, vm)
+		}
+	}
+	d.line("# Proposed from vCenter. Fill in what is marked NEEDED, then run `kubeadm-vsphere check`.")
+	d.line("apiVersion: %s", bootstrap.APIVersion)
+	d.line("kind: %s", bootstrap.ClusterKind)
+	d.line("name: %s", scalar(clusterName(vcenter.Folders[0])))
+	d.needed("", "kubernetesVersion",
+		fmt.Sprintf("the release of kubeadm on the VMs, 1.%d to 1.%d, as `kubeadm version -o short` prints it",
+			release.OldestRendered, release.Newest))
+	d.line(`kubernetesVersion: ""`)
+	d.vcenter(vcenter)
+	d.line("controlPlane:")
+	d.needed("  ", "controlPlane.endpoint",
+		"the API server's address: a load balancer, a free address for kubeVIP, or that of the only control plane")
+	d.line(`  endpoint: ""`)
+	d.line("  # kubeVIP: true")
+	d.pools()
+	d.network()
+	d.zones()
+	d.line("# Volumes, through the vSphere CSI driver. The ID must be unique in the vCenter, and can never change.")
+	d.line("# csi: {clusterID: %s, storageClasses: [{name: standard, default: true}]}", scalar(clusterName(vcenter.Folders[0])))
+	d.line("# The pod network's manifest, to install with the addons.")
+	d.line("# manifests: [cni.yaml]")
+	return d.String(), d.findings
+}
+
+func (d *draft) vcenter(vcenter bootstrap.VCenter) {
+	d.line("vcenters:")
+	d.line("  - server: %s", scalar(vcenter.Server))
+	if vcenter.Port != 443 {
+		d.line("    port: %d", vcenter.Port)
+	}
+	d.line("    # Only VMs below these can be nodes.")
+	d.line("    folders: %s", list(vcenter.Folders))
+	switch {
+	case vcenter.Thumbprint != "":
+		d.line("    thumbprint: %s", scalar(vcenter.Thumbprint))
+	case vcenter.CAFile != "":
+		d.line("    caFile: %s", scalar(vcenter.CAFile))
+	case vcenter.Insecure:
+		d.line("    # Better: compare this with the vSphere Client's certificate, and use it in place of insecure.")
+		d.line("    # thumbprint: %s", scalar(d.inventory.Certificate.SHA256))
+		d.line("    insecure: true")
+	}
+}
+
+func (d *draft) line(format string, args ...any) { _, _ = fmt.Fprintf(d, format+"\n", args...) }
+
+func (d *draft) needed(indent, field, what string) {
+	d.line("%s# NEEDED: %s.", indent, what)
+	d.findings = append(d.findings, checks.ValueNeeded.Finding(field, "vCenter does not tell this", "fill in "+what))
+}
+
+func clusterName(folder string) string {
+	if name := path.Base(folder); name != "vm" {
+		return cmp.Or(dnsLabel(name), "kubernetes")
+	}
+	return "kubernetes"
+}
+
+var notInLabel = regexp.MustCompile(`[^a-z0-9]+`)
+
+// dnsLabel leaves room for a number at the end.
+func dnsLabel(text string) string {
+	label := notInLabel.ReplaceAllString(strings.ToLower(text), "-")
+	return strings.Trim(label[:min(len(label), 60)], "-")
+}
+
+var (
+	plainText = regexp.MustCompile(`^[a-zA-Z/][\w./-]*$`)
+	yamlWords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
+)
+
+// scalar keeps any text one YAML string on one line, also inside a comment. Go's escapes are YAML's too.
+func scalar(text string) string {
+	if plainText.MatchString(text) && !slices.Contains(yamlWords, strings.ToLower(text)) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+func list(texts []string) string {
+	scalars := make([]string, len(texts))
+	for i, text := range texts {
+		scalars[i] = scalar(text)
+	}
+	return "[" + strings.Join(scalars, ", ") + "]"
+}

@@ -1,0 +1,75 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+)
+
+func TestEtcdMustKeepItsQuorum(t *testing.T) {
+	// Each letter is a member: healthy, sick or a learner. The first one leaves.
+	for states, refusal := range map[string]string{
+		"hhh": "", "shh": "", "hh": "", "hhhhs": "",
+		"h":     "only voting member",
+		"hl":    "only voting member",
+		"hhs":   "1 of etcd's 2 members",
+		"hhhss": "2 of etcd's 4 members",
+	} {
+		var members []member
+		for i, state := range states {
+			members = append(members, member{ID: uint64(i), healthy: state != 's', IsLearner: state == 'l'})
+		}
+		unsure := quorumWithout(members, members[0])
+		if (unsure != nil) != (refusal != "") || unsure != nil && !strings.Contains(unsure.message, refusal) {
+			t.Errorf("%s: got %v, want %q", states, unsure, refusal)
+		}
+	}
+}
+
+func TestHealthIsReadAlthoughEtcdctlFails(t *testing.T) {
+	standIn := etcdctl(func(_ context.Context, args ...string) ([]byte, error) {
+		if args[0] == "member" {
+			return []byte(`{"members": [
+				{"ID": 18446744073709551615, "name": "cp-1", "peerURLs": ["https://192.0.2.11:2380"], "clientURLs": ["https://192.0.2.11:2379"]},
+				{"ID": 2, "peerURLs": ["https://[2001:db8::12]:2380"]}]}`), nil
+		}
+		return []byte(`[{"endpoint": "https://192.0.2.11:2379", "health": true}]`), errors.New("unhealthy cluster")
+	})
+	members, err := standIn.health(t.Context())
+	if err != nil || len(members) != 2 || !members[0].healthy || members[1].healthy || members[0].ID != 1<<64-1 {
+		t.Fatalf("got %+v, %v", members, err)
+	}
+	if ips := []netip.Addr{netip.MustParseAddr("2001:db8::12")}; !members[1].belongsTo("cp-2", ips) || members[0].belongsTo("cp-2", ips) {
+		t.Error("a member that never started is not told by its address")
+	}
+}
+
+func TestTheAPIServerMustStayWithinReach(t *testing.T) {
+	cluster, err := kube.ParseDump("objects.yaml", []byte(`
+apiVersion: v1
+kind: NodeList
+items:
+  - metadata: {name: cp-1, labels: {node-role.kubernetes.io/control-plane: ""}}
+    status: {conditions: [{type: Ready, status: "True"}]}
+  - metadata: {name: cp-2, labels: {node-role.kubernetes.io/control-plane: ""}}
+    status: {addresses: [{type: InternalIP, address: 192.0.2.12}]}
+`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct{ node, endpoint, refusal string }{
+		{"cp-2", "192.0.2.100:6443", ""},
+		{"cp-2", "192.0.2.12:6443", "this node itself"},
+		{"cp-2", "cp-2", "this node itself"},
+		{"cp-1", "192.0.2.100:6443", "no other control plane is Ready"},
+	} {
+		unsure := apiServerWithout(cluster, cluster.Node(c.node), c.endpoint)
+		if (unsure != nil) != (c.refusal != "") || unsure != nil && !strings.Contains(unsure.message, c.refusal) {
+			t.Errorf("%+v: got %v", c, unsure)
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package rollout
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+)
+
+// The two annotations of a Node. The rollout writes the first, and the node's agent the second.
+const (
+	assignmentKey = "kubeadm-vsphere.dev/kubelet-assigned"
+	reportKey     = "kubeadm-vsphere.dev/kubelet-status"
+)
+
+// order is what an agent is asked to do.
+type order struct {
+	Revision string `json:"revision,omitempty"`
+	// Retry is new each time that a person asks for a failed revision to be tried again.
+	Retry string `json:"retry,omitempty"`
+}
+
+// assignment is the rollout's annotation.
+type assignment struct {
+	Version int `json:"version"`
+	order
+	// Cordoned says that the rollout cordoned the Node, and so must uncordon it.
+	Cordoned bool `json:"cordoned,omitempty"`
+	// Drained says that the node was drained for this revision.
+	Drained bool `json:"drained,omitempty"`
+}
+
+// report is the agent's annotation.
+type report struct {
+	Version int `json:"version"`
+	// Answers is the order that the rest is about.
+	Answers order `json:"answers,omitzero"`
+	State   State `json:"state"`
+	// Active is the revision in effect, and LastGood the last with which the kubelet stayed healthy.
+	Active   string `json:"active,omitempty"`
+	LastGood string `json:"lastGood,omitempty"`
+	// ReadBack says that the kubelet itself reported the active revision's values.
+	ReadBack bool `json:"readBack,omitempty"`
+	// Message is the error, or why the values were not read back.
+	Message string `json:"message,omitempty"`
+}
+
+// State says how far a node is with its assigned revision.
+type State string
+
+// The states.
+const (
+	NoAgent    State = "no-agent"
+	Unassigned State = "unassigned"
+	Pending    State = "pending"
+	Applying   State = "applying"
+	Applied    State = "applied"
+	Failed     State = "failed"
+)
+
+func assignmentOf(node *corev1.Node) (assignment, error) {
+	return readAnnotation[assignment](node, assignmentKey)
+}
+
+func reportOf(node *corev1.Node) (report, error) { return readAnnotation[report](node, reportKey) }
+
+// readAnnotation returns the zero T for an annotation that is absent.
+func readAnnotation[T any](node *corev1.Node, key string) (value T, err error) {
+	text, present := node.Annotations[key]
+	if !present {
+		return value, nil
+	}
+	what := fmt.Sprintf("annotation %s of Node %s", key, node.Name)
+	var head struct{ Version int }
+	_ = json.Unmarshal([]byte(text), &head) // what is no JSON has no version
+	if head.Version > format {
+		return value, checkFormat(what, head.Version)
+	}
+	if head.Version < 1 || json.Unmarshal([]byte(text), &value) != nil {
+		return value, fmt.Errorf("%s is damaged: remove it with `kubectl annotate node %s %s-`", what, node.Name, key)
+	}
+	return value, nil
+}
+
+// annotate sets one annotation of a Node, and any labels.
+func annotate[T assignment | report](ctx context.Context, client *kube.Client, node, key string, value T, labels map[string]string) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: map[string]string{key: string(text)}}})
+	if err != nil {
+		return err
+	}
+	_, err = client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{})
+	return err
+}

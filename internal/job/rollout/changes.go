@@ -1,0 +1,77 @@
+package rollout
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// addChanges compares cluster.yaml with what the cluster has recorded.
+func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
+	_, recorded, err := readKubeadmSettings(ctx, r.Client)
+	if err != nil {
+		return err
+	}
+	plan.Findings = append(plan.Findings, r.fixedFields(recorded)...)
+
+	advised := map[string]bool{}
+	for _, pool := range r.pools() {
+		revision := r.revisions[pool]
+		// Before a pool's first rollout, only its nodes know the pool's own settings.
+		from := kubelet.Resolve(recorded)
+		if name := plan.finished[pool]; name != "" {
+			if earlier, err := fetchRevision(ctx, r.Client, name); err == nil {
+				from = earlier.settings()
+			} else if !apierrors.IsNotFound(err) {
+				return err
+			}
+		}
+		change := PoolChange{Name: pool, Revision: revision.Name(), Changes: differences(from, revision.settings())}
+		plan.Pools = append(plan.Pools, change)
+		for _, difference := range change.Changes {
+			field := kubelet.MapOf(difference.Name)
+			if reason := difference.DrainReason(); reason != "" && !r.Drain && !advised[field] {
+				plan.Findings, advised[field] = append(plan.Findings, checks.KubeletDrainAdvised.Finding(field, "this change "+reason, "pass --drain")), true
+			}
+		}
+	}
+	return nil
+}
+
+// fixedFields reports settings that the agent does not take, so that none is passed over in silence.
+func (t *Target) fixedFields(recorded kubelet.Fields) (findings bootstrap.Findings) {
+	const fix = "change it on each node with `kubeadm-vsphere kubelet apply`"
+	have, want := kubelet.Resolve(recorded), kubelet.Resolve(t.fixed)
+	names := slices.Concat(t.fixed.Names(), recorded.Below("featureGates").Names())
+	slices.Sort(names)
+	names = slices.Compact(names)
+	for _, name := range names {
+		if !have[name].Same(want[name]) {
+			findings = append(findings, checks.KubeletFieldNotRolledOut.Finding(name,
+				fmt.Sprintf("is %s in cluster.yaml and %s in the cluster, and the agent does not take this field", kubelet.Shown(name, want[name]), kubelet.Shown(name, have[name])),
+				fix+", and in ConfigMap kube-system/kubelet-config"))
+		}
+	}
+	for _, name := range recorded.Names() {
+		value := recorded[name]
+		if !allowed(name) && !slices.Contains(names, name) && !kubelet.IsKubeadmDefault(name, value) && !kubelet.KubeadmDerives(name, value) {
+			findings = append(findings, checks.KubeletFieldNotRolledOut.As(bootstrap.SeverityWarning).Finding(name,
+				fmt.Sprintf("is not in cluster.yaml, but stays %s in the cluster: the agent does not take this field", kubelet.Shown(name, value)),
+				"add it to cluster.yaml; or "+fix+", and in ConfigMap kube-system/kubelet-config"))
+		}
+	}
+	for _, pool := range t.pools() {
+		if fixed := t.fixedByPool[pool]; len(fixed) > 0 {
+			findings = append(findings, checks.KubeletFieldNotRolledOut.As(bootstrap.SeverityWarning).Finding("pool "+pool,
+				"sets "+term.List(fixed.Names())+", which the agent does not take: nodes keep what they joined with", "if a value is new, "+fix))
+		}
+	}
+	return findings
+}

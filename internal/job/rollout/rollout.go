@@ -1,0 +1,204 @@
+package rollout
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
+)
+
+// ErrStopped says that a node could not apply its revision. Its status says why.
+var ErrStopped = errors.New("the rollout stopped at a node that could not apply its revision")
+
+// Rollout brings a cluster's kubelets to a target.
+type Rollout struct {
+	*Target
+	Client   *kube.Client
+	Gate     *change.Gate
+	Progress *term.Progress
+	// Interval is how often a changing node is looked at; a second by default.
+	Interval time.Duration
+}
+
+// Run carries out a plan. All that it has done is in the cluster, so a new plan goes on where it stopped.
+func (r Rollout) Run(ctx context.Context, plan *Plan) error {
+	for _, pool := range r.pools() {
+		if err := r.publish(ctx, r.revisions[pool]); err != nil {
+			return err
+		}
+	}
+	for _, step := range plan.Steps {
+		if err := r.runStep(ctx, plan, step); err != nil {
+			return err
+		}
+	}
+	return r.finish(ctx, plan)
+}
+
+// runStep lets every node of a step come to its end, also when another fails.
+func (r Rollout) runStep(ctx context.Context, plan *Plan, step []string) error {
+	results := make([]error, len(step))
+	var nodes sync.WaitGroup
+	for i, name := range step {
+		nodes.Go(func() { results[i] = r.changeNode(ctx, plan.members[name]) })
+		if r.Gate.DryRun {
+			nodes.Wait() // a report in order
+		}
+	}
+	nodes.Wait()
+	// A failed revision is in its node's status. Any other error is told nowhere else.
+	others := slices.DeleteFunc(slices.Clone(results), func(err error) bool { return errors.Is(err, ErrStopped) })
+	return cmp.Or(errors.Join(others...), cmp.Or(results...))
+}
+
+func (r Rollout) changeNode(ctx context.Context, m member) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, r.NodeTimeout, fmt.Errorf("--node-timeout %s has passed", r.NodeTimeout))
+	defer cancel()
+	assigned := m.assigned
+	assigned.Version = format
+	defer func() {
+		if err != nil && assigned.Cordoned {
+			r.Progress.Printf("%s stays cordoned until a rollout has finished with it", m.Name)
+		}
+	}()
+	again := r.Retry && m.Active != m.revision && (m.State == Failed || assigned.Revision != m.revision)
+	if assigned.Revision != m.revision || again {
+		if assigned.Drained = r.Drain && m.Active != m.revision; assigned.Drained {
+			if err := r.drain(ctx, m, &assigned); err != nil {
+				return err
+			}
+		}
+		if assigned.order = (order{Revision: m.revision}); again {
+			assigned.Retry = rand.String(8)
+		}
+		if err := r.assign(ctx, m, "assign "+m.revision+" to Node "+m.Name, assigned); err != nil {
+			return err
+		}
+	}
+	if !r.Gate.DryRun {
+		status, ready, err := r.await(ctx, m, assigned.order)
+		if err != nil {
+			return err
+		}
+		if r.Progress.Printf("%s: %s %s", m.Name, status.State, m.revision); status.State == Failed && ready {
+			return cmp.Or(r.release(ctx, m, &assigned), ErrStopped)
+		} else if status.State == Failed {
+			return ErrStopped
+		}
+	}
+	return r.release(ctx, m, &assigned)
+}
+
+// drain notes first that the cordon is the rollout's, so that a later run lifts it. It leaves another's cordon alone.
+func (r Rollout) drain(ctx context.Context, m member, assigned *assignment) error {
+	options := kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Progress: r.Progress}
+	node, err := r.Client.CoreV1().Nodes().Get(ctx, m.Name, metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("read Node %s: %w", m.Name, err)
+	}
+	if reasons, err := r.Client.Undrainable(ctx, m.Name, options); err != nil {
+		return err
+	} else if len(reasons) > 0 {
+		// That flag is kubectl's.
+		return fmt.Errorf("cannot drain Node %s: %s", m.Name, strings.ReplaceAll(term.List(reasons), "use --force to override", "delete them first"))
+	}
+	if !node.Spec.Unschedulable {
+		assigned.Cordoned = true
+		note := *assigned
+		note.Drained = false
+		if err := r.assign(ctx, m, "note on Node "+m.Name+" that the rollout cordons it", note); err != nil {
+			return err
+		}
+	}
+	return r.Client.Drain(ctx, r.Gate, m.Name, options)
+}
+
+func (r Rollout) release(ctx context.Context, m member, assigned *assignment) error {
+	if !assigned.Cordoned && !assigned.Drained {
+		return nil
+	}
+	if assigned.Cordoned {
+		if err := r.Client.Uncordon(ctx, r.Gate, m.Name); err != nil {
+			return err
+		}
+	}
+	assigned.Cordoned, assigned.Drained = false, false
+	return r.assign(ctx, m, "note on Node "+m.Name+" that its drain is over", *assigned)
+}
+
+func (r Rollout) assign(ctx context.Context, m member, what string, assigned assignment) error {
+	return r.Gate.Do(what, func() error {
+		return annotate(ctx, r.Client, m.Name, assignmentKey, assigned, map[string]string{templates.PoolLabel: m.Pool})
+	})
+}
+
+// await waits until the node has failed, or has applied the order and is Ready.
+func (r Rollout) await(ctx context.Context, m member, ordered order) (status NodeStatus, ready bool, err error) {
+	defer r.Progress.Working(m.Name + ": applying " + m.revision)()
+	seen := "its agent has not answered; see `journalctl -u kubeadm-vsphere-agent` there"
+	var unread string
+	err = wait.PollUntilContextCancel(ctx, cmp.Or(r.Interval, time.Second), true, func(ctx context.Context) (bool, error) {
+		// The API server may be away for a moment while a control plane changes.
+		node, err := r.Client.CoreV1().Nodes().Get(ctx, m.Name, metav1.GetOptions{})
+		if err != nil {
+			if ctx.Err() == nil {
+				unread = "; the last look at the Node failed: " + err.Error()
+			}
+			return false, nil
+		}
+		unread = ""
+		if assigned, _ := assignmentOf(node); assigned.order != ordered {
+			return false, fmt.Errorf("somebody else changed the assignment of Node %s: is another rollout running?", m.Name)
+		}
+		switch status, ready = nodeStatus(node), kube.Ready(node); status.State {
+		case Applying:
+			seen = "its agent is still applying the revision"
+		case Applied:
+			seen = "it has applied the revision, but is not Ready"
+		}
+		return status.State == Failed || status.State == Applied && ready, nil
+	})
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("the rollout stopped at Node %s: %w, and %s", m.Name, context.Cause(ctx), seen+unread)
+	}
+	return status, ready, err
+}
+
+// finish makes the settings those of nodes that join or upgrade later.
+func (r Rollout) finish(ctx context.Context, plan *Plan) error {
+	current, err := r.recordCurrent(ctx)
+	if err != nil {
+		return err
+	}
+	inUse, changed := slices.Collect(maps.Values(current)), slices.Concat(plan.Steps...)
+	var behind []string
+	for _, m := range plan.sorted() {
+		if slices.Contains(changed, m.Name) {
+			continue
+		}
+		if inUse = append(inUse, m.Assigned, m.Active, m.LastGood); m.revision != "" && !r.covers(m.Pool) && !m.done() {
+			behind = append(behind, m.Name)
+		}
+	}
+	// At their next upgrade kubeadm would give the cluster-wide settings to nodes that have not proved them.
+	if len(behind) > 0 {
+		r.Progress.Printf("kubeadm's kubelet-config is updated once these nodes are rolled out too: %s", term.List(behind))
+	} else if err := r.recordForKubeadm(ctx); err != nil {
+		return err
+	}
+	return r.prune(ctx, inUse)
+}

@@ -1,0 +1,158 @@
+package upgrade
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+)
+
+// dropsV1beta3 is the release whose kubeadm no longer reads that API version.
+const dropsV1beta3 = 37
+
+// inClusterYAML is the fix for an obstacle that no repair could remove for good.
+const inClusterYAML = "remove it from cluster.yaml and render again"
+
+func argsField(component controlplane.Component) string {
+	return strings.Join(component.Field(), ".") + ".extraArgs"
+}
+
+func configPlace(component controlplane.Component) string {
+	return argsField(component) + " of " + controlplane.ConfigName
+}
+
+func (p *planner) checkControlPlane() error {
+	if p.config != nil {
+		p.checkConfigFormat()
+		p.checkKubeadmGates()
+	}
+	p.checkProxyGates()
+	for _, component := range controlplane.Components() {
+		if err := p.checkComponent(component); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *planner) checkConfigFormat() {
+	api, check := p.config.Text("apiVersion"), checks.KubeadmConfigUnreadable
+	if !p.following {
+		check = check.As(bootstrap.SeverityWarning) // it is rewritten before kubeadm runs
+	}
+	if !p.config.IsCurrent() && p.minor >= dropsV1beta3 {
+		p.addRepairedInCluster(check.Finding("apiVersion", fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
+			"convert it to v1beta4 with `kubeadm config migrate` of 1.35"))
+	}
+	for _, component := range controlplane.Components() {
+		if shape := map[bool]string{true: "a list of name and value", false: "a map"}[p.config.IsCurrent()]; p.config.Misshapen(component) {
+			p.addRepairedInCluster(check.Finding("extraArgs", fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api), "write it as "+shape+", with each value in quotes"))
+		}
+	}
+}
+
+func (p *planner) checkKubeadmGates() {
+	for _, set := range p.config.Gates() {
+		known := len(release.CheckKubeadm(p.minor, "ClusterConfiguration", fmt.Appendf(nil, `{"featureGates": {%q: true}}`, set.Name))) == 0
+		o := obstacle{flag: flagGates, item: set.Name, why: kubeadmLocks[set.Name].refuses(known, set.Value, p.minor)}
+		if o.why == "" {
+			continue
+		}
+		if set.Name == "PublicKeysECDSA" && set.Value == "true" {
+			o.instead = "set encryptionAlgorithm: ECDSA-P256"
+		}
+		if finding := o.finding(checks.ControlPlaneFlagRemoved, "kubeadm", "featureGates of "+controlplane.ConfigName); o.instead != "" {
+			p.add(finding)
+		} else {
+			p.next.DropGate(set.Name)
+			p.addRepairedInCluster(finding)
+		}
+	}
+}
+
+func (p *planner) checkProxyGates() {
+	configMap, err := p.objects.ConfigMap("kube-system", "kube-proxy")
+	if err != nil {
+		return
+	}
+	var config struct{ FeatureGates map[string]bool }
+	if err := yaml.Unmarshal([]byte(configMap.Data["config.conf"]), &config); err != nil {
+		p.notChecked("kube-proxy", "its ConfigMap cannot be read, so its feature gates could not be checked", "")
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.FeatureGates)) {
+		for _, o := range obstacles("kube-proxy", controlplane.Arg{Name: flagGates, Value: fmt.Sprint(name, "=", config.FeatureGates[name])}, p.minor) {
+			p.add(o.finding(checks.ControlPlaneFlagRemoved, "kube-proxy", "ConfigMap kube-system/kube-proxy"))
+		}
+	}
+}
+
+func (p *planner) checkComponent(component controlplane.Component) error {
+	var found sightings
+	look := func(args controlplane.Args, place string) {
+		for _, arg := range args {
+			for _, o := range obstacles(string(component), arg, p.minor) {
+				found.add(o, place)
+			}
+		}
+	}
+	look(p.wanted.Args(component), "clusterConfiguration."+argsField(component)+" of cluster.yaml")
+	if p.Templates != nil {
+		bare := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: string(component), Command: []string{string(component)}}}}}
+		look((&controlplane.Manifest{Component: component, Pod: patched(bare, string(component), p.patches())}).Args(), "patches of cluster.yaml")
+	}
+	wanted := len(found)
+	if p.config != nil {
+		look(p.config.Args(component), configPlace(component))
+	}
+	configured := len(found)
+	for _, pod := range p.staticPods() {
+		if pod.Component == component {
+			// kubeadm drops the flags that it wrote itself.
+			look(slices.DeleteFunc(pod.Args(), func(arg controlplane.Arg) bool {
+				return strings.HasPrefix(arg.Name, "experimental-") && isStockFlag(component, arg)
+			}), pod.place)
+		}
+	}
+
+	for i, s := range found {
+		finding := s.finding(checks.ControlPlaneFlagRemoved, string(component), s.places...)
+		switch {
+		case i < wanted:
+			finding.Fix = s.fix(inClusterYAML)
+			p.add(finding)
+		case p.config == nil:
+			finding.Fix = "kubeadm makes that file from " + configPlace(component) + ": " + finding.Fix
+			p.add(finding)
+		case i >= configured:
+			finding.Severity, finding.Fix = bootstrap.SeverityWarning, "kubeadm drops it, since "+controlplane.ConfigName+" does not hold it; do not put it back, by hand or with a patch"
+			// That is how every control plane after the first looks, once the configuration is repaired.
+			p.add(finding)
+			p.repaired[finding] = p.following
+		case s.instead != "":
+			finding.Fix = s.fix("remove it with `kubectl -n kube-system edit configmap kubeadm-config`")
+			p.add(finding)
+		default:
+			finding.Fix = "remove it with `kubectl -n kube-system edit configmap kubeadm-config`"
+			p.addRepairedInCluster(finding)
+			if err := p.next.SetArgs(component, s.dropFrom(p.next.Args(component))); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (o obstacle) dropFrom(args controlplane.Args) controlplane.Args {
+	if o.item == "" {
+		return args.Without(o.flag)
+	}
+	return args.WithoutItem(o.flag, o.item)
+}

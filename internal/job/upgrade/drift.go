@@ -1,0 +1,151 @@
+package upgrade
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// findDrift reports each setting in which kubeadm's ConfigMaps, once repaired, still differ from cluster.yaml.
+func (p *planner) findDrift() error {
+	if p.Templates == nil || p.inTree {
+		return nil // migrate will change them first
+	}
+	p.findKubeletDrift()
+	if err := p.findProxyDrift(); err != nil || p.next == nil {
+		return err
+	}
+	have, err := p.clusterSettings(p.next)
+	if err != nil {
+		return err
+	}
+	want, err := p.clusterSettings(p.wanted)
+	if err != nil {
+		return err
+	}
+	p.reportDrift("kubeadm-config", have, want)
+	return nil
+}
+
+// clusterSettings leaves out the release, and marks the flags that have a finding of their own.
+func (p *planner) clusterSettings(config *controlplane.Config) (settings, error) {
+	typed, err := config.Decode()
+	if err != nil {
+		return nil, err
+	}
+	typed.KubernetesVersion = ""
+	for i, name := range typed.APIServer.CertSANs {
+		typed.APIServer.CertSANs[i] = strings.ToLower(name) // as kubeadm stores them
+	}
+	slices.Sort(typed.APIServer.CertSANs)
+	all := settingsOf(typed)
+	for _, component := range controlplane.Components() {
+		for _, arg := range config.Args(component) {
+			if len(obstacles(string(component), arg, p.minor)) > 0 {
+				all[argsField(component)+"."+arg.Name] = reported
+			}
+		}
+	}
+	return all, nil
+}
+
+func (p *planner) findKubeletDrift() {
+	if p.nextKubelet == nil {
+		return
+	}
+	for _, name := range slices.Concat(p.nextKubelet.Names(), p.wantedKubelet.Names()) {
+		stored, wanted := p.nextKubelet[name], p.wantedKubelet[name]
+		switch {
+		case stored == wanted, kubelet.IsKubeadmDefault(name, stored) && kubelet.IsKubeadmDefault(name, wanted):
+		case wanted.Unset() && (kubelet.KubeadmDerives(name, stored) || name == runtimeEndpointField):
+		case name == providerIDField, len(p.refusedGates(kubelet.Fields{name: stored})) > 0: // each has a finding of its own
+		default:
+			p.addDrift("kubelet-config", name, kubelet.Shown(name, stored).String(), kubelet.Shown(name, wanted).String())
+		}
+	}
+}
+
+func (p *planner) findProxyDrift() error {
+	configMap, err := p.objects.ConfigMap("kube-system", "kube-proxy")
+	if err != nil {
+		if p.Templates.KubeProxyConfiguration != "" {
+			p.unseen("kube-proxy", err, "cluster.yaml's kubeProxy")
+		}
+		return nil
+	}
+	var stored, wanted kubeproxy.KubeProxyConfiguration
+	if yaml.Unmarshal([]byte(configMap.Data["config.conf"]), &stored) != nil {
+		p.notChecked("kube-proxy", "its ConfigMap cannot be read, so cluster.yaml's kubeProxy could not be checked", "")
+		return nil
+	}
+	if err := yaml.Unmarshal([]byte(p.Templates.KubeProxyConfiguration), &wanted); err != nil {
+		return err
+	}
+	// kubeadm fills these in.
+	wanted.BindAddress, wanted.ClusterCIDR = cmp.Or(wanted.BindAddress, stored.BindAddress), cmp.Or(wanted.ClusterCIDR, stored.ClusterCIDR)
+	wanted.ClientConnection.Kubeconfig = cmp.Or(wanted.ClientConnection.Kubeconfig, stored.ClientConnection.Kubeconfig)
+	p.reportDrift("kube-proxy", settingsOf(stored), settingsOf(wanted))
+	return nil
+}
+
+func (p *planner) reportDrift(configMap string, have, want settings) {
+	all := maps.Clone(have)
+	maps.Copy(all, want)
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		if have[name] != want[name] && have[name] != reported && want[name] != reported {
+			p.addDrift(configMap, name, cmp.Or(shown(name, have[name]), "unset"), cmp.Or(shown(name, want[name]), "unset"))
+		}
+	}
+}
+
+func (p *planner) addDrift(configMap, name, have, want string) {
+	p.add(checks.Drift.Finding(name,
+		fmt.Sprintf("is %s by cluster.yaml and %s in ConfigMap kube-system/%s, which kubeadm goes by; the upgrade does not change it", want, have, configMap),
+		fmt.Sprintf("make cluster.yaml agree; or, if a running cluster can take the change, make it with `kubectl -n kube-system edit configmap %s` before the upgrade", configMap)))
+}
+
+// settings holds a document's values by dotted path. An element of extraArgs, extraEnvs or extraVolumes goes by its name.
+type settings map[string]string
+
+// reported stands for a value that another finding is about.
+const reported = "\x00"
+
+func settingsOf[T any](document T) settings {
+	data, _ := json.Marshal(document) // API types always encode
+	all := settings{}
+	all.add("", data)
+	delete(all, "apiVersion")
+	delete(all, "kind")
+	return all
+}
+
+func (s settings) add(path string, data json.RawMessage) {
+	var object map[string]json.RawMessage
+	var elements []map[string]json.RawMessage
+	switch {
+	case json.Unmarshal(data, &object) == nil:
+		for key, value := range object {
+			s.add(strings.TrimPrefix(path+"."+key, "."), value)
+		}
+	case strings.Contains(path, ".extra") && json.Unmarshal(data, &elements) == nil:
+		for _, element := range elements {
+			name, value := path+"."+kubelet.Value(element["name"]).Text(), element["value"]
+			if delete(element, "name"); value == nil {
+				value, _ = json.Marshal(element)
+			}
+			s[name] = strings.TrimPrefix(s[name]+" "+kubelet.Value(value).String(), " ") // a flag may repeat
+		}
+	case string(data) != "[]":
+		s[path] = kubelet.Value(data).Text()
+	}
+}

@@ -1,0 +1,284 @@
+// Package upgrade finds what a Kubernetes upgrade would break or lose, and takes a node through one.
+package upgrade
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
+)
+
+// Facts is all that a plan is made from. Only Target is required.
+type Facts struct {
+	Target  *version.Version
+	Files   []*Files
+	Objects *kube.Snapshot
+	// OnlyOwnNode says that Objects lacks the other Nodes and their pods.
+	OnlyOwnNode bool
+	// Cluster is cluster.yaml, and Templates what it renders to.
+	Cluster   *bootstrap.Cluster
+	Templates *templates.Set
+	// Identities says who each node is, going by vCenter.
+	Identities *bootstrap.Plan
+	// First marks the plan of `upgrade apply`, which may edit kubeadm's ConfigMaps even where they name the target.
+	First bool
+}
+
+// Plan says how an upgrade would go.
+type Plan struct {
+	// From is empty where nothing tells the cluster's release.
+	From   string  `json:"from"`
+	To     string  `json:"to"`
+	Nodes  []Step  `json:"nodes"`
+	Addons []Addon `json:"addons"`
+
+	Findings bootstrap.Findings `json:"-"`
+	// Repairs is what `upgrade apply` and `upgrade node` change before kubeadm runs.
+	Repairs Repairs `json:"-"`
+
+	repaired map[bootstrap.Finding]bool
+}
+
+// Blocking returns the findings that remain once the repairs are made.
+func (p *Plan) Blocking() bootstrap.Findings {
+	return slices.DeleteFunc(slices.Clone(p.Findings), func(f bootstrap.Finding) bool { return p.repaired[f] || f.Severity == bootstrap.SeverityInfo })
+}
+
+// planner works out one plan.
+type planner struct {
+	Facts
+	*Plan
+	minor int
+	// objects is never nil. Without any, one finding says so and no other does.
+	objects *kube.Snapshot
+	// config and kubeletConfig are kubeadm's in the cluster, or nil. next and nextKubelet are what they must become.
+	config, next               *controlplane.Config
+	kubeletConfig, nextKubelet kubelet.Fields
+	// wanted and wantedKubelet are what cluster.yaml renders them as. Without that file they are empty.
+	wanted        *controlplane.Config
+	wantedKubelet kubelet.Fields
+	// following says that the first control plane's turn is over, so nothing edits kubeadm's ConfigMaps any more.
+	following bool
+	inTree    bool
+}
+
+// NewPlan runs every upgrade check. It reads nothing and changes nothing.
+func NewPlan(facts Facts) (*Plan, error) {
+	p := &planner{Facts: facts, minor: int(facts.Target.Minor()), objects: cmp.Or(facts.Objects, &kube.Snapshot{})}
+	p.Plan = &Plan{To: "v" + facts.Target.String(), Nodes: []Step{}, Addons: []Addon{}, repaired: map[bootstrap.Finding]bool{}}
+	p.following = !p.First && clusterAt(p.objects, p.Target)
+	if err := p.readConfigs(); err != nil {
+		return nil, err
+	}
+	p.checkVersions()
+	p.checkInTreeProvider()
+	p.checkVolumes()
+	p.checkRegistries()
+	p.checkIdentities()
+	p.checkCgroups()
+	p.checkKubeletConfig()
+	if err := p.checkControlPlane(); err != nil {
+		return nil, err
+	}
+	for _, node := range p.Files {
+		if node.underWay != nil {
+			unfinished := node.underWay.unfinished()
+			p.add(unfinished)
+			p.repaired[unfinished] = true
+		}
+		p.checkKubelet(node)
+		p.findKubeletEdits(node)
+	}
+	p.findStaticPodEdits()
+	p.findAddonEdits()
+	if err := p.findDrift(); err != nil {
+		return nil, err
+	}
+	p.foldIntoInTree()
+	p.orderNodes()
+	p.listAddons()
+	return p.Plan, p.finishRepairs()
+}
+
+func (p *planner) readConfigs() error {
+	if p.Objects == nil {
+		p.notChecked("cluster", "no object was read, so versions, kubeadm's configuration, volumes, images and edits made by hand were not checked",
+			"add --objects FILE, or leave out --root to read the running cluster")
+	}
+	if p.OnlyOwnNode {
+		p.notChecked("nodes", "this account sees only its own Node, so the others and their order were not checked", "run this command on a control plane too")
+	} else {
+		p.unseen("nodes", p.objects.Unread(kube.Nodes), "the kubelets' versions")
+	}
+	if text, err := p.objects.KubeadmConfig(); err != nil {
+		p.unseen("kubeadm-config", err, "the control plane's flags")
+	} else if p.config, err = controlplane.ParseConfig(controlplane.ConfigName, text); err != nil {
+		return err
+	} else if _, err := p.config.Decode(); err != nil {
+		p.add(unreadable("kubeadm-config", err))
+		p.config = nil
+	} else {
+		p.next = p.config.Copy()
+	}
+	if text, err := p.objects.KubeletConfig(); err != nil {
+		p.unseen("kubelet-config", err, "edits to the kubelet's config.yaml")
+	} else if p.kubeletConfig, _, err = kubelet.ParseFields(text); err != nil {
+		p.add(unreadable("kubelet-config", err))
+		p.kubeletConfig = nil
+	}
+	p.nextKubelet = maps.Clone(p.kubeletConfig)
+	return p.takeWanted()
+}
+
+func unreadable(configMap string, why error) bootstrap.Finding {
+	return checks.KubeadmConfigUnreadable.Finding(configMap, fmt.Sprintf("kubeadm cannot read this ConfigMap, and so cannot upgrade: %v", why),
+		"correct it with `kubectl -n kube-system edit configmap "+configMap+"`")
+}
+
+// takeWanted carries cluster.yaml's settings into what kubeadm keeps in the cluster, since its upgrade reads nothing else.
+func (p *planner) takeWanted() (err error) {
+	wanted := "{}"
+	if p.Templates != nil {
+		wanted = p.Templates.ClusterConfiguration
+		if p.wantedKubelet, _, err = kubelet.ParseFields([]byte(p.Templates.KubeletConfiguration)); err != nil {
+			return err
+		}
+	}
+	if p.wanted, err = controlplane.ParseConfig("clusterConfiguration", []byte(wanted)); err != nil || p.following {
+		return err
+	}
+	if p.nextKubelet != nil {
+		maps.Copy(p.nextKubelet, p.wantedKubelet)
+	}
+	if p.next == nil {
+		return nil
+	}
+	// Only now can the release that is left behind read v1beta4 too, and a restore go back to it.
+	if p.minor > firstV1beta4 {
+		if err := p.next.Convert(); err != nil {
+			return err
+		}
+	}
+	return p.next.Merge(p.wanted)
+}
+
+func (p *planner) add(findings ...bootstrap.Finding) {
+	for _, finding := range findings {
+		if !slices.Contains(p.Findings, finding) {
+			p.Findings = append(p.Findings, finding)
+		}
+	}
+}
+
+// addRepaired adds a finding that the upgrade's own repairs settle.
+func (p *planner) addRepaired(finding bootstrap.Finding) {
+	if p.minor >= firstV1beta4 {
+		finding.Fix += "; or leave it to `kubeadm-vsphere upgrade apply` and `upgrade node`, which repair it"
+	}
+	p.add(finding)
+	p.repaired[finding] = true
+}
+
+// addRepairedInCluster is addRepaired for a finding that is settled in kubeadm's ConfigMaps.
+func (p *planner) addRepairedInCluster(finding bootstrap.Finding) {
+	if p.following {
+		p.add(finding)
+	} else {
+		p.addRepaired(finding)
+	}
+}
+
+func (p *planner) notChecked(subject, message, fix string) {
+	p.add(checks.NotChecked.Finding(subject, message, fix))
+}
+
+// unseen reports what could not be checked because an object could not be read, and whether that is so.
+func (p *planner) unseen(subject string, why error, what string) bool {
+	if why != nil && p.Objects != nil {
+		p.notChecked(subject, fmt.Sprintf("%v, so %s could not be checked", why, what), "")
+	}
+	return why != nil || p.Objects == nil
+}
+
+// pool returns the rendered pool of a node, going by vCenter or else by its name. Its Name is empty if neither tells.
+func (p *planner) pool(node string) templates.Pool {
+	if p.Templates == nil {
+		return templates.Pool{}
+	}
+	pool := p.Cluster.PoolOf(node)
+	if planned, ok := p.planned(node); ok {
+		pool = planned.Pool
+	}
+	if pool == nil {
+		return templates.Pool{}
+	}
+	return p.Templates.Pools[pool.Name]
+}
+
+func (p *planner) planned(node string) (bootstrap.Node, bool) {
+	if p.Identities == nil {
+		return bootstrap.Node{}, false
+	}
+	return p.Identities.Node(node)
+}
+
+// patches returns the patch files that a control plane's upgrade is given: cluster.yaml's, or else those on a node.
+func (p *planner) patches() map[string]string {
+	patches := map[string]string{}
+	for _, node := range p.Files {
+		if p.Templates == nil {
+			maps.Copy(patches, node.patches)
+		}
+	}
+	if p.Templates != nil {
+		for _, pool := range p.Templates.Pools {
+			for name, text := range pool.Files {
+				if path.Dir(name) == templates.PatchesDir {
+					patches[path.Base(name)] = text
+				}
+			}
+		}
+	}
+	return patches
+}
+
+// filesOf returns a node's files, or nil if they were not seen.
+func (p *planner) filesOf(node string) *Files {
+	if i := slices.IndexFunc(p.Files, func(f *Files) bool { return f.Name == node }); i >= 0 {
+		return p.Files[i]
+	}
+	return nil
+}
+
+// staticPod is a component on one node.
+type staticPod struct {
+	*controlplane.Manifest
+	node, place string
+}
+
+// staticPods lists the components from the nodes' files and, for other nodes, from their mirror pods.
+func (p *planner) staticPods() []staticPod {
+	var pods []staticPod
+	for _, node := range p.Files {
+		for _, manifest := range node.Manifests {
+			pods = append(pods, staticPod{manifest, node.Name, node.place(manifest.Component.Path())})
+		}
+	}
+	for i := range p.objects.Pods {
+		node := p.objects.Pods[i].Spec.NodeName
+		if mirror, files := controlplane.Mirror(&p.objects.Pods[i]), p.filesOf(node); mirror != nil && (files == nil || controlplane.Find(files.Manifests, mirror.Component) == nil) {
+			pods = append(pods, staticPod{mirror, node, (&Files{Name: node}).place(mirror.Component.Path())})
+		}
+	}
+	return pods
+}

@@ -1,0 +1,167 @@
+package upgrade
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// Restore takes a node back to a backup. It needs no API server, since that may be what is broken, and never touches etcd's data.
+type Restore struct {
+	Backup    *backup.Backup
+	Installer Installer
+	// Settle is as in [Turn].
+	Settle time.Duration
+
+	host    *host.Host
+	release *version.Version
+	journal journal
+}
+
+// OpenRestore opens the named backup, or else that of the unfinished upgrade, or else the newest. It changes nothing.
+func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Restore, err error) {
+	r = &Restore{Installer: installer, host: installer.Host}
+	if r.journal, _, err = journalState.Read(r.host); err != nil {
+		return nil, err
+	}
+	switch {
+	case dir != "":
+		r.Backup, err = backup.Open(r.host, dir)
+	case r.journal.Backup != "":
+		r.Backup, err = backup.Open(r.host, r.journal.Backup)
+	case r.journal.Touched:
+		err = diag.Inputf("the unfinished upgrade to %s took no backup: name the one to restore, from %s", r.journal.To, host.BackupDir)
+	case kubeadmIsAhead(ctx, r.host):
+		err = diag.Inputf("kubeadm is newer than the kubelet, as when an upgrade stops before its backup, so the newest backup may be an earlier upgrade's: name the one to restore, from %s", host.BackupDir)
+	default:
+		r.Backup, err = backup.Latest(r.host)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if r.release, err = version.ParseGeneric(r.Backup.Kubernetes); err != nil {
+		return nil, diag.Problems{{File: r.Backup.Dir, Message: "does not say which release the node ran", Fix: "name another folder of " + host.BackupDir}}
+	}
+	r.release = version.MajorMinor(r.release.Major(), r.release.Minor()).WithPatch(r.release.Patch())
+	for _, name := range []Package{Kubeadm, Kubelet} {
+		if err := installer.Need(ctx, name, r.release); err != nil {
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func kubeadmIsAhead(ctx context.Context, h *host.Host) bool {
+	kubeadm, err := h.KubeadmVersion(ctx)
+	if err != nil {
+		return false
+	}
+	installed, err := h.KubeletVersion(ctx)
+	return err == nil && installed.LessThan(kubeadm)
+}
+
+// Check says what a restore risks on a control plane whose API server has moved on.
+func (r *Restore) Check() bootstrap.Findings {
+	manifests, _ := controlplane.ReadManifests(r.host) // a damaged one is a reason to restore
+	apiServer := controlplane.Find(manifests, controlplane.APIServer)
+	if apiServer == nil || apiServer.Version() == nil || apiServer.Version().Minor() <= r.release.Minor() {
+		return nil
+	}
+	check := checks.VersionSkew
+	if apiServer.Version().Minor() == r.release.Minor()+1 {
+		check = check.As(bootstrap.SeverityWarning)
+	}
+	return bootstrap.Findings{check.Finding(string(controlplane.APIServer),
+		fmt.Sprintf("goes back from v%s to v%s. Kubernetes does not promise that it can read what the newer one has stored, and no kubelet or kube-proxy may be newer than it", apiServer.Version(), r.release),
+		"finish the upgrade if that is possible; otherwise restore the workers first, and if the API server then fails, restore etcd from the backup's snapshot by hand")}
+}
+
+// Run backs up the present files, puts back the packages and the saved files, and restarts the kubelet. It returns what is left for a person.
+func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err error) {
+	present := backup.Request{Reason: backup.BeforeRestore, Time: time.Now(), Paths: append(r.Backup.Paths(), host.NodeDir)}
+	if installed, err := r.host.KubeletVersion(ctx); err == nil {
+		present.Kubernetes = "v" + installed.String()
+	}
+	if _, err := backup.Take(ctx, r.host, present); err != nil {
+		return nil, err
+	}
+	// Should this stop half way, the upgrade must not take its earlier steps for done.
+	if r.journal.Touched && !r.host.Gate.DryRun {
+		r.journal.KubeadmDone, r.journal.Restarted = false, false
+		if err := journalState.Write(r.host, r.journal); err != nil {
+			return nil, err
+		}
+	}
+	// The packages bring their own unit files, so they come first.
+	for _, name := range []Package{Kubeadm, Kubelet} {
+		if err := r.Installer.Install(ctx, name, r.release); err != nil {
+			return nil, err
+		}
+	}
+	keptEtcd, err := r.Backup.Restore(r.host)
+	if err != nil {
+		return nil, err
+	}
+	if keptEtcd {
+		findings = append(findings, checks.NotRestored.Finding(host.EtcdManifest, "stays as it is, since an older etcd cannot read a newer one's data",
+			"nothing, as long as the cluster works; the snapshot is "+r.Backup.Snapshot()))
+	}
+	if r.Backup.HasEtcd && r.Backup.Reason == backup.BeforeUpgrade {
+		findings = append(findings, checks.NotRestored.Finding("cluster", "no object was restored: kubeadm-config, kubelet-config, CoreDNS, kube-proxy and the addons stay as the upgrade left them",
+			"remove the cause and upgrade again; the earlier text of each ConfigMap that this tool edited is in "+r.Backup.Dir))
+	}
+	return findings, kubelet.Service{Node: r.host, Settle: r.Settle}.Restart(ctx)
+}
+
+// Finish forgets the unfinished upgrade, lifts its cordon and gives back the cluster's lock. connect is called only for those.
+func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, _ error) {
+	name := r.journal.Node
+	var failed error // an API server that is away is waited for once
+	undo := func(step func(context.Context, *kube.Client, *change.Gate, string) error, remains, command string) {
+		if failed == nil {
+			var client *kube.Client
+			if client, failed = connect(); failed == nil {
+				failed = step(ctx, client, r.host.Gate, name)
+			}
+		}
+		if failed != nil {
+			findings = append(findings, checks.NotRestored.Finding(name, remains+": "+failed.Error(), "once it is healthy, run "+command))
+		}
+	}
+	if r.journal.Cordoned {
+		undo(uncordon, "stays cordoned", "`kubectl uncordon "+name+"`")
+	}
+	holder := clusterlock.ForUpgrade(name, !r.journal.Leased)
+	unlock := func(ctx context.Context, client *kube.Client, gate *change.Gate, _ string) error {
+		return clusterlock.EndUpgrade(ctx, client, gate, holder)
+	}
+	if r.journal.Leased {
+		undo(unlock, "still keeps other control planes from upgrading, and rollouts and removals from running", holder.FreeCommand())
+	} else if name != "" && !r.host.Exists(host.APIServerManifest) {
+		undo(unlock, "may still keep rollouts and removals from running", holder.FreeCommand())
+	}
+	return findings, journalState.Remove(r.host)
+}
+
+// uncordon waits for the API server, which a restarted kubelet may have restarted in turn.
+func uncordon(ctx context.Context, client *kube.Client, gate *change.Gate, name string) error {
+	if !gate.DryRun {
+		if err := client.AwaitReady(ctx); err != nil {
+			return err
+		}
+	}
+	return client.Uncordon(ctx, gate, name)
+}

@@ -1,0 +1,142 @@
+package kubelet
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"path"
+	"slices"
+	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+)
+
+// ErrConfigzClosed means that asking again will not help: the kubelet does not show /configz to this node.
+var ErrConfigzClosed = errors.New("the kubelet does not show /configz to this node")
+
+// ConfigzFix says what a node needs to read its own /configz.
+const ConfigzFix = "a node may read /configz from Kubernetes 1.33 on, once `kubeadm-vsphere apply` has run with dynamicKubeletConfig: true"
+
+// Configz returns the running kubelet's settings. It asks with the node's own credential and then, on a control plane, with admin.conf.
+func (s Service) Configz(ctx context.Context, config *Config) (Fields, error) {
+	if !s.Node.Live() {
+		return nil, host.ErrNotLive
+	}
+	if config.Get("enableServer") != "true" || config.Get("enableDebuggingHandlers") != "true" {
+		return nil, fmt.Errorf("%w: enableServer or enableDebuggingHandlers is off", ErrConfigzClosed)
+	}
+	err := fmt.Errorf("%w: no kubeconfig here has a client certificate", ErrConfigzClosed)
+	for _, kubeconfig := range []string{config.CommandLine.Value("kubeconfig", host.KubeletKubeconfig), host.AdminKubeconfig} {
+		credential, found := s.credential(kubeconfig)
+		if !found {
+			continue
+		}
+		transport := &http.Transport{TLSClientConfig: &tls.Config{
+			Certificates: []tls.Certificate{credential},
+			// The kubelet signs its own certificate, and not for this address. It is compared with the one on disk instead.
+			InsecureSkipVerify: true,
+			VerifyConnection:   func(state tls.ConnectionState) error { return s.verifyServer(config, state) },
+		}}
+		var body []byte
+		if body, err = get(ctx, transport, "https://"+localAddress(config.Get("address"), config.Get("port"))+"/configz"); err == nil {
+			return parseConfigz(body)
+		}
+		refused, ok := errors.AsType[statusError](err)
+		if !ok || refused >= http.StatusInternalServerError {
+			return nil, err
+		}
+		err = fmt.Errorf("%w: %w", ErrConfigzClosed, err)
+	}
+	return nil, err
+}
+
+// AwaitConfigz is Configz for a kubelet that has just started, whose server may not answer yet.
+func (s Service) AwaitConfigz(ctx context.Context, config *Config) (Fields, error) {
+	deadline := time.Now().Add(cmp.Or(s.Patience, 20*time.Second))
+	for {
+		running, err := s.Configz(ctx, config)
+		if err == nil || errors.Is(err, ErrConfigzClosed) || time.Now().After(deadline) || s.pause(ctx) != nil {
+			return running, err
+		}
+	}
+}
+
+func parseConfigz(body []byte) (Fields, error) {
+	var dump struct{ KubeletConfig json.RawMessage }
+	if json.Unmarshal(body, &dump) != nil || len(dump.KubeletConfig) == 0 {
+		return nil, errors.New("/configz holds no kubeletconfig")
+	}
+	fields, _, err := ParseFields(dump.KubeletConfig)
+	return fields, err
+}
+
+func (s Service) credential(kubeconfig string) (credential tls.Certificate, found bool) {
+	content, _ := s.Node.ReadFile(kubeconfig)
+	parsed, err := clientcmd.Load(content)
+	if err != nil || parsed.Contexts[parsed.CurrentContext] == nil {
+		return credential, false
+	}
+	user := parsed.AuthInfos[parsed.Contexts[parsed.CurrentContext].AuthInfo]
+	if user == nil {
+		return credential, false
+	}
+	read := func(inline []byte, file string) []byte {
+		if len(inline) == 0 {
+			if !path.IsAbs(file) {
+				file = path.Join(path.Dir(kubeconfig), file)
+			}
+			inline, _ = s.Node.ReadFile(file)
+		}
+		return inline
+	}
+	credential, err = tls.X509KeyPair(read(user.ClientCertificateData, user.ClientCertificate), read(user.ClientKeyData, user.ClientKey))
+	return credential, err == nil
+}
+
+func (s Service) verifyServer(config *Config, state tls.ConnectionState) error {
+	folder := config.CommandLine.Value("cert-dir", host.KubeletDir+"/pki")
+	files := []string{config.Get("tlsCertFile").Text(), folder + "/kubelet.crt", folder + "/kubelet-server-current.pem"}
+	if slices.ContainsFunc(files, func(file string) bool {
+		content, _ := s.Node.ReadFile(file)
+		block, _ := pem.Decode(content)
+		return block != nil && bytes.Equal(block.Bytes, state.PeerCertificates[0].Raw)
+	}) {
+		return nil
+	}
+	return fmt.Errorf("the server's certificate is not the kubelet's in %s", folder)
+}
+
+// statusError is an answer other than 200.
+type statusError int
+
+func (e statusError) Error() string {
+	return fmt.Sprintf("it answers %d %s", int(e), http.StatusText(int(e)))
+}
+
+func get(ctx context.Context, transport *http.Transport, address string) ([]byte, error) {
+	const limit = 5 * time.Second
+	defer transport.CloseIdleConnections()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := (&http.Client{Transport: transport, Timeout: limit}).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, statusError(response.StatusCode)
+	}
+	return io.ReadAll(io.LimitReader(response.Body, input.MaxFileSize))
+}

@@ -1,0 +1,184 @@
+package reconfig
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// Situation is a kubelet before a change.
+type Situation struct {
+	Config  *kubelet.Config
+	Running kubelet.Running
+}
+
+// Survey reads a node's files and, if it is running, asks its kubelet.
+func Survey(ctx context.Context, service kubelet.Service) (Situation, error) {
+	config, err := service.Load(ctx)
+	if err != nil || !service.Node.Live() {
+		return Situation{Config: config, Running: kubelet.Running{Unread: host.ErrNotLive}}, err
+	}
+	return Situation{Config: config, Running: service.Observe(ctx, config)}, nil
+}
+
+// current is a field's value in the running kubelet or, where that is not known, in its files.
+func (s Situation) current(name string) kubelet.Value {
+	if s.Running.Fields != nil && s.Config.Confirmable(name) {
+		return s.Running.Fields[name]
+	}
+	return s.Config.Get(name)
+}
+
+// Difference is a field that a change gives another value.
+type Difference struct {
+	Name string        `json:"name"`
+	From kubelet.Value `json:"from"`
+	To   kubelet.Value `json:"to"`
+}
+
+// Plan is a change that is worked out, and not yet made.
+type Plan struct {
+	// Differences is fit to print: it holds no secret.
+	Differences []Difference `json:"changes"`
+	// MovedFlags lists the flags that are removed.
+	MovedFlags []string `json:"movedFlags,omitempty"`
+	// Files lists the files that are written or removed.
+	Files []string `json:"files"`
+	// Restart says whether the kubelet is restarted.
+	Restart  bool               `json:"restart"`
+	Findings bootstrap.Findings `json:"-"`
+
+	before Situation
+	after  *kubelet.Config
+	// readBack lists the fields that the kubelet must report as after has them.
+	readBack []string
+	// staleState lists the kubelet's state files that are removed.
+	staleState []string
+	// history gives what `kubelet rollback` can undo once this change stands.
+	history func(past []record, this record) []record
+}
+
+// newPlan compares two states. asked lists the fields that the change is about, whether or not they differ.
+func newPlan(before Situation, after *kubelet.Config, asked []string) *Plan {
+	plan := &Plan{Differences: []Difference{}, Files: []string{}, before: before, after: after}
+	plan.history = func(past []record, _ record) []record { return past }
+	all := before.Config.Settings.Fields()
+	maps.Copy(all, after.Settings.Fields())
+	for _, name := range asked {
+		all[name] = kubelet.Null
+	}
+	for _, name := range all.Names() {
+		from, to := before.current(name), after.Get(name)
+		changesFiles := !before.Config.Get(name).Same(to)
+		if !changesFiles && !slices.Contains(asked, name) {
+			continue
+		}
+		if plan.readBack = append(plan.readBack, name); from.Same(to) {
+			from = before.Config.Get(name)
+		}
+		if !from.Same(to) {
+			plan.Differences = append(plan.Differences, Difference{name, kubelet.Shown(name, from), kubelet.Shown(name, to)})
+		}
+	}
+	for _, file := range after.CommandLine.Edits() {
+		plan.Files = append(plan.Files, file.Path)
+	}
+	plan.Findings = slices.DeleteFunc(after.Findings(), func(f bootstrap.Finding) bool { return f.Severity == bootstrap.SeverityWarning })
+	plan.restartIf(len(plan.Differences) > 0 || len(before.Config.CommandLine.Flags) != len(after.CommandLine.Flags))
+	return plan
+}
+
+func (p *Plan) restartIf(needed bool) {
+	if needed && !p.Restart {
+		p.Restart = true
+		p.Findings = slices.Concat(p.Findings, p.before.Config.PendingRestart(p.before.Running), p.drainAdvice())
+	}
+}
+
+func (p *Plan) changes(field string) bool {
+	return slices.ContainsFunc(p.Differences, func(d Difference) bool { return kubelet.Within(d.Name, field) })
+}
+
+// refuseHidden reports each wanted field that something stronger than the drop-in gives another value.
+func (p *Plan) refuseHidden(dropIn string, wanted kubelet.Fields) {
+	reported := map[string]bool{}
+	for _, name := range wanted.Names() {
+		setting := p.after.Settings[name]
+		if setting.Source == dropIn || setting.Value.Same(wanted[name]) {
+			continue
+		}
+		subject, by, fix := name, setting.Source, "remove it from "+setting.Source
+		if setting.Flag != "" {
+			by, fix = setting.Flag+" in "+by, fmt.Sprintf("remove %s from %s; `kubeadm-vsphere kubelet apply --move-flag` does that as part of a change", setting.Flag, setting.Source)
+			if kubelet.MapOf(name) != "featureGates" {
+				subject = kubelet.MapOf(name)
+			}
+		}
+		if !reported[subject] {
+			p.Findings = append(p.Findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding(subject,
+				fmt.Sprintf("%s would hide the change: %s would stay %s, and not become %s", by, name, kubelet.Shown(name, setting.Value), kubelet.Shown(name, wanted[name])), fix))
+		}
+		reported[subject] = true
+	}
+	// This flag sets no field, and /configz does not show it: the kubelet takes either one being true.
+	flag, _ := p.after.CommandLine.Get("seccomp-default")
+	if on, _ := strconv.ParseBool(flag.Value); on && wanted["seccompDefault"] == "false" {
+		p.Findings = append(p.Findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("seccompDefault",
+			"--seccomp-default in "+flag.Source+" would hide the change", "remove the flag from "+flag.Source))
+	}
+}
+
+// dropInDir returns the folder from which the kubelet reads drop-ins, or refuses.
+func (s Situation) dropInDir() (string, error) {
+	refuse := func(message, fix string) (string, error) {
+		return "", bootstrap.Findings{checks.KubeletConfigDirUnused.Finding("--config-dir", message, fix)}.Err()
+	}
+	switch flag, _ := s.Config.CommandLine.Get("config-dir"); {
+	case s.Config.DropInDir != "":
+		return s.Config.DropInDir, nil
+	case flag.Value != "":
+		return refuse(fmt.Sprintf("names %s, which is a symbolic link: the kubelet would not read the change", flag.Value),
+			fmt.Sprintf("give --config-dir the folder itself in %s, and restart the kubelet", flag.Source))
+	case s.Config.Minor() == release.Oldest:
+		return refuse("is not among the kubelet's flags, so it would not read the change", "set "+kubelet.AlphaVariable+"=1 in the kubelet's unit, "+kubelet.ConfigDirFix)
+	}
+	return refuse("is not among the kubelet's flags, so it would not read the change", kubelet.ConfigDirFix)
+}
+
+// Faults returns what a kubelet would refuse in all of its settings. Where its release is not known, that is what every release refuses.
+func Faults(minor int, fields kubelet.Fields) []diag.Problem {
+	if minor != 0 {
+		return release.CheckKubelet(minor, fields.JSON())
+	}
+	faults := release.CheckKubelet(release.Newest, fields.JSON())
+	for minor := release.Oldest; minor < release.Newest; minor++ {
+		others := release.CheckKubelet(minor, fields.JSON())
+		faults = slices.DeleteFunc(faults, func(f diag.Problem) bool {
+			return !slices.ContainsFunc(others, func(other diag.Problem) bool { return other.Field == f.Field })
+		})
+	}
+	return faults
+}
+
+// newFaults returns the faults that a change would bring. Fields depend on each other, so all settings are judged together.
+func (p *Plan) newFaults(wanted kubelet.Fields) []diag.Problem {
+	fields := p.after.Settings.Fields()
+	for name, value := range wanted {
+		if !value.Same(kubelet.Null) {
+			fields[name] = value
+		}
+	}
+	old := Faults(p.after.Minor(), p.before.Config.Settings.Fields())
+	return slices.DeleteFunc(Faults(p.after.Minor(), fields), func(f diag.Problem) bool {
+		return slices.Contains(old, f) && len(wanted.Below(f.Field)) == 0
+	})
+}

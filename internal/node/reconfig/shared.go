@@ -1,0 +1,99 @@
+package reconfig
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// Shared is the settings that a node shares with its pool.
+type Shared struct {
+	// Cluster is what kubeadm would write into a new node's configuration file, and Pool is that node's drop-in.
+	Cluster, Pool kubelet.Fields
+	// Covers says which fields these settings speak for. One that they leave out returns to its default.
+	Covers func(name string) bool
+	// Header is the drop-in's opening comment.
+	Header string
+}
+
+// PlanShared works out the drop-in that makes this node's settings those of a node that joins its pool today.
+func PlanShared(before Situation, shared Shared, options Options) (*Plan, error) {
+	folder, err := before.dropInDir()
+	if err != nil {
+		return nil, err
+	}
+	dropIn := path.Join(folder, path.Base(host.RolloutDropIn))
+	target := kubelet.Resolve(shared.Cluster, shared.Pool)
+	wanted := kubelet.Fields{}
+	for _, name := range slices.Concat(shared.Cluster.Names(), shared.Pool.Names()) {
+		maps.Copy(wanted, target.Below(name))
+	}
+	fields := maps.Clone(wanted)
+	maps.Copy(fields, before.leftovers(dropIn, shared.Covers, target, wanted))
+
+	edits, err := before.removalsFromFile(fields)
+	if err != nil {
+		return nil, err
+	}
+	after, err := before.Config.CommandLine.Config(append(edits, kubelet.File{Path: dropIn, Content: append([]byte(shared.Header), fields.YAML()...)})...)
+	if err != nil {
+		return nil, err
+	}
+	// A node's own drop-in is a deliberate exception.
+	local := path.Join(folder, path.Base(host.LocalDropIn))
+	maps.DeleteFunc(wanted, func(name string, _ kubelet.Value) bool { return after.Settings[name].Source == local })
+
+	plan := newPlan(before, after, wanted.Names())
+	if err := plan.validate(nil, wanted); err != nil {
+		return nil, err
+	}
+	plan.refuseHidden(dropIn, wanted)
+	plan.discardStateIf(options.Drained)
+	return plan, nil
+}
+
+// leftovers returns the target's value for each field that config.yaml or the pool's drop-in still has from earlier settings.
+func (s Situation) leftovers(dropIn string, covers func(string) bool, target, wanted kubelet.Fields) kubelet.Fields {
+	var weaker []kubelet.Fields
+	foreign := kubelet.Fields{}
+	for _, layer := range s.Config.DropIns {
+		if layer.Path >= dropIn {
+			break
+		}
+		if weaker = append(weaker, layer.Fields); path.Base(layer.Path) != path.Base(host.PoolDropIn) {
+			maps.Copy(foreign, layer.Fields)
+		}
+	}
+	present := kubelet.Resolve(s.Config.File.Fields, append(weaker, wanted)...)
+
+	leftovers := kubelet.Fields{}
+	for _, name := range slices.Concat(present.Names(), target.Names()) {
+		if covers(name) && foreign[name] == "" && !present[name].Same(target[name]) {
+			if leftovers[name] = target[name]; target[name] == "" {
+				leftovers[name] = kubelet.Null
+			}
+		}
+	}
+	return leftovers
+}
+
+// removalsFromFile takes out of config.yaml what a drop-in has as null, for a kubelet on which that null would not reach it.
+// kubeadm writes the same at the next upgrade.
+func (s Situation) removalsFromFile(dropIn kubelet.Fields) ([]kubelet.File, error) {
+	file, patch := s.Config.File, maps.Clone(dropIn)
+	maps.DeleteFunc(patch, func(name string, value kubelet.Value) bool { return value != kubelet.Null || file.Fields[name].Unset() })
+	// The default thresholds come with a file that has none, and go once it has any.
+	for name, value := range dropIn.Below("evictionHard") {
+		if value == kubelet.Null {
+			maps.Copy(patch, dropIn.Below(kubelet.MapOf(name)))
+		}
+	}
+	if len(patch) == 0 || !s.Config.MergesAsOfOld() {
+		return nil, nil
+	}
+	content, err := patch.Patch(file.Content)
+	return []kubelet.File{{Path: file.Path, Content: content}}, err
+}
