@@ -12,8 +12,11 @@ RUN ?= .
 # Not the few lines in test/e2e/programs: checking them would mean analysing all of etcd and CoreDNS.
 MODULES := . test/e2e
 TAGS := realbin,e2efull
+# The packages that start goroutines or guard against them, wherever they are.
+CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s+go \w|\.Go\b|sync\.\w*Mutex' \
+	./addons ./bootstrap ./cmd ./internal ./phases ./templates)))
 
-.PHONY: build demo test test-real e2e e2e-full vet lint apidiff api-release bench docs dist tools help
+.PHONY: build demo test test-race test-real e2e e2e-full vet lint apidiff api-release bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
@@ -23,6 +26,10 @@ demo: ## Discover, check and render against a simulated vCenter
 
 test: ## Run the tests that need only Go
 	go test -run '$(RUN)' ./...
+
+test-race: ## Run the tests of the concurrent packages under the race detector (needs a C compiler)
+	hack/install-tools.sh kubernetes etcd
+	CGO_ENABLED=1 go test -race -tags realbin -timeout 40m -run '$(RUN)' $(CONCURRENT)
 
 test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apiserver
 	hack/install-tools.sh kubernetes etcd
