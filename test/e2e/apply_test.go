@@ -37,7 +37,8 @@ func expectSteps(t testing.TB, got []string, want ...string) {
 }
 
 func providerPodUIDs(t testing.TB, l *lab.Lab) string {
-	return l.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "name=vsphere-cloud-controller-manager", "-o", "jsonpath={.items[*].metadata.uid}")
+	return l.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "name=vsphere-cloud-controller-manager",
+		"-o", "jsonpath={.items[*].metadata.uid}")
 }
 
 // expectNewProviderAtWork waits until the old pod is gone, and then has a Node initialised again, which needs a login to vCenter.
@@ -89,7 +90,8 @@ pools:
 			return nil
 		})
 	}
-	expectSteps(t, applyFrom(t, l.Workstation, "--config", "more/cluster.yaml"), "create DaemonSet default/sleeper", "update Node w-1", "update Node w-2")
+	expectSteps(t, applyFrom(t, l.Workstation, "--config", "more/cluster.yaml"),
+		"create DaemonSet default/sleeper", "update Node w-1", "update Node w-2")
 	expectSleepers("Running Running")
 	expectSteps(t, applyFrom(t, l.Workstation), "delete DaemonSet default/sleeper", "update Node w-1", "update Node w-2")
 	expectSleepers("")
@@ -120,7 +122,8 @@ func TestAdoptionNeverRunsTwoProviders(t *testing.T) {
 	l := sharedCluster(t)
 	// Without the label it is, to apply, somebody else's.
 	l.Kubectl(t, "-n", "kube-system", "label", "daemonset", "vsphere-cloud-controller-manager", "app.kubernetes.io/managed-by-")
-	if unasked := l.Workstation.Try(t, "kubeadm-vsphere", "apply", "--yes"); unasked.ExitCode != 1 || !strings.Contains(unasked.Stdout, "addon-not-ours") {
+	unasked := l.Workstation.Try(t, "kubeadm-vsphere", "apply", "--yes")
+	if unasked.ExitCode != 1 || !strings.Contains(unasked.Stdout, "addon-not-ours") {
 		t.Errorf("without --adopt: %s", unasked)
 	}
 	oldPod := providerPodUIDs(t, l)
@@ -132,7 +135,8 @@ func TestAdoptionNeverRunsTwoProviders(t *testing.T) {
 	expectSteps(t, steps[:min(2, len(steps))], "delete "+providerDaemonSet, "create "+providerDaemonSet)
 	expectNewProviderAtWork(t, l, oldPod)
 	events.WaitForOutput(t, "ADDED "+providerPodUIDs(t, l))
-	if seen := events.Output(); strings.Count(seen, "ADDED") != 2 || !strings.Contains(seen[:strings.LastIndex(seen, "ADDED")], "DELETED "+oldPod) {
+	seen := events.Output()
+	if strings.Count(seen, "ADDED") != 2 || !strings.Contains(seen[:strings.LastIndex(seen, "ADDED")], "DELETED "+oldPod) {
 		t.Errorf("the new pod did not wait for the end of the old one:\n%s", seen)
 	}
 }

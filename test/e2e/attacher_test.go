@@ -31,7 +31,8 @@ const attacherFinalizer, attachedToAnnotation = "external-attacher/csi-vsphere-v
 
 func startStandInAttacher(t *testing.T, l *lab.Lab) *standInAttacher {
 	t.Helper()
-	l.Workstation.Pipe(t, "{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: csi.vsphere.vmware.com}, spec: {attachRequired: true}}", "kubectl", "apply", "-f", "-")
+	driver := "{apiVersion: storage.k8s.io/v1, kind: CSIDriver, metadata: {name: csi.vsphere.vmware.com}, spec: {attachRequired: true}}"
+	l.Workstation.Pipe(t, driver, "kubectl", "apply", "-f", "-")
 	a := &standInAttacher{l, l.Client(t)}
 	var running sync.WaitGroup
 	running.Go(func() {

@@ -68,7 +68,8 @@ func TestEveryNodeIsItsOwnVMAndNotANamesake(t *testing.T) {
 	var discovered struct {
 		Nodes []struct{ Name, Region, Zone string }
 	}
-	if err := json.Unmarshal([]byte(l.Workstation.Run(t, "kubeadm-vsphere", "discover", "-o", "json")), &discovered); err != nil || len(discovered.Nodes) != 3 {
+	printed := l.Workstation.Run(t, "kubeadm-vsphere", "discover", "-o", "json")
+	if err := json.Unmarshal([]byte(printed), &discovered); err != nil || len(discovered.Nodes) != 3 {
 		t.Fatalf("discover lists %v: %v", discovered, err)
 	}
 	for _, predicted := range discovered.Nodes {
@@ -95,7 +96,8 @@ func TestJoiningByTokenAloneGivesTheBundlesFiles(t *testing.T) {
 
 func TestCoreDNSToleratesTheTaintAndAnswers(t *testing.T) {
 	l := sharedCluster(t)
-	if keys := l.Kubectl(t, "-n", "kube-system", "get", "deployment", "coredns", "-o", "jsonpath={..tolerations[*].key}"); !strings.Contains(keys, lab.UninitializedTaint) {
+	keys := l.Kubectl(t, "-n", "kube-system", "get", "deployment", "coredns", "-o", "jsonpath={..tolerations[*].key}")
+	if !strings.Contains(keys, lab.UninitializedTaint) {
 		t.Errorf("CoreDNS tolerates only %s", keys)
 	}
 	l.RunPod(t, "dns-client", "w-2")
@@ -110,7 +112,8 @@ func TestCoreDNSToleratesTheTaintAndAnswers(t *testing.T) {
 
 func TestTheProviderHasEnoughRightsAndNoMore(t *testing.T) {
 	l := sharedCluster(t)
-	if config := l.Kubectl(t, "-n", "kube-system", "get", "configmap", "vsphere-cloud-config", "-o", "yaml"); !strings.Contains(config, lab.VCenterName) {
+	config := l.Kubectl(t, "-n", "kube-system", "get", "configmap", "vsphere-cloud-config", "-o", "yaml")
+	if !strings.Contains(config, lab.VCenterName) {
 		t.Errorf("the provider does not know vCenter by its name:\n%s", config)
 	}
 	if log := l.ProviderLog(t); log == "" || strings.Contains(strings.ToLower(log), "forbidden") {
@@ -119,7 +122,8 @@ func TestTheProviderHasEnoughRightsAndNoMore(t *testing.T) {
 	const account = "--as=system:serviceaccount:kube-system:cloud-controller-manager"
 	l.Kubectl(t, account, "-n", "kubeadm-vsphere", "get", "secrets")
 	for _, names := range [][]string{nil, {"any"}} {
-		if read := l.Workstation.Try(t, append([]string{"kubectl", account, "-n", "kube-system", "get", "secrets"}, names...)...); !strings.Contains(read.Stderr, "Forbidden") {
+		read := l.Workstation.Try(t, append([]string{"kubectl", account, "-n", "kube-system", "get", "secrets"}, names...)...)
+		if !strings.Contains(read.Stderr, "Forbidden") {
 			t.Errorf("reading Secrets %v in kube-system: %s", names, read)
 		}
 	}

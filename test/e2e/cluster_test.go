@@ -55,7 +55,8 @@ func followTutorial(t testing.TB, l *lab.Lab) {
 				continue
 			}
 			result := machine.Try(t, "bash", "-euo", "pipefail", "-c", line)
-			if t.Logf("%s$ %s\n%s%s", machine.Name, line, result.Stderr, result.Stdout); result.ExitCode != 0 {
+			t.Logf("%s$ %s\n%s%s", machine.Name, line, result.Stderr, result.Stdout)
+			if result.ExitCode != 0 {
 				t.Fatalf("that ended with status %d", result.ExitCode)
 			}
 		}

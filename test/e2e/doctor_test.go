@@ -16,7 +16,8 @@ func (w ward) healthy(t *testing.T) {
 
 	// With no cluster.yaml and no account, all comes from the cluster.
 	bare := w.Workstation.Sh(t, "cd /tmp && env -u VSPHERE_USER -u VSPHERE_PASSWORD kubeadm-vsphere doctor")
-	if t.Log(bare); !strings.Contains(bare, lab.Folder+"/w-1") || strings.Contains(bare, "not-checked") || strings.Contains(bare, "drift") {
+	t.Log(bare)
+	if !strings.Contains(bare, lab.Folder+"/w-1") || strings.Contains(bare, "not-checked") || strings.Contains(bare, "drift") {
 		t.Error("doctor has not seen everything")
 	}
 }
@@ -44,12 +45,13 @@ func (w ward) misregistered(t *testing.T) {
 		return nil
 	})
 	lab.Eventually(t, "the provider rejects w-1's address", func() error {
-		if log := w.ProviderLog(t); !strings.Contains(log, "failed to get node address from cloud provider that matches ip: "+rejected.StorageIP) {
+		log := w.ProviderLog(t)
+		if !strings.Contains(log, "failed to get node address from cloud provider that matches ip: "+rejected.StorageIP) {
 			return fmt.Errorf("its log is:\n%s", log)
 		}
 		return nil
 	})
-	fatalIf(t, w.ask(t, "doctor").is([]string{"provider-id-wrong w-3", "address-disagrees w-1"},
+	errorIf(t, w.ask(t, "doctor").is([]string{"provider-id-wrong w-3", "address-disagrees w-1"},
 		"is bound to VM "+misbound.Namesakes[0].Path, "runs on VM "+misbound.Path, "the cloud provider chooses "+rejected.IP))
 
 	for _, node := range []*lab.Node{rejected, misbound} {
@@ -63,8 +65,8 @@ func (w ward) deadlock(t *testing.T) {
 	system := func(args ...string) { w.Kubectl(t, append([]string{"-n", "kube-system"}, args...)...) }
 	setDNSPolicy := func(policy string) {
 		// The alias lets the provider get past the API server's name, as far as vCenter's.
-		system("patch", "daemonset", provider, "-p", fmt.Sprintf(`{"spec":{"template":{"spec":{"dnsPolicy":%q,"hostAliases":[{"ip":%q,"hostnames":[%q]}]}}}}`,
-			policy, w.Node(t, "cp-1").IP, lab.EndpointName))
+		const patch = `{"spec":{"template":{"spec":{"dnsPolicy":%q,"hostAliases":[{"ip":%q,"hostnames":[%q]}]}}}}`
+		system("patch", "daemonset", provider, "-p", fmt.Sprintf(patch, policy, w.Node(t, "cp-1").IP, lab.EndpointName))
 		system("rollout", "status", "daemonset", provider)
 	}
 	// This is a new cluster as kubeadm alone makes it: CoreDNS without the toleration, and a Node that waits.
@@ -72,7 +74,8 @@ func (w ward) deadlock(t *testing.T) {
 	system("delete", "pods", "-l", "k8s-app=kube-dns", "--grace-period=1")
 	setDNSPolicy("ClusterFirstWithHostNet")
 	w.Kubectl(t, "taint", "node", "cp-1", lab.UninitializedTaint+"=true:NoSchedule")
-	system("patch", "deployment", "coredns", "-p", `{"spec":{"replicas":1,"template":{"spec":{"tolerations":[{"key":"node-role.kubernetes.io/control-plane"}]}}}}`)
+	system("patch", "deployment", "coredns", "-p",
+		`{"spec":{"replicas":1,"template":{"spec":{"tolerations":[{"key":"node-role.kubernetes.io/control-plane"}]}}}}`)
 
 	lab.Eventually(t, "the provider fails to look vCenter up", func() error {
 		if log := w.ProviderLog(t); !strings.Contains(log, "lookup "+lab.VCenterName) {
@@ -81,7 +84,8 @@ func (w ward) deadlock(t *testing.T) {
 		return nil
 	})
 	v := w.ask(t, "doctor")
-	fatalIf(t, v.is([]string{"bootstrap-deadlock kube-system/" + provider}, "DNS for "+lab.VCenterName, "coredns does not tolerate", "dnsPolicy: Default"))
+	errorIf(t, v.is([]string{"bootstrap-deadlock kube-system/" + provider},
+		"DNS for "+lab.VCenterName, "coredns does not tolerate", "dnsPolicy: Default"))
 
 	setDNSPolicy("Default")
 	w.WaitUntilReady(t, "cp-1")

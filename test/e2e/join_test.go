@@ -45,22 +45,14 @@ func TestAClusterGrowsDespiteKilledRuns(t *testing.T) {
 	l.Workstation.WriteFile(t, "cluster.yaml", l.ClusterYAML(t, growthVersion, growthConfig))
 	l.Workstation.Run(t, "kubeadm-vsphere", "render", "--out", "bundle")
 
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
-		{"init resumes, names a wrong password, and succeeds without a CNI", g.initTheHardWay},
-		{"init refuses an endpoint that serves a cluster", g.secondInit},
-		{"prepare and plain kubeadm join", g.prepareAndPlainJoin},
-		{"a join killed after each phase finishes on a second run", g.killedJoins},
-		{"a new VM cannot take the name of a Node", g.replacedVM},
-		{"an unlisted VM is refused, and joins from cloud-init with openJoin", g.unlistedVM},
-		{"a second control plane joins", g.secondControlPlane},
-	} {
-		if !t.Run(step.name, step.run) {
-			return
-		}
-	}
+	s := steps{t}
+	cluster := s.run("init resumes, names a wrong password, and succeeds without a CNI", g.initTheHardWay)
+	s.run("init refuses an endpoint that serves a cluster", g.secondInit, cluster)
+	s.run("prepare and plain kubeadm join", g.prepareAndPlainJoin, cluster)
+	joined := s.run("a join killed after each phase finishes on a second run", g.killedJoins, cluster)
+	s.run("a new VM cannot take the name of a Node", g.replacedVM, joined)
+	s.run("an unlisted VM is refused, and joins from cloud-init with openJoin", g.unlistedVM, cluster)
+	s.run("a second control plane joins", g.secondControlPlane, cluster)
 }
 
 // bootWithIPv6 boots a node whose second NIC also has ipv6Of it.
@@ -101,7 +93,8 @@ func (g growth) initTheHardWay(t *testing.T) {
 	proxied := g.cp1.WithEnv("HTTPS_PROXY=http://127.0.0.1:9", "http_proxy=http://127.0.0.1:9", "NO_PROXY="+lab.VCenterName)
 	withAccount := proxied.WithEnv(lab.Credentials()...)
 
-	if dry := runOnNode(t, withAccount, 0, "init", "--dry-run"); !strings.Contains(dry.log, "would run kubeadm init") || g.cp1.Exists(t, "/etc/kubernetes/vsphere") {
+	dry := runOnNode(t, withAccount, 0, "init", "--dry-run")
+	if !strings.Contains(dry.log, "would run kubeadm init") || g.cp1.Exists(t, "/etc/kubernetes/vsphere") {
 		t.Errorf("the dry run wrote files, or did not name kubeadm:\n%s", dry.log)
 	}
 	killAt(t, withAccount, "[wait-control-plane]", "init")
@@ -115,12 +108,15 @@ func (g growth) initTheHardWay(t *testing.T) {
 	mistyped := withAccount.WithEnv("VSPHERE_PASSWORD=mistyped")
 	runOnNode(t, mistyped, 0, "init", "--bundle", "bundle", "--skip-phases", "verify")
 	g.Connect(t, g.cp1)
-	lab.Eventually(t, "verify names the rejected login", func() error {
-		result := mistyped.Try(t, "kubeadm-vsphere", "init", "phase", "verify", "--bundle", "bundle", "--timeout", "5s")
-		if result.ExitCode != 1 || !strings.Contains(result.Stdout, "node-uninitialized") || !strings.Contains(result.Stdout, "apply --secrets-only") {
-			return errors.New(result.String())
-		}
-		return nil
+	t.Run("verify names the rejected login", func(t *testing.T) {
+		lab.Eventually(t, "verify fails with its cause", func() error {
+			result := mistyped.Try(t, "kubeadm-vsphere", "init", "phase", "verify", "--bundle", "bundle", "--timeout", "5s")
+			named := strings.Contains(result.Stdout, "node-uninitialized") && strings.Contains(result.Stdout, "apply --secrets-only")
+			if result.ExitCode != 1 || !named {
+				return errors.New(result.String())
+			}
+			return nil
+		})
 	})
 
 	if outcome := runOnNode(t, withAccount, 0, "init"); !outcome.Verified || !outcome.has("no-pod-network") {
@@ -130,7 +126,8 @@ func (g growth) initTheHardWay(t *testing.T) {
 	if pod := g.cp1.ReadFile(t, kubeVIPPod); strings.Contains(pod, "super-admin.conf") {
 		t.Errorf("after init, kube-vip's pod is:\n%s", pod)
 	}
-	workloads := g.Kubectl(t, "-n", "kube-system", "get", "daemonset/kube-proxy", "deployment/coredns", "-o", "yaml") + g.cp1.Sh(t, "cat /etc/kubernetes/manifests/*")
+	workloads := g.Kubectl(t, "-n", "kube-system", "get", "daemonset/kube-proxy", "deployment/coredns", "-o", "yaml")
+	workloads += g.cp1.Sh(t, "cat /etc/kubernetes/manifests/*")
 	if strings.Contains(workloads, "127.0.0.1:9\n") {
 		t.Errorf("the shell's proxy has leaked:\n%s", workloads)
 	}
@@ -157,17 +154,35 @@ func (j joinTicket) args(command string, more ...string) []string {
 
 func newTicket(t *testing.T, machine *lab.Machine, flags ...string) (ticket joinTicket) {
 	t.Helper()
-	if err := json.Unmarshal([]byte(machine.Run(t, append([]string{"kubeadm-vsphere", "token", "-o", "json"}, flags...)...)), &ticket); err != nil {
+	printed := machine.Run(t, append([]string{"kubeadm-vsphere", "token", "-o", "json"}, flags...)...)
+	if err := json.Unmarshal([]byte(printed), &ticket); err != nil {
 		t.Fatal(err)
 	}
 	return ticket
 }
 
+// expectNoTraceOf searches a log and a node's files. It plants the secret in one file, so that a search that finds nothing fails too.
 func expectNoTraceOf(t *testing.T, node *lab.Node, log, secret string) {
 	t.Helper()
-	search := node.Try(t, "grep", "-rlsF", "-D", "skip", "--", secret, "/etc/kubernetes", "/var/lib/kubeadm-vsphere", "/run/kubeadm-vsphere", "/run/join-token", "/var/log", "/tmp")
-	if search.Stdout != "" || strings.Contains(log, secret) {
-		t.Errorf("a secret is in the files %q, or in this log:\n%s", search.Stdout, log)
+	if strings.Contains(log, secret) {
+		t.Errorf("a secret is in this log:\n%s", log)
+	}
+	const planted = "/tmp/planted-secret"
+	node.WriteFile(t, planted, "before "+secret+" after")
+	defer node.Run(t, "rm", planted)
+
+	grep := []string{"grep", "-rlF", "-D", "skip", "--", secret, "/etc/kubernetes", "/var/log", "/tmp"}
+	for _, path := range []string{"/var/lib/kubeadm-vsphere", "/run/kubeadm-vsphere", "/run/join-token"} {
+		if node.Exists(t, path) {
+			grep = append(grep, path)
+		}
+	}
+	search := node.Try(t, grep...)
+	if search.ExitCode == 2 {
+		search = node.Try(t, grep...) // a pod's log may have gone during the search
+	}
+	if search.ExitCode != 0 || search.Stdout != planted+"\n" {
+		t.Errorf("the secret should be in %s and in no other file: %s", planted, search)
 	}
 }
 
@@ -194,16 +209,19 @@ func (g growth) killedJoins(t *testing.T) {
 		"[kubelet-start] Starting the kubelet", "Waiting for the kubelet to perform the TLS Bootstrap",
 		"[kubeadm] done", "[services] done",
 	} {
-		g.w1.Sh(t, "kubeadm reset --force; rm -rf /etc/kubernetes/vsphere")
-		g.Kubectl(t, "delete", "node", "w-1")
+		t.Run(moment, func(t *testing.T) {
+			g.w1.Sh(t, "kubeadm reset --force; rm -rf /etc/kubernetes/vsphere")
+			g.Kubectl(t, "delete", "node", "w-1", "--ignore-not-found")
 
-		killAt(t, g.w1.Machine, moment, ticket.args("join")...)
-		outcome := runOnNode(t, g.w1.Machine, 0, ticket.args("join")...)
-		if object := g.expectPlanned(t, g.w1); object.Annotations["kubeadm.alpha.kubernetes.io/cri-socket"] == "" {
-			t.Errorf("killed at %q, the Node lacks the annotation that kubeadm upgrade reads", moment)
-		}
-		expectNoTraceOf(t, g.w1, outcome.log, ticket.Token)
+			killAt(t, g.w1.Machine, moment, ticket.args("join")...)
+			outcome := runOnNode(t, g.w1.Machine, 0, ticket.args("join")...)
+			if object := g.expectPlanned(t, g.w1); object.Annotations["kubeadm.alpha.kubernetes.io/cri-socket"] == "" {
+				t.Error("the Node lacks the annotation that kubeadm upgrade reads")
+			}
+			expectNoTraceOf(t, g.w1, outcome.log, ticket.Token)
+		})
 	}
+	g.Kubectl(t, "get", "node", "w-1") // the next step needs it
 }
 
 func (g growth) replacedVM(t *testing.T) {
@@ -233,7 +251,8 @@ func (g growth) unlistedVM(t *testing.T) {
 
 	g.Workstation.WriteFile(t, "cluster.yaml", g.ClusterYAML(t, growthVersion, growthConfig, "openJoin: true"))
 	g.Workstation.Run(t, "kubeadm-vsphere", "apply", "--yes")
-	log := standInForCloudInit(t, stranger, strings.NewReplacer("ENDPOINT", ticket.Endpoint, "TOKEN", ticket.Token, "CA_CERT_HASH", ticket.CACertHashes[0]))
+	blanks := strings.NewReplacer("ENDPOINT", ticket.Endpoint, "TOKEN", ticket.Token, "CA_CERT_HASH", ticket.CACertHashes[0])
+	log := standInForCloudInit(t, stranger, blanks)
 	g.expectPlanned(t, stranger)
 	expectNoTraceOf(t, stranger, log, ticket.Token)
 }
@@ -258,7 +277,8 @@ func standInForCloudInit(t *testing.T, node *lab.Node, blanks *strings.Replacer)
 	}
 	for _, command := range userData.Commands {
 		result := node.Try(t, command...)
-		if log += result.Output(); result.ExitCode != 0 {
+		log += result.Output()
+		if result.ExitCode != 0 {
 			t.Fatal(result)
 		}
 	}
@@ -285,13 +305,15 @@ func (g growth) secondControlPlane(t *testing.T) {
 	for _, node := range []*lab.Node{g.cp1, g.cp2} {
 		node.Run(t, "systemctl", "is-enabled", "kubeadm-vsphere-recover")
 	}
-	members := g.cp2.Run(t, "curl", "-sSf", "-X", "POST", "-d", "{}", "--cacert", "/etc/kubernetes/pki/etcd/ca.crt", "--cert", "/etc/kubernetes/pki/etcd/peer.crt",
+	members := g.cp2.Run(t, "curl", "-sSf", "-X", "POST", "-d", "{}",
+		"--cacert", "/etc/kubernetes/pki/etcd/ca.crt", "--cert", "/etc/kubernetes/pki/etcd/peer.crt",
 		"--key", "/etc/kubernetes/pki/etcd/peer.key", "https://127.0.0.1:2379/v3/cluster/member/list")
 	if !strings.Contains(members, g.cp1.IP+":2380") || !strings.Contains(members, g.cp2.IP+":2380") || strings.Contains(members, "isLearner") {
 		t.Errorf("etcd should have two voting members, on the node IPs: %s", members)
 	}
 	lab.Eventually(t, "cp-2's own API server is ready", func() error {
-		if ready := g.cp2.Try(t, "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", "--server=https://"+g.cp2.IP+":6443", "get", "--raw=/readyz"); ready.ExitCode != 0 {
+		server := "--server=https://" + g.cp2.IP + ":6443"
+		if ready := g.cp2.Try(t, "kubectl", "--kubeconfig=/etc/kubernetes/admin.conf", server, "get", "--raw=/readyz"); ready.ExitCode != 0 {
 			return errors.New(ready.String())
 		}
 		return nil

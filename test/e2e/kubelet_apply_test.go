@@ -18,7 +18,8 @@ const staticCPUs = "{cpuManagerPolicy: static, kubeReserved: {cpu: 100m}}"
 func runKubeletCommand(t *testing.T, machine *lab.Machine, args string, status int, texts ...string) {
 	t.Helper()
 	result := machine.Try(t, append([]string{"kubeadm-vsphere", "kubelet"}, strings.Fields(args)...)...)
-	if t.Logf("%s$ kubeadm-vsphere kubelet %s\n%s", machine.Name, args, result); result.ExitCode != status {
+	t.Logf("%s$ kubeadm-vsphere kubelet %s\n%s", machine.Name, args, result)
+	if result.ExitCode != status {
 		t.Fatalf("want status %d", status)
 	}
 	for _, text := range texts {
@@ -106,7 +107,8 @@ func TestKubeletApplyUndoesAChangeThatStopsTheKubelet(t *testing.T) {
 	started := time.Now()
 	runKubeletCommand(t, node.Machine, "apply -f static.yaml", 3, "could not restore state from checkpoint", "the change is undone")
 	took := time.Since(started)
-	if t.Logf("undone in %s", took); took > time.Minute {
+	t.Logf("undone in %s", took)
+	if took > time.Minute {
 		t.Error("that is more than a minute")
 	}
 	expectInConfigz(t, l, "w-1", `"cpuManagerPolicy":"none"`)
@@ -134,7 +136,8 @@ func TestKubeletChangeThatIsCutOffIsUndoneUnasked(t *testing.T) {
 		node.Sh(t, "until "+configz+` | grep '"maxPods":200'; do sleep 0.1; done`)
 		cut.do(apply)
 		lab.Eventually(t, "the old state is back after "+cut.name, func() error {
-			result := node.Try(t, "bash", "-ec", configz+` | grep '"maxPods":110'; test ! -e `+kubeletDropIns+"/90-local.conf; ! systemctl is-active kubeadm-vsphere-kubelet-guard")
+			result := node.Try(t, "bash", "-ec", configz+` | grep '"maxPods":110'; `+
+				"test ! -e "+kubeletDropIns+"/90-local.conf; ! systemctl is-active kubeadm-vsphere-kubelet-guard")
 			if result.ExitCode != 0 {
 				return fmt.Errorf("%s", result)
 			}

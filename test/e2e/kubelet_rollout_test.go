@@ -56,7 +56,8 @@ func forgetRollouts(t *testing.T, l *lab.Lab) {
 	l.Kubectl(t, "delete", "configmap", "-n", "kubeadm-vsphere", "kubelet-pools", "--ignore-not-found")
 	l.Kubectl(t, "annotate", "nodes", "--all", "kubeadm-vsphere.dev/kubelet-assigned-")
 	for _, node := range l.Nodes() {
-		node.Sh(t, "rm -f "+kubeletDropIns+"/70-rollout.conf /var/lib/kubeadm-vsphere/kubelet-agent.json; systemctl restart kubeadm-vsphere-agent")
+		node.Sh(t, "rm -f "+kubeletDropIns+"/70-rollout.conf /var/lib/kubeadm-vsphere/kubelet-agent.json; "+
+			"systemctl restart kubeadm-vsphere-agent")
 		l.WaitUntilReady(t, node.Name)
 	}
 	waitForAgents(t, l)

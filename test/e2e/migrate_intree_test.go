@@ -47,7 +47,8 @@ func TestMigrateFromTheInTreeProvider(t *testing.T) {
 	// It knows no other kind of thumbprint.
 	sha1 := ws.Sh(t, "openssl s_client -connect "+lab.VCenterName+":443 </dev/null | openssl x509 -noout -fingerprint -sha1 | cut -d= -f2")
 	for _, node := range l.Nodes() {
-		node.WriteFile(t, "/etc/kubernetes/vsphere.conf", fmt.Sprintf(inTreeConf, vcsim.User, vcsim.Password, lab.VCenterName, strings.TrimSpace(sha1), lab.Folder))
+		conf := fmt.Sprintf(inTreeConf, vcsim.User, vcsim.Password, lab.VCenterName, strings.TrimSpace(sha1), lab.Folder)
+		node.WriteFile(t, "/etc/kubernetes/vsphere.conf", conf)
 	}
 	cp.WriteFile(t, "/etc/default/kubelet", "KUBELET_EXTRA_ARGS="+inTreeKubelet+" --node-ip="+cp.IP+"\n")
 	worker.WriteFile(t, "/etc/default/kubelet", "KUBELET_EXTRA_ARGS="+inTreeKubelet+"\n")
@@ -66,7 +67,8 @@ func TestMigrateFromTheInTreeProvider(t *testing.T) {
 	}
 
 	ws.Pipe(t, inTreeClass, "kubectl", "create", "-f", "-")
-	if refused := ws.Try(t, "kubeadm-vsphere", "migrate", "--yes"); refused.ExitCode != 1 || !strings.Contains(refused.Stdout, "in-tree-volumes") {
+	refused := ws.Try(t, "kubeadm-vsphere", "migrate", "--yes")
+	if refused.ExitCode != 1 || !strings.Contains(refused.Stdout, "in-tree-volumes") {
 		t.Errorf("an in-tree StorageClass without CSI must stop it, but: %s", refused)
 	}
 	l.Kubectl(t, "delete", "storageclass", "thin")
@@ -79,7 +81,10 @@ func TestMigrateFromTheInTreeProvider(t *testing.T) {
 	for _, node := range l.Nodes() {
 		traces += node.Run(t, "ps", "axww", "-o", "args") + node.Sh(t, "cat /etc/kubernetes/manifests/* /etc/default/kubelet || true")
 	}
-	for _, trace := range []string{"cloud-provider=vsphere --cloud-config=/etc/kubernetes", "cloud-provider: vsphere", "/etc/kubernetes/vsphere.conf", "DisableCloudProviders"} {
+	for _, trace := range []string{
+		"cloud-provider=vsphere --cloud-config=/etc/kubernetes", "cloud-provider: vsphere",
+		"/etc/kubernetes/vsphere.conf", "DisableCloudProviders",
+	} {
 		if strings.Contains(traces, trace) {
 			t.Errorf("%q is left in:\n%s", trace, traces)
 		}

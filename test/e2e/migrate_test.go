@@ -20,7 +20,8 @@ func TestMigrateAClusterWithNoProvider(t *testing.T) {
 	expectUndisturbed := watchOver(t, l)
 
 	// Such a cluster knows nothing of vCenter, so its owner names the server, and adds the zones.
-	imported := ws.WithEnv("VSPHERE_SERVER="+lab.VCenterName, "VSPHERE_THUMBPRINT="+l.VCenter.Thumbprint()).Run(t, "kubeadm-vsphere", "config", "import", "--from-cluster")
+	named := ws.WithEnv("VSPHERE_SERVER="+lab.VCenterName, "VSPHERE_THUMBPRINT="+l.VCenter.Thumbprint())
+	imported := named.Run(t, "kubeadm-vsphere", "config", "import", "--from-cluster")
 	t.Log(imported)
 	ws.WriteFile(t, "cluster.yaml", imported+"zones: {regionCategory: k8s-region, zoneCategory: k8s-zone}\n")
 	ws.Run(t, "kubeadm-vsphere", "render", "--out", "bundle")
@@ -41,15 +42,18 @@ func TestMigrateAClusterWithNoProvider(t *testing.T) {
 	expectMigrated(t, l, cp, cp.IP)
 	expectMigrated(t, l, worker, worker.IP)
 	expectUndisturbed()
-	if got := l.Kubectl(t, "get", "deployment", "coredns", "-n", "kube-system", "-o", "jsonpath={..tolerations}"); !strings.Contains(got, lab.UninitializedTaint) {
+	got := l.Kubectl(t, "get", "deployment", "coredns", "-n", "kube-system", "-o", "jsonpath={..tolerations}")
+	if !strings.Contains(got, lab.UninitializedTaint) {
 		t.Errorf("CoreDNS has the tolerations %s", got)
 	}
-	if got := worker.ReadFile(t, "/var/lib/kubelet/kubeadm-flags.env"); !strings.Contains(got, "--config-dir=/etc/kubernetes/vsphere/kubelet.conf.d") {
+	got = worker.ReadFile(t, "/var/lib/kubelet/kubeadm-flags.env")
+	if !strings.Contains(got, "--config-dir=/etc/kubernetes/vsphere/kubelet.conf.d") {
 		t.Errorf("the kubelet reads no drop-ins: %s", got)
 	}
 
 	worker.Run(t, "kubeadm-vsphere", "upgrade", "restore", "--yes")
-	if flags := worker.Run(t, "ps", "-ww", "-o", "args", "-C", "kubelet"); strings.Contains(flags, "--cloud-provider") || worker.Exists(t, "/etc/kubernetes/vsphere") {
+	flags := worker.Run(t, "ps", "-ww", "-o", "args", "-C", "kubelet")
+	if strings.Contains(flags, "--cloud-provider") || worker.Exists(t, "/etc/kubernetes/vsphere") {
 		t.Errorf("going back left the bundle's files, or these flags: %s", flags)
 	}
 	expectUndisturbed()
@@ -61,7 +65,8 @@ func migrateTwice(t *testing.T, l *lab.Lab, source ...string) {
 	for _, changed := range []string{`"changed": true`, `"changed": false`} {
 		run := func(machine *lab.Machine, command ...string) {
 			result := machine.Try(t, append(command, "--yes", "-o", "json")...)
-			if t.Logf("%s$ %s\n%s", machine.Name, strings.Join(command, " "), result.Stderr); result.ExitCode != 0 || !strings.Contains(result.Stdout, changed) {
+			t.Logf("%s$ %s\n%s", machine.Name, strings.Join(command, " "), result.Stderr)
+			if result.ExitCode != 0 || !strings.Contains(result.Stdout, changed) {
 				t.Fatalf("want exit status 0 and %s, got %d and %s", changed, result.ExitCode, result.Stdout)
 			}
 		}
@@ -88,7 +93,8 @@ func watchOver(t *testing.T, l *lab.Lab) func() {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if was, is := before.Status.ContainerStatuses[0], after.Status.ContainerStatuses[0]; is.ContainerID != was.ContainerID || is.State.Running == nil {
+		was, is := before.Status.ContainerStatuses[0], after.Status.ContainerStatuses[0]
+		if is.ContainerID != was.ContainerID || is.State.Running == nil {
 			t.Errorf("the pod's container was %v and is %v", was, is)
 		}
 		l.Kubectl(t, "exec", before.Name, "--", "true")
@@ -109,7 +115,8 @@ func expectMigrated(t *testing.T, l *lab.Lab, node *lab.Node, ip string) {
 func expectIdentity(t *testing.T, object *corev1.Node, node *lab.Node, ip string) {
 	t.Helper()
 	first := slices.IndexFunc(object.Status.Addresses, func(a corev1.NodeAddress) bool { return a.Type == corev1.NodeInternalIP })
-	got := fmt.Sprint(object.Spec.ProviderID, " ", object.Status.Addresses[max(first, 0)].Address, " ", object.Labels[corev1.LabelTopologyZone])
+	address := object.Status.Addresses[max(first, 0)].Address
+	got := fmt.Sprint(object.Spec.ProviderID, " ", address, " ", object.Labels[corev1.LabelTopologyZone])
 	if want := node.ProviderID() + " " + ip + " " + node.Zone; got != want {
 		t.Errorf("Node %s has %s, want %s", node.Name, got, want)
 	}

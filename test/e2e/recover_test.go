@@ -22,25 +22,19 @@ type ward struct {
 
 func TestABrokenClusterIsDiagnosedAndMended(t *testing.T) {
 	w := newWard(t, "{}", "w-1", "w-2", "w-3")
-	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
-	}{
-		{"doctor finds no error in a healthy cluster", w.healthy},
-		{"volumes stay on dead nodes without help", w.killNodes},
-		{"recover changes nothing while the VM runs", w.refusedWhileRunning},
-		{"recover frees the volume of a VM that is off", func(t *testing.T) { w.recovers(t, "w-1") }},
-		{"recover frees it with the Node deleted", func(t *testing.T) { w.recovers(t, "w-2") }},
-		{"undo lifts the taint once the VM is back", w.undo},
-		{"after remove a new VM joins under the same name", w.replace},
-		{"doctor names a rejected node-ip and a namesake", w.misregistered},
-		{"doctor names the DNS deadlock", w.deadlock},
-		{"the recovered volumes are on another node", w.handedOver},
-	} {
-		if !t.Run(step.name, step.run) {
-			return
-		}
-	}
+	s := steps{t}
+	s.run("doctor finds no error in a healthy cluster", w.healthy)
+	dead := s.run("volumes stay on dead nodes without help", w.killNodes)
+	refused := s.run("recover changes nothing while the VM runs", w.refusedWhileRunning, dead)
+	freed1 := s.run("recover frees the volume of a VM that is off", func(t *testing.T) { w.recovers(t, "w-1") }, dead)
+	freed2 := s.run("recover frees it with the Node deleted", func(t *testing.T) { w.recovers(t, "w-2") }, dead)
+	back := s.run("undo lifts the taint once the VM is back", w.undo, freed1)
+	replaced := s.run("after remove a new VM joins under the same name", w.replace, refused, back, freed2)
+	// doctor's errors are compared whole, so these need a cluster that has no others.
+	mended := s.run("doctor finds no error in the mended cluster", w.mended, replaced)
+	cleared := s.run("doctor names a rejected node-ip and a namesake", w.misregistered, mended)
+	s.run("doctor names the DNS deadlock", w.deadlock, cleared)
+	s.run("the recovered volumes are on another node", w.handedOver, freed1, freed2)
 }
 
 // newWard builds a cluster of cp-1 and more nodes, with changes to its cluster.yaml.
@@ -123,6 +117,14 @@ func fatalIf(t *testing.T, errs ...error) {
 	}
 }
 
+// errorIf is for a check that no later step depends on.
+func errorIf(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Error(err)
+	}
+}
+
 func (w ward) waitUntilSilent(t *testing.T, name string) {
 	t.Helper()
 	w.WaitForNode(t, name, "is missed", func(node *corev1.Node) error {
@@ -151,7 +153,7 @@ func (w ward) killNodes(t *testing.T) {
 	})
 	w.waitUntilSilent(t, "w-1")
 	w.waitUntilSilent(t, "w-3")
-	fatalIf(t, w.ask(t, "doctor").is([]string{"volume-stuck w-1", "volume-stuck w-3", "volume-stuck w-2"}, "recover w-1", "recover w-2"))
+	errorIf(t, w.ask(t, "doctor").is([]string{"volume-stuck w-1", "volume-stuck w-3", "volume-stuck w-2"}, "recover w-1", "recover w-2"))
 }
 
 func (w ward) refusedWhileRunning(t *testing.T) {
@@ -160,8 +162,10 @@ func (w ward) refusedWhileRunning(t *testing.T) {
 	}
 	before := state()
 	v := w.ask(t, "recover", "w-3", "--yes")
-	fatalIf(t, v.is([]string{"recover-unsafe w-3"}), w.attacher.isOn(t, "data-w-3", "w-3"))
-	if taints := w.Kubectl(t, "get", "node", "w-3", "-o", "jsonpath={.spec.taints}"); v.VM != "running" || state() != before || strings.Contains(taints, corev1.TaintNodeOutOfService) {
+	errorIf(t, v.is([]string{"recover-unsafe w-3"}))
+	fatalIf(t, w.attacher.isOn(t, "data-w-3", "w-3"))
+	taints := w.Kubectl(t, "get", "node", "w-3", "-o", "jsonpath={.spec.taints}")
+	if v.VM != "running" || state() != before || strings.Contains(taints, corev1.TaintNodeOutOfService) {
 		t.Errorf("the VM is %q; the Node and pod were %q and are %q; the taints are %s", v.VM, before, state(), taints)
 	}
 	w.Node(t, "w-3").Run(t, "systemctl", "start", "kubelet")
@@ -171,7 +175,8 @@ func (w ward) recovers(t *testing.T, name string) {
 	volume, start := "data-"+name, time.Now()
 	fatalIf(t, w.attacher.isOn(t, volume, name), w.ask(t, "recover", name, "--yes").is(nil), w.attacher.isOff(t, volume, name))
 	took := time.Since(start)
-	if t.Logf("recover %s took %s", name, took); took > 30*time.Second {
+	t.Logf("recover %s took %s", name, took)
+	if took > 30*time.Second {
 		t.Errorf("that is more than 30s")
 	}
 	w.attacher.claim(t, volume, "cp-1")
@@ -185,20 +190,21 @@ func (w ward) handedOver(t *testing.T) {
 }
 
 func (w ward) undo(t *testing.T) {
-	fatalIf(t, w.ask(t, "recover", "--undo", "w-1").is([]string{"recover-unsafe w-1"}, "not back"))
+	errorIf(t, w.ask(t, "recover", "--undo", "w-1").is([]string{"recover-unsafe w-1"}, "not back"))
 	w.Node(t, "w-1").PowerOn(t)
 	fatalIf(t, w.ask(t, "recover", "--undo", "w-1").is(nil))
 	if taints := fmt.Sprint(w.WaitUntilReady(t, "w-1").Spec.Taints); strings.Contains(taints, corev1.TaintNodeOutOfService) {
 		t.Errorf("the taints are %s", taints)
 	}
-	w.Node(t, "w-2").Destroy(t)
 }
 
 func (w ward) replace(t *testing.T) {
+	w.Node(t, "w-2").Destroy(t)
 	w.WaitUntilReady(t, "w-3")
-	fatalIf(t, w.ask(t, "remove", "w-3", "--yes").is([]string{"remove-unsafe w-3"}, "data-w-3-on-w-3"), w.attacher.isOn(t, "data-w-3", "w-3"))
+	errorIf(t, w.ask(t, "remove", "w-3", "--yes").is([]string{"remove-unsafe w-3"}, "data-w-3-on-w-3"), w.attacher.isOn(t, "data-w-3", "w-3"))
 	v := w.ask(t, "remove", "w-3", "--yes", "--force")
-	if fatalIf(t, v.is(nil)); !v.SafeToDestroy {
+	fatalIf(t, v.is(nil))
+	if !v.SafeToDestroy {
 		t.Fatal(v.Result)
 	}
 	w.Node(t, "w-3").Destroy(t)
@@ -210,5 +216,6 @@ func (w ward) replace(t *testing.T) {
 	if got := w.WaitUntilReady(t, "w-3").Spec.ProviderID; got != successor.ProviderID() {
 		t.Errorf("the new w-3 has the provider ID %s, want %s", got, successor.ProviderID())
 	}
-	fatalIf(t, w.ask(t, "doctor").is(nil))
 }
+
+func (w ward) mended(t *testing.T) { fatalIf(t, w.ask(t, "doctor").is(nil)) }

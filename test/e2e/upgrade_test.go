@@ -101,7 +101,9 @@ func expectField(t testing.TB, l *lab.Lab, object, path, want string) {
 // expectUpgradeLease checks which control plane has its turn, if any.
 func expectUpgradeLease(t testing.TB, l *lab.Lab, want string) {
 	t.Helper()
-	if got := l.Kubectl(t, "-n", "kube-system", "get", "lease", "kubeadm-vsphere-upgrade", "--ignore-not-found", "-o", "jsonpath={.spec.holderIdentity}"); got != want {
+	got := l.Kubectl(t, "-n", "kube-system", "get", "lease", "kubeadm-vsphere-upgrade", "--ignore-not-found",
+		"-o", "jsonpath={.spec.holderIdentity}")
+	if got != want {
 		t.Errorf("%q holds the upgrade's Lease, want %q", got, want)
 	}
 }
@@ -147,7 +149,8 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 	renderOnto(t, l, newRelease, strings.Replace(upgradePools, "maxPods: 66", "maxPods: 66, podPidsLimit: 4321", 1))
 	step("a dry run and a worker that goes first change nothing", func(t *testing.T) {
 		before := upgradeFootprint(t, controlPlane) + upgradeFootprint(t, worker)
-		if rehearsal := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply", "--dry-run")...); !rehearsal.Changed || rehearsal.raised() != "" {
+		rehearsal := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply", "--dry-run")...)
+		if !rehearsal.Changed || rehearsal.raised() != "" {
 			t.Errorf("got %+v", rehearsal)
 		}
 		if early := runUpgrade(t, worker.Machine, 1, turnArgs("node")...); early.raised() != "version-skew w-1" {
@@ -180,19 +183,23 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 	})
 
 	step("a worker says how to drain it", func(t *testing.T) {
-		if refused := runUpgrade(t, worker.Machine, 1, turnArgs("node")...); refused.raised() != "drain-needed w-1" || !strings.Contains(refused.Findings[0].Fix, "kubectl drain w-1") {
+		refused := runUpgrade(t, worker.Machine, 1, turnArgs("node")...)
+		if refused.raised() != "drain-needed w-1" || !strings.Contains(refused.Findings[0].Fix, "kubectl drain w-1") {
 			t.Errorf("got %+v", refused)
 		}
 		l.Kubectl(t, "drain", "w-1", "--ignore-daemonsets")
 	})
 
 	step("a failed upgrade says how to go back, and that works", func(t *testing.T) {
-		const files = "cat /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet; kubelet --version; kubeadm version"
+		const files = "cat /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet; " +
+			"kubelet --version; kubeadm version"
 		before := worker.Sh(t, files)
 		// This package brings a flag with which its kubelet does not start.
 		spoiling := installFromLab + `; [ "$PACKAGE" = kubeadm ] || echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet`
 		failed := worker.Try(t, "kubeadm-vsphere", "upgrade", "node", "--bundle", "bundle", "--install-command", spoiling, "--yes")
-		for _, text := range []string{"unknown flag: --no-such-flag", "kubeadm has finished", "kubeadm-vsphere upgrade restore /var/lib/kubeadm-vsphere/backups/"} {
+		for _, text := range []string{
+			"unknown flag: --no-such-flag", "kubeadm has finished", "kubeadm-vsphere upgrade restore /var/lib/kubeadm-vsphere/backups/",
+		} {
 			if failed.ExitCode != 3 || !strings.Contains(failed.Stderr, text) {
 				t.Fatalf("want status 3 and %q, got %s", text, failed)
 			}
@@ -252,6 +259,7 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 // upgradeFootprint is all that an upgrade changes on a node.
 func upgradeFootprint(t testing.TB, node *lab.Node) string {
 	t.Helper()
-	return node.Sh(t, `find /etc/kubernetes /etc/default/kubelet /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env -type f -printf '%p %T@\n' | sort
+	return node.Sh(t, `find /etc/kubernetes /etc/default/kubelet /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
+  -type f -printf '%p %T@\n' | sort
 ls -R /var/lib/kubeadm-vsphere; kubeadm version; systemctl show --property MainPID kubelet`)
 }

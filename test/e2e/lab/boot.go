@@ -115,7 +115,11 @@ func (b *rootBuilder) proc(forward bool) {
 	b.bind(b.path("/proc/sys"), "/proc/sys")
 	b.bind(b.path("/proc/sys/net"), "/proc/sys/net")
 	b.makeReadOnly("/proc/sys")
-	b.write("/proc/sys/net/ipv4/ip_forward", map[bool]string{false: "0", true: "1"}[forward])
+	forwarding := "0"
+	if forward {
+		forwarding = "1"
+	}
+	b.write("/proc/sys/net/ipv4/ip_forward", forwarding)
 	for name, value := range map[string]string{
 		"vm/overcommit_memory":      "1",
 		"vm/panic_on_oom":           "0",

@@ -52,7 +52,8 @@ func lastLines(text string, count int) string {
 func (l *Lab) hold(t testing.TB) {
 	marker := filepath.Join(l.dir.path, "hold")
 	must(t, os.WriteFile(marker, nil, 0o600))
-	fmt.Fprintf(os.Stderr, "%s: the lab is held.\n  enter a machine: %s/enter-NAME [COMMAND]\n  let it go:       rm %s\n", t.Name(), l.dir.path, marker)
+	fmt.Fprintf(os.Stderr, "%s: the lab is held.\n  enter a machine: %s/enter-NAME [COMMAND]\n  let it go:       rm %s\n",
+		t.Name(), l.dir.path, marker)
 	for exists(marker) {
 		time.Sleep(time.Second)
 	}

@@ -18,7 +18,8 @@ func (l *Lab) PlainInit(t testing.TB, node *Node, changes ...string) {
 	if version.MustParseGeneric(release).LessThan(version.MajorMinor(1, 31)) {
 		api = "kubeadm.k8s.io/v1beta3"
 	}
-	cluster := fmt.Sprintf("{apiVersion: %s, kind: ClusterConfiguration, kubernetesVersion: %s, controlPlaneEndpoint: %q, networking: {podSubnet: %s}}",
+	cluster := fmt.Sprintf("{apiVersion: %s, kind: ClusterConfiguration, kubernetesVersion: %s, "+
+		"controlPlaneEndpoint: %q, networking: {podSubnet: %s}}",
 		api, release, Endpoint, PodSubnet)
 	node.WriteFile(t, "kubeadm.yaml", strings.Join([]string{
 		fmt.Sprintf("apiVersion: %s\nkind: InitConfiguration\nlocalAPIEndpoint: {advertiseAddress: %s}\n", api, node.IP),

@@ -80,7 +80,8 @@ func (l *Lab) namesakes(t testing.TB, name string, number int) []VM {
 	var vms []VM
 	for i, place := range []struct{ folder, zone string }{{"/dc1/vm/k8s/other", ZoneA}, {"/dc2/vm/k8s/lab", foreignZone}} {
 		vm := VM{Path: path.Join(place.folder, name)}
-		if vm.UUID = l.VCenter.UUID(vm.Path); vm.UUID == "" {
+		vm.UUID = l.VCenter.UUID(vm.Path)
+		if vm.UUID == "" {
 			vm = l.addVM(t, vm.Path, name, place.zone, number+(i+1)*lastNumber)
 		}
 		vms = append(vms, vm)

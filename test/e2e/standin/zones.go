@@ -37,7 +37,8 @@ func (m machine) place(ctx context.Context, categories zoneCategories) (placemen
 			return found, err
 		}
 	}
-	return placement{}, fmt.Errorf("vSphere region category %s and zone category %s do not both match a tag", categories.Region, categories.Zone)
+	return placement{}, fmt.Errorf("vSphere region category %s and zone category %s do not both match a tag",
+		categories.Region, categories.Zone)
 }
 
 // climb reads tags from the end of a chain to its root. Until both are known, a higher tag replaces a lower one.

@@ -1,5 +1,3 @@
-//go:build e2efull
-
 package e2e
 
 import (
@@ -20,16 +18,19 @@ func TestASecondControlPlaneIsRestoredAndThenMovesTheAddons(t *testing.T) {
 	}
 
 	// The kubelet's package is not to be had, which shows only after kubeadm and the drain.
-	failed := second.Try(t, "kubeadm-vsphere", "upgrade", "node", "--bundle", "bundle", "--yes", "--install-command", `[ "$PACKAGE" = kubeadm ] && `+installFromLab)
+	failed := second.Try(t, "kubeadm-vsphere", "upgrade", "node", "--bundle", "bundle", "--yes",
+		"--install-command", `[ "$PACKAGE" = kubeadm ] && `+installFromLab)
 	if failed.ExitCode != 3 || !strings.Contains(failed.Stderr, "it is cordoned") {
 		t.Fatalf("got %s", failed)
 	}
 	expectUpgradeLease(t, l, "cp-2")
 	restored := runUpgrade(t, second.Machine, 0, "restore", "--install-command", installFromLab, "--yes")
-	if got, want := restored.raised(), "not-restored /etc/kubernetes/manifests/etcd.yaml; not-restored cluster; version-skew kube-apiserver"; got != want {
+	const want = "not-restored /etc/kubernetes/manifests/etcd.yaml; not-restored cluster; version-skew kube-apiserver"
+	if got := restored.raised(); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	l.Kubectl(t, "-n", "kube-system", "wait", "pod/kube-apiserver-cp-2", "--timeout=10m", "--for=jsonpath={.spec.containers[0].image}=registry.k8s.io/kube-apiserver:v"+oldRelease)
+	l.Kubectl(t, "-n", "kube-system", "wait", "pod/kube-apiserver-cp-2", "--timeout=10m",
+		"--for=jsonpath={.spec.containers[0].image}=registry.k8s.io/kube-apiserver:v"+oldRelease)
 	l.Kubectl(t, "-n", "kube-system", "wait", "pod", "--selector=tier=control-plane", "--timeout=10m", "--for=condition=Ready")
 	expectField(t, l, "node/cp-2", "{.spec.unschedulable}", "")
 	expectUpgradeLease(t, l, "")
