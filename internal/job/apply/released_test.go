@@ -178,14 +178,19 @@ func releasedPlan(t *testing.T) *bootstrap.Plan {
 	return plan
 }
 
-func expectChangesFor(t *testing.T, client *kube.Client, request apply.Request, want ...string) {
+func differenceFor(t *testing.T, client *kube.Client, request apply.Request) *apply.Difference {
 	t.Helper()
 	difference, err := apply.Compare(t.Context(), client, request)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return difference
+}
+
+func expectChangesFor(t *testing.T, client *kube.Client, request apply.Request, want ...string) {
+	t.Helper()
 	var got []string
-	for _, c := range difference.Changes() {
+	for _, c := range differenceFor(t, client, request).Changes() {
 		got = append(got, fmt.Sprintf("%s\n%s", c, c.Diff))
 	}
 	if !slices.Equal(got, want) {
@@ -219,7 +224,7 @@ func TestTheRecordIsWrittenInFormat1(t *testing.T) {
 	const manifests = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: extra}\n---\n" +
 		"apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\nmetadata: {name: reader}\n"
 	request := apply.Request{Plan: plan, Addons: []byte(manifests), Nodes: true}
-	if _, err := apply.Run(t.Context(), client, &change.Gate{}, request); err != nil {
+	if err := differenceFor(t, client, request).Make(t.Context(), &change.Gate{}); err != nil {
 		t.Fatal(err)
 	}
 	store.expectStored(t, installedPath, installedOfFormat1)
@@ -239,7 +244,7 @@ func TestAPendingRestartIsNotedAsReleased(t *testing.T) {
 		Data:       map[string][]byte{"vc.example.com.username": []byte("k8s"), "vc.example.com.password": []byte("next")},
 	}
 	request := apply.Request{Plan: releasedPlan(t), Secrets: []corev1.Secret{login}}
-	if _, err := apply.Run(t.Context(), client, &change.Gate{}, request); err == nil {
+	if err := differenceFor(t, client, request).Make(t.Context(), &change.Gate{}); err == nil {
 		t.Fatal("the restart succeeds, although no pod can be deleted")
 	}
 	store.expectStored(t, loginPath, loginAwaitingRestart)
