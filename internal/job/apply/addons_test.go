@@ -262,8 +262,9 @@ func TestRunsThatAreCutOffOrOverlap(t *testing.T) {
 			}
 			return nil
 		}}
-		_, err = apply.Run(s.Context(), s.client, gate, request)
-		for _, err := range []error{err, stale.Make(s.Context(), &change.Gate{})} {
+		first, err := apply.Compare(s.Context(), s.client, request)
+		s.must(err)
+		for _, err := range []error{first.Make(s.Context(), gate), stale.Make(s.Context(), &change.Gate{})} {
 			if err == nil || !strings.Contains(err.Error(), "another run") {
 				s.Errorf("got %v, want word of another run", err)
 			}
