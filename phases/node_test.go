@@ -36,7 +36,7 @@ func TestAJoinByTokenRunsKubeadmOnceHoweverOftenItIsRun(t *testing.T) {
 func TestAJoinThatFailsAtAnyStepFinishesOnASecondRun(t *testing.T) {
 	s := newSite(t, "dynamicKubeletConfig: true\n")
 	undisturbed, steps := s.boot("w-1"), 0
-	undisturbed.Gate.Fault = func(string) error { steps++; return nil }
+	undisturbed.Gate.Before = func(string) error { steps++; return nil }
 	_, err := s.run(undisturbed, Join(), s.byToken())
 	s.must(err)
 	want := hosttest.Files(t, undisturbed.Host, "/etc")
@@ -44,7 +44,7 @@ func TestAJoinThatFailsAtAnyStepFinishesOnASecondRun(t *testing.T) {
 	for failing := range steps {
 		vm, step, failed := s.boot("w-1"), 0, ""
 		// Every later step fails too, as if the process had been killed.
-		vm.Gate.Fault = func(name string) error {
+		vm.Gate.Before = func(name string) error {
 			if step++; step <= failing {
 				return nil
 			}
@@ -54,7 +54,7 @@ func TestAJoinThatFailsAtAnyStepFinishesOnASecondRun(t *testing.T) {
 		if _, err := s.run(vm, Join(), s.byToken()); !errors.Is(err, syscall.ENOSPC) {
 			t.Errorf("failing at %sthe error is %v", failed, err)
 		}
-		vm.Gate.Fault = nil
+		vm.Gate.Before = nil
 		result, err := s.run(vm, Join(), s.byToken())
 		if got := hosttest.Files(t, vm.Host, "/etc"); err != nil || !result.Verified || !maps.Equal(got, want) {
 			t.Errorf("after failing at %sthe second run gives %v and the files %v", failed, err, slices.Sorted(maps.Keys(got)))

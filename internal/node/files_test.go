@@ -59,7 +59,7 @@ func TestAFailureAtAnyWriteLeavesTheOldFilesOrTheNew(t *testing.T) {
 				t.Errorf("%s the node has %v", when, folder)
 			}
 		}
-		h.Gate.Fault = func(step string) error {
+		h.Gate.Before = func(step string) error {
 			oldOrNew(fmt.Sprintf("killed before %q,", step))
 			if steps++; steps >= failing {
 				return syscall.ENOSPC
@@ -75,7 +75,7 @@ func TestAFailureAtAnyWriteLeavesTheOldFilesOrTheNew(t *testing.T) {
 		oldOrNew(fmt.Sprintf("after step %d failed,", failing))
 
 		// Whichever bundle comes next, nothing of the other one stays.
-		h.Gate.Fault = nil
+		h.Gate.Before = nil
 		next, want := oldBundle, oldFolder
 		for range 2 {
 			_, err := WriteFiles(h, next)

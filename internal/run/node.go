@@ -13,7 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
 
-// StandIn takes the place of the running machine in tests. The Fault of its host's gate becomes the run's.
+// StandIn takes the place of the running machine in tests. The Before of its host's gate becomes the run's.
 type StandIn struct {
 	Host *host.Host
 	// Settle is how long a restarted kubelet must stay healthy.
@@ -30,7 +30,7 @@ func WithStandIn(ctx context.Context, standIn StandIn) context.Context {
 // Host opens this machine, or the copy of a node's files in root, for reading.
 func (c *Context) Host(ctx context.Context, root string) (_ *host.Host, err error) {
 	if standIn, ok := ctx.Value(standInKey{}).(StandIn); ok && root == "" {
-		c.Gate.Fault, c.settle = standIn.Host.Gate.Fault, standIn.Settle
+		c.Gate.Before, c.settle = standIn.Host.Gate.Before, standIn.Settle
 		c.host = &host.Host{Root: standIn.Host.Root, Gate: c.Gate, Machine: standIn.Host.Machine}
 		return c.host, nil
 	}

@@ -14,8 +14,9 @@ type Gate struct {
 	DryRun bool
 	// Report receives a dry run's account of what would change.
 	Report io.Writer
-	// Fault, if set, is asked before each step that can fail on a real machine. Tests return an error from it.
-	Fault func(step string) error
+	// Before, if set, runs before each real change, and its error stops that change.
+	// The cluster's lock proves itself there, and tests inject faults.
+	Before func(step string) error
 
 	pending atomic.Bool
 }
@@ -44,8 +45,8 @@ func (g *Gate) Do(what string, change func() error) error {
 }
 
 func (g *Gate) step(name string, run func() error) error {
-	if g.Fault != nil {
-		if err := g.Fault(name); err != nil {
+	if g.Before != nil {
+		if err := g.Before(name); err != nil {
 			return err
 		}
 	}

@@ -46,7 +46,7 @@ func TestAFailureAtAnyStepLeavesTheOldContent(t *testing.T) {
 		old, failed := contents(t, dir), 0
 		for ; ; failed++ {
 			step := 0
-			err := write(&Gate{Fault: func(string) error {
+			err := write(&Gate{Before: func(string) error {
 				if step++; step > failed {
 					return syscall.ENOSPC
 				}

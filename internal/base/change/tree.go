@@ -106,7 +106,7 @@ func (g *Gate) stageTree(staged string, names []string, tree Tree) error {
 		return err
 	}
 	workers := runtime.GOMAXPROCS(0)
-	if g.Fault != nil {
+	if g.Before != nil {
 		workers = 1 // a test counts on the order of steps
 	}
 	var group errgroup.Group

@@ -52,7 +52,7 @@ func acquire(ctx context.Context, client *kube.Client, gate *change.Gate, holder
 		return nil, err
 	}
 	// No Node's name has a space, so no upgrade takes this identity for its own.
-	l := &Lock{client: client, gate: gate, fault: gate.Fault, identity: holder.Command + " " + rand.String(8)}
+	l := &Lock{client: client, gate: gate, fault: gate.Before, identity: holder.Command + " " + rand.String(8)}
 	own, err := newLease(holder, l.identity)
 	if err != nil {
 		return nil, err
@@ -73,7 +73,7 @@ func acquire(ctx context.Context, client *kube.Client, gate *change.Gate, holder
 		return nil, err
 	}
 	go wait.UntilWithContext(l.held, func(ctx context.Context) { _ = keepTrying(ctx, duration, l.renew) }, duration/5)
-	gate.Fault = func(step string) error { return l.guard(ctx, step) }
+	gate.Before = func(step string) error { return l.guard(ctx, step) }
 	return l, nil
 }
 
@@ -126,7 +126,7 @@ func (l *Lock) Release(ctx context.Context) error {
 		return nil
 	}
 	l.end(nil)
-	l.gate.Fault = l.fault
+	l.gate.Before = l.fault
 	err := l.gate.Do("give back "+leasePlace, func() error {
 		return keepTrying(context.WithoutCancel(ctx), releaseLimit, func(ctx context.Context) error {
 			return deleteLease(ctx, l.client, l.identity)

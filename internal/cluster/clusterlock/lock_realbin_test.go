@@ -313,7 +313,7 @@ func crossingStarts(s site) {
 	// before lets a rival start between a command's look and its write.
 	before := func(rival Holder) *change.Gate {
 		start := sync.OnceFunc(func() { s.hold(s.admin, &change.Gate{}, rival) })
-		return &change.Gate{Fault: func(string) error {
+		return &change.Gate{Before: func(string) error {
 			start()
 			return nil
 		}}

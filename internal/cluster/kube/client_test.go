@@ -97,7 +97,7 @@ func TestWithARealAPIServer(t *testing.T) {
 	})
 	t.Run("vsphere-nodes keeps another writer's entry, and a later format is refused", func(t *testing.T) {
 		var once sync.Once
-		racing := &change.Gate{Fault: func(string) (err error) {
+		racing := &change.Gate{Before: func(string) (err error) {
 			once.Do(func() { err = client.UpdateNodeIDs(ctx, gate, kube.NodeIDs{"w-2": "second", "w-3": "third"}) })
 			return err
 		}}
@@ -128,7 +128,7 @@ func TestWithARealAPIServer(t *testing.T) {
 		}
 		interrupted, interrupt := context.WithCancelCause(ctx)
 		reason := errors.New("time is up")
-		interrupting := &change.Gate{Fault: func(step string) error {
+		interrupting := &change.Gate{Before: func(step string) error {
 			if strings.HasPrefix(step, "drain") {
 				interrupt(reason)
 			}

@@ -213,7 +213,7 @@ func (s *site) request() apply.Request {
 func (s *site) cutOff(request apply.Request, last string) {
 	s.Helper()
 	interrupted, seen := errors.New("interrupted"), false
-	gate := &change.Gate{Fault: func(step string) error {
+	gate := &change.Gate{Before: func(step string) error {
 		if seen {
 			return interrupted
 		}
@@ -255,7 +255,7 @@ func TestRunsThatAreCutOffOrOverlap(t *testing.T) {
 		stale, err := apply.Compare(s.Context(), s.client, request)
 		s.must(err)
 		overtaken := false
-		gate := &change.Gate{Fault: func(step string) error {
+		gate := &change.Gate{Before: func(step string) error {
 			if strings.HasPrefix(step, "create") && !overtaken {
 				overtaken = true
 				s.apply()

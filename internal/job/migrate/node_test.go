@@ -122,14 +122,14 @@ func TestTheKubeletLosesTheInTreeProviderWhereverItIsSet(t *testing.T) {
 func TestARunThatFailsAtAnyStepIsFinishedByTheNext(t *testing.T) {
 	for failAt, failed := 1, true; failed; failAt++ {
 		n, steps := inTreeNode(t, nil), 0
-		n.Node.Gate.Fault = func(string) error {
+		n.Node.Gate.Before = func(string) error {
 			if steps++; steps == failAt {
 				return errors.New("disk full")
 			}
 			return nil
 		}
 		err := n.read().SwitchKubelet(t.Context(), n.Service)
-		if failed, n.Node.Gate.Fault = steps >= failAt, nil; failAt == 1 && err == nil {
+		if failed, n.Node.Gate.Before = steps >= failAt, nil; failAt == 1 && err == nil {
 			t.Fatal("no fault was injected")
 		}
 		must(t, n.read().SwitchKubelet(t.Context(), n.Service))

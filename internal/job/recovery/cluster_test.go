@@ -244,7 +244,7 @@ func stopsWhenTheVMStarts(s *stage) {
 	s.expect(untouched)
 
 	s.must(s.sim.PowerOff(vmPath))
-	r.Gate.Fault = func(string) error { return s.sim.PowerOn(vmPath) } // as the first pod is deleted
+	r.Gate.Before = func(string) error { return s.sim.PowerOn(vmPath) } // as the first pod is deleted
 	s.expectRefusal(r.DeletePods(s.Context()), "is running")
 	s.expect("node, pod db, pod web, attachment")
 }

@@ -46,7 +46,7 @@ func (r *Removal) Lock(ctx context.Context) error {
 		return nil
 	}
 	if len(r.Verdict.Actions) == 0 {
-		r.Gate.Fault = func(string) error {
+		r.Gate.Before = func(string) error {
 			return errors.New("there was nothing to do when the node was inspected: run the command again")
 		}
 		return nil

@@ -65,7 +65,7 @@ func removalTakesTheLock(s *stage) {
 	for _, want := range []string{"[{free-lock w-1}]", "[]"} {
 		r = &Removal{Target: s.target()}
 		if want == "[]" {
-			r.Gate.Fault = func(step string) error { return errors.New("it wants to " + step) }
+			r.Gate.Before = func(step string) error { return errors.New("it wants to " + step) }
 		}
 		s.must(s.run(r.Inspect, r.Lock, r.Evict, r.RemoveMember, r.DeleteNode, r.Verify))
 		r.Unlock()

@@ -43,7 +43,7 @@ func underLock(t *testing.T, f *fleet) {
 
 	// With nothing to do it writes nothing, unless a killed rollout has left the lock.
 	r, plan = f.plan(file, Options{})
-	r.Gate.Fault = func(step string) error { return errors.New("it wants to " + step) }
+	r.Gate.Before = func(step string) error { return errors.New("it wants to " + step) }
 	must(t, r.RunLocked(ctx, plan))
 	left := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{

@@ -123,7 +123,7 @@ func cordonStays(t *testing.T, f *fleet) {
 	r, plan := f.plan(clusterFile("maxPods: 160", ""), Options{Drain: true})
 	var said strings.Builder
 	r.Progress = term.NewProgress(&said)
-	r.Gate.Fault = func(step string) error {
+	r.Gate.Before = func(step string) error {
 		return map[string]error{"uncordon Node w-1": errors.New("the connection is lost")}[step]
 	}
 	err := r.Run(t.Context(), plan)
@@ -150,7 +150,7 @@ func resumes(t *testing.T, f *fleet) {
 		}
 		r, plan := f.plan(clusterFile("maxPods: 160", ""), Options{Drain: true})
 		steps := 0
-		r.Gate.Fault = func(string) error {
+		r.Gate.Before = func(string) error {
 			if steps++; steps > 1+run%4 {
 				return errors.New("the connection is lost")
 			}

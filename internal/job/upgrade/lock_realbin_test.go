@@ -83,7 +83,7 @@ func TestAWorkersUpgradeAndARolloutKeepEachOtherOut(t *testing.T) {
 			_, err = rollOut()
 			expectError(t, err, "upgrade-under-way: w-1")
 
-			w.host.Gate.Fault = nil
+			w.host.Gate.Before = nil
 			must(t, end(w))
 			lock, err = rollOut()
 			must(t, err)
@@ -208,7 +208,7 @@ func TestControlPlanesTakeTurns(t *testing.T) {
 			expectError(t, run(), errCut.Error())
 			expectError(t, c.rival(t, "cp-2").takeLock(t.Context()), "upgrade-under-way: w-1")
 		}
-		w.host.Gate.Fault = nil
+		w.host.Gate.Before = nil
 		must(t, run())
 		c.expectHolder(t, "nobody")
 	})

@@ -23,7 +23,7 @@ var errCut = errors.New("the power is cut")
 
 // cutAt lets that many of the gate's steps pass, and no later one.
 func (w *worker) cutAt(steps int) {
-	w.host.Gate.Fault = func(string) error {
+	w.host.Gate.Before = func(string) error {
 		if steps--; steps < 0 {
 			return errCut
 		}
@@ -32,7 +32,7 @@ func (w *worker) cutAt(steps int) {
 }
 
 func (w *worker) cutBefore(step string) {
-	w.host.Gate.Fault = func(what string) error {
+	w.host.Gate.Before = func(what string) error {
 		if strings.Contains(what, step) {
 			return errCut
 		}
@@ -103,7 +103,7 @@ func TestAWorkersTurn(t *testing.T) {
 			} else if !errors.Is(err, errCut) {
 				t.Fatal(err)
 			}
-			w.host.Gate.Fault = nil
+			w.host.Gate.Before = nil
 			must(t, take(t.Context(), w.turn(t)))
 			w.expectState(t, upgraded)
 			must(t, w.restore(t.Context()))
@@ -118,7 +118,7 @@ func TestAWorkersTurn(t *testing.T) {
 			turn := w.turn(t)
 			expectError(t, take(t.Context(), turn), errCut.Error())
 			expectFindings(t, turn.Unfinished(), "warning upgrade-unfinished w-1", "from v1.33.4 to v1.34.3", "upgrade restore "+host.BackupDir)
-			w.host.Gate.Fault = nil
+			w.host.Gate.Before = nil
 			must(t, w.restore(t.Context()))
 			w.expectState(t, old)
 		}

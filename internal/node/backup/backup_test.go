@@ -128,7 +128,7 @@ func TestLinkedFoldersAreSavedAndStayLinks(t *testing.T) {
 func TestABackupThatFailsAtAnyStepIsNoBackup(t *testing.T) {
 	for failing := 0; ; failing++ {
 		h, step := oldNode(t), 0
-		h.Gate.Fault = func(string) error {
+		h.Gate.Before = func(string) error {
 			if step++; step-1 == failing {
 				return errors.New("no space left on device")
 			}

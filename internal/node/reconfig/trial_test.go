@@ -133,7 +133,7 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 			for at, struck := 1, true; struck; at++ {
 				n := start(t, initial)
 				before, plan, steps := n.files(), n.mustPlan(request, options), 0
-				n.Node.Gate.Fault = func(string) error {
+				n.Node.Gate.Before = func(string) error {
 					if steps++; steps == at {
 						return strike()
 					}
@@ -142,7 +142,7 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 				var process sync.WaitGroup
 				process.Go(func() { _, _ = n.trial().Run(t.Context(), plan) })
 				process.Wait()
-				struck, n.Node.Gate.Fault = steps >= at, nil
+				struck, n.Node.Gate.Before = steps >= at, nil
 				_, err := n.trial().Guard(t.Context())
 				must(t, err)
 

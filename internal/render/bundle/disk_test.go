@@ -60,7 +60,7 @@ func TestAFailureAtAnyWriteLeavesTheOldBundle(t *testing.T) {
 	dir := written(t, old)
 	for failing := 1; ; failing++ {
 		steps := 0
-		err := next.Write(&change.Gate{Fault: func(string) error {
+		err := next.Write(&change.Gate{Before: func(string) error {
 			if !holds(t, dir, old.Files) { // what a kill at this moment would leave
 				t.Errorf("before step %d the folder is not the old bundle", steps+1)
 			}
