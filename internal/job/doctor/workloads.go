@@ -7,8 +7,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/intree"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 )
 
 func (d *diagnosis) checkImages() {
@@ -48,7 +48,7 @@ func (d *diagnosis) checkInTree() {
 			"run `kubeadm-vsphere migrate` before the next upgrade"))
 	}
 	if d.objects.Unread(kube.Deployments) == nil {
-		d.add(upgrade.UnservedVolumes(d.objects)...)
+		d.add(intree.UnservedVolumes(d.objects)...)
 	}
 }
 

@@ -5,14 +5,14 @@ import (
 	"errors"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/intree"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
 // checkVolumes lets in-tree volumes pass for now where the addons bring the CSI driver: AwaitVolumes then has the last word.
 func checkVolumes(cluster *bootstrap.Cluster, objects *kube.Snapshot) bootstrap.Findings {
-	findings := upgrade.UnservedVolumes(objects)
+	findings := intree.UnservedVolumes(objects)
 	for i := range findings {
 		findings[i].Fix = "add `csi: {clusterID: ...}` to cluster.yaml, with a new ID that is unique in the vCenter, and run this again"
 		if cluster.CSI != nil {
@@ -25,7 +25,7 @@ func checkVolumes(cluster *bootstrap.Cluster, objects *kube.Snapshot) bootstrap.
 
 // AwaitVolumes waits until the CSI driver serves the in-tree volumes that it did not serve before.
 func (c Cluster) AwaitVolumes(ctx context.Context, before *kube.Snapshot) (bootstrap.Findings, error) {
-	if c.Gate.DryRun || c.Plan.Cluster.CSI == nil || len(upgrade.UnservedVolumes(before)) == 0 {
+	if c.Gate.DryRun || c.Plan.Cluster.CSI == nil || len(intree.UnservedVolumes(before)) == 0 {
 		return nil, nil
 	}
 	c.Progress.Printf("waiting for the CSI driver, which the in-tree volumes need")
@@ -35,7 +35,7 @@ func (c Cluster) AwaitVolumes(ctx context.Context, before *kube.Snapshot) (boots
 			return err
 		}
 		now.Pods, now.Volumes, now.StorageClasses = before.Pods, before.Volumes, before.StorageClasses
-		return upgrade.UnservedVolumes(now).Err()
+		return intree.UnservedVolumes(now).Err()
 	})
 	refusal, unserved := errors.AsType[*bootstrap.Refusal](err)
 	if !unserved || errors.Is(ctx.Err(), context.Canceled) {
