@@ -123,17 +123,17 @@ func planKubeletRollback(ctx context.Context, r *KubeletRun) error {
 }
 
 // readKubelet takes the release from cluster.yaml where a copy cannot tell it.
-func (r *KubeletRun) readKubelet(ctx context.Context) (reconfig.Situation, error) {
+func (r *KubeletRun) readKubelet(ctx context.Context) (reconfig.Baseline, error) {
 	service := r.rc.Trial().Service
-	before, err := reconfig.Survey(ctx, service)
+	before, err := reconfig.ReadBaseline(ctx, service)
 	switch {
-	case !service.Node.Live() && errors.Is(err, kubelet.ErrNoUnit):
+	case !service.Host.Live() && errors.Is(err, kubelet.ErrNoUnit):
 		return before, diag.Problems{{
-			File:    service.Node.Root,
+			File:    service.Host.Root,
 			Message: "holds none of the kubelet's files",
 			Fix:     "give --root the folder that holds the copy of a node's etc and var",
 		}}
-	case service.Node.Live() || err != nil:
+	case service.Host.Live() || err != nil:
 		return before, err
 	}
 	cluster, err := r.rc.OptionalConfig()

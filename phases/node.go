@@ -73,7 +73,7 @@ type NodeRun struct {
 
 	frame
 	host     *host.Host
-	ticket   jointoken.Ticket
+	ticket   jointoken.Info
 	action   node.Action
 	args     node.Arguments
 	local    *node.Local

@@ -50,8 +50,8 @@ func identifyToPrepare(ctx context.Context, r *NodeRun) error {
 
 func (r *NodeRun) openNode(ctx context.Context) (err error) {
 	rc := r.start(r.Options, &r.Findings)
-	given := jointoken.Ticket{Endpoint: r.Endpoint, Token: r.Token, CACertHashes: r.CACertHashes, CertificateKey: r.CertificateKey}
-	if r.ticket, err = given.Normal(); err != nil {
+	given := jointoken.Info{Endpoint: r.Endpoint, Token: r.Token, CACertHashes: r.CACertHashes, CertificateKey: r.CertificateKey}
+	if r.ticket, err = given.Normalize(); err != nil {
 		return err
 	}
 	if r.host, err = rc.OpenPlannedNode(ctx, r.Root); err != nil {

@@ -21,7 +21,7 @@ import (
 
 // Enter returns a client for the cluster that the node joins: with the kubelet's
 // own certificate once there is one, so that a rerun needs no live token.
-func Enter(ctx context.Context, h *host.Host, s Standing, pass jointoken.Ticket, progress *term.Progress) (*kube.Client, error) {
+func Enter(ctx context.Context, h *host.Host, s Standing, pass jointoken.Info, progress *term.Progress) (*kube.Client, error) {
 	// kubeadm keeps a CA file that it finds, whichever cluster it is from.
 	if ca, err := h.ReadFile(host.CACertificate); err == nil && len(ca) > 0 && len(pass.CACertHashes) > 0 && !pass.Pins(ca) {
 		return nil, refuse(checks.NodeInUse.Finding(hostname(h),

@@ -22,7 +22,7 @@ const (
 	workerID = "vsphere://42010203-0405-0607-0809-0a0b0c0d0e02"
 )
 
-var pass = jointoken.Ticket{Endpoint: "127.0.0.1:0", Token: "abcdef.0123456789abcdef", CACertHashes: []string{"sha256:" + strings.Repeat("f", 64)}}
+var pass = jointoken.Info{Endpoint: "127.0.0.1:0", Token: "abcdef.0123456789abcdef", CACertHashes: []string{"sha256:" + strings.Repeat("f", 64)}}
 
 func must(t testing.TB, err error) {
 	t.Helper()

@@ -44,7 +44,7 @@ func (l *Local) Init(ctx context.Context, s Standing, args Arguments) error {
 }
 
 // Join runs kubeadm join, or what an earlier run has left of it.
-func (l *Local) Join(ctx context.Context, s Standing, pass jointoken.Ticket, args Arguments) (err error) {
+func (l *Local) Join(ctx context.Context, s Standing, pass jointoken.Info, args Arguments) (err error) {
 	defer func() { err = errors.Join(err, l.ForgetToken()) }()
 	if s.attempt != nil && !s.Member() {
 		// Left running, it could register while kubeadm starts again, and kubeadm refuses a Node that is Ready.
@@ -154,7 +154,7 @@ func (l *Local) finishKubeletStart(ctx context.Context) error {
 }
 
 // WriteToken writes the copy of join.yaml that kubeadm can use.
-func (l *Local) WriteToken(pass jointoken.Ticket) error {
+func (l *Local) WriteToken(pass jointoken.Info) error {
 	if err := pass.NeedToken(); err != nil {
 		return err
 	}
@@ -180,7 +180,7 @@ func (l *Local) NeedFiles(action Action) error {
 }
 
 // NeedCertificates refuses a control plane that would have no way to the cluster's keys.
-func (l *Local) NeedCertificates(s Standing, pass jointoken.Ticket) error {
+func (l *Local) NeedCertificates(s Standing, pass jointoken.Info) error {
 	if !l.IsControlPlane() || s.Member() || pass.CertificateKey != "" || l.Host.Exists(host.KubernetesDir+"/pki/sa.key") {
 		return nil
 	}

@@ -113,7 +113,7 @@ func (c *Context) Identify(ctx context.Context, name string) (*node.Local, error
 
 // Trial changes the open node's kubelet.
 func (c *Context) Trial() reconfig.Trial {
-	return reconfig.Trial{Service: kubelet.Service{Node: c.host, Settle: c.settle}, Progress: c.Progress}
+	return reconfig.Trial{Service: kubelet.Service{Host: c.host, Settle: c.settle}, Progress: c.Progress}
 }
 
 // LockNode holds the open node's lock until Close. undone says that a kubelet change was cut off, and is now undone.

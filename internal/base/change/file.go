@@ -22,6 +22,15 @@ func (g *Gate) WriteFile(path string, content []byte, mode fs.FileMode) error {
 	return g.replaceFile(path, content, mode, 0o755)
 }
 
+// WriteUnprinted is WriteFile for a file that may hold a password among other settings. A dry run prints only its name.
+func (g *Gate) WriteUnprinted(path string, content []byte, mode fs.FileMode) error {
+	if g.DryRun && !unchanged(path, content, mode) {
+		g.report("write %s", path)
+		return nil
+	}
+	return g.WriteFile(path, content, mode)
+}
+
 // WriteSecret is WriteFile for content that only the owner may read and no dry run may print.
 func (g *Gate) WriteSecret(path string, content []byte) error {
 	if unchanged(path, content, 0o600) {

@@ -28,14 +28,14 @@ const (
 	version    = 1
 	versionKey = "version"
 	// Plain, 5,000 nodes with long names and two addresses would not fit into a ConfigMap.
-	rosterKey = "roster.json.gz"
+	dataKey = "roster.json.gz"
 )
 
-// ErrUnpublished says that the cluster has no roster, or does not show it.
+// ErrUnpublished says that the cluster has no join configuration, or does not show it.
 var ErrUnpublished = errors.New(fullName + " is missing or may not be read")
 
-// Fetch reads the cluster's roster.
-func Fetch(ctx context.Context, client *kube.Client) (*Roster, error) {
+// Fetch reads the cluster's join configuration.
+func Fetch(ctx context.Context, client *kube.Client) (*Config, error) {
 	configMap, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
@@ -46,9 +46,9 @@ func Fetch(ctx context.Context, client *kube.Client) (*Roster, error) {
 	return decode(configMap)
 }
 
-// Publish makes the cluster's roster this one, and reports whether it was another. The namespace must exist.
-func (r *Roster) Publish(ctx context.Context, client *kube.Client, gate *change.Gate) (changed bool, err error) {
-	wanted, err := r.ConfigMap()
+// Publish makes the cluster's join configuration this one, and reports whether it was another. The namespace must exist.
+func (c *Config) Publish(ctx context.Context, client *kube.Client, gate *change.Gate) (changed bool, err error) {
+	wanted, err := c.ConfigMap()
 	if err != nil {
 		return false, err
 	}
@@ -61,13 +61,13 @@ func (r *Roster) Publish(ctx context.Context, client *kube.Client, gate *change.
 			if err != nil {
 				return fmt.Errorf("read %s: %w", fullName, err)
 			}
-			if err := newer(present); err != nil || r.isIn(present) {
+			if err := newer(present); err != nil || c.isIn(present) {
 				return err
 			}
 			present.Data, present.BinaryData = wanted.Data, wanted.BinaryData
 		}
 		changed = true
-		return gate.Do(fmt.Sprintf("write %s (%s)", fullName, term.Count(len(r.Members), "node")), func() error {
+		return gate.Do(fmt.Sprintf("write %s (%s)", fullName, term.Count(len(c.Members), "node")), func() error {
 			if isNew {
 				_, err = configMaps.Create(ctx, wanted, metav1.CreateOptions{})
 			} else {
@@ -80,15 +80,15 @@ func (r *Roster) Publish(ctx context.Context, client *kube.Client, gate *change.
 }
 
 // isIn compares the content, since another release of Go may compress it differently.
-func (r *Roster) isIn(configMap *corev1.ConfigMap) bool {
-	own, _ := json.Marshal(r)
+func (c *Config) isIn(configMap *corev1.ConfigMap) bool {
+	own, _ := json.Marshal(c)
 	other, err := unpack(configMap)
 	return err == nil && bytes.Equal(own, other)
 }
 
-// ConfigMap encodes the roster.
-func (r *Roster) ConfigMap() (*corev1.ConfigMap, error) {
-	plain, err := json.Marshal(r)
+// ConfigMap encodes the join configuration.
+func (c *Config) ConfigMap() (*corev1.ConfigMap, error) {
+	plain, err := json.Marshal(c)
 	if err != nil {
 		return nil, err
 	}
@@ -101,17 +101,17 @@ func (r *Roster) ConfigMap() (*corev1.ConfigMap, error) {
 		return nil, err
 	}
 	if packed.Len() >= corev1.MaxSecretSize || len(plain) > input.MaxFileSize {
-		return nil, fmt.Errorf("%d nodes and the files of %d pools do not fit into %s", len(r.Members), len(r.Pools), fullName)
+		return nil, fmt.Errorf("%d nodes and the files of %d pools do not fit into %s", len(c.Members), len(c.Pools), fullName)
 	}
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: kube.Namespace, Name: name},
 		Data:       map[string]string{versionKey: strconv.Itoa(version)},
-		BinaryData: map[string][]byte{rosterKey: packed.Bytes()},
+		BinaryData: map[string][]byte{dataKey: packed.Bytes()},
 	}, nil
 }
 
-// decode reads a roster, and refuses a newer format.
-func decode(configMap *corev1.ConfigMap) (*Roster, error) {
+// decode reads a join configuration, and refuses a newer format.
+func decode(configMap *corev1.ConfigMap) (*Config, error) {
 	if err := newer(configMap); err != nil {
 		return nil, err
 	}
@@ -119,18 +119,18 @@ func decode(configMap *corev1.ConfigMap) (*Roster, error) {
 	if err != nil {
 		return nil, damaged(err)
 	}
-	var r Roster
-	if err := json.Unmarshal(plain, &r); err != nil {
+	var c Config
+	if err := json.Unmarshal(plain, &c); err != nil {
 		return nil, damaged(err)
 	}
-	return &r, nil
+	return &c, nil
 }
 
 func unpack(configMap *corev1.ConfigMap) ([]byte, error) {
 	if configMap.Data[versionKey] != strconv.Itoa(version) {
 		return nil, errors.New("it has no version")
 	}
-	unpacker, err := gzip.NewReader(bytes.NewReader(configMap.BinaryData[rosterKey]))
+	unpacker, err := gzip.NewReader(bytes.NewReader(configMap.BinaryData[dataKey]))
 	if err != nil {
 		return nil, err
 	}

@@ -12,8 +12,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-// Roster is the part of a plan that a joining node needs.
-type Roster struct {
+// Config is the part of a plan that a joining node needs.
+type Config struct {
 	Cluster              string                 `json:"cluster"`
 	KubernetesVersion    string                 `json:"kubernetesVersion"`
 	ControlPlane         bootstrap.ControlPlane `json:"controlPlane"`
@@ -35,29 +35,29 @@ type Member struct {
 	IPs  []netip.Addr `json:"ips"`
 }
 
-// New makes the roster of a plan, with the pools of the plan's bundle.
-func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Roster {
+// New makes the join configuration of a plan, with the pools of the plan's bundle.
+func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Config {
 	cluster := plan.Cluster
-	r := &Roster{
+	c := &Config{
 		Cluster: cluster.Name, KubernetesVersion: cluster.KubernetesVersion, ControlPlane: cluster.ControlPlane,
 		Network: cluster.Network, OpenJoin: cluster.OpenJoin, DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
 	}
 	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
-	if r.Network.NodeNetwork = ""; len(r.Network.NodeSubnets) == 0 {
-		r.Network.NodeSubnets = subnetsInUse(plan.Nodes)
+	if c.Network.NodeNetwork = ""; len(c.Network.NodeSubnets) == 0 {
+		c.Network.NodeSubnets = subnetsInUse(plan.Nodes)
 	}
 	for _, vcenter := range cluster.VCenters {
 		if !vcenter.Address.IsValid() && cluster.HTTPProxy == nil {
-			r.Resolves = append(r.Resolves, vcenter.Server)
+			c.Resolves = append(c.Resolves, vcenter.Server)
 		}
 	}
 	for _, pool := range cluster.Pools {
-		r.Pools = append(r.Pools, pools[pool.Name])
+		c.Pools = append(c.Pools, pools[pool.Name])
 	}
 	for _, node := range plan.Nodes {
-		r.Members = append(r.Members, Member{UUID: strings.ToLower(node.VM.UUID), Name: node.Name, Pool: node.Pool.Name, IPs: node.IPs})
+		c.Members = append(c.Members, Member{UUID: strings.ToLower(node.VM.UUID), Name: node.Name, Pool: node.Pool.Name, IPs: node.IPs})
 	}
-	return r
+	return c
 }
 
 func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
@@ -75,20 +75,20 @@ func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
 	return slices.Compact(subnets)
 }
 
-// Plan returns the plan as far as the roster tells it. It has no topology, and its nodes have no VM.
-func (r *Roster) Plan() (*bootstrap.Plan, error) {
+// Plan returns the plan as far as the join configuration tells it. It has no topology, and its nodes have no VM.
+func (c *Config) Plan() (*bootstrap.Plan, error) {
 	cluster := &bootstrap.Cluster{
-		Name: r.Cluster, KubernetesVersion: r.KubernetesVersion, ControlPlane: r.ControlPlane,
-		Network: r.Network, OpenJoin: r.OpenJoin, DynamicKubeletConfig: r.DynamicKubeletConfig, RecoverWatch: r.RecoverWatch,
+		Name: c.Cluster, KubernetesVersion: c.KubernetesVersion, ControlPlane: c.ControlPlane,
+		Network: c.Network, OpenJoin: c.OpenJoin, DynamicKubeletConfig: c.DynamicKubeletConfig, RecoverWatch: c.RecoverWatch,
 	}
-	for _, server := range r.Resolves {
+	for _, server := range c.Resolves {
 		cluster.VCenters = append(cluster.VCenters, bootstrap.VCenter{Server: server})
 	}
-	for _, pool := range r.Pools {
+	for _, pool := range c.Pools {
 		cluster.Pools = append(cluster.Pools, bootstrap.Pool{Name: pool.Name, Role: pool.Role})
 	}
 	plan := &bootstrap.Plan{Cluster: cluster}
-	for _, member := range r.Members {
+	for _, member := range c.Members {
 		pool := cluster.Pool(member.Pool)
 		if pool == nil {
 			return nil, damaged(fmt.Errorf("node %q is in the unknown pool %q", member.Name, member.Pool))
@@ -99,8 +99,8 @@ func (r *Roster) Plan() (*bootstrap.Plan, error) {
 }
 
 // Files returns a node's folder, as the bundle has it.
-func (r *Roster) Files(node bootstrap.Node) (map[string][]byte, error) {
-	for _, pool := range r.Pools {
+func (c *Config) Files(node bootstrap.Node) (map[string][]byte, error) {
+	for _, pool := range c.Pools {
 		if pool.Name == node.Pool.Name {
 			return pool.Render(templates.Identity{Name: node.Name, ProviderID: node.ProviderID, IPs: node.IPs})
 		}

@@ -30,7 +30,7 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func example(t testing.TB, name string) (*joinconfig.Roster, *bundle.Bundle) {
+func example(t testing.TB, name string) (*joinconfig.Config, *bundle.Bundle) {
 	t.Helper()
 	cluster, err := bootstrap.Load("../../../examples/" + name + "/cluster.yaml")
 	must(t, err)

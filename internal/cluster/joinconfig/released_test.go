@@ -43,7 +43,7 @@ func releasedConfigMap(t *testing.T) *corev1.ConfigMap {
 }
 
 // releasedRoster is what the sample holds. Its pools' files are cut down to the blanks that a node fills in.
-func releasedRoster() *joinconfig.Roster {
+func releasedRoster() *joinconfig.Config {
 	subnets := func(texts ...string) (parsed []netip.Prefix) {
 		for _, text := range texts {
 			parsed = append(parsed, netip.MustParsePrefix(text))
@@ -51,7 +51,7 @@ func releasedRoster() *joinconfig.Roster {
 		return parsed
 	}
 	const blanks = "name: <node-name>\nprovider-id: <provider-id>\nnode-ip: <node-ip>\n"
-	return &joinconfig.Roster{
+	return &joinconfig.Config{
 		Cluster: "lab", KubernetesVersion: "v1.34.3",
 		ControlPlane: bootstrap.ControlPlane{Endpoint: "192.0.2.100:6443", KubeVIP: true},
 		Network: bootstrap.Network{

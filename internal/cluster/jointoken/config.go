@@ -12,7 +12,7 @@ import (
 )
 
 // Complete adds the ticket to a bundle's join.yaml.
-func (t Ticket) Complete(joinYAML []byte) ([]byte, error) {
+func (t Info) Complete(joinYAML []byte) ([]byte, error) {
 	return editKind(joinYAML, "JoinConfiguration", func(config *unstructured.Unstructured) error {
 		err := errors.Join(
 			unstructured.SetNestedField(config.Object, t.Token.Reveal(), "discovery", "bootstrapToken", "token"),

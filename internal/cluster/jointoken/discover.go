@@ -36,7 +36,7 @@ func Direct(config *rest.Config) (*kube.Client, error) {
 // server that has proved itself with a CA whose hash is in the ticket.
 //
 // It waits until ctx ends for an endpoint that is not up yet, as when all VMs boot at once.
-func (t Ticket) Connect(ctx context.Context, progress *term.Progress) (*kube.Client, error) {
+func (t Info) Connect(ctx context.Context, progress *term.Progress) (*kube.Client, error) {
 	if err := t.NeedToken(); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (t Ticket) Connect(ctx context.Context, progress *term.Progress) (*kube.Cli
 	return client, t.logIn(ctx, client)
 }
 
-func (t Ticket) awaitClusterInfo(ctx context.Context, progress *term.Progress) (clusterInfo, error) {
+func (t Info) awaitClusterInfo(ctx context.Context, progress *term.Progress) (clusterInfo, error) {
 	// Nothing that this client reads is believed until the hash has vouched for it, and it sends no secret.
 	stranger, err := Direct(&rest.Config{Host: "https://" + t.Endpoint, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
 	if err != nil {
@@ -86,7 +86,7 @@ func (t Ticket) awaitClusterInfo(ctx context.Context, progress *term.Progress) (
 	}
 }
 
-func (t Ticket) logIn(ctx context.Context, client *kube.Client) error {
+func (t Info) logIn(ctx context.Context, client *kube.Client) error {
 	// An API server learns of a new token a moment after it was stored.
 	const tries, pause = 8, 250 * time.Millisecond
 	for try := 1; ; try++ {
@@ -108,19 +108,19 @@ func (t Ticket) logIn(ctx context.Context, client *kube.Client) error {
 	}
 }
 
-func (t Ticket) otherCA(what string) error {
+func (t Info) otherCA(what string) error {
 	return bootstrap.Findings{checks.CAMismatch.Finding("--discovery-token-ca-cert-hash",
 		fmt.Sprintf("%s %s: it is another cluster, or something in between answers. The token was not sent", t.Endpoint, what),
 		"check the endpoint; "+whereFrom)}.Err()
 }
 
 // Pins reports whether the ticket has the hash of one of the authorities in a PEM file.
-func (t Ticket) Pins(authorities []byte) bool {
+func (t Info) Pins(authorities []byte) bool {
 	parsed, _ := certutil.ParseCertsPEM(authorities)
 	return slices.ContainsFunc(parsed, t.pins)
 }
 
-func (t Ticket) pins(ca *x509.Certificate) bool { return slices.Contains(t.CACertHashes, hash(ca)) }
+func (t Info) pins(ca *x509.Certificate) bool { return slices.Contains(t.CACertHashes, hash(ca)) }
 
 func hash(ca *x509.Certificate) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(ca.RawSubjectPublicKeyInfo))

@@ -102,7 +102,7 @@ func TestTheTokenGoesOnlyToAServerThatProvesThePinnedCA(t *testing.T) {
 		"the CA is next to the signer": {other, slices.Concat(other.pem, ours.pem), "ca-mismatch"},
 	} {
 		server := serve(t, test.signer, test.offered)
-		_, err := jointoken.Ticket{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ours.hash}}.Connect(t.Context(), nil)
+		_, err := jointoken.Info{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ours.hash}}.Connect(t.Context(), nil)
 		if accepted := test.want == ""; refusedBy(err) != test.want || (err == nil) != accepted || server.sawSecret.Load() != accepted {
 			t.Errorf("%s: error %v; token sent: %v", name, err, server.sawSecret.Load())
 		}
@@ -111,7 +111,7 @@ func TestTheTokenGoesOnlyToAServerThatProvesThePinnedCA(t *testing.T) {
 
 func TestARejectedTokenIsNamedByItsPublicPart(t *testing.T) {
 	ca := newAuthority(t)
-	_, err := jointoken.Ticket{Endpoint: serve(t, ca, ca.pem).endpoint, Token: "zzzzzz.9999999999999999", CACertHashes: []string{ca.hash}}.Connect(t.Context(), nil)
+	_, err := jointoken.Info{Endpoint: serve(t, ca, ca.pem).endpoint, Token: "zzzzzz.9999999999999999", CACertHashes: []string{ca.hash}}.Connect(t.Context(), nil)
 	if refusedBy(err) != "token-rejected" {
 		t.Fatalf("the error is %v", err)
 	}
@@ -124,7 +124,7 @@ func TestARejectedTokenIsNamedByItsPublicPart(t *testing.T) {
 func TestConnectWaitsForAClusterThatIsStillStarting(t *testing.T) {
 	ca := newAuthority(t)
 	server := serve(t, ca, ca.pem)
-	pass := jointoken.Ticket{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ca.hash}}
+	pass := jointoken.Info{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ca.hash}}
 
 	server.downFor.Store(1)
 	_, err := pass.Connect(t.Context(), nil)

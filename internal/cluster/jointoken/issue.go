@@ -25,14 +25,14 @@ import (
 const nodeGroup = "system:bootstrappers:kubeadm:default-node-token"
 
 // Create does what `kubeadm token create` does. With a zero expires, the token never does.
-func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Ticket, error) {
+func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Info, error) {
 	info, err := readClusterInfo(ctx, client)
 	if err != nil {
-		return Ticket{}, err
+		return Info{}, err
 	}
 	token, err := bootstraputil.GenerateBootstrapToken()
 	if err != nil {
-		return Ticket{}, err
+		return Info{}, err
 	}
 	id, secret, _ := strings.Cut(token, ".")
 	object := &corev1.Secret{
@@ -54,7 +54,7 @@ func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires
 		_, err := client.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, object, metav1.CreateOptions{})
 		return err
 	})
-	return Ticket{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: hashes(info.authorities)}, err
+	return Info{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: hashes(info.authorities)}, err
 }
 
 // NeedKeys refuses a machine on which [UploadCertificates] cannot work.

@@ -15,8 +15,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 )
 
-// Ticket is the arguments of kubeadm join.
-type Ticket struct {
+// Info is the arguments of kubeadm join.
+type Info struct {
 	Endpoint       string
 	Token          bootstrap.Secret
 	CACertHashes   []string
@@ -31,9 +31,9 @@ var (
 
 const whereFrom = "run `kubeadm-vsphere token` on a control plane, and use what it prints"
 
-// Normal checks the form of what is set, and returns it in kubeadm's spelling.
+// Normalize checks the form of what is set, and returns it in kubeadm's spelling.
 // No message quotes a value: a secret is easily given to the wrong flag.
-func (t Ticket) Normal() (Ticket, error) {
+func (t Info) Normalize() (Info, error) {
 	var problems diag.Problems
 	wrong := func(field, message string) {
 		problems = append(problems, diag.Problem{Field: field, Message: message, Fix: whereFrom})
@@ -82,7 +82,7 @@ func hostPort(endpoint string) string {
 }
 
 // NeedToken returns the error for a ticket without a token.
-func (t Ticket) NeedToken() error {
+func (t Info) NeedToken() error {
 	if t.Token != "" {
 		return nil
 	}
@@ -90,7 +90,7 @@ func (t Ticket) NeedToken() error {
 }
 
 // Command is the join command with the secrets in it.
-func (t Ticket) Command() string {
+func (t Info) Command() string {
 	endpoint := t.Endpoint
 	if strings.HasPrefix(endpoint, "[") { // a shell would take it for a pattern
 		endpoint = "'" + endpoint + "'"

@@ -42,7 +42,7 @@ func TestAnEndpointIsSpeltAsKubeadmDoes(t *testing.T) {
 		token + ":6443":                  "",
 		"api.example.com:6443; poweroff": "",
 	} {
-		got, err := jointoken.Ticket{Endpoint: given}.Normal()
+		got, err := jointoken.Info{Endpoint: given}.Normalize()
 		if got.Endpoint != want || diag.IsInput(err) != (want == "") {
 			t.Errorf("%q gives %q and %v, want %q", given, got.Endpoint, err, want)
 		}
@@ -54,18 +54,18 @@ func FuzzEndpoint(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, endpoint string) {
-		once, err := jointoken.Ticket{Endpoint: endpoint}.Normal()
+		once, err := jointoken.Info{Endpoint: endpoint}.Normalize()
 		if err != nil {
 			return
 		}
-		if twice, err := once.Normal(); err != nil || twice.Endpoint != once.Endpoint || strings.ContainsAny(once.Endpoint, " '\n/$;") {
+		if twice, err := once.Normalize(); err != nil || twice.Endpoint != once.Endpoint || strings.ContainsAny(once.Endpoint, " '\n/$;") {
 			t.Errorf("%q becomes %q, then %q: %v", endpoint, once.Endpoint, twice.Endpoint, err)
 		}
 	})
 }
 
 func TestASecretInTheWrongFlagIsNotQuoted(t *testing.T) {
-	_, err := jointoken.Ticket{Endpoint: token, Token: key, CertificateKey: token, CACertHashes: []string{key}}.Normal()
+	_, err := jointoken.Info{Endpoint: token, Token: key, CertificateKey: token, CACertHashes: []string{key}}.Normalize()
 	for _, field := range []string{"ENDPOINT", "--token", "--certificate-key", "--discovery-token-ca-cert-hash"} {
 		if !strings.Contains(fmt.Sprint(err), field) {
 			t.Errorf("the error does not name %s: %v", field, err)
@@ -77,13 +77,13 @@ func TestASecretInTheWrongFlagIsNotQuoted(t *testing.T) {
 }
 
 func TestATokenWithoutAHashIsRefused(t *testing.T) {
-	if _, err := (jointoken.Ticket{Token: token}).Normal(); !diag.IsInput(err) || !strings.Contains(err.Error(), "--discovery-token-ca-cert-hash") {
+	if _, err := (jointoken.Info{Token: token}).Normalize(); !diag.IsInput(err) || !strings.Contains(err.Error(), "--discovery-token-ca-cert-hash") {
 		t.Errorf("the error is %v", err)
 	}
 }
 
 func TestTheJoinCommandSurvivesAShell(t *testing.T) {
-	got := jointoken.Ticket{Endpoint: "[2001:db8::100]:6443", Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}.Command()
+	got := jointoken.Info{Endpoint: "[2001:db8::100]:6443", Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}.Command()
 	want := "kubeadm-vsphere join '[2001:db8::100]:6443' --token " + token + " --discovery-token-ca-cert-hash " + anyHash + " --control-plane --certificate-key " + key
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -97,7 +97,7 @@ func TestOnlyAControlPlanesFileGetsTheCertificateKey(t *testing.T) {
 		rest         = "kind: JoinConfiguration\nnodeRegistration:\n  name: \"007\"\n"
 		added        = "    caCertHashes:\n    - " + anyHash + "\n    token: " + token + "\n"
 	)
-	pass := jointoken.Ticket{Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}
+	pass := jointoken.Info{Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}
 	for given, want := range map[string]string{
 		discovery + rest:                discovery + added + rest,
 		controlPlane + discovery + rest: strings.Replace(controlPlane, "\n", "\n  certificateKey: "+key+"\n", 1) + discovery + added + rest,

@@ -30,7 +30,7 @@ type Request struct {
 	// FindVMs looks up VMs by BIOS UUID in every vCenter. Without it no entry leaves vsphere-nodes.
 	FindVMs func(ctx context.Context, uuids ...string) (*bootstrap.Topology, error)
 	// Roster, if given, is published last.
-	Roster *joinconfig.Roster
+	Roster *joinconfig.Config
 	// RefuseInTree refuses to install the addons beside the in-tree provider, which only a migration may do.
 	RefuseInTree bool
 	// Adopt replaces a cloud provider or CSI driver that was installed by other means.

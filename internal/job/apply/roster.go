@@ -36,7 +36,7 @@ func (c *comparison) compareRoster(ctx context.Context) error {
 }
 
 // summaryOf says who may join, and as what.
-func summaryOf(r *joinconfig.Roster) map[string]string {
+func summaryOf(r *joinconfig.Config) map[string]string {
 	if r == nil {
 		return nil
 	}

@@ -49,7 +49,7 @@ func ReadNode(ctx context.Context, local *node.Local) (_ *Node, err error) {
 	if err := errors.Join(n.planKubelet(), n.planStaticPods()); err != nil {
 		return nil, err
 	}
-	running := kubelet.Service{Node: n.Host}.Observe(ctx, n.present.Kubelet).Flags
+	running := kubelet.Service{Host: n.Host}.Observe(ctx, n.present.Kubelet).Flags
 	n.stale = !slices.EqualFunc(running, n.next.CommandLine.Flags, func(a, b kubelet.Flag) bool {
 		// Only the running systemd knows the meaning of a specifier such as %H.
 		return a.Name == b.Name && (a.Value == b.Value || strings.Contains(b.Value, "%"))

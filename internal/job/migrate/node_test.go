@@ -41,7 +41,7 @@ func inTreeNode(t *testing.T, others files) *testNode {
 	}
 	maps.Copy(all, others)
 	n := &testNode{Kubelet: kubelettest.Start(t, all), t: t}
-	must(t, n.Node.Remove(host.NodeDir))
+	must(t, n.Host.Remove(host.NodeDir))
 	n.Machine.NICs = []host.Interface{{Name: "eth0", Up: true, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}}}
 	systemctl := n.Machine.Programs["systemctl"]
 	n.Machine.Programs["systemctl"] = func(args []string) (string, error) {
@@ -57,19 +57,19 @@ func inTreeNode(t *testing.T, others files) *testNode {
 
 // showProcess puts the flags with which the kubelet has just started into /proc.
 func (n *testNode) showProcess() {
-	line, err := kubelet.LoadCommandLine(n.Node)
+	line, err := kubelet.LoadCommandLine(n.Host)
 	must(n.t, err)
 	words := line.Program + "\x00"
 	for _, flag := range line.Flags {
 		words += flag.String() + "\x00"
 	}
-	hosttest.Write(n.t, n.Node, files{fmt.Sprintf("/proc/%d/cmdline", 101+n.Restarts()): words})
+	hosttest.Write(n.t, n.Host, files{fmt.Sprintf("/proc/%d/cmdline", 101+n.Restarts()): words})
 }
 
 func (n *testNode) read() *Node {
 	n.t.Helper()
 	plan := minimalPlan(n.t)
-	edits, err := ReadNode(n.t.Context(), &node.Local{Host: n.Node, Cluster: plan.Cluster, Node: plan.Nodes[0], Files: n.folder})
+	edits, err := ReadNode(n.t.Context(), &node.Local{Host: n.Host, Cluster: plan.Cluster, Node: plan.Nodes[0], Files: n.folder})
 	must(n.t, err)
 	return edits
 }
@@ -83,8 +83,8 @@ func (n *testNode) migrate() error {
 }
 
 func (n *testNode) files() files {
-	all := hosttest.Files(n.t, n.Node, "/etc")
-	maps.Copy(all, hosttest.Files(n.t, n.Node, host.KubeletDir))
+	all := hosttest.Files(n.t, n.Host, "/etc")
+	maps.Copy(all, hosttest.Files(n.t, n.Host, host.KubeletDir))
 	return all
 }
 
@@ -122,14 +122,14 @@ func TestTheKubeletLosesTheInTreeProviderWhereverItIsSet(t *testing.T) {
 func TestARunThatFailsAtAnyStepIsFinishedByTheNext(t *testing.T) {
 	for failAt, failed := 1, true; failed; failAt++ {
 		n, steps := inTreeNode(t, nil), 0
-		n.Node.Gate.Before = func(string) error {
+		n.Host.Gate.Before = func(string) error {
 			if steps++; steps == failAt {
 				return errors.New("disk full")
 			}
 			return nil
 		}
 		err := n.read().SwitchKubelet(t.Context(), n.Service)
-		if failed, n.Node.Gate.Before = steps >= failAt, nil; failAt == 1 && err == nil {
+		if failed, n.Host.Gate.Before = steps >= failAt, nil; failAt == 1 && err == nil {
 			t.Fatal("no fault was injected")
 		}
 		must(t, n.read().SwitchKubelet(t.Context(), n.Service))
@@ -167,7 +167,7 @@ func TestANodeIsNotSwitchedWhenThatIsUnsafe(t *testing.T) {
 			n.folder = map[string][]byte{"kubelet.conf.d/50-pool.conf": []byte(kubelettest.Head + "maxPods: 20\n")}
 		}, "error drift cp-1"},
 		"under a name that only the in-tree provider ignored": {func(n *testNode, _ *corev1.Node) {
-			hosttest.Write(n.t, n.Node, files{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--hostname-override=master\n"})
+			hosttest.Write(n.t, n.Host, files{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--hostname-override=master\n"})
 		}, "error node-mismatch cp-1"},
 	} {
 		t.Run(name, func(t *testing.T) {

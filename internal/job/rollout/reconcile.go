@@ -70,7 +70,7 @@ func (m memory) report(o order) report {
 
 // reconcile applies the Node's revision if it is new, and makes the Node's report true. An error means: try again.
 func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.Node) error {
-	remembered, _, err := memoryFile.Read(a.Node)
+	remembered, _, err := memoryFile.Read(a.Host)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.
 
 // lost reports whether a revision's drop-in is gone, as after a reset of the node.
 func (a Agent) lost(revision string) bool {
-	config, err := kubelet.Load(a.Node)
+	config, err := kubelet.Load(a.Host)
 	return err == nil && !slices.ContainsFunc(config.DropIns, func(dropIn kubelet.Layer) bool { return strings.HasPrefix(string(dropIn.Content), header(revision)) })
 }
 
@@ -131,7 +131,7 @@ func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.No
 	// Until the end it is not known which revision a sudden stop would leave in effect.
 	during := before.with(assigned.order, cutOff)
 	during.Active = ""
-	if err := memoryFile.Write(a.Node, during); err != nil {
+	if err := memoryFile.Write(a.Host, during); err != nil {
 		return before, err
 	}
 
@@ -149,7 +149,7 @@ func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.No
 	case ctx.Err() == nil: // an agent that is told to stop has not seen the revision fail
 		after = before.with(assigned.order, err.Error())
 	}
-	return after, cmp.Or(memoryFile.Write(a.Node, after), ctx.Err())
+	return after, cmp.Or(memoryFile.Write(a.Host, after), ctx.Err())
 }
 
 func (a Agent) apply(ctx context.Context, node *corev1.Node, configMap *corev1.ConfigMap, drained bool) (reconfig.Outcome, error) {
@@ -160,7 +160,7 @@ func (a Agent) apply(ctx context.Context, node *corev1.Node, configMap *corev1.C
 	if pool := node.Labels[templates.PoolLabel]; revision.Pool != pool {
 		return reconfig.Outcome{}, fmt.Errorf("the revision is for pool %q, and this Node's label %s says %q", revision.Pool, templates.PoolLabel, pool)
 	}
-	before, err := reconfig.Survey(ctx, a.Service)
+	before, err := reconfig.ReadBaseline(ctx, a.Service)
 	if err != nil {
 		return reconfig.Outcome{}, err
 	}
@@ -183,7 +183,7 @@ func (a Agent) tell(ctx context.Context, client *kube.Client, node *corev1.Node,
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	err := a.Node.Gate.Do("report on Node "+node.Name, func() error { return annotate(ctx, client, node.Name, reportKey, news, nil) })
+	err := a.Host.Gate.Do("report on Node "+node.Name, func() error { return annotate(ctx, client, node.Name, reportKey, news, nil) })
 	if err != nil {
 		return err
 	}
@@ -191,9 +191,9 @@ func (a Agent) tell(ctx context.Context, client *kube.Client, node *corev1.Node,
 	a.Progress.Printf("%s", message)
 	switch news.State {
 	case Applied:
-		return client.NodeEvent(ctx, a.Node.Gate, node.Name, corev1.EventTypeNormal, "KubeletRevisionApplied", message)
+		return client.NodeEvent(ctx, a.Host.Gate, node.Name, corev1.EventTypeNormal, "KubeletRevisionApplied", message)
 	case Failed:
-		return client.NodeEvent(ctx, a.Node.Gate, node.Name, corev1.EventTypeWarning, "KubeletRevisionFailed", message)
+		return client.NodeEvent(ctx, a.Host.Gate, node.Name, corev1.EventTypeWarning, "KubeletRevisionFailed", message)
 	}
 	return nil
 }

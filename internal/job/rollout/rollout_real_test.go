@@ -119,7 +119,7 @@ func unwellCanary(t *testing.T, f *fleet) {
 }
 
 func cordonStays(t *testing.T, f *fleet) {
-	hosttest.Write(t, f.kubelets["w-1"].Node, map[string]string{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=90"})
+	hosttest.Write(t, f.kubelets["w-1"].Host, map[string]string{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=90"})
 	r, plan := f.plan(clusterFile("maxPods: 160", ""), Options{Drain: true})
 	var said strings.Builder
 	r.Progress = term.NewProgress(&said)
@@ -165,12 +165,12 @@ func resumes(t *testing.T, f *fleet) {
 
 func drains(t *testing.T, f *fleet) {
 	const state = "/var/lib/kubelet/cpu_manager_state"
-	hosttest.Write(t, f.kubelets["w-1"].Node, map[string]string{state: "none"})
+	hosttest.Write(t, f.kubelets["w-1"].Host, map[string]string{state: "none"})
 	f.patch("w-2", `{"spec":{"unschedulable":true}}`)
 	must(t, f.rollOut(clusterFile("maxPods: 150", "cpuManagerPolicy: static, kubeReserved: {cpu: 500m}"), Options{Drain: true}))
 	f.expectRunning("cpuManagerPolicy", "none static static")
 	f.expectCordons("false false true")
-	expect(t, "the CPU manager's old state is kept", f.kubelets["w-1"].Node.Exists(state), false)
+	expect(t, "the CPU manager's old state is kept", f.kubelets["w-1"].Host.Exists(state), false)
 }
 
 func dryRun(t *testing.T, f *fleet) {
@@ -210,7 +210,7 @@ func silentAgent(t *testing.T, f *fleet) {
 }
 
 func hiddenByFlag(t *testing.T, f *fleet) {
-	hosttest.Write(t, f.kubelets["w-1"].Node, map[string]string{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=90"})
+	hosttest.Write(t, f.kubelets["w-1"].Host, map[string]string{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=90"})
 	expect(t, "the rollout stopped", errors.Is(f.rollOut(clusterFile("maxPods: 160", ""), Options{}), ErrStopped), true)
 	expectError(t, errors.New(nodeStatus(f.node("w-1")).Error), "--max-pods in /etc/default/kubelet would hide")
 	f.expectRestarts("0 0 0")
@@ -230,7 +230,7 @@ func lostDropIn(t *testing.T, f *fleet) {
 	must(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{}))
 	f.stop["w-1"]()
 	k := f.kubelets["w-1"]
-	must(t, k.Node.Remove(host.RolloutDropIn))
+	must(t, k.Host.Remove(host.RolloutDropIn))
 	must(t, k.Restart(t.Context()))
 	f.expectRunning("maxPods", "160 150 160")
 	f.startAgent("w-1")

@@ -123,7 +123,7 @@ func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err err
 		findings = append(findings, checks.NotRestored.Finding("cluster", "no object was restored: kubeadm-config, kubelet-config, CoreDNS, kube-proxy and the addons stay as the upgrade left them",
 			"remove the cause and upgrade again; the earlier text of each ConfigMap that this tool edited is in "+r.Backup.Dir))
 	}
-	return findings, kubelet.Service{Node: r.host, Settle: r.Settle}.Restart(ctx)
+	return findings, kubelet.Service{Host: r.host, Settle: r.Settle}.Restart(ctx)
 }
 
 // Finish forgets the unfinished upgrade, lifts its cordon and gives back the cluster's lock. connect is called only for those.

@@ -210,4 +210,4 @@ func (t *Turn) Restart(ctx context.Context) error {
 	return t.record(func(j *journal) { j.Restarted = true })
 }
 
-func (t *Turn) service() kubelet.Service { return kubelet.Service{Node: t.host, Settle: t.Settle} }
+func (t *Turn) service() kubelet.Service { return kubelet.Service{Host: t.host, Settle: t.Settle} }

@@ -63,8 +63,8 @@ func (c *CommandLine) Config(edits ...File) (*Config, error) {
 	} else {
 		config.Settings.addFile(config.File.Fields, Origin{Source: config.File.Path, strength: 1})
 	}
-	if config.MergesAsOfOld() {
-		config.addDropInsAsOfOld()
+	if config.UsesLegacyMerge() {
+		config.addLegacyDropIns()
 	} else {
 		for i, dropIn := range config.DropIns {
 			config.Settings.addDropIn(dropIn.Fields, Origin{Source: dropIn.Path, strength: 2 + i})

@@ -84,7 +84,7 @@ func TestAKubeletBefore132MergesDropInsDifferently(t *testing.T) {
 	must(t, err)
 	expectFinding(t, oldest.Findings(), "kubelet-cannot-start", "KUBELET_CONFIG_DROPIN_DIR_ALPHA=1")
 
-	unknown := kubelet.Service{Node: copyOf(t, kubelettest.Files(files{host.PoolDropIn: head + "kubeAPIBurst: 0"}))}
+	unknown := kubelet.Service{Host: copyOf(t, kubelettest.Files(files{host.PoolDropIn: head + "kubeAPIBurst: 0"}))}
 	expectFinding(t, explain(t, unknown, "").Findings, "not-checked", "another value for kubeAPIBurst")
 }
 

@@ -29,7 +29,7 @@ const ConfigzFix = "a node may read /configz from Kubernetes 1.33 on, once `kube
 
 // Configz returns the running kubelet's settings. It asks with the node's own credential and then, on a control plane, with admin.conf.
 func (s Service) Configz(ctx context.Context, config *Config) (Fields, error) {
-	if !s.Node.Live() {
+	if !s.Host.Live() {
 		return nil, host.ErrNotLive
 	}
 	if config.Get("enableServer") != "true" || config.Get("enableDebuggingHandlers") != "true" {
@@ -62,7 +62,7 @@ func (s Service) Configz(ctx context.Context, config *Config) (Fields, error) {
 
 // AwaitConfigz is Configz for a kubelet that has just started, whose server may not answer yet.
 func (s Service) AwaitConfigz(ctx context.Context, config *Config) (Fields, error) {
-	deadline := time.Now().Add(cmp.Or(s.Patience, 20*time.Second))
+	deadline := time.Now().Add(cmp.Or(s.Timeout, 20*time.Second))
 	for {
 		running, err := s.Configz(ctx, config)
 		if err == nil || errors.Is(err, ErrConfigzClosed) || time.Now().After(deadline) || s.pause(ctx) != nil {
@@ -81,7 +81,7 @@ func parseConfigz(body []byte) (Fields, error) {
 }
 
 func (s Service) credential(kubeconfig string) (credential tls.Certificate, found bool) {
-	content, _ := s.Node.ReadFile(kubeconfig)
+	content, _ := s.Host.ReadFile(kubeconfig)
 	parsed, err := clientcmd.Load(content)
 	if err != nil || parsed.Contexts[parsed.CurrentContext] == nil {
 		return credential, false
@@ -95,7 +95,7 @@ func (s Service) credential(kubeconfig string) (credential tls.Certificate, foun
 			if !path.IsAbs(file) {
 				file = path.Join(path.Dir(kubeconfig), file)
 			}
-			inline, _ = s.Node.ReadFile(file)
+			inline, _ = s.Host.ReadFile(file)
 		}
 		return inline
 	}
@@ -107,7 +107,7 @@ func (s Service) verifyServer(config *Config, state tls.ConnectionState) error {
 	folder := config.CommandLine.Value("cert-dir", host.KubeletDir+"/pki")
 	files := []string{config.Get("tlsCertFile").Text(), folder + "/kubelet.crt", folder + "/kubelet-server-current.pem"}
 	if slices.ContainsFunc(files, func(file string) bool {
-		content, _ := s.Node.ReadFile(file)
+		content, _ := s.Host.ReadFile(file)
 		block, _ := pem.Decode(content)
 		return block != nil && bytes.Equal(block.Bytes, state.PeerCertificates[0].Raw)
 	}) {

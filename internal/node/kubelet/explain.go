@@ -24,10 +24,10 @@ type Explanation struct {
 // Explain describes a node's kubelet. only is a field, a group of fields or a flag; empty means all.
 func (s Service) Explain(ctx context.Context, only string) (*Explanation, error) {
 	config, err := s.Load(ctx)
-	if err != nil && s.Node.Live() { // the files can be explained even if the program does not run
-		config, err = Load(s.Node)
+	if err != nil && s.Host.Live() { // the files can be explained even if the program does not run
+		config, err = Load(s.Host)
 	}
-	if errors.Is(err, ErrNoUnit) && !s.Node.Live() {
+	if errors.Is(err, ErrNoUnit) && !s.Host.Live() {
 		unchecked := checks.NotChecked.Finding(Unit, "is not in the copy, and neither are kubeadm's files for it", "")
 		return &Explanation{Settings: []Setting{}, Findings: bootstrap.Findings{unchecked}}, nil
 	} else if err != nil {
@@ -37,7 +37,7 @@ func (s Service) Explain(ctx context.Context, only string) (*Explanation, error)
 		return nil, err
 	}
 	explanation, settings := &Explanation{Findings: append(config.Findings(), config.dependsOnRelease()...)}, maps.Clone(config.Settings)
-	if s.Node.Live() {
+	if s.Host.Live() {
 		running := s.Observe(ctx, config)
 		if explanation.ReadBack = running.Unread == nil; explanation.ReadBack {
 			settings.addRunning(running.Fields)

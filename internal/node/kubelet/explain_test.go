@@ -20,7 +20,7 @@ func explain(t *testing.T, service kubelet.Service, only string) *kubelet.Explan
 }
 
 func TestExplainTakesAFieldAGroupOrAFlag(t *testing.T) {
-	service := kubelet.Service{Node: copyOf(t, kubelettest.Files(files{extraArgs: flags("--node-ip=192.0.2.1 --kube-reserved=cpu=1")}))}
+	service := kubelet.Service{Host: copyOf(t, kubelettest.Files(files{extraArgs: flags("--node-ip=192.0.2.1 --kube-reserved=cpu=1")}))}
 	for asked, want := range map[string]string{
 		"maxPods":                "maxPods=110",
 		"max-pods":               "maxPods=110",
@@ -45,7 +45,7 @@ func TestExplainShowsWhatRunsAndThatARestartIsPending(t *testing.T) {
 	k := kubelettest.Start(t, nil)
 	expectFinding(t, explain(t, k.Service, "").Findings, "", "")
 
-	hosttest.Write(t, k.Node, files{host.PoolDropIn: head + "maxPods: 200"})
+	hosttest.Write(t, k.Host, files{host.PoolDropIn: head + "maxPods: 200"})
 	explanation := explain(t, k.Service, "maxPods")
 	expectFinding(t, explanation.Findings, "kubelet-restart-pending", "maxPods (110, not 200)")
 	if setting := explanation.Settings[0]; !explanation.ReadBack || setting.Value != "200" || setting.Running != "110" {
@@ -55,7 +55,7 @@ func TestExplainShowsWhatRunsAndThatARestartIsPending(t *testing.T) {
 
 func TestAFlagWithoutAFieldIsComparedWithTheProcess(t *testing.T) {
 	k := kubelettest.Start(t, files{extraArgs: flags("--node-ip=192.0.2.2")})
-	hosttest.Write(t, k.Node, files{"/proc/101/cmdline": "/usr/bin/kubelet\x00--config=" + host.KubeletConfig + "\x00--config-dir=" + host.DropInDir + "\x00--node-ip=192.0.2.1\x00"})
+	hosttest.Write(t, k.Host, files{"/proc/101/cmdline": "/usr/bin/kubelet\x00--config=" + host.KubeletConfig + "\x00--config-dir=" + host.DropInDir + "\x00--node-ip=192.0.2.1\x00"})
 	expectFinding(t, explain(t, k.Service, "").Findings, "kubelet-restart-pending", "its files give: --node-ip;")
 }
 
@@ -65,7 +65,7 @@ func TestExplainSaysWhenItCannotAskTheKubelet(t *testing.T) {
 	expectFinding(t, explain(t, k.Service, "").Findings, "not-checked", "403 Forbidden; a node may read /configz from Kubernetes 1.33 on")
 
 	k.Behave(kubelettest.Behaviour{})
-	hosttest.Write(t, k.Node, files{host.KubeletDir + "/pki/kubelet.crt": ""})
+	hosttest.Write(t, k.Host, files{host.KubeletDir + "/pki/kubelet.crt": ""})
 	expectFinding(t, explain(t, k.Service, "").Findings, "not-checked", "certificate is not the kubelet's")
 }
 

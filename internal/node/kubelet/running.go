@@ -50,7 +50,7 @@ func (s Service) Observe(ctx context.Context, config *Config) Running {
 	}
 	var running Running
 	running.Fields, running.Unread = s.Configz(ctx, config)
-	if line, err := s.Node.ReadFile("/proc/" + process + "/cmdline"); err == nil {
+	if line, err := s.Host.ReadFile("/proc/" + process + "/cmdline"); err == nil {
 		var arguments []systemd.Argument
 		for word := range strings.SplitSeq(string(line), "\x00") {
 			arguments = append(arguments, systemd.Argument{Text: word})

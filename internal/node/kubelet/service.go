@@ -19,9 +19,9 @@ import (
 
 // Service is a node's running kubelet.
 type Service struct {
-	Node *host.Host
-	// Patience is how long the kubelet may take to become healthy; 40 seconds by default.
-	Patience time.Duration
+	Host *host.Host
+	// Timeout is how long the kubelet may take to become healthy; 40 seconds by default.
+	Timeout time.Duration
 	// Settle is how long it must then stay so; 10 seconds by default. A kubelet can answer for a moment before it fails.
 	Settle time.Duration
 }
@@ -40,17 +40,17 @@ func (e *StartError) Error() string {
 
 // Restart restarts the kubelet with its files as they are now, and waits until it is healthy and stays so.
 func (s Service) Restart(ctx context.Context) error {
-	if err := s.Node.Systemctl(ctx, "daemon-reload"); err != nil {
+	if err := s.Host.Systemctl(ctx, "daemon-reload"); err != nil {
 		return err
 	}
 	// systemd refuses to start a unit that failed too often.
-	if state, _ := s.Node.Unit(ctx, Unit, "ActiveState"); state["ActiveState"] == "failed" {
-		if err := s.Node.Systemctl(ctx, "reset-failed", Unit); err != nil {
+	if state, _ := s.Host.Unit(ctx, Unit, "ActiveState"); state["ActiveState"] == "failed" {
+		if err := s.Host.Systemctl(ctx, "reset-failed", Unit); err != nil {
 			return err
 		}
 	}
 	started, oldSocket := time.Now(), s.socketTime()
-	if err := s.Node.Systemctl(ctx, "restart", Unit); err != nil || s.Node.Gate.DryRun {
+	if err := s.Host.Systemctl(ctx, "restart", Unit); err != nil || s.Host.Gate.DryRun {
 		return err
 	}
 	err := s.waitHealthy(ctx, oldSocket)
@@ -65,7 +65,7 @@ const deviceSocket = host.KubeletDir + "/device-plugins/kubelet.sock"
 
 // socketTime is when deviceSocket was made, or zero if there is none.
 func (s Service) socketTime() time.Time {
-	info, err := s.Node.Stat(deviceSocket)
+	info, err := s.Host.Stat(deviceSocket)
 	if err != nil {
 		return time.Time{}
 	}
@@ -74,12 +74,12 @@ func (s Service) socketTime() time.Time {
 
 // waitHealthy waits until one and the same process has been healthy for a while. systemctl reports success whatever becomes of it.
 func (s Service) waitHealthy(ctx context.Context, oldSocket time.Time) error {
-	config, err := Load(s.Node)
+	config, err := Load(s.Host)
 	if err != nil {
 		return err
 	}
-	patience, settle := cmp.Or(s.Patience, 40*time.Second), cmp.Or(s.Settle, 10*time.Second)
-	deadline := time.Now().Add(patience)
+	timeout, settle := cmp.Or(s.Timeout, 40*time.Second), cmp.Or(s.Settle, 10*time.Second)
+	deadline := time.Now().Add(timeout)
 	var first string
 	var healthySince time.Time
 	for {
@@ -93,7 +93,7 @@ func (s Service) waitHealthy(ctx context.Context, oldSocket time.Time) error {
 		starting := !oldSocket.IsZero() && s.socketTime().Equal(oldSocket) && time.Now().Before(deadline)
 		switch err := healthz(ctx, config); {
 		case err != nil && ctx.Err() == nil && time.Now().After(deadline):
-			return &StartError{What: fmt.Sprintf("is not healthy after %s (%v)", patience, err)}
+			return &StartError{What: fmt.Sprintf("is not healthy after %s (%v)", timeout, err)}
 		case err != nil || starting:
 			healthySince = time.Time{}
 		case healthySince.IsZero():
@@ -119,7 +119,7 @@ func (s Service) pause(ctx context.Context) error {
 
 // process returns the kubelet's process id, or the empty string if it does not run.
 func (s Service) process(ctx context.Context) (string, error) {
-	state, err := s.Node.Unit(ctx, Unit, "MainPID")
+	state, err := s.Host.Unit(ctx, Unit, "MainPID")
 	if err != nil || state["MainPID"] == "0" {
 		return "", err
 	}
@@ -154,7 +154,7 @@ func (s Service) lastError(ctx context.Context, since time.Time) string {
 	const tries, longest = 4, 800
 	var lines []string
 	for range tries {
-		journal, _ := s.Node.Output(ctx, "journalctl", "--unit="+Unit, "--output=cat", "--no-pager", "--lines=500",
+		journal, _ := s.Host.Output(ctx, "journalctl", "--unit="+Unit, "--output=cat", "--no-pager", "--lines=500",
 			fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
 		// The journal may lag behind the process.
 		if lines = strings.Split(journal, "\n"); slices.ContainsFunc(lines, fatalLine.MatchString) || s.pause(ctx) != nil {

@@ -29,25 +29,25 @@ func TestOneGoodAnswerDoesNotMakeAKubeletHealthy(t *testing.T) {
 
 func TestAKubeletThatNeverAnswersWellIsGivenUpOn(t *testing.T) {
 	k := kubelettest.Start(t, nil)
-	k.Patience = 50 * time.Millisecond
+	k.Timeout = 50 * time.Millisecond
 	k.Behave(kubelettest.Behaviour{HealthzStatus: http.StatusInternalServerError})
 	expectError(t, k.Restart(t.Context()), "is not healthy after 50ms (it answers 500")
 }
 
 func TestAKubeletDoesNotSettleWhileItsContainerManagerMayStillFail(t *testing.T) {
 	k := kubelettest.Start(t, files{host.KubeletDir + "/device-plugins/kubelet.sock": ""})
-	k.Patience = 300 * time.Millisecond
+	k.Timeout = 300 * time.Millisecond
 	started := time.Now()
 	must(t, k.Restart(t.Context()))
-	if took := time.Since(started); took < k.Patience {
+	if took := time.Since(started); took < k.Timeout {
 		t.Errorf("with the earlier process's socket still there, the kubelet settled in %s", took)
 	}
 }
 
 func TestTheAgentsUnitNamesTheInstalledProgram(t *testing.T) {
 	k := kubelettest.Start(t, files{"/usr/local/bin/kubeadm-vsphere": ""})
-	must(t, kubelet.InstallAgent(t.Context(), k.Node))
-	if unit := hosttest.Files(t, k.Node, "/etc/systemd")[kubelet.AgentUnitFile]; !strings.Contains(unit, "\nExecStart=/usr/local/bin/kubeadm-vsphere kubelet agent\n") {
+	must(t, kubelet.InstallAgent(t.Context(), k.Host))
+	if unit := hosttest.Files(t, k.Host, "/etc/systemd")[kubelet.AgentUnitFile]; !strings.Contains(unit, "\nExecStart=/usr/local/bin/kubeadm-vsphere kubelet agent\n") {
 		t.Errorf("the unit is %q", unit)
 	}
 	if ran := k.Machine.Ran(); !slices.Contains(ran, "systemctl enable --now kubeadm-vsphere-agent.service") {
@@ -59,9 +59,9 @@ func TestNoUnitRunsAProgramFromAFolderThatAnyoneCanWriteTo(t *testing.T) {
 	program, err := os.Executable()
 	must(t, err)
 	k := kubelettest.Start(t, files{program: ""})
-	must(t, os.Chmod(filepath.Join(k.Node.Root, filepath.Dir(program)), os.ModeSticky|0o777))
-	expectError(t, kubelet.InstallAgent(t.Context(), k.Node), "any user can write to "+filepath.Dir(program)+": install this program as /usr/local/bin/kubeadm-vsphere")
-	if k.Node.Exists(kubelet.AgentUnitFile) {
+	must(t, os.Chmod(filepath.Join(k.Host.Root, filepath.Dir(program)), os.ModeSticky|0o777))
+	expectError(t, kubelet.InstallAgent(t.Context(), k.Host), "any user can write to "+filepath.Dir(program)+": install this program as /usr/local/bin/kubeadm-vsphere")
+	if k.Host.Exists(kubelet.AgentUnitFile) {
 		t.Error("the unit is written")
 	}
 }

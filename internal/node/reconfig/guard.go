@@ -17,7 +17,7 @@ const (
 )
 
 func (t Trial) installGuard(ctx context.Context) error {
-	program, err := kubelet.OwnProgram(t.Node)
+	program, err := kubelet.OwnProgram(t.Host)
 	if err != nil {
 		return err
 	}
@@ -33,17 +33,17 @@ ExecStart=` + program + ` kubelet rollback --interrupted
 [Install]
 WantedBy=multi-user.target
 `
-	if err := t.Node.WriteFile(GuardUnitFile, []byte(unit), 0o644); err != nil {
+	if err := t.Host.WriteFile(GuardUnitFile, []byte(unit), 0o644); err != nil {
 		return err
 	}
-	return t.Node.Systemctl(ctx, "enable", GuardUnit)
+	return t.Host.Systemctl(ctx, "enable", GuardUnit)
 }
 
 // Guard waits until no change is under way. If one was cut off, it undoes it and reports true.
 func (t Trial) Guard(ctx context.Context) (undone bool, err error) {
 	const interval = 500 * time.Millisecond
 	for {
-		if state, _, err := journalFile.Read(t.Node); err != nil || state.Pending == nil {
+		if state, _, err := journalFile.Read(t.Host); err != nil || state.Pending == nil {
 			return false, err
 		}
 		unlock, undone, err := t.Lock(ctx, "kubelet rollback --interrupted")

@@ -31,15 +31,15 @@ type node struct {
 func start(t *testing.T, others files) node {
 	t.Helper()
 	n := node{kubelettest.Start(t, others), t}
-	hosttest.Write(t, n.Node, files{"/usr/bin/kubeadm-vsphere": ""})
+	hosttest.Write(t, n.Host, files{"/usr/bin/kubeadm-vsphere": ""})
 	return n
 }
 
 func (n node) trial() Trial { return Trial{Service: n.Service} }
 
-func (n node) survey() Situation {
+func (n node) baseline() Baseline {
 	n.t.Helper()
-	before, err := Survey(n.t.Context(), n.Service)
+	before, err := ReadBaseline(n.t.Context(), n.Service)
 	must(n.t, err)
 	return before
 }
@@ -49,7 +49,7 @@ func (n node) plan(change string, options Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return PlanLocal(n.survey(), request, options)
+	return PlanLocal(n.baseline(), request, options)
 }
 
 func (n node) mustPlan(change string, options Options) *Plan {
@@ -74,7 +74,7 @@ func (n node) apply(change string, options Options) Outcome {
 
 // files returns all that the kubelet reads.
 func (n node) files() files {
-	all := hosttest.Files(n.t, n.Node, "/")
+	all := hosttest.Files(n.t, n.Host, "/")
 	maps.DeleteFunc(all, func(name, _ string) bool { return strings.HasPrefix(name, host.StateDir) || name == GuardUnitFile })
 	return all
 }

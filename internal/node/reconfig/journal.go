@@ -72,7 +72,7 @@ func Interrupted(node *host.Host) bootstrap.Findings {
 }
 
 // PlanRollback works out the change that undoes the last `kubelet apply`.
-func PlanRollback(node *host.Host, before Situation, options Options) (*Plan, error) {
+func PlanRollback(node *host.Host, before Baseline, options Options) (*Plan, error) {
 	state, _, err := journalFile.Read(node)
 	if err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ var untrustedInDumps = []string{"cgroupDriver", "failCgroupV1"}
 const localHeader = "# This node's own settings. `kubeadm-vsphere kubelet apply` rewrites this file.\n"
 
 // PlanLocal works out a change to this node's own drop-in. The error for a wrong request is [diag.Problems].
-func PlanLocal(before Situation, request *Request, options Options) (*Plan, error) {
+func PlanLocal(before Baseline, request *Request, options Options) (*Plan, error) {
 	wanted, notes := before.wanted(request)
 	if err := before.checkIdentity(request, wanted); err != nil {
 		return nil, err
@@ -93,7 +93,7 @@ func (p *Plan) validate(request *Request, wanted kubelet.Fields) error {
 }
 
 // wanted returns the fields that a request is about: all of a file, and of a dump those that differ.
-func (s Situation) wanted(request *Request) (wanted kubelet.Fields, notes bootstrap.Findings) {
+func (s Baseline) wanted(request *Request) (wanted kubelet.Fields, notes bootstrap.Findings) {
 	wanted = maps.Clone(request.Fields)
 	for _, name := range wanted.Names() {
 		same := wanted[name].Same(s.current(name))
@@ -112,7 +112,7 @@ func (s Situation) wanted(request *Request) (wanted kubelet.Fields, notes bootst
 	return wanted, notes
 }
 
-func (s Situation) checkIdentity(request *Request, wanted kubelet.Fields) error {
+func (s Baseline) checkIdentity(request *Request, wanted kubelet.Fields) error {
 	var problems diag.Problems
 	for _, name := range identityFields {
 		if _, set := wanted[name]; set {
@@ -125,7 +125,7 @@ func (s Situation) checkIdentity(request *Request, wanted kubelet.Fields) error 
 
 // mergeLocal returns the drop-in's new content. A null takes a field out of it: written
 // there, it would give the kubelet's default in place of kubeadm's, or no eviction thresholds at all.
-func (s Situation) mergeLocal(dropIn string, request *Request, wanted kubelet.Fields) (kubelet.Fields, error) {
+func (s Baseline) mergeLocal(dropIn string, request *Request, wanted kubelet.Fields) (kubelet.Fields, error) {
 	fields := kubelet.Fields{}
 	for _, layer := range s.Config.DropIns {
 		if layer.Path == dropIn && layer.Fields == nil {
@@ -159,7 +159,7 @@ func (s Situation) mergeLocal(dropIn string, request *Request, wanted kubelet.Fi
 }
 
 // moveFlags removes the flags that set wanted fields. What else such a flag says moves into the drop-in's fields.
-func (s Situation) moveFlags(wanted, fields kubelet.Fields) (line *kubelet.CommandLine, moved []string, err error) {
+func (s Baseline) moveFlags(wanted, fields kubelet.Fields) (line *kubelet.CommandLine, moved []string, err error) {
 	line = s.Config.CommandLine
 	for _, name := range wanted.Names() {
 		flag, given := line.Get(kubelet.FlagOf(name))

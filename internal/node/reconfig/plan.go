@@ -15,23 +15,23 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
-// Situation is a kubelet before a change.
-type Situation struct {
+// Baseline is a kubelet before a change.
+type Baseline struct {
 	Config  *kubelet.Config
 	Running kubelet.Running
 }
 
-// Survey reads a node's files and, if it is running, asks its kubelet.
-func Survey(ctx context.Context, service kubelet.Service) (Situation, error) {
+// ReadBaseline reads a node's files and, if it is running, asks its kubelet.
+func ReadBaseline(ctx context.Context, service kubelet.Service) (Baseline, error) {
 	config, err := service.Load(ctx)
-	if err != nil || !service.Node.Live() {
-		return Situation{Config: config, Running: kubelet.Running{Unread: host.ErrNotLive}}, err
+	if err != nil || !service.Host.Live() {
+		return Baseline{Config: config, Running: kubelet.Running{Unread: host.ErrNotLive}}, err
 	}
-	return Situation{Config: config, Running: service.Observe(ctx, config)}, nil
+	return Baseline{Config: config, Running: service.Observe(ctx, config)}, nil
 }
 
 // current is a field's value in the running kubelet or, where that is not known, in its files.
-func (s Situation) current(name string) kubelet.Value {
+func (s Baseline) current(name string) kubelet.Value {
 	if s.Running.Fields != nil && s.Config.Confirmable(name) {
 		return s.Running.Fields[name]
 	}
@@ -57,7 +57,7 @@ type Plan struct {
 	Restart  bool               `json:"restart"`
 	Findings bootstrap.Findings `json:"-"`
 
-	before Situation
+	before Baseline
 	after  *kubelet.Config
 	// readBack lists the fields that the kubelet must report as after has them.
 	readBack []string
@@ -68,7 +68,7 @@ type Plan struct {
 }
 
 // newPlan compares two states. asked lists the fields that the change is about, whether or not they differ.
-func newPlan(before Situation, after *kubelet.Config, asked []string) *Plan {
+func newPlan(before Baseline, after *kubelet.Config, asked []string) *Plan {
 	plan := &Plan{Differences: []Difference{}, Files: []string{}, before: before, after: after}
 	plan.history = func(past []record, _ record) []record { return past }
 	all := before.Config.Settings.Fields()
@@ -138,7 +138,7 @@ func (p *Plan) refuseHidden(dropIn string, wanted kubelet.Fields) {
 }
 
 // dropInDir returns the folder from which the kubelet reads drop-ins, or refuses.
-func (s Situation) dropInDir() (string, error) {
+func (s Baseline) dropInDir() (string, error) {
 	refuse := func(message, fix string) (string, error) {
 		return "", bootstrap.Findings{checks.KubeletConfigDirUnused.Finding("--config-dir", message, fix)}.Err()
 	}

@@ -39,7 +39,7 @@ func TestAWrongRequestSaysWhereAndWhy(t *testing.T) {
 
 func TestOnlyWhatDiffersIsTakenFromADump(t *testing.T) {
 	n := start(t, files{extraArgs: "KUBELET_EXTRA_ARGS=--provider-id=vsphere://a --v=2"})
-	running := n.survey().Running.Fields
+	running := n.baseline().Running.Fields
 	running["maxPods"] = "200"
 	n.apply(`{"kubeletconfig":`+string(running.JSON())+`}`, Options{})
 	if got := n.files()[host.LocalDropIn]; got != localHeader+head+"maxPods: 200\n" {
@@ -122,7 +122,7 @@ func testSharedSettings(t *testing.T, version string) {
 		host.LocalDropIn:            head + "eventBurst: 7",
 	})
 	n.Install(version)
-	plan, err := PlanShared(n.survey(), Shared{
+	plan, err := PlanShared(n.baseline(), Shared{
 		Cluster: kubelet.Fields{"eventBurst": "8", "maxParallelImagePulls": "5"}, Pool: kubelet.Fields{"kubeAPIQPS": "9"},
 		Covers: func(name string) bool { return name != "cgroupDriver" },
 	}, Options{})

@@ -20,7 +20,7 @@ type Shared struct {
 }
 
 // PlanShared works out the drop-in that makes this node's settings those of a node that joins its pool today.
-func PlanShared(before Situation, shared Shared, options Options) (*Plan, error) {
+func PlanShared(before Baseline, shared Shared, options Options) (*Plan, error) {
 	folder, err := before.dropInDir()
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func PlanShared(before Situation, shared Shared, options Options) (*Plan, error)
 }
 
 // leftovers returns the target's value for each field that config.yaml or the pool's drop-in still has from earlier settings.
-func (s Situation) leftovers(dropIn string, covers func(string) bool, target, wanted kubelet.Fields) kubelet.Fields {
+func (s Baseline) leftovers(dropIn string, covers func(string) bool, target, wanted kubelet.Fields) kubelet.Fields {
 	var weaker []kubelet.Fields
 	foreign := kubelet.Fields{}
 	for _, layer := range s.Config.DropIns {
@@ -82,7 +82,7 @@ func (s Situation) leftovers(dropIn string, covers func(string) bool, target, wa
 
 // removalsFromFile takes out of config.yaml what a drop-in has as null, for a kubelet on which that null would not reach it.
 // kubeadm writes the same at the next upgrade.
-func (s Situation) removalsFromFile(dropIn kubelet.Fields) ([]kubelet.File, error) {
+func (s Baseline) removalsFromFile(dropIn kubelet.Fields) ([]kubelet.File, error) {
 	file, patch := s.Config.File, maps.Clone(dropIn)
 	maps.DeleteFunc(patch, func(name string, value kubelet.Value) bool { return value != kubelet.Null || file.Fields[name].Unset() })
 	// The default thresholds come with a file that has none, and go once it has any.
@@ -91,7 +91,7 @@ func (s Situation) removalsFromFile(dropIn kubelet.Fields) ([]kubelet.File, erro
 			maps.Copy(patch, dropIn.Below(kubelet.MapOf(name)))
 		}
 	}
-	if len(patch) == 0 || !s.Config.MergesAsOfOld() {
+	if len(patch) == 0 || !s.Config.UsesLegacyMerge() {
 		return nil, nil
 	}
 	content, err := patch.Patch(file.Content)

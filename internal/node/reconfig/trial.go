@@ -45,7 +45,7 @@ func (e *UndoneError) Unwrap() error { return e.Cause }
 
 // Run makes a planned change and proves it, or undoes it.
 func (t Trial) Run(ctx context.Context, plan *Plan) (Outcome, error) {
-	state, _, err := journalFile.Read(t.Node)
+	state, _, err := journalFile.Read(t.Host)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -53,21 +53,21 @@ func (t Trial) Run(ctx context.Context, plan *Plan) (Outcome, error) {
 	switch {
 	case err != nil:
 		return Outcome{}, err
-	case t.Node.Gate.DryRun:
+	case t.Host.Gate.DryRun:
 		return Outcome{}, t.enact(ctx, plan, change)
 	case len(change.Edits) == 0 && !change.Restart:
 		return t.readBack(ctx, plan)
 	}
 
 	if err := t.begin(ctx, journal{Pending: &change, History: state.History}); err != nil {
-		return Outcome{}, errors.Join(err, journalFile.Write(t.Node, state))
+		return Outcome{}, errors.Join(err, journalFile.Write(t.Host, state))
 	}
 	var outcome Outcome
 	if err = t.enact(ctx, plan, change); err == nil {
 		outcome, err = t.readBack(ctx, plan)
 	}
 	if err == nil {
-		err = journalFile.Write(t.Node, journal{History: plan.history(state.History, change)})
+		err = journalFile.Write(t.Host, journal{History: plan.history(state.History, change)})
 	}
 	if err != nil {
 		// An interrupt ends the change, but not the way back.
@@ -85,7 +85,7 @@ func (t Trial) Run(ctx context.Context, plan *Plan) (Outcome, error) {
 // Lock takes the node's lock, as every command does that changes the node. It first undoes a kubelet change that
 // was cut off, which the command would otherwise back up or build on, and reports whether there was one.
 func (t Trial) Lock(ctx context.Context, holder string) (unlock func(), undone bool, err error) {
-	if unlock, err = t.Node.Flock(holder); err != nil {
+	if unlock, err = t.Host.Flock(holder); err != nil {
 		return nil, false, err
 	}
 	if undone, err = t.undoPending(ctx); err != nil {
@@ -96,7 +96,7 @@ func (t Trial) Lock(ctx context.Context, holder string) (unlock func(), undone b
 }
 
 func (t Trial) undoPending(ctx context.Context) (bool, error) {
-	state, _, err := journalFile.Read(t.Node)
+	state, _, err := journalFile.Read(t.Host)
 	if err != nil || state.Pending == nil {
 		return false, err
 	}
@@ -105,9 +105,9 @@ func (t Trial) undoPending(ctx context.Context) (bool, error) {
 }
 
 func (t Trial) record(plan *Plan) (record, error) {
-	change := record{Restart: plan.Restart && (t.Node.Live() || t.Node.Gate.DryRun)}
+	change := record{Restart: plan.Restart && (t.Host.Live() || t.Host.Gate.DryRun)}
 	for _, file := range plan.after.CommandLine.Edits() {
-		before, err := snapshot(t.Node, file.Path)
+		before, err := snapshot(t.Host, file.Path)
 		if err != nil {
 			return change, err
 		}
@@ -117,7 +117,7 @@ func (t Trial) record(plan *Plan) (record, error) {
 		if !slices.ContainsFunc(file.fields, plan.changes) {
 			continue
 		}
-		before, err := snapshot(t.Node, path.Join(plan.before.Config.RootDir(), file.name))
+		before, err := snapshot(t.Host, path.Join(plan.before.Config.RootDir(), file.name))
 		if err != nil {
 			return change, err
 		}
@@ -128,21 +128,21 @@ func (t Trial) record(plan *Plan) (record, error) {
 
 // begin makes sure that the change is undone even if this process, or the machine, stops.
 func (t Trial) begin(ctx context.Context, state journal) error {
-	if !t.Node.Live() {
-		return journalFile.Write(t.Node, state)
+	if !t.Host.Live() {
+		return journalFile.Write(t.Host, state)
 	}
 	if err := t.installGuard(ctx); err != nil {
 		return err
 	}
-	if err := journalFile.Write(t.Node, state); err != nil {
+	if err := journalFile.Write(t.Host, state); err != nil {
 		return err
 	}
-	return t.Node.Systemctl(ctx, "restart", "--no-block", GuardUnit)
+	return t.Host.Systemctl(ctx, "restart", "--no-block", GuardUnit)
 }
 
 func (t Trial) enact(ctx context.Context, plan *Plan, change record) error {
 	for _, e := range change.Edits {
-		if err := e.After.Write(t.Node); err != nil {
+		if err := e.After.Write(t.Host); err != nil {
 			return err
 		}
 	}
@@ -156,7 +156,7 @@ func (t Trial) enact(ctx context.Context, plan *Plan, change record) error {
 	if err := t.replaceState(ctx, discarded); err != nil {
 		return err
 	}
-	if !t.Node.Gate.DryRun {
+	if !t.Host.Gate.DryRun {
 		t.Progress.Printf("Restarting the kubelet, and watching that it stays healthy")
 	}
 	return t.Restart(ctx)
@@ -164,13 +164,13 @@ func (t Trial) enact(ctx context.Context, plan *Plan, change record) error {
 
 // replaceState stops the kubelet first, since a running one may write its state files at any time.
 func (t Trial) replaceState(ctx context.Context, files []kubelet.File) error {
-	if len(files) > 0 && t.Node.Live() {
-		if err := t.Node.Systemctl(ctx, "stop", kubelet.Unit); err != nil {
+	if len(files) > 0 && t.Host.Live() {
+		if err := t.Host.Systemctl(ctx, "stop", kubelet.Unit); err != nil {
 			return err
 		}
 	}
 	for _, file := range files {
-		if err := file.Write(t.Node); err != nil {
+		if err := file.Write(t.Host); err != nil {
 			return err
 		}
 	}
@@ -178,7 +178,7 @@ func (t Trial) replaceState(ctx context.Context, files []kubelet.File) error {
 }
 
 func (t Trial) readBack(ctx context.Context, plan *Plan) (Outcome, error) {
-	if !t.Node.Live() {
+	if !t.Host.Live() {
 		return Outcome{Findings: bootstrap.Findings{checks.NotChecked.Finding(kubelet.Unit, "a copy has no kubelet to restart and ask, so only files were changed", "")}}, nil
 	}
 	running := plan.before.Running
@@ -224,16 +224,16 @@ func mismatch(config *kubelet.Config, running kubelet.Fields, names []string) er
 func (t Trial) undo(ctx context.Context, change record, history []record) error {
 	for _, e := range slices.Backward(change.Edits) {
 		// What is not as the change left it was never written, or is somebody's later edit.
-		written, err := holds(t.Node, e.After)
+		written, err := holds(t.Host, e.After)
 		if err == nil && written {
-			err = e.Before.Write(t.Node)
+			err = e.Before.Write(t.Host)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	var unhealthy error
-	if change.Restart && t.Node.Live() {
+	if change.Restart && t.Host.Live() {
 		if err := t.replaceState(ctx, change.State); err != nil {
 			return errors.Join(err, t.Restart(ctx))
 		}
@@ -242,8 +242,8 @@ func (t Trial) undo(ctx context.Context, change record, history []record) error 
 			return unhealthy
 		}
 	}
-	if !t.Node.Gate.DryRun {
-		if err := journalFile.Write(t.Node, journal{History: history}); err != nil {
+	if !t.Host.Gate.DryRun {
+		if err := journalFile.Write(t.Host, journal{History: history}); err != nil {
 			return err
 		}
 	}

@@ -37,7 +37,7 @@ func TestAChangeThatStopsTheKubeletIsUndoneWithItsStateFiles(t *testing.T) {
 		if settings["cpuManagerPolicy"].Text() != "static" {
 			return ""
 		}
-		hosttest.Write(t, n.Node, files{cpuState: "static"})
+		hosttest.Write(t, n.Host, files{cpuState: "static"})
 		return "not enough cpus"
 	}})
 	_, err := n.run(n.mustPlan(static, Options{Drained: true}))
@@ -49,7 +49,7 @@ func TestAChangeThatStopsTheKubeletIsUndoneWithItsStateFiles(t *testing.T) {
 func TestStateFilesAreDiscardedOnlyOnADrainedNode(t *testing.T) {
 	for _, drained := range []bool{false, true} {
 		n := start(t, files{cpuState: "none"})
-		if n.apply(static, Options{Drained: drained}); n.Node.Exists(cpuState) == drained {
+		if n.apply(static, Options{Drained: drained}); n.Host.Exists(cpuState) == drained {
 			t.Errorf("with drained %t, that the state file exists is %[1]t too", drained)
 		}
 	}
@@ -77,7 +77,7 @@ func TestAClosedConfigzIsSaidAndTheChangeStands(t *testing.T) {
 func TestAKubeletThatCannotBeAskedIsRestartedForAValueThatOnlyItsFilesHave(t *testing.T) {
 	n := start(t, nil)
 	n.Behave(kubelettest.Behaviour{ConfigzStatus: http.StatusForbidden})
-	hosttest.Write(t, n.Node, files{host.KubeletConfig: head + "maxPods: 200"})
+	hosttest.Write(t, n.Host, files{host.KubeletConfig: head + "maxPods: 200"})
 	for range 2 {
 		if n.apply("maxPods: 200", Options{}); n.Restarts() != 1 {
 			t.Errorf("%d restarts, want 1", n.Restarts())
@@ -89,7 +89,7 @@ func TestAKubeletThatCannotBeAskedIsRestartedForAValueThatOnlyItsFilesHave(t *te
 func TestAServerThatStopsAnsweringUndoesAChangeUnlessItAwaitsItsCertificate(t *testing.T) {
 	run := func(change string) (Outcome, error) {
 		n := start(t, nil)
-		n.Patience = time.Nanosecond
+		n.Timeout = time.Nanosecond
 		plan := n.mustPlan(change, Options{})
 		n.Behave(kubelettest.Behaviour{ConfigzStatus: http.StatusInternalServerError})
 		return n.run(plan)
@@ -133,7 +133,7 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 			for at, struck := 1, true; struck; at++ {
 				n := start(t, initial)
 				before, plan, steps := n.files(), n.mustPlan(request, options), 0
-				n.Node.Gate.Before = func(string) error {
+				n.Host.Gate.Before = func(string) error {
 					if steps++; steps == at {
 						return strike()
 					}
@@ -142,7 +142,7 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 				var process sync.WaitGroup
 				process.Go(func() { _, _ = n.trial().Run(t.Context(), plan) })
 				process.Wait()
-				struck, n.Node.Gate.Before = steps >= at, nil
+				struck, n.Host.Gate.Before = steps >= at, nil
 				_, err := n.trial().Guard(t.Context())
 				must(t, err)
 
@@ -155,7 +155,7 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 					t.Error("an undisturbed change did not stand")
 				}
 				n.expectFiles(want)
-				expectFinding(t, Interrupted(n.Node), "")
+				expectFinding(t, Interrupted(n.Host), "")
 				if t.Failed() {
 					t.Fatalf("after step %d", at)
 				}
@@ -167,10 +167,10 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 func TestADryRunReportsAndChangesNothing(t *testing.T) {
 	n := start(t, nil)
 	var report strings.Builder
-	n.Node.Gate = &change.Gate{DryRun: true, Report: &report}
-	before := hosttest.Files(t, n.Node, "/")
+	n.Host.Gate = &change.Gate{DryRun: true, Report: &report}
+	before := hosttest.Files(t, n.Host, "/")
 	n.apply("maxPods: 200", Options{})
-	if !maps.Equal(before, hosttest.Files(t, n.Node, "/")) || len(n.Machine.Ran()) > 0 {
+	if !maps.Equal(before, hosttest.Files(t, n.Host, "/")) || len(n.Machine.Ran()) > 0 {
 		t.Errorf("the dry run changed files, or ran %q", n.Machine.Ran())
 	}
 	if got := report.String(); !strings.Contains(got, host.LocalDropIn) || !strings.Contains(got, "systemctl restart kubelet") {
@@ -184,22 +184,22 @@ func TestRollbackGoesBackOneChangeAtATime(t *testing.T) {
 	n.apply("maxPods: 200", Options{MoveFlags: true})
 	n.apply("maxPods: 300", Options{})
 	for _, want := range []string{"200", "90"} {
-		plan, err := PlanRollback(n.Node, n.survey(), Options{})
+		plan, err := PlanRollback(n.Host, n.baseline(), Options{})
 		must(t, err)
 		_, err = n.run(plan)
 		must(t, err)
 		n.expectRunning("maxPods", want)
 	}
 	n.expectFiles(before)
-	_, err := PlanRollback(n.Node, n.survey(), Options{})
+	_, err := PlanRollback(n.Host, n.baseline(), Options{})
 	expectError(t, err, "no change by `kubelet apply` to undo")
 }
 
 func TestRollbackDoesNotLoseALaterEdit(t *testing.T) {
 	n := start(t, nil)
 	n.apply("maxPods: 200", Options{})
-	hosttest.Write(t, n.Node, files{host.LocalDropIn: head + "maxPods: 200\neventBurst: 7"})
-	_, err := PlanRollback(n.Node, n.survey(), Options{})
+	hosttest.Write(t, n.Host, files{host.LocalDropIn: head + "maxPods: 200\neventBurst: 7"})
+	_, err := PlanRollback(n.Host, n.baseline(), Options{})
 	expectError(t, err, "was edited after the last change")
 }
 

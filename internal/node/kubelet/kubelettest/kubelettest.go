@@ -75,7 +75,7 @@ type Kubelet struct {
 func Start(t testing.TB, others map[string]string) *Kubelet {
 	t.Helper()
 	node, machine := hosttest.New(t, Files(others))
-	k := &Kubelet{Service: kubelet.Service{Node: node, Settle: 20 * time.Millisecond}, Machine: machine}
+	k := &Kubelet{Service: kubelet.Service{Host: node, Settle: 20 * time.Millisecond}, Machine: machine}
 	health, server := httptest.NewServer(http.HandlerFunc(k.healthz)), httptest.NewUnstartedServer(http.HandlerFunc(k.configz))
 	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
 	server.StartTLS()

@@ -15,8 +15,8 @@ import (
 // Before 1.32 the kubelet merged the drop-ins with each other, and laid the result over its internal
 // settings. So a null undoes only an earlier drop-in, a zero stays a zero, and resolvConf has another name.
 const (
-	lastOlderMerge = 31
-	renamedField   = "resolvConf"
+	lastLegacyMerge = 31
+	renamedField    = "resolvConf"
 )
 
 // AlphaVariable is what a 1.29 kubelet needs in its environment before it takes --config-dir.
@@ -24,14 +24,14 @@ const AlphaVariable = "KUBELET_CONFIG_DROPIN_DIR_ALPHA"
 
 // Load is the package's Load for the release that is installed. A copy does not tell its release.
 func (s Service) Load(ctx context.Context) (*Config, error) {
-	line, err := LoadCommandLine(s.Node)
+	line, err := LoadCommandLine(s.Host)
 	if err != nil {
 		return nil, err
 	}
-	if !s.Node.Live() {
+	if !s.Host.Live() {
 		return line.Config()
 	}
-	version, err := s.Node.Version(ctx, line.Program, "--version")
+	version, err := s.Host.Version(ctx, line.Program, "--version")
 	if err != nil {
 		return nil, err
 	}
@@ -48,13 +48,15 @@ func (c *CommandLine) ForRelease(minor int) *CommandLine {
 // Minor is the kubelet's minor release, or 0 if it is not known. A recent one is then assumed.
 func (c *Config) Minor() int { return c.CommandLine.files.minor }
 
-// MergesAsOfOld reports whether no drop-in can take away what the configuration file sets.
-func (c *Config) MergesAsOfOld() bool { return c.Minor() != 0 && c.Minor() <= lastOlderMerge }
+// UsesLegacyMerge reports whether no drop-in can take away what the configuration file sets.
+func (c *Config) UsesLegacyMerge() bool { return c.Minor() != 0 && c.Minor() <= lastLegacyMerge }
 
 // IgnoresInDropIns reports whether the kubelet passes over a field in a drop-in.
-func (c *Config) IgnoresInDropIns(name string) bool { return c.MergesAsOfOld() && name == renamedField }
+func (c *Config) IgnoresInDropIns(name string) bool {
+	return c.UsesLegacyMerge() && name == renamedField
+}
 
-func (c *Config) addDropInsAsOfOld() {
+func (c *Config) addLegacyDropIns() {
 	if laterDefault := "evictionHard.imagefs.inodesFree"; c.Minor() == release.Oldest && c.Settings[laterDefault].Source == DefaultSource {
 		delete(c.Settings, laterDefault)
 	}
@@ -88,7 +90,7 @@ func (c *Config) dependsOnRelease() bootstrap.Findings {
 	if c.Minor() != 0 {
 		return nil
 	}
-	older, err := c.CommandLine.ForRelease(lastOlderMerge).Config()
+	older, err := c.CommandLine.ForRelease(lastLegacyMerge).Config()
 	if err != nil {
 		return nil
 	}
