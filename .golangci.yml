@@ -12,6 +12,7 @@ linters:
     - forbidigo
     - govet
     - ineffassign
+    - lll
     - misspell
     - staticcheck
     - unconvert
@@ -23,6 +24,8 @@ linters:
         - pattern: ^yaml\.(Marshal\w*|Dump\w*|JSONToYAML|NewEncoder\w*|String|RNode\.(Must)?String)$
           pkg: ^(sigs\.k8s\.io/(kustomize/kyaml/)?yaml|go\.yaml\.in/yaml/v\d|gopkg\.in/yaml\.v\d)$
           msg: only internal/base/toyaml writes YAML
+    lll:
+      line-length: 140
   exclusions:
     rules:
       - {path: "_test\\.go$|^test/|^internal/base/toyaml/", linters: [forbidigo]}

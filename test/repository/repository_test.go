@@ -1,7 +1,9 @@
-// Package repository tests the tree itself: its layers and its links.
+// Package repository tests the tree itself: its import rules, its style and its links.
 package repository
 
 import (
+	"fmt"
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -18,30 +20,10 @@ const (
 	repository = "../.."
 )
 
-// documentedLayers reads each package's row from the table in the architecture page.
-func documentedLayers(t *testing.T) map[string]int {
-	page, err := os.ReadFile(filepath.Join(repository, "docs/architecture.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	layers := map[string]int{}
-	for i, row := range regexp.MustCompile("(?m)^\\| [a-z ]+ \\| (`[^|]+) \\|").FindAllSubmatch(page, -1) {
-		for name := range strings.SplitSeq(string(row[1]), ", ") {
-			layers[strings.Trim(name, "`")] = i + 1
-		}
-	}
-	return layers
-}
-
-func packageOf(folder string) string {
-	name, _, _ := strings.Cut(strings.TrimPrefix(folder, "internal/"), "/")
-	return name
-}
-
 // eachFile visits the repository's files that have a suffix.
 func eachFile(t *testing.T, suffix string, visit func(name string)) {
 	err := fs.WalkDir(os.DirFS(repository), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && (name == ".git" || name == "test" || name == "dist") {
+		if err == nil && entry.IsDir() && (name == ".git" || name == "dist") {
 			return fs.SkipDir
 		}
 		if strings.HasSuffix(name, suffix) {
@@ -54,26 +36,15 @@ func eachFile(t *testing.T, suffix string, visit func(name string)) {
 	}
 }
 
-func TestPackagesImportOnlyFromTheirOwnLayerAndBelow(t *testing.T) {
-	layers := documentedLayers(t)
+// eachGoFile parses the repository's Go files, tests too.
+func eachGoFile(t *testing.T, visit func(name string, file *ast.File, place func(ast.Node) string)) {
 	eachFile(t, ".go", func(name string) {
-		own := packageOf(path.Dir(name))
-		if strings.HasSuffix(name, "_test.go") || own == "testbin" || own == "testport" {
-			return
+		positions := token.NewFileSet()
+		file, err := parser.ParseFile(positions, filepath.Join(repository, name), nil, parser.SkipObjectResolution)
+		if err != nil {
+			t.Fatal(err)
 		}
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(repository, name), nil, parser.ImportsOnly)
-		if err != nil || layers[own] == 0 {
-			t.Fatalf("%s is in no layer of docs/architecture.md, or does not parse: %v", name, err)
-		}
-		for _, spec := range file.Imports {
-			imported := strings.Trim(spec.Path.Value, `"`)
-			if folder, ours := strings.CutPrefix(imported, module); ours && layers[packageOf(folder)] > layers[own] {
-				t.Errorf("%s imports %s, which is above it", name, folder)
-			}
-			if strings.Contains(imported, "govmomi") && own != "vcenter" && own != "vcsim" {
-				t.Errorf("%s imports govmomi", name)
-			}
-		}
+		visit(name, file, func(node ast.Node) string { return fmt.Sprintf("%s:%d", name, positions.Position(node.Pos()).Line) })
 	})
 }
 
