@@ -1,0 +1,53 @@
+package phases_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/apistandin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
+)
+
+func TestAWorkflowRunsOnValuesAlone(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, variable := range []string{"KUBECONFIG", "VSPHERE_USER", "VSPHERE_PASSWORD"} {
+		t.Setenv(variable, "not to be used")
+	}
+	vcenter := vcsim.Run(t, vcsim.Config{VMs: []vcsim.VM{{Path: "/dc1/vm/prod/cp-1", NICs: vcsim.On("k8s", "192.0.2.11/24")}}})
+	server := apistandin.Start(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system},
+  data: {ClusterConfiguration: "controlPlaneEndpoint: 192.0.2.11"}}`)
+	cluster, err := bootstrap.Parse("in memory", fmt.Appendf(nil, `apiVersion: kubeadm-vsphere.dev/v1alpha1
+kind: Cluster
+name: prod
+kubernetesVersion: v1.34.3
+vcenters: [{server: %q, thumbprint: %q, folders: [/dc1/vm/prod]}]
+controlPlane: {endpoint: 192.0.2.11}
+pools: [{name: control-plane, role: control-plane, vms: ["cp-*"]}]
+`, vcenter.Address(), vcenter.Thumbprint()))
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	declined, asked := errors.New("declined"), ""
+	options := phases.Options{
+		Cluster: cluster, RESTConfig: server.Config, Accounts: map[string]bootstrap.Account{"127.0.0.1": vcenter.Account()},
+		Approve: func(question phases.Question) error {
+			asked = question.Text
+			return declined
+		},
+	}
+	err = phases.Apply().Run(t.Context(), &phases.ApplyRun{Options: options}, nil)
+	if !errors.Is(err, declined) || !strings.HasPrefix(asked, "Cluster prod at 192.0.2.11:6443: Make ") || len(server.Writes()) > 0 {
+		t.Errorf("it asked %q, wrote %q and ended with %v", asked, server.Writes(), err)
+	}
+
+	options.Config = "cluster.yaml"
+	err = phases.Apply().Run(t.Context(), &phases.ApplyRun{Options: options}, nil)
+	if _, wrong := errors.AsType[bootstrap.Problems](err); !wrong || !strings.Contains(err.Error(), "both as a value and as a path") {
+		t.Errorf("with a path too: %v", err)
+	}
+}
