@@ -25,7 +25,9 @@ type PrintRun[T any] struct {
 	frame
 }
 
-func printWorkflow[T any](name, summary string, build func(context.Context, *run.Context, *bootstrap.Cluster) (*T, error)) Workflow[*PrintRun[T]] {
+func printWorkflow[T any](
+	name, summary string, build func(context.Context, *run.Context, *bootstrap.Cluster) (*T, error),
+) Workflow[*PrintRun[T]] {
 	return Workflow[*PrintRun[T]]{{Name: name, Summary: summary, Required: true, Run: func(ctx context.Context, r *PrintRun[T]) error {
 		cluster, err := r.start(r.Options, &r.Findings).Config()
 		if err == nil {

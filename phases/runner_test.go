@@ -17,7 +17,8 @@ func recording(breaks string) (workflow Workflow[*strings.Builder]) {
 		workflow = append(workflow, Phase[*strings.Builder]{
 			Name: name, Summary: "Do " + name, Required: name == "look" || name == "judge",
 			Run: func(_ context.Context, ran *strings.Builder) error {
-				if ran.WriteString(name + " "); name == breaks {
+				ran.WriteString(name + " ")
+				if name == breaks {
 					return errPhase
 				}
 				return nil
@@ -50,7 +51,8 @@ func TestPhasesCanBeSkippedOrRunAlone(t *testing.T) {
 func TestAWorkflowStopsAtAnErrorOrWhenItsContextEnds(t *testing.T) {
 	var ran, progress strings.Builder
 	err := recording("write").Run(t.Context(), &ran, &progress)
-	if !errors.Is(err, errPhase) || ran.String() != "look write " || !strings.Contains(progress.String(), "[write] Do write\n[write] stopped after") {
+	if !errors.Is(err, errPhase) || ran.String() != "look write " ||
+		!strings.Contains(progress.String(), "[write] Do write\n[write] stopped after") {
 		t.Errorf("ran %q, %v:\n%s", ran.String(), err, progress.String())
 	}
 
@@ -59,5 +61,22 @@ func TestAWorkflowStopsAtAnErrorOrWhenItsContextEnds(t *testing.T) {
 	ran.Reset()
 	if err := recording("").Run(ctx, &ran, nil); !errors.Is(err, context.Canceled) || ran.Len() > 0 {
 		t.Errorf("ran %q, %v", ran.String(), err)
+	}
+}
+
+func TestAPhaseWhoseConditionIsFalseDoesNotRunHoweverItIsCalled(t *testing.T) {
+	workflow := recording("")
+	workflow[1].When = func(ran *strings.Builder) bool { return ran.Len() == 0 }
+	workflow[3].When = func(ran *strings.Builder) bool { return ran.Len() > 0 }
+	workflow = workflow.guarded()
+
+	var ran, byHand, progress strings.Builder
+	err := workflow.Run(t.Context(), &ran, &progress)
+	for _, phase := range workflow {
+		err = errors.Join(err, phase.Run(t.Context(), &byHand))
+	}
+	const want = "look judge run "
+	if err != nil || ran.String() != want || byHand.String() != want || !strings.Contains(progress.String(), "[write] not needed") {
+		t.Errorf("ran %q, and by hand %q, with the error %v:\n%s", &ran, &byHand, err, &progress)
 	}
 }

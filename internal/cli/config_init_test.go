@@ -24,7 +24,8 @@ func TestAProposedFileRendersOnceItsBlanksAreFilled(t *testing.T) {
 	for _, variable := range []string{"VSPHERE_THUMBPRINT", "GOVC_TLS_CA_CERTS", "GOVC_INSECURE"} {
 		t.Run(variable, func(t *testing.T) {
 			sim := withoutClusterFile(t)
-			t.Setenv(variable, map[string]string{"VSPHERE_THUMBPRINT": sim.Thumbprint(), "GOVC_TLS_CA_CERTS": "ca.pem", "GOVC_INSECURE": "1"}[variable])
+			values := map[string]string{"VSPHERE_THUMBPRINT": sim.Thumbprint(), "GOVC_TLS_CA_CERTS": "ca.pem", "GOVC_INSECURE": "1"}
+			t.Setenv(variable, values[variable])
 			proposed := run(t, "config", "init", "--folder", "dc1/vm/prod/")
 			proposed.expect(t, 0, "folders: [/dc1/vm/prod]", "\n"+siteZones, "value-needed  controlPlane.endpoint")
 			save := func(text string) {
@@ -34,7 +35,8 @@ func TestAProposedFileRendersOnceItsBlanksAreFilled(t *testing.T) {
 			}
 			save(proposed.stdout)
 			run(t, "check").expect(t, 2, "kubernetesVersion: is required", "controlPlane.endpoint: is required")
-			save(strings.NewReplacer(`kubernetesVersion: ""`, "kubernetesVersion: v1.34.3", `endpoint: ""`, "endpoint: 192.0.2.100").Replace(proposed.stdout))
+			save(strings.NewReplacer(`kubernetesVersion: ""`, "kubernetesVersion: v1.34.3", `endpoint: ""`, "endpoint: 192.0.2.100").
+				Replace(proposed.stdout))
 			run(t, "render").expect(t, 0, "for 2 nodes")
 			if open := sim.Usage().OpenSessions; open != 0 {
 				t.Errorf("%d sessions are still open", open)

@@ -39,7 +39,8 @@ func TestTheServedDemoAnswersOtherCommandsUntilItIsStopped(t *testing.T) {
 	exit := make(chan int, 1)
 	go func() {
 		defer func() { _ = out.Close() }()
-		exit <- Run(ctx, Streams{In: strings.NewReader(""), Out: out, Err: io.Discard}, []string{"demo", "--serve", "--dir", "play", "-o", "json"})
+		exit <- Run(ctx, Streams{In: strings.NewReader(""), Out: out, Err: io.Discard},
+			[]string{"demo", "--serve", "--dir", "play", "-o", "json"})
 	}()
 	var served struct {
 		Server, Dir string

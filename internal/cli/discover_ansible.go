@@ -46,7 +46,8 @@ func ansibleInventory(plan *bootstrap.Plan) ([]byte, error) {
 			if other, taken := named[group]; !taken {
 				named[group], all.Children[group] = name, ansibleGroup{Hosts: map[string]ansibleHost{}}
 			} else if other != name {
-				return nil, diag.WithFix(fmt.Errorf("the %ss %q and %q would both be the Ansible group %s", kind, other, name, group), "rename one of them")
+				err := fmt.Errorf("the %ss %q and %q would both be the Ansible group %s", kind, other, name, group)
+				return nil, diag.WithFix(err, "rename one of them")
 			}
 			all.Children[group].Hosts[node.Name] = ansibleHost{}
 		}

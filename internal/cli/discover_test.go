@@ -39,8 +39,10 @@ const siteZones = "zones: {regionCategory: region, zoneCategory: zone}\n"
 func twoRacks() vcsim.Config {
 	return vcsim.Config{
 		VMs: []vcsim.VM{
-			{Path: "/dc1/vm/prod/cp-1", UUID: "42000000-0000-0000-0000-000000000001", Host: "/dc1/host/a/esx-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},
-			{Path: "/dc1/vm/prod/w-1", UUID: "42000000-0000-0000-0000-000000000002", Hostname: "NO", Host: "/dc1/host/b/esx-2", NICs: vcsim.On("k8s", "192.0.2.21/24")},
+			{Path: "/dc1/vm/prod/cp-1", UUID: "42000000-0000-0000-0000-000000000001", Host: "/dc1/host/a/esx-1",
+				NICs: vcsim.On("k8s", "192.0.2.11/24")},
+			{Path: "/dc1/vm/prod/w-1", UUID: "42000000-0000-0000-0000-000000000002", Hostname: "NO", Host: "/dc1/host/b/esx-2",
+				NICs: vcsim.On("k8s", "192.0.2.21/24")},
 		},
 		Tags: map[string]map[string]string{"/dc1": {"region": "eu"}, "/dc1/host/a": {"zone": "eu-a"}, "/dc1/host/b": {"zone": "eu-b"}},
 	}
@@ -56,7 +58,8 @@ func (o outcome) expectStdout(t *testing.T, exit int, want string) {
 
 func TestDiscoverListsTheNodes(t *testing.T) {
 	atSite(t, twoRacks(), siteZones)
-	run(t, "discover").expectStdout(t, 0, `NAME   ROLE            POOL            NODE-IP      REGION   ZONE   PROVIDER-ID                                      VM
+	run(t, "discover").expectStdout(t, 0,
+		`NAME   ROLE            POOL            NODE-IP      REGION   ZONE   PROVIDER-ID                                      VM
 cp-1   control-plane   control-plane   192.0.2.11   eu       eu-a   vsphere://42000000-0000-0000-0000-000000000001   /dc1/vm/prod/cp-1
 no     worker          general         192.0.2.21   eu       eu-b   vsphere://42000000-0000-0000-0000-000000000002   /dc1/vm/prod/w-1
 `)
@@ -101,7 +104,8 @@ func TestJSONAndYAMLSpellOutWhatCouldActOnATerminal(t *testing.T) {
 	atSite(t, config, siteZones)
 	for format, want := range map[string]string{"json": `"subject": "db\u202e1"`, "yaml": `subject: "db\u202e1"`} {
 		result := run(t, "discover", "-o", format)
-		if result.expect(t, 0, want); strings.Contains(result.stdout, "\u202e") {
+		result.expect(t, 0, want)
+		if strings.Contains(result.stdout, "\u202e") {
 			t.Errorf("-o %s prints the direction mark itself", format)
 		}
 	}
@@ -192,7 +196,8 @@ func TestAMisspeltDatacenterIsAFinding(t *testing.T) {
 
 func TestRolesArePrintedWithoutALogin(t *testing.T) {
 	sim := atSite(t, twoRacks(), "csi: {clusterID: prod}\n")
-	run(t, "check", "--print-roles").expect(t, 0, `govc permissions.set -principal "$ACCOUNT" -role kubeadm-vsphere-vm -propagate=true '/dc1/vm/prod'`)
+	run(t, "check", "--print-roles").
+		expect(t, 0, `govc permissions.set -principal "$ACCOUNT" -role kubeadm-vsphere-vm -propagate=true '/dc1/vm/prod'`)
 	run(t, "check", "--print-roles", "--list").expect(t, 2)
 	if calls := sim.Usage().Calls; calls != 0 {
 		t.Errorf("%d calls were made", calls)
@@ -205,7 +210,8 @@ func twoSites(t *testing.T) (first, second *vcsim.Server) {
 		VMs:      []vcsim.VM{{Path: "/dc2/vm/edge/w-2", NICs: vcsim.On("k8s", "192.0.2.22/24")}},
 		Accounts: []vcsim.Account{{User: "edge@example.com", Password: "another"}},
 	})
-	first = atSite(t, twoRacks(), fmt.Sprintf("  - {server: localhost, port: %d, caFile: ca.pem, credentialsFile: edge.yaml, folders: [/dc2/vm/edge]}\n", second.Port()))
+	first = atSite(t, twoRacks(),
+		fmt.Sprintf("  - {server: localhost, port: %d, caFile: ca.pem, credentialsFile: edge.yaml, folders: [/dc2/vm/edge]}\n", second.Port()))
 	for name, content := range map[string]string{"ca.pem": string(second.CA()), "edge.yaml": "{user: edge@example.com, password: another}"} {
 		if err := os.WriteFile(name, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -246,7 +252,8 @@ func TestPrivilegesAreCheckedForTheAccountThatWillUseThem(t *testing.T) {
 	config := twoRacks()
 	config.Accounts = []vcsim.Account{
 		{User: vcsim.User, Password: vcsim.Password, Denied: map[string][]string{"/": {"Cns.Searchable"}}},
-		{User: "addons@vsphere.local", Password: "another", Denied: map[string][]string{"/dc1/vm/prod/w-1": {"VirtualMachine.Config.AddExistingDisk"}}},
+		{User: "addons@vsphere.local", Password: "another",
+			Denied: map[string][]string{"/dc1/vm/prod/w-1": {"VirtualMachine.Config.AddExistingDisk"}}},
 	}
 	atSite(t, config, "    addonCredentialsFile: addons.yaml\ncsi: {clusterID: prod}\n")
 	if err := os.WriteFile("addons.yaml", []byte("{user: addons@vsphere.local, password: another}"), 0o600); err != nil {

@@ -21,8 +21,10 @@ func withKubeletCopy(t *testing.T) {
 func TestKubeletApplyAndRollbackOnACopy(t *testing.T) {
 	withKubeletCopy(t)
 	explain := []string{"kubelet", "explain", "maxPods", "--root", "node"}
-	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node").expect(t, 1, "kubelet-setting-hidden", "/etc/default/kubelet", "--move-flag")
-	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node", "--move-flag", "--dry-run").expect(t, 0, "maxPods   90     200", "would run systemctl restart")
+	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node").
+		expect(t, 1, "kubelet-setting-hidden", "/etc/default/kubelet", "--move-flag")
+	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node", "--move-flag", "--dry-run").
+		expect(t, 0, "maxPods   90     200", "would run systemctl restart")
 	run(t, explain...).expect(t, 0, "90      /etc/default/kubelet (--max-pods)")
 
 	runWithInput(t, `{"maxPods": 200}`, "kubelet", "apply", "-f", "-", "--root", "node", "--move-flag", "-o", "json").
@@ -53,7 +55,8 @@ func TestKubeletRollbackRefusesWhileAChangeIsUnderWay(t *testing.T) {
 
 func TestKubeletApplyDoesNotCallAHiddenChangeDone(t *testing.T) {
 	withKubeletCopy(t)
-	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node", "--ignore-checks", "kubelet-setting-hidden").expect(t, 0, "is not in effect")
+	run(t, "kubelet", "apply", "-f", "change.yaml", "--root", "node", "--ignore-checks", "kubelet-setting-hidden").
+		expect(t, 0, "is not in effect")
 }
 
 func TestKubeletCommandsRefuseWrongInput(t *testing.T) {
@@ -73,8 +76,10 @@ metadata:
   name: w-1
   annotations:
     kubeadm-vsphere.dev/kubelet-assigned: '{"version":1,"revision":"new"}'
-    kubeadm-vsphere.dev/kubelet-status: '{"version":1,"answers":{"revision":"new"},"state":"failed","active":"old","lastGood":"old","message":"it exited"}'
+    kubeadm-vsphere.dev/kubelet-status: '{"version":1,"answers":{"revision":"new"},"state":"failed",
+      "active":"old","lastGood":"old","message":"it exited"}'
 `})
-	run(t, "kubelet", "status", "--objects", "nodes.yaml").expect(t, 1, "failed   new        old      old", "kubelet-revision-failed", "it exited")
+	run(t, "kubelet", "status", "--objects", "nodes.yaml").
+		expect(t, 1, "failed   new        old      old", "kubelet-revision-failed", "it exited")
 	run(t, "kubelet", "status", "--objects", "nodes.yaml", "-o", "json").expect(t, 1, `"lastGood": "old"`)
 }

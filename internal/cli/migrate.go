@@ -63,7 +63,8 @@ Run it as root, after 'migrate', on one node at a time. Running it again is safe
 	}
 	cmd.PersistentFlags().StringVar(&run.Node, "node", "", "this VM's Node `name`; it must agree with the VM's UUID")
 
-	return workflowCommand(cmd, phases.MigrateNode(), func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.MigrateNodeRun]) error {
+	workflow := phases.MigrateNode()
+	return workflowCommand(cmd, workflow, func(cmd *cobra.Command, _ []string, chosen phases.Workflow[*phases.MigrateNodeRun]) error {
 		run.Options = a.options()
 		err := execute(a, cmd, chosen, run)
 		return report(a, run.Findings, ifDone(run.Result(), err), err, func(w io.Writer, _ *phases.MigrateNodeResult) {

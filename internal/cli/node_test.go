@@ -23,14 +23,13 @@ func withBundleAndNodeCopy(t *testing.T) {
 	}
 	inFolder(t, nil)
 	run(t, "render", "--config", example+"/cluster.yaml", "--topology", example+"/topology.yaml", "--out", "bundle").expect(t, 0)
-	if err := os.CopyFS("node", fstest.MapFS{"sys/class/dmi/id/product_uuid": {Data: []byte("03020142-0504-0706-0809-0A0B0C0D0E02\n")}}); err != nil {
-		t.Fatal(err)
-	}
+	must(t, os.CopyFS("node", fstest.MapFS{"sys/class/dmi/id/product_uuid": {Data: []byte("03020142-0504-0706-0809-0A0B0C0D0E02\n")}}))
 }
 
 func TestPrepareWritesTheNodesFolderAndPrintsTheCommand(t *testing.T) {
 	withBundleAndNodeCopy(t)
-	run(t, "prepare", "--root", "node", "--bundle", "bundle", "--", "--upload-certs").expect(t, 0, "kubeadm init --config /etc/kubernetes/vsphere/init.yaml --upload-certs")
+	run(t, "prepare", "--root", "node", "--bundle", "bundle", "--", "--upload-certs").
+		expect(t, 0, "kubeadm init --config /etc/kubernetes/vsphere/init.yaml --upload-certs")
 	written, _ := os.ReadFile("node/etc/kubernetes/vsphere/init.yaml")
 	if !strings.Contains(string(written), "vsphere://42010203-0405-0607-0809-0a0b0c0d0e02") {
 		t.Errorf("init.yaml holds:\n%s", written)
@@ -44,7 +43,8 @@ func TestADryRunOfInitTellsEveryStepAndNoPassword(t *testing.T) {
 	t.Setenv("VSPHERE_USER", "k8s@vsphere.local")
 	t.Setenv("VSPHERE_PASSWORD", "never-printed")
 	result := run(t, "init", "--root", "node", "--bundle", "bundle", "--dry-run")
-	result.expect(t, 0, "as k8s@vsphere.local", "kind: InitConfiguration", "would run kubeadm init", "would switch kube-vip", "would install the addons")
+	result.expect(t, 0, "as k8s@vsphere.local", "kind: InitConfiguration",
+		"would run kubeadm init", "would switch kube-vip", "would install the addons")
 	if _, err := os.Stat("node/etc"); err == nil || strings.Contains(fmt.Sprint(result), "never-printed") {
 		t.Errorf("it wrote files, or printed the password: %v", result)
 	}
@@ -66,7 +66,8 @@ func TestWrongUsageOnANodeNeverQuotesAToken(t *testing.T) {
 	} {
 		words := strings.Fields(strings.Replace(args, "TOKEN", joinToken, 1))
 		result := run(t, append([]string{words[0], "--root=node", "--dry-run"}, words[1:]...)...)
-		if result.expect(t, 2, want); strings.Contains(fmt.Sprint(result), "0123456789abcdef") {
+		result.expect(t, 2, want)
+		if strings.Contains(fmt.Sprint(result), "0123456789abcdef") {
 			t.Errorf("%s quotes the token: %v", args, result)
 		}
 	}

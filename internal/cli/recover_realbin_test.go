@@ -39,7 +39,8 @@ func TestCommandsOnALostWorkerWithAnAPIServer(t *testing.T) {
 	}
 	must(os.WriteFile("node.yaml", []byte(lostWorker), 0o600))
 	kubectl("create", "--validate=false", "-f", "node.yaml")
-	kubectl("-n", "kube-system", "create", "configmap", "kubeadm-config", "--from-literal=ClusterConfiguration=controlPlaneEndpoint: 192.0.2.100")
+	kubectl("-n", "kube-system", "create", "configmap", "kubeadm-config",
+		"--from-literal=ClusterConfiguration=controlPlaneEndpoint: 192.0.2.100")
 
 	// doctor goes on with an account that may read Nodes alone.
 	kubectl("create", "clusterrole", "nodes", "--verb=list", "--resource=nodes")
@@ -50,7 +51,8 @@ func TestCommandsOnALostWorkerWithAnAPIServer(t *testing.T) {
 	must(err)
 	limited.AuthInfos["admin"].Impersonate = "visitor"
 	must(clientcmd.WriteToFile(*limited, "visitor.conf"))
-	run(t, "doctor", "--kubeconfig", "visitor.conf").expect(t, 0, "node-not-ready  w-1", "may not list daemonsets", "may not list volumeattachments")
+	run(t, "doctor", "--kubeconfig", "visitor.conf").
+		expect(t, 0, "node-not-ready  w-1", "may not list daemonsets", "may not list volumeattachments")
 	run(t, "recover", "w-1", "--yes", "--kubeconfig", "visitor.conf").expect(t, 3, "may not list")
 
 	// A plain recovery asks.

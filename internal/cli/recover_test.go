@@ -43,7 +43,8 @@ func TestRecoverPlansOnADump(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(t, args...).expect(t, 0, `"vm": "powered-off"`, `"action": "taint"`, `"subject": "pv-db"`, "the dump holds no Lease")
-	run(t, "remove", "w-1", "--objects", "objects.yaml", "--dry-run", "-o", "json").expect(t, 1, "remove-unsafe", "recover w-1", `"safeToDestroy": false`)
+	run(t, "remove", "w-1", "--objects", "objects.yaml", "--dry-run", "-o", "json").
+		expect(t, 1, "remove-unsafe", "recover w-1", `"safeToDestroy": false`)
 	if open := sim.Usage().OpenSessions; open != 0 {
 		t.Errorf("%d sessions are left open", open)
 	}
@@ -58,7 +59,8 @@ func TestRecoverAndRemoveRefuseAnotherClustersNode(t *testing.T) {
 		"{clusterName: kubernetes, controlPlaneEndpoint: 192.0.2.200}": "whose endpoint is 192.0.2.200",
 		"{clusterName: kubernetes, controlPlaneEndpoint: 192.0.2.100}": "",
 	} {
-		objects := lostWorker + "---\n{kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system}, data: {ClusterConfiguration: '" + settings + "'}}"
+		objects := lostWorker + "---\n{kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system}, " +
+			"data: {ClusterConfiguration: '" + settings + "'}}"
 		if err := os.WriteFile("objects.yaml", []byte(objects), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -27,7 +27,8 @@ func TestReferencePagesFollowTheCode(t *testing.T) {
 	pages := commandPages()
 	pages["checks.md"], pages["cluster-yaml.md"] = checksPage(), clusterPage(t)
 	for name, text := range pages {
-		if text = generatedNote + text; *updateReference {
+		text = generatedNote + text
+		if *updateReference {
 			if err := os.WriteFile(name, []byte(text), 0o644); err != nil {
 				t.Fatal(err)
 			}
@@ -54,7 +55,7 @@ func commandPages() map[string]string {
 	root := newApp(Streams{In: strings.NewReader(""), Out: io.Discard, Err: io.Discard}, outputFlags{}).rootCommand()
 	fmt.Fprintf(&index, "# Commands\n\n%s\n\n", root.Long)
 	index.WriteString("Results go to standard output and progress to standard error. With `-o json` a command prints one object with a\n" +
-		"`findings` list; a finding has `check`, `severity`, `subject`, `message` and `fix`. A command with phases also takes\n" +
+		"`findings` list, [on every exit status](json.md). A command with phases also takes\n" +
 		"`phase NAME`, which runs one. `completion SHELL` prints shell completions.\n\n| Command | Does |\n|---|---|\n")
 	for _, top := range root.Commands() {
 		if !top.IsAvailableCommand() {
@@ -124,7 +125,8 @@ func clusterPage(t *testing.T) string {
 		t.Fatal(err)
 	}
 	var page strings.Builder
-	page.WriteString("# cluster.yaml\n\nLoading is strict: one run reports every problem with its file, line and fix. Relative paths start at the file.\n" +
+	page.WriteString("# cluster.yaml\n\n" +
+		"Loading is strict: one run reports every problem with its file, line and fix. Relative paths start at the file.\n" +
 		"It never holds a password. `config init` and `config import` write one, `config schema` lets an editor complete it,\n" +
 		"and [examples/](../examples) has whole files.\n")
 	describeKeys(&page, "", &root)

@@ -46,8 +46,9 @@ func TestCheckRefusesWhateverRenderWould(t *testing.T) {
 		"cluster.yaml:5: kubernetesVersion": {"v1.34.3", "v1.30.4"},
 		"matches nothing":                   {"pools:", "patches: [{patch: '{kind: DaemonSet, metadata: {name: absent}}'}]\npools:"},
 		"cannot be changed or removed":      {"pools:", "patches: [{patch: '{kind: JoinConfiguration, nodeRegistration: {name: a}}'}]\npools:"},
-		`container "cpi" has no image`:      {"pools:", "patches: [{target: {kind: DaemonSet}, patch: '{spec: {template: {spec: {containers: [{name: cpi, tty: true}]}}}}'}]\npools:"},
-		"names no image":                    {"pools:", "images: {absent: 'a.example/b:1'}\npools:"},
+		`container "cpi" has no image`: {"pools:",
+			"patches: [{target: {kind: DaemonSet}, patch: '{spec: {template: {spec: {containers: [{name: cpi, tty: true}]}}}}'}]\npools:"},
+		"names no image": {"pools:", "images: {absent: 'a.example/b:1'}\npools:"},
 	} {
 		t.Run(says, func(t *testing.T) {
 			inExample(t, "minimal")("cluster.yaml", change[0], change[1])
@@ -120,7 +121,8 @@ func TestManifestsCannotFetchOrRunAnything(t *testing.T) {
 		{"cluster.yaml", "provider-resources.yaml", server.URL + "/a.yaml", "nothing is fetched"},
 		{"platform/kustomization.yaml", "operator.yaml", server.URL + "/a.yaml", "never uses the network"},
 		{"platform/kustomization.yaml", "resources:", "helmCharts: [{name: a, repo: " + server.URL + "}]\nresources:", "would run Helm"},
-		{"platform/kustomization.yaml", "resources:", "generators: ['{apiVersion: a.example/v1, kind: Script, metadata: {name: a}}']\nresources:", "would run the plugin"},
+		{"platform/kustomization.yaml", "resources:",
+			"generators: ['{apiVersion: a.example/v1, kind: Script, metadata: {name: a}}']\nresources:", "would run the plugin"},
 	} {
 		t.Run(c.says, func(t *testing.T) {
 			inExample(t, "gitops")(c.file, c.old, c.replacement)

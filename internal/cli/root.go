@@ -61,10 +61,13 @@ func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
 	}
 }
 
+// onlyHelps is the annotation of a command that does nothing itself.
+const onlyHelps = "only-helps"
+
 // parentCommand holds subcommands, and refuses a word that is none of them.
 func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
 	parent := &cobra.Command{
-		Use: use, Short: short, Args: cobra.NoArgs,
+		Use: use, Short: short, Args: cobra.NoArgs, Annotations: map[string]string{onlyHelps: "true"},
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	parent.AddCommand(children...)

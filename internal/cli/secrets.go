@@ -23,7 +23,9 @@ init and apply write these Secrets themselves. Use this to carry them to a node
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			run := &phases.PrintRun[phases.SecretsResult]{Options: a.options()}
 			err := execute(a, cmd, phases.Secrets(), run)
-			return reportFile(a, run.Findings, run.Result, err, func(r *phases.SecretsResult) ([]byte, error) { return addons.EncodeSecrets(r.Items) })
+			return reportFile(a, run.Findings, run.Result, err, func(r *phases.SecretsResult) ([]byte, error) {
+				return addons.EncodeSecrets(r.Items)
+			})
 		},
 	}
 	a.bundleFlag(cmd)

@@ -29,7 +29,8 @@ func TestSecretsHoldTheAddonsAccountInEveryFormat(t *testing.T) {
 		got := run(t, "secrets", "-o", format)
 		got.expect(t, 0, "vsphere-config-secret", "will log in to vc.invalid as csi@vsphere.local")
 		accounts, err := addons.ReadAccounts(cluster, "output", []byte(got.stdout))
-		if err != nil || accounts[0] != (bootstrap.Account{User: "csi@vsphere.local", Password: `a\b"c#1`}) || strings.Contains(got.stderr, "c#1") {
+		if err != nil || accounts[0] != (bootstrap.Account{User: "csi@vsphere.local", Password: `a\b"c#1`}) ||
+			strings.Contains(got.stderr, "c#1") {
 			t.Errorf("-o %s gave %v and %v\n%s", format, accounts, err, got.stderr)
 		}
 	}
@@ -42,7 +43,8 @@ func TestSecretsPrintsNothingForALoginThatCannotWork(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := run(t, "secrets")
-	if got.expect(t, 2, "NAME@DOMAIN"); got.stdout != "" {
+	got.expect(t, 2, "NAME@DOMAIN")
+	if got.stdout != "" {
 		t.Errorf("printed %q", got.stdout)
 	}
 }

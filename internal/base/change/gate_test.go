@@ -47,7 +47,8 @@ func TestAFailureAtAnyStepLeavesTheOldContent(t *testing.T) {
 		for ; ; failed++ {
 			step := 0
 			err := write(&Gate{Before: func(string) error {
-				if step++; step > failed {
+				step++
+				if step > failed {
 					return syscall.ENOSPC
 				}
 				return nil
@@ -71,7 +72,8 @@ func TestADryRunReportsEverythingButSecretsAndChangesNothing(t *testing.T) {
 	gate := &Gate{DryRun: true, Report: &report}
 	err := errors.Join(gate.WriteFile("a", []byte("one\ntwo\n"), 0o644), gate.WriteSecret("token", []byte("hunter2")), gate.Mkdir("m", 0o755),
 		gate.ReplaceDir("d", Tree{Files: map[string][]byte{"b": nil}}), gate.Run(t.Context(), Command{Name: "touch", Args: []string{"it's"}}))
-	const want = "would write a\n    one\n    two\nwould write token (secret, not shown)\nwould make the folder m\nwould write d/b\nwould run touch 'it'\\''s'\n"
+	const want = "would write a\n    one\n    two\nwould write token (secret, not shown)\n" +
+		"would make the folder m\nwould write d/b\nwould run touch 'it'\\''s'\n"
 	if entries, _ := os.ReadDir("."); err != nil || report.String() != want || len(entries) > 0 {
 		t.Errorf("%v; made %v; reported:\n%s", err, entries, report.String())
 	}
@@ -83,7 +85,8 @@ func TestADryRunNamesWhatANewFolderWouldDrop(t *testing.T) {
 		t.Fatal(err)
 	}
 	var report strings.Builder
-	err := (&Gate{DryRun: true, Report: &report}).ReplaceDir("d", Tree{Files: map[string][]byte{"again": nil}, Keep: func(name string) bool { return name == "kept" }})
+	err := (&Gate{DryRun: true, Report: &report}).ReplaceDir("d",
+		Tree{Files: map[string][]byte{"again": nil}, Keep: func(name string) bool { return name == "kept" }})
 	if want := "would write d/again\nwould remove d/sub/dropped\n"; err != nil || report.String() != want {
 		t.Errorf("%v; reported:\n%s", err, report.String())
 	}
@@ -103,7 +106,8 @@ func TestNothingIsWrittenOutsideAFolderOrOverADevice(t *testing.T) {
 }
 
 func TestAFailedCommandIsQuotedAndAnEndedOneGivesTheCause(t *testing.T) {
-	if err := (&Gate{}).Run(t.Context(), Command{Name: "sh", Args: []string{"-c", "echo no$((1+1)) >&2; exit 4"}}); err == nil || !strings.HasSuffix(err.Error(), "exit status 4: no2") {
+	failing := Command{Name: "sh", Args: []string{"-c", "echo no$((1+1)) >&2; exit 4"}}
+	if err := (&Gate{}).Run(t.Context(), failing); err == nil || !strings.HasSuffix(err.Error(), "exit status 4: no2") {
 		t.Errorf("got %v", err)
 	}
 	late := errors.New("too late")
@@ -126,5 +130,28 @@ func TestACommandThatLeavesADaemonRunningHasSucceeded(t *testing.T) {
 	defer release.Close()
 	if err := (&Gate{}).Run(t.Context(), Command{Name: "sh", Args: []string{"-c", "exec 3<&0; cat <&3 &"}, Stdin: held}); err != nil {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestADryRunIsPendingOnlyWhereSomethingWouldChange(t *testing.T) {
+	dir := t.TempDir()
+	tree := Tree{Files: map[string][]byte{"a": []byte("one")}}
+	if err := (&Gate{}).ReplaceDir(dir+"/d", tree); err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		step func(*Gate) error
+		want bool
+	}{
+		"the same folder": {func(g *Gate) error { return g.ReplaceDir(dir+"/d", tree) }, false},
+		"another file":    {func(g *Gate) error { return g.ReplaceDir(dir+"/d", Tree{Files: map[string][]byte{"a": []byte("two")}}) }, true},
+		"a dropped file":  {func(g *Gate) error { return g.ReplaceDir(dir+"/d", Tree{}) }, true},
+		"a wait":          {func(g *Gate) error { g.Announce("wait"); return nil }, false},
+		"any change":      {func(g *Gate) error { return g.Do("taint", func() error { return errors.New("made") }) }, true},
+	} {
+		gate := &Gate{DryRun: true}
+		if err := c.step(gate); err != nil || gate.Pending() != c.want {
+			t.Errorf("%s: pending is %t, with the error %v", name, gate.Pending(), err)
+		}
 	}
 }
