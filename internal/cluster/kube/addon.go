@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 const (
@@ -40,17 +42,20 @@ func (s *Snapshot) Workloads() []Workload {
 	var all []Workload
 	for i := range s.DaemonSets {
 		d := &s.DaemonSets[i]
-		all = append(all, Workload{DaemonSets, d.ObjectMeta, &d.Spec.Template.Spec, int(d.Status.DesiredNumberScheduled), int(d.Status.NumberReady),
-			d.Status.ObservedGeneration > 0 || d.Status.DesiredNumberScheduled > 0, d.Spec.Selector})
+		all = append(all, Workload{
+			Kind: DaemonSets, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
+			Desired: int(d.Status.DesiredNumberScheduled), Ready: int(d.Status.NumberReady),
+			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.DesiredNumberScheduled > 0,
+		})
 	}
 	for i := range s.Deployments {
 		d := &s.Deployments[i]
-		desired := max(1, int(d.Status.Replicas))
-		if d.Spec.Replicas != nil {
-			desired = int(*d.Spec.Replicas)
-		}
-		all = append(all, Workload{Deployments, d.ObjectMeta, &d.Spec.Template.Spec, desired, int(max(d.Status.ReadyReplicas, d.Status.AvailableReplicas)),
-			d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0, d.Spec.Selector})
+		all = append(all, Workload{
+			Kind: Deployments, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
+			Desired:   int(ptr.Deref(d.Spec.Replicas, max(1, d.Status.Replicas))),
+			Ready:     int(max(d.Status.ReadyReplicas, d.Status.AvailableReplicas)),
+			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0,
+		})
 	}
 	for i := range s.Pods {
 		pod := &s.Pods[i]
@@ -112,9 +117,8 @@ func (s *Snapshot) Providers() []*Addon {
 func (s *Snapshot) CSIWorkloads() []*Addon {
 	found := s.addons(func(_ Workload, c *corev1.Container) bool { return isCSI(c) })
 	for _, driver := range found {
-		if driver.ConfigPath, _ = driver.Env("VSPHERE_CSI_CONFIG"); driver.ConfigPath == "" {
-			driver.ConfigPath = "/etc/cloud/csi-vsphere.conf"
-		}
+		configPath, _ := driver.Env("VSPHERE_CSI_CONFIG")
+		driver.ConfigPath = cmp.Or(configPath, "/etc/cloud/csi-vsphere.conf")
 	}
 	return found
 }
@@ -153,10 +157,8 @@ func first(addons []*Addon) *Addon {
 // isProvider knows the upstream image in its old and new place and in mirrors, and a renamed one by its flag.
 func isProvider(_ Workload, c *corev1.Container) bool {
 	image := flatImage(c.Image)
-	for _, name := range []string{"cloud-provider-vsphere", "cpi-release-manager", "vsphere-cloud-controller-manager", "ccm-vsphere"} {
-		if strings.HasSuffix(image, name) {
-			return true
-		}
+	if hasSuffix(image, "cloud-provider-vsphere", "cpi-release-manager", "vsphere-cloud-controller-manager", "ccm-vsphere") {
+		return true
 	}
 	inTree := slices.ContainsFunc(slices.Concat([]string{image}, c.Command), func(word string) bool {
 		return strings.Contains(word, "kube-controller-manager") || strings.Contains(word, "kube-apiserver")
@@ -167,17 +169,17 @@ func isProvider(_ Workload, c *corev1.Container) bool {
 // isCSI also knows the driver by its container's name, since a flat mirror calls its image just "driver".
 func isCSI(c *corev1.Container) bool {
 	image := flatImage(c.Image)
-	for _, name := range []string{"csi-vsphere-driver", "vsphere-csi-release-driver", "vsphere-csi-driver", "vsphere-block-csi-driver"} {
-		if strings.HasSuffix(image, name) {
-			return true
-		}
-	}
-	return c.Name == "vsphere-csi-controller" || c.Name == "vsphere-csi-node" ||
-		strings.HasSuffix(image, "driver") && slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return v.Name == "VSPHERE_CSI_CONFIG" })
+	_, configured := env(c, "VSPHERE_CSI_CONFIG")
+	return hasSuffix(image, "csi-vsphere-driver", "vsphere-csi-release-driver", "vsphere-csi-driver", "vsphere-block-csi-driver") ||
+		c.Name == "vsphere-csi-controller" || c.Name == "vsphere-csi-node" || hasSuffix(image, "driver") && configured
+}
+
+func hasSuffix(text string, suffixes ...string) bool {
+	return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(text, suffix) })
 }
 
 func isCSINode(w Workload, c *corev1.Container) bool {
-	if mode, _ := (&Addon{Container: c}).Env("X_CSI_MODE"); mode != "" {
+	if mode, _ := env(c, "X_CSI_MODE"); mode != "" {
 		return mode == "node"
 	}
 	return w.Kind == DaemonSets || c.Name == "vsphere-csi-node"
@@ -215,8 +217,10 @@ func Flag(c *corev1.Container, name string) (value string) {
 }
 
 // Env returns a variable that the container's own list sets. One that comes from another object is set but empty.
-func (a *Addon) Env(name string) (value string, set bool) {
-	for _, variable := range a.Container.Env {
+func (a *Addon) Env(name string) (value string, set bool) { return env(a.Container, name) }
+
+func env(c *corev1.Container, name string) (value string, set bool) {
+	for _, variable := range c.Env {
 		if variable.Name == name {
 			value, set = variable.Value, true
 		}

@@ -38,7 +38,8 @@ func Connect(kubeconfig, kubeContext string) (*Client, error) {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.MigrationRules, rules.WarnIfAllMissing = nil, false // reading must not copy files about
 	rules.ExplicitPath = kubeconfig
-	if kubeconfig == "" && os.Getenv(clientcmd.RecommendedConfigPathEnvVar) == "" && !exists(clientcmd.RecommendedHomeFile) && exists(wellknown.AdminKubeconfig) {
+	named := kubeconfig != "" || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != ""
+	if !named && !exists(clientcmd.RecommendedHomeFile) && exists(wellknown.AdminKubeconfig) {
 		rules.ExplicitPath = wellknown.AdminKubeconfig
 	}
 	overrides := &clientcmd.ConfigOverrides{CurrentContext: kubeContext}

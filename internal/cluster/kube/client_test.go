@@ -13,12 +13,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
@@ -39,7 +41,9 @@ func populate(t *testing.T, c *kube.Client) {
 		answer(c.CoreV1().Nodes().Create(ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}}, create))
 		answer(c.CoreV1().Pods("default").Create(ctx, &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "on-" + name, Labels: map[string]string{"app": "db"}},
-			Spec:       corev1.PodSpec{NodeName: name, TerminationGracePeriodSeconds: new(int64), Containers: []corev1.Container{{Name: "main", Image: "db"}}},
+			Spec: corev1.PodSpec{
+				NodeName: name, TerminationGracePeriodSeconds: new(int64), Containers: []corev1.Container{{Name: "main", Image: "db"}},
+			},
 		}, create))
 	}
 	answer(c.AppsV1().Deployments("kube-system").Create(ctx, &dump.Deployments[0], create))
@@ -85,15 +89,73 @@ func TestWithARealAPIServer(t *testing.T) {
 	})
 	t.Run("an edit of the taints keeps one that was added meanwhile", func(t *testing.T) {
 		var once sync.Once
-		must(t, client.EditTaints(ctx, gate, "taint", "w-1", func(node *corev1.Node) ([]corev1.Taint, error) {
+		must(t, client.PatchNode(ctx, gate, "taint", "w-1", func(node *corev1.Node) error {
 			once.Do(func() {
 				answer(client.CoreV1().Nodes().Patch(ctx, "w-1", types.MergePatchType,
 					[]byte(`{"spec":{"taints":[{"key":"theirs","effect":"NoSchedule"}]}}`), metav1.PatchOptions{}))
 			})
-			return append(node.Spec.Taints, corev1.Taint{Key: "ours", Effect: corev1.TaintEffectNoExecute}), nil
+			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "ours", Effect: corev1.TaintEffectNoExecute})
+			return nil
 		}))
 		node := answer(client.CoreV1().Nodes().Get(ctx, "w-1", metav1.GetOptions{}))
 		equal(t, node.Spec.Taints, []corev1.Taint{{Key: "theirs", Effect: "NoSchedule"}, {Key: "ours", Effect: "NoExecute"}})
+	})
+	t.Run("a label and an annotation can be removed, also the last ones", func(t *testing.T) {
+		patch := func(edit func(*corev1.Node)) *corev1.Node {
+			must(t, client.PatchNode(ctx, gate, "edit", "w-1", func(node *corev1.Node) error {
+				edit(node)
+				return nil
+			}))
+			return answer(client.CoreV1().Nodes().Get(ctx, "w-1", metav1.GetOptions{}))
+		}
+		patch(func(node *corev1.Node) {
+			node.Labels, node.Annotations = map[string]string{"a": "1", "b": "2"}, map[string]string{"c": "3", "d": "4"}
+		})
+		node := patch(func(node *corev1.Node) {
+			delete(node.Labels, "a")
+			delete(node.Annotations, "c")
+		})
+		equal(t, node.Labels, map[string]string{"b": "2"})
+		equal(t, node.Annotations, map[string]string{"d": "4"})
+		node = patch(func(node *corev1.Node) { node.Labels, node.Annotations, node.Spec.Taints = nil, nil, nil })
+		equal(t, len(node.Labels)+len(node.Annotations)+len(node.Spec.Taints), 0)
+	})
+	t.Run("a kubelet's credential annotates its own Node and no other", func(t *testing.T) {
+		config := rest.CopyConfig(client.Config)
+		config.Impersonate = rest.ImpersonationConfig{UserName: "system:node:w-1", Groups: []string{"system:nodes"}}
+		kubelet := answer(kube.ForConfig(config))
+		annotate := func(node *corev1.Node) error {
+			metav1.SetMetaDataAnnotation(&node.ObjectMeta, "by", "kubelet")
+			return nil
+		}
+		must(t, kubelet.PatchNode(ctx, gate, "annotate", "w-1", annotate))
+		equal(t, answer(client.CoreV1().Nodes().Get(ctx, "w-1", metav1.GetOptions{})).Annotations, map[string]string{"by": "kubelet"})
+		equal(t, apierrors.IsForbidden(kubelet.PatchNode(ctx, gate, "annotate", "w-2", annotate)), true)
+	})
+	t.Run("an edit of a ConfigMap keeps what another writer created or changed meanwhile", func(t *testing.T) {
+		var edited *corev1.ConfigMap
+		set := func(gate *change.Gate, key string) bool {
+			return answer(client.EditConfigMap(ctx, gate, kube.Namespace, "shared", func(configMap *corev1.ConfigMap) (string, error) {
+				metav1.SetMetaDataLabel(&configMap.ObjectMeta, key, "set")
+				edited = configMap
+				return "set " + key, nil
+			}))
+		}
+		for _, round := range []string{"create", "update"} {
+			var once sync.Once
+			racing := &change.Gate{Before: func(string) error {
+				once.Do(func() { set(gate, "their-"+round) })
+				return nil
+			}}
+			equal(t, set(racing, "our-"+round), true)
+		}
+		stored := answer(client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, "shared", metav1.GetOptions{}))
+		equal(t, stored.Labels, map[string]string{"our-create": "set", "our-update": "set", "their-create": "set", "their-update": "set"})
+		equal(t, edited.ResourceVersion, stored.ResourceVersion)
+
+		equal(t, set(gate, "our-create"), false)
+		equal(t, set(&change.Gate{DryRun: true}, "rehearsed"), true)
+		equal(t, answer(client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, "shared", metav1.GetOptions{})), stored)
 	})
 	t.Run("vsphere-nodes keeps another writer's entry, and a later format is refused", func(t *testing.T) {
 		var once sync.Once
@@ -106,7 +168,7 @@ func TestWithARealAPIServer(t *testing.T) {
 
 		answer(client.CoreV1().ConfigMaps(kube.Namespace).Patch(ctx, kube.NodeIDsName, types.MergePatchType,
 			[]byte(`{"metadata":{"annotations":{"kubeadm-vsphere.dev/format":"2"}}}`), metav1.PatchOptions{}))
-		if err := client.UpdateNodeIDs(ctx, gate, nil, "w-1"); !errors.Is(err, kube.ErrNewerFormat) {
+		if err := client.UpdateNodeIDs(ctx, gate, nil, "w-1"); !errors.Is(err, format.ErrNewer) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -13,33 +13,44 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 )
 
-// EditConfigMap creates or updates a ConfigMap, and reports whether it did or, in a dry run, would. edit gets the present one, or
-// an empty one without a resource version, and returns the words for the gate. If that changes nothing in a ConfigMap
-// that exists, nothing is written. It never overwrites another writer's change: edit is then called again.
+// GetConfigMap returns a ConfigMap or, if there is none, an empty one without a resource version.
+func (c *Client) GetConfigMap(ctx context.Context, namespace, name string) (_ *corev1.ConfigMap, found bool, _ error) {
+	configMap, err := c.CoreV1().ConfigMaps(namespace).Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}, false, nil
+	} else if err != nil {
+		return nil, false, fmt.Errorf("get ConfigMap %s/%s: %w", namespace, name, err)
+	}
+	return configMap, true, nil
+}
+
+// EditConfigMap creates or updates a ConfigMap, and reports whether it did or, in a dry run, would. edit gets what GetConfigMap
+// returns, and returns the words for the gate. If it changes nothing in a ConfigMap that exists, nothing is written.
+// Another writer's change is never overwritten: edit is then called again. A write gives the edited ConfigMap its new resource version.
 func (c *Client) EditConfigMap(
 	ctx context.Context, gate *change.Gate, namespace, name string, edit func(*corev1.ConfigMap) (what string, err error),
 ) (changed bool, err error) {
 	configMaps := c.CoreV1().ConfigMaps(namespace)
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	err = retry.OnError(retry.DefaultBackoff, raced, func() error {
-		present, err := configMaps.Get(ctx, name, metav1.GetOptions{})
-		isNew := apierrors.IsNotFound(err)
-		if isNew {
-			present = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
-		} else if err != nil {
-			return fmt.Errorf("get ConfigMap %s/%s: %w", namespace, name, err)
+		present, found, err := c.GetConfigMap(ctx, namespace, name)
+		if err != nil {
+			return err
 		}
 		edited := present.DeepCopy()
 		what, err := edit(edited)
-		changed = err == nil && (isNew || !equality.Semantic.DeepEqual(present, edited))
+		changed = err == nil && (!found || !equality.Semantic.DeepEqual(present, edited))
 		if !changed {
 			return err
 		}
 		return gate.Do(what, func() error {
-			if isNew {
-				_, err = configMaps.Create(ctx, edited, metav1.CreateOptions{FieldManager: component})
+			if found {
+				present, err = configMaps.Update(ctx, edited, metav1.UpdateOptions{FieldManager: component})
 			} else {
-				_, err = configMaps.Update(ctx, edited, metav1.UpdateOptions{FieldManager: component})
+				present, err = configMaps.Create(ctx, edited, metav1.CreateOptions{FieldManager: component})
+			}
+			if err == nil {
+				edited.ResourceVersion = present.ResourceVersion
 			}
 			return err
 		})

@@ -7,8 +7,7 @@ import (
 	"io"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
@@ -28,18 +27,19 @@ type DrainOptions struct {
 
 // Cordon keeps new pods off a node.
 func (c *Client) Cordon(ctx context.Context, gate *change.Gate, node string) error {
-	return gate.Do("cordon Node "+node, func() error { return c.setUnschedulable(ctx, node, true) })
+	return c.PatchNode(ctx, gate, "cordon Node "+node, node, setUnschedulable(true))
 }
 
 // Uncordon lets new pods onto a node again.
 func (c *Client) Uncordon(ctx context.Context, gate *change.Gate, node string) error {
-	return gate.Do("uncordon Node "+node, func() error { return c.setUnschedulable(ctx, node, false) })
+	return c.PatchNode(ctx, gate, "uncordon Node "+node, node, setUnschedulable(false))
 }
 
-func (c *Client) setUnschedulable(ctx context.Context, node string, unschedulable bool) error {
-	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, unschedulable)
-	_, err := c.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: component})
-	return err
+func setUnschedulable(unschedulable bool) func(*corev1.Node) error {
+	return func(node *corev1.Node) error {
+		node.Spec.Unschedulable = unschedulable
+		return nil
+	}
 }
 
 // Undrainable changes nothing, and returns one reason for each kind of pod that would stop a drain.

@@ -39,15 +39,15 @@ func ParseDump(name string, data []byte) (*Snapshot, error) {
 		return nil, diag.Problems{{File: name, Message: "is empty", Fix: dumpFix}}
 	}
 	s := &Snapshot{unread: map[Kind]error{}}
-	shelves := s.shelves()
+	readers := s.readers()
 	for _, document := range documents {
-		if err := shelve(shelves, document, metav1.TypeMeta{}); err != nil {
+		if err := addObject(readers, document, metav1.TypeMeta{}); err != nil {
 			return nil, diag.Problems{{File: name, Message: err.Error(), Fix: dumpFix}}
 		}
 	}
-	for _, shelf := range shelves {
-		if shelf.settle() == 0 {
-			s.unread[shelf.kind] = fmt.Errorf("the dump holds no %s", shelf.kind)
+	for _, reader := range readers {
+		if reader.sort() == 0 {
+			s.unread[reader.kind] = fmt.Errorf("the dump holds no %s", reader.kind)
 		}
 	}
 	for i := range s.Secrets {
@@ -62,8 +62,8 @@ func ParseDump(name string, data []byte) (*Snapshot, error) {
 	return s, nil
 }
 
-// shelve files an object, or the items of a list. The items of a typed list, such as NodeList, may lack a kind.
-func shelve(shelves []shelf, data []byte, implied metav1.TypeMeta) error {
+// addObject adds an object, or the items of a list. The items of a typed list, such as NodeList, may lack a kind.
+func addObject(readers []kindReader, data []byte, implied metav1.TypeMeta) error {
 	var head struct {
 		metav1.TypeMeta
 		Metadata struct{ Name string }
@@ -76,7 +76,7 @@ func shelve(shelves []shelf, data []byte, implied metav1.TypeMeta) error {
 	}
 	if kind, isList := strings.CutSuffix(head.Kind, "List"); isList && err == nil {
 		for _, item := range head.Items {
-			if err := shelve(shelves, item, metav1.TypeMeta{Kind: kind, APIVersion: head.APIVersion}); err != nil {
+			if err := addObject(readers, item, metav1.TypeMeta{Kind: kind, APIVersion: head.APIVersion}); err != nil {
 				return err
 			}
 		}
@@ -84,14 +84,14 @@ func shelve(shelves []shelf, data []byte, implied metav1.TypeMeta) error {
 	} else if head.Kind == "List" {
 		return errors.New("holds a List whose items are no list")
 	}
-	for _, shelf := range shelves {
-		if string(shelf.kind) != head.Kind || shelf.resource.Group != head.GroupVersionKind().Group {
+	for _, reader := range readers {
+		if string(reader.kind) != head.Kind || reader.resource.Group != head.GroupVersionKind().Group {
 			continue
 		}
 		if head.Metadata.Name == "" {
 			return fmt.Errorf("holds a %s without a name", head.Kind)
 		}
-		if err := shelf.add(data); err != nil && shelf.kind == Secrets {
+		if err := reader.addJSON(data); err != nil && reader.kind == Secrets {
 			return fmt.Errorf("holds a Secret %s that is not valid: its data must be base64 text", head.Metadata.Name)
 		} else if err != nil {
 			return fmt.Errorf("holds a %s %s that is not valid: %w", head.Kind, head.Metadata.Name, err)
@@ -125,8 +125,11 @@ func jsonDocuments(name string, data []byte) ([]json.RawMessage, error) {
 			encoded, err = json.Marshal(value)
 		}
 		if err != nil {
-			return nil, diag.Problems{{File: name, Line: document.Root.Line, Message: "holds a document with a repeated key, or a value that JSON cannot hold",
-				Fix: dumpFix + ", with a line of --- between the outputs of several calls"}}
+			return nil, diag.Problems{{
+				File: name, Line: document.Root.Line,
+				Message: "holds a document with a repeated key, or a value that JSON cannot hold",
+				Fix:     dumpFix + ", with a line of --- between the outputs of several calls",
+			}}
 		}
 		converted = append(converted, encoded)
 	}

@@ -15,9 +15,9 @@ import (
 // Exec runs a command in a pod's first container, and returns its standard output even if it fails.
 // A caller whose command changes anything passes the gate first.
 func (c *Client) Exec(ctx context.Context, pod *corev1.Pod, command ...string) ([]byte, error) {
-	address := c.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{Container: pod.Spec.Containers[0].Name, Command: command, Stdout: true, Stderr: true}, scheme.ParameterCodec).URL()
-	executor, err := remotecommand.NewSPDYExecutor(c.Config, http.MethodPost, address)
+	options := &corev1.PodExecOptions{Container: pod.Spec.Containers[0].Name, Command: command, Stdout: true, Stderr: true}
+	request := c.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("exec")
+	executor, err := remotecommand.NewSPDYExecutor(c.Config, http.MethodPost, request.VersionedParams(options, scheme.ParameterCodec).URL())
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"maps"
 	"path"
 	"strings"
 
@@ -70,9 +71,7 @@ func (s *Snapshot) data(name objectName) (map[string][]byte, error) {
 		return nil, err
 	}
 	data := map[string][]byte{}
-	for key, value := range configMap.BinaryData {
-		data[key] = value
-	}
+	maps.Copy(data, configMap.BinaryData)
 	for key, value := range configMap.Data {
 		data[key] = []byte(value)
 	}

@@ -16,11 +16,12 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 )
 
 const (
 	// TaintUninitialized stays on a Node until the cloud provider has found its VM.
-	TaintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+	TaintUninitialized = wellknown.TaintUninitialized
 	// LabelControlPlane marks a control plane, and is the key of its taint.
 	LabelControlPlane = "node-role.kubernetes.io/control-plane"
 	// AnnotationNodeIP holds the kubelet's --node-ip.
@@ -109,14 +110,6 @@ func twoWayPatch(before, after *corev1.Node) ([]byte, error) {
 		return nil, err
 	}
 	return strategicpatch.CreateTwoWayMergePatch(old, edited, corev1.Node{})
-}
-
-// EditTaints replaces a Node's taints with what edit makes of the present Node.
-func (c *Client) EditTaints(ctx context.Context, gate *change.Gate, what, name string, edit func(*corev1.Node) ([]corev1.Taint, error)) error {
-	return c.PatchNode(ctx, gate, what, name, func(node *corev1.Node) (err error) {
-		node.Spec.Taints, err = edit(node)
-		return err
-	})
 }
 
 // NodeEvent records an Event that `kubectl describe node` shows. eventType is Normal or Warning.

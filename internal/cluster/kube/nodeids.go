@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 )
 
@@ -20,15 +20,14 @@ const (
 	// NodeIDsName is the ConfigMap that remembers each node's VM after the Node is gone.
 	NodeIDsName = "vsphere-nodes"
 
-	formatAnnotation = "kubeadm-vsphere.dev/format"
-	nodeIDsFormat    = "1"
+	nodeIDsFormat = 1
 )
 
 // NodeIDs is the content of that ConfigMap: provider IDs by node name.
 type NodeIDs map[string]string
 
 // ErrNewerFormat is in the error for a ConfigMap that a later release wrote.
-var ErrNewerFormat = errors.New("use a newer kubeadm-vsphere")
+var ErrNewerFormat = format.ErrNewer
 
 // NodeIDs returns the ConfigMap's entries. A cluster without the ConfigMap has none.
 func (s *Snapshot) NodeIDs() (NodeIDs, error) {
@@ -51,8 +50,10 @@ func (c *Client) NodeIDs(ctx context.Context) (NodeIDs, error) {
 }
 
 func nodeIDsOf(configMap *corev1.ConfigMap) (NodeIDs, error) {
-	if format, ok := configMap.Annotations[formatAnnotation]; ok && format != nodeIDsFormat {
-		return nil, fmt.Errorf("ConfigMap %s/%s has format %q and this release knows only %q: %w", Namespace, NodeIDsName, format, nodeIDsFormat, ErrNewerFormat)
+	if found, ok := configMap.Annotations[format.Annotation]; ok {
+		if err := format.CheckText("ConfigMap "+Namespace+"/"+NodeIDsName, found, nodeIDsFormat); err != nil {
+			return nil, err
+		}
 	}
 	ids := NodeIDs{}
 	maps.Copy(ids, configMap.Data)
@@ -62,39 +63,23 @@ func nodeIDsOf(configMap *corev1.ConfigMap) (NodeIDs, error) {
 // UpdateNodeIDs sets and drops entries and keeps all others, also against another writer.
 // It creates the ConfigMap if need be, and writes nothing if nothing would change.
 func (c *Client) UpdateNodeIDs(ctx context.Context, gate *change.Gate, set NodeIDs, drop ...string) error {
-	configMaps := c.CoreV1().ConfigMaps(Namespace)
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultBackoff, raced, func() error {
-		configMap, err := configMaps.Get(ctx, NodeIDsName, metav1.GetOptions{})
-		isNew := apierrors.IsNotFound(err)
-		if isNew {
-			configMap = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: NodeIDsName}}
-		} else if err != nil {
-			return fmt.Errorf("get ConfigMap %s/%s: %w", Namespace, NodeIDsName, err)
-		}
+	_, err := c.EditConfigMap(ctx, gate, Namespace, NodeIDsName, func(configMap *corev1.ConfigMap) (string, error) {
 		ids, err := nodeIDsOf(configMap)
 		if err != nil {
-			return err
+			return "", err
 		}
-		changes := ids.update(set, drop)
-		if len(changes) == 0 && !isNew {
-			return nil
+		changes := ids.Update(set, drop)
+		if len(changes) > 0 || configMap.ResourceVersion == "" {
+			configMap.Data = ids
+			metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, format.Annotation, strconv.Itoa(nodeIDsFormat))
 		}
-		configMap.Data = ids
-		metav1.SetMetaDataAnnotation(&configMap.ObjectMeta, formatAnnotation, nodeIDsFormat)
-		return gate.Do(fmt.Sprintf("write ConfigMap %s/%s (%s)", Namespace, NodeIDsName, term.List(changes)), func() error {
-			if isNew {
-				_, err = configMaps.Create(ctx, configMap, metav1.CreateOptions{FieldManager: component})
-			} else {
-				_, err = configMaps.Update(ctx, configMap, metav1.UpdateOptions{FieldManager: component})
-			}
-			return err
-		})
+		return fmt.Sprintf("write ConfigMap %s/%s (%s)", Namespace, NodeIDsName, term.List(changes)), nil
 	})
+	return err
 }
 
-// update changes the entries and words each change.
-func (ids NodeIDs) update(set NodeIDs, drop []string) (changes []string) {
+// Update sets and drops entries, and describes each change.
+func (ids NodeIDs) Update(set NodeIDs, drop []string) (changes []string) {
 	for _, name := range slices.Sorted(maps.Keys(set)) {
 		if ids[name] != set[name] {
 			ids[name], changes = set[name], append(changes, "set "+name)

@@ -17,40 +17,40 @@ import (
 	"sigs.k8s.io/json"
 )
 
-// shelf is the place of one kind in a snapshot.
-type shelf struct {
+// kindReader fills a snapshot's list of one kind.
+type kindReader struct {
 	kind     Kind
 	resource schema.GroupResource
-	// take fills it from a list that the API server answered with, and add from one object of a dump.
-	take func(rest.Result) error
-	add  func(data []byte) error
-	// settle sorts it, keeps the last of objects with one name, and counts them.
-	settle func() int
+	// addList takes a list that the API server answered with, and addJSON one object of a dump.
+	addList func(rest.Result) error
+	addJSON func(data []byte) error
+	// sort also keeps only the last of the objects with one name, and returns how many are left.
+	sort func() int
 }
 
-func (s *Snapshot) shelves() []shelf {
+func (s *Snapshot) readers() []kindReader {
 	const storage = "storage.k8s.io"
-	return []shelf{
-		shelfOf(Nodes, "", "nodes", &s.Nodes),
-		shelfOf(Pods, "", "pods", &s.Pods),
-		shelfOf(DaemonSets, "apps", "daemonsets", &s.DaemonSets),
-		shelfOf(Deployments, "apps", "deployments", &s.Deployments),
-		shelfOf(Volumes, "", "persistentvolumes", &s.Volumes),
-		shelfOf(Claims, "", "persistentvolumeclaims", &s.Claims),
-		shelfOf(StorageClasses, storage, "storageclasses", &s.StorageClasses),
-		shelfOf(VolumeAttachments, storage, "volumeattachments", &s.VolumeAttachments),
-		shelfOf(CSIDrivers, storage, "csidrivers", &s.CSIDrivers),
-		shelfOf(CSINodes, storage, "csinodes", &s.CSINodes),
-		shelfOf(Leases, "coordination.k8s.io", "leases", &s.Leases),
-		shelfOf(ConfigMaps, "", "configmaps", &s.ConfigMaps),
-		shelfOf(Secrets, "", "secrets", &s.Secrets),
+	return []kindReader{
+		readerOf(Nodes, "", "nodes", &s.Nodes),
+		readerOf(Pods, "", "pods", &s.Pods),
+		readerOf(DaemonSets, "apps", "daemonsets", &s.DaemonSets),
+		readerOf(Deployments, "apps", "deployments", &s.Deployments),
+		readerOf(Volumes, "", "persistentvolumes", &s.Volumes),
+		readerOf(Claims, "", "persistentvolumeclaims", &s.Claims),
+		readerOf(StorageClasses, storage, "storageclasses", &s.StorageClasses),
+		readerOf(VolumeAttachments, storage, "volumeattachments", &s.VolumeAttachments),
+		readerOf(CSIDrivers, storage, "csidrivers", &s.CSIDrivers),
+		readerOf(CSINodes, storage, "csinodes", &s.CSINodes),
+		readerOf(Leases, "coordination.k8s.io", "leases", &s.Leases),
+		readerOf(ConfigMaps, "", "configmaps", &s.ConfigMaps),
+		readerOf(Secrets, "", "secrets", &s.Secrets),
 	}
 }
 
-func shelfOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T) shelf {
-	return shelf{
+func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T) kindReader {
+	return kindReader{
 		kind: kind, resource: schema.GroupResource{Group: group, Resource: resource},
-		take: func(result rest.Result) error {
+		addList: func(result rest.Result) error {
 			list, err := result.Get()
 			if err != nil {
 				return err
@@ -64,7 +64,7 @@ func shelfOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T
 				return nil
 			})
 		},
-		add: func(data []byte) error {
+		addJSON: func(data []byte) error {
 			var decoded T
 			if err := json.UnmarshalCaseSensitivePreserveInts(data, &decoded); err != nil {
 				return err
@@ -72,7 +72,7 @@ func shelfOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T
 			*objects = append(*objects, decoded)
 			return nil
 		},
-		settle: func() int {
+		sort: func() int {
 			order := func(a, b T) int {
 				return cmp.Or(cmp.Compare(P(&a).GetNamespace(), P(&b).GetNamespace()), cmp.Compare(P(&a).GetName(), P(&b).GetName()))
 			}
@@ -106,23 +106,23 @@ func (c *Client) ReadVisible(ctx context.Context, ownNode string, kinds ...Kind)
 // ReadNode is Read with only one node's Node, Lease and pods.
 func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Snapshot, error) {
 	s := &Snapshot{unread: map[Kind]error{}, missed: map[objectName]error{}, client: c}
-	for _, shelf := range s.shelves() {
-		if !slices.Contains(kinds, shelf.kind) {
-			s.unread[shelf.kind] = fmt.Errorf("%s were not read", shelf.resource)
+	for _, reader := range s.readers() {
+		if !slices.Contains(kinds, reader.kind) {
+			s.unread[reader.kind] = fmt.Errorf("%s were not read", reader.resource)
 			continue
 		}
-		if shelf.kind == ConfigMaps || shelf.kind == Secrets {
+		if reader.kind == ConfigMaps || reader.kind == Secrets {
 			continue
 		}
-		switch err := shelf.take(c.list(shelf, node).Do(ctx)); {
+		switch err := reader.addList(c.list(reader, node).Do(ctx)); {
 		case apierrors.IsForbidden(err):
-			s.unread[shelf.kind] = fmt.Errorf("this account may not list %s", shelf.resource)
+			s.unread[reader.kind] = fmt.Errorf("this account may not list %s", reader.resource)
 		case err != nil:
-			return nil, fmt.Errorf("list %s: %w", shelf.resource, err)
+			return nil, fmt.Errorf("list %s: %w", reader.resource, err)
 		}
-		shelf.settle()
+		reader.sort()
 	}
-	for _, name := range s.wanted() {
+	for _, name := range s.objectsToFetch() {
 		if slices.Contains(kinds, name.kind) {
 			if err := s.Fetch(ctx, name.kind, name.namespace, name.name); err != nil {
 				return nil, err
@@ -132,26 +132,26 @@ func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Sna
 	return s, nil
 }
 
-func (c *Client) list(shelf shelf, node string) *rest.Request {
+func (c *Client) list(reader kindReader, node string) *rest.Request {
 	request := map[string]rest.Interface{
 		"":                    c.CoreV1().RESTClient(),
 		"apps":                c.AppsV1().RESTClient(),
 		"storage.k8s.io":      c.StorageV1().RESTClient(),
 		"coordination.k8s.io": c.CoordinationV1().RESTClient(),
-	}[shelf.resource.Group].Get().Resource(shelf.resource.Resource)
-	if shelf.kind == Leases {
+	}[reader.resource.Group].Get().Resource(reader.resource.Resource)
+	if reader.kind == Leases {
 		request = request.Namespace(corev1.NamespaceNodeLease)
 	}
-	field := map[Kind]string{Nodes: metav1.ObjectNameField, Leases: metav1.ObjectNameField, Pods: "spec.nodeName"}[shelf.kind]
+	field := map[Kind]string{Nodes: metav1.ObjectNameField, Leases: metav1.ObjectNameField, Pods: "spec.nodeName"}[reader.kind]
 	if field != "" && node != "" {
 		request = request.Param("fieldSelector", fields.OneTermEqualSelector(field, node).String())
 	}
 	return request
 }
 
-// wanted names the ConfigMaps and Secrets that a snapshot holds. They are read
+// objectsToFetch names the ConfigMaps and Secrets that a snapshot holds. They are read
 // one by one, so that no other team's Secret is ever fetched.
-func (s *Snapshot) wanted() []objectName {
+func (s *Snapshot) objectsToFetch() []objectName {
 	names := []objectName{{ConfigMaps, Namespace, NodeIDsName}}
 	for _, name := range []string{kubeadmConfigName, kubeletConfigName, "kube-proxy", "coredns"} {
 		names = append(names, objectName{ConfigMaps, metav1.NamespaceSystem, name})
@@ -178,7 +178,9 @@ func (s *Snapshot) Fetch(ctx context.Context, kind Kind, namespace, name string)
 	return fetch(ctx, s, key, &s.ConfigMaps, s.client.CoreV1().ConfigMaps(namespace).Get)
 }
 
-func fetch[T any, P object[T]](ctx context.Context, s *Snapshot, key objectName, objects *[]T, get func(context.Context, string, metav1.GetOptions) (P, error)) error {
+func fetch[T any, P object[T]](
+	ctx context.Context, s *Snapshot, key objectName, objects *[]T, get func(context.Context, string, metav1.GetOptions) (P, error),
+) error {
 	if find[T, P](*objects, key.namespace, key.name) != nil {
 		return nil
 	}

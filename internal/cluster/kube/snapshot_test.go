@@ -109,9 +109,11 @@ func TestWhatADumpLacksIsUnknownRatherThanAbsent(t *testing.T) {
 
 func TestDumpsInEveryFormOfKubectl(t *testing.T) {
 	for name, dump := range map[string]string{
-		"a typed list":      `{"apiVersion":"v1","kind":"NodeList","items":[{"metadata":{"name":"w-2"}},{"metadata":{"name":"w-1"}}]}`,
-		"JSON after JSON":   `{"apiVersion":"v1","kind":"Node","metadata":{"name":"w-1"}}{"apiVersion":"v1","kind":"Node","metadata":{"name":"w-2"}}`,
-		"repeats and other": "kind: Node\nmetadata: {name: w-1}\n---\nkind: Node\nmetadata: {name: w-2}\n---\nkind: Node\nmetadata: {name: w-1}\n---\napiVersion: longhorn.io/v1\nkind: Node\nmetadata: {name: w-3}\n",
+		"a typed list": `{"apiVersion":"v1","kind":"NodeList","items":[{"metadata":{"name":"w-2"}},{"metadata":{"name":"w-1"}}]}`,
+		"JSON after JSON": `{"apiVersion":"v1","kind":"Node","metadata":{"name":"w-1"}}` +
+			`{"apiVersion":"v1","kind":"Node","metadata":{"name":"w-2"}}`,
+		"repeats and other": "kind: Node\nmetadata: {name: w-1}\n---\nkind: Node\nmetadata: {name: w-2}\n---\n" +
+			"kind: Node\nmetadata: {name: w-1}\n---\napiVersion: longhorn.io/v1\nkind: Node\nmetadata: {name: w-3}\n",
 	} {
 		if s := parse(t, dump); len(s.Nodes) != 2 || s.Nodes[0].Name != "w-1" || s.Nodes[1].Name != "w-2" {
 			t.Errorf("%s gave %d Nodes", name, len(s.Nodes))
@@ -127,7 +129,8 @@ func TestWrongDumpsAreNamedButNotQuoted(t *testing.T) {
 		"kind: List\nitems: []\nkind: List\n": "a repeated key",
 		"kind: Secret\nmetadata: {name: a}\ndata: {password: Plain-Pass-1!}": "must be base64",
 	} {
-		if _, err := kube.ParseDump("dump.yaml", []byte(dump)); !diag.IsInput(err) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "Plain-Pass") {
+		_, err := kube.ParseDump("dump.yaml", []byte(dump))
+		if !diag.IsInput(err) || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "Plain-Pass") {
 			t.Errorf("%q gave %v, want wrong input with %q", dump, err, want)
 		}
 	}
@@ -141,9 +144,11 @@ func TestPodsWithVolumesLeavesOutOnlyWhatIsKnownToBeHarmless(t *testing.T) {
 	s := parse(t, `
 kind: List
 items:
-- {kind: PersistentVolume, metadata: {name: a}, spec: {claimRef: {namespace: shop, name: disk}, csi: {driver: csi.vsphere.vmware.com, volumeHandle: fcd-1}}}
+- {kind: PersistentVolume, metadata: {name: a}, spec: {claimRef: {namespace: shop, name: disk},
+    csi: {driver: csi.vsphere.vmware.com, volumeHandle: fcd-1}}}
 - {kind: PersistentVolume, metadata: {name: b}, spec: {claimRef: {namespace: shop, name: share}, nfs: {server: nas, path: /}}}
-- {kind: PersistentVolume, metadata: {name: c}, spec: {claimRef: {namespace: shop, name: disk}, nfs: {server: nas, path: /old}}, status: {phase: Failed}}
+- {kind: PersistentVolume, metadata: {name: c}, spec: {claimRef: {namespace: shop, name: disk},
+    nfs: {server: nas, path: /old}}, status: {phase: Failed}}
 `+pod("db", "disk", "Running")+pod("done", "disk", "Succeeded")+pod("nfs", "share", "Running")+pod("unknown", "other", "Running"))
 	var names []string
 	for _, pod := range s.PodsWithVolumes("w-1") {

@@ -72,14 +72,14 @@ func (r *Recovery) Taint(ctx context.Context) error {
 	if r.byWatcher {
 		taint.Value = taintByWatcher
 	}
-	return unlessGone(r.Client.EditTaints(ctx, r.Gate, "taint Node "+r.Name+" out of service", r.Name, func(node *corev1.Node) ([]corev1.Taint, error) {
+	return unlessGone(r.Client.PatchNode(ctx, r.Gate, "taint Node "+r.Name+" out of service", r.Name, func(node *corev1.Node) error {
 		switch {
 		case node.UID != e.node().UID || kube.Ready(node):
-			return nil, fmt.Errorf("node %s has come back or been replaced", r.Name)
-		case outOfService(node) != nil:
-			return node.Spec.Taints, nil
+			return fmt.Errorf("node %s has come back or been replaced", r.Name)
+		case outOfService(node) == nil:
+			node.Spec.Taints = append(node.Spec.Taints, taint)
 		}
-		return append(node.Spec.Taints, taint), nil
+		return nil
 	}))
 }
 
@@ -185,8 +185,9 @@ func (r *Recovery) Undo(ctx context.Context) error {
 	if err := r.ProveBack(ctx); err != nil || len(r.Verdict.Actions) == 0 {
 		return err
 	}
-	return r.Client.EditTaints(ctx, r.Gate, "lift the out-of-service taint of Node "+r.Name, r.Name, func(node *corev1.Node) ([]corev1.Taint, error) {
-		return slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService }), nil
+	return r.Client.PatchNode(ctx, r.Gate, "lift the out-of-service taint of Node "+r.Name, r.Name, func(node *corev1.Node) error {
+		node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == corev1.TaintNodeOutOfService })
+		return nil
 	})
 }
 
