@@ -1,6 +1,9 @@
 package diag
 
-import "errors"
+import (
+	"errors"
+	"strings"
+)
 
 // fixable is an error that knows what to do about it. Its own text says only what is wrong.
 type fixable interface {
@@ -32,5 +35,15 @@ func Fix(err error) string {
 	return ""
 }
 
-// Describe words an error with its fix, for a person.
-func Describe(err error) string { return Problem{Message: err.Error(), Fix: Fix(err)}.String() }
+// Describe words an error with its fix, for a person. Each error of an [errors.Join] keeps its own.
+func Describe(err error) string {
+	joined, ok := err.(interface{ Unwrap() []error })
+	if !ok || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return Problem{Message: err.Error(), Fix: Fix(err)}.String()
+	}
+	var texts []string
+	for _, part := range joined.Unwrap() {
+		texts = append(texts, Describe(part))
+	}
+	return strings.Join(texts, "\n")
+}

@@ -185,7 +185,7 @@ func (v *vcenterProbe) checkLogins(ctx context.Context) error {
 		}
 		if rejected.NoRole {
 			message = fmt.Sprintf("%s holds the login of %s, to whom vCenter %s gives no role", one, one.User, v.server.Server)
-			fix = "give it the roles that `kubeadm-vsphere check --print-roles` prints"
+			fix = rejected.Fix()
 		}
 		if mayWork[one.holder] {
 			v.add(warning(checks.CredentialsRejected).Finding(one.subject, message, fix))

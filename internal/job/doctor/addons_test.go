@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
@@ -19,7 +20,7 @@ func uninitializedCluster(s *site) {
 	s.worker, s.csi, s.dns.Status.ReadyReplicas = nil, nil, 0
 	s.replace(&s.clusterYAML, "csi: {clusterID: prod-1}", "")
 	s.replace(&s.providerFile, "127.0.0.1", "vc.example.com")
-	taint(kube.TaintUninitialized, s.cp)
+	taint(wellknown.TaintUninitialized, s.cp)
 }
 
 func tolerating(keys ...string) (tolerations []corev1.Toleration) {
@@ -48,7 +49,7 @@ func TestDeadlocks(t *testing.T) {
 		{"through CoreDNS and the network addon", func(s *site) {
 			clusterDNS(s)
 			noNetwork(s)
-			s.dns.Spec.Template.Spec.Tolerations = tolerating(kube.LabelControlPlane, kube.TaintUninitialized)
+			s.dns.Spec.Template.Spec.Tolerations = tolerating(kube.LabelControlPlane, wellknown.TaintUninitialized)
 		}, deadlock, all("coredns needs the pod network", "DaemonSet infra/net does not tolerate")},
 		{"through CoreDNS, for the API server's name", func(s *site) {
 			clusterDNS(s)
@@ -58,12 +59,12 @@ func TestDeadlocks(t *testing.T) {
 		{"through the not-ready taint", func(s *site) {
 			uninitializedCluster(s)
 			noNetwork(s)
-			s.provider.Status.NumberReady, s.providerPod().Tolerations = 0, tolerating(kube.LabelControlPlane, kube.TaintUninitialized)
+			s.provider.Status.NumberReady, s.providerPod().Tolerations = 0, tolerating(kube.LabelControlPlane, wellknown.TaintUninitialized)
 		}, deadlock, all("cp-1 is not Ready without the network addon", "a toleration for node.kubernetes.io/not-ready")},
 		{"through its own taint", func(s *site) {
 			uninitializedCluster(s)
 			s.provider.Status.NumberReady, s.providerPod().Tolerations = 0, tolerating(kube.LabelControlPlane)
-		}, deadlock, all("DaemonSet infra/cloud does not tolerate the taint " + kube.TaintUninitialized)},
+		}, deadlock, all("DaemonSet infra/cloud does not tolerate the taint " + wellknown.TaintUninitialized)},
 
 		{"none on the host's network, where ClusterFirst means the host's DNS", uninitializedCluster, none, nil},
 		{"none while CoreDNS runs", func(s *site) { clusterDNS(s); s.dns.Status.ReadyReplicas = 1 }, none, nil},
@@ -83,7 +84,7 @@ func TestDeadlocks(t *testing.T) {
 }
 
 func TestAddonsThatDoNotRun(t *testing.T) {
-	down := func(s *site) { s.provider.Status.NumberReady = 0; taint(kube.TaintUninitialized, s.worker) }
+	down := func(s *site) { s.provider.Status.NumberReady = 0; taint(wellknown.TaintUninitialized, s.worker) }
 	missing := all("error cloud-provider-missing infra/cloud")
 	diagnose(t, []fault{
 		{"no provider", func(s *site) { down(s); s.provider = nil }, all("error cloud-provider-missing cloud provider"), all("wait for it: w-1")},
@@ -97,7 +98,7 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 		{"a taint of the site's", func(s *site) {
 			down(s)
 			taint("dedicated", s.cp)
-			s.providerPod().Tolerations = tolerating(kube.LabelControlPlane, kube.TaintUninitialized)
+			s.providerPod().Tolerations = tolerating(kube.LabelControlPlane, wellknown.TaintUninitialized)
 		}, missing, all("cp-1 has the taint dedicated")},
 		{"an image that cannot be pulled", func(s *site) {
 			down(s)
@@ -142,7 +143,7 @@ func TestStaleLogins(t *testing.T) {
 			all("error credentials-rejected infra/csi-config"), all("the copy in Secret infra/login works")},
 		{"the provider's copy explains the waiting Node", func(s *site) {
 			s.clusterYAML, s.providerLogin["127.0.0.1.password"] = "", stalePassword
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 		}, all("error credentials-rejected infra/login"), all("the copy in Secret infra/csi-config works")},
 		{"an inline copy ahead of a good Secret", func(s *site) {
 			s.replace(&s.providerFile, "global: {", "global: {user: "+vcsim.User+", password: "+stalePassword+", ")

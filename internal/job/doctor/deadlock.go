@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
@@ -59,17 +60,17 @@ func (d *diagnosis) waitsForTaint(w kube.Workload) *waitChain {
 }
 
 func (d *diagnosis) waitsOn(w kube.Workload, n *node, untoleratedTaints []string) *waitChain {
-	if slices.Contains(untoleratedTaints, kube.TaintUninitialized) {
+	if slices.Contains(untoleratedTaints, wellknown.TaintUninitialized) {
 		return new(waitChain).prepend(
-			fmt.Sprintf("%s does not tolerate the taint %s", w, kube.TaintUninitialized),
-			"give "+w.String()+" a toleration for "+kube.TaintUninitialized+" with operator Exists")
+			fmt.Sprintf("%s does not tolerate the taint %s", w, wellknown.TaintUninitialized),
+			"give "+w.String()+" a toleration for "+wellknown.TaintUninitialized+" with operator Exists")
 	}
 	cni, found := d.networkAddon()
 	notReady := kube.ReadyCondition(n.Node).Status == corev1.ConditionFalse
 	if !found || !notReady || cni.String() == w.String() || !blockedUntilInitialised(cni, n) {
 		return nil
 	}
-	chain := d.waitsOn(cni, n, []string{kube.TaintUninitialized})
+	chain := d.waitsOn(cni, n, []string{wellknown.TaintUninitialized})
 	chain = chain.prepend(fmt.Sprintf("Node %s is not Ready without the network addon", n.Name), chain.fix)
 	switch {
 	case !w.Pod.HostNetwork:
@@ -85,7 +86,7 @@ func (d *diagnosis) waitsOn(w kube.Workload, n *node, untoleratedTaints []string
 }
 
 func blockedUntilInitialised(w kube.Workload, n *node) bool {
-	return slices.Contains(untoleratedTaints(w, n), kube.TaintUninitialized)
+	return slices.Contains(untoleratedTaints(w, n), wellknown.TaintUninitialized)
 }
 
 func (d *diagnosis) waitsForDNS() *waitChain {

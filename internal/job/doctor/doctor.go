@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
@@ -26,10 +27,10 @@ func Kinds() []kube.Kind {
 
 // Report is the result of an examination.
 type Report struct {
-	Nodes    []Node             `json:"nodes"`
-	Findings bootstrap.Findings `json:"-"`
+	Nodes    []Node
+	Findings bootstrap.Findings
 	// Unfinished says that a vCenter gave no answer or let nobody in. The findings then cover only the rest.
-	Unfinished bool `json:"-"`
+	Unfinished bool
 }
 
 // Node is a Node beside the VM that runs its kubelet. The VM's fields are empty if none was found.
@@ -96,9 +97,8 @@ func (d *diagnosis) add(findings ...bootstrap.Finding) {
 	}
 }
 
-// notChecked reports what was not checked.
 func (d *diagnosis) notChecked(subject string, why error, what string) {
-	d.add(checks.NotChecked.Finding(subject, fmt.Sprintf("%v\nnot checked: %s", why, what), ""))
+	d.add(checks.NotChecked.Finding(subject, fmt.Sprintf("%v\nnot checked: %s", why, what), diag.Fix(why)))
 }
 
 func warning(check checks.Check) checks.Check { return check.As(bootstrap.SeverityWarning) }

@@ -12,7 +12,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -25,7 +27,7 @@ func (d *diagnosis) checkDrift() {
 	}
 	for _, n := range d.unexplained() {
 		d.zoneDrift(n)
-		if id := recorded[n.Name]; id != "" && n.Spec.ProviderID != "" && !strings.EqualFold(id, n.Spec.ProviderID) {
+		if id := recorded[n.Name]; id != "" && identity.HasOtherProviderID(n.Node, id) {
 			d.add(checks.Drift.Finding(n.Name,
 				fmt.Sprintf("ConfigMap %s/%s has %s for it and the Node has %s; recover refuses while they differ",
 					kube.Namespace, kube.NodeIDsName, id, n.Spec.ProviderID),
@@ -55,7 +57,7 @@ func (d *diagnosis) zoneDrift(n *node) {
 		d.add(checks.Drift.Finding(n.Name,
 			fmt.Sprintf("has no zone labels, and vCenter's tags say %q and %q; "+
 				"the cloud provider looks them up only while a Node has the taint %s",
-				tagged.Region, tagged.Zone, kube.TaintUninitialized),
+				tagged.Region, tagged.Zone, wellknown.TaintUninitialized),
 			relabel))
 	default:
 		d.add(checks.Drift.Finding(n.Name,

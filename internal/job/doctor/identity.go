@@ -9,7 +9,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -31,7 +33,7 @@ func (n *node) ownProviderID() string {
 }
 
 func (d *diagnosis) checkProviderID(n *node) {
-	uuid, ok := bootstrap.ParseProviderID(n.Spec.ProviderID)
+	uuid := identity.BoundUUID(n.Node)
 	reregister := fmt.Sprintf("a provider ID cannot be edited: drain the node, delete the Node, "+
 		"and restart its kubelet with --provider-id=%s", n.ownProviderID())
 	switch {
@@ -41,11 +43,11 @@ func (d *diagnosis) checkProviderID(n *node) {
 				"the cloud provider passes it over",
 			"run `kubeadm-vsphere migrate`, which gives the kubelet --cloud-provider=external and the Node the provider ID "+n.ownProviderID()))
 	case n.Spec.ProviderID == "":
-	case !ok:
+	case uuid == "":
 		d.reportCause(n, checks.ProviderIDWrong.Finding(n.Name,
 			fmt.Sprintf("its provider ID %q names no vSphere VM", n.Spec.ProviderID),
 			reregister))
-	case n.misbound():
+	case identity.Misbound(n.Node):
 		d.reportCause(n, checks.ProviderIDWrong.Finding(n.Name,
 			fmt.Sprintf("is bound to %s, but its kubelet runs on %s; its addresses, zone and deletion follow the wrong VM",
 				describe(n.bound, "BIOS UUID "+uuid), describe(n.vm, "systemUUID "+n.Status.NodeInfo.SystemUUID)),
@@ -58,11 +60,11 @@ func (d *diagnosis) checkProviderID(n *node) {
 	}
 }
 
-func describe(m *machine, identity string) string {
+func describe(m *machine, uuid string) string {
 	if m == nil {
-		return "a VM that was not found (" + identity + ")"
+		return "a VM that was not found (" + uuid + ")"
 	}
-	return "VM " + m.Path + " (" + identity + ")"
+	return "VM " + m.Path + " (" + uuid + ")"
 }
 
 func (d *diagnosis) checkScope(n *node) {
@@ -153,7 +155,7 @@ func (d *diagnosis) checkInitialised() {
 		if n.waiting() {
 			d.reportCause(n, checks.NodeUninitialized.Finding(n.Name,
 				fmt.Sprintf("still has the taint %s, and nothing that was checked explains it; "+
-					"the cloud provider waits ever longer between tries", kube.TaintUninitialized),
+					"the cloud provider waits ever longer between tries", wellknown.TaintUninitialized),
 				fmt.Sprintf("kubectl annotate --overwrite node %s retry=$(date +%%s) makes the cloud provider try again at once; "+
 					"if the taint stays, read its log with crictl on a control plane", n.Name)))
 		}

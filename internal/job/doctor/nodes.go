@@ -8,6 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -27,7 +29,7 @@ type node struct {
 	explained bool
 }
 
-func (n *node) waiting() bool { return kube.HasTaint(n.Node, kube.TaintUninitialized) }
+func (n *node) waiting() bool { return kube.HasTaint(n.Node, wellknown.TaintUninitialized) }
 
 // reportCause adds the one finding that explains a node's trouble. Later checks pass that node over.
 func (d *diagnosis) reportCause(n *node, finding bootstrap.Finding) {
@@ -67,9 +69,8 @@ func (d *diagnosis) matchNodesToVMs() {
 	}
 	for i := range d.objects.Nodes {
 		n := &node{Node: &d.objects.Nodes[i]}
-		uuid, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
-		n.vm, n.bound = find(n.Status.NodeInfo.SystemUUID), find(uuid)
-		if !n.misbound() && n.bound != nil {
+		n.vm, n.bound = find(n.Status.NodeInfo.SystemUUID), find(identity.BoundUUID(n.Node))
+		if !identity.Misbound(n.Node) && n.bound != nil {
 			n.vm = n.bound
 		}
 		d.nodes = append(d.nodes, n)
@@ -77,13 +78,6 @@ func (d *diagnosis) matchNodesToVMs() {
 	if d.declared != nil && !d.partial {
 		d.planned, d.planFindings = bootstrap.NewPlan(d.declared, d.topology)
 	}
-}
-
-// misbound reports whether the provider ID and the kubelet name different VMs.
-func (n *node) misbound() bool {
-	uuid, ok := bootstrap.ParseProviderID(n.Spec.ProviderID)
-	own := n.Status.NodeInfo.SystemUUID
-	return ok && bootstrap.SwapUUID(own) != "" && !bootstrap.SameUUID(uuid, own)
 }
 
 // recordedIDs returns the entries of vsphere-nodes, or none if it cannot be read.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
@@ -59,7 +60,7 @@ func TestIdentityFaults(t *testing.T) {
 		}, all("error provider-id-wrong w-1"), all("names no vSphere VM")},
 		{"a swapped provider ID", func(s *site) {
 			s.worker.Spec.ProviderID = "vsphere://02000142-0504-0706-0809-0a0b0c0d0e0f"
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 		}, all("error provider-id-wrong w-1"), all("guest's order")},
 		{"joined without the external provider", func(s *site) {
 			s.worker.Spec.ProviderID = ""
@@ -67,11 +68,11 @@ func TestIdentityFaults(t *testing.T) {
 		{"a host name that differs from the Node's", func(s *site) {
 			s.addTwin()
 			s.worker.Spec.ProviderID = ""
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 			s.editWorkerVM(func(vm *vcsim.VM) { vm.Hostname = "w-1.example.com" })
 		}, all("error node-uninitialized w-1"), all(`reports "w-1.example.com"`, "would take "+twinVM)},
 		{"waiting for no known reason", func(s *site) {
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 		}, all("error node-uninitialized w-1"), all("kubectl annotate")},
 		{"a VM of another folder", func(s *site) {
 			s.must(s.sim.DeleteVM(workerVM))
@@ -105,7 +106,7 @@ func TestGuestFaults(t *testing.T) {
 		}, all("error vm-powered-off w-1"), nil},
 		{"host cut off", func(s *site) { s.must(s.sim.SetHostConnected("/dc1/host/a/esx-2", false)) }, all("error vm-unreachable w-1"), nil},
 		{"no Tools", func(s *site) {
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 			s.editWorkerVM(func(vm *vcsim.VM) { vm.NoTools = true })
 		}, all("error tools-not-running w-1"), nil},
 		{"a stopped kubelet", func(s *site) { setReady(s.worker, corev1.ConditionUnknown, "Kubelet stopped posting node status.") },
@@ -119,7 +120,7 @@ func TestGuestFaults(t *testing.T) {
 func TestAddressFaults(t *testing.T) {
 	diagnose(t, []fault{
 		{"the provider has no rule and takes the first NIC", func(s *site) {
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 			s.replace(&s.providerFile, "nodes: {internalNetworkSubnetCidr: 192.0.2.0/24}", "")
 		}, all("error address-disagrees w-1"), all("--node-ip is 192.0.2.21", "chooses 198.51.100.21", "192.0.2.21/32")},
 		{"an exclusion in the wrong dialect lets the virtual address win", func(s *site) {
@@ -130,7 +131,7 @@ func TestAddressFaults(t *testing.T) {
 		{"only cluster.yaml has the rules", func(s *site) {
 			s.omit = []kube.Kind{kube.ConfigMaps}
 			s.worker.Annotations[kube.AnnotationNodeIP] = "198.51.100.21"
-			taint(kube.TaintUninitialized, s.worker)
+			taint(wellknown.TaintUninitialized, s.worker)
 		}, all("error address-disagrees w-1"), all("by cluster.yaml the cloud provider chooses 192.0.2.21")},
 		{"a control plane's lease has changed", func(s *site) {
 			s.must(s.sim.UpdateVM("/dc1/vm/prod/cp-1", func(vm *vcsim.VM) { vm.NICs = vcsim.On("k8s", "192.0.2.57/24") }))
@@ -161,7 +162,7 @@ func TestEarlierChecksNeedNoClusterYAML(t *testing.T) {
 		{"a zone that the provider cannot find", func(s *site) {
 			s.clusterYAML, s.worker = "", nil
 			s.providerFile += "labels: {region: region, zone: rack}"
-			taint(kube.TaintUninitialized, s.cp)
+			taint(wellknown.TaintUninitialized, s.cp)
 		}, all("error zone-missing cp-1"), all("rack")},
 	})
 }

@@ -3,7 +3,6 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
@@ -71,11 +71,10 @@ func (d *diagnosis) readVCenters(ctx context.Context, accounts *credentials.Reso
 }
 
 func (d *diagnosis) reportUnread(subject string, err error) {
-	d.partial, d.unfinished = true, d.unfinished || !isWithheld(err)
-	cause, fix, _ := strings.Cut(err.Error(), "\n  fix: ")
+	d.partial, d.unfinished = true, d.unfinished || !credentials.IsWithheld(err)
 	d.add(warning(checks.NotChecked).Finding(subject,
-		fmt.Sprintf("%s\nnot checked: %s", cause, needsVCenter),
-		cmp.Or(fix, "run this again once vCenter answers")))
+		fmt.Sprintf("%v\nnot checked: %s", err, needsVCenter),
+		cmp.Or(diag.Fix(err), "run this again once vCenter answers")))
 }
 
 // servers lists the vCenters to read. With a cluster.yaml, no other is ever contacted.
@@ -98,19 +97,13 @@ func (d *diagnosis) servers() []bootstrap.VCenter {
 func (d *diagnosis) lookupKeys() (uuids, hostnames []string) {
 	for i := range d.objects.Nodes {
 		n := &d.objects.Nodes[i]
-		bound, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
-		uuids, hostnames = append(uuids, bound, n.Status.NodeInfo.SystemUUID), append(hostnames, n.Name)
+		uuids, hostnames = append(uuids, identity.BoundUUID(n), n.Status.NodeInfo.SystemUUID), append(hostnames, n.Name)
 	}
 	for _, providerID := range d.recordedIDs() {
 		uuid, _ := bootstrap.ParseProviderID(providerID)
 		uuids = append(uuids, uuid)
 	}
 	return uuids, hostnames
-}
-
-func isWithheld(err error) bool {
-	_, withheld := errors.AsType[*credentials.WithheldError](err)
-	return withheld
 }
 
 // vcenterProbe holds the trust checks and logins for one vCenter.
@@ -139,7 +132,7 @@ func (v *vcenterProbe) connect(ctx context.Context) (err error) {
 	}
 	var own error
 	if v.declared != nil {
-		if own = v.loginAsOperator(ctx); own != nil && !vcenter.IsRejected(own) && !isWithheld(own) {
+		if own = v.loginAsOperator(ctx); own != nil && !vcenter.IsRejected(own) && !credentials.IsWithheld(own) {
 			return own
 		}
 	}
@@ -164,10 +157,7 @@ func (v *vcenterProbe) connect(ctx context.Context) (err error) {
 func (v *vcenterProbe) loginAsOperator(ctx context.Context) error {
 	account, err := v.accounts.Reader(v.declared, v.server)
 	if diag.IsInput(err) && v.server.CredentialsFile == "" {
-		return &credentials.WithheldError{
-			Reason: fmt.Sprintf("vCenter %s: there is no account to read it with", v.server.Server),
-			Fix:    "set VSPHERE_USER and VSPHERE_PASSWORD",
-		}
+		return credentials.Withheld("vCenter "+v.server.Server+": there is no account to read it with", "set VSPHERE_USER and VSPHERE_PASSWORD")
 	} else if err != nil {
 		return err
 	}

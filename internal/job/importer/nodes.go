@@ -2,7 +2,6 @@ package importer
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"path"
@@ -12,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
@@ -94,11 +94,11 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if withheld, ok := errors.AsType[*credentials.WithheldError](err); ok {
-			message := withheld.Reason + "\nnot checked: the VMs behind the Nodes"
-			m.report(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(server.Server, message, withheld.Fix))
+		if credentials.IsWithheld(err) {
+			message := err.Error() + "\nnot checked: the VMs behind the Nodes"
+			m.report(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(server.Server, message, diag.Fix(err)))
 		} else if err != nil {
-			m.valueNeeded("nodes", "names each VM after its Node, because "+server.Server+" could not be read: "+err.Error(),
+			m.valueNeeded("nodes", "names each VM after its Node, because "+server.Server+" could not be read: "+diag.Describe(err),
 				"correct each vm here and under pools, or mend that and import again")
 		}
 		for j := range vms {

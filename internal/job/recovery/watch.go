@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
@@ -56,7 +57,7 @@ func (w *Watcher) watch(ctx context.Context) error {
 			complained = ""
 		case err.Error() != complained:
 			complained = err.Error()
-			w.Progress.Printf("will try again: %v", err)
+			w.Progress.Printf("will try again: %s", diag.Describe(err))
 		}
 		select {
 		case <-ctx.Done():

@@ -7,8 +7,6 @@ package credentials
 import (
 	"cmp"
 	"fmt"
-	"net/url"
-	"os"
 	"strings"
 	"sync"
 
@@ -78,24 +76,6 @@ func (r *Resolver) Addons(cluster *bootstrap.Cluster) ([]bootstrap.Account, erro
 		}
 	}
 	return accounts, nil
-}
-
-func fromEnvironment(vcenter bootstrap.VCenter) bootstrap.Account {
-	user := cmp.Or(os.Getenv("VSPHERE_USER"), os.Getenv("VSPHERE_USERNAME"), os.Getenv("GOVC_USERNAME"))
-	password := cmp.Or(os.Getenv("VSPHERE_PASSWORD"), os.Getenv("GOVC_PASSWORD"))
-
-	// govc also takes a login inside its URL. That one is for that host and port only.
-	address := os.Getenv("GOVC_URL")
-	if !strings.Contains(address, "://") {
-		address = "https://" + address
-	}
-	host, port, _ := bootstrap.ParseServer(address)
-	sameServer := host != "" && strings.EqualFold(host, vcenter.Server) && cmp.Or(port, defaultPort) == vcenter.Port
-	if parsed, err := url.Parse(address); err == nil && sameServer {
-		inURL, _ := parsed.User.Password()
-		user, password = cmp.Or(user, parsed.User.Username()), cmp.Or(password, inURL)
-	}
-	return bootstrap.Account{User: user, Password: bootstrap.Secret(password)}
 }
 
 func (r *Resolver) ask(vcenter bootstrap.VCenter, account bootstrap.Account) (bootstrap.Account, error) {

@@ -22,17 +22,23 @@ type Login struct {
 	Account     bootstrap.Account
 }
 
-// WithheldError says that the user's login was not sent. The caller skips that vCenter and goes on.
-type WithheldError struct{ Reason, Fix string }
+type withheldError struct{ error }
 
-func (e *WithheldError) Error() string { return e.Reason + "\n  fix: " + e.Fix }
+// Withheld returns the error for a login that was not sent. The caller skips that vCenter and goes on.
+func Withheld(reason, fix string) error { return diag.WithFix(withheldError{errors.New(reason)}, fix) }
+
+// IsWithheld reports whether err is, or wraps, an error of [Withheld].
+func IsWithheld(err error) bool {
+	_, withheld := errors.AsType[withheldError](err)
+	return withheld
+}
 
 // ForDiscovered returns the user's login for a vCenter that a cluster, a dump or an imported file names, where
 // there is no cluster.yaml. The authorities are those that the source holds for its CAFile, or nil.
 //
 // If the environment names a server, only that host and port get the login, under the environment's trust.
 // Otherwise the user must confirm the server, and the source's trust too if the environment gives none.
-// The error is a [*WithheldError] where the login may not be sent.
+// [IsWithheld] holds for the error where the login may not be sent.
 func (r *Resolver) ForDiscovered(discovered bootstrap.VCenter, authorities []byte) (Login, error) {
 	named, err := VCenterFromEnvironment()
 	if err != nil {
@@ -41,16 +47,14 @@ func (r *Resolver) ForDiscovered(discovered bootstrap.VCenter, authorities []byt
 	discovered.Port = cmp.Or(discovered.Port, defaultPort)
 	host, _, err := bootstrap.ParseServer(discovered.HostPort())
 	if err != nil {
-		return Login{}, &WithheldError{"your login was not sent, because the vCenter's address " + err.Error(), "correct the address"}
+		return Login{}, Withheld("your login was not sent, because the vCenter's address "+err.Error(), "correct the address")
 	}
 	server := bootstrap.VCenter{Server: host, Port: discovered.Port, Address: discovered.Address}
 
 	switch {
 	case named.Server != "" && named.HostPort() != server.HostPort():
-		return Login{}, &WithheldError{
-			Reason: fmt.Sprintf("your login is for %s, so it was not sent to %s", named.HostPort(), server.HostPort()),
-			Fix:    "if it is for that vCenter too, set VSPHERE_SERVER=" + server.HostPort(),
-		}
+		return Login{}, Withheld(fmt.Sprintf("your login is for %s, so it was not sent to %s", named.HostPort(), server.HostPort()),
+			"if it is for that vCenter too, set VSPHERE_SERVER="+server.HostPort())
 	case named.Server != "":
 		server, authorities = named, nil
 	case named.Thumbprint != "" || named.CAFile != "" || named.Insecure:
@@ -72,7 +76,7 @@ func (r *Resolver) ForDiscovered(discovered bootstrap.VCenter, authorities []byt
 	}
 	account, err := r.userAccount(server)
 	if diag.IsInput(err) {
-		return Login{}, &WithheldError{"there is no account to read " + server.HostPort() + " with", "set VSPHERE_USER and VSPHERE_PASSWORD"}
+		return Login{}, Withheld("there is no account to read "+server.HostPort()+" with", "set VSPHERE_USER and VSPHERE_PASSWORD")
 	}
 	return Login{server, authorities, account}, err
 }
@@ -84,11 +88,9 @@ func (r *Resolver) confirm(server bootstrap.VCenter) error {
 		whose = "the login of " + user
 	}
 	destination := term.Line(fmt.Sprintf("%s to %s", whose, describe(server)))
-	withheld := &WithheldError{
-		Reason: "neither VSPHERE_SERVER nor GOVC_URL names a vCenter, and nobody confirmed sending " + destination,
-		Fix: "set VSPHERE_SERVER=" + server.HostPort() + " with VSPHERE_THUMBPRINT or GOVC_TLS_CA_CERTS, or pass --yes; " +
-			"the login comes from VSPHERE_USER and VSPHERE_PASSWORD",
-	}
+	withheld := Withheld("neither VSPHERE_SERVER nor GOVC_URL names a vCenter, and nobody confirmed sending "+destination,
+		"set VSPHERE_SERVER="+server.HostPort()+" with VSPHERE_THUMBPRINT or GOVC_TLS_CA_CERTS, or pass --yes; "+
+			"the login comes from VSPHERE_USER and VSPHERE_PASSWORD")
 	switch {
 	case r.Yes:
 		r.Progress.Printf("--yes allows sending %s", destination)
@@ -123,10 +125,10 @@ func describe(server bootstrap.VCenter) string {
 	return where + ", verified by the system's authorities"
 }
 
-// WithTrustHint adds to a certificate error where trust comes from without a cluster.yaml. Other errors stay as they are.
+// WithTrustHint adds to the fix of a certificate error where trust comes from without a cluster.yaml. Other errors stay as they are.
 func WithTrustHint(err error) error {
 	if _, untrusted := errors.AsType[*vcenter.UntrustedError](err); untrusted {
-		return fmt.Errorf("%w\n  without cluster.yaml, your login takes those from VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS", err)
+		return diag.WithFix(err, diag.Fix(err)+"\n  without cluster.yaml, your login takes those from VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS")
 	}
 	return err
 }

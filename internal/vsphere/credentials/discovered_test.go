@@ -1,7 +1,6 @@
 package credentials
 
 import (
-	"errors"
 	"io"
 	"net/netip"
 	"reflect"
@@ -9,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 func TestWhatADiscoveredVCenterMayDecide(t *testing.T) {
@@ -41,7 +41,7 @@ func TestNobodyIsAskedForAPasswordForAnotherServerThanTheNamedOne(t *testing.T) 
 	}}
 	for _, discovered := range []bootstrap.VCenter{{Server: "vc", Port: 8443}, {Server: "other"}, {Server: "vc@other"}, {Server: "vc/x"}} {
 		_, err := resolver.ForDiscovered(discovered, nil)
-		if _, withheld := errors.AsType[*WithheldError](err); !withheld {
+		if !IsWithheld(err) || diag.Fix(err) == "" {
 			t.Errorf("%+v: got %v", discovered, err)
 		}
 	}
@@ -60,7 +60,7 @@ func TestEachUnnamedServerIsConfirmedBeforeThePasswordIsAskedFor(t *testing.T) {
 	}}
 	for _, refused := range []bootstrap.VCenter{{Server: "a", Insecure: true, Address: netip.MustParseAddr("192.0.2.5")}, {Server: "b"}} {
 		_, err := resolver.ForDiscovered(refused, nil)
-		if _, withheld := errors.AsType[*WithheldError](err); !withheld {
+		if !IsWithheld(err) || diag.Fix(err) == "" {
 			t.Errorf("%s: got %v", refused.Server, err)
 		}
 	}

@@ -2,12 +2,14 @@ package vcenter
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 )
 
 // Sessions holds a session for each vCenter of a cluster, in the order of cluster.yaml.
@@ -38,31 +40,31 @@ type readOptions struct {
 	needsSize func(vmName string) bool
 }
 
-func (n readOptions) tags() bool { return n.anyTags || len(n.categories) > 0 }
+func (o readOptions) tags() bool { return o.anyTags || len(o.categories) > 0 }
 
 func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
-	n := readOptions{everywhere: len(query.UUIDs)+len(query.Hostnames) > 0, anyTags: query.AnyTags}
+	options := readOptions{everywhere: len(query.UUIDs)+len(query.Hostnames) > 0, anyTags: query.AnyTags}
 	if cluster != nil {
-		n.csi, n.categories = cluster.CSI != nil, cluster.TagCategories()
-		n.needsSize = func(name string) bool {
+		options.csi, options.categories = cluster.CSI != nil, cluster.TagCategories()
+		options.needsSize = func(name string) bool {
 			pool := cluster.PoolOf(name)
 			return pool != nil && pool.Role == bootstrap.RoleControlPlane
 		}
 		if cluster.ControlPlane.KubeVIP {
-			n.endpoint = cluster.ControlPlane.Address()
+			options.endpoint = cluster.ControlPlane.Address()
 		}
 	}
-	n.devices = n.csi || n.everywhere
-	return n
+	options.devices = options.csi || options.everywhere
+	return options
 }
 
 // Discover reads the folders and datacenters, if any, that each session was connected
 // with. The cluster, which may be nil, says what else is needed.
 func (all Sessions) Discover(ctx context.Context, cluster *bootstrap.Cluster, query Query) (*bootstrap.Topology, error) {
-	ctx, cancel := withDefaultTimeout(ctx)
+	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
-	discoveries := all.newDiscoveries(optionsFor(cluster, query))
-	if err := forEachVCenter(ctx, discoveries, (*discovery).readVMs); err != nil {
+	discoveries, err := all.start(ctx, optionsFor(cluster, query), (*discovery).readVMs)
+	if err != nil {
 		return nil, err
 	}
 
@@ -86,11 +88,11 @@ func (all Sessions) Discover(ctx context.Context, cluster *bootstrap.Cluster, qu
 // Find reads afresh every VM that has one of some BIOS UUIDs, in either byte order,
 // with its disks and its host. All are in Others, whichever folder holds them.
 func (all Sessions) Find(ctx context.Context, uuids ...string) (*bootstrap.Topology, error) {
-	ctx, cancel := withDefaultTimeout(ctx)
+	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
-	discoveries := all.newDiscoveries(readOptions{devices: true, everywhere: true})
 	find := func(r *discovery, ctx context.Context) error { return r.find(ctx, newIdentitySet(uuids, nil)) }
-	if err := forEachVCenter(ctx, discoveries, find); err != nil {
+	discoveries, err := all.start(ctx, readOptions{devices: true, everywhere: true}, find)
+	if err != nil {
 		return nil, err
 	}
 	return topologyOf(discoveries), nil
@@ -107,15 +109,19 @@ func (all Sessions) Close() {
 	closing.Wait()
 }
 
-func (all Sessions) newDiscoveries(options readOptions) []*discovery {
+// start begins a discovery in each vCenter: it reads the tree, and then runs the first step.
+func (all Sessions) start(ctx context.Context, options readOptions, step func(*discovery, context.Context) error) ([]*discovery, error) {
 	discoveries := make([]*discovery, len(all))
 	for i, s := range all {
-		about := s.vim.ServiceContent.About
-		discoveries[i] = &discovery{Session: s, options: options, result: bootstrap.Inventory{
-			Server: s.server.Server, Port: s.server.Port, Version: about.Version, APIVersion: about.ApiVersion,
-		}}
+		discoveries[i] = &discovery{Session: s, options: options}
 	}
-	return discoveries
+	return discoveries, forEachVCenter(ctx, discoveries, func(r *discovery, ctx context.Context) (err error) {
+		r.destroyViews(ctx)
+		if r.tree, err = r.readTree(ctx, options); err != nil {
+			return fmt.Errorf("read folders and hosts: %w", err)
+		}
+		return step(r, ctx)
+	})
 }
 
 // forEachVCenter runs a step for all vCenters in parallel.

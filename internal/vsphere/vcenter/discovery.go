@@ -11,6 +11,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 // discovery is one pass over one vCenter.
@@ -27,12 +28,8 @@ type discovery struct {
 	result          bootstrap.Inventory
 }
 
-// readVMs reads the tree, and then the members and the identities in parallel.
-func (r *discovery) readVMs(ctx context.Context) (err error) {
-	r.destroyViews(ctx)
-	if r.tree, err = r.readTree(ctx, r.options); err != nil {
-		return fmt.Errorf("read folders and hosts: %w", err)
-	}
+// readVMs reads the members and the identities in parallel.
+func (r *discovery) readVMs(ctx context.Context) error {
 	folders, datacenters := r.resolve()
 	if r.options.everywhere {
 		datacenters = []ref{r.tree.root}
@@ -71,7 +68,7 @@ func (r *discovery) resolve() (folders, datacenters []ref) {
 	}
 
 	for _, folder := range found {
-		inner := slices.ContainsFunc(r.tree.ancestors(folder.parent, byParent), func(b *entity) bool { return slices.Contains(found, b) })
+		inner := slices.ContainsFunc(r.tree.ancestors(folder.parent, byParent), func(e *entity) bool { return slices.Contains(found, e) })
 		if !inner && !slices.Contains(folders, folder.ref) {
 			folders = append(folders, folder.ref)
 		}
@@ -122,7 +119,7 @@ func (r *discovery) readSizes(ctx context.Context) error {
 func (r *discovery) checkDevices() error {
 	for _, m := range r.machines() {
 		if m.devicesUnreadable && m.UUID != "" {
-			return fmt.Errorf("the devices of %s cannot be read\n  fix: give %s the Read-only role on that VM", m.Path, r.account.User)
+			return diag.WithFix(fmt.Errorf("the devices of %s cannot be read", m.Path), "give "+r.account.User+" the Read-only role on that VM")
 		}
 	}
 	return nil
@@ -144,16 +141,17 @@ func (r *discovery) hosts(machines []*machine) []*entity {
 	for _, m := range machines {
 		used[m.host] = true
 	}
-	return r.tree.where(func(b *entity) bool { return used[b.ref] })
+	return r.tree.where(func(e *entity) bool { return used[e.ref] })
 }
 
 func (r *discovery) inventory() bootstrap.Inventory {
-	result := r.result
+	result, about := r.result, r.vim.ServiceContent.About
+	result.Server, result.Port, result.Version, result.APIVersion = r.server.Server, r.server.Port, about.Version, about.ApiVersion
 	result.Certificate = r.trust.lastCertificate()
 	result.VMs, result.Others = sortedVMs(r.members), sortedVMs(r.others)
-	for _, b := range r.hosts(r.machines()) {
-		host := bootstrap.Host{Name: unescape(b.name), Path: b.path, Version: b.version, Connection: b.connection}
-		for _, datastore := range b.datastores {
+	for _, e := range r.hosts(r.machines()) {
+		host := bootstrap.Host{Name: unescape(e.name), Path: e.path, Version: e.version, Connection: e.connection}
+		for _, datastore := range e.datastores {
 			if url := r.datastoreURLs[datastore]; url != "" {
 				host.Datastores = append(host.Datastores, url)
 			}

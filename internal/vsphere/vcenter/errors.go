@@ -8,9 +8,8 @@ import (
 	"net/url"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
-
-var errEmptyReply = errors.New("the reply is empty")
 
 // RejectedError says that vCenter refused a login.
 type RejectedError struct {
@@ -21,11 +20,17 @@ type RejectedError struct {
 
 func (e *RejectedError) Error() string {
 	if e.NoRole {
-		return fmt.Sprintf("vCenter %s knows %s but gives that account no role"+
-			"\n  fix: give it the roles that `kubeadm-vsphere check --print-roles` prints", e.Server, e.User)
+		return fmt.Sprintf("vCenter %s knows %s but gives that account no role", e.Server, e.User)
 	}
-	return fmt.Sprintf("vCenter %s rejected the login of %s; it is not tried again, since vCenter locks accounts"+
-		"\n  fix: check the password, that the name has its domain (NAME@DOMAIN), and that the account is not locked", e.Server, e.User)
+	return fmt.Sprintf("vCenter %s rejected the login of %s; it is not tried again, since vCenter locks accounts", e.Server, e.User)
+}
+
+// Fix says what to do about it.
+func (e *RejectedError) Fix() string {
+	if e.NoRole {
+		return "give it the roles that `kubeadm-vsphere check --print-roles` prints"
+	}
+	return "check the password, that the name has its domain (NAME@DOMAIN), and that the account is not locked"
 }
 
 // UntrustedError says that a vCenter's certificate failed verification. Nothing was sent over that connection.
@@ -38,13 +43,21 @@ type UntrustedError struct {
 }
 
 func (e *UntrustedError) Error() string {
-	problem, fix := "is not the one that thumbprint pins", "if it was renewed, set vcenters[].thumbprint to this value"
+	problem := "is not the one that thumbprint pins"
 	if !e.Pinned {
 		problem = fmt.Sprintf("is not trusted (%v)", e.Reason)
-		fix = "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
 	}
-	return fmt.Sprintf("the certificate of vCenter %s %s, so no password was sent to it\n  its SHA-256 thumbprint is %s"+
-		"\n  fix: compare that with the certificate that the vSphere Client shows; then, %s", e.Server, problem, e.Certificate.SHA256, fix)
+	return fmt.Sprintf("the certificate of vCenter %s %s, so no password was sent to it\n  its SHA-256 thumbprint is %s",
+		e.Server, problem, e.Certificate.SHA256)
+}
+
+// Fix says what to do about it.
+func (e *UntrustedError) Fix() string {
+	const compare = "compare that with the certificate that the vSphere Client shows; then, "
+	if e.Pinned {
+		return compare + "if it was renewed, set vcenters[].thumbprint to this value"
+	}
+	return compare + "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
 }
 
 // wrapError names the vCenter in an error, and drops the HTTP client's wrapping.
@@ -57,14 +70,15 @@ func wrapError(ctx context.Context, server bootstrap.VCenter, err error) error {
 	}
 	name := "vCenter " + server.HostPort()
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%s did not answer in time (%w)"+
-			"\n  fix: check that it is healthy, or allow more time with --timeout", name, context.Cause(ctx))
+		return diag.WithFix(fmt.Errorf("%s did not answer in time (%w)", name, context.Cause(ctx)),
+			"check that it is healthy, or allow more time with --timeout")
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("%s: %w", name, context.Cause(ctx))
 	}
 	if failed, ok := errors.AsType[*net.OpError](err); ok && (failed.Op == "dial" || failed.Op == "proxyconnect") {
-		return fmt.Errorf("%s cannot be reached: %w\n  fix: check the server's name and port, and HTTPS_PROXY and NO_PROXY", name, failed)
+		return diag.WithFix(fmt.Errorf("%s cannot be reached: %w", name, failed),
+			"check the server's name and port, and HTTPS_PROXY and NO_PROXY")
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
@@ -60,7 +61,7 @@ func equal[T any](t *testing.T, what string, got, want T) {
 func says(t *testing.T, err error, texts ...string) {
 	t.Helper()
 	for _, text := range texts {
-		if err == nil || !strings.Contains(err.Error(), text) {
+		if err == nil || !strings.Contains(diag.Describe(err), text) {
 			t.Errorf("error %v, want one with %q", err, text)
 		}
 	}

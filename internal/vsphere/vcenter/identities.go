@@ -90,10 +90,6 @@ func (r *discovery) readOthers(ctx context.Context, asked, members identitySet) 
 
 // find reads only the VMs with those UUIDs.
 func (r *discovery) find(ctx context.Context, asked identitySet) (err error) {
-	r.destroyViews(ctx)
-	if r.tree, err = r.readTree(ctx, r.options); err != nil {
-		return err
-	}
 	if len(asked.uuids) <= maxUUIDSearches {
 		r.identities, err = r.search(ctx, slices.Sorted(maps.Keys(asked.uuids)))
 	} else {

@@ -57,7 +57,7 @@ func (l *login) ensure(ctx context.Context, stale int) (int, error) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })()
 
 	err := l.logIn(loginCtx)
-	if _, rejected := errors.AsType[*RejectedError](err); rejected {
+	if IsRejected(err) {
 		l.fatal = err
 	} else if err == nil {
 		l.count++

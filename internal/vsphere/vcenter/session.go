@@ -11,7 +11,6 @@ import (
 	"reflect"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/vapi/rest"
@@ -21,10 +20,8 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 )
-
-// defaultTimeout bounds a connection or a read whose context has no deadline.
-const defaultTimeout = 5 * time.Minute
 
 // Session is a login to one vCenter. It renews itself when it has expired, and is safe for concurrent use.
 type Session struct {
@@ -59,7 +56,7 @@ func connect(ctx context.Context, server bootstrap.VCenter, trust *trust, accoun
 	s.vimLogin = login{logIn: s.loginSOAP, logOut: s.logoutSOAP, expired: isNotAuthenticated}
 	s.restLogin = login{logIn: s.loginREST, logOut: s.logoutREST, expired: isUnauthorized}
 
-	ctx, cancel := withDefaultTimeout(ctx)
+	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
 	if err := s.open(ctx); err != nil {
 		s.Close()
@@ -147,7 +144,7 @@ func Verify(ctx context.Context, server bootstrap.VCenter, authorities []byte) (
 	if err != nil {
 		return bootstrap.Certificate{}, err
 	}
-	ctx, cancel := withDefaultTimeout(ctx)
+	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
 	client := newClient(server, trust)
 	defer client.Client.CloseIdleConnections()
@@ -173,14 +170,7 @@ type emptyReplyCheck struct{ soap.RoundTripper }
 func (s emptyReplyCheck) RoundTrip(ctx context.Context, request, reply soap.HasFault) error {
 	err := s.RoundTripper.RoundTrip(ctx, request, reply)
 	if err == nil && reflect.ValueOf(reply).Elem().FieldByName("Res").IsNil() {
-		return errEmptyReply
+		return errors.New("the reply is empty")
 	}
 	return err
-}
-
-func withDefaultTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, has := ctx.Deadline(); has {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeoutCause(ctx, defaultTimeout, fmt.Errorf("%s have passed: %w", defaultTimeout, context.DeadlineExceeded))
 }

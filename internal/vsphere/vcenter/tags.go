@@ -19,7 +19,7 @@ import (
 const (
 	// objectsPerCall is the most that VMware advises for the tagging API.
 	objectsPerCall = 2000
-	// maxTagsForNamed and mostTags limit the tags read to find named categories, and to find any.
+	// maxTagsForNamed and maxTagsForAny limit the tags read to find named categories, and to find any.
 	maxTagsForNamed, maxTagsForAny = 8, 64
 )
 
@@ -78,11 +78,11 @@ func (r *discovery) taggableObjects() map[ref][]string {
 	}
 	for _, m := range r.machines() {
 		note(m.ref, m.Path)
-		for _, b := range slices.Concat(r.tree.ancestors(m.parent, byParent), r.tree.ancestors(m.host, byParent)) {
-			note(b.ref, b.path)
+		for _, e := range slices.Concat(r.tree.ancestors(m.parent, byParent), r.tree.ancestors(m.host, byParent)) {
+			note(e.ref, e.path)
 		}
-		for _, b := range r.tree.ancestors(m.pool, byOwner) {
-			note(b.ref, cmp.Or(r.tree.join(b.ref, byOwner), "/"))
+		for _, e := range r.tree.ancestors(m.pool, byOwner) {
+			note(e.ref, cmp.Or(r.tree.join(e.ref, byOwner), "/"))
 		}
 	}
 	return paths

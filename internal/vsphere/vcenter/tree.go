@@ -54,18 +54,18 @@ func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, err
 		return nil, err
 	}
 	t := &tree{root: root, entities: map[ref]*entity{root: {ref: root, path: "/"}}}
-	for _, b := range entities {
-		t.entities[b.ref] = b
-		t.hasVApps = t.hasVApps || b.ref.Type == "VirtualApp"
+	for _, e := range entities {
+		t.entities[e.ref] = e
+		t.hasVApps = t.hasVApps || e.ref.Type == "VirtualApp"
 	}
-	for _, b := range entities {
-		b.path = t.join(b.ref, byParent)
+	for _, e := range entities {
+		e.path = t.join(e.ref, byParent)
 	}
 	return t, nil
 }
 
 func entityOf(o object) *entity {
-	b := &entity{
+	e := &entity{
 		ref:        o.ref(),
 		name:       o.text("name"),
 		parent:     cmp.Or(o.link("parentVApp"), o.link("parentFolder"), o.link("parent")),
@@ -74,38 +74,38 @@ func entityOf(o object) *entity {
 		connection: bootstrap.Connection(property[types.HostSystemConnectionState](o, "runtime.connectionState")),
 	}
 	for _, datastore := range property[types.ArrayOfManagedObjectReference](o, "datastore").ManagedObjectReference {
-		b.datastores = append(b.datastores, normalizeRef(datastore))
+		e.datastores = append(e.datastores, normalizeRef(datastore))
 	}
-	return b
+	return e
 }
 
 // ancestors lists an object and those above it, as far as the account sees them.
 func (t *tree) ancestors(start ref, above func(*entity) ref) []*entity {
 	var line []*entity
 	// Pages are not a snapshot, so objects that moved meanwhile can form a loop.
-	for b := t.entities[start]; b != nil && !slices.Contains(line, b); b = t.entities[above(b)] {
-		line = append(line, b)
+	for e := t.entities[start]; e != nil && !slices.Contains(line, e); e = t.entities[above(e)] {
+		line = append(line, e)
 	}
 	return line
 }
 
 func (t *tree) join(start ref, above func(*entity) ref) string {
 	var joined string
-	for _, b := range t.ancestors(start, above) {
-		if b.ref != t.root {
-			joined = "/" + b.name + joined
+	for _, e := range t.ancestors(start, above) {
+		if e.ref != t.root {
+			joined = "/" + e.name + joined
 		}
 	}
 	return joined
 }
 
-func byParent(b *entity) ref { return b.parent }
-func byOwner(b *entity) ref  { return b.owner }
+func byParent(e *entity) ref { return e.parent }
+func byOwner(e *entity) ref  { return e.owner }
 
 // pathOf is empty for an object that the account does not see.
 func (t *tree) pathOf(r ref) string {
-	if b := t.entities[r]; b != nil {
-		return b.path
+	if e := t.entities[r]; e != nil {
+		return e.path
 	}
 	return ""
 }
@@ -116,20 +116,20 @@ func (t *tree) childPath(parent ref, name string) string {
 }
 
 func (t *tree) datacenterOf(r ref) *entity {
-	for _, b := range t.ancestors(r, byParent) {
-		if b.ref.Type == "Datacenter" {
-			return b
+	for _, e := range t.ancestors(r, byParent) {
+		if e.ref.Type == "Datacenter" {
+			return e
 		}
 	}
 	return nil
 }
 
-// where returns the matching branches, sorted by path.
+// where returns the matching entities, sorted by path.
 func (t *tree) where(matches func(*entity) bool) []*entity {
 	var found []*entity
-	for _, b := range t.entities {
-		if matches(b) {
-			found = append(found, b)
+	for _, e := range t.entities {
+		if matches(e) {
+			found = append(found, e)
 		}
 	}
 	slices.SortFunc(found, func(a, b *entity) int {
@@ -140,12 +140,12 @@ func (t *tree) where(matches func(*entity) bool) []*entity {
 
 // folder finds a VM folder or vApp by its path.
 func (t *tree) folder(written string) *entity {
-	return findByPath(written, t.where(func(b *entity) bool {
-		if b.ref.Type != "Folder" && b.ref.Type != "VirtualApp" {
+	return findByPath(written, t.where(func(e *entity) bool {
+		if e.ref.Type != "Folder" && e.ref.Type != "VirtualApp" {
 			return false
 		}
-		dc := t.datacenterOf(b.ref)
-		return dc != nil && strings.HasPrefix(b.path+"/", dc.path+"/vm/")
+		dc := t.datacenterOf(e.ref)
+		return dc != nil && strings.HasPrefix(e.path+"/", dc.path+"/vm/")
 	}))
 }
 
@@ -155,11 +155,11 @@ func (t *tree) datacenter(written string) *entity {
 	if found := findByPath(written, all); found != nil {
 		return found
 	}
-	return findUnique(all, func(b *entity) bool { return written == b.ref.String() || unescape(written) == unescape(b.name) })
+	return findUnique(all, func(e *entity) bool { return written == e.ref.String() || unescape(written) == unescape(e.name) })
 }
 
 func (t *tree) datacenters() []*entity {
-	return t.where(func(b *entity) bool { return b.ref.Type == "Datacenter" })
+	return t.where(func(e *entity) bool { return e.ref.Type == "Datacenter" })
 }
 
 // findByPath finds a path as people write it: with spare slashes, and with a name's
@@ -167,9 +167,9 @@ func (t *tree) datacenters() []*entity {
 func findByPath(written string, among []*entity) *entity {
 	written = path.Clean("/" + written)
 	return cmp.Or(
-		findUnique(among, func(b *entity) bool { return b.path == written }),
-		findUnique(among, func(b *entity) bool { return b.path == lowerEscapes.Replace(written) }),
-		findUnique(among, func(b *entity) bool { return unescape(b.path) == written }),
+		findUnique(among, func(e *entity) bool { return e.path == written }),
+		findUnique(among, func(e *entity) bool { return e.path == lowerEscapes.Replace(written) }),
+		findUnique(among, func(e *entity) bool { return unescape(e.path) == written }),
 	)
 }
 
