@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/migrate"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
 
 // Migrate puts the external cloud provider into a running cluster. [MigrateNode] follows on every node.
@@ -56,7 +57,7 @@ type MigrateRun struct {
 	accounts []bootstrap.Account
 	objects  *kube.Snapshot
 	pending  *apply.Difference
-	edits    []upgrade.ConfigMapEdit
+	edits    []controlplane.ConfigMapEdit
 }
 
 // MigrateResult says what [Migrate] did to a cluster.

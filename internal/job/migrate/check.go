@@ -14,8 +14,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
 
@@ -38,7 +38,7 @@ func Check(plan *bootstrap.Plan, objects *kube.Snapshot) (bootstrap.Findings, er
 			return nil, fmt.Errorf("%w, so it is not known that a migration is safe; use an administrator's kubeconfig", err)
 		}
 	}
-	config, err := kubeadmConfig(objects)
+	config, err := controlplane.ReadConfig(objects)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func checkNode(plan *bootstrap.Plan, node *corev1.Node) bootstrap.Findings {
 			"is a Node that cluster.yaml gives no VM, and the cloud provider deletes a Node whose VM it cannot find as soon as it is not Ready",
 			"move its VM into the cluster's folders and a pool, or name it under nodes; if the VM is gone, delete the Node")}
 	}
-	if findings := upgrade.Mismatches(node, planned); len(findings) > 0 || HandedOver(node) {
+	if findings := identity.Mismatches(node, planned); len(findings) > 0 || HandedOver(node) {
 		return findings
 	}
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
@@ -16,7 +15,6 @@ import (
 const (
 	flagProvider = "cloud-provider"
 	flagConfig   = "cloud-config"
-	flagGates    = "feature-gates"
 	fieldGates   = "featureGates"
 
 	inTree   = "vsphere"
@@ -36,22 +34,14 @@ func withoutInTree(component controlplane.Component, args controlplane.Args) con
 	}
 	args = args.Without(flagConfig).Without("external-cloud-volume-plugin")
 	for _, gate := range controlplane.InTreeGates {
-		args = args.WithoutItem(flagGates, gate)
+		args = args.WithoutItem(controlplane.GatesFlag, gate)
 	}
 	return args
 }
 
-func kubeadmConfig(objects *kube.Snapshot) (*controlplane.Config, error) {
-	text, err := objects.KubeadmConfig()
-	if err != nil {
-		return nil, err
-	}
-	return controlplane.ParseConfig(controlplane.ConfigName, text)
-}
-
 // ConfigEdits takes the in-tree provider out of what kubeadm keeps in the cluster, so that no join or upgrade brings it back.
-func ConfigEdits(objects *kube.Snapshot) ([]upgrade.ConfigMapEdit, error) {
-	config, err := kubeadmConfig(objects)
+func ConfigEdits(objects *kube.Snapshot) ([]controlplane.ConfigMapEdit, error) {
+	config, err := controlplane.ReadConfig(objects)
 	if err != nil {
 		return nil, err
 	}
@@ -63,7 +53,7 @@ func ConfigEdits(objects *kube.Snapshot) ([]upgrade.ConfigMapEdit, error) {
 			return nil, err
 		}
 	}
-	edits, err := upgrade.KubeadmConfigEdit(objects, config, next)
+	edits, err := config.EditTo(next)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +64,7 @@ func ConfigEdits(objects *kube.Snapshot) ([]upgrade.ConfigMapEdit, error) {
 	}
 	edited, err := withoutInTreeGates(old)
 	if err == nil && !slices.Equal(edited, old) {
-		edits = append(edits, upgrade.ConfigMapEdit{Name: "kubelet-config", Key: "kubelet", Old: old, New: edited})
+		edits = append(edits, controlplane.KubeletConfigEdit(old, edited))
 	}
 	return edits, err
 }

@@ -15,19 +15,20 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodefiles"
 )
 
 // Node is the part of a migration that changes one node's files. Below 1.31 the node has no folder of the bundle.
 type Node struct {
 	*node.Local
 
-	present *upgrade.Files
+	present nodefiles.Files
 	// next is what the kubelet starts with once its own files are edited and the bundle's folder is written.
 	next          *kubelet.Config
 	edits, folder []kubelet.File
@@ -40,7 +41,7 @@ type Node struct {
 // ReadNode works out every edit, and makes none.
 func ReadNode(ctx context.Context, local *node.Local) (_ *Node, err error) {
 	n := &Node{Local: local}
-	if n.present, err = upgrade.ReadFiles(local.Host); err != nil {
+	if n.present, err = nodefiles.Read(local.Host); err != nil {
 		return nil, err
 	}
 	if n.present.Kubelet == nil {
@@ -58,7 +59,7 @@ func ReadNode(ctx context.Context, local *node.Local) (_ *Node, err error) {
 }
 
 func (n *Node) planKubelet() error {
-	line, err := upgrade.Pin(n.present.Kubelet.CommandLine, n.Node, n.Files != nil)
+	line, err := nodefiles.Pin(n.present.Kubelet.CommandLine, n.Node, n.Files != nil)
 	if err != nil {
 		return err
 	}
@@ -66,7 +67,7 @@ func (n *Node) planKubelet() error {
 		return err
 	}
 	for _, gate := range controlplane.InTreeGates {
-		if line, err = upgrade.WithoutGate(line, gate); err != nil {
+		if line, err = nodefiles.WithoutGate(line, gate); err != nil {
 			return err
 		}
 	}
@@ -132,7 +133,7 @@ func (n *Node) CheckName() bootstrap.Findings {
 
 // Check finds what speaks against switching this node now. object is its Node.
 func (n *Node) Check(object *corev1.Node) bootstrap.Findings {
-	findings := upgrade.Mismatches(object, n.Node)
+	findings := identity.Mismatches(object, n.Node)
 	if len(findings) == 0 && !HandedOver(object) {
 		findings = append(findings, checks.MigrateUnsafe.Finding(n.Name,
 			"has not been initialised by the external cloud provider, so nothing shows that the provider finds its VM", "run `kubeadm-vsphere migrate` first"))

@@ -11,8 +11,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
@@ -37,7 +37,7 @@ func (n *Node) AwaitSwitched(ctx context.Context, client *kube.Client) (bootstra
 
 func (n *Node) judge(object *corev1.Node) bootstrap.Findings {
 	const fix = "read `journalctl -u kubelet`; `kubeadm-vsphere upgrade restore` puts the earlier files back"
-	switch mismatches := upgrade.Mismatches(object, n.Node); {
+	switch mismatches := identity.Mismatches(object, n.Node); {
 	case len(mismatches) > 0:
 		return mismatches
 	case !slices.Equal(kube.ProvidedIPs(object), n.IPs):

@@ -2,19 +2,21 @@ package upgrade
 
 import (
 	"fmt"
+	"path"
 	"regexp"
+	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
 const (
-	// cgroupV1Fails is the release from which failCgroupV1 is true by default.
-	cgroupV1Fails = 35
-	failCgroupV1  = "failCgroupV1"
+	failCgroupV1 = "failCgroupV1"
 
 	cgroupFix = "boot the host with systemd.unified_cgroup_hierarchy=1, or move it to a newer system. To stay on v1, set `kubelet: {failCgroupV1: false}` in cluster.yaml; " +
 		"kubeadm then needs --ignore-preflight-errors=SystemVerification, which `upgrade apply` and `upgrade node` pass"
@@ -24,7 +26,7 @@ const (
 var bootsWithV1 = regexp.MustCompile(`Ubuntu (1[468]|20)\.|(CentOS|Red Hat Enterprise|Rocky|Alma|Oracle)\D* [78]\b|Debian\D* (9|10)\b|Amazon Linux 2$|SUSE\D* (12|15 SP[0-5])\b`)
 
 func (p *planner) checkCgroups() {
-	if p.minor < cgroupV1Fails {
+	if p.minor < kubelet.CgroupV1Fails {
 		return
 	}
 	for _, node := range p.Files {
@@ -33,7 +35,7 @@ func (p *planner) checkCgroups() {
 		case node.cgroups == 0:
 			p.notChecked(node.subject("cgroups"), "the copy holds neither /sys/fs/cgroup nor /proc/mounts, so the cgroup version is unknown",
 				"on the node, `stat -fc %T /sys/fs/cgroup` must print cgroup2fs")
-		case node.cgroups == 1 && p.staysOnV1(node):
+		case node.cgroups == 1 && p.staysOnV1(node.Name, node.Kubelet):
 			p.Repairs.SkipSystemCheck = true
 			p.add(checks.CgroupV1.As(bootstrap.SeverityWarning).Finding(node.subject("cgroups"), follows+"starts only because failCgroupV1 is false", cgroupFix))
 		case node.cgroups == 1:
@@ -41,7 +43,7 @@ func (p *planner) checkCgroups() {
 		}
 	}
 	for _, node := range p.objects.Nodes {
-		if files := p.filesOf(node.Name); files != nil && files.cgroups != 0 || p.staysOnV1(&Files{Name: node.Name}) {
+		if files := p.filesOf(node.Name); files != nil && files.cgroups != 0 || p.staysOnV1(node.Name, nil) {
 			continue
 		}
 		system := node.Status.NodeInfo
@@ -54,17 +56,48 @@ func (p *planner) checkCgroups() {
 	}
 }
 
-// staysOnV1 reports whether failCgroupV1 is false in a place that outlasts the upgrade.
-func (p *planner) staysOnV1(node *Files) bool {
-	if node.Kubelet != nil {
-		if setting := node.Kubelet.Settings[failCgroupV1]; !setting.Value.Unset() && setting.Source != node.Kubelet.File.Path && setting.Source != kubelet.DefaultSource {
+// staysOnV1 reports whether failCgroupV1 is false in a place that outlasts the upgrade. config is nil where it was not seen.
+func (p *planner) staysOnV1(node string, config *kubelet.Config) bool {
+	if config != nil {
+		setting := config.Settings[failCgroupV1]
+		if !setting.Value.Unset() && setting.Source != config.File.Path && setting.Source != kubelet.DefaultSource {
 			return setting.Value == "false"
 		}
 	}
-	for _, fields := range []kubelet.Fields{dropInFields(p.pool(node.Name)), p.wantedKubelet, p.kubeletConfig} {
+	for _, fields := range []kubelet.Fields{dropInFields(p.pool(node)), p.wantedKubelet, p.kubeletConfig} {
 		if value := fields[failCgroupV1]; !value.Unset() {
 			return value == "false"
 		}
 	}
 	return false
+}
+
+// cgroupVersion returns 1 or 2, or 0 if the files do not tell. A copy of a node seldom holds /sys, so it also reads /proc.
+func cgroupVersion(h *host.Host) int {
+	const root = "/sys/fs/cgroup"
+	switch {
+	case h.Exists(root + "/cgroup.controllers"):
+		return 2
+	case slices.ContainsFunc([]string{"memory", "cpu", "cpu,cpuacct", "cpuset", "pids", "systemd", "unified"}, func(name string) bool { return h.Exists(root + "/" + name) }):
+		return 1
+	}
+	for _, file := range []string{"/proc/mounts", "/proc/self/mounts", "/proc/1/mounts", "/etc/mtab"} {
+		mounts, _ := h.ReadText(file)
+		for line := range strings.Lines(string(mounts)) {
+			switch columns := strings.Fields(line); {
+			case len(columns) < 3:
+			case columns[1] == root && columns[2] == "cgroup2":
+				return 2
+			case path.Dir(columns[1]) == root && columns[2] == "cgroup":
+				return 1
+			}
+		}
+	}
+	kernelLine, _ := h.ReadText("/proc/cmdline")
+	for word := range strings.FieldsSeq(string(kernelLine)) {
+		if value, ok := strings.CutPrefix(word, "systemd.unified_cgroup_hierarchy="); ok && slices.Contains([]string{"0", "false", "no"}, value) {
+			return 1
+		}
+	}
+	return 0
 }

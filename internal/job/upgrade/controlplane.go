@@ -62,7 +62,7 @@ func (p *planner) checkConfigFormat() {
 func (p *planner) checkKubeadmGates() {
 	for _, set := range p.config.Gates() {
 		known := len(release.CheckKubeadm(p.minor, "ClusterConfiguration", fmt.Appendf(nil, `{"featureGates": {%q: true}}`, set.Name))) == 0
-		o := obstacle{flag: flagGates, item: set.Name, why: kubeadmLocks[set.Name].refuses(known, set.Value, p.minor)}
+		o := obstacle{flag: controlplane.GatesFlag, item: set.Name, why: kubeadmLocks[set.Name].refuses(known, set.Value, p.minor)}
 		if o.why == "" {
 			continue
 		}
@@ -88,7 +88,7 @@ func (p *planner) checkProxyGates() {
 		p.notChecked("kube-proxy", "its ConfigMap cannot be read, so its feature gates could not be checked", "")
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.FeatureGates)) {
-		for _, o := range obstacles("kube-proxy", controlplane.Arg{Name: flagGates, Value: fmt.Sprint(name, "=", config.FeatureGates[name])}, p.minor) {
+		for _, o := range obstacles("kube-proxy", controlplane.Arg{Name: controlplane.GatesFlag, Value: fmt.Sprint(name, "=", config.FeatureGates[name])}, p.minor) {
 			p.add(o.finding(checks.ControlPlaneFlagRemoved, "kube-proxy", "ConfigMap kube-system/kube-proxy"))
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -38,7 +37,7 @@ func (p *planner) findDrift() error {
 }
 
 // clusterSettings leaves out the release, and marks the flags that have a finding of their own.
-func (p *planner) clusterSettings(config *controlplane.Config) (settings, error) {
+func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Settings, error) {
 	typed, err := config.Decode()
 	if err != nil {
 		return nil, err
@@ -98,11 +97,9 @@ func (p *planner) findProxyDrift() error {
 	return nil
 }
 
-func (p *planner) reportDrift(configMap string, have, want settings) {
-	all := maps.Clone(have)
-	maps.Copy(all, want)
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if have[name] != want[name] && have[name] != reported && want[name] != reported {
+func (p *planner) reportDrift(configMap string, have, want controlplane.Settings) {
+	for _, name := range have.Unlike(want) {
+		if have[name] != reported && want[name] != reported {
 			p.addDrift(configMap, name, cmp.Or(shown(name, have[name]), "unset"), cmp.Or(shown(name, want[name]), "unset"))
 		}
 	}
@@ -114,38 +111,14 @@ func (p *planner) addDrift(configMap, name, have, want string) {
 		fmt.Sprintf("make cluster.yaml agree; or, if a running cluster can take the change, make it with `kubectl -n kube-system edit configmap %s` before the upgrade", configMap)))
 }
 
-// settings holds a document's values by dotted path. An element of extraArgs, extraEnvs or extraVolumes goes by its name.
-type settings map[string]string
-
 // reported stands for a value that another finding is about.
 const reported = "\x00"
 
-func settingsOf[T any](document T) settings {
+// settingsOf leaves out the document's type, which cluster.yaml does not set.
+func settingsOf[T any](document T) controlplane.Settings {
 	data, _ := json.Marshal(document) // API types always encode
-	all := settings{}
-	all.add("", data)
+	all := controlplane.Flatten(data)
 	delete(all, "apiVersion")
 	delete(all, "kind")
 	return all
-}
-
-func (s settings) add(path string, data json.RawMessage) {
-	var object map[string]json.RawMessage
-	var elements []map[string]json.RawMessage
-	switch {
-	case json.Unmarshal(data, &object) == nil:
-		for key, value := range object {
-			s.add(strings.TrimPrefix(path+"."+key, "."), value)
-		}
-	case strings.Contains(path, ".extra") && json.Unmarshal(data, &elements) == nil:
-		for _, element := range elements {
-			name, value := path+"."+kubelet.Value(element["name"]).Text(), element["value"]
-			if delete(element, "name"); value == nil {
-				value, _ = json.Marshal(element)
-			}
-			s[name] = strings.TrimPrefix(s[name]+" "+kubelet.Value(value).String(), " ") // a flag may repeat
-		}
-	case string(data) != "[]":
-		s[path] = kubelet.Value(data).Text()
-	}
 }

@@ -25,7 +25,7 @@ func (p *planner) checkInTreeProvider() {
 	var places []string
 	for _, node := range p.Files {
 		if flag := node.Flag("cloud-provider"); flag.Value == "vsphere" {
-			places = append(places, node.place(flag.Source))
+			places = append(places, fileOn(node.Name, flag.Source))
 		}
 	}
 	for _, component := range controlplane.Components() {

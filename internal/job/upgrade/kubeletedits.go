@@ -39,7 +39,7 @@ func (p *planner) findKubeletEdits(node *Files) {
 		case inFile && (name == runtimeEndpointField || !configured && kubelet.KubeadmDerives(name, setting.Value)):
 		case kubelet.MapOf(name) == gatesField && len(p.refusedGates(kubelet.Fields{name: setting.Value})) > 0:
 		case name == providerIDField:
-			p.addRepaired(checks.EditWillBeLost.Finding(name, fmt.Sprintf("the upgrade writes %s anew, without it", node.place(setting.Source)),
+			p.addRepaired(checks.EditWillBeLost.Finding(name, fmt.Sprintf("the upgrade writes %s anew, without it", fileOn(node.Name, setting.Source)),
 				fmt.Sprintf("it belongs to this node alone, so add --provider-id=%s to %s", setting.Value.Text(), host.KubeletFlagsEnv)))
 		default:
 			group := kubelet.MapOf(name)
@@ -56,7 +56,7 @@ func (p *planner) findKubeletEdits(node *Files) {
 			changes = append(changes, fmt.Sprintf("%s from %s to %s", name, lost[group][name], kubelet.Shown(name, next[name])))
 		}
 		p.add(checks.EditWillBeLost.Finding(group,
-			fmt.Sprintf("the upgrade writes %s anew, which changes %s", node.place(sources[group]), strings.Join(changes, ", ")),
+			fmt.Sprintf("the upgrade writes %s anew, which changes %s", fileOn(node.Name, sources[group]), strings.Join(changes, ", ")),
 			keepLines(kubeletLines(lost[group], p.pool(node.Name).Name))))
 	}
 }

@@ -46,7 +46,7 @@ func (p *planner) checkKubelet(node *Files) {
 	var found sightings
 	for _, flag := range node.Kubelet.CommandLine.Flags {
 		for _, o := range obstacles(kubeletProgram, controlplane.Arg{Name: flag.Name, Value: flag.Value}, p.minor) {
-			found.add(o, node.place(flag.Source))
+			found.add(o, fileOn(node.Name, flag.Source))
 		}
 	}
 	for _, layer := range append([]kubelet.Layer{node.Kubelet.File}, node.Kubelet.DropIns...) {
@@ -55,7 +55,7 @@ func (p *planner) checkKubelet(node *Files) {
 			continue
 		}
 		for _, o := range p.refusedGates(layer.Fields) {
-			p.add(o.finding(checks.KubeletFlagRemoved, kubeletProgram, node.place(layer.Path)))
+			p.add(o.finding(checks.KubeletFlagRemoved, kubeletProgram, fileOn(node.Name, layer.Path)))
 		}
 	}
 	for _, s := range found {
@@ -99,7 +99,7 @@ func (p *planner) checkKubeletConfig() {
 func (p *planner) refusedGates(fields kubelet.Fields) (found []obstacle) {
 	for _, name := range fields.Names() {
 		if gate, ok := strings.CutPrefix(name, gatesField+"."); ok && !fields[name].Unset() {
-			found = append(found, obstacles(kubeletProgram, controlplane.Arg{Name: flagGates, Value: gate + "=" + fields[name].Text()}, p.minor)...)
+			found = append(found, obstacles(kubeletProgram, controlplane.Arg{Name: controlplane.GatesFlag, Value: gate + "=" + fields[name].Text()}, p.minor)...)
 		}
 	}
 	return found
@@ -125,7 +125,7 @@ func (p *planner) checkKubeadmFlags(node *Files) {
 		check = check.As(bootstrap.SeverityWarning)
 	}
 	finding := check.Finding(host.KubeletFlagsEnv,
-		fmt.Sprintf("%s %s. From 1.34 on kubeadm rewrites the file in an upgrade, and then stops or changes the kubelet's flags", node.place(host.KubeletFlagsEnv), problem),
+		fmt.Sprintf("%s %s. From 1.34 on kubeadm rewrites the file in an upgrade, and then stops or changes the kubelet's flags", fileOn(node.Name, host.KubeletFlagsEnv), problem),
 		`make it one line of UTF-8 with no comment: KUBELET_KUBEADM_ARGS="--flag=value ..."`)
 	if _, err := node.Kubelet.CommandLine.WithTidyKubeadmFlags(); err != nil {
 		finding.Fix += "; " + err.Error()
@@ -201,7 +201,7 @@ func (s *sightings) add(o obstacle, place string) {
 func (o obstacle) finding(check checks.Check, program string, places ...string) bootstrap.Finding {
 	what := "this flag"
 	if o.item != "" {
-		what = cmp.Or(map[string]string{flagGates: "this feature gate"}[strings.ReplaceAll(o.flag, "_", "-")], "this admission plugin")
+		what = cmp.Or(map[string]string{controlplane.GatesFlag: "this feature gate"}[strings.ReplaceAll(o.flag, "_", "-")], "this admission plugin")
 	}
 	return check.Finding(o.subject(), fmt.Sprintf("%s %s, and %s does not start with it; it is set in %s", what, o.why, program, strings.Join(places, ", ")), o.fix("remove it there"))
 }

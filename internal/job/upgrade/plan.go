@@ -107,7 +107,7 @@ func NewPlan(facts Facts) (*Plan, error) {
 	p.foldIntoInTree()
 	p.orderNodes()
 	p.listAddons()
-	return p.Plan, p.finishRepairs()
+	return p.Plan, p.planConfigMapEdits()
 }
 
 func (p *planner) readConfigs() error {
@@ -271,13 +271,13 @@ func (p *planner) staticPods() []staticPod {
 	var pods []staticPod
 	for _, node := range p.Files {
 		for _, manifest := range node.Manifests {
-			pods = append(pods, staticPod{manifest, node.Name, node.place(manifest.Component.Path())})
+			pods = append(pods, staticPod{manifest, node.Name, fileOn(node.Name, manifest.Component.Path())})
 		}
 	}
 	for i := range p.objects.Pods {
 		node := p.objects.Pods[i].Spec.NodeName
 		if mirror, files := controlplane.Mirror(&p.objects.Pods[i]), p.filesOf(node); mirror != nil && (files == nil || controlplane.Find(files.Manifests, mirror.Component) == nil) {
-			pods = append(pods, staticPod{mirror, node, (&Files{Name: node}).place(mirror.Component.Path())})
+			pods = append(pods, staticPod{mirror, node, fileOn(node, mirror.Component.Path())})
 		}
 	}
 	return pods

@@ -12,11 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
 
-const (
-	kubeletProgram = "kubelet"
-
-	flagGates = "feature-gates"
-)
+const kubeletProgram = "kubelet"
 
 // removal is a set of flags, or of admission plugins, that a program refuses from a release on.
 type removal struct {
@@ -138,7 +134,7 @@ func obstacles(program string, arg controlplane.Arg, minor int) []obstacle {
 		key, value, _ := strings.Cut(item, "=")
 		key = strings.TrimSpace(key)
 		switch {
-		case name == flagGates && program != string(controlplane.Etcd):
+		case name == controlplane.GatesFlag && program != string(controlplane.Etcd):
 			// The API server also takes a gate with its component before it.
 			gate := strings.TrimPrefix(key, "kube:")
 			if why := componentLocks()[gate].refuses(release.HasGate(minor, gate), value, minor); why != "" && key != "" {

@@ -125,7 +125,7 @@ func TestTheRealKubeletTakesEveryGateThatThePlanLetsPass(t *testing.T) {
 		for name, lock := range componentLocks() {
 			for _, value := range []bool{false, true} {
 				setting := fmt.Sprint(name, "=", value)
-				if len(obstacles(kubeletProgram, controlplane.Arg{Name: flagGates, Value: setting}, minorOf(installed))) == 0 && lock.minor <= minorOf(installed) {
+				if len(obstacles(kubeletProgram, controlplane.Arg{Name: controlplane.GatesFlag, Value: setting}, minorOf(installed))) == 0 && lock.minor <= minorOf(installed) {
 					gates = append(gates, setting)
 				}
 			}

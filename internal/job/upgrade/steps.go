@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -74,21 +73,6 @@ func (t *Turn) BackUp(ctx context.Context) (err error) {
 	return t.record(func(j *journal) { j.Backup = taken.Dir })
 }
 
-// BackupPaths lists /etc/kubernetes and the kubelet's files. kubeadm's instance-config.yaml is not
-// among them: once it exists, the Node has lost the annotation that it replaces, so it must stay.
-func (f *Files) BackupPaths() []string {
-	paths := []string{host.KubernetesDir, host.KubeletConfig, host.KubeletFlagsEnv}
-	if f.Kubelet == nil {
-		return paths
-	}
-	for _, name := range append(f.Kubelet.CommandLine.Sources(), f.Kubelet.File.Path, f.Kubelet.DropInDir) {
-		if path.IsAbs(name) && !slices.Contains(paths, name) && !strings.HasPrefix(name, host.KubernetesDir+"/") {
-			paths = append(paths, name)
-		}
-	}
-	return paths
-}
-
 // Repair writes the bundle's files, and makes the kubelet's flags and kubeadm's configuration fit the target. Nothing restarts.
 func (t *Turn) Repair(ctx context.Context) error {
 	flags, err := t.repairs.KubeletFlags(t.files.Kubelet.CommandLine, t.Local.Node)
@@ -120,7 +104,7 @@ func (t *Turn) Repair(ctx context.Context) error {
 }
 
 // keepOld puts a ConfigMap's text beside the backup, where it is easier to find than in the snapshot.
-func (t *Turn) keepOld(edit ConfigMapEdit) error {
+func (t *Turn) keepOld(edit controlplane.ConfigMapEdit) error {
 	file := path.Join(t.journal.Backup, edit.Name+".yaml")
 	if t.journal.Backup == "" || t.host.Exists(file) {
 		return nil

@@ -99,8 +99,7 @@ func (t *Turn) Look(ctx context.Context) (findings bootstrap.Findings, err error
 
 // clusterAt reports whether `upgrade apply` has got as far as storing the target in kubeadm-config.
 func clusterAt(objects *kube.Snapshot, target *version.Version) bool {
-	text, _ := objects.KubeadmConfig()
-	config, err := controlplane.ParseConfig(controlplane.ConfigName, text)
+	config, err := controlplane.ReadConfig(objects)
 	return err == nil && config.Version() != nil && config.Version().EqualTo(target)
 }
 

@@ -249,13 +249,3 @@ func TestWhatARunningClusterLacks(t *testing.T) {
 		w.expectState(t, before)
 	})
 }
-
-func TestAnEditOfAConfigMapNeverOverwritesAnother(t *testing.T) {
-	c := upgradedCluster(t)
-	gate := c.oldWorker(t).host.Gate
-	edit := ConfigMapEdit{Name: "kubelet-config", Key: "kubelet", Old: []byte(kubeletHead + "cgroupDriver: systemd\nhealthzPort: 0"), New: []byte(kubeletHead)}
-	must(t, edit.Write(t.Context(), c.admin, gate))
-	if err := edit.Write(t.Context(), c.admin, gate); !errors.Is(err, errChangedMeanwhile) {
-		t.Errorf("got %v", err)
-	}
-}

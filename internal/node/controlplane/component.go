@@ -121,5 +121,8 @@ func ParseArgs(words []string) Args {
 	return args
 }
 
+// GatesFlag is the flag with which every component takes its feature gates.
+const GatesFlag = "feature-gates"
+
 // InTreeGates keep the in-tree provider alive on 1.29. Later releases refuse them.
 var InTreeGates = []string{"DisableCloudProviders", "DisableKubeletCloudCredentialProviders"}

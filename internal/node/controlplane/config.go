@@ -17,7 +17,11 @@ const ConfigName = "ConfigMap kube-system/kubeadm-config"
 const currentAPI = "kubeadm.k8s.io/v1beta4"
 
 // Config is a ClusterConfiguration of any API version. kubeadm's own types know only the newest.
-type Config struct{ tree *kyaml.RNode }
+type Config struct {
+	tree *kyaml.RNode
+	// source is the text that it was parsed from.
+	source []byte
+}
 
 // ParseConfig reads a ClusterConfiguration, or the part of one that cluster.yaml holds.
 func ParseConfig(name string, text []byte) (*Config, error) {
@@ -25,11 +29,11 @@ func ParseConfig(name string, text []byte) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Config{tree}, nil
+	return &Config{tree, text}, nil
 }
 
 // Copy returns a Config that can be edited on its own.
-func (c *Config) Copy() *Config { return &Config{c.tree.Copy()} }
+func (c *Config) Copy() *Config { return &Config{c.tree.Copy(), c.source} }
 
 // Marshal returns the YAML.
 func (c *Config) Marshal() ([]byte, error) { return encode(c.tree) }

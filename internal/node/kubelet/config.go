@@ -71,7 +71,7 @@ func (c *CommandLine) Config(edits ...File) (*Config, error) {
 		}
 		config.Settings.addDefaults()
 	}
-	if config.Minor() >= cgroupV1Fails {
+	if config.Minor() >= CgroupV1Fails {
 		config.Settings.fill(Fields{"failCgroupV1": "true"})
 	}
 	seen := map[string]bool{}

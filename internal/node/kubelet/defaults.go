@@ -87,8 +87,8 @@ var evictionDefaults = Fields{
 	"evictionHard.nodefs.inodesFree":  `"5%"`,
 }
 
-// cgroupV1Fails is the release from which failCgroupV1 is true by default.
-const cgroupV1Fails = 35
+// CgroupV1Fails is the release from which failCgroupV1 is true by default.
+const CgroupV1Fails = 35
 
 // defaultsWithoutFile are the older, open defaults of a kubelet that has no --config.
 var defaultsWithoutFile = Fields{
