@@ -3,10 +3,12 @@ package bundle
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // standInKubeadm puts a script on PATH that answers as a kubeadm of that version with unusual tags.
@@ -21,20 +23,33 @@ func standInKubeadm(t *testing.T, version string) {
 func TestOnlyAKubeadmOfTheClustersVersionIsAsked(t *testing.T) {
 	for _, c := range []struct {
 		cluster, onPath, etcd string
-		warnings              int
+		raised                []string
 	}{
-		{"v1.34.9", "v1.34.9", "etcd:9-0", 0},
-		{"v1.34.9", "v1.34.8", "etcd:3.6.5-0", 1},
-		{"v1.34.3", "v1.33.4", "etcd:3.6.5-0", 0},
+		{"v1.34.9", "v1.34.9", "etcd:9-0", nil},
+		{"v1.34.9", "v1.34.8", "etcd:3.6.5-0", []string{"warning image-tags-assumed"}},
+		{"v1.34.3", "v1.33.4", "etcd:3.6.5-0", nil},
 	} {
 		standInKubeadm(t, c.onPath)
 		images, findings, err := Images(t.Context(), examplePlan(t, "minimal", atVersion(c.cluster)).Cluster)
-		if got := string(encodeImages(images)); err != nil || !strings.Contains(got, c.etcd) || len(findings) != c.warnings {
+		raised := lists.Map(findings, func(f bootstrap.Finding) string { return string(f.Severity) + " " + f.Check })
+		if got := string(encodeImages(images)); err != nil || !strings.Contains(got, c.etcd) || !slices.Equal(raised, c.raised) {
 			t.Errorf("%+v: got %v, %v and\n%s", c, findings, err, got)
 		}
 		if got := string(example(t, "minimal", atVersion(c.cluster)).Files["images.txt"]); !strings.Contains(got, "etcd:3.6.5-0") {
 			t.Errorf("%+v: images.txt depends on PATH:\n%s", c, got)
 		}
+	}
+}
+
+func TestWithoutKubeadmTheWarningNamesBothReleases(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	_, findings, err := Images(t.Context(), examplePlan(t, "minimal", atVersion("v1.34.9")).Cluster)
+	if err != nil || len(findings) != 1 {
+		t.Fatalf("got %v, %v, want one finding", findings, err)
+	}
+	if got := findings[0]; got.Check != "image-tags-assumed" || got.Fix != "put kubeadm v1.34.9 on PATH and run this again" ||
+		!strings.Contains(got.Message, "those of kubeadm v1.34.3, and v1.34.9 may pull others") {
+		t.Errorf("got %+v", got)
 	}
 }
 
