@@ -1,8 +1,8 @@
 // Package vcsim is a simulated vCenter for the demo and for tests: govmomi's
 // simulator behind TLS, filled from a short description.
 //
-// Unlike the bare simulator it answers in pages, keeps searches within the
-// datacenter, lists vApps in their folder, and can deny privileges.
+// Unlike the bare simulator it answers in pages, keeps the searches that this project
+// makes within the datacenter, lists vApps in their folder, and can deny privileges.
 package vcsim
 
 import (

@@ -20,8 +20,7 @@ func mimicVCenter(_ *simulator.Context, method *simulator.Method) (mo.Reference,
 	switch request := method.Body.(type) {
 	case *types.RetrievePropertiesEx:
 		request.Options.MaxObjects = min(cmp.Or(request.Options.MaxObjects, defaultPage), largestPage)
-	case *types.FindByUuid, *types.FindAllByUuid, *types.FindByDnsName, *types.FindAllByDnsName,
-		*types.FindByIp, *types.FindAllByIp, *types.HasUserPrivilegeOnEntities:
+	case *types.FindByUuid, *types.FindAllByUuid, *types.FindAllByDnsName, *types.HasUserPrivilegeOnEntities:
 		method.This = (&corrections{}).Reference()
 	}
 	return nil, nil
@@ -52,26 +51,12 @@ func (c *corrections) FindAllByDnsName(r *types.FindAllByDnsName) soap.HasFault 
 	return &methods.FindAllByDnsNameBody{Res: &types.FindAllByDnsNameResponse{Returnval: found}}
 }
 
-func (c *corrections) FindAllByIp(r *types.FindAllByIp) soap.HasFault {
-	found := c.search(r.Datacenter, c.server.inventory.machines, func(m *machine) bool {
-		return slices.ContainsFunc(m.Guest.Net, func(nic types.GuestNicInfo) bool { return slices.Contains(nic.IpAddress, r.Ip) })
-	})
-	return &methods.FindAllByIpBody{Res: &types.FindAllByIpResponse{Returnval: found}}
-}
-
 func (c *corrections) FindByUuid(r *types.FindByUuid) soap.HasFault {
-	all := c.FindAllByUuid((*types.FindAllByUuid)(r)).(*methods.FindAllByUuidBody)
-	return &methods.FindByUuidBody{Res: &types.FindByUuidResponse{Returnval: first(all.Res.Returnval)}}
-}
-
-func (c *corrections) FindByDnsName(r *types.FindByDnsName) soap.HasFault {
-	all := c.FindAllByDnsName((*types.FindAllByDnsName)(r)).(*methods.FindAllByDnsNameBody)
-	return &methods.FindByDnsNameBody{Res: &types.FindByDnsNameResponse{Returnval: first(all.Res.Returnval)}}
-}
-
-func (c *corrections) FindByIp(r *types.FindByIp) soap.HasFault {
-	all := c.FindAllByIp((*types.FindAllByIp)(r)).(*methods.FindAllByIpBody)
-	return &methods.FindByIpBody{Res: &types.FindByIpResponse{Returnval: first(all.Res.Returnval)}}
+	response := &types.FindByUuidResponse{}
+	if all := c.FindAllByUuid((*types.FindAllByUuid)(r)).(*methods.FindAllByUuidBody); len(all.Res.Returnval) > 0 {
+		response.Returnval = &all.Res.Returnval[0]
+	}
+	return &methods.FindByUuidBody{Res: response}
 }
 
 func (c *corrections) search(datacenter *ref, among []*machine, matches func(*machine) bool) []ref {
@@ -82,13 +67,6 @@ func (c *corrections) search(datacenter *ref, among []*machine, matches func(*ma
 		}
 	}
 	return found
-}
-
-func first(refs []ref) *ref {
-	if len(refs) == 0 {
-		return nil
-	}
-	return &refs[0]
 }
 
 func (c *corrections) HasUserPrivilegeOnEntities(r *types.HasUserPrivilegeOnEntities) soap.HasFault {
