@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
@@ -113,10 +112,6 @@ func addonsRoot(plan *bootstrap.Plan) (*folder, error) {
 		root.addFolder(name, parts[name])
 	}
 	return root, addManifests(root, cluster)
-}
-
-func problemAt(cluster *bootstrap.Cluster, field, message, fix string) diag.Problem {
-	return kustomize.Place(cluster, field).With(message, fix)
 }
 
 // CoreDNSPatch returns the kubeadm patch that lets CoreDNS start before the cloud

@@ -9,11 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 const (
@@ -59,11 +60,11 @@ func csiFolder(plan *bootstrap.Plan) (*folder, error) {
 	if csi := cluster.CSI; csi.ClusterIDInConfigMap && csi.ClusterID != "" {
 		id := configMap(CSINamespace, clusterIDConfigMap, map[string]string{"clusterID": csi.ClusterID})
 		id.Immutable = new(true)
-		f.addTyped("cluster-id.yaml", id)
+		addTyped(f, "cluster-id.yaml", id)
 	}
 	classes, err := storageClasses(plan)
 	if len(classes) > 0 {
-		f.addTyped("storage-classes.yaml", classes...)
+		addTyped(f, "storage-classes.yaml", classes...)
 	}
 	return f, err
 }
@@ -75,7 +76,7 @@ func checkDatacenters(plan *bootstrap.Plan) diag.Problems {
 		for _, node := range plan.Nodes {
 			here := node.Inventory != nil && node.Inventory == &plan.Topology.VCenters[i]
 			if here && node.VM.Datacenter != "" && !slices.Contains(datacenters, node.VM.Datacenter) {
-				return diag.Problems{problemAt(plan.Cluster, fmt.Sprintf("vcenters[%d].folders", i),
+				return diag.Problems{kustomize.ProblemAt(plan.Cluster, fmt.Sprintf("vcenters[%d].folders", i),
 					"the folders' paths do not show that "+node.VM.Datacenter+" is their datacenter", "add that path to datacenters")}
 			}
 		}
@@ -83,11 +84,11 @@ func checkDatacenters(plan *bootstrap.Plan) diag.Problems {
 	return nil
 }
 
-func storageClasses(plan *bootstrap.Plan) ([]runtime.Object, error) {
-	var classes []runtime.Object
+func storageClasses(plan *bootstrap.Plan) ([]storagev1.StorageClass, error) {
+	var classes []storagev1.StorageClass
 	var problems diag.Problems
 	for i, wanted := range plan.Cluster.CSI.StorageClasses {
-		class := &storagev1.StorageClass{
+		class := storagev1.StorageClass{
 			TypeMeta:          metav1.TypeMeta{APIVersion: "storage.k8s.io/v1", Kind: "StorageClass"},
 			ObjectMeta:        metav1.ObjectMeta{Name: wanted.Name},
 			Provisioner:       csiDriverName,
@@ -109,7 +110,8 @@ func storageClasses(plan *bootstrap.Plan) ([]runtime.Object, error) {
 		if wanted.Datastore != "" && plan.Topology != nil {
 			url, problem := datastoreURL(plan.Topology, wanted.Datastore)
 			if problem != nil {
-				problems = append(problems, problemAt(plan.Cluster, fmt.Sprintf("csi.storageClasses[%d].datastore", i), problem.Message, problem.Fix))
+				problems = append(problems,
+					kustomize.ProblemAt(plan.Cluster, fmt.Sprintf("csi.storageClasses[%d].datastore", i), problem.Message, problem.Fix))
 			}
 			class.Parameters["datastoreurl"] = url
 		}
@@ -129,11 +131,11 @@ func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *diag.Pr
 			}
 		}
 	}
-	switch urls = sortedSet(urls); len(urls) {
+	switch urls = lists.SortedSet(urls); len(urls) {
 	case 0:
 		fix := "check the name, and that the account may see the datastore"
 		if len(names) > 0 {
-			fix = input.Suggest(wanted, sortedSet(names))
+			fix = input.Suggest(wanted, lists.SortedSet(names))
 		}
 		return "", &diag.Problem{Message: fmt.Sprintf("no host of a node mounts a datastore %q", wanted), Fix: fix}
 	case 1:

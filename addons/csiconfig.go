@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
 const csiConfigKey = "csi-vsphere.conf"
@@ -141,7 +142,9 @@ func parseSection(header string) section {
 
 // checkCSIConfig finds what the driver would ignore in silence or stop at.
 func checkCSIConfig(cluster *bootstrap.Cluster) (problems diag.Problems) {
-	problem := func(field, message, fix string) { problems = append(problems, problemAt(cluster, field, message, fix)) }
+	problem := func(field, message, fix string) {
+		problems = append(problems, kustomize.ProblemAt(cluster, field, message, fix))
+	}
 	if topology := cluster.CSI.Topology; topology != nil {
 		for _, label := range []string{topology.RegionLabel, topology.ZoneLabel} {
 			if domain, _, _ := strings.Cut(label, "/"); label != "" && !slices.Contains(topologyDomains, domain) {

@@ -7,13 +7,13 @@ import (
 	"maps"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
@@ -52,20 +52,14 @@ func (f *folder) write(name string, content []byte, err error) {
 	f.files[name], f.err = content, errors.Join(f.err, err)
 }
 
-func (f *folder) addObjects(file string, objects ...*manifest.Object) {
-	content, err := manifest.Encode(objects...)
+func (f *folder) addResource(file string, content []byte, err error) {
 	f.write(file, content, err)
 	f.Resources = append(f.Resources, file)
 }
 
-func (f *folder) addTyped(file string, typed ...runtime.Object) {
-	objects := make([]*manifest.Object, len(typed))
-	for i := range typed {
-		var err error
-		objects[i], err = manifest.From(typed[i])
-		f.err = errors.Join(f.err, err)
-	}
-	f.addObjects(file, objects...)
+func addTyped[T any](f *folder, file string, typed ...T) {
+	content, err := manifest.EncodeTyped(typed...)
+	f.addResource(file, content, err)
 }
 
 func (f *folder) addFolder(name string, sub *folder) {
@@ -86,11 +80,7 @@ type operation struct {
 func set(path string, value any) operation { return operation{"add", path, value} }
 
 func appendTo[T any](list string, values ...T) []operation {
-	operations := make([]operation, len(values))
-	for i, value := range values {
-		operations[i] = set(list+"/-", value)
-	}
-	return operations
+	return lists.Map(values, func(value T) operation { return set(list+"/-", value) })
 }
 
 func (f *folder) addPatch(file, kind, name string, operations []operation) {
@@ -159,7 +149,8 @@ func (f *folder) applyPatches(cluster *bootstrap.Cluster, patches []kustomize.Pa
 	var problems diag.Problems
 	for _, object := range out.objects {
 		for _, problem := range object.Check(cluster.Minor()) {
-			problems = append(problems, problemAt(cluster, "patches", "after patching, "+problem.Field+": "+problem.Message, problem.Fix))
+			problems = append(problems,
+				kustomize.ProblemAt(cluster, "patches", "after patching, "+problem.Field+": "+problem.Message, problem.Fix))
 		}
 	}
 	return problems.Err()

@@ -12,6 +12,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
@@ -44,7 +46,7 @@ func checkPatched(plan *bootstrap.Plan, built *output) error {
 	}
 	var problems diag.Problems
 	for _, what := range undone {
-		problems = append(problems, problemAt(plan.Cluster, "patches", "a patch "+what,
+		problems = append(problems, kustomize.ProblemAt(plan.Cluster, "patches", "a patch "+what,
 			"take that out of the patch or narrow its target; network, vcenters and zones in cluster.yaml set the provider's rules"))
 	}
 	return problems.Err()
@@ -67,9 +69,11 @@ func breaksInProviderPod(before, after corev1.PodSpec) []string {
 	require(after.HostNetwork, "takes the cloud provider off the host's network, where it would wait for the network addon")
 	require(after.DNSPolicy == corev1.DNSDefault,
 		"changes the cloud provider's dnsPolicy, so that it could wait for CoreDNS, which waits for it")
-	require(toleratesByKey(after, uninitializedTaint, "true"), "removes the cloud provider's toleration of "+uninitializedTaint)
-	require(toleratesByKey(after, corev1.TaintNodeNotReady, ""), "removes the cloud provider's toleration of "+corev1.TaintNodeNotReady)
-	require(toleratesByKey(after, controlPlaneTaint, ""), "removes the cloud provider's toleration of "+controlPlaneTaint)
+	for _, taint := range []corev1.Taint{
+		{Key: wellknown.TaintUninitialized, Value: "true"}, {Key: corev1.TaintNodeNotReady}, {Key: wellknown.ControlPlaneRole},
+	} {
+		require(toleratesByKey(after, taint.Key, taint.Value), "removes the cloud provider's toleration of "+taint.Key)
+	}
 	require(after.ServiceAccountName == before.ServiceAccountName, "changes the cloud provider's service account")
 	for _, volume := range before.Volumes {
 		require(slices.ContainsFunc(after.Volumes, func(v corev1.Volume) bool {
@@ -83,9 +87,9 @@ func breaksInProviderPod(before, after corev1.PodSpec) []string {
 		return append(undone, "removes the cloud provider's container")
 	}
 	is := after.Containers[i]
-	for _, flag := range []string{"--cloud-provider", "--cloud-config"} {
-		require(flagValue(is, flag) == flagValue(was, flag),
-			"changes or removes the cloud provider's "+flag+" (a strategic merge patch replaces args whole)")
+	for _, flag := range []string{"cloud-provider", "cloud-config"} {
+		require(manifest.Flag(&is, flag) == manifest.Flag(&was, flag),
+			"changes or removes the cloud provider's --"+flag+" (a strategic merge patch replaces args whole)")
 	}
 	for _, mount := range was.VolumeMounts {
 		require(slices.ContainsFunc(is.VolumeMounts, func(m corev1.VolumeMount) bool {
@@ -96,21 +100,6 @@ func breaksInProviderPod(before, after corev1.PodSpec) []string {
 	require(slices.ContainsFunc(is.Env, dualStack) || !slices.ContainsFunc(was.Env, dualStack),
 		"removes the cloud provider's "+dualStackVariable)
 	return undone
-}
-
-const controlPlaneTaint = "node-role.kubernetes.io/control-plane"
-
-// flagValue returns the value that a container's program takes for a flag.
-func flagValue(c corev1.Container, flag string) (value string) {
-	args := slices.Concat(c.Command, c.Args)
-	for i, arg := range args {
-		if rest, joined := strings.CutPrefix(arg, flag+"="); joined {
-			value = rest
-		} else if arg == flag && i+1 < len(args) {
-			value = args[i+1]
-		}
-	}
-	return value
 }
 
 // breaksInProviderConfig lets a patch add keys that this tool does not set, such as soapRoundtripCount.

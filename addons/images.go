@@ -13,6 +13,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
@@ -80,7 +82,7 @@ func redirectImages(cluster *bootstrap.Cluster, objects []*manifest.Object) ([]u
 			if image, overridden := override(cluster, name); overridden {
 				to := splitImage(image)
 				if to.tag == "" && to.digest == "" {
-					return nil, nil, diag.Problems{problemAt(cluster, "images", image+" has neither a tag nor a digest", "add one")}
+					return nil, nil, diag.Problems{kustomize.ProblemAt(cluster, "images", image+" has neither a tag nor a digest", "add one")}
 				}
 				replaced[name] = types.Image{Name: name, NewName: to.name, NewTag: to.tag, Digest: to.digest}
 				images = append(images, usedImage{Image{Source: image, Target: image}, name})
@@ -109,11 +111,12 @@ func checkOverrides(cluster *bootstrap.Cluster, images []usedImage) error {
 				named = append(named, name)
 			}
 		}
-		switch named = sortedSet(named); {
+		switch named = lists.SortedSet(named); {
 		case len(named) == 0:
-			problems = append(problems, problemAt(cluster, "images."+key, "names no image of the addons", input.Suggest(key, sortedSet(known))))
+			problems = append(problems, kustomize.ProblemAt(cluster, "images."+key,
+				"names no image of the addons", input.Suggest(key, lists.SortedSet(known))))
 		case len(named) > 1:
-			problems = append(problems, problemAt(cluster, "images."+key,
+			problems = append(problems, kustomize.ProblemAt(cluster, "images."+key,
 				fmt.Sprintf("names %d images: %s", len(named), strings.Join(named, ", ")), "use the whole name of the one to replace as the key"))
 		}
 	}
@@ -122,14 +125,9 @@ func checkOverrides(cluster *bootstrap.Cluster, images []usedImage) error {
 
 // distinctImages sorts the images, and lists each once.
 func distinctImages(images []usedImage) []Image {
-	distinct := make([]Image, len(images))
-	for i, image := range images {
-		distinct[i] = image.Image
-	}
+	distinct := lists.Map(images, func(used usedImage) Image { return used.Image })
 	slices.SortFunc(distinct, func(a, b Image) int {
 		return cmp.Or(cmp.Compare(a.Source, b.Source), cmp.Compare(a.Target, b.Target))
 	})
 	return slices.Compact(distinct)
 }
-
-func sortedSet(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

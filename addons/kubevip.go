@@ -11,14 +11,12 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
-const (
-	adminConf      = "/etc/kubernetes/admin.conf"
-	superAdminConf = "/etc/kubernetes/super-admin.conf"
-)
+const superAdminConf = "/etc/kubernetes/super-admin.conf"
 
 func buildKubeVIP(cluster *bootstrap.Cluster, patches []kustomize.Patch) (*output, error) {
 	endpoint := cluster.ControlPlane
@@ -44,7 +42,7 @@ func buildKubeVIP(cluster *bootstrap.Cluster, patches []kustomize.Patch) (*outpu
 		return nil, err
 	}
 	if err := checkKubeVIP(built, endpoint.Host()); err != nil {
-		return nil, diag.Problems{problemAt(cluster, "patches", "a patch breaks kube-vip: "+err.Error(),
+		return nil, diag.Problems{kustomize.ProblemAt(cluster, "patches", "a patch breaks kube-vip: "+err.Error(),
 			"take that out of the patch or narrow its target")}
 	}
 	return built, nil
@@ -86,7 +84,7 @@ func KubeVIPOnNode(pod []byte, iface string, duringInit bool) ([]byte, error) {
 		env, _ := program["env"].([]any)
 		program["env"] = append(env, map[string]any{"name": "vip_interface", "value": iface})
 	}
-	kubeconfig := adminConf
+	kubeconfig := wellknown.AdminKubeconfig
 	if duringInit {
 		kubeconfig = superAdminConf
 	}

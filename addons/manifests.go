@@ -12,13 +12,11 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
-
-// uninitializedTaint keeps pods off a node until the cloud provider has seen it.
-const uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
 var unsafeInFileName = regexp.MustCompile(`[^a-zA-Z0-9_-]+`)
 
@@ -29,13 +27,13 @@ func addManifests(root *folder, cluster *bootstrap.Cluster) error {
 	definedIn := map[manifest.ID]string{}
 	for i, name := range cluster.Manifests {
 		problem := func(message, fix string) {
-			problems = append(problems, problemAt(cluster, fmt.Sprintf("manifests[%d]", i), message, fix))
+			problems = append(problems, kustomize.ProblemAt(cluster, fmt.Sprintf("manifests[%d]", i), message, fix))
 		}
 		objects, err := readManifest(cluster, name)
 		if found, wrong := errors.AsType[diag.Problems](err); wrong {
 			for _, p := range found {
 				if p.File == "" { // kustomize's own errors have no place
-					p = problemAt(cluster, fmt.Sprintf("manifests[%d]", i), p.Message, p.Fix)
+					p = kustomize.ProblemAt(cluster, fmt.Sprintf("manifests[%d]", i), p.Message, p.Fix)
 				}
 				problems = append(problems, p)
 			}
@@ -55,7 +53,8 @@ func addManifests(root *folder, cluster *bootstrap.Cluster) error {
 			tolerateUninitialized(object)
 		}
 		stem := strings.TrimSuffix(filepath.Base(name), filepath.Ext(name))
-		root.addObjects(fmt.Sprintf("manifests/%d-%.64s.yaml", i+1, unsafeInFileName.ReplaceAllString(stem, "-")), objects...)
+		content, err := manifest.Encode(objects...)
+		root.addResource(fmt.Sprintf("manifests/%d-%.64s.yaml", i+1, unsafeInFileName.ReplaceAllString(stem, "-")), content, err)
 	}
 	return problems.Err()
 }
@@ -75,7 +74,7 @@ func readManifest(cluster *bootstrap.Cluster, name string) ([]*manifest.Object, 
 	}
 	built, err := kustomize.Build(files, filepath.ToSlash(path))
 	if err != nil {
-		problems := kustomize.AsProblems(err)
+		problems := diag.AsProblems(err)
 		for i, problem := range problems {
 			if _, read := files[problem.File]; read {
 				problems[i].File = "/" + problem.File
@@ -89,11 +88,12 @@ func readManifest(cluster *bootstrap.Cluster, name string) ([]*manifest.Object, 
 // tolerateUninitialized adds the toleration to a workload that does not have it by its key.
 func tolerateUninitialized(object *manifest.Object) {
 	spec := object.PodSpec()
-	if spec == nil || toleratesByKey(typedPodSpec(object), uninitializedTaint, "true") {
+	if spec == nil || toleratesByKey(typedPodSpec(object), wellknown.TaintUninitialized, "true") {
 		return
 	}
 	tolerations, _ := spec["tolerations"].([]any)
-	spec["tolerations"] = append(tolerations, map[string]any{"key": uninitializedTaint, "operator": "Exists", "effect": "NoSchedule"})
+	spec["tolerations"] = append(tolerations,
+		map[string]any{"key": wellknown.TaintUninitialized, "operator": "Exists", "effect": "NoSchedule"})
 }
 
 // toleratesByKey reports whether a pod names a NoSchedule taint among its tolerations, and in a way that works.

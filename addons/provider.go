@@ -1,16 +1,15 @@
 package addons
 
 import (
-	"net/netip"
 	"slices"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
@@ -30,7 +29,7 @@ func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	config := string(text)
 	f := baseFolder("cloud-provider")
 	f.setTags(map[string]string{providerImage: ReleasesFor(cluster.Minor()).Provider})
-	f.addTyped("config.yaml", configMap(metav1.NamespaceSystem, providerConfigMap, map[string]string{providerConfigKey: config}))
+	addTyped(f, "config.yaml", configMap(metav1.NamespaceSystem, providerConfigMap, map[string]string{providerConfigKey: config}))
 
 	settings, err := vcenterAccessPatch(f, plan, client{namespace: metav1.NamespaceSystem, containers: []int{0}, config: config})
 	if err != nil {
@@ -53,8 +52,8 @@ func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	return f, nil
 }
 
-func configMap(namespace, name string, data map[string]string) *corev1.ConfigMap {
-	return &corev1.ConfigMap{
+func configMap(namespace, name string, data map[string]string) corev1.ConfigMap {
+	return corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Data:       data,
@@ -116,16 +115,8 @@ func newProviderConfig(plan *bootstrap.Plan) providerConfig {
 		config.Labels.Region, config.Labels.Zone = zones.RegionCategory, zones.ZoneCategory
 	}
 	nodes := &config.Nodes
-	nodes.InternalSubnets, nodes.ExternalSubnets = commaList(rules.InternalSubnets), commaList(rules.ExternalSubnets)
+	nodes.InternalSubnets, nodes.ExternalSubnets = lists.Join(rules.InternalSubnets, ","), lists.Join(rules.ExternalSubnets, ",")
 	nodes.InternalNetwork, nodes.ExternalNetwork = rules.InternalNetwork, rules.ExternalNetwork
-	nodes.ExcludeInternal, nodes.ExcludeExternal = commaList(rules.ExcludeInternal), commaList(rules.ExcludeExternal)
+	nodes.ExcludeInternal, nodes.ExcludeExternal = lists.Join(rules.ExcludeInternal, ","), lists.Join(rules.ExcludeExternal, ",")
 	return config
-}
-
-func commaList(subnets []netip.Prefix) string {
-	texts := make([]string, len(subnets))
-	for i, subnet := range subnets {
-		texts[i] = subnet.String()
-	}
-	return strings.Join(texts, ",")
 }

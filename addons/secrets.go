@@ -3,6 +3,7 @@ package addons
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"strconv"
 	"strings"
 
@@ -90,16 +91,7 @@ func secret(namespace, name string, data map[string][]byte) corev1.Secret {
 }
 
 // EncodeSecrets writes Secrets as YAML that kubectl and ReadAccounts take. The text holds the passwords.
-func EncodeSecrets(secrets []corev1.Secret) ([]byte, error) {
-	objects := make([]*manifest.Object, len(secrets))
-	for i := range secrets {
-		var err error
-		if objects[i], err = manifest.From(&secrets[i]); err != nil {
-			return nil, err
-		}
-	}
-	return manifest.Encode(objects...)
-}
+func EncodeSecrets(secrets []corev1.Secret) ([]byte, error) { return manifest.EncodeTyped(secrets...) }
 
 // ReadAccounts finds the account for each of the cluster's vCenters in the
 // text of EncodeSecrets. name is the file's, for errors, which quote none of it.
@@ -118,9 +110,7 @@ func ReadAccounts(cluster *bootstrap.Cluster, name string, text []byte) ([]boots
 		return nil, wrong("holds no readable " + id.String())
 	}
 	values := map[string][]byte{}
-	for key, value := range stored.Data {
-		values[key] = value
-	}
+	maps.Copy(values, stored.Data)
 	for key, value := range stored.StringData {
 		values[key] = []byte(value)
 	}

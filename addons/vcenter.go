@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 const (
@@ -47,7 +48,7 @@ func vcenterAccessPatch(f *folder, plan *bootstrap.Plan, c client) ([]operation,
 		patch = append(patch, set(podSpec+"/hostAliases", aliases))
 	}
 	if len(authorities) > 0 {
-		f.addTyped("ca.yaml", configMap(c.namespace, caConfigMap, authorities))
+		addTyped(f, "ca.yaml", configMap(c.namespace, caConfigMap, authorities))
 		source := &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: caConfigMap}}
 		patch = append(patch, set(podSpec+"/volumes/-", corev1.Volume{Name: caConfigMap, VolumeSource: corev1.VolumeSource{ConfigMap: source}}))
 	}
@@ -90,7 +91,7 @@ func hostAliases(cluster *bootstrap.Cluster) []corev1.HostAlias {
 		if i < 0 {
 			i, aliases = len(aliases), append(aliases, corev1.HostAlias{IP: vcenter.Address.String()})
 		}
-		aliases[i].Hostnames = sortedSet(append(aliases[i].Hostnames, strings.ToLower(vcenter.Server)))
+		aliases[i].Hostnames = lists.SortedSet(append(aliases[i].Hostnames, strings.ToLower(vcenter.Server)))
 	}
 	return aliases
 }
@@ -121,14 +122,11 @@ func caFiles(cluster *bootstrap.Cluster) (map[string]string, error) {
 
 // datacentersOf names the datacenters to search, from cluster.yaml alone.
 func datacentersOf(vcenter bootstrap.VCenter) []string {
-	var paths []string
-	for _, folder := range vcenter.Folders {
-		paths = append(paths, datacenterOf(folder, vcenter.Datacenters))
-	}
+	paths := lists.Map(vcenter.Folders, func(folder string) string { return datacenterOf(folder, vcenter.Datacenters) })
 	named := slices.DeleteFunc(slices.Clone(vcenter.Datacenters), func(name string) bool {
 		return slices.ContainsFunc(paths, func(p string) bool { return strings.HasSuffix(p, path.Join("/", name)) })
 	})
-	return sortedSet(append(paths, named...))
+	return lists.SortedSet(append(paths, named...))
 }
 
 // datacenterOf returns what precedes a path's VM folder. Where more than one
@@ -191,11 +189,5 @@ func noProxy(plan *bootstrap.Plan) []string {
 	if cluster.HTTPProxy != nil {
 		direct = append(direct, cluster.HTTPProxy.NoProxy...)
 	}
-	var distinct []string
-	for _, entry := range direct {
-		if !slices.Contains(distinct, entry) {
-			distinct = append(distinct, entry)
-		}
-	}
-	return distinct
+	return lists.Union(nil, direct...)
 }

@@ -6,8 +6,11 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Minor is the Kubernetes minor release: 34 for v1.34.3, and 0 for what is no version.
@@ -43,18 +46,8 @@ func (c *Cluster) PoolOf(vmName string) *Pool {
 
 // matchGlob is path.Match for names, in which a slash is an ordinary character.
 func matchGlob(glob, name string) bool {
-	matched, _ := path.Match(hideSlashes(glob), hideSlashes(name))
+	matched, _ := path.Match(strings.ReplaceAll(glob, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
 	return matched
-}
-
-func hideSlashes(s string) string {
-	hidden := []byte(s)
-	for i, b := range hidden {
-		if b == '/' {
-			hidden[i] = 0
-		}
-	}
-	return string(hidden)
 }
 
 // TagCategories lists every tag category that the cluster's addons look up.
@@ -63,8 +56,7 @@ func (c *Cluster) TagCategories() []string {
 	if c.Zones != nil {
 		categories = append(categories, c.Zones.RegionCategory, c.Zones.ZoneCategory)
 	}
-	slices.Sort(categories)
-	return slices.Compact(categories)
+	return lists.SortedSet(categories)
 }
 
 // HostPort is the address to dial.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
@@ -51,7 +52,7 @@ func (c *Cluster) nodeIP(vm *VM, family Family, pins []netip.Addr) (netip.Addr, 
 // candidates narrows a VM's addresses of one family to those that could be its node IP.
 func (c *Cluster) candidates(usable []candidate) []candidate {
 	network := c.Network
-	left := keep(without(usable, network.ExcludeSubnets), func(a candidate) bool {
+	left := lists.Filter(without(usable, network.ExcludeSubnets), func(a candidate) bool {
 		switch {
 		case len(network.NodeSubnets) > 0:
 			return inAny(network.NodeSubnets, a.IP)
@@ -95,7 +96,7 @@ func (c candidate) isOwnAddress(usable []candidate) bool {
 
 // keepIfAny keeps the wanted candidates, or all of them where none is wanted.
 func keepIfAny(candidates []candidate, wanted func(candidate) bool) []candidate {
-	if kept := keep(candidates, wanted); len(kept) > 0 {
+	if kept := lists.Filter(candidates, wanted); len(kept) > 0 {
 		return kept
 	}
 	return candidates
@@ -141,9 +142,5 @@ func describe(candidates []candidate) string {
 	if len(candidates) == 0 {
 		return "none of that family"
 	}
-	texts := make([]string, len(candidates))
-	for i, c := range candidates {
-		texts[i] = c.String()
-	}
-	return strings.Join(texts, ", ")
+	return lists.Join(candidates, ", ")
 }

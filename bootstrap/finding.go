@@ -38,3 +38,16 @@ type Refusal = checks.Refusal
 
 // Fix returns what to do about an error of this module, or nothing if that is not known. Findings and [Problems] carry their own.
 func Fix(err error) string { return diag.Fix(err) }
+
+// Problem is one mistake in a file, flag or argument. Its fields are:
+//
+//	File    string // empty if it is in no file
+//	Line    int    // 0 if it is not known
+//	Field   string // a path such as pools[0].name, or a flag; "path" in JSON
+//	Message string
+//	Fix     string
+type Problem = diag.Problem
+
+// Problems is a slice of [Problem], and the error for wrong input, such as that of [Load].
+// Use [errors.As] to tell it from a failure.
+type Problems = diag.Problems

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
-	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Plan says who each node is.
@@ -37,13 +38,7 @@ type Node struct {
 func (n Node) IsControlPlane() bool { return n.Pool.Role == RoleControlPlane }
 
 // NodeIP is the value of the kubelet's --node-ip.
-func (n Node) NodeIP() string {
-	texts := make([]string, len(n.IPs))
-	for i, ip := range n.IPs {
-		texts[i] = ip.String()
-	}
-	return strings.Join(texts, ",")
-}
+func (n Node) NodeIP() string { return lists.Join(n.IPs, ",") }
 
 // Node returns the planned node of that name.
 func (p *Plan) Node(name string) (Node, bool) {
@@ -54,15 +49,7 @@ func (p *Plan) Node(name string) (Node, bool) {
 }
 
 // ControlPlanes returns the planned nodes that run the control plane.
-func (p *Plan) ControlPlanes() []Node {
-	var controlPlanes []Node
-	for _, node := range p.Nodes {
-		if node.IsControlPlane() {
-			controlPlanes = append(controlPlanes, node)
-		}
-	}
-	return controlPlanes
-}
+func (p *Plan) ControlPlanes() []Node { return lists.Filter(p.Nodes, Node.IsControlPlane) }
 
 // NewPlan decides each node's name, role, addresses and provider ID. The findings
 // say which VMs it left out and why; they do not judge the plan that remains.

@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // AddressRules is how the cloud provider chooses a node's addresses: its ipFamily and its nodes section.
@@ -130,25 +132,15 @@ func matching(candidates []candidate, subnets []netip.Prefix, network string) []
 	for _, subnet := range subnets {
 		for _, c := range candidates {
 			if subnet.Contains(c.IP) {
-				return keep(candidates, func(c candidate) bool { return subnet.Contains(c.IP) })
+				return lists.Filter(candidates, func(c candidate) bool { return subnet.Contains(c.IP) })
 			}
 		}
 	}
-	return keep(candidates, func(c candidate) bool { return network != "" && strings.EqualFold(c.nic.Network, network) })
+	return lists.Filter(candidates, func(c candidate) bool { return network != "" && strings.EqualFold(c.nic.Network, network) })
 }
 
 func without(candidates []candidate, subnets []netip.Prefix) []candidate {
-	return keep(candidates, func(c candidate) bool { return !inAny(subnets, c.IP) })
-}
-
-func keep(candidates []candidate, wanted func(candidate) bool) []candidate {
-	var kept []candidate
-	for _, c := range candidates {
-		if wanted(c) {
-			kept = append(kept, c)
-		}
-	}
-	return kept
+	return lists.Filter(candidates, func(c candidate) bool { return !inAny(subnets, c.IP) })
 }
 
 func inAny(subnets []netip.Prefix, address netip.Addr) bool {

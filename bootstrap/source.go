@@ -50,7 +50,10 @@ func (s Source) Read(path string) ([]byte, error) {
 	}
 	content, ok := s.Files[s.Path(path)]
 	if !ok {
-		return nil, diag.Inputf("%s was not loaded with %s; this needs the original cluster.yaml, not a bundle's copy", path, s.File)
+		return nil, diag.Problems{{
+			Message: path + " was not loaded with " + s.File,
+			Fix:     "this needs the original cluster.yaml, not a bundle's copy",
+		}}
 	}
 	return content, nil
 }

@@ -28,7 +28,7 @@ type validator struct {
 // reject records a problem, unless the field or one around it already has one.
 func (v *validator) reject(field, message, fix string) {
 	for _, earlier := range v.problems {
-		if within(field, earlier.Field) || message == isRequired && (within(earlier.Field, field) || isMisspelling(earlier, field)) {
+		if within(field, earlier.Field) || message == input.Required && (within(earlier.Field, field) || isMisspelling(earlier, field)) {
 			return
 		}
 	}
@@ -53,12 +53,10 @@ func within(field, outer string) bool {
 	return ok && (rest == "" || rest[0] == '.' || rest[0] == '[')
 }
 
-const isRequired = "is required"
-
 // require reports whether a value is there, and rejects the field if not.
 func (v *validator) require(field string, present bool, example string) bool {
 	if !present {
-		v.reject(field, isRequired, "add it, for example "+example)
+		v.reject(field, input.Required, "add it, for example "+example)
 	}
 	return present
 }

@@ -12,6 +12,8 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // The driver's own limits.
@@ -61,8 +63,7 @@ func (v *validator) validateCSITopology() {
 		v.rejectIfInvalid(field+".zoneLabel", topology.ZoneLabel, content.IsLabelKey(topology.ZoneLabel))
 	case len(topology.Categories) > maxCSICategories:
 		v.reject(field+".categories", fmt.Sprintf("has more than the driver's %d", maxCSICategories), "remove some")
-	case slices.Contains(topology.Categories, "") ||
-		len(slices.Compact(slices.Sorted(slices.Values(topology.Categories)))) < len(topology.Categories):
+	case slices.Contains(topology.Categories, "") || len(lists.SortedSet(topology.Categories)) < len(topology.Categories):
 		v.reject(field+".categories", "has an empty or repeated item", "name each tag category once")
 	default:
 		for _, category := range v.CSICategories() {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 func (v *validator) validateNetwork() {
@@ -50,11 +52,7 @@ func (v *validator) validateSubnets(field string, subnets []netip.Prefix) {
 }
 
 func familiesOf(subnets []netip.Prefix) []Family {
-	var families []Family
-	for _, subnet := range subnets {
-		families = append(families, FamilyOf(subnet.Addr()))
-	}
-	return families
+	return lists.Map(subnets, func(subnet netip.Prefix) Family { return FamilyOf(subnet.Addr()) })
 }
 
 func (v *validator) validatePins(field string, pins []netip.Addr) {

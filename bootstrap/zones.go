@@ -1,6 +1,9 @@
 package bootstrap
 
-import "path"
+import (
+	"path"
+	"slices"
+)
 
 // Zone is a node's place in the failure domains.
 type Zone struct {
@@ -36,10 +39,8 @@ func (inv *Inventory) inheritedTags(object string, categories []string) map[stri
 	found := map[string]string{}
 	for path.IsAbs(object) && len(found) < len(categories) {
 		for _, tag := range inv.Tags[object] {
-			for _, category := range categories {
-				if tag.Category == category {
-					found[category] = tag.Name
-				}
+			if slices.Contains(categories, tag.Category) {
+				found[tag.Category] = tag.Name
 			}
 		}
 		if object == "/" {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
@@ -45,12 +46,12 @@ func (b *builder) componentPatches() map[string]string {
 			if err == nil {
 				for _, problem := range component.validate(patch, body) {
 					where := strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, problem.Field))
-					b.report(patch.With(where+": "+problem.Message, problem.Fix))
+					b.report(patch.Problem(where+": "+problem.Message, problem.Fix))
 				}
 				body, err = toyaml.FromJSON(body)
 			}
 			if err != nil {
-				b.report(patch.With(err.Error(), "correct the patch"))
+				b.report(patch.Problem(err.Error(), "correct the patch"))
 			}
 			form := "strategic"
 			if patch.Operations {
@@ -86,10 +87,9 @@ func (c component) validate(patch kustomize.Patch, body []byte) []diag.Problem {
 }
 
 const (
-	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
-	tolerationsPath    = "/spec/template/spec/tolerations"
+	tolerationsPath = "/spec/template/spec/tolerations"
 
-	losesToleration = "replaces CoreDNS's tolerations, and with them the one for " + uninitializedTaint
+	losesToleration = "replaces CoreDNS's tolerations, and with them the one for " + wellknown.TaintUninitialized
 	fixToleration   = "list that one too, or add yours with a JSON patch on " + tolerationsPath + "/-"
 )
 
@@ -103,7 +103,7 @@ func dropsToleration(patch []byte) bool {
 	var deployment appsv1.Deployment
 	_ = json.Unmarshal(after, &deployment) // values of a wrong type are reported as such
 	return !slices.ContainsFunc(deployment.Spec.Template.Spec.Tolerations, func(t corev1.Toleration) bool {
-		return (t.Key == "" || t.Key == uninitializedTaint) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) &&
+		return (t.Key == "" || t.Key == wellknown.TaintUninitialized) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule) &&
 			(t.Operator == corev1.TolerationOpExists || t.Value == "true")
 	})
 }
@@ -120,7 +120,8 @@ func (c component) guardOperations(body []byte) guard {
 		g.forbid(operation.Path, !known || !strings.HasPrefix(operation.Path, "/"),
 			"is not a JSON patch operation", "give it an op such as add, and a path that starts with /")
 		replaces := c.kind == "Deployment" && operation.Op != "test" && strings.HasPrefix(tolerationsPath+"/", operation.Path+"/")
-		g.forbid(operation.Path, replaces && !strings.Contains(string(operation.Value), uninitializedTaint), losesToleration, fixToleration)
+		g.forbid(operation.Path, replaces && !strings.Contains(string(operation.Value), wellknown.TaintUninitialized),
+			losesToleration, fixToleration)
 	}
 	return g
 }

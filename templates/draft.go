@@ -59,7 +59,7 @@ func (b *builder) set(d *draft, settings object) {
 func (b *builder) merge(d *draft, field string, settings []byte) {
 	merged, err := d.last().config.Merge(settings)
 	if err != nil {
-		b.report(kustomize.Place(b.cluster, field).With(err.Error(), ""))
+		b.report(kustomize.ProblemAt(b.cluster, field, err.Error(), ""))
 		return
 	}
 	d.steps = append(d.steps, step{config: merged, field: field})
@@ -71,7 +71,7 @@ func (b *builder) patch(d *draft, name string) {
 		patched, matched, err := d.last().config.Patch(patch, name)
 		b.matched[i] = b.matched[i] || matched
 		if err != nil {
-			b.report(kustomize.AsProblems(err)...)
+			b.report(diag.AsProblems(err)...)
 		} else if matched {
 			d.steps = append(d.steps, step{config: patched, field: patch.Field, patch: true})
 		}
@@ -112,12 +112,12 @@ func (b *builder) locate(d *draft, problem diag.Problem) diag.Problem {
 	}
 	switch cause := d.steps[i]; {
 	case cause.field == "" && clusterFields[problem.Field] != "":
-		return kustomize.Place(b.cluster, clusterFields[problem.Field]).With(problem.Message, problem.Fix)
+		return kustomize.ProblemAt(b.cluster, clusterFields[problem.Field], problem.Message, problem.Fix)
 	case cause.field == "" || cause.patch:
 		message := fmt.Sprintf("%s %s: %s", cause.config.Kind(), problem.Field, problem.Message)
-		return kustomize.Place(b.cluster, cause.field).With(message, problem.Fix)
+		return kustomize.ProblemAt(b.cluster, cause.field, message, problem.Fix)
 	default:
-		return kustomize.Place(b.cluster, cause.field+"."+problem.Field).With(problem.Message, problem.Fix)
+		return kustomize.ProblemAt(b.cluster, cause.field+"."+problem.Field, problem.Message, problem.Fix)
 	}
 }
 

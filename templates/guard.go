@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 const (
@@ -48,9 +49,9 @@ func guardCluster(config *kubeadm.ClusterConfiguration, cluster *bootstrap.Clust
 	mustMatch("clusterName", config.ClusterName, cluster.Name)
 	mustMatch("kubernetesVersion", config.KubernetesVersion, cluster.KubernetesVersion)
 	mustMatch("controlPlaneEndpoint", config.ControlPlaneEndpoint, cluster.ControlPlane.Endpoint)
-	mustMatch("networking.podSubnet", config.Networking.PodSubnet, commaList(cluster.Network.PodSubnets))
+	mustMatch("networking.podSubnet", config.Networking.PodSubnet, lists.Join(cluster.Network.PodSubnets, ","))
 	mustMatch("networking.serviceSubnet", cmp.Or(config.Networking.ServiceSubnet, kubeadm.DefaultServicesSubnet),
-		commaList(cluster.Network.Services()))
+		lists.Join(cluster.Network.Services(), ","))
 
 	for _, arg := range config.APIServer.ExtraArgs {
 		g.apiServerFlag("apiServer.extraArgs", flagName(arg.Name))

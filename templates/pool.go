@@ -1,6 +1,7 @@
 package templates
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/netip"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Paths within a node's folder, which becomes /etc/kubernetes/vsphere on the node.
@@ -61,7 +64,7 @@ func (p Pool) Render(node Identity) (map[string][]byte, error) {
 	values := [...][2]string{
 		{namePlaceholder, node.Name},
 		{providerIDPlaceholder, node.ProviderID},
-		{nodeIPPlaceholder, bootstrap.Node{IPs: node.IPs}.NodeIP()},
+		{nodeIPPlaceholder, lists.Join(node.IPs, ",")},
 		{advertiseAddressPlaceholder, node.IPs[0].String()},
 	}
 	files := make(map[string][]byte, len(p.Files))
@@ -85,11 +88,10 @@ func (p Pool) Render(node Identity) (map[string][]byte, error) {
 }
 
 func (p Pool) validate() error {
-	switch {
-	case p.Version > poolVersion:
-		return fmt.Errorf("the files of pool %q have format %d and this program knows %d: use a newer kubeadm-vsphere",
-			p.Name, p.Version, poolVersion)
-	case p.Version < 1 || p.Files[JoinFile] == "":
+	switch err := format.Check(fmt.Sprintf("pool %q", p.Name), p.Version, poolVersion); {
+	case errors.Is(err, format.ErrNewer):
+		return err
+	case err != nil || p.Files[JoinFile] == "":
 		return fmt.Errorf("the files of pool %q are incomplete", p.Name)
 	}
 	for name := range p.Files {

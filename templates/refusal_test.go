@@ -115,7 +115,7 @@ func TestRenderTrustsNeitherIdentityNorPool(t *testing.T) {
 		node templates.Identity
 		says string
 	}{
-		{pool(2, "a"), good, "use a newer kubeadm-vsphere"},
+		{pool(2, "a"), good, "has format 2, and this kubeadm-vsphere reads up to 1: use the release that wrote it, or a later one"},
 		{templates.Pool{}, good, "incomplete"},
 		{pool(1, "../admin.conf"), good, "leads out"},
 		{pool(1, "/etc/passwd"), good, "leads out"},

@@ -10,6 +10,7 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 )
 
 // poolDrafts holds the kubeadm documents of one pool. A pool of workers has no init.
@@ -70,7 +71,7 @@ func (b *builder) registration(pool bootstrap.Pool) object {
 
 // taints lists the control-plane taint too, since kubeadm adds it only where no list is given.
 func taints(pool bootstrap.Pool) []bootstrap.Taint {
-	own := bootstrap.Taint{Key: "node-role.kubernetes.io/control-plane", Effect: corev1.TaintEffectNoSchedule}
+	own := bootstrap.Taint{Key: wellknown.ControlPlaneRole, Effect: corev1.TaintEffectNoSchedule}
 	listed := slices.ContainsFunc(pool.Taints, func(t bootstrap.Taint) bool { return t.Key == own.Key && t.Effect == own.Effect })
 	if pool.Role != bootstrap.RoleControlPlane || listed {
 		return pool.Taints

@@ -4,12 +4,12 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	kubelet "k8s.io/kubelet/config/v1beta1"
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
@@ -32,7 +32,7 @@ func (b *builder) clusterConfiguration() *draft {
 	networking := object{}
 	for field, subnets := range map[string][]netip.Prefix{"podSubnet": c.Network.PodSubnets, "serviceSubnet": c.Network.ServiceSubnets} {
 		if len(subnets) > 0 {
-			networking[field], settings["networking"] = commaList(subnets), networking
+			networking[field], settings["networking"] = lists.Join(subnets, ","), networking
 		}
 	}
 	d := newDraft(b.shared["ClusterConfiguration"], b.clusterValidator())
@@ -40,14 +40,6 @@ func (b *builder) clusterConfiguration() *draft {
 	b.merge(d, "clusterConfiguration", c.ClusterConfiguration)
 	b.patch(d, c.Name)
 	return d
-}
-
-func commaList(subnets []netip.Prefix) string {
-	texts := make([]string, len(subnets))
-	for i, subnet := range subnets {
-		texts[i] = subnet.String()
-	}
-	return strings.Join(texts, ",")
 }
 
 func (b *builder) kubeletConfiguration() *draft {
@@ -103,7 +95,7 @@ func (b *builder) propagateDisabledAddons(shared, proxy *draft, pools []poolDraf
 			}
 		}
 		if addon.field == "proxy" && !proxy.isEmpty() {
-			b.report(kustomize.Place(b.cluster, "kubeProxy").With("configures kube-proxy, which is turned off",
+			b.report(kustomize.ProblemAt(b.cluster, "kubeProxy", "configures kube-proxy, which is turned off",
 				"remove these settings, or turn kube-proxy on"))
 		}
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
@@ -40,7 +41,7 @@ type Set struct {
 // Build renders and validates all that does not depend on a node.
 func Build(cluster *bootstrap.Cluster) (*Set, error) {
 	if cluster.Minor() < release.OldestRendered {
-		return nil, diag.Problems{kustomize.Place(cluster, "kubernetesVersion").With(
+		return nil, diag.Problems{kustomize.ProblemAt(cluster, "kubernetesVersion",
 			fmt.Sprintf("kubeadm files are rendered for 1.%d and later, which read the v1beta4 format", release.OldestRendered),
 			fmt.Sprintf("upgrade to 1.%d with kubeadm first; `upgrade plan`, `doctor` and `kubelet` work on this release", release.OldestRendered))}
 	}
@@ -68,7 +69,7 @@ func Build(cluster *bootstrap.Cluster) (*Set, error) {
 		}
 		set.Pools[pool.Name] = Pool{Version: poolVersion, Name: pool.Name, Role: pool.Role, Files: files}
 	}
-	if err := b.err(); err != nil {
+	if err := b.problems.Err(); err != nil {
 		return nil, err
 	}
 	return set, nil
@@ -86,7 +87,7 @@ func Kubelet(cluster *bootstrap.Cluster) (clusterWide string, dropIns map[string
 	for i, pool := range cluster.Pools {
 		dropIns[pool.Name] = b.dropIn(i, kubelet)
 	}
-	if err := b.err(); err != nil {
+	if err := b.problems.Err(); err != nil {
 		return "", nil, err
 	}
 	return clusterWide, dropIns, nil
@@ -131,12 +132,4 @@ func newBuilder(cluster *bootstrap.Cluster) (*builder, error) {
 }
 
 // report keeps each problem once, although one patch may cause it in every pool.
-func (b *builder) report(problems ...diag.Problem) {
-	for _, problem := range problems {
-		if !slices.Contains(b.problems, problem) {
-			b.problems = append(b.problems, problem)
-		}
-	}
-}
-
-func (b *builder) err() error { return b.problems.Err() }
+func (b *builder) report(problems ...diag.Problem) { b.problems = lists.Union(b.problems, problems...) }

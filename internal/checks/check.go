@@ -1,7 +1,11 @@
 // Package checks declares every check, and the findings that they raise.
 package checks
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+)
 
 // Check describes one kind of finding.
 type Check struct {
@@ -65,23 +69,17 @@ func (g group) declare(check Check) Check {
 // Catalogue lists every check. `check --list` and the reference page are made from it. Callers must not change it.
 func Catalogue() []Group { return catalogue }
 
+func all() []Check { return lists.FlatMap(catalogue, func(g Group) []Check { return g.Checks }) }
+
 // Lookup finds a check by its id.
 func Lookup(id string) (Check, bool) {
-	for _, group := range Catalogue() {
-		if i := slices.IndexFunc(group.Checks, func(c Check) bool { return c.ID == id }); i >= 0 {
-			return group.Checks[i], true
+	for _, check := range all() {
+		if check.ID == id {
+			return check, true
 		}
 	}
 	return Check{}, false
 }
 
 // IDs lists every check's id.
-func IDs() []string {
-	var ids []string
-	for _, group := range Catalogue() {
-		for _, check := range group.Checks {
-			ids = append(ids, check.ID)
-		}
-	}
-	return ids
-}
+func IDs() []string { return lists.Map(all(), func(c Check) string { return c.ID }) }

@@ -3,6 +3,8 @@ package checks
 import (
 	"fmt"
 	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Finding says what was seen, what follows from it, and what to do.
@@ -31,13 +33,7 @@ type Findings []Finding
 
 // Count returns how many findings have that severity.
 func (f Findings) Count(severity Severity) int {
-	count := 0
-	for _, finding := range f {
-		if finding.Severity == severity {
-			count++
-		}
-	}
-	return count
+	return len(lists.Filter(f, func(finding Finding) bool { return finding.Severity == severity }))
 }
 
 // Ignore returns a copy in which the errors of the named checks are warnings.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Problem is one fault in a file, flag or argument. Only Message is required.
@@ -38,13 +40,7 @@ func (p Problem) String() string {
 // Problems is the error for wrong input. A command that fails with it exits with 2.
 type Problems []Problem
 
-func (p Problems) Error() string {
-	texts := make([]string, len(p))
-	for i, problem := range p {
-		texts[i] = problem.String()
-	}
-	return strings.Join(texts, "\n")
-}
+func (p Problems) Error() string { return lists.Join(p, "\n") }
 
 // Err returns p as an error, or nil if it is empty.
 func (p Problems) Err() error {
@@ -63,4 +59,12 @@ func Inputf(format string, args ...any) error {
 func IsInput(err error) bool {
 	_, ok := errors.AsType[Problems](err)
 	return ok
+}
+
+// AsProblems returns the problems of wrong input, and any other error as one problem.
+func AsProblems(err error) Problems {
+	if problems, ok := errors.AsType[Problems](err); ok {
+		return problems
+	}
+	return Problems{{Message: err.Error()}}
 }

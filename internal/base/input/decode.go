@@ -14,8 +14,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
-// UnknownKey is the message of the problem with a key that the type lacks.
-const UnknownKey = "is not a known key"
+// The messages by which callers tell two kinds of problem from the rest.
+const (
+	UnknownKey = "is not a known key"
+	Required   = "is required"
+)
 
 // Schemas gives the types of raw fields, by the value of their `settings` struct tag.
 type Schemas map[string]reflect.Type

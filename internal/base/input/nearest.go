@@ -1,9 +1,6 @@
 package input
 
-import (
-	"strings"
-	"unicode"
-)
+import "strings"
 
 // Nearest returns the candidate that word is most likely a misspelling of, or the empty string.
 // Case and separators are ignored, so node-subnets finds nodeSubnets.
@@ -34,15 +31,9 @@ func Suggest(word string, candidates []string) string {
 	return "remove it, or use one of: " + strings.Join(candidates, ", ")
 }
 
-func fold(word string) []rune {
-	var folded []rune
-	for _, r := range word {
-		if r != '-' && r != '_' {
-			folded = append(folded, unicode.ToLower(r))
-		}
-	}
-	return folded
-}
+var separators = strings.NewReplacer("-", "", "_", "")
+
+func fold(word string) []rune { return []rune(strings.ToLower(separators.Replace(word))) }
 
 // distance is the Levenshtein distance.
 func distance(a, b []rune) int {

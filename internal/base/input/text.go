@@ -1,3 +1,5 @@
+// Package input reads what users hand to the tool: text as people really save
+// it, YAML within stated limits, and strict decoding that names file, line and fix.
 package input
 
 import (
@@ -58,13 +60,19 @@ func readBytes(path string, limit int64) ([]byte, error) {
 	return readLimited(path, file, limit)
 }
 
-// Read reads a stream, such as standard input, with the limit of ReadDump.
-func Read(name string, stream io.Reader) ([]byte, error) {
-	data, err := readLimited(name, stream, MaxDumpSize)
-	if err != nil {
-		return nil, err
+// ReadFileOrStdin is ReadFile, except that the path - stands for stdin, which has the limit of ReadDump.
+// name is what a problem calls the file.
+func ReadFileOrStdin(path string, stdin io.Reader) (name string, text []byte, err error) {
+	if path != "-" || stdin == nil {
+		text, err = ReadFile(path)
+		return path, text, err
 	}
-	return Text(name, data)
+	name = "standard input"
+	text, err = readLimited(name, stdin, MaxDumpSize)
+	if err == nil {
+		text, err = Text(name, text)
+	}
+	return name, text, err
 }
 
 func readLimited(name string, stream io.Reader, limit int64) ([]byte, error) {

@@ -252,7 +252,7 @@ func (d Document) Line(field string) int {
 	return line
 }
 
-// diag.Problem places a problem at a field of the document.
+// Problem places a problem at a field of the document.
 func (d Document) Problem(field, message, fix string) diag.Problem {
 	return diag.Problem{File: d.File, Line: d.Line(field), Field: field, Message: message, Fix: fix}
 }

@@ -1,22 +1,19 @@
 package term
 
 import (
+	"cmp"
 	"io"
 	"strings"
 	"text/tabwriter"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Table prints rows in columns, as kubectl does. An empty cell shows as a dash.
 func Table(w io.Writer, header []string, rows [][]string) {
 	columns := tabwriter.NewWriter(w, 0, 0, 3, ' ', 0)
 	for _, row := range append([][]string{header}, rows...) {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = Line(cell)
-			if cell == "" {
-				cells[i] = "-"
-			}
-		}
+		cells := lists.Map(row, func(cell string) string { return cmp.Or(Line(cell), "-") })
 		_, _ = io.WriteString(columns, strings.Join(cells, "\t")+"\n")
 	}
 	_ = columns.Flush()

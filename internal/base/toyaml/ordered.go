@@ -88,9 +88,8 @@ var keywords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "nu
 // plainLines matches text that is safe as a literal block, such as the usual inline patch.
 var plainLines = regexp.MustCompile(`^[!-~][ -~]*\n([ -~]*[!-~]\n)*$`)
 
-// quote writes a JSON string, without quotes where YAML cannot read it as another type. Go's escapes are valid in YAML.
+// quote writes a JSON string.
 func (w *blockWriter) quote(literal []byte, indent string) {
-	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ/"
 	text := string(literal[1 : len(literal)-1])
 	if strings.Contains(text, `\`) {
 		_ = json.Unmarshal(literal, &text) // it came from json.Marshal
@@ -99,10 +98,15 @@ func (w *blockWriter) quote(literal []byte, indent string) {
 			return
 		}
 	}
+	w.text = append(w.text, Scalar(text)...)
+}
+
+// Scalar writes any text as one string on one line, without quotes where YAML cannot read it as another type.
+func Scalar(text string) string {
+	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ/"
 	plain := text != "" && strings.Contains(first, text[:1]) && strings.TrimLeft(text, first+"0123456789._-") == ""
 	if plain && !slices.ContainsFunc(keywords, func(word string) bool { return strings.EqualFold(word, text) }) {
-		w.text = append(w.text, text...)
-	} else {
-		w.text = strconv.AppendQuote(w.text, text)
+		return text
 	}
+	return strconv.Quote(text) // Go's escapes are valid in YAML
 }

@@ -6,6 +6,8 @@ const (
 	AdminKubeconfig = "/etc/kubernetes/admin.conf"
 	// TaintUninitialized stays on a Node until the cloud provider has found its VM.
 	TaintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
+	// ControlPlaneRole is the key of both the label and the taint of a control plane.
+	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
 
 	// StateDir holds this tool's state on a node, and BackupDir its backups.
 	StateDir  = "/var/lib/kubeadm-vsphere"

@@ -31,17 +31,19 @@ func addressDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 	return findings
 }
 
-func addressDisagrees(plan *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
-	if vm := node.VM; vm.Power != bootstrap.PoweredOn || !vm.ToolsRunning || len(vm.NICs) == 0 {
-		return nil // pinned by cluster.yaml while the guest reports nothing, which another check raises
+func addressesDisagree(plan *bootstrap.Plan) bootstrap.Findings {
+	var findings bootstrap.Findings
+	for _, node := range plan.Nodes {
+		if vm := node.VM; vm.Power != bootstrap.PoweredOn || !vm.ToolsRunning || len(vm.NICs) == 0 {
+			continue // pinned by cluster.yaml while the guest reports nothing, which another check raises
+		}
+		if chosen, _ := plan.Rules.Choose(node.VM); !slices.Equal(chosen, node.IPs) {
+			findings = append(findings, checks.AddressDisagrees.Finding(node.VM.Name,
+				fmt.Sprintf("its node IP is %s, but the cloud provider would choose %v and leave the Node uninitialised", node.NodeIP(), chosen),
+				"set network.nodeSubnets so that it holds one address of each VM; an address that is pinned for one VM must not be on another"))
+		}
 	}
-	chosen, _ := plan.Rules.Choose(node.VM)
-	if slices.Equal(chosen, node.IPs) {
-		return nil
-	}
-	return bootstrap.Findings{checks.AddressDisagrees.Finding(node.VM.Name,
-		fmt.Sprintf("its node IP is %s, but the cloud provider would choose %v and leave the Node uninitialised", node.NodeIP(), chosen),
-		"set network.nodeSubnets so that it holds one address of each VM; an address that is pinned for one VM must not be on another")}
+	return findings
 }
 
 func subnetOverlaps(plan *bootstrap.Plan) bootstrap.Findings {
@@ -143,24 +145,15 @@ func endpointInUse(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, node := range members(plan) {
 		mayHold[node.VM] = node.IsControlPlane() && !slices.Contains(node.IPs, endpoint)
 	}
-	holders := indexVMs(plan, func(vm *bootstrap.VM) string {
-		if holds(vm, endpoint) && !mayHold[vm] {
-			return endpoint.String()
-		}
-		return ""
-	})
 	var findings bootstrap.Findings
-	for _, vm := range holders[endpoint.String()] {
-		findings = append(findings, checks.EndpointInUse.Finding(vm.Name,
-			fmt.Sprintf("%s holds the endpoint's address %s, which kube-vip must be free to move between control planes", vm.Path, endpoint),
-			"set controlPlane.endpoint to an address that no machine has and no DHCP server hands out"))
+	for _, vm := range realVMs(plan) {
+		if _, holds := AddressOf(vm, endpoint); holds && vm.Power != bootstrap.PoweredOff && !mayHold[vm] {
+			findings = append(findings, checks.EndpointInUse.Finding(vm.Name,
+				fmt.Sprintf("%s holds the endpoint's address %s, which kube-vip must be free to move between control planes", vm.Path, endpoint),
+				"set controlPlane.endpoint to an address that no machine has and no DHCP server hands out"))
+		}
 	}
 	return findings
-}
-
-func holds(vm *bootstrap.VM, ip netip.Addr) bool {
-	_, found := AddressOf(vm, ip)
-	return found && vm.Power != bootstrap.PoweredOff
 }
 
 // AddressOf finds an address on the virtual NICs of a VM.
@@ -173,8 +166,8 @@ func AddressOf(vm *bootstrap.VM, ip netip.Addr) (bootstrap.Address, bool) {
 	return bootstrap.Address{}, false
 }
 
-func controlPlaneDHCP(_ *bootstrap.Plan, node bootstrap.Node) bootstrap.Findings {
-	if address, _ := AddressOf(node.VM, node.IPs[0]); !node.IsControlPlane() || !address.DHCP {
+func controlPlaneDHCP(node bootstrap.Node) bootstrap.Findings {
+	if address, _ := AddressOf(node.VM, node.IPs[0]); !address.DHCP {
 		return nil
 	}
 	return bootstrap.Findings{checks.ControlPlaneDHCP.Finding(node.VM.Name,

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
@@ -32,11 +33,7 @@ func segments(plan *bootstrap.Plan) map[string]segment {
 		}
 		name := "the cluster"
 		if len(categories) > 0 {
-			var values []string
-			for _, category := range categories {
-				values = append(values, tags[category])
-			}
-			name = strings.Join(values, "/")
+			name = strings.Join(lists.Map(categories, func(category string) string { return tags[category] }), "/")
 		}
 		if found[name] == nil {
 			found[name] = segment{}

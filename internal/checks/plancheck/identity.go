@@ -53,23 +53,27 @@ func overridesUnused(plan *bootstrap.Plan) bootstrap.Findings {
 	return findings
 }
 
-// indexVMs groups all the topology's real VMs, inside the folders or not. The provider searches every vCenter.
-func indexVMs(plan *bootstrap.Plan, key func(*bootstrap.VM) string) map[string][]*bootstrap.VM {
-	index := map[string][]*bootstrap.VM{}
+// realVMs lists all the topology's real VMs, inside the folders or not. The provider searches every vCenter.
+func realVMs(plan *bootstrap.Plan) []*bootstrap.VM {
+	var found []*bootstrap.VM
 	for _, inventory := range plan.Topology.VCenters {
 		for _, vms := range [][]bootstrap.VM{inventory.VMs, inventory.Others} {
 			for i := range vms {
-				if vm := &vms[i]; !vm.Template && !vm.Placeholder && key(vm) != "" {
-					index[key(vm)] = append(index[key(vm)], vm)
+				if vm := &vms[i]; !vm.Template && !vm.Placeholder {
+					found = append(found, vm)
 				}
 			}
 		}
 	}
-	return index
+	return found
 }
 
 func uuidDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
-	holders := indexVMs(plan, func(vm *bootstrap.VM) string { return strings.ToLower(vm.UUID) })
+	holders := map[string][]*bootstrap.VM{}
+	for _, vm := range realVMs(plan) {
+		uuid := strings.ToLower(vm.UUID)
+		holders[uuid] = append(holders[uuid], vm)
+	}
 	var findings bootstrap.Findings
 	for _, node := range members(plan) {
 		uuid := strings.ToLower(node.VM.UUID)
@@ -90,17 +94,14 @@ func uuidDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 }
 
 func duplicateHostnames(plan *bootstrap.Plan) bootstrap.Findings {
-	reporters := indexVMs(plan, (*bootstrap.VM).ShortHostname)
 	isMember := map[*bootstrap.VM]bool{}
 	for _, node := range members(plan) {
 		isMember[node.VM] = true
 	}
 	twinsOf := map[string][]string{}
-	for name, vms := range reporters {
-		for _, vm := range vms {
-			if !isMember[vm] {
-				twinsOf[name] = append(twinsOf[name], vm.Path)
-			}
+	for _, vm := range realVMs(plan) {
+		if name := vm.ShortHostname(); name != "" && !isMember[vm] {
+			twinsOf[name] = append(twinsOf[name], vm.Path)
 		}
 	}
 	var findings bootstrap.Findings

@@ -11,12 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 func controlPlanes(plan *bootstrap.Plan) []bootstrap.Node {
-	return slices.DeleteFunc(members(plan), func(node bootstrap.Node) bool { return !node.IsControlPlane() })
+	return lists.Filter(members(plan), bootstrap.Node.IsControlPlane)
 }
 
 func controlPlanePlacement(plan *bootstrap.Plan) bootstrap.Findings {
@@ -46,18 +47,15 @@ const (
 	minMemoryMB = 1700
 )
 
-func controlPlaneSizes(plan *bootstrap.Plan) bootstrap.Findings {
-	var findings bootstrap.Findings
-	for _, node := range controlPlanes(plan) {
-		vm := node.VM
-		if known := vm.CPUs > 0 && vm.MemoryMB > 0; known && (vm.CPUs < minCPUs || vm.MemoryMB < minMemoryMB) {
-			findings = append(findings, checks.ControlPlaneSize.Finding(vm.Name,
-				fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB",
-					term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
-				"give the VM more (govc vm.change -vm PATH -c 2 -m 4096)"))
-		}
+func controlPlaneSize(node bootstrap.Node) bootstrap.Findings {
+	vm := node.VM
+	if unknown := vm.CPUs <= 0 || vm.MemoryMB <= 0; unknown || vm.CPUs >= minCPUs && vm.MemoryMB >= minMemoryMB {
+		return nil
 	}
-	return findings
+	return bootstrap.Findings{checks.ControlPlaneSize.Finding(vm.Name,
+		fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB",
+			term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
+		"give the VM more (govc vm.change -vm PATH -c 2 -m 4096)")}
 }
 
 func controlPlaneEven(plan *bootstrap.Plan) bootstrap.Findings {

@@ -6,25 +6,18 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // Run judges a plan with all of them.
 func Run(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
 	return slices.Concat(
 		noControlPlane(plan), overridesUnused(plan), uuidDuplicates(plan), duplicateHostnames(plan), datacenterNames(plan),
-		addressDuplicates(plan), eachNode(plan, addressDisagrees), subnetOverlaps(plan), endpointInUse(plan), endpointOffLink(plan),
-		eachNode(plan, controlPlaneDHCP),
-		zones(plan), controlPlanePlacement(plan), controlPlaneSizes(plan), controlPlaneEven(plan), vcenters(plan, now),
-		storage(plan),
+		addressDuplicates(plan), addressesDisagree(plan), subnetOverlaps(plan), endpointInUse(plan), endpointOffLink(plan),
+		lists.FlatMap(plan.ControlPlanes(), controlPlaneDHCP),
+		zones(plan), controlPlanePlacement(plan), lists.FlatMap(controlPlanes(plan), controlPlaneSize), controlPlaneEven(plan),
+		vcenters(plan, now), storage(plan),
 	)
-}
-
-func eachNode(plan *bootstrap.Plan, check func(*bootstrap.Plan, bootstrap.Node) bootstrap.Findings) bootstrap.Findings {
-	var findings bootstrap.Findings
-	for _, node := range plan.Nodes {
-		findings = append(findings, check(plan, node)...)
-	}
-	return findings
 }
 
 // members lists every VM of a pool, whether or not it could be planned.

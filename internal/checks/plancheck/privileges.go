@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
@@ -65,7 +66,7 @@ func optionalPrivilegePaths(plan *bootstrap.Plan, inventory bootstrap.Inventory)
 		})
 	}
 	for _, hosts := range all {
-		shared := slices.DeleteFunc(slices.Clone(inventory.Datastores), func(d bootstrap.Datastore) bool { return len(hosts.lacking(d.URL)) > 0 })
+		shared := lists.Filter(inventory.Datastores, func(d bootstrap.Datastore) bool { return len(hosts.lacking(d.URL)) == 0 })
 		hasRoom := slices.ContainsFunc(shared, func(d bootstrap.Datastore) bool { return !denied[d.Path] })
 		for _, datastore := range shared {
 			unused[datastore.Path], spare[datastore.Path] = false, spare[datastore.Path] && hasRoom

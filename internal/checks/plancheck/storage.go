@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
@@ -13,11 +14,8 @@ func storage(plan *bootstrap.Plan) bootstrap.Findings {
 	if plan.Cluster.CSI == nil {
 		return nil
 	}
-	var findings bootstrap.Findings
 	vms := readableVMs(plan)
-	for _, vm := range vms {
-		findings = append(findings, hardware(vm)...)
-	}
+	findings := lists.FlatMap(vms, hardware)
 	for _, inventory := range plan.Topology.VCenters {
 		findings = slices.Concat(findings, checks.CSIUser(inventory.AddonUser), privilegesMissing(plan, inventory))
 	}
@@ -26,13 +24,8 @@ func storage(plan *bootstrap.Plan) bootstrap.Findings {
 
 // readableVMs leaves out the unreachable ones, for which vCenter may withhold the hardware.
 func readableVMs(plan *bootstrap.Plan) []*bootstrap.VM {
-	var vms []*bootstrap.VM
-	for _, node := range members(plan) {
-		if node.VM.Connection == "" || node.VM.Connection == bootstrap.Connected {
-			vms = append(vms, node.VM)
-		}
-	}
-	return vms
+	vms := lists.Map(members(plan), func(node bootstrap.Node) *bootstrap.VM { return node.VM })
+	return lists.Filter(vms, func(vm *bootstrap.VM) bool { return vm.Connection == "" || vm.Connection == bootstrap.Connected })
 }
 
 const oldestHardware = 15

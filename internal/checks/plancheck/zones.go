@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
@@ -68,7 +69,7 @@ func firstZoneFinding(cluster *bootstrap.Cluster, node bootstrap.Node) (bootstra
 }
 
 func untagged(tags map[string]string, categories []string) []string {
-	return slices.DeleteFunc(slices.Clone(categories), func(category string) bool { return tags[category] != "" })
+	return lists.Filter(categories, func(category string) bool { return tags[category] == "" })
 }
 
 func zoneMissing(node bootstrap.Node, categories []string, consequence string) bootstrap.Finding {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/systemd"
@@ -60,13 +61,13 @@ func nonFlagSettings(name string, text []byte) (names []string) {
 		variables, _ = systemd.ParseFragment(name, text)
 		for _, match := range unitKey.FindAllSubmatch(text, -1) {
 			if key := string(match[1]); !slices.Contains([]string{"Environment", "EnvironmentFile", "ExecStart"}, key) {
-				names = union(names, key)
+				names = lists.Union(names, key)
 			}
 		}
 	}
 	for _, variable := range variables {
 		if value := strings.TrimSpace(variable.Value); variable.Valid() && value != "" && !strings.HasPrefix(value, "-") {
-			names = union(names, variable.Name)
+			names = lists.Union(names, variable.Name)
 		}
 	}
 	return names
@@ -143,5 +144,5 @@ func (m *Import) addPoolFlag(flag kubelet.Flag, from place, name bootstrap.Role)
 	if values, err := flag.Fields(); err != nil || json.Unmarshal([]byte(values["registerWithTaints"]), &taints) != nil {
 		m.notImported("--"+flag.Name, from, "it is no list of taints", "list them under the pool's taints")
 	}
-	role.taints = union(role.taints, ownTaints(taints)...)
+	role.taints = lists.Union(role.taints, ownTaints(taints)...)
 }

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
 // Fixes that several findings share.
@@ -32,9 +35,11 @@ type Import struct {
 	endpoints []string
 	families  []bootstrap.Family
 	csi       csiFacts
-	addons    addonFacts
-	liveNodes []liveNode
-	inTree    bool
+	// aliases and authorities are how the addons' pods reach vCenter. The CA files go by their path in the container.
+	aliases     []corev1.HostAlias
+	authorities map[string]kube.File
+	liveNodes   []liveNode
+	inTree      bool
 }
 
 // New returns an import with no source yet.
@@ -42,7 +47,7 @@ func New() *Import {
 	return &Import{
 		cluster: bootstrap.Cluster{APIVersion: bootstrap.APIVersion, Kind: bootstrap.ClusterKind},
 		origins: map[string]place{}, kubeadm: fields{}, kubeProxy: fields{}, kubelet: kubeletSettings{},
-		roles: map[bootstrap.Role]*role{}, reported: map[bootstrap.Finding]bool{},
+		roles: map[bootstrap.Role]*role{}, reported: map[bootstrap.Finding]bool{}, authorities: map[string]kube.File{},
 	}
 }
 
@@ -129,14 +134,4 @@ func mergeList[T comparable](m *Import, field string, target *[]T, values []T, f
 
 func (m *Import) conflict(field string, from place) {
 	m.notImported(field, from, fmt.Sprintf("%s gives it another value, which is kept", m.origins[field]), "check which of the two is in use")
-}
-
-// union appends the values that the list lacks.
-func union[T comparable](list []T, values ...T) []T {
-	for _, value := range values {
-		if !slices.Contains(list, value) {
-			list = append(list, value)
-		}
-	}
-	return list
 }

@@ -32,10 +32,10 @@ func (m *Import) addKubeadm(d document, version, kind string) error {
 			"convert it to one from v1beta2 to v1beta4 with `kubeadm config migrate`, or use --from-cluster")}
 	}
 	for _, since := range []string{"v1beta3", "v1beta4"} {
+		if version >= since {
+			continue
+		}
 		for _, field := range addedIn[since] {
-			if version >= since {
-				break
-			}
 			if value, from := d.cut(field); value != nil {
 				m.notInEffect(field, from, "kubeadm knows that key only from "+since+" on", "add it to cluster.yaml if you want it now")
 			}

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // defaultProxy holds what kubeadm writes where it was told nothing.
@@ -40,10 +42,6 @@ func (m *Import) finishKubeProxy() {
 		zero := slices.Contains([]string{"0", "false", `""`, `"0s"`, "[]"}, string(value))
 		return zero && !slices.Contains(zeroCounts, name) && !strings.HasPrefix(name, "featureGates.")
 	})
-	var subnets []string
-	for _, subnet := range m.cluster.Network.PodSubnets {
-		subnets = append(subnets, subnet.String())
-	}
-	m.kubeProxy.drop(map[string]string{"clusterCIDR": string(encode(strings.Join(subnets, ",")))})
+	m.kubeProxy.drop(map[string]string{"clusterCIDR": string(encode(lists.Join(m.cluster.Network.PodSubnets, ",")))})
 	m.cluster.KubeProxy = m.kubeProxy.nested()
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
@@ -75,12 +76,7 @@ func LiveFinder(accounts *credentials.Resolver, progress *term.Progress) Finder 
 
 // FindVMs ties each Node to its VM. A vCenter that cannot be read leaves a finding, not an error.
 func (m *Import) FindVMs(ctx context.Context, find Finder) error {
-	var uuids []string
-	for _, node := range m.liveNodes {
-		if uuid := node.uuid(); uuid != "" {
-			uuids = append(uuids, uuid)
-		}
-	}
+	uuids := lists.Filter(lists.Map(m.liveNodes, liveNode.uuid), func(uuid string) bool { return uuid != "" })
 	if len(uuids) == 0 {
 		return nil
 	}
@@ -90,7 +86,7 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 	}
 	found := map[string][]located{}
 	for i, server := range m.cluster.VCenters {
-		vms, err := find(ctx, server, m.addons.authorities[server.CAFile].Data, uuids)
+		vms, err := find(ctx, server, m.authorities[server.CAFile].Data, uuids)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -102,7 +98,7 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 				"correct each vm here and under pools, or mend that and import again")
 		}
 		for j := range vms {
-			for _, uuid := range union(nil, vms[j].UUID, bootstrap.SwapUUID(vms[j].UUID)) {
+			for _, uuid := range lists.Union(nil, vms[j].UUID, bootstrap.SwapUUID(vms[j].UUID)) {
 				found[uuid] = append(found[uuid], located{&vms[j], i})
 			}
 		}
@@ -112,7 +108,7 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 	for i, node := range m.liveNodes {
 		if vms := found[strings.ToLower(node.uuid())]; len(vms) == 1 {
 			m.liveNodes[i].vm = vms[0].vm
-			folders[vms[0].vcenter] = union(folders[vms[0].vcenter], path.Dir(vms[0].vm.Path))
+			folders[vms[0].vcenter] = lists.Union(folders[vms[0].vcenter], path.Dir(vms[0].vm.Path))
 		}
 	}
 	for i, paths := range folders {
@@ -159,7 +155,7 @@ func (m *Import) finishNodes() {
 				m.valueNeeded(field, "is the API server's virtual address, which Node "+node.Name+" holds only until it moves",
 					"write the VM's own address")
 			}
-			subnets, subnetsKnown = union(subnets, address.Subnet()), subnetsKnown && address.Bits > 0 && !virtual
+			subnets, subnetsKnown = lists.Union(subnets, address.Subnet()), subnetsKnown && address.Bits > 0 && !virtual
 		}
 		m.cluster.Nodes = append(m.cluster.Nodes, pin)
 	}

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"slices"
 
+	"go.yaml.in/yaml/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -86,11 +88,7 @@ func objectNames(d document) []string {
 	} else if items == nil {
 		return []string{d.Get("kind")}
 	}
-	var names []string
-	for _, item := range items.Content {
-		names = append(names, objectNames(document{input.Document{File: d.File, Root: item}})...)
-	}
-	return names
+	return lists.FlatMap(items.Content, func(item *yaml.Node) []string { return objectNames(document{input.Document{Root: item}}) })
 }
 
 // addObjects returns the objects that it has dealt with, each as its kind and name.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
@@ -14,13 +15,9 @@ func (m *Import) addPatch(apiVersion, kind string, settings fields, names ...str
 		return
 	}
 	header := fields{"apiVersion": encode(apiVersion), "kind": encode(kind), "metadata.name": encode(names[0])}
-	patterns := make([]string, len(names))
-	for i, name := range names {
-		patterns[i] = regexp.QuoteMeta(name)
-	}
-	m.cluster.Patches = union(m.cluster.Patches, bootstrap.Patch{
+	m.cluster.Patches = lists.Union(m.cluster.Patches, bootstrap.Patch{
 		Patch:  asYAML(header.nested()) + asYAML(settings.nested()),
-		Target: &bootstrap.PatchTarget{Kind: kind, Name: strings.Join(patterns, "|")},
+		Target: &bootstrap.PatchTarget{Kind: kind, Name: strings.Join(lists.Map(names, regexp.QuoteMeta), "|")},
 	})
 }
 

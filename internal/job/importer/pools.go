@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -103,13 +104,13 @@ func (m *Import) poolOf(name bootstrap.Role, nodes []liveNode) bootstrap.Pool {
 	pool.Name, pool.Taints, pool.Labels = nodes[0].Labels[templates.PoolLabel], taintsOf(nodes[0]), ownLabels(nodes[0])
 	var differing []string
 	for _, node := range nodes {
-		pool.VMs = union(pool.VMs, input.LiteralGlob(node.vmName()))
+		pool.VMs = lists.Union(pool.VMs, input.LiteralGlob(node.vmName()))
 		maps.DeleteFunc(pool.Labels, func(key, value string) bool { other, has := node.Labels[key]; return !has || other != value })
 	}
 	for _, node := range nodes {
 		for key := range ownLabels(node) {
 			if _, shared := pool.Labels[key]; !shared {
-				differing = union(differing, key)
+				differing = lists.Union(differing, key)
 			}
 		}
 	}

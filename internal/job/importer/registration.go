@@ -13,6 +13,7 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
@@ -139,7 +140,7 @@ func (m *Import) addRegistration(d document, settings fields, name bootstrap.Rol
 
 	_, listed := settings[prefix+"taints"]
 	taints := take[[]corev1.Taint](settings, prefix+"taints")
-	role.taints = union(role.taints, ownTaints(taints)...)
+	role.taints = lists.Union(role.taints, ownTaints(taints)...)
 	if listed && name == bootstrap.RoleControlPlane && !slices.ContainsFunc(taints, isRoleTaint) {
 		// A list without kubeadm's taint lets any pod run on the control planes.
 		settings[prefix+"taints"] = encode(append([]bootstrap.Taint{}, ownTaints(taints)...))

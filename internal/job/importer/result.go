@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -65,7 +64,7 @@ func (m *Import) finishVCenters() {
 	}
 	for i, vcenter := range m.cluster.VCenters {
 		field := fmt.Sprintf("vcenters[%d]", i)
-		if file, mounted := m.addons.authorities[vcenter.CAFile]; mounted {
+		if file, mounted := m.authorities[vcenter.CAFile]; mounted {
 			m.valueNeeded(field+".caFile", "is a path in an addon's container", "save "+file.String()+" beside cluster.yaml, and name that file")
 		} else if _, err := input.ReadFile(vcenter.CAFile); vcenter.CAFile != "" && err != nil {
 			m.valueNeeded(field+".caFile",
@@ -106,7 +105,7 @@ func (m *Import) validate() error {
 	}
 	for _, problem := range problems {
 		message := problem.Message
-		if strings.HasSuffix(message, "is required") {
+		if message == input.Required {
 			message = "is not in these sources"
 		}
 		m.valueNeeded(problem.Field, message, cmp.Or(problem.Fix, "correct the value"))

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -39,8 +40,8 @@ func (m *Import) addStorageClass(class storagev1.StorageClass, from place) (used
 	imported := bootstrap.StorageClass{
 		Name: class.Name, Default: slices.ContainsFunc(defaultMarks, func(key string) bool { return class.Annotations[key] == "true" }),
 		StoragePolicy: parameters["storagepolicyname"], FSType: parameters["csi.storage.k8s.io/fstype"],
-		ReclaimPolicy:     valueOr(class.ReclaimPolicy, corev1.PersistentVolumeReclaimDelete),
-		VolumeBindingMode: valueOr(class.VolumeBindingMode, storagev1.VolumeBindingImmediate),
+		ReclaimPolicy:     cmp.Or(ptr.Deref(class.ReclaimPolicy, ""), corev1.PersistentVolumeReclaimDelete),
+		VolumeBindingMode: cmp.Or(ptr.Deref(class.VolumeBindingMode, ""), storagev1.VolumeBindingImmediate),
 	}
 	delete(parameters, "storagepolicyname")
 	delete(parameters, "csi.storage.k8s.io/fstype")
@@ -52,16 +53,9 @@ func (m *Import) addStorageClass(class storagev1.StorageClass, from place) (used
 	}
 	putList(rest, "mountOptions", class.MountOptions)
 	putList(rest, "allowedTopologies", class.AllowedTopologies)
-	if expands := valueOr(class.AllowVolumeExpansion, false); expands == strings.HasPrefix(imported.FSType, "nfs") {
+	if expands := ptr.Deref(class.AllowVolumeExpansion, false); expands == strings.HasPrefix(imported.FSType, "nfs") {
 		rest["allowVolumeExpansion"] = encode(expands)
 	}
 	m.addPatch(storagev1.SchemeGroupVersion.String(), "StorageClass", rest, class.Name)
 	return true
-}
-
-func valueOr[T comparable](pointer *T, fallback T) T {
-	if pointer == nil {
-		return fallback
-	}
-	return cmp.Or(*pointer, fallback)
 }

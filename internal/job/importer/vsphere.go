@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/cloudconfig"
 )
 
@@ -90,7 +91,7 @@ type trust struct {
 func (m *Import) addVCenter(reader cloudconfig.Reader, given cloudconfig.VCenter, from place) {
 	vcenter, field := m.vcenter(given.Server)
 	mergeValue(m, field+".port", &vcenter.Port, nonDefaultPort(given.Port), from)
-	vcenter.Datacenters = union(vcenter.Datacenters, given.Datacenters...)
+	vcenter.Datacenters = lists.Union(vcenter.Datacenters, given.Datacenters...)
 	if slices.ContainsFunc(given.Datacenters, hasLiteralQuotes) {
 		m.valueNeeded(field+".datacenters",
 			"in "+from.String()+" has quotes that "+string(reader)+" takes for part of the name: only \" quotes a value",
@@ -184,7 +185,7 @@ func (m *Import) addWorkspace(config *cloudconfig.Config) {
 	if !strings.Contains(folder[1:]+"/", "/vm/") && datacenter != "" {
 		folder = path.Join("/", datacenter, "vm", strings.TrimPrefix(folder+"/", "/vm/"))
 	}
-	vcenter.Folders = union(vcenter.Folders, folder)
+	vcenter.Folders = lists.Union(vcenter.Folders, folder)
 }
 
 func (m *Import) addZones(zones bootstrap.Zones, from place) {
@@ -226,7 +227,7 @@ func (m *Import) addRules(rules bootstrap.AddressRules, from place) {
 			"cluster.yaml chooses an ExternalIP by subnet",
 			"put that port group's subnets under network.externalSubnets")
 	}
-	if len(union(slices.Clone(rules.ExcludeInternal), rules.ExcludeExternal...)) > len(rules.ExcludeInternal) {
+	if len(lists.Union(slices.Clone(rules.ExcludeInternal), rules.ExcludeExternal...)) > len(rules.ExcludeInternal) {
 		m.notImported("excludeExternalNetworkSubnetCidr", from, "network.excludeSubnets would keep those addresses from being node IPs too",
 			"add them there, or narrow network.externalSubnets")
 	}

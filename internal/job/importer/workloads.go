@@ -11,18 +11,12 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
-
-// addonFacts is what the addons' pods say about reaching vCenter.
-type addonFacts struct {
-	aliases []corev1.HostAlias
-	// authorities holds the content of CA files, by their path in the container.
-	authorities map[string]kube.File
-}
 
 // addWorkloads returns those that it has dealt with.
 func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.Workload) {
@@ -51,7 +45,7 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 		}
 		m.addProxy(addon, from)
 		m.addAuthorities(objects, addon)
-		m.addons.aliases = append(m.addons.aliases, addon.Pod.HostAliases...)
+		m.aliases = append(m.aliases, addon.Pod.HostAliases...)
 		others := "flags, variables, resources, placement and images"
 		if addon == provider {
 			others = "resources, placement and images"
@@ -86,16 +80,13 @@ func (m *Import) addProxy(addon *kube.Addon, from place) {
 		m.cluster.HTTPProxy = &bootstrap.HTTPProxy{}
 	}
 	mergeValue(m, "httpProxy.url", &m.cluster.HTTPProxy.URL, proxy.URL, from)
-	m.cluster.HTTPProxy.NoProxy = union(m.cluster.HTTPProxy.NoProxy, proxy.NoProxy...)
+	m.cluster.HTTPProxy.NoProxy = lists.Union(m.cluster.HTTPProxy.NoProxy, proxy.NoProxy...)
 }
 
 func (m *Import) addAuthorities(objects *kube.Snapshot, addon *kube.Addon) {
 	for _, vcenter := range m.cluster.VCenters {
 		if file, err := objects.File(addon, vcenter.CAFile); vcenter.CAFile != "" && err == nil {
-			if m.addons.authorities == nil {
-				m.addons.authorities = map[string]kube.File{}
-			}
-			m.addons.authorities[vcenter.CAFile] = file
+			m.authorities[vcenter.CAFile] = file
 		}
 	}
 }
@@ -162,7 +153,7 @@ func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
 func (m *Import) finishAliases() {
 	for i := range m.cluster.VCenters {
 		vcenter := &m.cluster.VCenters[i]
-		for _, alias := range m.addons.aliases {
+		for _, alias := range m.aliases {
 			if address, err := netip.ParseAddr(alias.IP); err == nil && slices.Contains(alias.Hostnames, vcenter.Server) {
 				vcenter.Address = address
 			}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 // subnetUse is a subnet's port group, and the VMs that have an address in it.
@@ -28,7 +29,7 @@ func (d *draft) network() {
 	} else {
 		d.needed("  ", "network.nodeSubnets", "the subnets of the node IPs, since some VMs are in several")
 		for _, subnet := range slices.SortedFunc(maps.Keys(seen), netip.Prefix.Compare) {
-			d.line("  #   %s, on %s of the port group %s", subnet, term.Count(len(seen[subnet].vms), "VM"), scalar(seen[subnet].network))
+			d.line("  #   %s, on %s of the port group %s", subnet, term.Count(len(seen[subnet].vms), "VM"), toyaml.Scalar(seen[subnet].network))
 		}
 		d.line("  nodeSubnets: []")
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 // maxPools limits the pools that are made from VM names. With more series than that, the names are ignored.
@@ -59,7 +61,7 @@ func (d *draft) pools() {
 			name = fmt.Sprint(base, "-", n)
 		}
 		taken[name] = true
-		d.line("  - name: %s\n    vms: %s", scalar(name), list(d.globs(stem, series[stem])))
+		d.line("  - name: %s\n    vms: %s", toyaml.Scalar(name), list(d.globs(stem, series[stem])))
 	}
 }
 
@@ -76,9 +78,5 @@ func (d *draft) globs(stem string, names []string) []string {
 			}
 		}
 	}
-	exact := make([]string, len(names))
-	for i, name := range names {
-		exact[i] = input.LiteralGlob(name)
-	}
-	return slices.Compact(slices.Sorted(slices.Values(exact)))
+	return lists.SortedSet(lists.Map(names, input.LiteralGlob))
 }

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"path"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
@@ -36,7 +36,7 @@ func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, b
 	d.line("# Proposed from vCenter. Fill in what is marked NEEDED, then run `kubeadm-vsphere check`.")
 	d.line("apiVersion: %s", bootstrap.APIVersion)
 	d.line("kind: %s", bootstrap.ClusterKind)
-	d.line("name: %s", scalar(clusterName(vcenter.Folders[0])))
+	d.line("name: %s", toyaml.Scalar(clusterName(vcenter.Folders[0])))
 	d.needed("", "kubernetesVersion",
 		fmt.Sprintf("the release of kubeadm on the VMs, 1.%d to 1.%d, as `kubeadm version -o short` prints it",
 			release.OldestRendered, release.Newest))
@@ -51,7 +51,7 @@ func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, b
 	d.network()
 	d.zones()
 	d.line("# Volumes, through the vSphere CSI driver. The ID must be unique in the vCenter, and can never change.")
-	d.line("# csi: {clusterID: %s, storageClasses: [{name: standard, default: true}]}", scalar(clusterName(vcenter.Folders[0])))
+	d.line("# csi: {clusterID: %s, storageClasses: [{name: standard, default: true}]}", toyaml.Scalar(clusterName(vcenter.Folders[0])))
 	d.line("# The pod network's manifest, to install with the addons.")
 	d.line("# manifests: [cni.yaml]")
 	return d.String(), d.findings
@@ -59,7 +59,7 @@ func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, b
 
 func (d *draft) vcenter(vcenter bootstrap.VCenter) {
 	d.line("vcenters:")
-	d.line("  - server: %s", scalar(vcenter.Server))
+	d.line("  - server: %s", toyaml.Scalar(vcenter.Server))
 	if vcenter.Port != 443 {
 		d.line("    port: %d", vcenter.Port)
 	}
@@ -67,12 +67,12 @@ func (d *draft) vcenter(vcenter bootstrap.VCenter) {
 	d.line("    folders: %s", list(vcenter.Folders))
 	switch {
 	case vcenter.Thumbprint != "":
-		d.line("    thumbprint: %s", scalar(vcenter.Thumbprint))
+		d.line("    thumbprint: %s", toyaml.Scalar(vcenter.Thumbprint))
 	case vcenter.CAFile != "":
-		d.line("    caFile: %s", scalar(vcenter.CAFile))
+		d.line("    caFile: %s", toyaml.Scalar(vcenter.CAFile))
 	case vcenter.Insecure:
 		d.line("    # Better: compare this with the vSphere Client's certificate, and use it in place of insecure.")
-		d.line("    # thumbprint: %s", scalar(d.inventory.Certificate.SHA256))
+		d.line("    # thumbprint: %s", toyaml.Scalar(d.inventory.Certificate.SHA256))
 		d.line("    insecure: true")
 	}
 }
@@ -99,23 +99,6 @@ func dnsLabel(text string) string {
 	return strings.Trim(label[:min(len(label), 60)], "-")
 }
 
-var (
-	plainText = regexp.MustCompile(`^[a-zA-Z/][\w./-]*$`)
-	yamlWords = []string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
-)
-
-// scalar keeps any text one YAML string on one line, also inside a comment. Go's escapes are YAML's too.
-func scalar(text string) string {
-	if plainText.MatchString(text) && !slices.Contains(yamlWords, strings.ToLower(text)) {
-		return text
-	}
-	return strconv.Quote(text)
-}
-
 func list(texts []string) string {
-	scalars := make([]string, len(texts))
-	for i, text := range texts {
-		scalars[i] = scalar(text)
-	}
-	return "[" + strings.Join(scalars, ", ") + "]"
+	return "[" + strings.Join(lists.Map(texts, toyaml.Scalar), ", ") + "]"
 }

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
 // zones turns them on if exactly one pair of categories is named for them and places every VM.
@@ -19,7 +21,7 @@ func (d *draft) zones() {
 	}
 	if len(fitting) == 1 {
 		d.line("# Every VM has a tag of both categories.")
-		d.line("zones: {regionCategory: %s, zoneCategory: %s}", scalar(fitting[0].RegionCategory), scalar(fitting[0].ZoneCategory))
+		d.line("zones: {regionCategory: %s, zoneCategory: %s}", toyaml.Scalar(fitting[0].RegionCategory), toyaml.Scalar(fitting[0].ZoneCategory))
 		return
 	}
 	d.line("# For zone labels, name two tag categories whose tags lie above every VM's host.")
@@ -30,9 +32,7 @@ func (d *draft) zones() {
 }
 
 func (d *draft) categories(word string) []string {
-	return slices.DeleteFunc(slices.Clone(d.inventory.Categories), func(name string) bool {
-		return !strings.Contains(strings.ToLower(name), word)
-	})
+	return lists.Filter(d.inventory.Categories, func(name string) bool { return strings.Contains(strings.ToLower(name), word) })
 }
 
 func (d *draft) placesAll(zones bootstrap.Zones) bool {

@@ -95,7 +95,7 @@ func buildParts(plan *bootstrap.Plan) (*templates.Set, *addons.Result, error) {
 	set, templatesErr := templates.Build(plan.Cluster)
 	built, addonsErr := addons.Build(plan)
 	if diag.IsInput(templatesErr) && diag.IsInput(addonsErr) {
-		return nil, nil, append(kustomize.AsProblems(templatesErr), kustomize.AsProblems(addonsErr)...)
+		return nil, nil, append(diag.AsProblems(templatesErr), diag.AsProblems(addonsErr)...)
 	}
 	if err := cmp.Or(templatesErr, addonsErr); err != nil {
 		return nil, nil, err
@@ -104,7 +104,7 @@ func buildParts(plan *bootstrap.Plan) (*templates.Set, *addons.Result, error) {
 	var problems diag.Problems
 	for i, patch := range patches {
 		if !set.Matched[i] && !built.Matched[i] {
-			problems = append(problems, patch.With(fmt.Sprintf("matches nothing: no addon and no kubeadm document has %s", patch.Describe()),
+			problems = append(problems, patch.Problem(fmt.Sprintf("matches nothing: no addon and no kubeadm document has %s", patch.Describe()),
 				"take kind, name and namespace from addons.yaml; "+
 					"for a kubeadm document give the kind, and a pool's name only with Init, Join or UpgradeConfiguration"))
 		}

@@ -14,16 +14,13 @@ var readmeTemplate string
 
 // readme says what to run on which node. It holds nothing that a vMotion changes.
 func readme(plan *bootstrap.Plan, holdsSecrets bool) ([]byte, error) {
-	page, err := template.New(readmeFile).Parse(readmeTemplate)
-	if err != nil {
-		return nil, err
-	}
+	page := template.Must(template.New(readmeFile).Parse(readmeTemplate))
 	first := "a control plane"
 	if controlPlanes := plan.ControlPlanes(); len(controlPlanes) > 0 {
 		first = controlPlanes[0].Name
 	}
 	var text bytes.Buffer
-	err = page.Execute(&text, struct {
+	err := page.Execute(&text, struct {
 		*bootstrap.Plan
 		First        string
 		Tags         release.ImageTags

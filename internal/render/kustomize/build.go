@@ -30,7 +30,7 @@ func ReadFS(source fs.FS) (Files, error) {
 	return files, err
 }
 
-// Build returns what `kubectl kustomize dir` prints. Every error is an [diag.Problems].
+// Build returns what `kubectl kustomize dir` prints. Every error is a [diag.Problems].
 //
 // Only a strategic merge patch makes kustomize parse its built-in OpenAPI
 // schema, which is slow: the tool's own kustomizations use JSON patches.

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // mergeNamedLists extends the patch's lists of arguments by the document's entries
@@ -41,12 +43,7 @@ func mergeByName(present *yaml.Node, given []*yaml.Node) []*yaml.Node {
 			}
 		}
 	}
-	for _, entry := range given {
-		if text(entry, "$patch") != "delete" {
-			merged = append(merged, entry)
-		}
-	}
-	return merged
+	return append(merged, lists.Filter(given, func(entry *yaml.Node) bool { return text(entry, "$patch") != "delete" })...)
 }
 
 func text(mapping *yaml.Node, key string) string {

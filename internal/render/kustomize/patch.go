@@ -27,7 +27,19 @@ type Patch struct {
 	Entry types.Patch
 	// Operations marks a JSON patch, as against a strategic merge.
 	Operations bool
-	Location
+	// Field is its place in cluster.yaml, such as patches[0].
+	Field   string
+	cluster *bootstrap.Cluster
+}
+
+// ProblemAt returns a problem at a field of cluster.yaml.
+func ProblemAt(cluster *bootstrap.Cluster, field, message, fix string) diag.Problem {
+	return diag.Problem{File: cluster.Source.File, Line: cluster.Source.Line(field), Field: field, Message: message, Fix: fix}
+}
+
+// Problem returns a problem with the patch.
+func (p Patch) Problem(message, fix string) diag.Problem {
+	return ProblemAt(p.cluster, p.Field, message, fix)
 }
 
 // Patches returns a cluster's patches, one for each YAML document. Callers that
@@ -36,15 +48,16 @@ func Patches(cluster *bootstrap.Cluster) ([]Patch, error) {
 	var patches []Patch
 	var problems diag.Problems
 	for i, given := range cluster.Patches {
-		where := Place(cluster, fmt.Sprintf("patches[%d]", i))
-		documents, err := patchDocuments(cluster, given, where.Field)
+		field := fmt.Sprintf("patches[%d]", i)
+		documents, err := patchDocuments(cluster, given, field)
 		if err != nil {
-			problems = append(problems, AsProblems(err)...)
+			problems = append(problems, diag.AsProblems(err)...)
 		}
 		for _, document := range documents {
-			patch := Patch{Location: where}
+			patch := Patch{Field: field, cluster: cluster}
 			if err := patch.read(document, given.Target); err != nil {
-				problems = append(problems, patch.With(err.Error(), "write a strategic merge patch, or a list of JSON patch operations with a target"))
+				problems = append(problems, patch.Problem(err.Error(),
+					"write a strategic merge patch, or a list of JSON patch operations with a target"))
 			}
 			patches = append(patches, patch)
 		}
@@ -62,7 +75,7 @@ func patchDocuments(cluster *bootstrap.Cluster, given bootstrap.Patch, field str
 	}
 	documents, err := input.Documents(cmp.Or(given.Path, field), text)
 	if err == nil && len(documents) == 0 {
-		err = diag.Problems{Place(cluster, field).With("is empty", "fill it in or remove it")}
+		err = diag.Problems{ProblemAt(cluster, field, "is empty", "fill it in or remove it")}
 	}
 	return documents, err
 }
@@ -158,7 +171,7 @@ func (p Patch) Body() ([]byte, error) {
 }
 
 func (p Patch) failure(err error) error {
-	return diag.Problems{p.With("cannot be applied: "+err.Error(), "compare it with the documents of a bundle rendered without it")}
+	return diag.Problems{p.Problem("cannot be applied: "+err.Error(), "compare it with the documents of a bundle rendered without it")}
 }
 
 func (p Patch) applyToObjects(objects resmap.ResMap) (bool, error) {

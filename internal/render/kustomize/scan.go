@@ -35,7 +35,7 @@ type scanner struct {
 func (m *memoryFS) scan(file string) diag.Problems {
 	document, err := input.OneDocument(relative(file), m.files[file])
 	if err != nil {
-		return AsProblems(err)
+		return diag.AsProblems(err)
 	}
 	// kustomize's own decoder, which ignores case, so that both see the same fields.
 	var k types.Kustomization
@@ -131,7 +131,7 @@ func (s *scanner) yamlFiles(field string, names ...string) {
 func (s *scanner) withinLimits(file string, content []byte) bool {
 	_, err := input.Documents(relative(file), content)
 	if err != nil {
-		s.problems = append(s.problems, AsProblems(err)...)
+		s.problems = append(s.problems, diag.AsProblems(err)...)
 	}
 	return err == nil
 }

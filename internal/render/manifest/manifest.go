@@ -52,12 +52,6 @@ func (o *Object) Into(typed runtime.Object) error {
 	return runtime.DefaultUnstructuredConverter.FromUnstructured(o.Object, typed)
 }
 
-// From turns one of the API's structs, with its apiVersion and kind set, into an object.
-func From(typed runtime.Object) (*Object, error) {
-	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
-	return &Object{Unstructured: unstructured.Unstructured{Object: fields}}, err
-}
-
 // Parse reads the objects in YAML or JSON text, those in Lists included.
 func Parse(name string, text []byte) ([]*Object, error) {
 	documents, err := input.Documents(name, text)
@@ -113,6 +107,19 @@ func Encode(objects ...*Object) ([]byte, error) {
 		}
 	}
 	return bytes.Join(documents, []byte("---\n")), nil
+}
+
+// EncodeTyped is Encode for the API's structs, with their apiVersion and kind set.
+func EncodeTyped[T any](typed ...T) ([]byte, error) {
+	objects := make([]*Object, len(typed))
+	for i := range typed {
+		fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&typed[i])
+		if err != nil {
+			return nil, err
+		}
+		objects[i] = &Object{Unstructured: unstructured.Unstructured{Object: fields}}
+	}
+	return Encode(objects...)
 }
 
 // Find returns the object with that ID, or nil.

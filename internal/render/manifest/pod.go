@@ -1,6 +1,12 @@
 package manifest
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
 
 // PodSpec returns the pod spec inside a built-in workload, to read or to change, and nil for any other object.
 func (o *Object) PodSpec() map[string]any {
@@ -49,4 +55,17 @@ func imagesIn(value any, field string) []string {
 		}
 	}
 	return images
+}
+
+// Flag returns the last value that a container's program gets as --name=value or --name value.
+func Flag(c *corev1.Container, name string) (value string) {
+	words := slices.Concat(c.Command, c.Args)
+	for i, word := range words {
+		if given, ok := strings.CutPrefix(word, "--"+name+"="); ok {
+			value = given
+		} else if word == "--"+name && i+1 < len(words) {
+			value = words[i+1]
+		}
+	}
+	return value
 }

@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"slices"
 	"strings"
 
 	"gopkg.in/gcfg.v1/scanner"
@@ -76,15 +77,7 @@ func scanINI(name string, text []byte) ([]Setting, error) {
 }
 
 func shaped(tokens []iniToken, kinds ...token.Token) bool {
-	if len(tokens) != len(kinds) {
-		return false
-	}
-	for i, kind := range kinds {
-		if tokens[i].kind != kind {
-			return false
-		}
-	}
-	return true
+	return slices.EqualFunc(tokens, kinds, func(t iniToken, kind token.Token) bool { return t.kind == kind })
 }
 
 // unescaper drops quotes wherever they stand, as gcfg does, and joins continued lines.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // interpreter holds a file's known settings while the Config is built from them.
@@ -81,10 +82,7 @@ func (r *interpreter) text(section, subsection, key string) string {
 }
 
 func (r *interpreter) reject(s Setting, message, fix string) {
-	problem := diag.Problem{File: r.name, Line: s.Line, Field: s.String(), Message: message, Fix: fix}
-	if !slices.Contains(r.problems, problem) {
-		r.problems = append(r.problems, problem)
-	}
+	r.problems = lists.Union(r.problems, diag.Problem{File: r.name, Line: s.Line, Field: s.String(), Message: message, Fix: fix})
 }
 
 func list(text string) []string {

@@ -1,6 +1,7 @@
 package cloudconfig
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // scanYAML lists the settings of the provider's YAML. The provider joins lists with commas too.
@@ -62,12 +64,6 @@ func flatten(node *yaml.Node) bootstrap.Secret {
 	if node.Kind != yaml.SequenceNode {
 		return bootstrap.Secret(node.Value)
 	}
-	items := make([]string, len(node.Content))
-	for i, item := range node.Content {
-		if item.Alias != nil {
-			item = item.Alias
-		}
-		items[i] = item.Value
-	}
+	items := lists.Map(node.Content, func(item *yaml.Node) string { return cmp.Or(item.Alias, item).Value })
 	return bootstrap.Secret(strings.Join(items, ","))
 }
