@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 const (
@@ -163,7 +165,7 @@ func isProvider(_ Workload, c *corev1.Container) bool {
 	inTree := slices.ContainsFunc(slices.Concat([]string{image}, c.Command), func(word string) bool {
 		return strings.Contains(word, "kube-controller-manager") || strings.Contains(word, "kube-apiserver")
 	})
-	return !inTree && Flag(c, "cloud-provider") == "vsphere"
+	return !inTree && manifest.Flag(c, "cloud-provider") == "vsphere"
 }
 
 // isCSI also knows the driver by its container's name, since a flat mirror calls its image just "driver".
@@ -201,20 +203,7 @@ func (a *Addon) Tag() string {
 }
 
 // Flag returns the last value of a flag, named without dashes, or the empty string.
-func (a *Addon) Flag(name string) string { return Flag(a.Container, name) }
-
-// Flag is Addon.Flag for any container.
-func Flag(c *corev1.Container, name string) (value string) {
-	words := slices.Concat(c.Command, c.Args)
-	for i, word := range words {
-		if given, ok := strings.CutPrefix(word, "--"+name+"="); ok {
-			value = given
-		} else if word == "--"+name && i+1 < len(words) {
-			value = words[i+1]
-		}
-	}
-	return value
-}
+func (a *Addon) Flag(name string) string { return manifest.Flag(a.Container, name) }
 
 // Env returns a variable that the container's own list sets. One that comes from another object is set but empty.
 func (a *Addon) Env(name string) (value string, set bool) { return env(a.Container, name) }

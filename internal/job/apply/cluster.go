@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 func needsAdmin(err error) error {
@@ -67,7 +68,7 @@ func (c *comparison) checkInTree(context.Context) error {
 		return nil
 	}
 	for _, pod := range c.podsOf("kube-controller-manager") {
-		if kube.Flag(&pod.Spec.Containers[0], "cloud-provider") == "vsphere" {
+		if manifest.Flag(&pod.Spec.Containers[0], "cloud-provider") == "vsphere" {
 			c.note(checks.InTreeProvider.Finding(pod.Spec.NodeName,
 				"runs the in-tree vSphere provider, beside which the external one must not be installed",
 				"move the cluster over with `kubeadm-vsphere migrate`"))

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/intree"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 func (d *diagnosis) checkImages() {
@@ -33,7 +34,7 @@ func (a *addon) down() bool { return a.HasStatus && a.Ready == 0 }
 func (d *diagnosis) inTreePod() string {
 	for _, pod := range d.objects.Pods {
 		for _, container := range pod.Spec.Containers {
-			if container.Name == "kube-controller-manager" && kube.Flag(&container, "cloud-provider") == "vsphere" {
+			if container.Name == "kube-controller-manager" && manifest.Flag(&container, "cloud-provider") == "vsphere" {
 				return pod.Name
 			}
 		}

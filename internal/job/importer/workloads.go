@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 // addWorkloads returns those that it has dealt with.
@@ -28,7 +29,7 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 		}
 		for i := range workload.Pod.Containers {
 			container := &workload.Pod.Containers[i]
-			if strings.HasPrefix(container.Name, "kube-") && kube.Flag(container, "cloud-provider") == "vsphere" {
+			if strings.HasPrefix(container.Name, "kube-") && manifest.Flag(container, "cloud-provider") == "vsphere" {
 				m.usesInTree(workload.String(), from)
 			}
 		}

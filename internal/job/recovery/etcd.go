@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 // member is a member of etcd, as etcdctl lists it.
@@ -91,10 +92,10 @@ func etcdctlBeside(client *kube.Client, node string) etcdctl {
 			return nil, errNoEtcdPod
 		}
 		etcd := &pods.Items[i].Spec.Containers[0]
-		endpoint, _, _ := strings.Cut(kube.Flag(etcd, "advertise-client-urls"), ",")
+		endpoint, _, _ := strings.Cut(manifest.Flag(etcd, "advertise-client-urls"), ",")
 		return client.Exec(ctx, &pods.Items[i], append([]string{
-			"etcdctl", "--endpoints=" + endpoint, "--cacert=" + kube.Flag(etcd, "trusted-ca-file"),
-			"--cert=" + kube.Flag(etcd, "peer-cert-file"), "--key=" + kube.Flag(etcd, "peer-key-file"),
+			"etcdctl", "--endpoints=" + endpoint, "--cacert=" + manifest.Flag(etcd, "trusted-ca-file"),
+			"--cert=" + manifest.Flag(etcd, "peer-cert-file"), "--key=" + manifest.Flag(etcd, "peer-key-file"),
 			"--dial-timeout=10s", "--command-timeout=15s", "--write-out=json",
 		}, args...)...)
 	}
