@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
@@ -69,7 +70,7 @@ func addonsRequest(ctx context.Context, rc *run.Context, accounts []bootstrap.Ac
 	}
 	request.Nodes = true
 	if rendered != nil {
-		request.Addons, request.Roster = rendered.Addons(), joinconfig.New(plan, rendered.Templates.Pools)
+		request.Addons, request.JoinConfig = rendered.Addons(), joinconfig.New(plan, rendered.Templates.Pools)
 		return request, nil
 	}
 	built, err := addons.Build(plan)
@@ -111,12 +112,20 @@ func tryLogins(ctx context.Context, rc *run.Context, cluster *bootstrap.Cluster,
 			}
 			continue
 		} else if err != nil {
-			return fmt.Errorf("%w\nNothing was changed. Where vCenter is out of reach, --skip-phases login writes the login untried", err)
+			return withLoginFix(err)
 		}
 		session.Close()
 		rc.Progress.Printf("%s accepts the login of %s", server.Server, accounts[i].User)
 	}
 	return nil
+}
+
+func withLoginFix(err error) error {
+	fix := "where vCenter is out of reach, --skip-phases login writes the login untried"
+	if own := diag.Fix(err); own != "" {
+		fix = own + "; " + fix
+	}
+	return diag.WithFix(fmt.Errorf("%w; nothing was changed", err), fix)
 }
 
 func rejectedForAddons(server string, rejected *vcenter.RejectedError) bootstrap.Finding {

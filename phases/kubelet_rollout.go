@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -82,9 +81,7 @@ func planRollout(ctx context.Context, r *RolloutRun) error {
 	if err := rc.Note(r.plan.Findings...); err != nil || len(r.plan.Steps) == 0 {
 		return err
 	}
-	var steps strings.Builder
-	r.plan.Describe(&steps)
-	rc.Preview(steps.String())
+	rc.Preview(r.plan.Describe())
 	return rc.Confirm("Change these kubelets?")
 }
 

@@ -196,8 +196,11 @@ func flatImage(image string) string {
 }
 
 // Tag returns the tag of the addon's image, or the empty string.
-func (a *Addon) Tag() string {
-	image, _, _ := strings.Cut(a.Container.Image, "@")
+func (a *Addon) Tag() string { return ImageTag(a.Container.Image) }
+
+// ImageTag is Addon.Tag for any image.
+func ImageTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
 	_, tag, _ := strings.Cut(path.Base(image), ":")
 	return tag
 }

@@ -15,7 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
@@ -56,26 +58,26 @@ func (c *comparison) compareWorkloads(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rivals, err := c.checkInstalled(ctx, wanted)
+	foreign, err := c.checkInstalled(ctx, wanted)
 	if err != nil || c.Findings.Err() != nil {
 		return err
 	}
-	staged, err := c.compareObjects(ctx, wanted, rivals)
+	staged, err := c.compareObjects(ctx, wanted, foreign)
 	if err != nil {
 		return err
 	}
 	c.namespaces = staged[namespaces]
-	if err := c.needNamespaces(ctx, wanted); err != nil {
+	if err := c.addMissingNamespaces(ctx, wanted); err != nil {
 		return err
 	}
 	secrets, restarts, err := c.compareSecrets(ctx)
 	if err != nil {
 		return err
 	}
-	// A rival goes before its configuration is overwritten, and before our own pods start.
-	for _, rival := range rivals {
-		c.add(Change{Action: Delete, Subject: rival.String(), do: func(ctx context.Context) error {
-			return c.objects.deleteAndWait(ctx, idOf(rival), rival.UID)
+	// A foreign addon goes before its configuration is overwritten, and before our own pods start.
+	for _, workload := range foreign {
+		c.add(Change{Action: Delete, Subject: workload.String(), do: func(ctx context.Context, _ *change.Gate) error {
+			return c.objects.deleteAndWait(ctx, idOf(workload), workload.UID)
 		}})
 	}
 	c.add(slices.Concat(staged[definitions], staged[settings], secrets, staged[workloads], restarts, staged[customResources],
@@ -126,7 +128,9 @@ func definitionOf(objects []*manifest.Object, kind schema.GroupKind) *manifest.O
 }
 
 // compareObjects has the API server try every object, so that one that it rejects is found before any is written.
-func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Object, rivals rivals) (map[stage][]Change, error) {
+func (c *comparison) compareObjects(
+	ctx context.Context, wanted []*manifest.Object, foreign []kube.Workload,
+) (map[stage][]Change, error) {
 	staged := map[stage][]Change{}
 	var changing []*manifest.Object
 	var problems diag.Problems
@@ -139,33 +143,35 @@ func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Obje
 		}
 		// What manifests only amends, such as CoreDNS's ConfigMap, is not ours to delete later.
 		if isBuiltIn(object) {
-			c.remember(id)
+			c.addToRecord(id)
 		} else if live == nil || isOurs(live) {
-			c.remember(id)
-			markOurs(object)
+			c.addToRecord(id)
+			annotateAsOurs(object)
 		}
-		change := Change{Subject: id.String(), do: func(ctx context.Context) error {
+		step := Change{Subject: id.String(), do: func(ctx context.Context, _ *change.Gate) error {
 			if err := c.objects.write(ctx, object); err != nil || !hasStaleLastApplied(object, live, true) {
 				return err
 			}
-			return c.objects.removeLastApplied(ctx, id)
+			return c.objects.removeAnnotation(ctx, id, corev1.LastAppliedConfigAnnotation)
 		}}
+		deletedFirst := slices.ContainsFunc(foreign, func(w kube.Workload) bool { return idOf(w) == id })
 		outcome, err := c.objects.apply(ctx, object, metav1.DryRunAll)
 		switch {
-		case rivals.include(id) && c.objects.couldBeCreated(ctx, object), live == nil && (err == nil || awaits(object, changing, err)):
-			change.Action = Create
+		case deletedFirst && c.objects.couldBeCreated(ctx, object),
+			live == nil && (err == nil || needsEarlier(object, changing, err)):
+			step.Action = Create
 		case err == nil:
-			change.Action, change.Diff = describeUpdate(live, outcome)
-			if change.Action == "" && hasStaleLastApplied(object, live, false) {
-				change.Action, change.Diff = Update, "the annotation "+corev1.LastAppliedConfigAnnotation+" goes: it may hold an old password\n"
-			} else if change.Action == "" {
+			step.Action, step.Diff = describeUpdate(live, outcome)
+			if step.Action == "" && hasStaleLastApplied(object, live, false) {
+				step.Action, step.Diff = Update, "the annotation "+corev1.LastAppliedConfigAnnotation+" goes: it may hold an old password\n"
+			} else if step.Action == "" {
 				continue
 			}
-		case awaits(object, changing, err):
-			change.Action = Update
+		case needsEarlier(object, changing, err):
+			step.Action = Update
 		case live != nil && apierrors.IsInvalid(err) && c.mayReplace(object, live) && c.objects.couldBeCreated(ctx, object):
-			change.Action, change.Diff = Replace, "it cannot be changed in place: "+fixedFields(err)+"\n"
-			change.do = func(ctx context.Context) error {
+			step.Action, step.Diff = Replace, "it cannot be changed in place: "+immutableFields(err)+"\n"
+			step.do = func(ctx context.Context, _ *change.Gate) error {
 				if err := c.objects.deleteAndWait(ctx, id, live.GetUID()); err != nil {
 					return err
 				}
@@ -178,13 +184,13 @@ func (c *comparison) compareObjects(ctx context.Context, wanted []*manifest.Obje
 		default:
 			return nil, fmt.Errorf("try %s: %w", id, err)
 		}
-		changing, staged[stageOf(object)] = append(changing, object), append(staged[stageOf(object)], change)
+		changing, staged[stageOf(object)] = append(changing, object), append(staged[stageOf(object)], step)
 	}
 	return staged, problems.Err()
 }
 
-// awaits reports whether a trial failed only for want of an object that will be written before.
-func awaits(object *manifest.Object, earlier []*manifest.Object, err error) bool {
+// needsEarlier reports whether a trial failed only for want of an object that will be written before.
+func needsEarlier(object *manifest.Object, earlier []*manifest.Object, err error) bool {
 	id := object.ID()
 	switch {
 	case definitionOf(earlier, id.GroupKind()) != nil:
@@ -210,8 +216,8 @@ func (c *comparison) mayReplace(wanted *manifest.Object, live metav1.Object) boo
 	return slices.Contains(replaceable, wanted.ID().GroupKind().String()) && (isOurs(live) || c.Adopt && isBuiltIn(wanted))
 }
 
-// needNamespaces creates a namespace that a Secret or the record needs, where git has yet to bring it.
-func (c *comparison) needNamespaces(ctx context.Context, wanted []*manifest.Object) error {
+// addMissingNamespaces creates a namespace that a Secret or the record needs, where git has yet to bring it.
+func (c *comparison) addMissingNamespaces(ctx context.Context, wanted []*manifest.Object) error {
 	for _, id := range c.secretIDs() {
 		namespace := manifest.ID{Kind: "Namespace", Name: id.Namespace}
 		if manifest.Find(wanted, namespace) != nil {
@@ -224,7 +230,7 @@ func (c *comparison) needNamespaces(ctx context.Context, wanted []*manifest.Obje
 			object.SetGroupVersionKind(namespace.GroupKind().WithVersion("v1"))
 			object.SetName(namespace.Name)
 			c.namespaces = append(c.namespaces, Change{Action: Create, Subject: namespace.String(),
-				do: func(ctx context.Context) error { return c.objects.write(ctx, object) }})
+				do: func(ctx context.Context, _ *change.Gate) error { return c.objects.write(ctx, object) }})
 		}
 	}
 	return nil

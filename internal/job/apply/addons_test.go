@@ -193,7 +193,7 @@ func TestRefusals(t *testing.T) {
 	})
 	s.step("the record of a later release", func(s *site) {
 		s.kubectl("", "-n", "kubeadm-vsphere", "annotate", "--overwrite", "configmap", "installed", "kubeadm-vsphere.dev/format=2")
-		s.fails(3, "use a newer kubeadm-vsphere", "--yes")
+		s.fails(3, "has format 2, and this kubeadm-vsphere reads up to 1: use the release that wrote it", "--yes")
 	})
 }
 

@@ -26,13 +26,6 @@ var (
 	csiController = manifest.ID{Group: "apps", Kind: "Deployment", Namespace: addons.CSINamespace, Name: addons.CSIControllerName}
 )
 
-// rivals are the workloads of a cloud provider or CSI driver that was installed by other means.
-type rivals []kube.Workload
-
-func (r rivals) include(id manifest.ID) bool {
-	return slices.ContainsFunc(r, func(w kube.Workload) bool { return idOf(w) == id })
-}
-
 func idOf(w kube.Workload) manifest.ID {
 	id := manifest.ID{Group: appsv1.GroupName, Kind: string(w.Kind), Namespace: w.Namespace, Name: w.Name}
 	if w.Kind == kube.Pods {
@@ -41,14 +34,14 @@ func idOf(w kube.Workload) manifest.ID {
 	return id
 }
 
-// checkInstalled judges the cloud provider and CSI driver that run, and returns the workloads that must make way.
-func (c *comparison) checkInstalled(ctx context.Context, wanted []*manifest.Object) (rivals, error) {
+// checkInstalled checks the cloud provider and CSI driver that run, and returns the foreign workloads that must be deleted.
+func (c *comparison) checkInstalled(ctx context.Context, wanted []*manifest.Object) ([]kube.Workload, error) {
 	planned, err := snapshotOf(wanted)
 	if err != nil {
 		return nil, err
 	}
-	var found rivals
-	judge := func(running []*kube.Addon, successor *kube.Addon, reader cloudconfig.Reader) error {
+	var found []kube.Workload
+	check := func(running []*kube.Addon, successor *kube.Addon, reader cloudconfig.Reader) error {
 		for _, addon := range running {
 			// The built-in addons have nothing to put in the place of a Windows plugin.
 			if addon.Pod.NodeSelector[corev1.LabelOSStable] == "windows" {
@@ -60,19 +53,19 @@ func (c *comparison) checkInstalled(ctx context.Context, wanted []*manifest.Obje
 			if isBuiltIn(addon) {
 				continue
 			}
-			if rival := c.readRival(addon, reader); c.mayAdopt(rival) {
+			if foreign := c.readForeign(addon, reader); c.mayAdopt(foreign) {
 				found = append(found, addon.Workload)
-				if err := c.noteLeftovers(ctx, rival, wanted); err != nil {
+				if err := c.noteLeftovers(ctx, foreign, wanted); err != nil {
 					return err
 				}
 			}
 		}
 		return nil
 	}
-	if err := judge(c.live.Providers(), planned.Provider(), cloudconfig.Provider); err != nil || c.cluster.CSI == nil {
+	if err := check(c.live.Providers(), planned.Provider(), cloudconfig.Provider); err != nil || c.cluster.CSI == nil {
 		return found, err
 	}
-	err = judge(c.live.CSIWorkloads(), planned.CSIController(), cloudconfig.CSI)
+	err = check(c.live.CSIWorkloads(), planned.CSIController(), cloudconfig.CSI)
 	return found, err
 }
 
@@ -107,49 +100,49 @@ func (c *comparison) checkDowngrade(running, successor *kube.Addon) {
 	}
 }
 
-// foreignAddon is a rival with its configuration. The file is empty, and config nil, where they cannot be read.
+// foreignAddon was installed by other means. Its file is empty, and config nil, where they cannot be read.
 type foreignAddon struct {
 	*kube.Addon
 	file   kube.File
 	config *cloudconfig.Config
 }
 
-func (c *comparison) readRival(addon *kube.Addon, reader cloudconfig.Reader) foreignAddon {
-	rival := foreignAddon{Addon: addon}
+func (c *comparison) readForeign(addon *kube.Addon, reader cloudconfig.Reader) foreignAddon {
+	foreign := foreignAddon{Addon: addon}
 	var err error
-	if rival.file, err = c.live.Config(addon); err == nil {
-		rival.config, err = cloudconfig.Parse(reader, rival.file.String(), rival.file.Data)
+	if foreign.file, err = c.live.Config(addon); err == nil {
+		foreign.config, err = cloudconfig.Parse(reader, foreign.file.String(), foreign.file.Data)
 	}
 	// checkCSIIdentity speaks for the driver's file.
 	if err != nil && c.Adopt && reader == cloudconfig.Provider {
 		c.note(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(addon.String(), "has a configuration that cannot be read: "+err.Error(),
 			"see for yourself that it makes no NSX load balancers or routes, which the built-in provider would not keep up"))
 	}
-	return rival
+	return foreign
 }
 
 // mayAdopt says in a finding why not.
-func (c *comparison) mayAdopt(rival foreignAddon) bool {
+func (c *comparison) mayAdopt(foreign foreignAddon) bool {
 	refuse := func(check checks.Check, message, fix string) bool {
-		c.note(check.Finding(rival.String(), message, fix))
+		c.note(check.Finding(foreign.String(), message, fix))
 		return false
 	}
-	const foreign = "was not installed by kubeadm-vsphere"
-	owner, dead := metav1.GetControllerOf(rival), c.deadNodesOf(rival.Workload)
+	const notOurs = "was not installed by kubeadm-vsphere"
+	owner, dead := metav1.GetControllerOf(foreign), c.deadNodesOf(foreign.Workload)
 	switch {
 	case c.LoginsOnly:
-		return refuse(checks.AddonNotOurs, foreign+", so the Secrets that apply writes are not known to be the ones that it reads",
+		return refuse(checks.AddonNotOurs, notOurs+", so the Secrets that apply writes are not known to be the ones that it reads",
 			"take it over first, with apply --adopt")
 	case c.Addons == nil:
-		return refuse(checks.AddonNotOurs.As(bootstrap.SeverityWarning), foreign,
+		return refuse(checks.AddonNotOurs.As(bootstrap.SeverityWarning), notOurs,
 			"remove it before the bundle's addons are applied, so that two never run")
 	case !c.Adopt:
-		return refuse(checks.AddonNotOurs, foreign+", and two must never run",
+		return refuse(checks.AddonNotOurs, notOurs+", and two must never run",
 			"see what `kubeadm-vsphere apply --adopt --dry-run` would do to take it over")
-	case metav1.HasAnnotation(rival.ObjectMeta, corev1.MirrorPodAnnotationKey):
+	case metav1.HasAnnotation(foreign.ObjectMeta, corev1.MirrorPodAnnotationKey):
 		return refuse(checks.AddonNotOurs,
-			"is a static pod, which only its node can stop", "move its file out of /etc/kubernetes/manifests on "+rival.Pod.NodeName)
-	case rival.config != nil && slices.ContainsFunc(rival.config.Rest, cloudconfig.Setting.IsNSX):
+			"is a static pod, which only its node can stop", "move its file out of /etc/kubernetes/manifests on "+foreign.Pod.NodeName)
+	case foreign.config != nil && slices.ContainsFunc(foreign.config.Rest, cloudconfig.Setting.IsNSX):
 		return refuse(checks.AddonNotOurs, "makes NSX load balancers or routes, which the built-in provider would not keep up",
 			"if the cluster does not need them, take the NSX sections out of its configuration first")
 	case owner != nil:
@@ -161,9 +154,9 @@ func (c *comparison) mayAdopt(rival foreignAddon) bool {
 				"so the cluster would be left with neither the old addons nor the new",
 			"first bring the node back, or run `kubeadm-vsphere recover` or `remove` for it")
 	}
-	for _, mark := range agentMarks {
-		if metav1.HasLabel(rival.ObjectMeta, mark) || metav1.HasAnnotation(rival.ObjectMeta, mark) {
-			return refuse(checks.AddonNotOurs, "has "+mark+", so a GitOps agent would bring it back",
+	for _, key := range gitOpsKeys {
+		if metav1.HasLabel(foreign.ObjectMeta, key) || metav1.HasAnnotation(foreign.ObjectMeta, key) {
+			return refuse(checks.AddonNotOurs, "has "+key+", so a GitOps agent would bring it back",
 				"take it out of the agent's care and remove that mark; or set gitOps and let the agent apply the bundle's addons")
 		}
 	}
@@ -183,17 +176,17 @@ func (c *comparison) deadNodesOf(workload kube.Workload) (names []string) {
 	return slices.Compact(names)
 }
 
-// agentMarks are the labels and annotations by which Flux, Argo CD and Fleet know their objects.
-var agentMarks = []string{
+// gitOpsKeys are the labels and annotations by which Flux, Argo CD and Fleet know their objects.
+var gitOpsKeys = []string{
 	"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name",
 	"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "objectset.rio.cattle.io/hash",
 }
 
-// noteLeftovers names what else came with a rival. It stays, since this tool did not install it.
-func (c *comparison) noteLeftovers(ctx context.Context, rival foreignAddon, wanted []*manifest.Object) error {
-	if release := rival.Annotations["meta.helm.sh/release-name"]; release != "" {
+// noteLeftovers names what else came with a foreign addon. It stays, since this tool did not install it.
+func (c *comparison) noteLeftovers(ctx context.Context, foreign foreignAddon, wanted []*manifest.Object) error {
+	if release := foreign.Annotations["meta.helm.sh/release-name"]; release != "" {
 		forget := change.Command{Name: "kubectl",
-			Args: []string{"-n", rival.Annotations["meta.helm.sh/release-namespace"], "delete", "secret", "-l", "owner=helm,name=" + release}}
+			Args: []string{"-n", foreign.Annotations["meta.helm.sh/release-namespace"], "delete", "secret", "-l", "owner=helm,name=" + release}}
 		warning := checks.ObjectKept.Finding("Helm release "+release,
 			"still counts the adopted objects as its own: `helm uninstall` would delete them, and `helm upgrade` undo them",
 			"make Helm forget it: "+forget.String())
@@ -208,11 +201,11 @@ func (c *comparison) noteLeftovers(ctx context.Context, rival foreignAddon, want
 			left = append(left, id.String())
 		}
 	}
-	if file := rival.file; file.Name != "" {
+	if file := foreign.file; file.Name != "" {
 		leave(manifest.ID{Kind: string(file.Kind), Namespace: file.Namespace, Name: file.Name})
 	}
-	if rival.config != nil {
-		for _, vcenter := range rival.config.VCenters {
+	if foreign.config != nil {
+		for _, vcenter := range foreign.config.VCenters {
 			if vcenter.SecretName != "" {
 				leave(manifest.ID{Kind: "Secret", Namespace: vcenter.SecretNamespace, Name: vcenter.SecretName})
 			}
@@ -222,14 +215,15 @@ func (c *comparison) noteLeftovers(ctx context.Context, rival foreignAddon, want
 	if err != nil {
 		return fmt.Errorf("list ClusterRoleBindings: %w", err)
 	}
-	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: rival.Namespace, Name: rival.Pod.ServiceAccountName}
+	account := rbacv1.Subject{Kind: rbacv1.ServiceAccountKind, Namespace: foreign.Namespace, Name: foreign.Pod.ServiceAccountName}
 	for _, binding := range bindings.Items {
 		if slices.Contains(binding.Subjects, account) {
 			leave(manifest.ID{Group: rbacv1.GroupName, Kind: "ClusterRoleBinding", Name: binding.Name})
 		}
 	}
 	if len(left) > 0 {
-		c.note(checks.ObjectKept.Finding(rival.String(), "leaves behind logins or rights that the built-in addons do not need: "+term.List(left),
+		c.note(checks.ObjectKept.Finding(foreign.String(),
+			"leaves behind logins or rights that the built-in addons do not need: "+term.List(left),
 			"delete them once `kubeadm-vsphere doctor` finds no error"))
 	}
 	return nil

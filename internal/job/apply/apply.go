@@ -3,10 +3,12 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
@@ -29,8 +31,8 @@ type Request struct {
 	Nodes bool
 	// FindVMs looks up VMs by BIOS UUID in every vCenter. Without it no entry leaves vsphere-nodes.
 	FindVMs func(ctx context.Context, uuids ...string) (*bootstrap.Topology, error)
-	// Roster, if given, is published last.
-	Roster *joinconfig.Config
+	// JoinConfig, if given, is published last.
+	JoinConfig *joinconfig.Config
 	// RefuseInTree refuses to install the addons beside the in-tree provider, which only a migration may do.
 	RefuseInTree bool
 	// Adopt replaces a cloud provider or CSI driver that was installed by other means.
@@ -60,7 +62,8 @@ type Change struct {
 	Subject string
 	Diff    string
 
-	do func(context.Context) error
+	// do is not called in a dry run. It gets the gate for the shared editors, which write only through one.
+	do func(context.Context, *change.Gate) error
 }
 
 func (c Change) String() string { return string(c.Action) + " " + c.Subject }
@@ -92,12 +95,12 @@ type comparison struct {
 
 // Compare reads the cluster and changes nothing. Where a check forbids the request, the error is a [*bootstrap.Refusal].
 func Compare(ctx context.Context, client *kube.Client, request Request) (*Difference, error) {
-	live, err := client.Read(ctx, kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments,
-		kube.Volumes, kube.VolumeAttachments, kube.ConfigMaps, kube.Secrets)
+	listed := []kube.Kind{kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.Volumes, kube.VolumeAttachments}
+	live, err := client.Read(ctx, append(listed, kube.ConfigMaps, kube.Secrets)...)
 	if err != nil {
 		return nil, err
 	}
-	if err := live.Unread(kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.Volumes, kube.VolumeAttachments); err != nil {
+	if err := live.Unread(listed...); err != nil {
 		return nil, needsAdmin(err)
 	}
 	c := &comparison{
@@ -106,12 +109,10 @@ func Compare(ctx context.Context, client *kube.Client, request Request) (*Differ
 	}
 	for _, step := range []func(context.Context) error{
 		c.checkKubeadm, c.checkVersion, c.checkInTree, c.readRecord, c.checkCSIIdentity,
-		c.compareWorkloads, c.compareNodes, c.compareNodeIDs, c.compareRoster,
+		c.compareWorkloads, c.compareNodes, c.compareNodeIDs, c.compareJoinConfig,
 	} {
-		if err := step(ctx); err != nil {
-			return nil, err
-		}
-		if err := c.Findings.Err(); err != nil {
+		err := step(ctx)
+		if err := cmp.Or(err, c.Findings.Err()); err != nil {
 			return nil, err
 		}
 	}
@@ -129,14 +130,14 @@ func (d *Difference) Changes() []Change { return slices.Concat(d.namespaces, d.c
 
 // Make makes the changes. If it is cut off, a new comparison finds what is left to do.
 func (d *Difference) Make(ctx context.Context, gate *change.Gate) error {
-	take := func(c Change) error {
+	run := func(c Change) error {
 		return gate.Do(c.String(), func() error {
 			d.progress.Printf("%s", c)
-			return c.do(ctx)
+			return c.do(ctx, gate)
 		})
 	}
 	for _, c := range d.namespaces {
-		if err := take(c); err != nil {
+		if err := run(c); err != nil {
 			return err
 		}
 	}
@@ -146,14 +147,14 @@ func (d *Difference) Make(ctx context.Context, gate *change.Gate) error {
 		}
 	}
 	for _, c := range d.changes {
-		if err := d.record.stillOurs(ctx); err != nil {
+		if err := d.record.checkUnchanged(ctx); err != nil {
 			return err
 		}
-		if err := take(c); err != nil {
+		if err := run(c); err != nil {
 			return err
 		}
 	}
-	if d.record.holds(d.after) {
+	if equality.Semantic.DeepEqual(d.record.installed, d.after) {
 		return nil
 	}
 	return d.record.write(ctx, gate, d.after)

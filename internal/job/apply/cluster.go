@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -17,7 +17,7 @@ import (
 )
 
 func needsAdmin(err error) error {
-	return fmt.Errorf("%w\n  fix: use a kubeconfig with the rights of a cluster administrator", err)
+	return diag.WithFix(err, "use a kubeconfig with the rights of a cluster administrator")
 }
 
 // checkKubeadm refuses a cluster that kubeadm did not make.
@@ -31,18 +31,9 @@ func (c *comparison) checkKubeadm(context.Context) error {
 	return err
 }
 
-// runsOn goes by the provider ID and, for a Node that has none yet, by what the guest reads from SMBIOS.
-func runsOn(node *corev1.Node, vm *bootstrap.VM) bool {
-	uuid, bound := bootstrap.ParseProviderID(node.Spec.ProviderID)
-	if !bound {
-		uuid = node.Status.NodeInfo.SystemUUID
-	}
-	return vm != nil && bootstrap.SameUUID(uuid, vm.UUID)
-}
-
 // checkVersion refuses addons for a later minor release than that of the oldest API server.
 func (c *comparison) checkVersion(ctx context.Context) error {
-	if c.Addons == nil && c.Roster == nil {
+	if c.Addons == nil && c.JoinConfig == nil {
 		return nil
 	}
 	answering, err := c.client.Discovery().ServerVersionWithContext(ctx)
@@ -51,7 +42,7 @@ func (c *comparison) checkVersion(ctx context.Context) error {
 	}
 	subject, oldest := c.client.Config.Host, answering.GitVersion
 	for _, pod := range c.podsOf("kube-apiserver") {
-		if tag := (&kube.Addon{Container: &pod.Spec.Containers[0]}).Tag(); isBefore(tag, oldest) {
+		if tag := kube.ImageTag(pod.Spec.Containers[0].Image); isBefore(tag, oldest) {
 			subject, oldest = pod.Spec.NodeName, tag
 		}
 	}

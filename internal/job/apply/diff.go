@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,10 +12,12 @@ import (
 	"github.com/pmezard/go-difflib/difflib"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 // describeUpdate compares an object with what applying would make of it. The action is empty if that is the same.
@@ -34,6 +37,27 @@ func describeUpdate(live, outcome *unstructured.Unstructured) (Action, string) {
 	return Update, textDiff(before, after)
 }
 
+// hasStaleLastApplied reports whether kubectl's copy of an object must go. A server-side apply leaves
+// that annotation as it is, with any password in it. Changing says that the object will be written anyway.
+func hasStaleLastApplied(wanted *manifest.Object, live *unstructured.Unstructured, changing bool) bool {
+	if live == nil {
+		return false
+	}
+	text, annotated := live.GetAnnotations()[corev1.LastAppliedConfigAnnotation]
+	switch {
+	case !annotated:
+		return false
+	case !isBuiltIn(wanted):
+		// The user's kubectl may still need it.
+		return changing && (live.GetKind() == "Secret" || redact.Lines([]string{text})[0] != text)
+	case changing:
+		return true
+	}
+	// A copy of the built-in object stays: whoever applies the bundle with kubectl would only bring it back.
+	var applied metav1.PartialObjectMetadata
+	return json.Unmarshal([]byte(text), &applied) != nil || !isBuiltIn(&applied)
+}
+
 // stripServerFields leaves out what the API server and controllers keep for themselves.
 func stripServerFields(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
@@ -42,11 +66,9 @@ func stripServerFields(object *unstructured.Unstructured) *unstructured.Unstruct
 		unstructured.RemoveNestedField(object.Object, "metadata", field)
 	}
 	annotations := object.GetAnnotations()
-	for _, key := range []string{
-		corev1.LastAppliedConfigAnnotation, "deprecated.daemonset.template.generation", "deployment.kubernetes.io/revision",
-	} {
-		delete(annotations, key)
-	}
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
+	delete(annotations, "deprecated.daemonset.template.generation")
+	delete(annotations, "deployment.kubernetes.io/revision")
 	if len(annotations) == 0 {
 		annotations = nil
 	}
@@ -118,8 +140,8 @@ func changedKeys(before, after map[string]string) []string {
 	})
 }
 
-// fixedFields names the fields that the API server would not change.
-func fixedFields(err error) string {
+// immutableFields names the fields that the API server would not change.
+func immutableFields(err error) string {
 	var fields []string
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
 		for _, cause := range status.ErrStatus.Details.Causes {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -30,18 +31,17 @@ func (c *comparison) compareNodeIDs(ctx context.Context) error {
 		}
 	}
 	for _, node := range c.live.Nodes {
-		if uuid, bound := bootstrap.ParseProviderID(node.Spec.ProviderID); bound {
+		if uuid := identity.BoundUUID(&node); uuid != "" {
 			set[node.Name] = bootstrap.ProviderID(uuid)
 		}
 	}
-	drop, err := c.goneForGood(ctx, stored, set)
+	drop, err := c.staleNodeIDs(ctx, stored, set)
 	if err != nil {
 		return err
 	}
 
 	wanted := maps.Clone(stored)
-	maps.Copy(wanted, set)
-	maps.DeleteFunc(wanted, func(name, _ string) bool { return slices.Contains(drop, name) })
+	wanted.Update(set, drop)
 	if maps.Equal(stored, wanted) {
 		return nil
 	}
@@ -50,19 +50,18 @@ func (c *comparison) compareNodeIDs(ctx context.Context) error {
 		action = Create
 	}
 	c.add(Change{Action: action, Subject: "ConfigMap " + kube.Namespace + "/" + kube.NodeIDsName, Diff: valueDiff("", stored, wanted),
-		do: func(ctx context.Context) error { return c.client.UpdateNodeIDs(ctx, passed, set, drop...) }})
+		do: func(ctx context.Context, gate *change.Gate) error {
+			return c.client.UpdateNodeIDs(ctx, gate, set, drop...)
+		}})
 	return nil
 }
-
-// passed stands in for the gate inside a change that has passed it already.
-var passed = &change.Gate{}
 
 func (c *comparison) hasAttachments(node string) bool {
 	return slices.ContainsFunc(c.live.VolumeAttachments, func(a storagev1.VolumeAttachment) bool { return a.Spec.NodeName == node })
 }
 
-// goneForGood lists the entries that neither a Node nor an attachment names, and whose VM no vCenter has.
-func (c *comparison) goneForGood(ctx context.Context, stored, set kube.NodeIDs) ([]string, error) {
+// staleNodeIDs lists the entries that neither a Node nor an attachment names, and whose VM no vCenter has.
+func (c *comparison) staleNodeIDs(ctx context.Context, stored, set kube.NodeIDs) ([]string, error) {
 	var names, uuids []string
 	for _, name := range slices.Sorted(maps.Keys(stored)) {
 		if uuid, ok := bootstrap.ParseProviderID(stored[name]); ok && set[name] == "" && c.live.Node(name) == nil && !c.hasAttachments(name) {
@@ -76,15 +75,12 @@ func (c *comparison) goneForGood(ctx context.Context, stored, set kube.NodeIDs) 
 	if err != nil {
 		return nil, err
 	}
-	var gone []string
-	for i, name := range names {
-		if !slices.ContainsFunc(found.VCenters, func(inventory bootstrap.Inventory) bool {
-			return slices.ContainsFunc(slices.Concat(inventory.VMs, inventory.Others), func(vm bootstrap.VM) bool {
-				return bootstrap.SameUUID(vm.UUID, uuids[i])
-			})
-		}) {
-			gone = append(gone, name)
-		}
+	var vms []bootstrap.VM
+	for _, inventory := range found.VCenters {
+		vms = slices.Concat(vms, inventory.VMs, inventory.Others)
 	}
-	return gone, nil
+	return slices.DeleteFunc(names, func(name string) bool {
+		uuid, _ := bootstrap.ParseProviderID(stored[name])
+		return slices.ContainsFunc(vms, func(vm bootstrap.VM) bool { return bootstrap.SameUUID(vm.UUID, uuid) })
+	}), nil
 }

@@ -2,70 +2,68 @@ package apply
 
 import (
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-// marks are the labels and taints that a pool gives its Nodes.
-type marks struct {
+// labelsAndTaints are those that a pool gives its Nodes.
+type labelsAndTaints struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	Taints []bootstrap.Taint `json:"taints,omitempty"`
 }
 
-// markedNodes also names nodes that have yet to join, since they register with their pool's marks.
-type markedNodes struct {
-	Names []string `json:"names"`
-	Marks marks    `json:"marks"`
+// nodeGroup also names nodes that have yet to join, since they register with their pool's labels and taints.
+type nodeGroup struct {
+	Names []string        `json:"names"`
+	Given labelsAndTaints `json:"marks"`
 }
 
-func withNode(groups []markedNodes, name string, m marks) []markedNodes {
-	if len(m.Labels)+len(m.Taints) == 0 {
+func addToGroup(groups []nodeGroup, name string, given labelsAndTaints) []nodeGroup {
+	if len(given.Labels)+len(given.Taints) == 0 {
 		return groups
 	}
-	i := slices.IndexFunc(groups, func(group markedNodes) bool { return equality.Semantic.DeepEqual(group.Marks, m) })
+	i := slices.IndexFunc(groups, func(group nodeGroup) bool { return equality.Semantic.DeepEqual(group.Given, given) })
 	if i < 0 {
-		i, groups = len(groups), append(groups, markedNodes{Marks: m})
+		i, groups = len(groups), append(groups, nodeGroup{Given: given})
 	}
 	groups[i].Names = append(groups[i].Names, name)
 	return groups
 }
 
-func (c *comparison) marksOf(pool *bootstrap.Pool) marks {
-	m := marks{Labels: map[string]string{}, Taints: pool.Taints}
-	maps.Copy(m.Labels, pool.Labels)
+func (c *comparison) labelsAndTaintsOf(pool *bootstrap.Pool) labelsAndTaints {
+	wanted := labelsAndTaints{Labels: map[string]string{}, Taints: pool.Taints}
+	maps.Copy(wanted.Labels, pool.Labels)
 	if c.cluster.DynamicKubeletConfig {
-		m.Labels[templates.PoolLabel] = pool.Name
+		wanted.Labels[templates.PoolLabel] = pool.Name
 	}
-	return m
+	return wanted
 }
 
 func (c *comparison) compareNodes(context.Context) error {
 	if !c.Nodes {
 		return nil
 	}
-	given := map[string]marks{}
+	given := map[string]labelsAndTaints{}
 	for _, group := range c.record.Nodes {
 		for _, name := range group.Names {
-			given[name] = group.Marks
+			given[name] = group.Given
 		}
 	}
 	c.after.Nodes = nil
 	for _, planned := range c.Plan.Nodes {
-		node, wanted := c.live.Node(planned.Name), c.marksOf(planned.Pool)
-		if node != nil && node.Spec.ProviderID != "" && !runsOn(node, planned.VM) {
+		node, wanted := c.live.Node(planned.Name), c.labelsAndTaintsOf(planned.Pool)
+		if node != nil && node.Spec.ProviderID != "" && !identity.IsVM(node, planned.VM.UUID) {
 			c.note(checks.ProviderIDWrong.As(bootstrap.SeverityWarning).Finding(node.Name,
 				"is bound to "+node.Spec.ProviderID+" and not to VM "+planned.VM.Path+", so its labels and taints are left alone",
 				"run `kubeadm-vsphere doctor`"))
@@ -74,24 +72,27 @@ func (c *comparison) compareNodes(context.Context) error {
 		if node != nil {
 			c.compareNode(node, given[node.Name], wanted)
 		}
-		c.after.Nodes = withNode(c.after.Nodes, planned.Name, wanted)
+		c.after.Nodes = addToGroup(c.after.Nodes, planned.Name, wanted)
 		delete(given, planned.Name)
 	}
 	// A Node that is out of the plan for now keeps its entry, for when it is back.
 	for _, node := range c.live.Nodes {
-		c.after.Nodes = withNode(c.after.Nodes, node.Name, given[node.Name])
+		c.after.Nodes = addToGroup(c.after.Nodes, node.Name, given[node.Name])
 	}
 	return nil
 }
 
-func (c *comparison) compareNode(node *corev1.Node, given, wanted marks) {
+func (c *comparison) compareNode(node *corev1.Node, given, wanted labelsAndTaints) {
 	labels, taints := desiredLabelsAndTaints(node, given, wanted)
 	diff := valueDiff("label ", node.Labels, labels) + taintDiff(node.Spec.Taints, taints)
 	if diff == "" {
 		return
 	}
-	c.add(Change{Action: Update, Subject: "Node " + node.Name, Diff: diff, do: func(ctx context.Context) error {
-		err := retry.RetryOnConflict(retry.DefaultBackoff, func() error { return c.patchNode(ctx, node.Name, given, wanted) })
+	c.add(Change{Action: Update, Subject: "Node " + node.Name, Diff: diff, do: func(ctx context.Context, gate *change.Gate) error {
+		err := c.client.PatchNode(ctx, gate, "set its labels and taints", node.Name, func(present *corev1.Node) error {
+			present.Labels, present.Spec.Taints = desiredLabelsAndTaints(present, given, wanted)
+			return nil
+		})
 		if apierrors.IsNotFound(err) {
 			return nil
 		}
@@ -101,7 +102,7 @@ func (c *comparison) compareNode(node *corev1.Node, given, wanted marks) {
 
 // desiredLabelsAndTaints returns a Node's labels and taints with the wanted ones added.
 // Those that an earlier apply gave it are removed, unless somebody has changed them since.
-func desiredLabelsAndTaints(node *corev1.Node, given, wanted marks) (map[string]string, []corev1.Taint) {
+func desiredLabelsAndTaints(node *corev1.Node, given, wanted labelsAndTaints) (map[string]string, []corev1.Taint) {
 	labels := map[string]string{}
 	for key, value := range node.Labels {
 		if old, ours := given.Labels[key]; !ours || old != value || key == kube.LabelControlPlane {
@@ -136,34 +137,4 @@ func taintDiff(before, after []corev1.Taint) (diff string) {
 	only("-", before, after)
 	only("+", after, before)
 	return diff
-}
-
-// patchNode works from the Node as it is now, and fails with a conflict rather than undo another writer's change.
-func (c *comparison) patchNode(ctx context.Context, name string, given, wanted marks) error {
-	node, err := c.client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return err
-	}
-	labels, taints := desiredLabelsAndTaints(node, given, wanted)
-	var patch struct {
-		Metadata struct {
-			ResourceVersion string             `json:"resourceVersion"`
-			Labels          map[string]*string `json:"labels"`
-		} `json:"metadata"`
-		Spec struct {
-			Taints []corev1.Taint `json:"taints"`
-		} `json:"spec"`
-	}
-	patch.Metadata.ResourceVersion, patch.Metadata.Labels, patch.Spec.Taints = node.ResourceVersion, map[string]*string{}, taints
-	for _, key := range changedKeys(node.Labels, labels) {
-		patch.Metadata.Labels[key] = nil
-		if value, ok := labels[key]; ok {
-			patch.Metadata.Labels[key] = &value
-		}
-	}
-	data, err := json.Marshal(patch)
-	if err == nil {
-		_, err = c.client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{FieldManager: fieldManager})
-	}
-	return err
 }

@@ -2,20 +2,21 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/restmapper"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
@@ -26,9 +27,6 @@ const (
 	managedBy = "app.kubernetes.io/managed-by"
 	// createdBy is the annotation that has it on each object of the user's manifests that this tool created.
 	createdBy = "kubeadm-vsphere.dev/created-by"
-
-	pollInterval = 500 * time.Millisecond
-	waitLimit    = 3 * time.Minute
 )
 
 // objects reads and writes objects of any kind.
@@ -81,16 +79,21 @@ func (o *objects) apply(ctx context.Context, object *manifest.Object, dryRun ...
 
 // write applies an object, and waits for its kind if the definition has only just been written.
 func (o *objects) write(ctx context.Context, object *manifest.Object) error {
-	var last error
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, waitLimit, true, func(ctx context.Context) (bool, error) {
-		if _, last = o.apply(ctx, object); !meta.IsNoMatchError(last) {
-			return true, nil
+	return wait.For(ctx, func(ctx context.Context) error {
+		_, err := o.apply(ctx, object)
+		if !meta.IsNoMatchError(err) {
+			return wait.Permanent(err)
 		}
 		o.kinds.Reset()
-		return false, nil
+		return err
 	})
-	if last != nil {
-		return last
+}
+
+func (o *objects) removeAnnotation(ctx context.Context, id manifest.ID, key string) error {
+	resource, err := o.resource(ctx, id)
+	if err == nil {
+		patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:null}}}`, key)
+		_, err = resource.Patch(ctx, id.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
 	}
 	return err
 }
@@ -126,21 +129,20 @@ func (o *objects) deleteAndWait(ctx context.Context, id manifest.ID, uid types.U
 	if err := o.delete(ctx, id, uid, propagation); err != nil {
 		return err
 	}
-	err := wait.PollUntilContextTimeout(ctx, pollInterval, waitLimit, true, func(ctx context.Context) (bool, error) {
+	return wait.For(ctx, func(ctx context.Context) error {
 		live, err := o.get(ctx, id)
-		if err == nil && live != nil && live.GetUID() != uid {
-			err = fmt.Errorf("something has created %s again\n  fix: stop whatever installs it, and run this again", id)
+		switch {
+		case live == nil:
+			return err
+		case live.GetUID() != uid:
+			return wait.Permanent(diag.WithFix(fmt.Errorf("something has created %s again", id), "stop whatever installs it, and run this again"))
 		}
-		return live == nil, err
+		return diag.WithFix(errors.New("it is still being deleted"),
+			"a pod on a dead node holds it up; recover or remove that node, and run this again")
 	})
-	if wait.Interrupted(err) {
-		return fmt.Errorf("it is still being deleted (%w)\n  fix: a pod on a dead node holds it up; "+
-			"recover or remove that node, and run this again", err)
-	}
-	return err
 }
 
-// isBuiltIn tells an object of this tool's own addons from any other, whoever applied it.
+// isBuiltIn reports whether an object belongs to this tool's own addons, whoever applied it.
 func isBuiltIn(object metav1.Object) bool { return object.GetLabels()[managedBy] == fieldManager }
 
 // isOurs is false for an object that was there before this tool, or that somebody has made anew under the same name.
@@ -148,8 +150,6 @@ func isOurs(object metav1.Object) bool {
 	return isBuiltIn(object) || object.GetAnnotations()[createdBy] == fieldManager
 }
 
-func markOurs(object metav1.Object) {
-	annotations := map[string]string{createdBy: fieldManager}
-	maps.Copy(annotations, object.GetAnnotations())
-	object.SetAnnotations(annotations)
+func annotateAsOurs(object metav1.Object) {
+	object.SetAnnotations(labels.Merge(labels.Set{createdBy: fieldManager}, object.GetAnnotations()))
 }

@@ -8,14 +8,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
-// remember enters an object in the record before it is written, so that no interruption can orphan it.
-func (c *comparison) remember(id manifest.ID) {
+// addToRecord enters an object in the record before it is written, so that no interruption can orphan it.
+func (c *comparison) addToRecord(id manifest.ID) {
 	if !slices.Contains(c.during.Objects, id) {
 		c.during.Objects = append(slices.Clip(c.during.Objects), id)
 		c.after.Objects = c.during.Objects
@@ -53,7 +54,7 @@ func (c *comparison) prune(ctx context.Context, wanted []*manifest.Object) error
 			if id == csiController {
 				c.checkCSIUnused()
 			}
-			c.add(Change{Action: Delete, Subject: id.String(), do: func(ctx context.Context) error {
+			c.add(Change{Action: Delete, Subject: id.String(), do: func(ctx context.Context, _ *change.Gate) error {
 				return c.objects.delete(ctx, id, live.GetUID(), metav1.DeletePropagationBackground)
 			}})
 		}

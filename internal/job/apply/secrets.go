@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -65,19 +65,17 @@ func (c *comparison) compareSecrets(ctx context.Context) (writes, restarts []Cha
 				Fix: "run `kubeadm-vsphere apply` with the addons' account in VSPHERE_USER and VSPHERE_PASSWORD, or with --secrets FILE"}}
 		case i < 0:
 		case live != nil && isBuiltIn(live) && maps.EqualFunc(live.Data, c.Secrets[i].Data, bytes.Equal):
-			c.remember(id)
+			c.addToRecord(id)
 		case live != nil && live.Immutable != nil && *live.Immutable:
 			return nil, nil, diag.Problems{{Message: id.String() + " is immutable, so it cannot be updated",
 				Fix: "keep a copy, delete it, and run this again"}}
 		default:
-			c.remember(id)
+			c.addToRecord(id)
 			c.NewLogins, restart = true, reader != nil
 			writes = append(writes, c.writeSecret(id, live, c.Secrets[i].DeepCopy(), restart))
 		}
 		if restart {
-			restarts = append(restarts, Change{Action: Restart, Subject: reader.String(), do: func(ctx context.Context) error {
-				return c.restart(ctx, *reader, id)
-			}})
+			restarts = append(restarts, c.restart(reader, id))
 		}
 	}
 	// A built-in driver goes when the addons are applied.
@@ -91,9 +89,9 @@ func (c *comparison) compareSecrets(ctx context.Context) (writes, restarts []Cha
 
 // readerOf returns the built-in workload that logs in with a Secret, or nil if it is not installed.
 func (c *comparison) readerOf(secret manifest.ID) *kube.Workload {
-	reader := map[manifest.ID]manifest.ID{providerSecret: provider, csiSecret: csiController}[secret]
+	readers := map[manifest.ID]manifest.ID{providerSecret: provider, csiSecret: csiController}
 	for _, workload := range c.live.Workloads() {
-		if idOf(workload) == reader && isBuiltIn(&workload) {
+		if idOf(workload) == readers[secret] && isBuiltIn(&workload) {
 			return &workload
 		}
 	}
@@ -103,9 +101,9 @@ func (c *comparison) readerOf(secret manifest.ID) *kube.Workload {
 // writeSecret replaces the data whole: one stray key makes the cloud provider refuse them all.
 func (c *comparison) writeSecret(id manifest.ID, live, wanted *corev1.Secret, restart bool) Change {
 	secrets := c.client.CoreV1().Secrets(id.Namespace)
-	change := Change{Action: Create, Subject: id.String(), Diff: secretDiff(id, nil, wanted.Data)}
+	step := Change{Action: Create, Subject: id.String(), Diff: secretDiff(id, nil, wanted.Data)}
 	if live != nil {
-		change.Action, change.Diff = Update, secretDiff(id, live.Data, wanted.Data)
+		step.Action, step.Diff = Update, secretDiff(id, live.Data, wanted.Data)
 		if c.LoginsOnly {
 			c.checkLoginsOnly(id, live.Data, wanted.Data)
 		}
@@ -119,7 +117,7 @@ func (c *comparison) writeSecret(id manifest.ID, live, wanted *corev1.Secret, re
 	if restart {
 		metav1.SetMetaDataAnnotation(&wanted.ObjectMeta, restartAnnotation, "true")
 	}
-	change.do = func(ctx context.Context) (err error) {
+	step.do = func(ctx context.Context, _ *change.Gate) (err error) {
 		if live == nil {
 			_, err = secrets.Create(ctx, wanted, metav1.CreateOptions{FieldManager: fieldManager})
 		} else {
@@ -127,7 +125,7 @@ func (c *comparison) writeSecret(id manifest.ID, live, wanted *corev1.Secret, re
 		}
 		return err
 	}
-	return change
+	return step
 }
 
 // checkLoginsOnly refuses a Secret that would no longer fit the rest of its addon.
@@ -151,15 +149,14 @@ func (c *comparison) checkLoginsOnly(id manifest.ID, before, after map[string][]
 
 // restart deletes all of a workload's pods at once. A rolling restart would stop at the
 // first dead node, and pods that keep trying the old password get the account locked.
-func (c *comparison) restart(ctx context.Context, reader kube.Workload, secret manifest.ID) error {
-	pods := metav1.ListOptions{LabelSelector: reader.Selector()}
-	if err := c.client.CoreV1().Pods(reader.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, pods); err != nil {
-		return err
-	}
-	done := removeAnnotation(restartAnnotation)
-	_, err := c.client.CoreV1().Secrets(secret.Namespace).Patch(ctx, secret.Name, types.MergePatchType, done,
-		metav1.PatchOptions{FieldManager: fieldManager})
-	return err
+func (c *comparison) restart(reader *kube.Workload, secret manifest.ID) Change {
+	return Change{Action: Restart, Subject: reader.String(), do: func(ctx context.Context, _ *change.Gate) error {
+		pods := metav1.ListOptions{LabelSelector: reader.Selector()}
+		if err := c.client.CoreV1().Pods(reader.Namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, pods); err != nil {
+			return err
+		}
+		return c.objects.removeAnnotation(ctx, secret, restartAnnotation)
+	}}
 }
 
 // secretDiff shows the accounts and the CSI driver's settings, and of a password only that it changes.

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -27,12 +26,9 @@ import (
 )
 
 const (
-	folder      = "/dc1/vm/prod"
 	oldPassword = "Hand-Made-Pass-9"
 	newPassword = `Next"Pass#2`
 
-	providerSet   = "DaemonSet kube-system/vsphere-cloud-controller-manager"
-	providerLogin = "Secret kubeadm-vsphere/vsphere-cloud-secret"
 	csiDeployment = "Deployment vmware-system-csi/vsphere-csi-controller"
 	csiLogin      = "Secret vmware-system-csi/vsphere-config-secret"
 )
@@ -78,13 +74,6 @@ func (s *site) must(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
-	}
-}
-
-func equal[T any](t testing.TB, got, want T) {
-	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

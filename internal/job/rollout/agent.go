@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -35,7 +36,7 @@ const (
 // Run works until the context ends. It outlasts every error, that of a stopped kubelet or API server too.
 func (a Agent) Run(ctx context.Context) {
 	const shortestPause, longestPause = time.Second, 15 * time.Second
-	var said string
+	var logged string
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		started := time.Now()
 		err := a.serve(ctx)
@@ -43,11 +44,11 @@ func (a Agent) Run(ctx context.Context) {
 			return
 		}
 		if time.Since(started) > resync {
-			pause, said = shortestPause, ""
+			pause, logged = shortestPause, ""
 		}
-		if err.Error() != said {
-			said = err.Error()
-			a.Progress.Printf("Will try again: %s", said)
+		if text := diag.Describe(err); text != logged {
+			logged = text
+			a.Progress.Printf("Will try again: %s", logged)
 		}
 		select {
 		case <-ctx.Done():
@@ -68,9 +69,9 @@ func (a Agent) serve(ctx context.Context) error {
 		return err
 	}
 	for {
-		node, err := limited(ctx, func(ctx context.Context) (*corev1.Node, error) {
-			return client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-		})
+		call, cancel := context.WithTimeout(ctx, callLimit)
+		node, err := client.CoreV1().Nodes().Get(call, name, metav1.GetOptions{})
+		cancel()
 		if err != nil {
 			return fmt.Errorf("read Node %s: %w", name, err)
 		}
@@ -83,17 +84,11 @@ func (a Agent) serve(ctx context.Context) error {
 	}
 }
 
-func limited[T any](ctx context.Context, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	return call(ctx)
-}
-
 // ownName asks the API server whose credential this is.
 func ownName(ctx context.Context, client *kube.Client) (string, error) {
-	review, err := limited(ctx, func(ctx context.Context) (*authenticationv1.SelfSubjectReview, error) {
-		return client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
-	})
+	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return "", fmt.Errorf("ask the API server who this node is: %w", err)
 	}
@@ -115,11 +110,11 @@ func awaitChange(ctx context.Context, client *kube.Client, node *corev1.Node) er
 		return err
 	}
 	defer events.Stop()
-	concern := func(n *corev1.Node) [3]string {
+	watched := func(n *corev1.Node) [3]string {
 		return [3]string{n.Annotations[assignmentKey], n.Annotations[reportKey], n.Labels[templates.PoolLabel]}
 	}
 	for event := range events.ResultChan() {
-		if now, isNode := event.Object.(*corev1.Node); isNode && (event.Type == watch.Deleted || concern(now) != concern(node)) {
+		if now, isNode := event.Object.(*corev1.Node); isNode && (event.Type == watch.Deleted || watched(now) != watched(node)) {
 			return nil
 		}
 	}

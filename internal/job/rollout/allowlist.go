@@ -14,7 +14,8 @@ var allowlist = []string{
 	"containerLogMaxFiles", "containerLogMaxSize", "containerLogMaxWorkers", "containerLogMonitorInterval",
 	"cpuCFSQuota", "cpuCFSQuotaPeriod", "cpuManagerPolicy", "cpuManagerPolicyOptions", "cpuManagerReconcilePeriod",
 	"crashLoopBackOff", "eventBurst", "eventRecordQPS",
-	"evictionHard", "evictionMaxPodGracePeriod", "evictionMinimumReclaim", "evictionPressureTransitionPeriod", "evictionSoft", "evictionSoftGracePeriod",
+	"evictionHard", "evictionMaxPodGracePeriod", "evictionMinimumReclaim", "evictionPressureTransitionPeriod",
+	"evictionSoft", "evictionSoftGracePeriod",
 	"failSwapOn", "fileCheckFrequency",
 	"imageGCHighThresholdPercent", "imageGCLowThresholdPercent", "imageMaximumGCAge", "imageMinimumGCAge",
 	"kubeAPIBurst", "kubeAPIQPS", "kubeReserved",
@@ -33,7 +34,7 @@ func allowed(name string) bool {
 	return slices.ContainsFunc(allowlist, func(field string) bool { return kubelet.Within(name, field) })
 }
 
-// split parts fields into those that the agent takes and the rest.
+// split divides fields into those that the agent takes and the rest.
 func split(fields kubelet.Fields) (taken, rest kubelet.Fields) {
 	taken, rest = maps.Clone(fields), maps.Clone(fields)
 	maps.DeleteFunc(taken, func(name string, _ kubelet.Value) bool { return !allowed(name) })

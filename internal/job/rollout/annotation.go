@@ -1,15 +1,14 @@
 package rollout
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 )
 
 // The two annotations of a Node. The rollout writes the first, and the node's agent the second.
@@ -18,8 +17,8 @@ const (
 	reportKey     = "kubeadm-vsphere.dev/kubelet-status"
 )
 
-// order is what an agent is asked to do.
-type order struct {
+// request is what an agent is asked to do.
+type request struct {
 	Revision string `json:"revision,omitempty"`
 	// Retry is new each time that a person asks for a failed revision to be tried again.
 	Retry string `json:"retry,omitempty"`
@@ -28,7 +27,7 @@ type order struct {
 // assignment is the rollout's annotation.
 type assignment struct {
 	Version int `json:"version"`
-	order
+	request
 	// Cordoned says that the rollout cordoned the Node, and so must uncordon it.
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Drained says that the node was drained for this revision.
@@ -38,9 +37,9 @@ type assignment struct {
 // report is the agent's annotation.
 type report struct {
 	Version int `json:"version"`
-	// Answers is the order that the rest is about.
-	Answers order `json:"answers,omitzero"`
-	State   State `json:"state"`
+	// Answers is the request that the rest is about.
+	Answers request `json:"answers,omitzero"`
+	State   State   `json:"state"`
 	// Active is the revision in effect, and LastGood the last with which the kubelet stayed healthy.
 	Active   string `json:"active,omitempty"`
 	LastGood string `json:"lastGood,omitempty"`
@@ -78,25 +77,18 @@ func readAnnotation[T any](node *corev1.Node, key string) (value T, err error) {
 	what := fmt.Sprintf("annotation %s of Node %s", key, node.Name)
 	var head struct{ Version int }
 	_ = json.Unmarshal([]byte(text), &head) // what is no JSON has no version
-	if head.Version > format {
-		return value, checkFormat(what, head.Version)
+	if head.Version > formatVersion {
+		return value, format.Check(what, head.Version, formatVersion)
 	}
 	if head.Version < 1 || json.Unmarshal([]byte(text), &value) != nil {
-		return value, fmt.Errorf("%s is damaged: remove it with `kubectl annotate node %s %s-`", what, node.Name, key)
+		return value, diag.WithFix(fmt.Errorf("%s is damaged", what),
+			fmt.Sprintf("remove it with `kubectl annotate node %s %s-`", node.Name, key))
 	}
 	return value, nil
 }
 
-// annotate sets one annotation of a Node, and any labels.
-func annotate[T assignment | report](ctx context.Context, client *kube.Client, node, key string, value T, labels map[string]string) error {
+func setAnnotation[T assignment | report](node *corev1.Node, key string, value T) error {
 	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: map[string]string{key: string(text)}}})
-	if err != nil {
-		return err
-	}
-	_, err = client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{})
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, key, string(text))
 	return err
 }

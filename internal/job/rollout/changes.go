@@ -6,16 +6,23 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
 
 // addChanges compares cluster.yaml with what the cluster has recorded.
 func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
-	_, recorded, err := readKubeadmSettings(ctx, r.Client)
+	configMap, _, err := r.Client.GetConfigMap(ctx, metav1.NamespaceSystem, kubeadmName)
+	if err != nil {
+		return err
+	}
+	recorded, err := kubeadmSettingsIn(configMap)
 	if err != nil {
 		return err
 	}
@@ -38,7 +45,8 @@ func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
 		for _, difference := range change.Changes {
 			field := kubelet.MapOf(difference.Name)
 			if reason := difference.DrainReason(); reason != "" && !r.Drain && !advised[field] {
-				plan.Findings, advised[field] = append(plan.Findings, checks.KubeletDrainAdvised.Finding(field, "this change "+reason, "pass --drain")), true
+				advised[field] = true
+				plan.Findings = append(plan.Findings, checks.KubeletDrainAdvised.Finding(field, "this change "+reason, "pass --drain"))
 			}
 		}
 	}
@@ -49,13 +57,12 @@ func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
 func (t *Target) fixedFields(recorded kubelet.Fields) (findings bootstrap.Findings) {
 	const fix = "change it on each node with `kubeadm-vsphere kubelet apply`"
 	have, want := kubelet.Resolve(recorded), kubelet.Resolve(t.fixed)
-	names := slices.Concat(t.fixed.Names(), recorded.Below("featureGates").Names())
-	slices.Sort(names)
-	names = slices.Compact(names)
+	names := namesIn(t.fixed, recorded.Below("featureGates"))
 	for _, name := range names {
 		if !have[name].Same(want[name]) {
 			findings = append(findings, checks.KubeletFieldNotRolledOut.Finding(name,
-				fmt.Sprintf("is %s in cluster.yaml and %s in the cluster, and the agent does not take this field", kubelet.Shown(name, want[name]), kubelet.Shown(name, have[name])),
+				fmt.Sprintf("is %s in cluster.yaml and %s in the cluster, and the agent does not take this field",
+					kubelet.Shown(name, want[name]), kubelet.Shown(name, have[name])),
 				fix+", and in ConfigMap kube-system/kubelet-config"))
 		}
 	}
@@ -75,3 +82,16 @@ func (t *Target) fixedFields(recorded kubelet.Fields) (findings bootstrap.Findin
 	}
 	return findings
 }
+
+func differences(from, to kubelet.Fields) []reconfig.Difference {
+	found := []reconfig.Difference{}
+	for _, name := range namesIn(from, to) {
+		if allowed(name) && !from[name].Same(to[name]) {
+			found = append(found, reconfig.Difference{Name: name, From: from[name], To: to[name]})
+		}
+	}
+	return found
+}
+
+// namesIn lists, in order, the fields that either has.
+func namesIn(a, b kubelet.Fields) []string { return sets.List(sets.KeySet(a).Union(sets.KeySet(b))) }

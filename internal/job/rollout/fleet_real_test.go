@@ -33,7 +33,8 @@ const initialConfig = kubelettest.Head + "cgroupDriver: systemd\nmaxPods: 150\ns
 func apiServer(t *testing.T) *kube.Client {
 	kubeconfig := testbin.APIServer(t)
 	for _, args := range [][]string{{"create", "namespace", kube.Namespace}, {"apply", "-f", "../../../addons/base/kubelet-agent/rbac.yaml"}} {
-		if output, err := exec.Command(testbin.Path(t, testbin.Latest, "kubectl"), append(args, "--kubeconfig", kubeconfig, "--cache-dir", t.TempDir())...).CombinedOutput(); err != nil {
+		args = append(args, "--kubeconfig", kubeconfig, "--cache-dir", t.TempDir())
+		if output, err := exec.Command(testbin.Path(t, testbin.Latest, "kubectl"), args...).CombinedOutput(); err != nil {
 			t.Fatalf("kubectl %s: %v\n%s", args, err, output)
 		}
 	}
@@ -60,7 +61,8 @@ func newFleet(t *testing.T, client *kube.Client, names ...string) *fleet {
 		must(t, core.ConfigMaps(namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	}
 	_, err := core.ConfigMaps(metav1.NamespaceSystem).Create(ctx,
-		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: kubeadmName}, Data: map[string]string{kubeadmKey: initialConfig}}, metav1.CreateOptions{})
+		&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: kubeadmName}, Data: map[string]string{kubeadmKey: initialConfig}},
+		metav1.CreateOptions{})
 	must(t, err)
 	f := &fleet{t: t, client: client, kubelets: map[string]*kubelettest.Kubelet{}, stop: map[string]func(){}}
 	for _, name := range names {
@@ -88,7 +90,10 @@ func (f *fleet) join(name string) {
 func (f *fleet) startAgent(name string) {
 	config := rest.CopyConfig(f.client.Config)
 	config.Impersonate = rest.ImpersonationConfig{UserName: "system:node:" + name, Groups: []string{"system:nodes"}}
-	agent := Agent{Trial: reconfig.Trial{Service: f.kubelets[name].Service}, Connect: func() (*kube.Client, error) { return kube.ForConfig(config) }}
+	agent := Agent{
+		Trial:   reconfig.Trial{Service: f.kubelets[name].Service},
+		Connect: func() (*kube.Client, error) { return kube.ForConfig(config) },
+	}
 	ctx, cancel := context.WithCancel(f.t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { agent.Run(ctx) })
@@ -104,7 +109,8 @@ func (f *fleet) node(name string) *corev1.Node {
 
 func (f *fleet) eventually(what string, holds func() bool) {
 	f.t.Helper()
-	if wait.PollUntilContextTimeout(f.t.Context(), 20*time.Millisecond, 3*time.Minute, true, func(context.Context) (bool, error) { return holds(), nil }) != nil {
+	condition := func(context.Context) (bool, error) { return holds(), nil }
+	if wait.PollUntilContextTimeout(f.t.Context(), 20*time.Millisecond, 3*time.Minute, true, condition) != nil {
 		f.t.Fatalf("waited in vain for %s", what)
 	}
 }
@@ -157,9 +163,10 @@ func (f *fleet) expectStates(want string) {
 }
 
 func (f *fleet) kubeadmSettings() string {
-	configMap, _, err := readKubeadmSettings(f.t.Context(), f.client)
+	configMap, _, err := f.client.GetConfigMap(f.t.Context(), metav1.NamespaceSystem, kubeadmName)
 	must(f.t, err)
-	return strings.NewReplacer("apiVersion: kubelet.config.k8s.io/v1beta1\n", "", "kind: KubeletConfiguration\n", "").Replace(configMap.Data[kubeadmKey])
+	withoutHead := strings.NewReplacer("apiVersion: kubelet.config.k8s.io/v1beta1\n", "", "kind: KubeletConfiguration\n", "")
+	return withoutHead.Replace(configMap.Data[kubeadmKey])
 }
 
 func (f *fleet) revisions() []corev1.ConfigMap {

@@ -5,22 +5,23 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 )
 
-var errPlanOutdated = errors.New("the cluster has changed since the rollout was planned, and nothing was done: run it again")
+var errPlanOutdated = diag.WithFix(errors.New("the cluster has changed since the rollout was planned, and nothing was done"),
+	"run it again")
 
 // RunLocked is [Rollout.Run] under the cluster's lock. With nothing to do it takes none.
 func (r Rollout) RunLocked(ctx context.Context, plan *Plan) error {
-	needed, err := r.NeedsLock(ctx, plan)
+	needed, err := r.needsLock(ctx, plan)
 	if err != nil {
 		return err
 	}
 	if !needed {
-		r.Gate = &change.Gate{DryRun: true} // only for what it has to say
+		r.Gate = &change.Gate{DryRun: true} // for its progress messages alone
 		return r.Run(ctx, plan)
 	}
 	lock, err := clusterlock.Acquire(ctx, r.Client, r.Gate, clusterlock.ForRollout())
@@ -29,34 +30,33 @@ func (r Rollout) RunLocked(ctx context.Context, plan *Plan) error {
 	}
 	defer func() {
 		if err := lock.Release(ctx); err != nil {
-			r.Progress.Printf("%v", err)
+			r.Progress.Printf("%s", diag.Describe(err))
 		}
 	}()
 	locked, cancel := lock.Context(ctx)
 	defer cancel()
-	if plan, err = r.Replan(locked, plan); err != nil {
+	if plan, err = r.replan(locked, plan); err != nil {
 		return err
 	}
 	return r.Run(locked, plan)
 }
 
-// NeedsLock reports whether running the plan would change anything, or a killed rollout may have left the lock.
-func (r Rollout) NeedsLock(ctx context.Context, plan *Plan) (bool, error) {
+// needsLock reports whether running the plan would change anything, or a killed rollout may have left the lock.
+func (r Rollout) needsLock(ctx context.Context, plan *Plan) (bool, error) {
 	if len(plan.Steps) > 0 {
 		return true, nil
 	}
-	var changes strings.Builder
-	r.Gate, r.Progress = &change.Gate{DryRun: true, Report: &changes}, nil
-	if err := r.Run(ctx, plan); err != nil || changes.Len() > 0 {
+	r.Gate, r.Progress = &change.Gate{DryRun: true}, nil
+	if err := r.Run(ctx, plan); err != nil || r.Gate.Pending() {
 		return true, err
 	}
 	holders, err := clusterlock.Holders(ctx, r.Client)
 	return slices.ContainsFunc(holders, clusterlock.ForRollout().Succeeds), err
 }
 
-// Replan plans again once the lock is held. The new plan may do less than the one that was confirmed, but nothing else.
-func (r Rollout) Replan(ctx context.Context, confirmed *Plan) (*Plan, error) {
-	plan, err := r.Plan(ctx, confirmed.survey)
+// replan plans again once the lock is held. The new plan may do less than the one that was confirmed, but nothing else.
+func (r Rollout) replan(ctx context.Context, confirmed *Plan) (*Plan, error) {
+	plan, err := r.Plan(ctx, confirmed.loadPlan)
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -18,25 +17,26 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/order"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
 // Plan is what is left to do.
 type Plan struct {
-	Pools []PoolChange `json:"pools"`
+	Pools []PoolChange
 	// Steps lists the nodes that change together, in order.
-	Steps    [][]string         `json:"steps"`
-	Findings bootstrap.Findings `json:"-"`
+	Steps    [][]string
+	Findings bootstrap.Findings
 
 	members map[string]member
 	// finished names the last revision that each whole pool reached.
 	finished map[string]string
-	// survey asks vCenter at most once.
-	survey func() (*bootstrap.Plan, error)
+	// loadPlan asks vCenter at most once.
+	loadPlan func() (*bootstrap.Plan, error)
 }
 
 // PoolChange is a pool's new revision, and how it differs from the last one that the whole pool reached.
@@ -59,14 +59,14 @@ func (m member) done() bool {
 	return m.State == Applied && m.Active == m.revision && !m.assigned.Cordoned && !m.assigned.Drained
 }
 
-// Plan reads the cluster and orders the work. survey is called only if a Node lacks its pool's label.
-func (r Rollout) Plan(ctx context.Context, survey func() (*bootstrap.Plan, error)) (*Plan, error) {
+// Plan reads the cluster and orders the work. loadPlan is called only if a Node lacks its pool's label.
+func (r Rollout) Plan(ctx context.Context, loadPlan func() (*bootstrap.Plan, error)) (*Plan, error) {
 	nodes, err := r.Client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("list Nodes: %w", err)
 	}
-	plan := &Plan{Pools: []PoolChange{}, Steps: [][]string{}, members: map[string]member{}, survey: sync.OnceValues(survey)}
-	if err := r.addMembers(plan, nodes.Items, plan.survey); err != nil {
+	plan := &Plan{Pools: []PoolChange{}, Steps: [][]string{}, members: map[string]member{}, loadPlan: sync.OnceValues(loadPlan)}
+	if err := r.addMembers(plan, nodes.Items); err != nil {
 		return nil, err
 	}
 	if err := r.validate(plan); err != nil {
@@ -78,7 +78,7 @@ func (r Rollout) Plan(ctx context.Context, survey func() (*bootstrap.Plan, error
 	if err := r.addChanges(ctx, plan); err != nil {
 		return nil, err
 	}
-	plan.Steps = append(plan.Steps, steps(r.ready(plan), r.MaxUnavailable)...)
+	plan.Steps = append(plan.Steps, steps(r.eligible(plan), r.MaxUnavailable)...)
 	if len(plan.Steps) == 0 {
 		return plan, nil
 	}
@@ -88,21 +88,19 @@ func (r Rollout) Plan(ctx context.Context, survey func() (*bootstrap.Plan, error
 	return plan, err
 }
 
-func (r Rollout) addMembers(plan *Plan, nodes []corev1.Node, survey func() (*bootstrap.Plan, error)) error {
-	var surveyed *bootstrap.Plan
+func (r Rollout) addMembers(plan *Plan, nodes []corev1.Node) error {
 	for i := range nodes {
-		m := member{NodeStatus: nodeStatus(&nodes[i]), node: &nodes[i]}
-		var err error
-		if m.assigned, err = assignmentOf(m.node); err != nil {
+		assigned, err := assignmentOf(&nodes[i])
+		if err != nil {
 			return err
 		}
-		if m.Pool == "" && surveyed == nil {
-			if surveyed, err = survey(); err != nil {
+		m := member{NodeStatus: nodeStatus(&nodes[i]), node: &nodes[i], assigned: assigned}
+		if m.Pool == "" {
+			planned, err := plan.loadPlan()
+			if err != nil {
 				return fmt.Errorf("find the pool of Node %s, which has no label %s: %w", m.Name, templates.PoolLabel, err)
 			}
-		}
-		if m.Pool == "" {
-			m.Pool = poolOf(m.node, surveyed)
+			m.Pool = poolOf(m.node, planned)
 		}
 		if revision, known := r.revisions[m.Pool]; known {
 			m.revision = revision.Name()
@@ -114,7 +112,8 @@ func (r Rollout) addMembers(plan *Plan, nodes []corev1.Node, survey func() (*boo
 
 func poolOf(node *corev1.Node, plan *bootstrap.Plan) string {
 	for _, planned := range slices.Concat(plan.Nodes, plan.LeftOut) {
-		if node.Spec.ProviderID == "" && planned.Name == node.Name || node.Spec.ProviderID != "" && strings.EqualFold(planned.ProviderID, node.Spec.ProviderID) {
+		// A Node without a provider ID is known by its name alone.
+		if !identity.HasOtherProviderID(node, planned.ProviderID) && (node.Spec.ProviderID != "" || planned.Name == node.Name) {
 			return planned.Pool.Name
 		}
 	}
@@ -122,58 +121,64 @@ func poolOf(node *corev1.Node, plan *bootstrap.Plan) string {
 }
 
 func (p *Plan) sorted() []member {
-	return slices.SortedFunc(maps.Values(p.members), func(a, b member) int { return cmp.Or(cmp.Compare(a.Pool, b.Pool), cmp.Compare(a.Name, b.Name)) })
+	return slices.SortedFunc(maps.Values(p.members), func(a, b member) int {
+		return cmp.Or(cmp.Compare(a.Pool, b.Pool), order.Compare(order.Of(a.node), order.Of(b.node)))
+	})
 }
 
-// validate judges each revision for the kubelets that will get it, which may be older than cluster.yaml's version.
+// validate checks each revision for the kubelets that will get it, which may be older than cluster.yaml's version.
 func (r Rollout) validate(plan *Plan) error {
 	var problems diag.Problems
-	judged := map[string]bool{}
+	checked := map[string]bool{}
 	for _, m := range plan.sorted() {
 		running, err := version.ParseGeneric(m.node.Status.NodeInfo.KubeletVersion)
-		if err != nil || m.revision == "" || !r.covers(m.Pool) || judged[m.revision+running.String()] {
+		if err != nil || m.revision == "" || !r.covers(m.Pool) || checked[m.revision+running.String()] {
 			continue
 		}
-		judged[m.revision+running.String()] = true
+		checked[m.revision+running.String()] = true
 		for _, fault := range reconfig.Faults(int(running.Minor()), r.revisions[m.Pool].settings()) {
 			if allowed(fault.Field) {
-				problems = append(problems, diag.Problem{Field: fault.Field, Message: fmt.Sprintf("%s (Node %s runs %s)", fault.Message, m.Name, running), Fix: fault.Fix})
+				problems = append(problems, diag.Problem{
+					Field: fault.Field, Message: fmt.Sprintf("%s (Node %s runs %s)", fault.Message, m.Name, running), Fix: fault.Fix,
+				})
 			}
 		}
 	}
 	return problems.Err()
 }
 
-// ready returns the covered nodes that can take part, and reports the others.
-func (r Rollout) ready(plan *Plan) (ready []member) {
+// eligible returns the covered nodes that can take part, and reports the others.
+func (r Rollout) eligible(plan *Plan) (eligible []member) {
 	for _, m := range plan.sorted() {
 		leaveOut := func(why, fix string) {
-			plan.Findings = append(plan.Findings, checks.KubeletNodeNotReady.Finding(m.Name, why, fix+"; or leave it out with --ignore-checks "+checks.KubeletNodeNotReady.ID))
+			plan.Findings = append(plan.Findings, checks.KubeletNodeNotReady.Finding(m.Name, why,
+				fix+"; or leave it out with --ignore-checks "+checks.KubeletNodeNotReady.ID))
 		}
 		switch {
 		case !r.covers(m.Pool):
 		case m.revision == "":
 			leaveOut("is in no pool of cluster.yaml", "add its VM to a pool, and run `kubeadm-vsphere apply`")
 		case m.done() && plan.finished[m.Pool] == m.revision:
-			ready = append(ready, m)
+			eligible = append(eligible, m)
 		case m.State == NoAgent:
 			leaveOut("has no agent that reports", "run `kubeadm-vsphere kubelet agent --install` on it")
 		case m.State == Failed && m.Assigned == m.revision && !r.Retry:
 			plan.Findings = append(plan.Findings, m.failure())
 		case kube.Ready(m.node) || m.State == Failed:
-			ready = append(ready, m)
+			eligible = append(eligible, m)
 		case m.Active == m.revision:
-			leaveOut("has applied "+m.revision+" and is not Ready, so the revision may be at fault", "mend the node, or correct cluster.yaml and pass --retry")
+			leaveOut("has applied "+m.revision+" and is not Ready, so the revision may be at fault",
+				"mend the node, or correct cluster.yaml and pass --retry")
 		case m.State != Applied:
 			leaveOut("is not Ready, so the outcome of a change could not be judged", "mend the node")
-		// A node that an earlier revision left unwell may be given a better one. Only a person can tell it from one that is off.
+		// A node that an earlier revision left not Ready may be given a better one. Only a person knows that it is not powered off.
 		case r.Retry && !slices.Contains(r.IgnoreChecks, checks.KubeletNodeNotReady.ID):
-			ready = append(ready, m)
+			eligible = append(eligible, m)
 		default:
 			leaveOut("is not Ready, so the outcome of a change could not be judged", "mend the node, or pass --retry if "+m.Active+" is the cause")
 		}
 	}
-	return ready
+	return eligible
 }
 
 // steps orders the nodes that are not done: those that an earlier run began, one canary
@@ -189,7 +194,8 @@ func steps(members []member, maxUnavailable int) [][]string {
 	touched := func(m member) bool {
 		return m.assigned.Cordoned || m.State == Failed || m.Assigned == m.revision || !kube.Ready(m.node)
 	}
-	for _, m := range slices.Concat(filter(members, touched, true), filter(members, touched, false)) {
+	first := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !touched(m) })
+	for _, m := range slices.Concat(first, slices.DeleteFunc(members, touched)) {
 		switch {
 		case kube.IsControlPlane(m.node) && m.Assigned != m.revision:
 			controlPlanes = append(controlPlanes, m.Name)
@@ -207,12 +213,8 @@ func steps(members []member, maxUnavailable int) [][]string {
 	return slices.Concat(chunks(begun, 1), chunks(canaries, 1), chunks(workers, maxUnavailable), chunks(controlPlanes, 1))
 }
 
-func filter(members []member, test func(member) bool, outcome bool) []member {
-	return slices.DeleteFunc(slices.Clone(members), func(m member) bool { return test(m) != outcome })
-}
-
-// Describe writes the plan for a person.
-func (p *Plan) Describe(w io.Writer) {
+// Describe words the plan for a person.
+func (p *Plan) Describe() string {
 	var text strings.Builder
 	var rows [][]string
 	for _, pool := range p.Pools {
@@ -226,17 +228,5 @@ func (p *Plan) Describe(w io.Writer) {
 	for i, step := range p.Steps {
 		fmt.Fprintf(&text, "Step %d: %s\n", i+1, term.List(step))
 	}
-	_, _ = io.WriteString(w, text.String())
-}
-
-func differences(from, to kubelet.Fields) []reconfig.Difference {
-	all := maps.Clone(from)
-	maps.Copy(all, to)
-	found := []reconfig.Difference{}
-	for _, name := range all.Names() {
-		if allowed(name) && !from[name].Same(to[name]) {
-			found = append(found, reconfig.Difference{Name: name, From: from[name], To: to[name]})
-		}
-	}
-	return found
+	return text.String()
 }

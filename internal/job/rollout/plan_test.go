@@ -27,7 +27,8 @@ func TestStepsGoFromOneCanaryToTheControlPlanes(t *testing.T) {
 		for word := range strings.FieldsSeq(c.nodes) {
 			name, state, _ := strings.Cut(word, ":")
 			pool, _, _ := strings.Cut(name, "-")
-			m := member{NodeStatus: NodeStatus{Name: name, State: Applied, Assigned: "old", Active: "old"}, node: nodeThatIs(state != "unwell"), revision: pool}
+			m := member{NodeStatus: NodeStatus{Name: name, State: Applied, Assigned: "old", Active: "old"}, revision: pool}
+			m.node = nodeThatIs(state != "unwell")
 			if pool == "cp" {
 				m.node.Labels = map[string]string{kube.LabelControlPlane: ""}
 			}
@@ -58,6 +59,8 @@ func TestANodeThatIsNotReadyProvesNothingAndCanBeMendedOrLeftOut(t *testing.T) {
 		return NodeStatus{State: Applied, Assigned: revision, Active: revision}
 	}
 	retry := Options{Retry: true}
+	ignored := Options{Retry: true, IgnoreChecks: []string{"kubelet-node-not-ready"}}
+	pending := NodeStatus{State: Pending, Assigned: "new", Active: "old"}
 	for name, c := range map[string]struct {
 		status   NodeStatus
 		options  Options
@@ -69,14 +72,17 @@ func TestANodeThatIsNotReadyProvesNothingAndCanBeMendedOrLeftOut(t *testing.T) {
 		"after a finished rollout":  {status: applied("new"), finished: "new"},
 		"with an earlier revision":  {status: applied("old"), refusal: "is not Ready"},
 		"with --retry":              {status: applied("old"), options: retry},
-		"with --retry, but ignored": {status: applied("old"), options: Options{Retry: true, IgnoreChecks: []string{"kubelet-node-not-ready"}}, refusal: "is not Ready"},
+		"with --retry, but ignored": {status: applied("old"), options: ignored, refusal: "is not Ready"},
 		"after a failure":           {status: NodeStatus{State: Failed, Assigned: "bad"}},
-		"lost during the rollout":   {status: NodeStatus{State: Pending, Assigned: "new", Active: "old"}, options: retry, refusal: "is not Ready"},
+		"lost during the rollout":   {status: pending, options: retry, refusal: "is not Ready"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.status.Pool = "w"
-			plan := &Plan{finished: map[string]string{"w": c.finished}, members: map[string]member{"w-1": {NodeStatus: c.status, node: nodeThatIs(false), revision: "new"}}}
-			expect(t, "it takes part", len(Rollout{Target: &Target{Options: c.options}}.ready(plan)) == 1, c.refusal == "")
+			plan := &Plan{
+				finished: map[string]string{"w": c.finished},
+				members:  map[string]member{"w-1": {NodeStatus: c.status, node: nodeThatIs(false), revision: "new"}},
+			}
+			expect(t, "it takes part", len(Rollout{Target: &Target{Options: c.options}}.eligible(plan)) == 1, c.refusal == "")
 			if c.refusal != "" {
 				expectError(t, plan.Findings.Err(), c.refusal)
 			}
@@ -133,8 +139,10 @@ func TestAReportCountsOnlyForTheOrderThatItAnswers(t *testing.T) {
 		{assigned, `{"version":1,"answers":{"revision":"a"},"state":"applied"}`, "pending "},
 		{assigned, failed, "failed why"},
 		{`{"version":1,"revision":"b","retry":"x"}`, failed, "pending "},
-		{"b", failed, "failed annotation " + assignmentKey + " of Node w-1 is damaged: remove it with `kubectl annotate node w-1 " + assignmentKey + "-`"},
-		{assigned, `{"version":2}`, "failed annotation " + reportKey + " of Node w-1 has format 2, and this kubeadm-vsphere reads up to 1: install a later release"},
+		{"b", failed, "failed annotation " + assignmentKey + " of Node w-1 is damaged: " +
+			"remove it with `kubectl annotate node w-1 " + assignmentKey + "-`"},
+		{assigned, `{"version":2}`, "failed annotation " + reportKey + " of Node w-1 has format 2, and this kubeadm-vsphere reads up to 1: " +
+			"use the release that wrote it, or a later one"},
 	} {
 		status := nodeStatus(annotated(c.assigned, c.reported))
 		expect(t, c.assigned+c.reported, string(status.State)+" "+status.Error, c.want)

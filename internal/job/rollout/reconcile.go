@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -26,55 +27,60 @@ type memory struct {
 	LastGood string `json:"lastGood,omitempty"`
 	// Unread is why the active revision's values were not read back.
 	Unread string `json:"unread,omitempty"`
-	// Failures lists the orders that failed. One is entered before it is tried, in case it takes the node down.
+	// Failures lists the requests that failed. One is entered before it is tried, in case it takes the node down.
 	Failures []failure `json:"failures,omitempty"`
 }
 
 type failure struct {
-	order
+	request
 	Message string `json:"message"`
 }
 
 var memoryFile = host.State[memory]{Name: "kubelet-agent.json", Version: 1}
 
-const cutOff = "the agent or the node stopped during the change, which is then undone"
+const interruptedMessage = "the agent or the node stopped during the change, which is then undone"
 
-// failed returns the failure that answers an order. Only a new retry gets past one.
-func (m memory) failed(o order) (failure, bool) {
-	i := slices.IndexFunc(m.Failures, func(f failure) bool { return f.Revision == o.Revision && (o.Retry == "" || o.Retry == f.Retry) })
+// failed returns the failure that answers a request. Only a new retry gets past one.
+func (m memory) failed(asked request) (failure, bool) {
+	i := slices.IndexFunc(m.Failures, func(f failure) bool {
+		return f.Revision == asked.Revision && (asked.Retry == "" || asked.Retry == f.Retry)
+	})
 	if i < 0 {
 		return failure{}, false
 	}
 	return m.Failures[i], true
 }
 
-// with returns the memory with the outcome of an order. An empty message forgets its failure.
-func (m memory) with(o order, message string) memory {
+// withOutcome returns the memory with the outcome of a request. An empty message forgets its failure.
+func (m memory) withOutcome(asked request, message string) memory {
 	const kept, longest = 50, 2000
-	m.Failures = slices.DeleteFunc(slices.Clone(m.Failures), func(f failure) bool { return f.Revision == o.Revision })
+	m.Failures = slices.DeleteFunc(slices.Clone(m.Failures), func(f failure) bool { return f.Revision == asked.Revision })
 	if message != "" {
-		m.Failures = append(m.Failures[max(0, len(m.Failures)+1-kept):], failure{o, fmt.Sprintf("%.*s", longest, message)})
+		m.Failures = append(m.Failures[max(0, len(m.Failures)+1-kept):], failure{asked, fmt.Sprintf("%.*s", longest, message)})
 	}
 	return m
 }
 
-func (m memory) report(o order) report {
-	r := report{Version: format, Answers: o, State: Applied, Active: m.Active, LastGood: m.LastGood, ReadBack: m.Active != "" && m.Unread == "", Message: m.Unread}
-	if failure, failed := m.failed(o); o.Revision == "" {
+func (m memory) report(asked request) report {
+	r := report{
+		Version: formatVersion, Answers: asked, State: Applied, Active: m.Active, LastGood: m.LastGood,
+		ReadBack: m.Active != "" && m.Unread == "", Message: m.Unread,
+	}
+	if failure, failed := m.failed(asked); asked.Revision == "" {
 		r.State = Unassigned
-	} else if failed && o.Revision != m.Active {
+	} else if failed && asked.Revision != m.Active {
 		r.State, r.Message = Failed, failure.Message
 	}
 	return r
 }
 
-// reconcile applies the Node's revision if it is new, and makes the Node's report true. An error means: try again.
+// reconcile applies the Node's revision if it is new, and brings the Node's report up to date. An error means: try again.
 func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.Node) error {
 	remembered, _, err := memoryFile.Read(a.Host)
 	if err != nil {
 		return err
 	}
-	if remembered.Active != "" && a.lost(remembered.Active) {
+	if remembered.Active != "" && a.dropInMissing(remembered.Active) {
 		remembered.Active = ""
 	}
 	assigned, err := assignmentOf(node)
@@ -82,38 +88,43 @@ func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.
 		return err
 	}
 	if assigned.Revision == "" {
-		current, err := limited(ctx, func(ctx context.Context) (map[string]string, error) { return readCurrent(ctx, client) })
+		call, cancel := context.WithTimeout(ctx, callLimit)
+		defer cancel()
+		current, err := readCurrent(call, client)
 		if err != nil {
-			return errors.Join(err, a.tell(ctx, client, node, remembered.report(order{})))
+			return errors.Join(err, a.writeReport(ctx, client, node, remembered.report(request{})))
 		}
 		assigned.Revision = current[node.Labels[templates.PoolLabel]]
 	}
-	if _, failed := remembered.failed(assigned.order); assigned.Revision != "" && assigned.Revision != remembered.Active && !failed {
+	if _, failed := remembered.failed(assigned.request); assigned.Revision != "" && assigned.Revision != remembered.Active && !failed {
 		if remembered, err = a.attempt(ctx, client, node, assigned, remembered); err != nil {
 			return err
 		}
 	}
-	return a.tell(ctx, client, node, remembered.report(assigned.order))
+	return a.writeReport(ctx, client, node, remembered.report(assigned.request))
 }
 
-// lost reports whether a revision's drop-in is gone, as after a reset of the node.
-func (a Agent) lost(revision string) bool {
+// dropInMissing reports whether a revision's drop-in is gone, as after a reset of the node.
+func (a Agent) dropInMissing(revision string) bool {
 	config, err := kubelet.Load(a.Host)
-	return err == nil && !slices.ContainsFunc(config.DropIns, func(dropIn kubelet.Layer) bool { return strings.HasPrefix(string(dropIn.Content), header(revision)) })
+	return err == nil && !slices.ContainsFunc(config.DropIns, func(dropIn kubelet.Layer) bool {
+		return strings.HasPrefix(string(dropIn.Content), header(revision))
+	})
 }
 
 func header(revision string) string {
-	return fmt.Sprintf("# Revision %s, written by `kubeadm-vsphere kubelet agent`. This node's exceptions go in %s.\n", revision, path.Base(host.LocalDropIn))
+	return fmt.Sprintf("# Revision %s, written by `kubeadm-vsphere kubelet agent`. This node's exceptions go in %s.\n",
+		revision, path.Base(host.LocalDropIn))
 }
 
 func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.Node, assigned assignment, before memory) (memory, error) {
-	configMap, err := limited(ctx, func(ctx context.Context) (*corev1.ConfigMap, error) {
-		return client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, assigned.Revision, metav1.GetOptions{})
-	})
+	call, cancel := context.WithTimeout(ctx, callLimit)
+	defer cancel()
+	configMap, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(call, assigned.Revision, metav1.GetOptions{})
 	if apierrors.IsForbidden(err) || apierrors.IsNotFound(err) {
-		// Said at once, but not remembered: the revision itself has not failed.
-		refusal := before.with(assigned.order, "cannot read it, so run `kubeadm-vsphere apply`: "+err.Error()).report(assigned.order)
-		return before, errors.Join(err, a.tell(ctx, client, node, refusal))
+		// Reported at once, but not stored: the revision itself has not failed.
+		refusal := before.withOutcome(assigned.request, "cannot read it, so run `kubeadm-vsphere apply`: "+err.Error()).report(assigned.request)
+		return before, errors.Join(err, a.writeReport(ctx, client, node, refusal))
 	} else if err != nil {
 		return before, fmt.Errorf("read revision %s: %w", assigned.Revision, err)
 	}
@@ -123,20 +134,20 @@ func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.No
 		return before, err
 	}
 	defer unlock()
-	applying := before.report(assigned.order)
+	applying := before.report(assigned.request)
 	applying.State, applying.Message = Applying, ""
-	if err := a.tell(ctx, client, node, applying); err != nil {
+	if err := a.writeReport(ctx, client, node, applying); err != nil {
 		return before, err
 	}
 	// Until the end it is not known which revision a sudden stop would leave in effect.
-	during := before.with(assigned.order, cutOff)
+	during := before.withOutcome(assigned.request, interruptedMessage)
 	during.Active = ""
 	if err := memoryFile.Write(a.Host, during); err != nil {
 		return before, err
 	}
 
 	outcome, err := a.apply(ctx, node, configMap, assigned.Drained)
-	after := before.with(assigned.order, "")
+	after := before.withOutcome(assigned.request, "")
 	undone, _ := errors.AsType[*reconfig.UndoneError](err)
 	switch {
 	case err == nil:
@@ -145,9 +156,9 @@ func (a Agent) attempt(ctx context.Context, client *kube.Client, node *corev1.No
 			after.Unread = outcome.Findings[0].Message
 		}
 	case undone != nil && undone.Restore != nil:
-		after = during.with(assigned.order, err.Error())
+		after = during.withOutcome(assigned.request, diag.Describe(err))
 	case ctx.Err() == nil: // an agent that is told to stop has not seen the revision fail
-		after = before.with(assigned.order, err.Error())
+		after = before.withOutcome(assigned.request, diag.Describe(err))
 	}
 	return after, cmp.Or(memoryFile.Write(a.Host, after), ctx.Err())
 }
@@ -158,7 +169,8 @@ func (a Agent) apply(ctx context.Context, node *corev1.Node, configMap *corev1.C
 		return reconfig.Outcome{}, err
 	}
 	if pool := node.Labels[templates.PoolLabel]; revision.Pool != pool {
-		return reconfig.Outcome{}, fmt.Errorf("the revision is for pool %q, and this Node's label %s says %q", revision.Pool, templates.PoolLabel, pool)
+		return reconfig.Outcome{}, fmt.Errorf("the revision is for pool %q, and this Node's label %s says %q",
+			revision.Pool, templates.PoolLabel, pool)
 	}
 	before, err := reconfig.ReadBaseline(ctx, a.Service)
 	if err != nil {
@@ -176,20 +188,22 @@ func (a Agent) apply(ctx context.Context, node *corev1.Node, configMap *corev1.C
 	return a.Trial.Run(ctx, plan)
 }
 
-// tell writes a report to the Node, with an Event for an outcome, unless the Node has it already.
-func (a Agent) tell(ctx context.Context, client *kube.Client, node *corev1.Node, news report) error {
-	if known, _ := reportOf(node); known == news {
+// writeReport writes a report to the Node, with an Event for an outcome, unless the Node has it already.
+func (a Agent) writeReport(ctx context.Context, client *kube.Client, node *corev1.Node, latest report) error {
+	if known, _ := reportOf(node); known == latest {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
 	defer cancel()
-	err := a.Host.Gate.Do("report on Node "+node.Name, func() error { return annotate(ctx, client, node.Name, reportKey, news, nil) })
+	err := client.PatchNode(ctx, a.Host.Gate, "report on Node "+node.Name, node.Name, func(present *corev1.Node) error {
+		return setAnnotation(present, reportKey, latest)
+	})
 	if err != nil {
 		return err
 	}
-	message := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", news.State, news.Answers.Revision, news.Message), ": ")
+	message := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", latest.State, latest.Answers.Revision, latest.Message), ": ")
 	a.Progress.Printf("%s", message)
-	switch news.State {
+	switch latest.State {
 	case Applied:
 		return client.NodeEvent(ctx, a.Host.Gate, node.Name, corev1.EventTypeNormal, "KubeletRevisionApplied", message)
 	case Failed:

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -19,7 +21,8 @@ import (
 
 const (
 	// currentName is the ConfigMap that names each pool's last finished revision. A node that has no assignment takes that.
-	currentName = "kubelet-pools"
+	currentName  = "kubelet-pools"
+	currentTitle = "ConfigMap " + kube.Namespace + "/" + currentName
 	// kubeadm writes each node's configuration file from this ConfigMap, at join and at every upgrade.
 	kubeadmName, kubeadmKey = "kubelet-config", "kubelet"
 )
@@ -43,7 +46,7 @@ func (r Rollout) publish(ctx context.Context, revision Revision) error {
 	return r.Gate.Do("publish ConfigMap "+name, func() error {
 		_, err := r.Client.CoreV1().ConfigMaps(kube.Namespace).Create(ctx, revision.configMap(), metav1.CreateOptions{})
 		if apierrors.IsNotFound(err) {
-			return fmt.Errorf("%w; run `kubeadm-vsphere apply` first", err)
+			return diag.WithFix(err, "run `kubeadm-vsphere apply` first")
 		}
 		return err
 	})
@@ -51,75 +54,77 @@ func (r Rollout) publish(ctx context.Context, revision Revision) error {
 
 // readCurrent returns each pool's last finished revision.
 func readCurrent(ctx context.Context, client *kube.Client) (map[string]string, error) {
-	const what = "ConfigMap " + kube.Namespace + "/" + currentName
-	current := map[string]string{}
-	configMap, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, currentName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return current, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("read %s: %w", what, err)
-	}
-	version, _ := strconv.Atoi(configMap.Data["version"])
-	if err := checkFormat(what, version); err != nil {
+	configMap, found, err := client.GetConfigMap(ctx, kube.Namespace, currentName)
+	if !found {
 		return nil, err
 	}
+	return currentIn(configMap)
+}
+
+func currentIn(configMap *corev1.ConfigMap) (map[string]string, error) {
+	if err := format.CheckText(currentTitle, configMap.Data["version"], formatVersion); err != nil {
+		return nil, err
+	}
+	current := map[string]string{}
 	if yaml.Unmarshal([]byte(configMap.Data["pools"]), &current) != nil || current == nil {
-		return nil, fmt.Errorf("%s is damaged: delete it, and run the rollout again", what)
+		return nil, diag.WithFix(fmt.Errorf("%s is damaged", currentTitle), "delete it, and run the rollout again")
 	}
 	return current, nil
 }
 
-// recordCurrent names the covered pools' revisions as those that a new node takes.
-func (r Rollout) recordCurrent(ctx context.Context) (map[string]string, error) {
-	earlier, err := readCurrent(ctx, r.Client)
-	if err != nil {
-		return nil, err
-	}
-	current := maps.Clone(earlier)
-	maps.DeleteFunc(current, func(pool, _ string) bool { return r.covers(pool) })
-	for _, pool := range r.pools() {
-		current[pool] = r.revisions[pool].Name()
-	}
-	if maps.Equal(current, earlier) {
-		return current, nil
-	}
-	pools, err := toyaml.Marshal(current)
-	if err != nil {
-		return nil, err
-	}
-	configMap := &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: kube.Namespace, Name: currentName},
-		Data:       map[string]string{"version": strconv.Itoa(format), "pools": string(pools)},
-	}
-	return current, r.Gate.Do("record the revisions for new nodes in ConfigMap "+kube.Namespace+"/"+currentName, func() error {
-		_, err := r.Client.CoreV1().ConfigMaps(kube.Namespace).Update(ctx, configMap, metav1.UpdateOptions{})
-		if apierrors.IsNotFound(err) {
-			_, err = r.Client.CoreV1().ConfigMaps(kube.Namespace).Create(ctx, configMap, metav1.CreateOptions{})
+// recordCurrent names the covered pools' revisions as those that a new node takes, and returns those of all pools.
+func (r Rollout) recordCurrent(ctx context.Context) (current map[string]string, err error) {
+	_, err = r.Client.EditConfigMap(ctx, r.Gate, kube.Namespace, currentName, func(configMap *corev1.ConfigMap) (_ string, err error) {
+		current = map[string]string{}
+		if configMap.ResourceVersion != "" {
+			if current, err = currentIn(configMap); err != nil {
+				return "", err
+			}
 		}
-		return err
+		maps.DeleteFunc(current, func(pool, _ string) bool { return r.covers(pool) })
+		for _, pool := range r.pools() {
+			current[pool] = r.revisions[pool].Name()
+		}
+		pools, err := toyaml.Marshal(current)
+		configMap.Data = map[string]string{"version": strconv.Itoa(formatVersion), "pools": string(pools)}
+		return "record the revisions for new nodes in " + currentTitle, err
 	})
+	return current, err
 }
 
-func readKubeadmSettings(ctx context.Context, client *kube.Client) (*corev1.ConfigMap, kubelet.Fields, error) {
-	configMap, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadmName, metav1.GetOptions{})
-	var fields kubelet.Fields
-	if err == nil {
-		fields, _, err = kubelet.ParseFields([]byte(configMap.Data[kubeadmKey]))
+func kubeadmSettingsIn(configMap *corev1.ConfigMap) (kubelet.Fields, error) {
+	text, found := configMap.Data[kubeadmKey]
+	if !found {
+		return nil, fmt.Errorf("key %s of ConfigMap kube-system/%s %w", kubeadmKey, kubeadmName, kube.ErrNotFound)
 	}
+	fields, _, err := kubelet.ParseFields([]byte(text))
 	if err != nil {
-		return nil, nil, fmt.Errorf("read ConfigMap kube-system/%s: %w", kubeadmName, err)
+		return nil, fmt.Errorf("read ConfigMap kube-system/%s: %w", kubeadmName, err)
 	}
-	return configMap, fields, nil
+	return fields, nil
 }
 
 // recordForKubeadm gives kubeadm the cluster-wide settings. All else in its ConfigMap stays as it is.
 func (r Rollout) recordForKubeadm(ctx context.Context) error {
-	configMap, recorded, err := readKubeadmSettings(ctx, r.Client)
-	if err != nil {
-		return err
-	}
+	_, err := r.Client.EditConfigMap(ctx, r.Gate, metav1.NamespaceSystem, kubeadmName, func(configMap *corev1.ConfigMap) (string, error) {
+		recorded, err := kubeadmSettingsIn(configMap)
+		patch := r.kubeadmPatch(recorded)
+		if err != nil || len(patch) == 0 {
+			return "", err
+		}
+		merged, err := patch.Patch([]byte(configMap.Data[kubeadmKey]))
+		if err != nil {
+			return "", fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadmName, err)
+		}
+		configMap.Data[kubeadmKey] = string(merged)
+		return "update ConfigMap kube-system/" + kubeadmName, nil
+	})
+	return err
+}
+
+func (r Rollout) kubeadmPatch(recorded kubelet.Fields) kubelet.Fields {
 	patch := kubelet.Fields{}
-	for _, name := range slices.Concat(recorded.Names(), r.shared.Names()) {
+	for _, name := range namesIn(recorded, r.shared) {
 		// A whole map goes if none of it is left: an empty evictionHard would mean no thresholds.
 		switch whole := kubelet.MapOf(name); {
 		case !allowed(name) || recorded[name] == r.shared[name]:
@@ -132,18 +137,7 @@ func (r Rollout) recordForKubeadm(ctx context.Context) error {
 			patch[name] = kubelet.Null
 		}
 	}
-	if len(patch) == 0 {
-		return nil
-	}
-	merged, err := patch.Patch([]byte(configMap.Data[kubeadmKey]))
-	if err != nil {
-		return fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadmName, err)
-	}
-	configMap.Data[kubeadmKey] = string(merged)
-	return r.Gate.Do("update ConfigMap kube-system/"+kubeadmName, func() error {
-		_, err := r.Client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Update(ctx, configMap, metav1.UpdateOptions{})
-		return err
-	})
+	return patch
 }
 
 // prune deletes the revisions that nothing names any more.
@@ -157,7 +151,9 @@ func (r Rollout) prune(ctx context.Context, inUse []string) error {
 		if slices.Contains(inUse, revision.Name) {
 			continue
 		}
-		err := r.Gate.Do("delete the unused revision "+revision.Name, func() error { return configMaps.Delete(ctx, revision.Name, metav1.DeleteOptions{}) })
+		err := r.Gate.Do("delete the unused revision "+revision.Name, func() error {
+			return configMaps.Delete(ctx, revision.Name, metav1.DeleteOptions{})
+		})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return err
 		}

@@ -12,23 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
-// format is the version of revisions, annotations and the ConfigMap of current revisions.
-const format = 1
-
-func checkFormat(what string, version int) error {
-	switch {
-	case version > format:
-		return fmt.Errorf("%s has format %d, and this kubeadm-vsphere reads up to %d: install a later release", what, version, format)
-	case version < 1:
-		return fmt.Errorf("%s is damaged: it has no format version", what)
-	}
-	return nil
-}
+// formatVersion is that of revisions, annotations and the ConfigMap of current revisions.
+const formatVersion = 1
 
 // revisionLabel marks the ConfigMaps that are revisions.
 const revisionLabel = "kubeadm-vsphere.dev/kubelet-revision"
@@ -41,7 +32,10 @@ type Revision struct {
 }
 
 func (r Revision) data() map[string]string {
-	return map[string]string{"version": strconv.Itoa(format), "pool": r.Pool, "cluster.yaml": string(r.Cluster.YAML()), "pool.yaml": string(r.Own.YAML())}
+	return map[string]string{
+		"version": strconv.Itoa(formatVersion), "pool": r.Pool,
+		"cluster.yaml": string(r.Cluster.YAML()), "pool.yaml": string(r.Own.YAML()),
+	}
 }
 
 // Name is the name of its ConfigMap. It ends in a hash of the content.
@@ -69,8 +63,7 @@ func (r Revision) configMap() *corev1.ConfigMap {
 // readRevision checks a ConfigMap's format, its hash and its fields.
 func readRevision(configMap *corev1.ConfigMap) (Revision, error) {
 	what := "revision " + configMap.Name
-	version, _ := strconv.Atoi(configMap.Data["version"])
-	if err := checkFormat(what, version); err != nil {
+	if err := format.CheckText(what, configMap.Data["version"], formatVersion); err != nil {
 		return Revision{}, err
 	}
 	if nameOf(configMap.Data) != configMap.Name {

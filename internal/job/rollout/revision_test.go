@@ -31,11 +31,11 @@ func TestARevisionIsCheckedBeforeItIsUsed(t *testing.T) {
 	edited := signed("pool.yaml", "maxPods: 5")
 	edited.Data["pool.yaml"] = "maxPods: 6"
 	for says, configMap := range map[string]*corev1.ConfigMap{
-		"does not match the hash": edited,
-		"install a later release": signed("version", "2"),
-		"no format version":       signed("version", ""),
-		"cannot be read":          signed("cluster.yaml", "maxPods: many"),
-		"sets laterField":         signed("pool.yaml", "laterField: 1"),
+		"does not match the hash":       edited,
+		"use the release that wrote it": signed("version", "2"),
+		"it has no version":             signed("version", ""),
+		"cannot be read":                signed("cluster.yaml", "maxPods: many"),
+		"sets laterField":               signed("pool.yaml", "laterField: 1"),
 	} {
 		_, err := readRevision(configMap)
 		expectError(t, err, says)

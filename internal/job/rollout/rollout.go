@@ -7,16 +7,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
@@ -60,7 +61,7 @@ func (r Rollout) runStep(ctx context.Context, plan *Plan, step []string) error {
 		}
 	}
 	nodes.Wait()
-	// A failed revision is in its node's status. Any other error is told nowhere else.
+	// A failed revision is in its node's status. Any other error is reported nowhere else.
 	others := slices.DeleteFunc(slices.Clone(results), func(err error) bool { return errors.Is(err, ErrStopped) })
 	return cmp.Or(errors.Join(others...), cmp.Or(results...))
 }
@@ -69,7 +70,7 @@ func (r Rollout) changeNode(ctx context.Context, m member) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, r.NodeTimeout, fmt.Errorf("--node-timeout %s has passed", r.NodeTimeout))
 	defer cancel()
 	assigned := m.assigned
-	assigned.Version = format
+	assigned.Version = formatVersion
 	defer func() {
 		if err != nil && assigned.Cordoned {
 			r.Progress.Printf("%s stays cordoned until a rollout has finished with it", m.Name)
@@ -77,12 +78,14 @@ func (r Rollout) changeNode(ctx context.Context, m member) (err error) {
 	}()
 	again := r.Retry && m.Active != m.revision && (m.State == Failed || assigned.Revision != m.revision)
 	if assigned.Revision != m.revision || again {
-		if assigned.Drained = r.Drain && m.Active != m.revision; assigned.Drained {
+		assigned.Drained = r.Drain && m.Active != m.revision
+		if assigned.Drained {
 			if err := r.drain(ctx, m, &assigned); err != nil {
 				return err
 			}
 		}
-		if assigned.order = (order{Revision: m.revision}); again {
+		assigned.request = request{Revision: m.revision}
+		if again {
 			assigned.Retry = rand.String(8)
 		}
 		if err := r.assign(ctx, m, "assign "+m.revision+" to Node "+m.Name, assigned); err != nil {
@@ -90,17 +93,18 @@ func (r Rollout) changeNode(ctx context.Context, m member) (err error) {
 		}
 	}
 	if !r.Gate.DryRun {
-		status, ready, err := r.await(ctx, m, assigned.order)
+		status, ready, err := r.await(ctx, m, assigned.request)
 		if err != nil {
 			return err
 		}
-		if r.Progress.Printf("%s: %s %s", m.Name, status.State, m.revision); status.State == Failed && ready {
-			return cmp.Or(r.release(ctx, m, &assigned), ErrStopped)
+		r.Progress.Printf("%s: %s %s", m.Name, status.State, m.revision)
+		if status.State == Failed && ready {
+			return cmp.Or(r.endDrain(ctx, m, &assigned), ErrStopped)
 		} else if status.State == Failed {
 			return ErrStopped
 		}
 	}
-	return r.release(ctx, m, &assigned)
+	return r.endDrain(ctx, m, &assigned)
 }
 
 // drain notes first that the cordon is the rollout's, so that a later run lifts it. It leaves another's cordon alone.
@@ -113,8 +117,8 @@ func (r Rollout) drain(ctx context.Context, m member, assigned *assignment) erro
 	if reasons, err := r.Client.Undrainable(ctx, m.Name, options); err != nil {
 		return err
 	} else if len(reasons) > 0 {
-		// That flag is kubectl's.
-		return fmt.Errorf("cannot drain Node %s: %s", m.Name, strings.ReplaceAll(term.List(reasons), "use --force to override", "delete them first"))
+		return diag.WithFix(fmt.Errorf("cannot drain Node %s: %s", m.Name, term.List(reasons)),
+			"delete those pods first, since a rollout has no --force; for those with local storage, you can pass --delete-emptydir-data")
 	}
 	if !node.Spec.Unschedulable {
 		assigned.Cordoned = true
@@ -127,7 +131,7 @@ func (r Rollout) drain(ctx context.Context, m member, assigned *assignment) erro
 	return r.Client.Drain(ctx, r.Gate, m.Name, options)
 }
 
-func (r Rollout) release(ctx context.Context, m member, assigned *assignment) error {
+func (r Rollout) endDrain(ctx context.Context, m member, assigned *assignment) error {
 	if !assigned.Cordoned && !assigned.Drained {
 		return nil
 	}
@@ -141,39 +145,38 @@ func (r Rollout) release(ctx context.Context, m member, assigned *assignment) er
 }
 
 func (r Rollout) assign(ctx context.Context, m member, what string, assigned assignment) error {
-	return r.Gate.Do(what, func() error {
-		return annotate(ctx, r.Client, m.Name, assignmentKey, assigned, map[string]string{templates.PoolLabel: m.Pool})
+	return r.Client.PatchNode(ctx, r.Gate, what, m.Name, func(node *corev1.Node) error {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, templates.PoolLabel, m.Pool)
+		return setAnnotation(node, assignmentKey, assigned)
 	})
 }
 
-// await waits until the node has failed, or has applied the order and is Ready.
-func (r Rollout) await(ctx context.Context, m member, ordered order) (status NodeStatus, ready bool, err error) {
+// await waits until the node has failed, or has applied the request and is Ready.
+func (r Rollout) await(ctx context.Context, m member, requested request) (status NodeStatus, ready bool, err error) {
 	defer r.Progress.Working(m.Name + ": applying " + m.revision)()
 	seen := "its agent has not answered; see `journalctl -u kubeadm-vsphere-agent` there"
-	var unread string
-	err = wait.PollUntilContextCancel(ctx, cmp.Or(r.Interval, time.Second), true, func(ctx context.Context) (bool, error) {
+	err = wait.Until(ctx, cmp.Or(r.Interval, time.Second), func(ctx context.Context) error {
 		// The API server may be away for a moment while a control plane changes.
 		node, err := r.Client.CoreV1().Nodes().Get(ctx, m.Name, metav1.GetOptions{})
 		if err != nil {
-			if ctx.Err() == nil {
-				unread = "; the last look at the Node failed: " + err.Error()
-			}
-			return false, nil
+			return fmt.Errorf("%s; the last look at the Node failed: %w", seen, err)
 		}
-		unread = ""
-		if assigned, _ := assignmentOf(node); assigned.order != ordered {
-			return false, fmt.Errorf("somebody else changed the assignment of Node %s: is another rollout running?", m.Name)
+		if assigned, _ := assignmentOf(node); assigned.request != requested {
+			return wait.Permanent(fmt.Errorf("somebody else changed the assignment of Node %s: is another rollout running?", m.Name))
 		}
-		switch status, ready = nodeStatus(node), kube.Ready(node); status.State {
-		case Applying:
+		status, ready = nodeStatus(node), kube.Ready(node)
+		switch {
+		case status.State == Failed, status.State == Applied && ready:
+			return nil
+		case status.State == Applying:
 			seen = "its agent is still applying the revision"
-		case Applied:
+		case status.State == Applied:
 			seen = "it has applied the revision, but is not Ready"
 		}
-		return status.State == Failed || status.State == Applied && ready, nil
+		return errors.New(seen)
 	})
-	if err != nil && ctx.Err() != nil {
-		err = fmt.Errorf("the rollout stopped at Node %s: %w, and %s", m.Name, context.Cause(ctx), seen+unread)
+	if unmet, ok := errors.AsType[*wait.UnmetError](err); ok {
+		err = fmt.Errorf("the rollout stopped at Node %s: %w, and %w", m.Name, unmet.Cause, unmet.Last)
 	}
 	return status, ready, err
 }
@@ -190,7 +193,8 @@ func (r Rollout) finish(ctx context.Context, plan *Plan) error {
 		if slices.Contains(changed, m.Name) {
 			continue
 		}
-		if inUse = append(inUse, m.Assigned, m.Active, m.LastGood); m.revision != "" && !r.covers(m.Pool) && !m.done() {
+		inUse = append(inUse, m.Assigned, m.Active, m.LastGood)
+		if m.revision != "" && !r.covers(m.Pool) && !m.done() {
 			behind = append(behind, m.Name)
 		}
 	}

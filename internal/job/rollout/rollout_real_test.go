@@ -85,7 +85,9 @@ func stopsAtCanary(t *testing.T, f *fleet) {
 	f.eventually("an Event", func() bool {
 		events, err := f.client.CoreV1().Events("").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=KubeletRevisionFailed"})
 		// The last Event of an earlier scenario may have arrived after the cluster was emptied.
-		return err == nil && slices.ContainsFunc(events.Items, func(event corev1.Event) bool { return strings.Contains(event.Message, "too many") })
+		return err == nil && slices.ContainsFunc(events.Items, func(event corev1.Event) bool {
+			return strings.Contains(event.Message, "too many")
+		})
 	})
 
 	// Neither a new agent process nor a lost report makes it try again.
@@ -151,7 +153,8 @@ func resumes(t *testing.T, f *fleet) {
 		r, plan := f.plan(clusterFile("maxPods: 160", ""), Options{Drain: true})
 		steps := 0
 		r.Gate.Before = func(string) error {
-			if steps++; steps > 1+run%4 {
+			steps++
+			if steps > 1+run%4 {
 				return errors.New("the connection is lost")
 			}
 			return nil
@@ -177,9 +180,11 @@ func dryRun(t *testing.T, f *fleet) {
 	r, plan := f.plan(clusterFile("maxPods: 160", ""), Options{Drain: true})
 	var report strings.Builder
 	r.Gate = &change.Gate{DryRun: true, Report: &report}
-	plan.Describe(&report)
+	report.WriteString(plan.Describe())
 	must(t, r.Run(t.Context(), plan))
-	for _, text := range []string{"maxPods   150    160", "Step 3: cp-1", "would drain Node w-2", "would update ConfigMap kube-system/kubelet-config"} {
+	for _, text := range []string{
+		"maxPods   150    160", "Step 3: cp-1", "would drain Node w-2", "would update ConfigMap kube-system/kubelet-config",
+	} {
 		if !strings.Contains(report.String(), text) {
 			t.Errorf("the dry run lacks %q:\n%s", text, &report)
 		}
@@ -205,7 +210,8 @@ func refusesNodes(t *testing.T, f *fleet) {
 
 func silentAgent(t *testing.T, f *fleet) {
 	f.stop["w-1"]()
-	expectError(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{NodeTimeout: 10 * time.Second}), "Node w-1: --node-timeout 10s has passed, and its agent has not answered")
+	expectError(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{NodeTimeout: 10 * time.Second}),
+		"Node w-1: --node-timeout 10s has passed, and its agent has not answered")
 	f.expectStates("unassigned pending unassigned")
 }
 
@@ -221,7 +227,8 @@ func notReadBack(t *testing.T, f *fleet) {
 	must(t, f.rollOut(clusterFile("maxPods: 160", ""), Options{}))
 	snapshot, err := f.client.Read(t.Context(), kube.Nodes)
 	must(t, err)
-	if findings := StatusOf(snapshot).Findings; len(findings) != 1 || findings[0].Check != "kubelet-not-read-back" || findings[0].Subject != "w-2" {
+	findings := StatusOf(snapshot).Findings
+	if len(findings) != 1 || findings[0].Check != "kubelet-not-read-back" || findings[0].Subject != "w-2" {
 		t.Errorf("the findings are %+v", findings)
 	}
 }
@@ -240,7 +247,7 @@ func lostDropIn(t *testing.T, f *fleet) {
 func wrongPool(t *testing.T, f *fleet) {
 	r, _ := f.plan(clusterFile("", "maxPods: 250"), Options{})
 	must(t, r.publish(t.Context(), r.revisions["w"]))
-	must(t, annotate(t.Context(), f.client, "cp-1", assignmentKey, assignment{Version: format, order: order{Revision: r.revisions["w"].Name()}}, nil))
+	f.patch("cp-1", `{"metadata":{"annotations":{"`+assignmentKey+`":"{\"version\":1,\"revision\":\"`+r.revisions["w"].Name()+`\"}"}}}`)
 	status := f.await("cp-1", func(status NodeStatus) bool { return status.State == Failed })
 	expectError(t, errors.New(status.Error), `the revision is for pool "w"`)
 	f.expectRestarts("0 0 0")

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -17,8 +18,8 @@ import (
 
 // Status is how far each node is.
 type Status struct {
-	Nodes    []NodeStatus       `json:"nodes"`
-	Findings bootstrap.Findings `json:"-"`
+	Nodes    []NodeStatus
+	Findings bootstrap.Findings
 }
 
 // NodeStatus is what one Node's annotations say.
@@ -65,14 +66,18 @@ func nodeStatus(node *corev1.Node) NodeStatus {
 	reported, reportErr := reportOf(node)
 	status := NodeStatus{
 		Name: node.Name, Pool: node.Labels[templates.PoolLabel], State: reported.State,
-		Assigned: cmp.Or(assigned.Revision, reported.Answers.Revision), Active: reported.Active, LastGood: reported.LastGood, ReadBack: reported.ReadBack,
+		Assigned: cmp.Or(assigned.Revision, reported.Answers.Revision),
+		Active:   reported.Active, LastGood: reported.LastGood, ReadBack: reported.ReadBack,
 	}
 	switch err := cmp.Or(assignmentErr, reportErr); {
 	case err != nil:
 		status.State, status.Error = Failed, err.Error()
+		if fix := diag.Fix(err); fix != "" {
+			status.Error += ": " + fix
+		}
 	case reported.Version == 0:
 		status.State = NoAgent
-	case assigned.Revision != "" && assigned.order != reported.Answers:
+	case assigned.Revision != "" && assigned.request != reported.Answers:
 		status.State = Pending
 	case reported.State == Failed:
 		status.Error = reported.Message

@@ -54,7 +54,9 @@ func Start(t testing.TB, objects ...string) *Server {
 	}
 	s.Put(t, objects...)
 
-	listener := httptest.NewTLSServer(http.HandlerFunc(s.serve))
+	listener := httptest.NewUnstartedServer(http.HandlerFunc(s.serve))
+	listener.EnableHTTP2 = true
+	listener.StartTLS()
 	t.Cleanup(listener.Close)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: listener.Certificate().Raw})
 	const name = "stand-in"

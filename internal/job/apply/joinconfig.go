@@ -11,11 +11,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
-func (c *comparison) compareRoster(ctx context.Context) error {
-	if c.Roster == nil {
+func (c *comparison) compareJoinConfig(ctx context.Context) error {
+	if c.JoinConfig == nil {
 		return nil
 	}
-	if differs, err := c.Roster.Publish(ctx, c.client, &change.Gate{DryRun: true}); err != nil || !differs {
+	if differs, err := c.JoinConfig.Publish(ctx, c.client, &change.Gate{DryRun: true}); err != nil || !differs {
 		return err
 	}
 	action := Update
@@ -24,14 +24,15 @@ func (c *comparison) compareRoster(ctx context.Context) error {
 	if errors.Is(err, joinconfig.ErrUnpublished) {
 		action = Create
 	}
-	diff := valueDiff("", summaryOf(published), summaryOf(c.Roster))
+	diff := valueDiff("", summaryOf(published), summaryOf(c.JoinConfig))
 	if diff == "" {
 		diff = "the files of nodes that join by token change\n"
 	}
-	c.add(Change{Action: action, Subject: "ConfigMap " + kube.Namespace + "/join", Diff: diff, do: func(ctx context.Context) error {
-		_, err := c.Roster.Publish(ctx, c.client, passed)
+	publish := func(ctx context.Context, gate *change.Gate) error {
+		_, err := c.JoinConfig.Publish(ctx, c.client, gate)
 		return err
-	}})
+	}
+	c.add(Change{Action: action, Subject: "ConfigMap " + kube.Namespace + "/join", Diff: diff, do: publish})
 	return nil
 }
 
