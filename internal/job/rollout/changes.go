@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
@@ -32,15 +32,17 @@ func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
 	for _, pool := range r.pools() {
 		revision := r.revisions[pool]
 		// Before a pool's first rollout, only its nodes know the pool's own settings.
-		from := kubelet.Resolve(recorded)
+		earlier := Revision{Cluster: recorded}
 		if name := plan.finished[pool]; name != "" {
-			if earlier, err := fetchRevision(ctx, r.Client, name); err == nil {
-				from = earlier.settings()
-			} else if !apierrors.IsNotFound(err) {
+			stored, found, err := r.Client.GetConfigMap(ctx, kube.Namespace, name)
+			if found {
+				earlier, err = readRevision(stored)
+			}
+			if err != nil {
 				return err
 			}
 		}
-		change := PoolChange{Name: pool, Revision: revision.Name(), Changes: differences(from, revision.settings())}
+		change := PoolChange{Name: pool, Revision: revision.Name(), Changes: differences(earlier.settings(), revision.settings())}
 		plan.Pools = append(plan.Pools, change)
 		for _, difference := range change.Changes {
 			field := kubelet.MapOf(difference.Name)

@@ -27,29 +27,20 @@ const (
 	kubeadmName, kubeadmKey = "kubelet-config", "kubelet"
 )
 
-func fetchRevision(ctx context.Context, client *kube.Client, name string) (Revision, error) {
-	configMap, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return Revision{}, err
-	}
-	return readRevision(configMap)
-}
-
 // publish makes sure that a revision's ConfigMap exists.
 func (r Rollout) publish(ctx context.Context, revision Revision) error {
-	name := kube.Namespace + "/" + revision.Name()
-	if _, err := fetchRevision(ctx, r.Client, revision.Name()); err == nil {
-		return nil
-	} else if !apierrors.IsNotFound(err) {
-		return fmt.Errorf("ConfigMap %s: %w", name, err)
-	}
-	return r.Gate.Do("publish ConfigMap "+name, func() error {
-		_, err := r.Client.CoreV1().ConfigMaps(kube.Namespace).Create(ctx, revision.configMap(), metav1.CreateOptions{})
-		if apierrors.IsNotFound(err) {
-			return diag.WithFix(err, "run `kubeadm-vsphere apply` first")
+	_, err := r.Client.EditConfigMap(ctx, r.Gate, kube.Namespace, revision.Name(), func(configMap *corev1.ConfigMap) (string, error) {
+		if configMap.ResourceVersion != "" {
+			_, err := readRevision(configMap)
+			return "", err
 		}
-		return err
+		*configMap = *revision.configMap()
+		return "publish ConfigMap " + kube.Namespace + "/" + revision.Name(), nil
 	})
+	if apierrors.IsNotFound(err) {
+		return diag.WithFix(err, "run `kubeadm-vsphere apply` first")
+	}
+	return err
 }
 
 // readCurrent returns each pool's last finished revision.

@@ -56,7 +56,8 @@ func TestTheRecordsKeepWhatAnotherWriterChangedMeanwhile(t *testing.T) {
 	must(t, r.recordForKubeadm(t.Context()))
 	configMap, _, err := r.Client.GetConfigMap(t.Context(), "kube-system", "kubelet-config")
 	must(t, err)
-	expect(t, "kubelet-config", configMap.Data["kubelet"], "clusterDomain: theirs\nmaxPods: 160\n")
+	expect(t, "kubelet-config", configMap.Data["kubelet"],
+		"apiVersion: kubelet.config.k8s.io/v1beta1\nclusterDomain: theirs\nkind: KubeletConfiguration\nmaxPods: 160\n")
 }
 
 func TestAPoolIsChangedZoneByZone(t *testing.T) {

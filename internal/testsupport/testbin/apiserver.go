@@ -3,20 +3,20 @@ package testbin
 import (
 	"context"
 	"crypto/rand"
-	"fmt"
-	"net/http"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
 
-	"k8s.io/client-go/rest"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	certutil "k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testport"
 )
 
@@ -77,46 +77,25 @@ func waitUntilReady(t testing.TB, kubeconfig string, etcd, server *process) {
 	t.Helper()
 	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	must(t, err)
+	client, err := discovery.NewDiscoveryClientForConfig(config)
+	must(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
 	defer cancel()
-	for {
-		// The default namespace is the last of the built-in ones to appear.
-		err := get(ctx, config, "/readyz", "/api/v1/namespaces/default")
-		if err == nil {
-			return
-		}
+	get := func(path string) error { return client.RESTClient().Get().AbsPath(path).MaxRetries(0).Do(ctx).Error() }
+	err = wait.Until(ctx, 250*time.Millisecond, func(context.Context) error {
 		select {
 		case <-etcd.exited:
 			t.Fatalf("etcd stopped:\n%s", etcd.lastOutput())
 		case <-server.exited:
 			t.Fatalf("kube-apiserver stopped:\n%s", server.lastOutput())
-		case <-ctx.Done():
-			t.Fatalf("kube-apiserver is not ready after %s: %v\n%s", startTimeout, err, server.lastOutput())
-		case <-time.After(250 * time.Millisecond):
+		default:
 		}
-	}
-}
-
-func get(ctx context.Context, config *rest.Config, paths ...string) error {
-	client, err := rest.HTTPClientFor(config)
+		// The default namespace is the last of the built-in ones to appear.
+		return errors.Join(get("/readyz"), get("/api/v1/namespaces/default"))
+	})
 	if err != nil {
-		return err
+		t.Fatalf("kube-apiserver is not ready after %s: %v\n%s", startTimeout, err, server.lastOutput())
 	}
-	for _, path := range paths {
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, config.Host+path, nil)
-		if err != nil {
-			return err
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		_ = response.Body.Close()
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("%s: %s", path, response.Status)
-		}
-	}
-	return nil
 }
 
 func must(t testing.TB, err error) {
