@@ -1,6 +1,7 @@
 package clusterlock
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -22,9 +23,9 @@ func Holders(ctx context.Context, client *kube.Client) ([]Holder, error) {
 	if err != nil {
 		return nil, fmt.Errorf("list Nodes: %w", err)
 	}
-	for i := range nodes.Items {
-		if node := &nodes.Items[i]; metav1.HasAnnotation(node.ObjectMeta, markAnnotation) {
-			holders = append(holders, markHolder(node))
+	for _, node := range nodes.Items {
+		if metav1.HasAnnotation(node.ObjectMeta, markAnnotation) {
+			holders = append(holders, markHolder(&node))
 		}
 	}
 	return holders, nil
@@ -68,11 +69,8 @@ func (h Holder) Refusals(holders []Holder) (findings bootstrap.Findings) {
 	return findings
 }
 
-// refuse is [Check] with its refusal as the error.
-func refuse(ctx context.Context, client *kube.Client, wanted Holder) error {
+// checkFree is [Check] with its refusal as the error.
+func checkFree(ctx context.Context, client *kube.Client, wanted Holder) error {
 	findings, err := Check(ctx, client, wanted)
-	if err != nil {
-		return err
-	}
-	return findings.Err()
+	return cmp.Or(err, findings.Err())
 }

@@ -48,10 +48,8 @@ func ForUpgrade(node string, worker bool) Holder {
 	return holder
 }
 
-const upgradeCommand = "upgrade"
-
 func thisProcess(command string) Holder {
-	holder := Holder{Command: command, User: os.Getenv("SUDO_USER")}
+	holder := Holder{Command: command, User: os.Getenv("SUDO_USER"), Since: time.Now().UTC().Truncate(time.Second)}
 	holder.Machine, _ = os.Hostname() // only shown to people
 	if current, err := user.Current(); err == nil && holder.User == "" {
 		holder.User = current.Username

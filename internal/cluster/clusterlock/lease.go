@@ -14,12 +14,36 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
-var errChangedHands = errors.New(leasePlace + " keeps changing hands; try again")
+const (
+	// outageLimit is how long the API server may be away, as while a control plane restarts.
+	outageLimit = 5 * time.Minute
+	// callLimit ends a call to an API server that has gone without closing its connections.
+	callLimit = 10 * time.Second
+)
 
-// takeLease writes own, unless a holder that is alive or cannot be succeeded has the Lease. A rival writer makes it look again.
+var errChangedHands = diag.WithFix(errors.New(leasePlace+" keeps changing hands"), "try again")
+
+// getLease returns nil if there is none.
+func getLease(ctx context.Context, client *kube.Client) (*coordinationv1.Lease, error) {
+	lease, err := client.CoordinationV1().Leases(leaseNamespace).Get(ctx, leaseName, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("get %s: %w", leasePlace, err)
+	}
+	return lease, nil
+}
+
+func heldBy(lease *coordinationv1.Lease, identity string) bool {
+	return lease != nil && ptr.Deref(lease.Spec.HolderIdentity, "") == identity
+}
+
+// takeLease writes own, unless a holder that is alive or cannot be succeeded has the Lease. Another writer makes it look again.
 func takeLease(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder, own *coordinationv1.Lease) error {
 	leases := client.CoordinationV1().Leases(leaseNamespace)
 	raced := func(err error) bool {
@@ -37,16 +61,15 @@ func takeLease(ctx context.Context, client *kube.Client, gate *change.Gate, hold
 			})
 		}
 		other, err := leaseHolder(present)
-		switch {
-		case err != nil || heldBy(present, *own.Spec.HolderIdentity):
+		if err != nil || heldBy(present, *own.Spec.HolderIdentity) {
 			return err
-		case !holder.Succeeds(other):
-			return bootstrap.Findings{other.refusal()}.Err()
 		}
-		if alive, err := isRenewed(ctx, client, present); err != nil {
+		refusal := bootstrap.Findings{other.refusal()}.Err()
+		if !holder.Succeeds(other) {
+			return refusal
+		}
+		if err := awaitExpiry(ctx, client, present, refusal); err != nil {
 			return err
-		} else if alive {
-			return bootstrap.Findings{other.refusal()}.Err()
 		}
 		present.Annotations, present.Spec = own.Annotations, own.Spec
 		return gate.Do("take over "+leasePlace, func() error {
@@ -56,62 +79,50 @@ func takeLease(ctx context.Context, client *kube.Client, gate *change.Gate, hold
 	})
 }
 
-// isRenewed watches a Lease for its duration, by this machine's clock alone. An upgrade's has none.
-func isRenewed(ctx context.Context, client *kube.Client, seen *coordinationv1.Lease) (bool, error) {
+// awaitExpiry watches a Lease for its duration, by this machine's clock alone, and
+// returns refusal if it is renewed meanwhile. An upgrade's has no duration.
+func awaitExpiry(ctx context.Context, client *kube.Client, seen *coordinationv1.Lease, refusal error) error {
 	duration := time.Duration(ptr.Deref(seen.Spec.LeaseDurationSeconds, 0)) * time.Second
-	for start := time.Now(); time.Since(start) < duration; {
-		select {
-		case <-ctx.Done():
-			return false, fmt.Errorf("watch %s: %w", leasePlace, context.Cause(ctx))
-		case <-time.After(duration / 20):
-		}
-		// While the API server is away the holder cannot renew either, so an error proves nothing and ends the watch.
+	expiry := time.Now().Add(duration)
+	return wait.Until(ctx, duration/20, func(ctx context.Context) error {
 		lease, err := getLease(ctx, client)
 		switch {
 		case err != nil:
-			return false, err
+			// While the API server is away the holder cannot renew either, so an error proves nothing and ends the watch.
+			return wait.Permanent(err)
 		case !heldBy(lease, ptr.Deref(seen.Spec.HolderIdentity, "")):
-			return false, errChangedHands
-		case lease.ResourceVersion != seen.ResourceVersion:
-			return true, nil
+			return wait.Permanent(errChangedHands)
+		case duration > 0 && lease.ResourceVersion != seen.ResourceVersion:
+			return wait.Permanent(refusal)
+		case time.Now().Before(expiry):
+			return errors.New(leasePlace + " has not expired yet")
 		}
-	}
-	return false, nil
+		return nil
+	})
 }
 
-// deleteLease deletes the Lease if it is that holder's.
-func deleteLease(ctx context.Context, client *kube.Client, identity string) error {
-	lease, err := getLease(ctx, client)
-	if !heldBy(lease, identity) {
-		return err
-	}
-	// A takeover keeps the UID, so the version is what proves that the Lease is still the one that was read.
-	unchanged := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion}}
-	return client.CoordinationV1().Leases(leaseNamespace).Delete(ctx, leaseName, unchanged)
+// deleteLease deletes the Lease if it is that holder's. It waits up to limit for an API server that is away.
+func deleteLease(ctx context.Context, client *kube.Client, gate *change.Gate, identity string, limit time.Duration) error {
+	return gate.Do("give back "+leasePlace, func() error {
+		return keepTrying(ctx, limit, func(ctx context.Context) error {
+			lease, err := getLease(ctx, client)
+			if !heldBy(lease, identity) {
+				return err
+			}
+			// A takeover keeps the UID, so the version is what proves that the Lease is still the one that was read.
+			unchanged := &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion}
+			return client.CoordinationV1().Leases(leaseNamespace).Delete(ctx, leaseName, metav1.DeleteOptions{Preconditions: unchanged})
+		})
+	})
 }
 
-const (
-	// outageLimit is how long the API server may be away, as while a control plane restarts.
-	outageLimit = 5 * time.Minute
-	// callLimit ends a call to an API server that has gone without closing its connections.
-	callLimit = 10 * time.Second
-)
-
-// keepTrying repeats try until it succeeds or the time is up, and then returns its last error.
+// keepTrying repeats try until it succeeds or the time is up.
 func keepTrying(ctx context.Context, limit time.Duration, try func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for {
-		call, done := context.WithTimeout(ctx, callLimit)
-		err := try(call)
-		done()
-		if err == nil {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return err
-		case <-time.After(500 * time.Millisecond):
-		}
-	}
+	return wait.For(ctx, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, callLimit)
+		defer cancel()
+		return try(ctx)
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -23,15 +24,15 @@ const (
 )
 
 // ErrLost stops a run whose Lease was deleted or taken over.
-var ErrLost = errors.New("this run no longer holds " + leasePlace + ", so it stops; running it again goes on from here")
+var ErrLost = diag.WithFix(errors.New("this run no longer holds "+leasePlace+", so it stops"), "running it again goes on from here")
 
 // Lock is the hold of a rollout or a removal. A nil Lock holds nothing, and its methods may be called.
 type Lock struct {
 	client *kube.Client
 	gate   *change.Gate
-	// fault is the gate's hook from before the lock was taken.
-	fault    func(step string) error
-	identity string
+	// outerHook is the gate's hook from before the lock was taken.
+	outerHook func(step string) error
+	identity  string
 
 	// held ends when the lock is released, or lost with the cause ErrLost.
 	held     context.Context
@@ -48,24 +49,20 @@ func Acquire(ctx context.Context, client *kube.Client, gate *change.Gate, holder
 }
 
 func acquire(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder, duration time.Duration) (*Lock, error) {
-	if err := refuse(ctx, client, holder); err != nil {
+	if err := checkFree(ctx, client, holder); err != nil {
 		return nil, err
 	}
 	// No Node's name has a space, so no upgrade takes this identity for its own.
-	l := &Lock{client: client, gate: gate, fault: gate.Before, identity: holder.Command + " " + rand.String(8)}
-	own, err := newLease(holder, l.identity)
-	if err != nil {
-		return nil, err
-	}
-	own.Spec.LeaseDurationSeconds, own.Spec.RenewTime = new(int32(duration.Seconds())), new(metav1.NowMicro())
+	l := &Lock{client: client, gate: gate, outerHook: gate.Before, identity: holder.Command + " " + rand.String(8)}
+	own := newLease(holder, l.identity, duration)
 	if gate.DryRun {
 		return nil, takeLease(ctx, client, &change.Gate{DryRun: true}, holder, own)
 	}
 
 	l.held, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	err = takeLease(ctx, client, gate, holder, own)
+	err := takeLease(ctx, client, gate, holder, own)
 	if err == nil {
-		err = refuse(ctx, client, holder) // a worker may have marked its Node meanwhile
+		err = checkFree(ctx, client, holder) // a worker may have marked its Node meanwhile
 	}
 	if err != nil {
 		// A write whose answer was lost may have happened. If this fails too, a rerun takes over.
@@ -73,7 +70,7 @@ func acquire(ctx context.Context, client *kube.Client, gate *change.Gate, holder
 		return nil, err
 	}
 	go wait.UntilWithContext(l.held, func(ctx context.Context) { _ = keepTrying(ctx, duration, l.renew) }, duration/5)
-	gate.Before = func(step string) error { return l.guard(ctx, step) }
+	gate.Before = func(step string) error { return l.beforeChange(ctx, step) }
 	return l, nil
 }
 
@@ -94,17 +91,17 @@ func (l *Lock) renew(ctx context.Context) error {
 	return err
 }
 
-// guard comes before each change. It waits for an API server that is away, since that is no loss.
-func (l *Lock) guard(ctx context.Context, step string) error {
+// beforeChange proves that the lock is still held. It waits for an API server that is away, since that is no loss.
+func (l *Lock) beforeChange(ctx context.Context, step string) error {
 	if err := keepTrying(ctx, outageLimit, l.renew); ctx.Err() != nil {
 		return context.Cause(ctx)
 	} else if err != nil {
 		return fmt.Errorf("renew the cluster's lock: %w", err)
 	}
-	if err := context.Cause(l.held); err != nil || l.fault == nil {
+	if err := context.Cause(l.held); err != nil || l.outerHook == nil {
 		return err
 	}
-	return l.fault(step)
+	return l.outerHook(step)
 }
 
 // Context returns a context that also ends when the lock is lost, for a change that takes long, such as a drain.
@@ -126,13 +123,8 @@ func (l *Lock) Release(ctx context.Context) error {
 		return nil
 	}
 	l.end(nil)
-	l.gate.Before = l.fault
-	err := l.gate.Do("give back "+leasePlace, func() error {
-		return keepTrying(context.WithoutCancel(ctx), releaseLimit, func(ctx context.Context) error {
-			return deleteLease(ctx, l.client, l.identity)
-		})
-	})
-	if err != nil {
+	l.gate.Before = l.outerHook
+	if err := deleteLease(context.WithoutCancel(ctx), l.client, l.gate, l.identity, releaseLimit); err != nil {
 		return fmt.Errorf("%w. To free it, run this command again, or %s", err, Holder{}.FreeCommand())
 	}
 	return nil

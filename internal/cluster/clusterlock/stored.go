@@ -1,18 +1,17 @@
 package clusterlock
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 )
 
 const (
@@ -21,8 +20,8 @@ const (
 	leaseNamespace = metav1.NamespaceSystem
 	leasePlace     = "Lease " + leaseNamespace + "/" + leaseName
 
-	format           = 1
-	formatAnnotation = "kubeadm-vsphere.dev/format"
+	formatVersion    = 1
+	upgradeCommand   = "upgrade"
 	holderAnnotation = "kubeadm-vsphere.dev/holder"
 	// markAnnotation is on the Node of a worker whose upgrade is unfinished.
 	markAnnotation = "kubeadm-vsphere.dev/upgrading"
@@ -34,35 +33,25 @@ type mark struct {
 	Holder
 }
 
-// getLease returns nil if there is none.
-func getLease(ctx context.Context, client *kube.Client) (*coordinationv1.Lease, error) {
-	lease, err := client.CoordinationV1().Leases(leaseNamespace).Get(ctx, leaseName, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("get %s: %w", leasePlace, err)
-	}
-	return lease, nil
-}
-
-func heldBy(lease *coordinationv1.Lease, identity string) bool {
-	return lease != nil && ptr.Deref(lease.Spec.HolderIdentity, "") == identity
-}
-
-func newLease(holder Holder, identity string) (*coordinationv1.Lease, error) {
-	holder.Since = time.Now().UTC().Truncate(time.Second)
-	text, err := json.Marshal(holder)
-	annotations := map[string]string{formatAnnotation: fmt.Sprint(format), holderAnnotation: string(text)}
-	return &coordinationv1.Lease{
+// newLease returns a Lease that must be renewed within duration or, without one, never expires.
+func newLease(holder Holder, identity string, duration time.Duration) *coordinationv1.Lease {
+	text, _ := json.Marshal(holder) // strings and a time
+	annotations := map[string]string{format.Annotation: strconv.Itoa(formatVersion), holderAnnotation: string(text)}
+	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Name: leaseName, Annotations: annotations},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &identity},
-	}, err
+	}
+	if duration > 0 {
+		lease.Spec.LeaseDurationSeconds, lease.Spec.RenewTime = new(int32(duration.Seconds())), new(metav1.NowMicro())
+	}
+	return lease
 }
 
 // leaseHolder reads a Lease. One without a duration is an upgrade's, and one without annotations an earlier release's.
 func leaseHolder(lease *coordinationv1.Lease) (Holder, error) {
-	if found, present := lease.Annotations[formatAnnotation]; present && found != fmt.Sprint(format) {
-		return Holder{}, fmt.Errorf("%s has format %q and this release knows only \"%d\": %w", leasePlace, found, format, kube.ErrNewerFormat)
+	version, present := lease.Annotations[format.Annotation]
+	if err := format.CheckText(leasePlace, version, formatVersion); present && err != nil {
+		return Holder{}, err
 	}
 	holder := Holder{Since: lease.CreationTimestamp.UTC()}
 	err := json.Unmarshal([]byte(lease.Annotations[holderAnnotation]), &holder)
@@ -79,7 +68,7 @@ func leaseHolder(lease *coordinationv1.Lease) (Holder, error) {
 // markHolder reads a marked Node. A mark that is damaged or newer still counts, and only its details are lost.
 func markHolder(node *corev1.Node) Holder {
 	var found mark
-	if json.Unmarshal([]byte(node.Annotations[markAnnotation]), &found) != nil || found.Version != format {
+	if json.Unmarshal([]byte(node.Annotations[markAnnotation]), &found) != nil || found.Version != formatVersion {
 		found = mark{}
 	}
 	found.Command, found.Node, found.Worker = upgradeCommand, node.Name, true

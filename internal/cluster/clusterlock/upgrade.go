@@ -5,11 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -24,15 +22,11 @@ func BeginUpgrade(ctx context.Context, client *kube.Client, gate *change.Gate, h
 	if holder.Worker {
 		return markWorker(ctx, client, gate, holder)
 	}
-	own, err := newLease(holder, holder.Node)
-	if err != nil {
-		return err
-	}
-	return takeLease(ctx, client, gate, holder, own)
+	return takeLease(ctx, client, gate, holder, newLease(holder, holder.Node, 0))
 }
 
 func markWorker(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder) error {
-	if err := refuse(ctx, client, holder); err != nil {
+	if err := checkFree(ctx, client, holder); err != nil {
 		return err
 	}
 	node, err := client.CoreV1().Nodes().Get(ctx, holder.Node, metav1.GetOptions{})
@@ -42,46 +36,34 @@ func markWorker(ctx context.Context, client *kube.Client, gate *change.Gate, hol
 	if metav1.HasAnnotation(node.ObjectMeta, markAnnotation) {
 		return nil
 	}
-	holder.Since = time.Now().UTC().Truncate(time.Second)
-	text, err := json.Marshal(mark{Version: format, Holder: holder})
-	if err != nil {
+	err = client.PatchNode(ctx, gate, "mark Node "+holder.Node+" as being upgraded", holder.Node, func(node *corev1.Node) error {
+		text, err := json.Marshal(mark{Version: formatVersion, Holder: holder})
+		metav1.SetMetaDataAnnotation(&node.ObjectMeta, markAnnotation, string(text))
 		return err
-	}
-	err = gate.Do("mark Node "+holder.Node+" as being upgraded", func() error { return setMark(ctx, client, holder.Node, new(string(text))) })
+	})
 	if err != nil {
 		return err
 	}
 	// A rollout or a removal may have taken the Lease meanwhile.
-	if err := refuse(ctx, client, holder); err != nil {
+	if err := checkFree(ctx, client, holder); err != nil {
 		return errors.Join(err, EndUpgrade(ctx, client, gate, holder))
 	}
 	return nil
 }
 
-// setMark removes the mark if value is nil.
-func setMark(ctx context.Context, client *kube.Client, node string, value *string) error {
-	annotations, err := json.Marshal(map[string]*string{markAnnotation: value})
-	if err != nil {
-		return err
-	}
-	patch := fmt.Appendf(nil, `{"metadata":{"annotations":%s}}`, annotations)
-	_, err = client.CoreV1().Nodes().Patch(ctx, node, types.MergePatchType, patch, metav1.PatchOptions{})
-	return err
-}
-
 // EndUpgrade ends the hold of a node's upgrade, if it has one. It waits for an API server that restarts.
 func EndUpgrade(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder) error {
 	if !holder.Worker {
-		return gate.Do("give back "+leasePlace, func() error {
-			return keepTrying(ctx, outageLimit, func(ctx context.Context) error { return deleteLease(ctx, client, holder.Node) })
-		})
+		return deleteLease(ctx, client, gate, holder.Node, outageLimit)
 	}
+	clearMark := func(node *corev1.Node) error {
+		delete(node.Annotations, markAnnotation)
+		return nil
+	}
+	// All the tries together pass the run's gate as one change.
 	return gate.Do("clear the upgrade's mark on Node "+holder.Node, func() error {
 		return keepTrying(ctx, outageLimit, func(ctx context.Context) error {
-			if err := setMark(ctx, client, holder.Node, nil); !apierrors.IsNotFound(err) {
-				return err
-			}
-			return nil
+			return kube.IgnoreNotFound(client.PatchNode(ctx, &change.Gate{}, "patch it", holder.Node, clearMark))
 		})
 	})
 }
