@@ -19,14 +19,15 @@ type RecoverRun struct {
 
 // Recover releases the volumes of a node whose VM is proved off. Every phase proves that again before it writes.
 func Recover() Workflow[*RecoverRun] {
-	return Workflow[*RecoverRun]{
+	workflow := Workflow[*RecoverRun]{
 		{Name: "prove", Summary: "Prove that the node's VM cannot write", Required: true, Run: proveVMOff},
 		{Name: "confirm", Summary: "Show the pods and volumes, and ask", Required: true, Run: confirmRecovery},
-		{Name: "taint", Summary: "Set the out-of-service taint", Run: taintOutOfService},
-		{Name: "pods", Summary: "Force-delete the pods that hold volumes", Run: deleteHoldingPods},
-		{Name: "attachments", Summary: "With no Node to taint, delete the attachments", Run: deleteAttachments},
-		{Name: "wait", Summary: "Wait until the disks are off the VM", Run: waitForDetach},
 	}
+	for _, step := range recovery.ReleaseSteps {
+		run := func(ctx context.Context, r *RecoverRun) error { return step.Run(&r.recovery, ctx) }
+		workflow = append(workflow, Phase[*RecoverRun]{Name: step.Name, Summary: step.Summary, Run: run})
+	}
+	return append(workflow, Phase[*RecoverRun]{Name: "wait", Summary: "Wait until the disks are off the VM", Run: waitForDetach})
 }
 
 // UndoRecover puts a recovered node back into service.
@@ -47,7 +48,7 @@ func proveVMOff(ctx context.Context, r *RecoverRun) (err error) {
 	if r.recovery.Target, err = r.open(ctx); err != nil {
 		return err
 	}
-	r.recovery.Vouch = recovery.Vouch{VMDeleted: r.VMDeleted, HostFenced: r.HostFenced}
+	r.recovery.Override.HostFenced = r.HostFenced
 	return r.recovery.Prove(ctx)
 }
 
@@ -57,14 +58,6 @@ func confirmRecovery(_ context.Context, r *RecoverRun) error {
 		claim = "You vouch that host " + r.HostFenced + " is off and stays off. If it is only cut off from vCenter, the volumes can be corrupted."
 	}
 	return r.confirm(r.recovery.Verdict, claim, r.HostFenced)
-}
-
-func taintOutOfService(ctx context.Context, r *RecoverRun) error { return r.recovery.Taint(ctx) }
-
-func deleteHoldingPods(ctx context.Context, r *RecoverRun) error { return r.recovery.DeletePods(ctx) }
-
-func deleteAttachments(ctx context.Context, r *RecoverRun) error {
-	return r.recovery.DeleteAttachments(ctx)
 }
 
 func waitForDetach(ctx context.Context, r *RecoverRun) error {

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/remove"
 )
 
 // RemoveRun is one run of Remove.
@@ -14,7 +14,7 @@ type RemoveRun struct {
 	// DeleteEmptyDirData and Force mean what they do to kubectl drain.
 	DeleteEmptyDirData, Force bool
 
-	removal recovery.Removal
+	removal remove.Removal
 	safe    bool
 }
 
@@ -48,8 +48,9 @@ func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	if err != nil {
 		return err
 	}
-	r.removal = recovery.Removal{
-		Target: target, Vouch: recovery.Vouch{VMDeleted: r.VMDeleted},
+	cluster, _ := r.rc.Config() // open has loaded it
+	r.removal = remove.Removal{
+		Target: target, Endpoint: cluster.ControlPlane.Endpoint,
 		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.rc.Progress},
 	}
 	return r.removal.Inspect(ctx)

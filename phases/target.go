@@ -12,7 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
@@ -67,7 +67,7 @@ func (o *TargetOptions) approve(q Question) error {
 	return nil
 }
 
-func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err error) {
+func (o *TargetOptions) open(ctx context.Context) (target fencing.Target, err error) {
 	options := o.Options
 	options.Approve = o.approve
 	rc := o.start(options, &o.findings)
@@ -78,17 +78,18 @@ func (o *TargetOptions) open(ctx context.Context) (target recovery.Target, err e
 		return target, diag.Inputf("--objects needs --dry-run: a dump does not prove what a node is doing now")
 	}
 	target, err = openTarget(ctx, rc, o.Objects)
-	target.Name = o.Node
+	target.Name, target.Override.VMDeleted = o.Node, o.VMDeleted
 	return target, err
 }
 
 // openTarget connects to the cluster, or reads a dump of it, and logs in to vCenter until the run is closed.
-func openTarget(ctx context.Context, rc *run.Context, dump string) (target recovery.Target, err error) {
-	target = recovery.Target{Gate: rc.Gate, Progress: rc.Progress}
+func openTarget(ctx context.Context, rc *run.Context, dump string) (target fencing.Target, err error) {
+	target = fencing.Target{Gate: rc.Gate, Progress: rc.Progress}
 	if !rc.ReadsVCenter() {
 		return target, diag.Inputf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
 	}
-	if target.Declared, err = rc.Config(); err != nil {
+	cluster, err := rc.Config()
+	if err != nil {
 		return target, err
 	}
 	if dump != "" {
@@ -99,7 +100,7 @@ func openTarget(ctx context.Context, rc *run.Context, dump string) (target recov
 	if err != nil {
 		return target, err
 	}
-	sessions, err := rc.LogIn(ctx, target.Declared)
+	sessions, err := rc.LogIn(ctx, cluster)
 	if err == nil {
 		rc.Defer(sessions.Close)
 		target.Finder = sessions
@@ -107,8 +108,8 @@ func openTarget(ctx context.Context, rc *run.Context, dump string) (target recov
 	return target, err
 }
 
-func (o *TargetOptions) report(verdict *recovery.Verdict) NodeReport {
-	report := NodeReport{Node: o.Node, VM: string(recovery.Unknown), Actions: []NodeAction{}}
+func (o *TargetOptions) report(verdict *fencing.Verdict) NodeReport {
+	report := NodeReport{Node: o.Node, VM: string(fencing.Unknown), Actions: []NodeAction{}}
 	if verdict != nil {
 		report.VM, report.Path, report.Findings = string(verdict.VM), verdict.Path(), verdict.Findings
 		for _, action := range verdict.Actions {
@@ -119,7 +120,7 @@ func (o *TargetOptions) report(verdict *recovery.Verdict) NodeReport {
 }
 
 // confirm shows the actions and asks. claim, if there is one, is vouched for by typing word.
-func (o *TargetOptions) confirm(verdict *recovery.Verdict, claim, word string) error {
+func (o *TargetOptions) confirm(verdict *fencing.Verdict, claim, word string) error {
 	if o.VMDeleted {
 		claim = "You vouch that the VM of " + o.Node + " is deleted. If it is only hidden from this account, its volumes can be corrupted."
 		word = o.Node

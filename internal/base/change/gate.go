@@ -31,6 +31,13 @@ func (g *Gate) Announce(what string) {
 	}
 }
 
+// Expect adds to a dry run's account a change that a real run brings about without a write of its own for it.
+func (g *Gate) Expect(what string) {
+	if g.DryRun {
+		g.report("%s", what)
+	}
+}
+
 // Do makes any other change, such as a write to the API server. what reads as
 // an order, "taint Node w-1", and must hold no secret.
 func (g *Gate) Do(what string, change func() error) error {

@@ -11,8 +11,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 )
 
 func (d *diagnosis) checkVolumes() {
@@ -62,8 +62,8 @@ func (d *diagnosis) reportStuckVolumes(name, state string, attachments []*storag
 	message := fmt.Sprintf("holds %s, which no other node can attach: %s", term.List(volumes), state)
 	fix := fmt.Sprintf("run `kubeadm-vsphere recover %s`", name)
 	if !d.partial {
-		evidence := &recovery.Evidence{Name: name, Cluster: d.objects, Recorded: d.recordedIDs()[name], Topology: d.topology, Now: d.now}
-		verdict := recovery.JudgeRecovery(evidence, recovery.Vouch{})
+		evidence := &fencing.Evidence{Name: name, Cluster: d.objects, Recorded: d.recordedIDs()[name], Topology: d.topology, Now: d.now}
+		verdict := fencing.JudgeRecovery(evidence)
 		if verdict.Findings.Err() == nil {
 			message += fmt.Sprintf(", and its VM %s is powered off", verdict.Path())
 		} else {

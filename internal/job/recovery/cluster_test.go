@@ -19,6 +19,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
@@ -26,6 +27,8 @@ import (
 )
 
 const vmPath = "/dc1/vm/w-1"
+
+const ownUUID, otherUUID = "42010002-0405-0607-0809-0a0b0c0d0e0f", "42010004-0405-0607-0809-0a0b0c0d0e0f"
 
 // stage is a real API server without controllers, and a simulated vCenter.
 // The VM of w-1 is off and holds pv-db for two pods; cp-1 and w-2 are Ready.
@@ -77,7 +80,8 @@ func (s *stage) kubectl(input string, args ...string) string {
 	s.Helper()
 	var output strings.Builder
 	err := new(change.Gate).Run(s.Context(), change.Command{
-		Name: testbin.Path(s, testbin.Latest, "kubectl"), Args: append([]string{"--kubeconfig", s.kubeconfig, "--cache-dir", s.TempDir()}, args...),
+		Name:  testbin.Path(s, testbin.Latest, "kubectl"),
+		Args:  append([]string{"--kubeconfig", s.kubeconfig, "--cache-dir", s.TempDir()}, args...),
 		Stdin: strings.NewReader(input), Output: &output,
 	})
 	if err != nil {
@@ -89,7 +93,8 @@ func (s *stage) kubectl(input string, args ...string) string {
 func (s *stage) connect() {
 	rights, err := os.ReadFile("../../../addons/base/recover-watch/rbac.yaml")
 	s.must(err)
-	s.kubectl("{apiVersion: v1, kind: Namespace, metadata: {name: kubeadm-vsphere}}\n---\n"+string(rights), "create", "--validate=false", "-f", "-")
+	s.kubectl("{apiVersion: v1, kind: Namespace, metadata: {name: kubeadm-vsphere}}\n---\n"+string(rights),
+		"create", "--validate=false", "-f", "-")
 	s.admin, err = kube.Connect(s.kubeconfig, "")
 	s.must(err)
 	config := rest.CopyConfig(s.admin.Config)
@@ -111,10 +116,13 @@ func (s *stage) reset() {
 		core.Events("default").DeleteCollection(ctx, now, all), core.PersistentVolumes().DeleteCollection(ctx, now, all)))
 	s.must(s.admin.UpdateNodeIDs(ctx, &change.Gate{}, kube.NodeIDs{"w-1": "vsphere://" + ownUUID}, "w-2"))
 
-	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: w-1, containers: [{name: c, image: x}], volumes: [%s]}}\n---\n"
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: %s}, " +
+		"spec: {nodeName: w-1, containers: [{name: c, image: x}], volumes: [%s]}}\n---\n"
 	const claim = "{name: v, persistentVolumeClaim: {claimName: db}}"
-	const node = "{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {providerID: 'vsphere://%s'}, status: {nodeInfo: {systemUUID: %[2]s}, conditions: [{type: Ready, status: '%s'}]}}\n---\n"
-	s.kubectl(fmt.Sprintf(node, "w-1", ownUUID, "Unknown")+fmt.Sprintf(node, "w-2", otherUUID, "True")+fmt.Sprintf(node, "cp-1", "none", "True")+
+	const node = "{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {providerID: 'vsphere://%s'}, " +
+		"status: {nodeInfo: {systemUUID: %[2]s}, conditions: [{type: Ready, status: '%s'}]}}\n---\n"
+	s.kubectl(fmt.Sprintf(node, "w-1", ownUUID, "Unknown")+fmt.Sprintf(node, "w-2", otherUUID, "True")+
+		fmt.Sprintf(node, "cp-1", "none", "True")+
 		fmt.Sprintf(pod, "db", claim)+fmt.Sprintf(pod, "backup", claim)+fmt.Sprintf(pod, "web", "")+`
 apiVersion: v1
 kind: PersistentVolume
@@ -131,8 +139,9 @@ spec: {attacher: csi.vsphere.vmware.com, nodeName: w-1, source: {persistentVolum
 // dropAttachment stands in for the controller manager and the driver, as far as the cluster goes.
 func (s *stage) dropAttachment() {
 	attachments := s.admin.StorageV1().VolumeAttachments()
-	_, err := attachments.Patch(s.Context(), "csi-1", "application/merge-patch+json", []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
-	s.must(errors.Join(unlessGone(err), unlessGone(attachments.Delete(s.Context(), "csi-1", metav1.DeleteOptions{}))))
+	_, err := attachments.Patch(s.Context(), "csi-1", "application/merge-patch+json",
+		[]byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	s.must(errors.Join(kube.IgnoreNotFound(err), kube.IgnoreNotFound(attachments.Delete(s.Context(), "csi-1", metav1.DeleteOptions{}))))
 }
 
 func (s *stage) detach() {
@@ -141,7 +150,8 @@ func (s *stage) detach() {
 }
 
 func (s *stage) setReady(name string, status corev1.ConditionStatus) {
-	_, err := s.admin.CoreV1().Nodes().PatchStatus(s.Context(), name, fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, status))
+	_, err := s.admin.CoreV1().Nodes().PatchStatus(s.Context(), name,
+		fmt.Appendf(nil, `{"status":{"conditions":[{"type":"Ready","status":%q}]}}`, status))
 	s.must(err)
 }
 
@@ -156,11 +166,12 @@ func (s *stage) expect(want string) {
 }
 
 func (s *stage) state() string {
-	cluster, err := s.admin.ReadNode(s.Context(), "w-1", Kinds()...)
+	cluster, err := s.admin.ReadNode(s.Context(), "w-1", fencing.Kinds()...)
 	s.must(err)
 	var parts []string
 	if node := cluster.Node("w-1"); node != nil {
-		if parts = append(parts, "node"); outOfService(node) != nil {
+		parts = append(parts, "node")
+		if fencing.OutOfService(node) != nil {
 			parts[0] = "tainted node"
 		}
 	}
@@ -168,13 +179,17 @@ func (s *stage) state() string {
 		parts = append(parts, "pod "+pod.Name)
 	}
 	for _, attachment := range cluster.VolumeAttachments {
-		parts = append(parts, map[bool]string{false: "attachment", true: "detaching attachment"}[attachment.DeletionTimestamp != nil])
+		if attachment.DeletionTimestamp != nil {
+			parts = append(parts, "detaching attachment")
+		} else {
+			parts = append(parts, "attachment")
+		}
 	}
 	return strings.Join(parts, ", ")
 }
 
-func (s *stage) target() Target {
-	return Target{Name: "w-1", Client: s.admin, Finder: s.sessions, Gate: &change.Gate{}}
+func (s *stage) target() fencing.Target {
+	return fencing.Target{Name: "w-1", Client: s.admin, Finder: s.sessions, Gate: &change.Gate{}}
 }
 
 func (s *stage) run(steps ...func(context.Context) error) error {
@@ -187,7 +202,7 @@ func (s *stage) run(steps ...func(context.Context) error) error {
 }
 
 // expectWaiting runs a wait until it says what it waits for.
-func (s *stage) expectWaiting(target *Target, wait func(context.Context) error, what string) {
+func (s *stage) expectWaiting(target *fencing.Target, wait func(context.Context) error, what string) {
 	s.Helper()
 	ctx, cancel := context.WithTimeout(s.Context(), time.Minute)
 	defer cancel()
@@ -254,34 +269,8 @@ func dryRunWritesNothing(s *stage) {
 	r := &Recovery{Target: s.target()}
 	r.Gate = &change.Gate{DryRun: true, Report: &report}
 	s.must(s.run(r.Prove, r.Taint, r.DeletePods, r.DeleteAttachments, r.Wait))
-	if s.expect(untouched); !strings.Contains(report.String(), "taint Node w-1") || !strings.Contains(report.String(), "delete pod default/db") {
+	s.expect(untouched)
+	if !strings.Contains(report.String(), "taint Node w-1") || !strings.Contains(report.String(), "delete pod default/db") {
 		s.Errorf("the report is:\n%s", &report)
 	}
-}
-
-func removalWaitsForVCenter(s *stage) {
-	s.must(s.sim.PowerOn(vmPath))
-	s.setReady("w-1", corev1.ConditionTrue)
-	r := &Removal{Target: s.target()}
-	s.expectRefusal(r.Inspect(s.Context()), "default/db")
-
-	s.must(s.admin.CoreV1().Pods("default").DeleteCollection(s.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
-	s.must(s.run(r.Inspect, r.Evict))
-	s.dropAttachment()
-	s.expectWaiting(&r.Target, r.WaitForVolumes, "the disk of pv-db")
-	s.expectRefusal(r.DeleteNode(s.Context()), "still holds the disk of pv-db")
-	s.expect("node")
-
-	s.detach()
-	s.must(s.run(r.WaitForVolumes, r.RemoveMember, r.DeleteNode, r.Verify))
-	s.expect("")
-
-	// With the Node gone nothing says that it ran no member, so etcd is asked unless it is external.
-	s.kubectl("", "-n", "kube-system", "run", "etcd-gone", "--image=etcd", "--labels=component=etcd,tier=control-plane", `--overrides={"spec":{"nodeName":"gone"}}`)
-	s.kubectl("", "-n", "kube-system", "patch", "pod", "etcd-gone", "--subresource=status", "-p", `{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`)
-	again := &Removal{Target: s.target()}
-	s.expectRefusal(again.Inspect(s.Context()), "no etcd pod")
-	s.kubectl("", "-n", "kube-system", "create", "configmap", "kubeadm-config", "--from-literal=ClusterConfiguration=etcd: {external: {}}")
-	again = &Removal{Target: s.target()}
-	s.must(s.run(again.Inspect, again.Evict, again.WaitForVolumes, again.RemoveMember, again.DeleteNode, again.Verify))
 }

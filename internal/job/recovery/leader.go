@@ -5,13 +5,14 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -24,25 +25,25 @@ func (w *Watcher) Run(ctx context.Context) error {
 		return w.watch(ctx)
 	}
 	// The election would retry for ever and in silence.
-	if _, err := w.Client.CoordinationV1().Leases(kube.Namespace).Get(ctx, leaseName, metav1.GetOptions{}); err != nil && !apierrors.IsNotFound(err) {
+	if _, err := w.Client.CoordinationV1().Leases(kube.Namespace).Get(ctx, leaseName, metav1.GetOptions{}); kube.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("get Lease %s/%s, for which recoverWatch in cluster.yaml installs the rights: %w", kube.Namespace, leaseName, err)
 	}
 	if _, err := w.Client.NodeIDs(ctx); err != nil {
-		return fmt.Errorf("%w; `kubeadm-vsphere apply` writes it", err)
+		return diag.WithFix(err, "`kubeadm-vsphere apply` writes it")
 	}
 	host, _ := os.Hostname()
 	identity := host + "_" + rand.Text()[:8]
 	for ctx.Err() == nil {
 		w.Progress.Printf("waiting for Lease %s/%s as %s", kube.Namespace, leaseName, identity)
-		if err := w.serveTerm(ctx, identity); err != nil {
+		if err := w.watchAsLeader(ctx, identity); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// serveTerm waits for the Lease and watches until it is lost. It gives the Lease up only after its last write.
-func (w *Watcher) serveTerm(ctx context.Context, identity string) error {
+// watchAsLeader waits for the Lease and watches until it is lost. It gives the Lease up only after its last write.
+func (w *Watcher) watchAsLeader(ctx context.Context, identity string) error {
 	terms := make(chan context.Context, 1)
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
@@ -50,15 +51,19 @@ func (w *Watcher) serveTerm(ctx context.Context, identity string) error {
 			Client:    w.Client.CoordinationV1(), LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 		},
 		LeaseDuration: 45 * time.Second, RenewDeadline: 30 * time.Second, RetryPeriod: 3 * time.Second, ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { terms <- term }, OnStoppedLeading: func() {}},
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(term context.Context) { terms <- term },
+			OnStoppedLeading: func() {},
+		},
 	})
 	if err != nil {
 		return err
 	}
 	election, resign := context.WithCancel(context.WithoutCancel(ctx))
-	over := make(chan struct{})
-	go func() { elector.Run(election); close(over) }()
-	defer func() { resign(); <-over }()
+	var electing sync.WaitGroup
+	electing.Go(func() { elector.Run(election) })
+	defer electing.Wait()
+	defer resign()
 
 	select {
 	case <-ctx.Done():

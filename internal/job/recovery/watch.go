@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,14 +15,16 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
-// Watcher recovers nodes unattended. It vouches for nothing, so it acts only on what vCenter proves.
+// Watcher recovers nodes unattended. It takes no override, so it acts only on what vCenter proves.
 type Watcher struct {
 	Client   *kube.Client
-	Finder   Finder
+	Finder   fencing.Finder
 	Gate     *change.Gate
 	Progress *term.Progress
 	// Interval is the time between passes.
@@ -31,22 +34,23 @@ type Watcher struct {
 	// MaxDown is the percentage of nodes that may be down. More points to a wider fault, which is for a person.
 	MaxDown int
 
-	cases map[string]*watched
+	nodes map[string]*watchedNode
 }
 
-// watched is a node that is down with volumes, or back with the watcher's taint.
-type watched struct {
+// watchedNode is a node that is down with volumes, or back with the watcher's taint.
+type watchedNode struct {
+	name        string
 	provedSince time.Time
 	acted       bool
-	// said is the last Event, which is not repeated.
-	said string
+	// lastEvent is not repeated.
+	lastEvent string
 }
 
 // watch makes passes until the context ends, or until vCenter rejects the login, since a second try could lock the account.
 func (w *Watcher) watch(ctx context.Context) error {
 	const passLimit = 5 * time.Minute
-	w.cases = nil
-	for complained := ""; ; {
+	w.nodes = nil
+	for lastError := ""; ; {
 		limited, cancel := context.WithTimeout(ctx, passLimit)
 		err := w.pass(limited, time.Now())
 		cancel()
@@ -54,9 +58,9 @@ func (w *Watcher) watch(ctx context.Context) error {
 		case vcenter.IsRejected(err):
 			return err
 		case err == nil || ctx.Err() != nil:
-			complained = ""
-		case err.Error() != complained:
-			complained = err.Error()
+			lastError = ""
+		case err.Error() != lastError:
+			lastError = err.Error()
 			w.Progress.Printf("will try again: %s", diag.Describe(err))
 		}
 		select {
@@ -74,39 +78,36 @@ func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 		err = cluster.Unread(kube.Nodes, kube.VolumeAttachments)
 	}
 	if err != nil {
-		w.cases = nil // a break in the proof
+		w.nodes = nil // a break in the proof
 		return err
 	}
 	failures := []error{w.Client.UpdateNodeIDs(ctx, w.Gate, provedIDs(cluster))}
 
 	down, total := downNodes(cluster)
-	before := w.cases
-	w.cases = map[string]*watched{}
-	attend := func(name string, step func(*watched) error) {
-		if w.cases[name] = before[name]; before[name] == nil {
-			w.cases[name] = &watched{}
-		}
+	before := w.nodes
+	w.nodes = map[string]*watchedNode{}
+	handle := func(name string, step func(*watchedNode) error) {
+		w.nodes[name] = cmp.Or(before[name], &watchedNode{name: name})
 		if !vcenter.IsRejected(errors.Join(failures...)) {
-			failures = append(failures, step(w.cases[name]))
+			failures = append(failures, step(w.nodes[name]))
 		}
 	}
 	for _, name := range down {
 		if acted := before[name] != nil && before[name].acted; !acted && len(cluster.AttachmentsOf(name)) == 0 {
 			continue
 		}
-		attend(name, func(c *watched) error {
+		handle(name, func(n *watchedNode) error {
 			if len(down)*100 <= w.MaxDown*total {
-				return w.release(ctx, name, c, now)
+				return w.release(ctx, n, now)
 			}
-			c.provedSince = time.Time{}
-			return w.say(ctx, name, c, corev1.EventTypeWarning, "RecoveryPaused",
+			n.provedSince = time.Time{}
+			return w.recordEvent(ctx, n, corev1.EventTypeWarning, "RecoveryPaused",
 				fmt.Sprintf("%d of %d nodes are down, more than %d%%, so none is recovered unattended", len(down), total, w.MaxDown))
 		})
 	}
-	for i := range cluster.Nodes {
-		node := &cluster.Nodes[i]
-		if taint := outOfService(node); taint != nil && taint.Value == taintByWatcher && kube.Ready(node) {
-			attend(node.Name, func(c *watched) error { return w.restore(ctx, node.Name, c) })
+	for _, node := range cluster.Nodes {
+		if taint := fencing.OutOfService(&node); taint != nil && taint.Value == taintByWatcher && kube.Ready(&node) {
+			handle(node.Name, func(n *watchedNode) error { return w.restore(ctx, n) })
 		}
 	}
 	return errors.Join(failures...)
@@ -115,9 +116,8 @@ func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 // provedIDs returns the provider IDs that a live kubelet bears out.
 func provedIDs(cluster *kube.Snapshot) kube.NodeIDs {
 	ids := kube.NodeIDs{}
-	for i := range cluster.Nodes {
-		node := &cluster.Nodes[i]
-		if uuid, ok := bootstrap.ParseProviderID(node.Spec.ProviderID); ok && kube.Ready(node) && bootstrap.SameUUID(uuid, node.Status.NodeInfo.SystemUUID) {
+	for _, node := range cluster.Nodes {
+		if uuid := identity.BoundUUID(&node); kube.Ready(&node) && identity.KubeletRunsOn(&node, uuid) {
 			ids[node.Name] = bootstrap.ProviderID(uuid)
 		}
 	}
@@ -139,62 +139,64 @@ func downNodes(cluster *kube.Snapshot) (down []string, total int) {
 }
 
 func (w *Watcher) recovery(name string) *Recovery {
-	return &Recovery{Target: Target{Name: name, Client: w.Client, Finder: w.Finder, Gate: w.Gate, Progress: w.Progress}, byWatcher: true}
+	target := fencing.Target{Name: name, Client: w.Client, Finder: w.Finder, Gate: w.Gate, Progress: w.Progress}
+	return &Recovery{Target: target, byWatcher: true}
 }
 
-func (w *Watcher) release(ctx context.Context, name string, c *watched, now time.Time) error {
-	r := w.recovery(name)
-	e, err := r.prove(ctx)
+func (w *Watcher) release(ctx context.Context, n *watchedNode, now time.Time) error {
+	r := w.recovery(n.name)
+	v, err := r.judge(ctx)
 	switch {
 	case err != nil:
-		c.provedSince, c.acted = time.Time{}, false
-		return w.sayRefusal(ctx, name, c, err)
-	case c.acted && len(r.remaining(e)) == 0:
-		c.acted = false
-		return w.say(ctx, name, c, corev1.EventTypeNormal, "VolumesReleased", "its volumes are detached from VM "+r.Verdict.Path())
-	case c.provedSince.IsZero():
-		c.provedSince = now
+		n.provedSince, n.acted = time.Time{}, false
+		return w.recordRefusal(ctx, n, err)
+	case n.acted && len(v.Unreleased()) == 0:
+		n.acted = false
+		return w.recordEvent(ctx, n, corev1.EventTypeNormal, "VolumesReleased", "its volumes are detached from VM "+v.Path())
+	case n.provedSince.IsZero():
+		n.provedSince = now
 	}
-	if now.Sub(c.provedSince) < w.Grace {
-		return w.say(ctx, name, c, corev1.EventTypeWarning, "RecoveryPending",
-			fmt.Sprintf("VM %s is powered off; its volumes are released if it stays off for %s", r.Verdict.Path(), w.Grace))
+	if now.Sub(n.provedSince) < w.Grace {
+		return w.recordEvent(ctx, n, corev1.EventTypeWarning, "RecoveryPending",
+			fmt.Sprintf("VM %s is powered off; its volumes are released if it stays off for %s", v.Path(), w.Grace))
 	}
-	if c.acted && w.Gate.DryRun {
+	if n.acted && w.Gate.DryRun {
 		return nil
 	}
 	// An Event that cannot be written must not hold the volumes.
-	unsaid := w.say(ctx, name, c, corev1.EventTypeWarning, "Recovering", "VM "+r.Verdict.Path()+" has stayed off; releasing its volumes")
-	c.acted = true
-	for _, step := range []func(context.Context) error{r.Taint, r.DeletePods, r.DeleteAttachments} {
-		if err := step(ctx); err != nil {
-			c.provedSince = time.Time{}
-			return w.sayRefusal(ctx, name, c, err)
+	eventErr := w.recordEvent(ctx, n, corev1.EventTypeWarning, "Recovering", "VM "+v.Path()+" has stayed off; releasing its volumes")
+	n.acted = true
+	for _, step := range ReleaseSteps {
+		if err := step.Run(r, ctx); err != nil {
+			n.provedSince = time.Time{}
+			return w.recordRefusal(ctx, n, err)
 		}
 	}
-	return unsaid
+	return eventErr
 }
 
-func (w *Watcher) restore(ctx context.Context, name string, c *watched) error {
-	c.provedSince, c.acted = time.Time{}, false
-	if err := w.recovery(name).Undo(ctx); err != nil {
-		return w.sayRefusal(ctx, name, c, err)
+func (w *Watcher) restore(ctx context.Context, n *watchedNode) error {
+	n.provedSince, n.acted = time.Time{}, false
+	if err := w.recovery(n.name).Undo(ctx); err != nil {
+		return w.recordRefusal(ctx, n, err)
 	}
-	return w.say(ctx, name, c, corev1.EventTypeNormal, "BackInService", "its VM runs again without its old volumes; the out-of-service taint is lifted")
+	return w.recordEvent(ctx, n, corev1.EventTypeNormal, "BackInService",
+		"its VM runs again without its old volumes; the out-of-service taint is lifted")
 }
 
-// sayRefusal turns a refusal into an Event, and passes any other error on.
-func (w *Watcher) sayRefusal(ctx context.Context, name string, c *watched, err error) error {
+// recordRefusal turns a refusal into an Event, and passes any other error on.
+func (w *Watcher) recordRefusal(ctx context.Context, n *watchedNode, err error) error {
 	if refused, ok := errors.AsType[*bootstrap.Refusal](err); ok {
-		return w.say(ctx, name, c, corev1.EventTypeWarning, "RecoveryRefused", refused.Findings[len(refused.Findings)-1].Message)
+		return w.recordEvent(ctx, n, corev1.EventTypeWarning, "RecoveryRefused", refused.Findings[len(refused.Findings)-1].Message)
 	}
-	return fmt.Errorf("node %s: %w", name, err)
+	return fmt.Errorf("node %s: %w", n.name, err)
 }
 
-func (w *Watcher) say(ctx context.Context, name string, c *watched, eventType, reason, message string) error {
-	if c.said == reason+message {
+func (w *Watcher) recordEvent(ctx context.Context, n *watchedNode, eventType, reason, message string) error {
+	if n.lastEvent == reason+message {
 		return nil
 	}
-	c.said = reason + message
-	w.Progress.Printf("%s: %s: %s", name, reason, message)
-	return w.Client.NodeEvent(ctx, w.Gate, name, eventType, reason, message)
+	n.lastEvent = reason + message
+	w.Progress.Printf("%s: %s: %s", n.name, reason, message)
+	return w.Client.NodeEvent(ctx, w.Gate, n.name, eventType, reason, message)
 }

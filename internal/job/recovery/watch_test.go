@@ -33,7 +33,10 @@ func onProgress(text string, then func()) *term.Progress {
 }
 
 func (s *stage) newWatcher() *Watcher {
-	return &Watcher{Client: s.watcher, Finder: s.sessions, Gate: &change.Gate{}, Interval: 50 * time.Millisecond, Grace: 2 * time.Minute, MaxDown: 34}
+	return &Watcher{
+		Client: s.watcher, Finder: s.sessions, Gate: &change.Gate{},
+		Interval: 50 * time.Millisecond, Grace: 2 * time.Minute, MaxDown: 34,
+	}
 }
 
 // passAt makes a pass at some minutes of the watcher's own clock.
@@ -52,7 +55,8 @@ func (s *stage) expectEvents(want string) {
 	for _, event := range events.Items {
 		reasons = append(reasons, event.Reason)
 	}
-	if slices.Sort(reasons); strings.Join(reasons, " ") != want {
+	slices.Sort(reasons)
+	if strings.Join(reasons, " ") != want {
 		s.Errorf("the Events are %v, want %s", reasons, want)
 	}
 }

@@ -1,4 +1,4 @@
-package recovery
+package remove
 
 import (
 	"context"
@@ -23,9 +23,9 @@ func TestEtcdMustKeepItsQuorum(t *testing.T) {
 		for i, state := range states {
 			members = append(members, member{ID: uint64(i), healthy: state != 's', IsLearner: state == 'l'})
 		}
-		unsure := quorumWithout(members, members[0])
-		if (unsure != nil) != (refusal != "") || unsure != nil && !strings.Contains(unsure.message, refusal) {
-			t.Errorf("%s: got %v, want %q", states, unsure, refusal)
+		reason := checkQuorumWithout(members, members[0])
+		if (reason != nil) != (refusal != "") || reason != nil && !strings.Contains(reason.Error(), refusal) {
+			t.Errorf("%s: got %v, want %q", states, reason, refusal)
 		}
 	}
 }
@@ -67,9 +67,9 @@ items:
 		{"cp-2", "cp-2", "this node itself"},
 		{"cp-1", "192.0.2.100:6443", "no other control plane is Ready"},
 	} {
-		unsure := apiServerWithout(cluster, cluster.Node(c.node), c.endpoint)
-		if (unsure != nil) != (c.refusal != "") || unsure != nil && !strings.Contains(unsure.message, c.refusal) {
-			t.Errorf("%+v: got %v", c, unsure)
+		reason := checkAPIServerWithout(cluster, cluster.Node(c.node), c.endpoint)
+		if (reason != nil) != (c.refusal != "") || reason != nil && !strings.Contains(reason.Error(), c.refusal) {
+			t.Errorf("%+v: got %v", c, reason)
 		}
 	}
 }

@@ -11,7 +11,10 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/remove"
 )
+
+// The scenarios of package remove are here, where they share the API server and the dead node with recovery's.
 
 func (s *stage) expectHolders(want string) {
 	s.Helper()
@@ -36,7 +39,7 @@ func removalTakesTheLock(s *stage) {
 	upgrade()
 
 	// The node comes back to life while the question is open.
-	r := &Removal{Target: s.target()}
+	r := &remove.Removal{Target: s.target()}
 	s.must(r.Inspect(ctx))
 	s.must(s.sim.PowerOn(vmPath))
 	s.setReady("w-1", corev1.ConditionTrue)
@@ -47,7 +50,7 @@ func removalTakesTheLock(s *stage) {
 
 	s.must(s.sim.PowerOff(vmPath))
 	s.setReady("w-1", corev1.ConditionUnknown)
-	dry := &Removal{Target: s.target()}
+	dry := &remove.Removal{Target: s.target()}
 	dry.Gate.DryRun = true
 	s.must(s.run(dry.Inspect, dry.Lock))
 	s.expectHolders("upgrade(w-1)")
@@ -63,7 +66,7 @@ func removalTakesTheLock(s *stage) {
 	defer s.kubectl("", "-n", "kube-system", "delete", "configmap", "kubeadm-config")
 	upgrade()
 	for _, want := range []string{"[{free-lock w-1}]", "[]"} {
-		r = &Removal{Target: s.target()}
+		r = &remove.Removal{Target: s.target()}
 		if want == "[]" {
 			r.Gate.Before = func(step string) error { return errors.New("it wants to " + step) }
 		}
@@ -74,4 +77,33 @@ func removalTakesTheLock(s *stage) {
 			s.Errorf("the actions are %s, want %s", got, want)
 		}
 	}
+}
+
+func removalWaitsForVCenter(s *stage) {
+	s.must(s.sim.PowerOn(vmPath))
+	s.setReady("w-1", corev1.ConditionTrue)
+	r := &remove.Removal{Target: s.target()}
+	s.expectRefusal(r.Inspect(s.Context()), "default/db")
+
+	s.must(s.admin.CoreV1().Pods("default").DeleteCollection(s.Context(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+	s.must(s.run(r.Inspect, r.Evict))
+	s.dropAttachment()
+	s.expectWaiting(&r.Target, r.WaitForVolumes, "the disk of pv-db")
+	s.expectRefusal(r.DeleteNode(s.Context()), "still holds the disk of pv-db")
+	s.expect("node")
+
+	s.detach()
+	s.must(s.run(r.WaitForVolumes, r.RemoveMember, r.DeleteNode, r.Verify))
+	s.expect("")
+
+	// With the Node gone nothing says that it ran no member, so etcd is asked unless it is external.
+	s.kubectl("", "-n", "kube-system", "run", "etcd-gone", "--image=etcd", "--labels=component=etcd,tier=control-plane",
+		`--overrides={"spec":{"nodeName":"gone"}}`)
+	s.kubectl("", "-n", "kube-system", "patch", "pod", "etcd-gone", "--subresource=status",
+		"-p", `{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`)
+	again := &remove.Removal{Target: s.target()}
+	s.expectRefusal(again.Inspect(s.Context()), "no etcd pod")
+	s.kubectl("", "-n", "kube-system", "create", "configmap", "kubeadm-config", "--from-literal=ClusterConfiguration=etcd: {external: {}}")
+	again = &remove.Removal{Target: s.target()}
+	s.must(s.run(again.Inspect, again.Evict, again.WaitForVolumes, again.RemoveMember, again.DeleteNode, again.Verify))
 }

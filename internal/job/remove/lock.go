@@ -1,15 +1,17 @@
-package recovery
+package remove
 
 import (
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 )
 
 // checkLock refuses while another command holds the cluster's lock, unless there is nothing to do.
-func (r *Removal) checkLock(ctx context.Context, e *Evidence) error {
+func (r *Removal) checkLock(ctx context.Context, v *fencing.Verdict) error {
 	if r.Dump != nil {
 		return nil
 	}
@@ -17,27 +19,23 @@ func (r *Removal) checkLock(ctx context.Context, e *Evidence) error {
 	if err != nil {
 		return err
 	}
-	v, own := r.Verdict, r.holder(e, r.Verdict)
+	own := holder(v)
 	// A removal that was killed after its last change has left only the lock.
 	leftBehind := slices.ContainsFunc(holders, func(other clusterlock.Holder) bool {
-		return own.Succeeds(other) && (other.Node != "" || e.node() == nil)
+		return own.Succeeds(other) && (other.Node != "" || v.Node() == nil)
 	})
 	if leftBehind {
-		v.add("free-lock", r.Name)
+		v.Add("free-lock", r.Name)
 	}
-	if e.node() == nil && len(v.Actions) == 0 {
+	if v.Node() == nil && len(v.Actions) == 0 {
 		return nil
 	}
-	refusals := own.Refusals(holders)
-	if len(refusals) > 0 {
-		v.Actions = []Action{}
-	}
-	return refusals.Err()
+	return own.Refusals(holders).Err()
 }
 
 // holder takes the node for dead if its Node is gone, or the verdict has proved its VM stopped.
-func (r *Removal) holder(e *Evidence, v *Verdict) clusterlock.Holder {
-	return clusterlock.ForRemoval(r.Name, e.node() == nil || v.VM == PoweredOff || v.VM == Deleted)
+func holder(v *fencing.Verdict) clusterlock.Holder {
+	return clusterlock.ForRemoval(v.Name, v.Node() == nil || v.VM == fencing.PoweredOff || v.VM == fencing.Deleted)
 }
 
 // Lock takes the cluster's lock once the removal is confirmed, and inspects again under it. Call [Removal.Unlock] after any outcome.
@@ -47,16 +45,19 @@ func (r *Removal) Lock(ctx context.Context) error {
 	}
 	if len(r.Verdict.Actions) == 0 {
 		r.Gate.Before = func(string) error {
-			return errors.New("there was nothing to do when the node was inspected: run the command again")
+			return diag.WithFix(errors.New("there was nothing to do when the node was inspected"), "run the command again")
 		}
 		return nil
 	}
+	if slices.Contains(r.Verdict.Actions, fencing.Action{Action: "free-lock", Subject: r.Name}) {
+		r.Gate.Expect("free the cluster's lock, which an earlier run has left")
+	}
 	// A node that was dead before the question may be upgrading again by now.
-	e, v, err := r.assess(ctx)
+	v, err := r.Judge(ctx, fencing.JudgeRemoval)
 	if err != nil {
 		return err
 	}
-	if r.lock, err = clusterlock.Acquire(ctx, r.Client, r.Gate, r.holder(e, v)); err != nil || r.Gate.DryRun {
+	if r.lock, err = clusterlock.Acquire(ctx, r.Client, r.Gate, holder(v)); err != nil || r.Gate.DryRun {
 		return err
 	}
 	confirmed := r.Verdict

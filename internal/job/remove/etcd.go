@@ -1,4 +1,4 @@
-package recovery
+package remove
 
 import (
 	"context"
@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
@@ -32,37 +33,32 @@ type member struct {
 
 // belongsTo reports whether the member is a node's. One that never started has no name yet.
 func (m member) belongsTo(node string, ips []netip.Addr) bool {
-	return m.Name == node || slices.ContainsFunc(m.PeerURLs, func(peer string) bool { return slices.Contains(ips, hostOf(peer)) })
+	return m.Name == node || slices.ContainsFunc(m.PeerURLs, func(peer string) bool {
+		parsed, err := url.Parse(peer)
+		return err == nil && isOneOf(parsed.Hostname(), ips)
+	})
 }
 
-func hostOf(address string) netip.Addr {
-	parsed, err := url.Parse(address)
-	if err != nil {
-		return netip.Addr{}
-	}
-	ip, _ := netip.ParseAddr(parsed.Hostname())
-	return ip
-}
-
-// quorumWithout says why etcd could not do without a member.
-func quorumWithout(members []member, leaving member) *doubt {
+// checkQuorumWithout says why etcd could not do without a member.
+func checkQuorumWithout(members []member, leaving member) error {
 	var healthy int
-	var sick []string
+	var unhealthy []string
 	for _, m := range members {
 		switch {
 		case m.ID == leaving.ID || m.IsLearner:
 		case m.healthy:
 			healthy++
 		default:
-			sick = append(sick, m.Name)
+			unhealthy = append(unhealthy, m.Name)
 		}
 	}
-	switch remaining := healthy + len(sick); {
+	switch remaining := healthy + len(unhealthy); {
 	case remaining == 0:
-		return doubtf("join another control plane first", "it runs etcd's only voting member")
+		return diag.WithFix(errors.New("it runs etcd's only voting member"), "join another control plane first")
 	case healthy <= remaining/2:
-		return doubtf("repair or remove "+term.List(sick)+" first",
-			"without it, %d of etcd's %d members would be healthy, and a quorum takes %d", healthy, remaining, remaining/2+1)
+		return diag.WithFix(
+			fmt.Errorf("without it, %d of etcd's %d members would be healthy, and a quorum takes %d", healthy, remaining, remaining/2+1),
+			"repair or remove "+term.List(unhealthy)+" first")
 	}
 	return nil
 }
@@ -70,12 +66,13 @@ func quorumWithout(members []member, leaving member) *doubt {
 // etcdctl runs that program with further arguments.
 type etcdctl func(ctx context.Context, args ...string) ([]byte, error)
 
-var errNoEtcdPod = errors.New("no etcd pod is ready on another control plane")
+var errNoEtcdPod = diag.WithFix(errors.New("no etcd pod is ready on another control plane"), "join or repair another control plane first")
 
-// etcdctlBeside runs etcdctl in the etcd pod of another node, which has the program and the certificates.
-func etcdctlBeside(client *kube.Client, node string) etcdctl {
+// etcdctlOnAnotherNode runs etcdctl in the etcd pod of another node, which has the program and the certificates.
+func etcdctlOnAnotherNode(client *kube.Client, node string) etcdctl {
 	return func(ctx context.Context, args ...string) ([]byte, error) {
-		pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "component=etcd,tier=control-plane"})
+		etcdPods := metav1.ListOptions{LabelSelector: "component=etcd,tier=control-plane"}
+		pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, etcdPods)
 		if err != nil {
 			return nil, fmt.Errorf("list etcd's pods: %w", err)
 		}
@@ -119,7 +116,7 @@ func (run etcdctl) health(ctx context.Context) ([]member, error) {
 	if err != nil {
 		return nil, err
 	}
-	// It fails if any member is sick, and still reports on all.
+	// It fails if any member is unhealthy, and still reports on all.
 	output, failure := run(ctx, "endpoint", "health", "--cluster")
 	var reports []struct {
 		Endpoint string
