@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -52,22 +53,21 @@ func (d *diagnosis) waitsForTaint(w kube.Workload) *waitChain {
 		if chain == nil && len(keys) == 0 && (kube.Ready(n.Node) || w.Pod.HostNetwork) {
 			return nil
 		}
-		if found == nil {
-			found = chain
-		}
+		found = cmp.Or(found, chain)
 	}
 	return found
 }
 
-func (d *diagnosis) waitsOn(w kube.Workload, n *node, untoleratedTaints []string) *waitChain {
-	if slices.Contains(untoleratedTaints, wellknown.TaintUninitialized) {
+func (d *diagnosis) waitsOn(w kube.Workload, n *node, untolerated []string) *waitChain {
+	if slices.Contains(untolerated, wellknown.TaintUninitialized) {
 		return new(waitChain).prepend(
 			fmt.Sprintf("%s does not tolerate the taint %s", w, wellknown.TaintUninitialized),
 			"give "+w.String()+" a toleration for "+wellknown.TaintUninitialized+" with operator Exists")
 	}
 	cni, found := d.networkAddon()
 	notReady := kube.ReadyCondition(n.Node).Status == corev1.ConditionFalse
-	if !found || !notReady || cni.String() == w.String() || !blockedUntilInitialised(cni, n) {
+	if !found || !notReady || cni.String() == w.String() ||
+		!slices.Contains(untoleratedTaints(cni, n), wellknown.TaintUninitialized) {
 		return nil
 	}
 	chain := d.waitsOn(cni, n, []string{wellknown.TaintUninitialized})
@@ -77,16 +77,12 @@ func (d *diagnosis) waitsOn(w kube.Workload, n *node, untoleratedTaints []string
 		return chain.prepend(
 			fmt.Sprintf("%s needs the pod network", w),
 			"set hostNetwork: true and dnsPolicy: Default on the cloud provider, and let it tolerate "+corev1.TaintNodeNotReady)
-	case slices.Contains(untoleratedTaints, corev1.TaintNodeNotReady):
+	case slices.Contains(untolerated, corev1.TaintNodeNotReady):
 		return chain.prepend(
 			fmt.Sprintf("%s does not tolerate the taint %s", w, corev1.TaintNodeNotReady),
 			"give "+w.String()+" a toleration for "+corev1.TaintNodeNotReady+" with operator Exists")
 	}
 	return nil
-}
-
-func blockedUntilInitialised(w kube.Workload, n *node) bool {
-	return slices.Contains(untoleratedTaints(w, n), wellknown.TaintUninitialized)
 }
 
 func (d *diagnosis) waitsForDNS() *waitChain {

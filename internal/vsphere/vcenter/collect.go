@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/vim25/methods"
@@ -60,10 +62,21 @@ func readEach[T any](ctx context.Context, s *Session, refs []ref, properties typ
 	return read(ctx, s, convert, func() (types.PropertyFilterSpec, error) { return filter, nil })
 }
 
-// visitEach reads more properties of some VMs. It may visit one twice.
-func (s *Session) visitEach(ctx context.Context, vms []ref, paths []string, visit func(object)) error {
-	_, err := readEach(ctx, s, vms, types.PropertySpec{Type: "VirtualMachine", PathSet: paths}, func(o object) struct{} {
-		visit(o)
+// readMore reads more properties of the wanted ones among some VMs.
+func (s *Session) readMore(
+	ctx context.Context, vms []*machine, wanted func(*machine) bool, paths []string, fill func(*machine, object),
+) error {
+	byRef := map[ref]*machine{}
+	for _, m := range vms {
+		if wanted(m) {
+			byRef[m.ref] = m
+		}
+	}
+	properties := types.PropertySpec{Type: "VirtualMachine", PathSet: paths}
+	_, err := readEach(ctx, s, slices.Collect(maps.Keys(byRef)), properties, func(o object) struct{} {
+		if m := byRef[o.ref()]; m != nil {
+			fill(m, o)
+		}
 		return struct{}{}
 	})
 	return err

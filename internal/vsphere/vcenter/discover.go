@@ -1,6 +1,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -30,31 +31,31 @@ type Query struct {
 
 // readOptions says which optional data to read.
 type readOptions struct {
-	csi, devices, anyTags bool
-	categories            []string
+	csi, anyTags bool
+	categories   []string
 	// endpoint, if valid, is an address whose holders are read.
 	endpoint netip.Addr
 	// everywhere widens the search for other VMs from the cluster's datacenters to the whole vCenter.
 	everywhere bool
 	// needsSize selects the members whose CPUs and memory are read.
-	needsSize func(vmName string) bool
+	needsSize func(*machine) bool
 }
 
 func (o readOptions) tags() bool { return o.anyTags || len(o.categories) > 0 }
 
 func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
-	options := readOptions{everywhere: len(query.UUIDs)+len(query.Hostnames) > 0, anyTags: query.AnyTags}
-	if cluster != nil {
-		options.csi, options.categories = cluster.CSI != nil, cluster.TagCategories()
-		options.needsSize = func(name string) bool {
-			pool := cluster.PoolOf(name)
-			return pool != nil && pool.Role == bootstrap.RoleControlPlane
-		}
-		if cluster.ControlPlane.KubeVIP {
-			options.endpoint = cluster.ControlPlane.Address()
-		}
+	cluster = cmp.Or(cluster, &bootstrap.Cluster{})
+	options := readOptions{
+		csi: cluster.CSI != nil, categories: cluster.TagCategories(),
+		anyTags: query.AnyTags, everywhere: len(query.UUIDs)+len(query.Hostnames) > 0,
 	}
-	options.devices = options.csi || options.everywhere
+	options.needsSize = func(m *machine) bool {
+		pool := cluster.PoolOf(m.Name)
+		return pool != nil && pool.Role == bootstrap.RoleControlPlane
+	}
+	if cluster.ControlPlane.KubeVIP {
+		options.endpoint = cluster.ControlPlane.Address()
+	}
 	return options
 }
 
@@ -91,7 +92,7 @@ func (all Sessions) Find(ctx context.Context, uuids ...string) (*bootstrap.Topol
 	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
 	find := func(r *discovery, ctx context.Context) error { return r.find(ctx, newIdentitySet(uuids, nil)) }
-	discoveries, err := all.start(ctx, readOptions{devices: true, everywhere: true}, find)
+	discoveries, err := all.start(ctx, readOptions{everywhere: true}, find)
 	if err != nil {
 		return nil, err
 	}
@@ -128,12 +129,7 @@ func (all Sessions) start(ctx context.Context, options readOptions, step func(*d
 func forEachVCenter(ctx context.Context, discoveries []*discovery, step func(*discovery, context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for _, r := range discoveries {
-		group.Go(func() error {
-			if err := step(r, ctx); err != nil {
-				return wrapError(ctx, r.server, err)
-			}
-			return nil
-		})
+		group.Go(func() error { return wrapError(ctx, r.server, step(r, ctx)) })
 	}
 	return group.Wait()
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -87,9 +86,6 @@ func (r *discovery) readDetails(ctx context.Context, asked, members identitySet)
 	if err := runParallel(ctx, readOthers, r.readSizes); err != nil {
 		return err
 	}
-	if err := r.checkDevices(); err != nil {
-		return err
-	}
 	var steps []func(context.Context) error
 	if r.options.tags() {
 		steps = append(steps, r.readTags)
@@ -101,17 +97,9 @@ func (r *discovery) readDetails(ctx context.Context, asked, members identitySet)
 }
 
 func (r *discovery) readSizes(ctx context.Context) error {
-	needsSize := map[ref]*machine{}
-	for _, m := range r.members {
-		if r.options.needsSize != nil && r.options.needsSize(m.Name) {
-			needsSize[m.ref] = m
-		}
-	}
 	const cpus, memory = "summary.config.numCpu", "summary.config.memorySizeMB"
-	return r.visitEach(ctx, slices.Collect(maps.Keys(needsSize)), []string{cpus, memory}, func(o object) {
-		if m := needsSize[o.ref()]; m != nil {
-			m.CPUs, m.MemoryMB = int(property[int32](o, cpus)), int(property[int32](o, memory))
-		}
+	return r.readMore(ctx, r.members, r.options.needsSize, []string{cpus, memory}, func(m *machine, o object) {
+		m.CPUs, m.MemoryMB = int(property[int32](o, cpus)), int(property[int32](o, memory))
 	})
 }
 

@@ -60,8 +60,11 @@ func (e *UntrustedError) Fix() string {
 	return compare + "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
 }
 
-// wrapError names the vCenter in an error, and drops the HTTP client's wrapping.
+// wrapError names the vCenter in an error, if there is one, and drops the HTTP client's wrapping.
 func wrapError(ctx context.Context, server bootstrap.VCenter, err error) error {
+	if err == nil {
+		return nil
+	}
 	if untrusted, ok := errors.AsType[*UntrustedError](err); ok {
 		return untrusted
 	}

@@ -1,6 +1,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -85,7 +86,7 @@ func (r *discovery) readOthers(ctx context.Context, asked, members identitySet) 
 	r.others = slices.DeleteFunc(r.others, func(m *machine) bool {
 		return !wanted[m.ref] && m.Datacenter != "" && !slices.Contains(r.result.Datacenters, m.Datacenter)
 	})
-	return err
+	return cmp.Or(err, r.checkDevices())
 }
 
 // find reads only the VMs with those UUIDs.
@@ -98,10 +99,7 @@ func (r *discovery) find(ctx context.Context, asked identitySet) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := r.readOthers(ctx, asked, identitySet{}); err != nil {
-		return err
-	}
-	return r.checkDevices()
+	return r.readOthers(ctx, asked, identitySet{})
 }
 
 func (r *discovery) search(ctx context.Context, uuids []string) (found []vmIdentity, err error) {

@@ -39,7 +39,7 @@ func (t *tree) machineProperties(options readOptions) types.PropertySpec {
 	if options.tags() {
 		paths = append(paths, "resourcePool")
 	}
-	if options.devices {
+	if options.csi || options.everywhere {
 		paths = append(paths, "config.version", "config.flags.diskUuidEnabled", "config.changeTrackingEnabled", devicesProperty)
 	}
 	return types.PropertySpec{Type: "VirtualMachine", PathSet: paths}

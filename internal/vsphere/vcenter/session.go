@@ -3,6 +3,7 @@
 package vcenter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,23 +70,19 @@ func isNotAuthenticated(err error) bool { return fault.Is(err, &types.NotAuthent
 
 func isUnauthorized(err error) bool { return rest.IsStatusError(err, http.StatusUnauthorized) }
 
-func (s *Session) open(ctx context.Context) error {
-	client := newClient(s.server, s.trust)
-	content, err := methods.GetServiceContent(ctx, emptyReplyCheck{client})
-	if err != nil {
+func (s *Session) open(ctx context.Context) (err error) {
+	if s.vim, err = dial(ctx, s.server, s.trust); err != nil {
 		return err
 	}
-	s.vim = &vim25.Client{Client: client, RoundTripper: emptyReplyCheck{client}, ServiceContent: content}
+	content := s.vim.ServiceContent
 	managers := []*ref{content.SessionManager, content.ViewManager, content.SearchIndex, content.AuthorizationManager}
 	if !s.vim.IsVC() || slices.Contains(managers, nil) {
 		return errors.New("this is no vCenter; for an ESXi host, name the vCenter that manages it")
 	}
 	s.rest = rest.NewClient(s.vim)
-	s.rest.Transport, s.rest.CheckRedirect = client.Transport, client.CheckRedirect
-	if _, err := s.vimLogin.ensure(ctx, noLogin); err != nil {
-		return err
-	}
-	return ctx.Err()
+	s.rest.Transport, s.rest.CheckRedirect = s.vim.Transport, s.vim.CheckRedirect
+	_, err = s.vimLogin.ensure(ctx, noLogin)
+	return cmp.Or(err, ctx.Err())
 }
 
 // Close logs out. It takes no context because it must work after an interrupt or a time-out.
@@ -94,9 +91,7 @@ func (s *Session) Close() {
 	closing.Go(s.restLogin.close)
 	closing.Go(s.vimLogin.close)
 	closing.Wait()
-	if s.vim != nil {
-		s.vim.Client.Client.CloseIdleConnections()
-	}
+	s.vim.Client.Client.CloseIdleConnections()
 }
 
 func (s *Session) loginSOAP(ctx context.Context) error {
@@ -146,22 +141,25 @@ func Verify(ctx context.Context, server bootstrap.VCenter, authorities []byte) (
 	}
 	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
-	client := newClient(server, trust)
-	defer client.Client.CloseIdleConnections()
-	if _, err := methods.GetServiceContent(ctx, emptyReplyCheck{client}); err != nil {
+	vim, err := dial(ctx, server, trust)
+	vim.Client.Client.CloseIdleConnections()
+	if err != nil {
 		return bootstrap.Certificate{}, wrapError(ctx, server, err)
 	}
 	return trust.lastCertificate(), nil
 }
 
-func newClient(server bootstrap.VCenter, trust *trust) *soap.Client {
+// dial makes the first call, which needs no login and verifies the certificate. The client comes also with an error.
+func dial(ctx context.Context, server bootstrap.VCenter, trust *trust) (vim *vim25.Client, err error) {
 	address := &url.URL{Scheme: "https", Host: server.HostPort(), Path: vim25.Path}
 	client := soap.NewClient(address, false)
 	client.Namespace, client.Version, client.UserAgent = "urn:"+vim25.Namespace, vim25.Version, "kubeadm-vsphere"
 	client.Transport = newTransport(server, address, trust)
 	// A redirect would take the password to a server that nobody named.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return client
+	vim = &vim25.Client{Client: client, RoundTripper: emptyReplyCheck{client}}
+	vim.ServiceContent, err = methods.GetServiceContent(ctx, vim)
+	return vim, err
 }
 
 // emptyReplyCheck fails a reply that holds neither a result nor a fault, which govmomi would pass on as a nil result.

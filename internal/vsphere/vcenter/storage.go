@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -50,17 +49,11 @@ func (r *discovery) readStorage(ctx context.Context) error {
 // confirmDiskUUIDs looks for disk.EnableUUID among the advanced settings of the
 // members whose flag is off. It skips the others, since the settings are large and hold cloud-init's secrets.
 func (r *discovery) confirmDiskUUIDs(ctx context.Context) error {
-	flagOff := map[ref]*machine{}
-	for _, m := range r.candidates() {
-		if !m.DiskUUID && m.UUID != "" && !m.Template {
-			flagOff[m.ref] = m
-		}
-	}
 	const settings = "config.extraConfig"
-	return r.visitEach(ctx, slices.Collect(maps.Keys(flagOff)), []string{settings}, func(o object) {
+	flagOff := func(m *machine) bool { return !m.DiskUUID && m.UUID != "" && !m.Template }
+	return r.readMore(ctx, r.candidates(), flagOff, []string{settings}, func(m *machine, o object) {
 		for _, option := range property[types.ArrayOfOptionValue](o, settings).OptionValue {
-			setting := option.GetOptionValue()
-			if m := flagOff[o.ref()]; m != nil && strings.EqualFold(setting.Key, "disk.EnableUUID") {
+			if setting := option.GetOptionValue(); strings.EqualFold(setting.Key, "disk.EnableUUID") {
 				m.DiskUUID, _ = strconv.ParseBool(strings.ToLower(fmt.Sprint(setting.Value)))
 			}
 		}

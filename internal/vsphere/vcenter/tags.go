@@ -42,6 +42,7 @@ func (r *discovery) readTags(ctx context.Context) error {
 		if err := t.findCategories(ctx, r.options, t.tagsAboveVMs(paths)); err != nil {
 			return err
 		}
+		r.result.MissingCategories = t.missing(r.options.categories)
 		r.result.Categories, r.result.Tags = nil, map[string][]bootstrap.Tag{}
 		for _, category := range t.categories {
 			if r.options.anyTags || slices.Contains(r.options.categories, category.Name) {
@@ -56,9 +57,6 @@ func (r *discovery) readTags(ctx context.Context) error {
 		return fmt.Errorf("read tags: %w", err)
 	}
 	r.result.Categories = sortedSet(r.result.Categories)
-	r.result.MissingCategories = slices.DeleteFunc(slices.Clone(r.options.categories), func(name string) bool {
-		return slices.Contains(r.result.Categories, name)
-	})
 	for _, list := range r.result.Tags {
 		slices.SortFunc(list, func(a, b bootstrap.Tag) int {
 			return cmp.Or(cmp.Compare(a.Category, b.Category), cmp.Compare(a.Name, b.Name))
@@ -123,7 +121,7 @@ func (t tagReader) tagsAboveVMs(paths map[ref][]string) []string {
 
 // findCategories tries the categories of the likely tags first, and lists all categories only if one is still missing.
 func (t tagReader) findCategories(ctx context.Context, options readOptions, likely []string) error {
-	done := func() bool { return !options.anyTags && t.knowsAll(options.categories) }
+	done := func() bool { return !options.anyTags && len(t.missing(options.categories)) == 0 }
 	limit := maxTagsForNamed
 	if options.anyTags {
 		limit = maxTagsForAny
@@ -140,7 +138,7 @@ func (t tagReader) findCategories(ctx context.Context, options readOptions, like
 			return err
 		}
 	}
-	if t.knowsAll(options.categories) {
+	if len(t.missing(options.categories)) == 0 {
 		return nil
 	}
 	ids, err := t.ListCategories(ctx)
@@ -158,12 +156,13 @@ func (t tagReader) findCategories(ctx context.Context, options readOptions, like
 	return nil
 }
 
-func (t tagReader) knowsAll(names []string) bool {
-	known := map[string]bool{}
+// missing lists those of the names that no category read so far has.
+func (t tagReader) missing(names []string) []string {
+	missing := slices.Clone(names)
 	for _, category := range t.categories {
-		known[category.Name] = true
+		missing = slices.DeleteFunc(missing, func(name string) bool { return name == category.Name })
 	}
-	return !slices.ContainsFunc(names, func(name string) bool { return !known[name] })
+	return missing
 }
 
 // record adds a category, and those of its tags that are attached, to the inventory.
