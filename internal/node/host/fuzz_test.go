@@ -31,7 +31,8 @@ func FuzzATokenIsHiddenWhereverTheOutputIsCut(f *testing.F) {
 		at := int(cut) % len(text)
 		_, _ = r.Write(text[:at])
 		_, _ = r.Write(text[at:])
-		if r.flush(); strings.Contains(out.String()+r.cause(), secret) {
+		r.flush()
+		if strings.Contains(out.String()+r.cause(), secret) {
 			t.Errorf("the output is %q", out.String())
 		}
 	})

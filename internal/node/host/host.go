@@ -36,7 +36,11 @@ func Open(root string, gate *change.Gate) (*Host, error) {
 		return nil, err
 	}
 	if info, err := os.Stat(absolute); err != nil || !info.IsDir() {
-		return nil, diag.Problems{{File: root, Message: "is not a folder", Fix: "give --root the folder that holds the copy of a node's etc and var"}}
+		return nil, diag.Problems{{
+			File:    root,
+			Message: "is not a folder",
+			Fix:     "give --root the folder that holds the copy of a node's etc and var",
+		}}
 	}
 	return &Host{Root: absolute, Gate: gate}, nil
 }
@@ -63,7 +67,7 @@ func (h *Host) resolveParent(name string) (string, error) {
 
 // ReadFile reads a regular file as it is. The error for a missing one is [fs.ErrNotExist].
 func (h *Host) ReadFile(name string) ([]byte, error) {
-	return at(h.Resolve, name, func(local string) ([]byte, error) {
+	return readAt(h.Resolve, name, func(local string) ([]byte, error) {
 		info, err := os.Stat(local)
 		switch {
 		case err != nil:
@@ -87,16 +91,22 @@ func (h *Host) ReadText(name string) ([]byte, error) {
 }
 
 // ReadDir lists a folder, sorted by name.
-func (h *Host) ReadDir(name string) ([]fs.DirEntry, error) { return at(h.Resolve, name, os.ReadDir) }
+func (h *Host) ReadDir(name string) ([]fs.DirEntry, error) {
+	return readAt(h.Resolve, name, os.ReadDir)
+}
 
 // Stat describes a file, following links.
-func (h *Host) Stat(name string) (fs.FileInfo, error) { return at(h.Resolve, name, os.Stat) }
+func (h *Host) Stat(name string) (fs.FileInfo, error) { return readAt(h.Resolve, name, os.Stat) }
 
 // Lstat describes a file or the link itself.
-func (h *Host) Lstat(name string) (fs.FileInfo, error) { return at(h.resolveParent, name, os.Lstat) }
+func (h *Host) Lstat(name string) (fs.FileInfo, error) {
+	return readAt(h.resolveParent, name, os.Lstat)
+}
 
 // Readlink returns a link's target as it is written.
-func (h *Host) Readlink(name string) (string, error) { return at(h.resolveParent, name, os.Readlink) }
+func (h *Host) Readlink(name string) (string, error) {
+	return readAt(h.resolveParent, name, os.Readlink)
+}
 
 // Exists reports whether a file or folder can be seen.
 func (h *Host) Exists(name string) bool {
@@ -106,41 +116,36 @@ func (h *Host) Exists(name string) bool {
 
 // WriteFile replaces a file atomically, through the gate.
 func (h *Host) WriteFile(name string, content []byte, mode fs.FileMode) error {
-	local, err := h.Resolve(name)
-	if err != nil {
-		return err
-	}
-	return h.Gate.WriteFile(local, content, mode)
+	return changeAt(h.Resolve, name, func(local string) error { return h.Gate.WriteFile(local, content, mode) })
+}
+
+// WriteUnprinted is WriteFile for a file of which a dry run prints only the name.
+func (h *Host) WriteUnprinted(name string, content []byte, mode fs.FileMode) error {
+	return changeAt(h.Resolve, name, func(local string) error { return h.Gate.WriteUnprinted(local, content, mode) })
 }
 
 // WriteSecret is WriteFile for content that only root may read and no dry run may print.
 func (h *Host) WriteSecret(name string, content []byte) error {
-	local, err := h.Resolve(name)
-	if err != nil {
-		return err
-	}
-	return h.Gate.WriteSecret(local, content)
+	return changeAt(h.Resolve, name, func(local string) error { return h.Gate.WriteSecret(local, content) })
 }
 
 // Mkdir makes a folder and its parents, through the gate.
 func (h *Host) Mkdir(name string, mode fs.FileMode) error {
-	local, err := h.Resolve(name)
-	if err != nil {
-		return err
-	}
-	return h.Gate.Mkdir(local, mode)
+	return changeAt(h.Resolve, name, func(local string) error { return h.Gate.Mkdir(local, mode) })
 }
 
 // Remove removes a file, a link, or a folder with all in it, through the gate. What does not exist is no error.
-func (h *Host) Remove(name string) error {
-	local, err := h.resolveParent(name)
+func (h *Host) Remove(name string) error { return changeAt(h.resolveParent, name, h.Gate.Remove) }
+
+func changeAt(resolve func(string) (string, error), name string, apply func(local string) error) error {
+	local, err := resolve(name)
 	if err != nil {
 		return err
 	}
-	return h.Gate.Remove(local)
+	return apply(local)
 }
 
-func at[T any](resolve func(string) (string, error), name string, read func(string) (T, error)) (T, error) {
+func readAt[T any](resolve func(string) (string, error), name string, read func(string) (T, error)) (T, error) {
 	local, err := resolve(name)
 	if err != nil {
 		var none T

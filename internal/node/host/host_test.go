@@ -91,7 +91,9 @@ func TestSMBIOSPrefersTheSerialAndTriesBothByteOrders(t *testing.T) {
 		"nothing is set":  {"Not Specified", "00000000-0000-0000-0000-000000000000", nil},
 		"a serial is cut": {"VMware-42 01 02", "FFFFFFFF-FFFF-FFFF-FFFF-FFFFFFFFFFFF", nil},
 	} {
-		node, _ := hosttest.New(t, map[string]string{"/sys/class/dmi/id/product_serial": test.serial, "/sys/class/dmi/id/product_uuid": test.uuid})
+		node, _ := hosttest.New(t, map[string]string{
+			"/sys/class/dmi/id/product_serial": test.serial, "/sys/class/dmi/id/product_uuid": test.uuid,
+		})
 		smbios, err := node.SMBIOS()
 		if diff := cmp.Diff(test.want, smbios.Candidates()); diff != "" || errors.Is(err, host.ErrNoSMBIOS) != (test.want == nil) {
 			t.Errorf("%s: error %v\n%s", name, err, diff)

@@ -1,13 +1,15 @@
 package host
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 // ErrLocked says that another command is changing the node.
@@ -39,8 +41,8 @@ func (h *Host) Flock(holder string) (unlock func(), err error) {
 			return nil, fmt.Errorf("lock %s: %w", LockFile, err)
 		}
 		other, _ := h.ReadFile(LockFile)
-		return nil, fmt.Errorf("%w: %s is held by %.100q or by a program that it started; wait until that has ended",
-			ErrLocked, LockFile, strings.TrimSpace(string(other)))
+		held := fmt.Errorf("%w: %s is held by %.100q or by a program that it started", ErrLocked, LockFile, bytes.TrimSpace(other))
+		return nil, diag.WithFix(held, "wait until that has ended")
 	}
 	// The note is a courtesy: the lock holds without it.
 	if file.Truncate(0) == nil {

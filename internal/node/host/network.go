@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -65,4 +66,10 @@ func (all Interfaces) String() string {
 		return "no global address"
 	}
 	return strings.Join(texts, ", ")
+}
+
+// Hostname is the name that VMware Tools reports.
+func (h *Host) Hostname() string {
+	name, _ := h.ReadFile("/proc/sys/kernel/hostname")
+	return cmp.Or(strings.TrimSpace(string(name)), "localhost")
 }

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 )
 
 // State is a versioned JSON file in StateDir.
@@ -33,19 +36,18 @@ func (s State[T]) Read(h *Host) (state T, found bool, err error) {
 		return state, false, err
 	}
 	var file stateFile[json.RawMessage]
-	err = json.Unmarshal(data, &file)
-	switch {
-	case err == nil && file.Version > s.Version:
-		return state, false, fmt.Errorf("%s has format %d, and this kubeadm-vsphere reads up to %d: use the release that wrote it, or a later one", s.Path(), file.Version, s.Version)
-	case err == nil && file.Version < 1:
-		err = errors.New("it has no version")
-	case err == nil:
-		err = json.Unmarshal(file.State, &state)
+	decodeErr := json.Unmarshal(data, &file)
+	err = format.Check(s.Path(), file.Version, s.Version)
+	if errors.Is(err, format.ErrNewer) {
+		return state, false, err
 	}
-	if err != nil {
-		return state, false, fmt.Errorf("%s is damaged (%w): restore it, or move it away", s.Path(), err)
+	if decodeErr == nil && err == nil {
+		decodeErr = json.Unmarshal(file.State, &state)
 	}
-	return state, true, nil
+	if decodeErr != nil {
+		err = fmt.Errorf("%s is damaged (%w)", s.Path(), decodeErr)
+	}
+	return state, err == nil, diag.WithFix(err, "restore it, or move it away")
 }
 
 // Write replaces the state atomically. Only root may read it.

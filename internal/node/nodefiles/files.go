@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -53,13 +51,8 @@ func (f *Files) nodeName(h *host.Host) string {
 	if override := f.Flag("hostname-override").Value; override != "" {
 		return strings.ToLower(override)
 	}
-	content, _ := h.ReadText(host.KubeletKubeconfig)
-	if config, err := clientcmd.Load(content); err == nil {
-		for user := range config.AuthInfos {
-			if name, ok := strings.CutPrefix(user, "system:node:"); ok {
-				return name
-			}
-		}
+	if kubeconfig, _ := h.ReadKubeconfig(host.KubeletKubeconfig); kubeconfig.NodeName != "" { // a copy may lack its keys
+		return kubeconfig.NodeName
 	}
 	for _, file := range []string{"/proc/sys/kernel/hostname", "/etc/hostname"} {
 		if content, err := h.ReadText(file); err == nil && len(strings.Fields(string(content))) == 1 {
