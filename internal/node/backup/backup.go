@@ -21,7 +21,7 @@ import (
 )
 
 const (
-	format       = 1
+	version      = 1
 	contentsName = "backup.json"
 	filesName    = "files"
 	snapshotName = "etcd.db"
@@ -80,7 +80,13 @@ type Request struct {
 // Take makes a backup that only root can read. It appears whole or not at all.
 func Take(ctx context.Context, h *host.Host, request Request) (*Backup, error) {
 	name := request.Time.UTC().Format("20060102-150405") + "-" + string(request.Reason)
-	b := &Backup{Dir: path.Join(host.BackupDir, name), Version: format, Reason: request.Reason, Kubernetes: request.Kubernetes, HasEtcd: request.Etcd != nil}
+	b := &Backup{
+		Dir:        path.Join(host.BackupDir, name),
+		Version:    version,
+		Reason:     request.Reason,
+		Kubernetes: request.Kubernetes,
+		HasEtcd:    request.Etcd != nil,
+	}
 	for n := 2; h.Exists(b.Dir); n++ {
 		b.Dir = path.Join(host.BackupDir, fmt.Sprint(name, "-", n))
 	}
@@ -110,7 +116,7 @@ func (b *Backup) fill(ctx context.Context, h *host.Host, request Request) error 
 	}
 	if request.Etcd != nil {
 		if err := request.Etcd.save(ctx, h, b.Snapshot()); err != nil {
-			return err
+			return fmt.Errorf("take a snapshot of etcd at %s into %s: %w", request.Etcd.URL, b.Dir, err)
 		}
 	}
 	contents, err := json.MarshalIndent(b, "", "  ")
@@ -133,7 +139,9 @@ func (b *Backup) save(h *host.Host, name string, info fs.FileInfo) error {
 		return err
 	}
 	file := File{Path: name, Mode: info.Mode().Perm(), SHA256: digest(content)}
-	file.UID, file.GID = owner(info)
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		file.UID, file.GID = int(stat.Uid), int(stat.Gid)
+	}
 	b.Files = append(b.Files, file)
 	return h.WriteSecret(b.copyOf(name), content)
 }
@@ -175,11 +183,4 @@ func (b *Backup) holds(name string) bool {
 func digest(content []byte) string {
 	sum := sha256.Sum256(content)
 	return hex.EncodeToString(sum[:])
-}
-
-func owner(info fs.FileInfo) (uid, gid int) {
-	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-		return int(stat.Uid), int(stat.Gid)
-	}
-	return 0, 0
 }

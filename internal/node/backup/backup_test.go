@@ -72,8 +72,9 @@ func TestRestoreUndoesAnUpgradeAndKeepsWhatOthersAdded(t *testing.T) {
 	must(t, err)
 
 	want := map[string]string{
-		"/etc/kubernetes/pki/ca.key": "the private key", "/etc/kubernetes/tmp/etcd/db": "kubeadm's own copy", "/etc/kubernetes/audit.yaml": "somebody's",
-		host.APIServerManifest: "old API server", host.EtcdManifest: etcdPod("3.5.21-0"),
+		"/etc/kubernetes/pki/ca.key": "the private key", "/etc/kubernetes/tmp/etcd/db": "kubeadm's own copy",
+		"/etc/kubernetes/audit.yaml": "somebody's",
+		host.APIServerManifest:       "old API server", host.EtcdManifest: etcdPod("3.5.21-0"),
 	}
 	if diff := cmp.Diff(want, hosttest.Files(t, h, "/etc")); diff != "" || keptEtcd {
 		t.Errorf("kept etcd: %t\n%s", keptEtcd, diff)
@@ -84,7 +85,8 @@ func TestRestoreUndoesAnUpgradeAndKeepsWhatOthersAdded(t *testing.T) {
 	if info, _ := h.Stat("/etc/kubernetes/pki/ca.key"); info.Mode() != 0o600 {
 		t.Errorf("the key has mode %v", info.Mode())
 	}
-	if b.Dir != "/var/lib/kubeadm-vsphere/backups/20260304-050607-upgrade" || b.Kubernetes != "v1.33.4" || b.holds("/etc/kubernetes/tmp/etcd/db") {
+	if b.Dir != "/var/lib/kubeadm-vsphere/backups/20260304-050607-upgrade" || b.Kubernetes != "v1.33.4" ||
+		b.holds("/etc/kubernetes/tmp/etcd/db") {
 		t.Errorf("got %+v", b)
 	}
 }
@@ -129,7 +131,8 @@ func TestABackupThatFailsAtAnyStepIsNoBackup(t *testing.T) {
 	for failing := 0; ; failing++ {
 		h, step := oldNode(t), 0
 		h.Gate.Before = func(string) error {
-			if step++; step-1 == failing {
+			step++
+			if step-1 == failing {
 				return errors.New("no space left on device")
 			}
 			return nil

@@ -1,67 +1,66 @@
 package backup
 
 import (
-	"bytes"
 	"crypto/sha256"
-	"encoding/pem"
-	"net/http"
-	"net/http/httptest"
+	"net"
+	"slices"
 	"strings"
 	"testing"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 )
 
-// frame is a SnapshotResponse with remaining_bytes and a short blob.
-func frame(blob []byte) []byte {
-	return append([]byte{0, 0, 0, 0, byte(len(blob) + 4), 2 << 3, 1, 3<<3 | 2, byte(len(blob))}, blob...)
+// standInEtcd sends blobs and then ends with an error. The tests with the build tag realbin use the real etcd.
+type standInEtcd struct {
+	etcdserverpb.UnimplementedMaintenanceServer
+	blobs [][]byte
+	end   error
+}
+
+func (s standInEtcd) Snapshot(_ *etcdserverpb.SnapshotRequest, stream etcdserverpb.Maintenance_SnapshotServer) error {
+	for _, blob := range s.blobs {
+		if err := stream.Send(&etcdserverpb.SnapshotResponse{Blob: blob}); err != nil {
+			return err
+		}
+	}
+	return s.end
 }
 
 func TestASnapshotCountsOnlyIfItIsWhole(t *testing.T) {
-	sum := sha256.Sum256([]byte("database"))
-	for _, c := range []struct {
-		stream       []byte
-		status, says string
-	}{
-		{append(frame([]byte("database")), frame(sum[:])...), "0", ""},
-		{append(frame([]byte("datacase")), frame(sum[:])...), "0", "does not match its digest"},
-		{frame([]byte("database"))[:10], "0", "unexpected EOF"},
-		{nil, "7", `gRPC status "7"`},
-		{nil, "0", "is empty"},
-		{[]byte("<html>"), "0", "is no snapshot"},
+	page, damaged := []byte(strings.Repeat("database", 64)), []byte(strings.Repeat("datacase", 64))
+	sum, sumOfNothing := sha256.Sum256(page), sha256.Sum256(nil)
+	for says, etcd := range map[string]standInEtcd{
+		"":                          {blobs: [][]byte{page, sum[:]}},
+		"does not match its digest": {blobs: [][]byte{damaged, sum[:]}},
+		"checksum not found":        {blobs: [][]byte{page}},
+		"is empty":                  {blobs: [][]byte{sumOfNothing[:]}},
+		"EOF":                       {},
+		"the disk failed":           {blobs: [][]byte{page, sum[:]}, end: status.Error(codes.Internal, "the disk failed")},
+		"PermissionDenied":          {end: status.Error(codes.PermissionDenied, "no")},
+		"no leader":                 {end: status.Error(codes.Unavailable, "no leader")},
 	} {
-		// A stand-in for etcd; the test with the build tag realbin uses the real one.
-		server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Trailer", "Grpc-Status")
-			_, _ = w.Write(c.stream)
-			w.Header().Set("Grpc-Status", c.status)
-		}))
-		server.EnableHTTP2 = true
-		server.StartTLS()
-		defer server.Close()
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		server := grpc.NewServer()
+		etcdserverpb.RegisterMaintenanceServer(server, etcd)
+		go func() { _ = server.Serve(listener) }()
+		t.Cleanup(server.Stop)
 		h, with := oldNode(t), request()
-		hosttest.Write(t, h, map[string]string{"/ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))})
-		with.Etcd = &Etcd{URL: server.URL, CAFile: "/ca.crt"}
+		with.Etcd = &Etcd{URL: "http://" + listener.Addr().String()}
 
 		b, err := Take(t.Context(), h, with)
 		saved := hosttest.Files(t, h, host.BackupDir)
 		switch {
-		case c.says == "" && (err != nil || saved[b.Snapshot()] != "database"+string(sum[:])):
+		case says == "" && (err != nil || saved[b.Snapshot()] != string(slices.Concat(page, sum[:]))):
 			t.Errorf("got %v and the snapshot %q", err, saved[b.Snapshot()])
-		case c.says != "" && (err == nil || !strings.Contains(err.Error(), c.says) || len(saved) > 0):
-			t.Errorf("want %q and no files, got %v and %d", c.says, err, len(saved))
+		case says != "" && (err == nil || !strings.Contains(err.Error(), says) || len(saved) > 0):
+			t.Errorf("want %q and no files, got %v and %d", says, err, len(saved))
 		}
 	}
-}
-
-func FuzzCopyBlobs(f *testing.F) {
-	f.Add(frame([]byte("database")))
-	f.Add([]byte{0, 0, 0, 0, 2, 3<<3 | 2, 9})
-	f.Fuzz(func(t *testing.T, stream []byte) {
-		var out bytes.Buffer
-		if _ = copyBlobs(&out, bytes.NewReader(stream)); out.Len() > len(stream) {
-			t.Errorf("%d bytes came out of %d", out.Len(), len(stream))
-		}
-	})
 }

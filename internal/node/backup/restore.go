@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
@@ -43,10 +44,10 @@ func Open(h *host.Host, dir string) (*Backup, error) {
 func parseContents(contents []byte) (*Backup, error) {
 	var b Backup
 	err := json.Unmarshal(contents, &b)
-	switch {
-	case b.Version > format:
-		return nil, fmt.Errorf("has format %d, and this kubeadm-vsphere reads up to %d: use the release that wrote it", b.Version, format)
-	case err != nil || b.Version < 1:
+	if newer := format.Check(contentsName, b.Version, version); errors.Is(newer, format.ErrNewer) {
+		return nil, newer
+	}
+	if err != nil || b.Version < 1 {
 		return nil, errors.New("has a damaged " + contentsName)
 	}
 	for _, name := range b.Paths() {
@@ -65,11 +66,16 @@ func Latest(h *host.Host) (*Backup, error) {
 	}
 	for _, entry := range slices.Backward(entries) {
 		name := entry.Name()
-		if (strings.Contains(name, string(BeforeUpgrade)) || strings.Contains(name, string(BeforeMigrate))) && h.Exists(path.Join(host.BackupDir, name, contentsName)) {
+		beforeChange := strings.Contains(name, string(BeforeUpgrade)) || strings.Contains(name, string(BeforeMigrate))
+		if beforeChange && h.Exists(path.Join(host.BackupDir, name, contentsName)) {
 			return Open(h, name)
 		}
 	}
-	return nil, diag.Problems{{File: host.BackupDir, Message: "holds no backup of an upgrade or a migration", Fix: "run this on the node that was changed"}}
+	return nil, diag.Problems{{
+		File:    host.BackupDir,
+		Message: "holds no backup of an upgrade or a migration",
+		Fix:     "run this on the node that was changed",
+	}}
 }
 
 // Paths lists what a restore may replace or remove.
@@ -94,9 +100,9 @@ func (b *Backup) Restore(h *host.Host) (keptEtcd bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		if file.Path == host.EtcdManifest && etcdMoved(h, content) {
+		if file.Path == host.EtcdManifest && etcdImageChanged(h, content) {
 			keptEtcd = true
-		} else if err := put(h, file, content); err != nil {
+		} else if err := restoreFile(h, file, content); err != nil {
 			return false, err
 		}
 	}
@@ -124,7 +130,7 @@ func (b *Backup) read(h *host.Host, file File) ([]byte, error) {
 	return content, nil
 }
 
-func put(h *host.Host, file File, content []byte) error {
+func restoreFile(h *host.Host, file File, content []byte) error {
 	if current, err := h.ReadFile(file.Path); err == nil && digest(current) == file.SHA256 {
 		return nil
 	}
@@ -141,7 +147,7 @@ func put(h *host.Host, file File, content []byte) error {
 	})
 }
 
-func etcdMoved(h *host.Host, saved []byte) bool {
+func etcdImageChanged(h *host.Host, saved []byte) bool {
 	current, err := h.ReadFile(host.EtcdManifest)
 	if err != nil {
 		return false
