@@ -51,7 +51,8 @@ func newSite(t *testing.T, moreConfig string) *site {
 		}
 	}))
 	t.Cleanup(server.Close)
-	s.endpoint, s.caHash = server.Listener.Addr().String(), fmt.Sprintf("sha256:%x", sha256.Sum256(server.Certificate().RawSubjectPublicKeyInfo))
+	s.endpoint = server.Listener.Addr().String()
+	s.caHash = fmt.Sprintf("sha256:%x", sha256.Sum256(server.Certificate().RawSubjectPublicKeyInfo))
 	s.ca, _ = certutil.EncodeCertificates(server.Certificate())
 
 	text, err := os.ReadFile("../examples/minimal/cluster.yaml")
@@ -70,7 +71,8 @@ func newSite(t *testing.T, moreConfig string) *site {
 	s.answers.Store("/api", struct{}{})
 	s.answers.Store("/version", apiversion.Info{GitVersion: "v1.34.3"})
 	s.answers.Store("/api/v1/namespaces/kubeadm-vsphere/configmaps/join", published)
-	s.answers.Store("/api/v1/namespaces/kube-public/configmaps/cluster-info", corev1.ConfigMap{Data: map[string]string{"kubeconfig": fmt.Sprintf(
+	const clusterInfo = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
+	s.answers.Store(clusterInfo, corev1.ConfigMap{Data: map[string]string{"kubeconfig": fmt.Sprintf(
 		"clusters: [{cluster: {server: %q, certificate-authority-data: %s}}]", server.URL, base64.StdEncoding.EncodeToString(s.ca))}})
 	return s
 }

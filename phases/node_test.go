@@ -45,7 +45,8 @@ func TestAJoinThatFailsAtAnyStepFinishesOnASecondRun(t *testing.T) {
 		vm, step, failed := s.boot("w-1"), 0, ""
 		// Every later step fails too, as if the process had been killed.
 		vm.Gate.Before = func(name string) error {
-			if step++; step <= failing {
+			step++
+			if step <= failing {
 				return nil
 			}
 			failed += name + "; "
@@ -72,12 +73,18 @@ func TestADryRunOnANodeShowsFilesAndCommandsAndChangesNothing(t *testing.T) {
 
 	result, err := s.run(vm, Join(), s.byToken())
 	s.must(err)
-	for _, want := range []string{"/etc/kubernetes/vsphere/join.yaml\n", `value: "192.0.2.21"`, "would run kubeadm join", "enable --now kubeadm-vsphere-agent.service"} {
+	for _, want := range []string{
+		"/etc/kubernetes/vsphere/join.yaml\n",
+		`value: "192.0.2.21"`,
+		"would run kubeadm join",
+		"enable --now kubeadm-vsphere-agent.service",
+	} {
 		if !strings.Contains(report.String(), want) {
 			t.Errorf("the report lacks %q:\n%s", want, &report)
 		}
 	}
-	if !result.Changed || result.Joined || strings.Contains(report.String(), siteToken) || len(vm.Ran()) > 0 || !maps.Equal(before, hosttest.Files(t, vm.Host, "/")) {
+	if !result.Changed || result.Joined || strings.Contains(report.String(), siteToken) || len(vm.Ran()) > 0 ||
+		!maps.Equal(before, hosttest.Files(t, vm.Host, "/")) {
 		t.Errorf("%+v; ran %v; reported:\n%s", result, vm.Ran(), &report)
 	}
 }
@@ -111,7 +118,12 @@ func TestARefusalComesBeforeKubeadm(t *testing.T) {
 		"no token":                      {"w-1", Join(), fromBundle, "joining needs a token"},
 		"no certificate key":            {"cp-1", Join(), func(*site, *NodeRun) {}, "needs --certificate-key"},
 		"an unlisted VM":                {"stranger", Join(), func(_ *site, r *NodeRun) { r.Pool = "workers" }, "vm-unknown"},
-		"another cluster's bundle":      {"w-1", Join(), func(s *site, r *NodeRun) { r.Bundle, r.Endpoint = s.bundle, "127.0.0.1:1" }, "the plan is for the cluster at"},
+		"another cluster's bundle": {
+			"w-1",
+			Join(),
+			func(s *site, r *NodeRun) { r.Bundle, r.Endpoint = s.bundle, "127.0.0.1:1" },
+			"the plan is for the cluster at",
+		},
 		"a firm check that is ignored": {"w-1", Join(), func(s *site, r *NodeRun) {
 			nameTaken(s, r)
 			r.IgnoreChecks = []string{"node-name-taken"}
@@ -143,7 +155,8 @@ func TestInitWithoutAnAccountStopsBeforeKubeadm(t *testing.T) {
 	s := newSite(t, "")
 	s.answers.Clear()
 	vm := s.boot("cp-1")
-	if _, err := s.run(vm, Init(), NodeRun{Options: Options{Bundle: s.bundle}}); !strings.Contains(fmt.Sprint(err), "--secrets") || vm.Exists(host.NodeDir) {
+	_, err := s.run(vm, Init(), NodeRun{Options: Options{Bundle: s.bundle}})
+	if !strings.Contains(fmt.Sprint(err), "--secrets") || vm.Exists(host.NodeDir) {
 		t.Errorf("the error is %v", err)
 	}
 }
@@ -165,7 +178,8 @@ func TestPrepareLeavesTheTokenOnlyUntilKubeadmHasRun(t *testing.T) {
 	result, err := s.run(vm, Prepare(), s.byToken())
 	s.must(err)
 	completed := hosttest.Files(t, vm.Host, "/run")["/run/kubeadm-vsphere/join.yaml"]
-	if !strings.Contains(result.Command, "kubeadm join --config /run/kubeadm-vsphere/join.yaml") || !strings.Contains(completed, siteToken) || len(vm.Ran()) > 0 {
+	if !strings.Contains(result.Command, "kubeadm join --config /run/kubeadm-vsphere/join.yaml") || !strings.Contains(completed, siteToken) ||
+		len(vm.Ran()) > 0 {
 		t.Errorf("%+v; ran %v; the file holds:\n%s", result, vm.Ran(), completed)
 	}
 
@@ -186,7 +200,9 @@ func TestTheKubeadmPhaseAloneNeedsThisVMsFiles(t *testing.T) {
 
 	alone, err := Join().Only("kubeadm")
 	s.must(err)
-	for when, files := range map[string]map[string]string{"with no files": nil, "on a clone of cp-1": hosttest.Files(t, origin.Host, host.NodeDir)} {
+	for when, files := range map[string]map[string]string{
+		"with no files": nil, "on a clone of cp-1": hosttest.Files(t, origin.Host, host.NodeDir),
+	} {
 		vm := s.boot("w-1")
 		hosttest.Write(t, vm.Host, files)
 		if _, err := s.run(vm, alone, s.byToken()); !strings.Contains(fmt.Sprint(err), "run the write phase first") || len(vm.Ran()) > 0 {
@@ -222,7 +238,9 @@ func TestInitLeavesTheAddonsAloneOnceTheyHaveInitialisedAnyNode(t *testing.T) {
 	s := newSite(t, "")
 	vm := s.boot("cp-1")
 	_, _ = vm.Programs["kubeadm"]([]string{"init"})
-	tainted := corev1.Node{Spec: corev1.NodeSpec{ProviderID: "vsphere://1", Taints: []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized"}}}}
+	tainted := corev1.Node{
+		Spec: corev1.NodeSpec{ProviderID: "vsphere://1", Taints: []corev1.Taint{{Key: "node.cloudprovider.kubernetes.io/uninitialized"}}},
+	}
 	s.answers.Store("/api/v1/nodes/cp-1", tainted)
 	s.answers.Store("/readyz", "ok")
 	alone, err := Init().Only("addons")
@@ -239,7 +257,8 @@ func TestInitLeavesTheAddonsAloneOnceTheyHaveInitialisedAnyNode(t *testing.T) {
 		{"the only other Node has no provider", []corev1.Node{{}}, "absent.yaml"},
 		{"the Nodes cannot be read", nil, "list the Nodes"},
 	} {
-		if s.answers.Delete("/api/v1/nodes"); test.others != nil {
+		s.answers.Delete("/api/v1/nodes")
+		if test.others != nil {
 			s.answers.Store("/api/v1/nodes", corev1.NodeList{Items: append(test.others, tainted)})
 		}
 		if _, err := s.run(vm, alone, run); !strings.Contains(fmt.Sprint(err), test.want) {

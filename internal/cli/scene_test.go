@@ -128,7 +128,7 @@ func (s *scene) boot(cluster string) {
 		"/usr/bin/kubeadm-vsphere": "", host.APIServerManifest: sceneAPIServer, host.InitConfig: "kind: InitConfiguration\n",
 		host.CACertificate: string(s.clusters[cluster].Config.CAData),
 	})
-	s.node, s.machine = kubelet.Node, kubelet.Machine
+	s.node, s.machine = kubelet.Host, kubelet.Machine
 	s.machine.NICs = []host.Interface{{Name: "eth0", Up: true, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}}}
 	s.machine.Programs["kubeadm"] = func([]string) (string, error) { return "v1.34.3", nil }
 	hosttest.Join(s.t, s.node, "cp-1", s.endpoint(cluster), "vsphere://"+uuid)

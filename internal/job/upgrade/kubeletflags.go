@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -128,7 +129,7 @@ func (p *planner) checkKubeadmFlags(node *Files) {
 		fmt.Sprintf("%s %s. From 1.34 on kubeadm rewrites the file in an upgrade, and then stops or changes the kubelet's flags", fileOn(node.Name, host.KubeletFlagsEnv), problem),
 		`make it one line of UTF-8 with no comment: KUBELET_KUBEADM_ARGS="--flag=value ..."`)
 	if _, err := node.Kubelet.CommandLine.WithTidyKubeadmFlags(); err != nil {
-		finding.Fix += "; " + err.Error()
+		finding.Fix += "; " + err.Error() + ": " + diag.Fix(err)
 		p.add(finding)
 		return
 	}

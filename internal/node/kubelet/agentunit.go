@@ -9,16 +9,12 @@ import (
 	"path"
 	"regexp"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
-// The agent's unit.
 const (
-	AgentUnit = wellknown.AgentUnit
-	// AgentUnitFile is where InstallAgent writes it, unless the package's own unit does.
-	AgentUnitFile = localUnits + AgentUnit
-
 	localUnits      = "/etc/systemd/system/"
 	packagedUnits   = "/usr/lib/systemd/system/"
 	packagedProgram = "/usr/bin/kubeadm-vsphere"
@@ -32,7 +28,7 @@ var plainPath = regexp.MustCompile(`^[\w@+./-]+$`)
 
 // InstallAgent makes systemd run `kubelet agent` now and at every boot.
 func InstallAgent(ctx context.Context, node *host.Host) error {
-	return InstallUnit(ctx, node, AgentUnit, agentUnit)
+	return InstallUnit(ctx, node, wellknown.AgentUnit, agentUnit)
 }
 
 // InstallUnit enables and starts one of this program's units. It writes the file unless the package has.
@@ -60,7 +56,8 @@ func InstallUnit(ctx context.Context, node *host.Host, name string, unit []byte)
 	return node.Systemctl(ctx, "enable", "--now", name)
 }
 
-// OwnProgram returns this program's path for a unit. It prefers an installed copy, since the running one may be in a folder that is cleared.
+// OwnProgram returns this program's path for a unit.
+// It prefers an installed copy, since the running one may be in a folder that is cleared.
 func OwnProgram(node *host.Host) (string, error) {
 	for _, installed := range []string{packagedProgram, localProgram} {
 		if node.Exists(installed) {
@@ -71,13 +68,14 @@ func OwnProgram(node *host.Host) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	const fix = "install this program as " + localProgram
 	if !plainPath.MatchString(program) {
-		return "", fmt.Errorf("a systemd unit cannot name %q: install this program as %s", program, localProgram)
+		return "", diag.WithFix(fmt.Errorf("a systemd unit cannot name %q", program), fix)
 	}
 	// The unit outlasts the file, and root would run whatever somebody puts in its place.
 	for name := program; name != "/"; name = path.Dir(name) {
 		if info, err := node.Stat(name); err == nil && info.Mode().Perm()&0o002 != 0 {
-			return "", fmt.Errorf("a systemd unit must not run %s, since any user can write to %s: install this program as %s", program, name, localProgram)
+			return "", diag.WithFix(fmt.Errorf("a systemd unit must not run %s, since any user can write to %s", program, name), fix)
 		}
 	}
 	return program, nil

@@ -58,17 +58,18 @@ var assumedUnit = File{Path: "/usr/lib/systemd/system/" + Unit, Content: []byte(
 EnvironmentFile=-` + host.KubeletFlagsEnv + `
 EnvironmentFile=-` + debianEnvironment + `
 EnvironmentFile=-` + rpmEnvironment + `
-ExecStart=/usr/bin/kubelet --kubeconfig=` + host.KubeletKubeconfig + ` --config=` + host.KubeletConfig + ` $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
+ExecStart=/usr/bin/kubelet --kubeconfig=` + host.KubeletKubeconfig + ` --config=` + host.KubeletConfig +
+	` $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 `)}
 
 // LoadCommandLine works out the kubelet's command line as systemd does.
 func LoadCommandLine(node *host.Host) (*CommandLine, error) {
 	line, err := loadCommandLine(view{node: node})
 	if err != nil && !node.Live() && !errors.Is(err, ErrNoUnit) {
-		return nil, diag.Problems{{File: node.Root, Message: err.Error()}} // a copy is the user's input
+		return nil, diag.Problems{{File: node.Root, Message: err.Error(), Fix: diag.Fix(err)}} // a copy is the user's input
 	}
 	if node.Live() && errors.Is(err, ErrNoUnit) {
-		return nil, fmt.Errorf("%w; run this on a node that has the kubelet's package", err)
+		return nil, diag.WithFix(err, "run this on a node that has the kubelet's package")
 	}
 	return line, err
 }
@@ -76,7 +77,8 @@ func LoadCommandLine(node *host.Host) (*CommandLine, error) {
 func loadCommandLine(files view) (*CommandLine, error) {
 	line := &CommandLine{files: files}
 	service, err := systemd.Load(files, Unit)
-	if node := files.node; errors.Is(err, ErrNoUnit) && !node.Live() && (node.Exists(host.KubeletFlagsEnv) || node.Exists(host.KubeletConfig)) {
+	node := files.node
+	if errors.Is(err, ErrNoUnit) && !node.Live() && (node.Exists(host.KubeletFlagsEnv) || node.Exists(host.KubeletConfig)) {
 		line.Assumed = true
 		service, err = systemd.Load(files.with(assumedUnit), Unit)
 	}
@@ -89,7 +91,8 @@ func loadCommandLine(files view) (*CommandLine, error) {
 	})
 	if program < 0 {
 		start := service.Command[0]
-		return nil, fmt.Errorf("cannot tell the kubelet's flags: ExecStart in %s runs %s; let it run the kubelet itself", start.Source, start.Text)
+		return nil, diag.WithFix(fmt.Errorf("cannot tell the kubelet's flags: ExecStart in %s runs %s", start.Source, start.Text),
+			"let it run the kubelet itself")
 	}
 	line.service, line.Program = service, service.Command[program].Text
 	line.Flags, line.Stray = parseFlags(service.Command[program+1:])
@@ -111,7 +114,12 @@ func parseFlags(arguments []systemd.Argument) (flags []Flag, stray []systemd.Arg
 			}
 			continue
 		}
-		flag := Flag{Name: strings.ReplaceAll(name, "_", "-"), Value: value, Source: argument.Source, arguments: []systemd.Argument{argument}}
+		flag := Flag{
+			Name:      strings.ReplaceAll(name, "_", "-"),
+			Value:     value,
+			Source:    argument.Source,
+			arguments: []systemd.Argument{argument},
+		}
 		switch {
 		case hasValue:
 		case isSwitch(flag.Name) || i+1 == len(arguments) || strings.HasPrefix(arguments[i+1].Text, "--"):
@@ -126,8 +134,10 @@ func parseFlags(arguments []systemd.Argument) (flags []Flag, stray []systemd.Arg
 }
 
 // Get returns the last occurrence of a flag, which is the one that counts.
-func (c *CommandLine) Get(name string) (Flag, bool) {
-	for _, flag := range slices.Backward(c.Flags) {
+func (c *CommandLine) Get(name string) (Flag, bool) { return lastFlag(c.Flags, name) }
+
+func lastFlag(flags []Flag, name string) (Flag, bool) {
+	for _, flag := range slices.Backward(flags) {
 		if flag.Name == name {
 			return flag, true
 		}
@@ -150,10 +160,4 @@ func (c *CommandLine) Sources() []string {
 		info, err := c.files.node.Stat(file)
 		return err != nil || !info.Mode().IsRegular()
 	})
-}
-
-// HasVariable reports whether the kubelet is started with an environment variable.
-func (c *CommandLine) HasVariable(name string) bool {
-	_, set := c.service.Variable(name)
-	return set
 }

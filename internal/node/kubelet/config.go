@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,6 +47,32 @@ func Load(node *host.Host) (*Config, error) {
 	return line.Config()
 }
 
+// Load is the package's Load for the release that is installed. A copy does not tell its release.
+func (s Service) Load(ctx context.Context) (*Config, error) {
+	line, err := LoadCommandLine(s.Host)
+	if err != nil {
+		return nil, err
+	}
+	if !s.Host.Live() {
+		return line.Config()
+	}
+	version, err := s.Host.Version(ctx, line.Program, "--version")
+	if err != nil {
+		return nil, err
+	}
+	return line.ForRelease(int(version.Minor())).Config()
+}
+
+// ForRelease returns the command line as that of a kubelet of a minor release.
+func (c *CommandLine) ForRelease(minor int) *CommandLine {
+	line := *c
+	line.files.minor = minor
+	return &line
+}
+
+// Minor is the kubelet's minor release, or 0 if it is not known. A recent one is then assumed.
+func (c *Config) Minor() int { return c.CommandLine.files.minor }
+
 // Config reads the files that the command line names, as they would be with the given edits.
 func (c *CommandLine) Config(edits ...File) (*Config, error) {
 	line, err := loadCommandLine(c.files.with(edits...))
@@ -85,7 +112,7 @@ func (c *CommandLine) Config(edits ...File) (*Config, error) {
 }
 
 // Get returns a field's value.
-func (c *Config) Get(name string) Value { return c.Settings.value(name) }
+func (c *Config) Get(name string) Value { return c.Settings[name].Value }
 
 // RootDir is the folder of the kubelet's own state.
 func (c *Config) RootDir() string { return c.CommandLine.Value("root-dir", host.KubeletDir) }
@@ -184,7 +211,8 @@ func (c *Config) readLayer(name string) (Layer, error) {
 		return layer, nil
 	}
 	for _, key := range unknown {
-		c.faults = append(c.faults, checks.KubeletFileUnread.Finding(key, fmt.Sprintf("in %s is no field, so the kubelet passes over it", name), SuggestField(key)))
+		c.faults = append(c.faults, checks.KubeletFileUnread.Finding(key,
+			fmt.Sprintf("in %s is no field, so the kubelet passes over it", name), SuggestField(key)))
 	}
 	layer.Fields, layer.Content = fields, content
 	return layer, nil

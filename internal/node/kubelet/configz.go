@@ -11,13 +11,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"path"
 	"slices"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
@@ -37,8 +35,9 @@ func (s Service) Configz(ctx context.Context, config *Config) (Fields, error) {
 	}
 	err := fmt.Errorf("%w: no kubeconfig here has a client certificate", ErrConfigzClosed)
 	for _, kubeconfig := range []string{config.CommandLine.Value("kubeconfig", host.KubeletKubeconfig), host.AdminKubeconfig} {
-		credential, found := s.credential(kubeconfig)
-		if !found {
+		found, _ := s.Host.ReadKubeconfig(kubeconfig) // only its key pair matters here
+		credential, unusable := tls.X509KeyPair(found.TLS.CertData, found.TLS.KeyData)
+		if unusable != nil {
 			continue
 		}
 		transport := &http.Transport{TLSClientConfig: &tls.Config{
@@ -61,14 +60,17 @@ func (s Service) Configz(ctx context.Context, config *Config) (Fields, error) {
 }
 
 // AwaitConfigz is Configz for a kubelet that has just started, whose server may not answer yet.
-func (s Service) AwaitConfigz(ctx context.Context, config *Config) (Fields, error) {
-	deadline := time.Now().Add(cmp.Or(s.Timeout, 20*time.Second))
-	for {
-		running, err := s.Configz(ctx, config)
-		if err == nil || errors.Is(err, ErrConfigzClosed) || time.Now().After(deadline) || s.pause(ctx) != nil {
-			return running, err
+func (s Service) AwaitConfigz(ctx context.Context, config *Config) (running Fields, err error) {
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(s.Timeout, 20*time.Second))
+	defer cancel()
+	// The limit ends the asking, and not a question that is under way, whose own error is the result.
+	_ = wait.Until(limited, s.interval(), func(context.Context) error {
+		if running, err = s.Configz(ctx, config); errors.Is(err, ErrConfigzClosed) {
+			return nil
 		}
-	}
+		return err
+	})
+	return running, err
 }
 
 func parseConfigz(body []byte) (Fields, error) {
@@ -78,29 +80,6 @@ func parseConfigz(body []byte) (Fields, error) {
 	}
 	fields, _, err := ParseFields(dump.KubeletConfig)
 	return fields, err
-}
-
-func (s Service) credential(kubeconfig string) (credential tls.Certificate, found bool) {
-	content, _ := s.Host.ReadFile(kubeconfig)
-	parsed, err := clientcmd.Load(content)
-	if err != nil || parsed.Contexts[parsed.CurrentContext] == nil {
-		return credential, false
-	}
-	user := parsed.AuthInfos[parsed.Contexts[parsed.CurrentContext].AuthInfo]
-	if user == nil {
-		return credential, false
-	}
-	read := func(inline []byte, file string) []byte {
-		if len(inline) == 0 {
-			if !path.IsAbs(file) {
-				file = path.Join(path.Dir(kubeconfig), file)
-			}
-			inline, _ = s.Host.ReadFile(file)
-		}
-		return inline
-	}
-	credential, err = tls.X509KeyPair(read(user.ClientCertificateData, user.ClientCertificate), read(user.ClientKeyData, user.ClientKey))
-	return credential, err == nil
 }
 
 func (s Service) verifyServer(config *Config, state tls.ConnectionState) error {

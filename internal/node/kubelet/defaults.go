@@ -98,13 +98,13 @@ var defaultsWithoutFile = Fields{
 	"readOnlyPort":                     `10255`,
 }
 
-// defaultsGiven returns the defaults, two of which follow other fields.
-func defaultsGiven(value func(name string) Value) Fields {
+// defaults returns the defaults, two of which follow other fields.
+func (s Settings) defaults() Fields {
 	given := maps.Clone(defaults)
-	if update := value("nodeStatusUpdateFrequency"); !update.isZero() {
+	if update := s["nodeStatusUpdateFrequency"].Value; !update.isZero() {
 		given["nodeStatusReportFrequency"] = update
 	}
-	if pulls := value("maxParallelImagePulls"); !pulls.isZero() && pulls != "1" {
+	if pulls := s["maxParallelImagePulls"].Value; !pulls.isZero() && pulls != "1" {
 		given["serializeImagePulls"] = "false"
 	}
 	return given

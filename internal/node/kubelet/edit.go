@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/systemd"
 )
@@ -33,7 +33,9 @@ func (c *CommandLine) With(name, value string) (*CommandLine, error) {
 		return nil, err
 	}
 	if got, _ := edited.Get(name); got.Value != value || len(edited.Flags) != len(c.Flags)+1 {
-		return nil, fmt.Errorf("cannot set --%s: the kubelet's unit does not take its flags from %s; add the flag by hand", name, host.KubeletFlagsEnv)
+		return nil, diag.WithFix(
+			fmt.Errorf("cannot set --%s: the kubelet's unit does not take its flags from %s", name, host.KubeletFlagsEnv),
+			"add the flag by hand")
 	}
 	return edited, nil
 }
@@ -54,7 +56,8 @@ func (c *CommandLine) replace(name, text string) (*CommandLine, error) {
 			if edits[argument.Source] == nil {
 				sources = append(sources, argument.Source)
 			}
-			edits[argument.Source], text = append(edits[argument.Source], systemd.Edit{Argument: argument, With: text}), ""
+			edits[argument.Source] = append(edits[argument.Source], systemd.Edit{Argument: argument, With: text})
+			text = ""
 		}
 	}
 	slices.Reverse(want)
@@ -70,7 +73,8 @@ func (c *CommandLine) replace(name, text string) (*CommandLine, error) {
 	// The proof of an edit is to read the result as systemd would.
 	edited, err := loadCommandLine(files)
 	if err != nil || !slices.Equal(flagTexts(edited.Flags), want) || len(edited.Stray) > len(c.Stray) {
-		return nil, fmt.Errorf("cannot change --%s without changing other flags: edit %s by hand", name, strings.Join(sources, " and "))
+		return nil, diag.WithFix(fmt.Errorf("cannot change --%s without changing other flags", name),
+			"edit "+strings.Join(sources, " and ")+" by hand")
 	}
 	if edits[host.KubeletFlagsEnv] != nil {
 		if tidy, err := edited.WithTidyKubeadmFlags(); err == nil {
@@ -80,10 +84,9 @@ func (c *CommandLine) replace(name, text string) (*CommandLine, error) {
 	return edited, nil
 }
 
-func flagTexts(flags []Flag) []string {
-	texts := make([]string, len(flags))
-	for i, flag := range flags {
-		texts[i] = flag.String()
+func flagTexts(flags []Flag) (texts []string) {
+	for _, flag := range flags {
+		texts = append(texts, flag.String())
 	}
 	return texts
 }
@@ -95,7 +98,7 @@ const kubeadmVariable = "KUBELET_KUBEADM_ARGS"
 func (c *CommandLine) WithTidyKubeadmFlags() (*CommandLine, error) {
 	edited, err := c.withKubeadmFlags()
 	if err == nil && !slices.Equal(flagTexts(edited.Flags), flagTexts(c.Flags)) {
-		return nil, fmt.Errorf("cannot rewrite %s without changing the kubelet's flags: edit it by hand", host.KubeletFlagsEnv)
+		return nil, diag.WithFix(fmt.Errorf("cannot rewrite %s without changing the kubelet's flags", host.KubeletFlagsEnv), "edit it by hand")
 	}
 	return edited, err
 }
@@ -109,17 +112,19 @@ func (c *CommandLine) withKubeadmFlags(added ...Flag) (*CommandLine, error) {
 	var stray []systemd.Argument
 	for _, variable := range systemd.ParseEnvironmentFile(host.KubeletFlagsEnv, content) {
 		if variable.Name != kubeadmVariable {
-			return nil, fmt.Errorf("kubeadm cannot read %s, which also sets %s: move that to the kubelet's unit", host.KubeletFlagsEnv, variable.Name)
+			return nil, diag.WithFix(fmt.Errorf("kubeadm cannot read %s, which also sets %s", host.KubeletFlagsEnv, variable.Name),
+				"move that to the kubelet's unit")
 		}
 		flags, stray = parseFlags(variable.Arguments())
 	}
 	if len(stray) > 0 {
-		return nil, fmt.Errorf("%s holds %q, which is no flag: remove it", host.KubeletFlagsEnv, stray[0].Text)
+		return nil, diag.WithFix(fmt.Errorf("%s holds %q, which is no flag", host.KubeletFlagsEnv, stray[0].Text), "remove it")
 	}
 	flags = append(flags, added...)
 	for _, flag := range flags {
 		if strings.ContainsAny(flag.Value, " \t\r\n\"'\\") {
-			return nil, fmt.Errorf("kubeadm cannot read --%s in %s, whose value needs quotes: move it to %s or %s", flag.Name, host.KubeletFlagsEnv, debianEnvironment, rpmEnvironment)
+			return nil, diag.WithFix(fmt.Errorf("kubeadm cannot read --%s in %s, whose value needs quotes", flag.Name, host.KubeletFlagsEnv),
+				"move it to "+debianEnvironment+" or "+rpmEnvironment)
 		}
 	}
 	tidy := kubeadmVariable + `="` + strings.Join(flagTexts(flags), " ") + "\"\n"
@@ -129,11 +134,8 @@ func (c *CommandLine) withKubeadmFlags(added ...Flag) (*CommandLine, error) {
 // Edits lists the files that differ from the node's, with their new content.
 func (c *CommandLine) Edits() []File {
 	return slices.DeleteFunc(slices.Clone(c.files.edits), func(file File) bool {
-		content, err := c.files.node.ReadFile(file.Path)
-		if file.Absent {
-			return errors.Is(err, fs.ErrNotExist)
-		}
-		return err == nil && bytes.Equal(content, file.Content)
+		written, _ := file.IsOn(c.files.node)
+		return written
 	})
 }
 
@@ -156,10 +158,9 @@ func (f File) Write(node *host.Host) error {
 	if info, err := node.Stat(f.Path); err == nil {
 		mode = info.Mode().Perm()
 	}
-	write := func() error { return node.WriteFile(f.Path, f.Content, mode) }
-	if node.Gate.DryRun && f.Path != host.KubeletFlagsEnv {
-		// Units and environment files may hold a proxy's password, so the report leaves the content out.
-		return node.Gate.Do("write "+f.Path, write)
+	if f.Path == host.KubeletFlagsEnv {
+		return node.WriteFile(f.Path, f.Content, mode)
 	}
-	return write()
+	// Units and environment files may hold a proxy's password.
+	return node.WriteUnprinted(f.Path, f.Content, mode)
 }

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -15,10 +16,10 @@ import (
 // Explanation says where each of a kubelet's settings comes from.
 type Explanation struct {
 	// Settings holds each map twice: whole, and entry by entry, since entries can come from different files.
-	Settings []Setting `json:"settings"`
+	Settings []Setting
 	// ReadBack says that the settings hold what the running kubelet reports.
-	ReadBack bool               `json:"readBack"`
-	Findings bootstrap.Findings `json:"-"`
+	ReadBack bool
+	Findings bootstrap.Findings
 }
 
 // Explain describes a node's kubelet. only is a field, a group of fields or a flag; empty means all.
@@ -36,10 +37,12 @@ func (s Service) Explain(ctx context.Context, only string) (*Explanation, error)
 	if only, err = config.settingName(only); err != nil {
 		return nil, err
 	}
-	explanation, settings := &Explanation{Findings: append(config.Findings(), config.dependsOnRelease()...)}, maps.Clone(config.Settings)
+	explanation := &Explanation{Findings: append(config.Findings(), config.dependsOnRelease()...)}
+	settings := maps.Clone(config.Settings)
 	if s.Host.Live() {
 		running := s.Observe(ctx, config)
-		if explanation.ReadBack = running.Unread == nil; explanation.ReadBack {
+		explanation.ReadBack = running.Unread == nil
+		if explanation.ReadBack {
 			settings.addRunning(running.Fields)
 		} else {
 			explanation.Findings = append(explanation.Findings, checks.NotChecked.Finding("/configz",
@@ -52,7 +55,8 @@ func (s Service) Explain(ctx context.Context, only string) (*Explanation, error)
 	if only != "" {
 		maps.DeleteFunc(settings, func(name string, _ Setting) bool { return !Within(name, only) })
 		explanation.Findings = slices.DeleteFunc(explanation.Findings, func(f bootstrap.Finding) bool {
-			return f.Check == checks.KubeletSettingHidden.ID && !Within(f.Subject, only) && !Within(only, f.Subject) && !slices.Contains(config.CommandLine.service.Used, f.Subject)
+			return f.Check == checks.KubeletSettingHidden.ID && !Within(f.Subject, only) && !Within(only, f.Subject) &&
+				!slices.Contains(config.CommandLine.service.Used, f.Subject)
 		})
 		if len(settings) == 0 {
 			settings.set(only, Origin{Value: Null, Source: DefaultSource})
@@ -84,7 +88,11 @@ func (c *Config) settingName(asked string) (string, error) {
 	case given || strings.HasPrefix(asked, "--") || slices.Contains(identityFlags, flag):
 		return "--" + flag, nil
 	}
-	return "", diag.Problems{{Field: asked, Message: "is neither a field of KubeletConfiguration nor one of this kubelet's flags", Fix: SuggestField(asked)}}
+	return "", diag.Problems{{
+		Field:   asked,
+		Message: "is neither a field of KubeletConfiguration nor one of this kubelet's flags",
+		Fix:     SuggestField(asked),
+	}}
 }
 
 // identityFlags have no field, and are worth asking about where they are not given.
@@ -103,11 +111,11 @@ func (s Settings) addRunning(running Fields) {
 			continue
 		}
 		// /configz leaves out what is zero.
-		if setting.Running = running[name]; setting.Running == "" {
-			if setting.Running = Null; setting.Value.isZero() {
-				setting.Running = setting.Value
-			}
+		leftOut := Null
+		if setting.Value.isZero() {
+			leftOut = setting.Value
 		}
+		setting.Running = cmp.Or(running[name], leftOut)
 		s[name] = setting
 	}
 }
@@ -136,7 +144,8 @@ func (s Settings) addWholeMaps() {
 			maps.DeleteFunc(fields, func(_ string, v Value) bool { return v.Unset() })
 			return fields.object(name)
 		}
-		if whole.Value = asObject(values); list[0].Running != "" {
+		whole.Value = asObject(values)
+		if list[0].Running != "" {
 			whole.Running = asObject(running)
 		}
 		for i, origin := range whole.Hides {

@@ -55,7 +55,8 @@ func TestExplainShowsWhatRunsAndThatARestartIsPending(t *testing.T) {
 
 func TestAFlagWithoutAFieldIsComparedWithTheProcess(t *testing.T) {
 	k := kubelettest.Start(t, files{extraArgs: flags("--node-ip=192.0.2.2")})
-	hosttest.Write(t, k.Host, files{"/proc/101/cmdline": "/usr/bin/kubelet\x00--config=" + host.KubeletConfig + "\x00--config-dir=" + host.DropInDir + "\x00--node-ip=192.0.2.1\x00"})
+	started := "/usr/bin/kubelet\x00--config=" + host.KubeletConfig + "\x00--config-dir=" + host.DropInDir + "\x00--node-ip=192.0.2.1\x00"
+	hosttest.Write(t, k.Host, files{"/proc/101/cmdline": started})
 	expectFinding(t, explain(t, k.Service, "").Findings, "kubelet-restart-pending", "its files give: --node-ip;")
 }
 

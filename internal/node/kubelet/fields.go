@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -38,6 +39,11 @@ type Fields map[string]Value
 
 // Names lists the paths in order.
 func (f Fields) Names() []string { return slices.Sorted(maps.Keys(f)) }
+
+// NamesWith lists the paths that are in either, in order.
+func (f Fields) NamesWith(other Fields) []string {
+	return slices.Compact(slices.Sorted(slices.Values(append(f.Names(), other.Names()...))))
+}
 
 // Below returns the field of that name and all within it.
 func (f Fields) Below(name string) Fields {
@@ -99,7 +105,7 @@ func isMap(name string) bool {
 }
 
 // ParseFields reads YAML or JSON as leniently as the kubelet does: of a repeated
-// key the last counts, and keys that are no field are passed over and listed.
+// key the last counts, and keys that are no field are passed over and listed, also with an error.
 func ParseFields(data []byte) (fields Fields, unknown []string, err error) {
 	data, err = yaml.YAMLToJSON(data)
 	if err != nil {
@@ -110,7 +116,7 @@ func ParseFields(data []byte) (fields Fields, unknown []string, err error) {
 	return fields, unknown, err
 }
 
-func (f Fields) add(parent string, data []byte, unknown *[]string) error {
+func (f Fields) add(parent string, data []byte, unknown *[]string) (first error) {
 	var object map[string]Value
 	if json.Unmarshal(data, &object) != nil {
 		return fmt.Errorf("%s is not a mapping", strings.TrimSuffix("its content "+parent, " "))
@@ -121,27 +127,26 @@ func (f Fields) add(parent string, data []byte, unknown *[]string) error {
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		name, value := strings.TrimPrefix(parent+"."+key, "."), object[key]
 		field, known := schema()[name]
-		if key == "<<" { // written out again, it would be YAML's merge key
-			return fmt.Errorf("%s is no valid key", name)
-		} else if isMap(parent) {
-			field = fieldType{kind: schema()[parent].kind.Elem()}
-		} else if name == "apiVersion" || name == "kind" {
-			continue
-		} else if !known || strings.Contains(key, ".") {
-			*unknown = append(*unknown, name)
-			continue
+		if isMap(parent) {
+			field, known = fieldType{kind: schema()[parent].kind.Elem()}, true
 		}
 		var err error
-		if value != Null && (field.isGroup() || isMap(name)) {
+		switch {
+		case key == "<<": // written out again, it would be YAML's merge key
+			err = fmt.Errorf("%s is no valid key", name)
+		case name == "apiVersion" || name == "kind":
+		case !known || strings.Contains(key, ".") && !isMap(parent):
+			*unknown = append(*unknown, name)
+		case value != Null && (field.isGroup() || isMap(name)):
 			err = f.add(name, []byte(value), unknown)
-		} else if f[name], err = canonical(value, field.kind); err != nil {
-			err = fmt.Errorf("%s has a value of the wrong type", name)
+		default:
+			if f[name], err = canonical(value, field.kind); err != nil {
+				err = fmt.Errorf("%s has a value of the wrong type", name)
+			}
 		}
-		if err != nil {
-			return err
-		}
+		first = cmp.Or(first, err)
 	}
-	return nil
+	return first
 }
 
 // JSON returns the fields as a KubeletConfiguration.

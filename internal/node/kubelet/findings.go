@@ -27,16 +27,23 @@ func (c *CommandLine) faults() (findings bootstrap.Findings) {
 		findings = append(findings, checks.KubeletCannotStart.Finding(file,
 			"does not exist, and the kubelet's unit requires it as an EnvironmentFile", "make the file, or put a - before its name in the unit"))
 	}
-	reported := map[string]bool{}
+	var stray bootstrap.Findings
 	for _, word := range c.Stray {
-		if !reported[word.Source] {
-			findings = append(findings, checks.KubeletCannotStart.Finding(word.Source,
-				fmt.Sprintf("passes %q, which is no flag, so the kubelet does not start", word.Text),
-				"write each flag as --name=value, and put comments on lines of their own"))
-		}
-		reported[word.Source] = true
+		stray = append(stray, checks.KubeletCannotStart.Finding(word.Source,
+			fmt.Sprintf("passes %q, which is no flag, so the kubelet does not start", word.Text),
+			"write each flag as --name=value, and put comments on lines of their own"))
 	}
-	return findings
+	return append(findings, FirstOfEachSubject(stray)...)
+}
+
+// FirstOfEachSubject drops the findings whose subject an earlier one has.
+func FirstOfEachSubject(findings bootstrap.Findings) (first bootstrap.Findings) {
+	for _, finding := range findings {
+		if !slices.ContainsFunc(first, func(f bootstrap.Finding) bool { return f.Subject == finding.Subject }) {
+			first = append(first, finding)
+		}
+	}
+	return first
 }
 
 // unreadDropIns reports this tool's drop-ins, if the kubelet does not look there.
@@ -57,11 +64,13 @@ func (c *Config) unreadDropIns() bootstrap.Findings {
 		cause = fmt.Sprintf("names %s in %s", flag.Value, flag.Source)
 		fix = fmt.Sprintf("move those drop-ins to %s, set --config-dir=%[1]s in %s, and restart the kubelet", host.DropInDir, flag.Source)
 	}
-	return bootstrap.Findings{checks.KubeletConfigDirUnused.Finding("--config-dir", cause+", so the kubelet never reads "+term.List(unread), fix)}
+	return bootstrap.Findings{checks.KubeletConfigDirUnused.Finding("--config-dir",
+		cause+", so the kubelet never reads "+term.List(unread), fix)}
 }
 
 // ConfigDirFix says how to make a kubelet read drop-ins.
-const ConfigDirFix = "make the folder " + host.DropInDir + ", add --config-dir=" + host.DropInDir + " to " + host.KubeletFlagsEnv + ", and restart the kubelet"
+const ConfigDirFix = "make the folder " + host.DropInDir + ", add --config-dir=" + host.DropInDir +
+	" to " + host.KubeletFlagsEnv + ", and restart the kubelet"
 
 func (c *Config) sameFile(a, b string) bool {
 	node := c.CommandLine.files.node
@@ -70,9 +79,9 @@ func (c *Config) sameFile(a, b string) bool {
 	return errA == nil && errB == nil && localA == localB
 }
 
-// hiddenByFlags reports each flag that overrules what a file says. A drop-in over the file is the way to change it, and no finding.
+// hiddenByFlags reports each flag that overrules what a file says.
+// A drop-in over the file is the way to change it, and no finding.
 func (c *Config) hiddenByFlags() (findings bootstrap.Findings) {
-	reported := map[string]bool{}
 	for _, setting := range c.Settings.Sorted() {
 		i := slices.IndexFunc(setting.Hides, func(o Origin) bool { return o.Flag == "" })
 		if setting.Flag == "" || len(setting.Hides) == 0 {
@@ -81,18 +90,15 @@ func (c *Config) hiddenByFlags() (findings bootstrap.Findings) {
 		if i < 0 || setting.Hides[i].Value.Same(setting.Value) {
 			i = 0 // the same flag, given earlier
 		}
-		hidden, subject := setting.Hides[i], setting.Name
-		if MapOf(subject) != gatesField {
-			subject = MapOf(subject)
-		}
-		if hidden.Value.Same(setting.Value) || reported[subject] {
+		hidden, subject := setting.Hides[i], FlagScope(setting.Name)
+		if hidden.Value.Same(setting.Value) {
 			continue
 		}
-		reported[subject] = true
 		message := fmt.Sprintf("is %s by %s in %s, which hides %s in %s",
 			Shown(setting.Name, setting.Value), setting.Flag, setting.Source, Shown(setting.Name, hidden.Value), hidden.Source)
 		if subject != setting.Name {
-			message = fmt.Sprintf("is replaced whole by %s in %s, which hides %s in %s", setting.Flag, setting.Source, setting.Name, hidden.Source)
+			message = fmt.Sprintf("is replaced whole by %s in %s, which hides %s in %s",
+				setting.Flag, setting.Source, setting.Name, hidden.Source)
 		}
 		fix := fmt.Sprintf("remove %s from %s, or let `kubeadm-vsphere kubelet apply --move-flag` do it", setting.Flag, setting.Source)
 		if hidden.Flag != "" {
@@ -100,7 +106,7 @@ func (c *Config) hiddenByFlags() (findings bootstrap.Findings) {
 		}
 		findings = append(findings, checks.KubeletSettingHidden.Finding(subject, message, fix))
 	}
-	return findings
+	return FirstOfEachSubject(findings)
 }
 
 // overriddenVariables reports flags that are lost because an environment file sets their variable again.
@@ -119,7 +125,8 @@ func (c *CommandLine) overriddenVariables() (findings bootstrap.Findings) {
 		if len(lost) > 0 {
 			findings = append(findings, checks.KubeletSettingHidden.Finding(name,
 				fmt.Sprintf("is set last by %s, so the kubelet never gets %s", winner.Source, strings.Join(lost, "; ")),
-				fmt.Sprintf("set it once, in %s: an EnvironmentFile overrides Environment= and earlier lines, even with an empty value", winner.Source)))
+				fmt.Sprintf("set it once, in %s: an EnvironmentFile overrides Environment= and earlier lines, even with an empty value",
+					winner.Source)))
 		}
 	}
 	return findings
@@ -137,33 +144,40 @@ func (c *CommandLine) lostFlags(variable systemd.Variable) (lost []string) {
 	return lost
 }
 
-// unreadVariables reports flags in a file that the unit does not name, on a line that systemd rejects, or in a variable that ExecStart does not use.
+// unreadVariables reports flags in a file that the unit does not name,
+// on a line that systemd rejects, or in a variable that ExecStart does not use.
 func (c *CommandLine) unreadVariables() (findings bootstrap.Findings) {
 	report := func(variable systemd.Variable, why, fix string) {
 		if lost := c.lostFlags(variable); len(lost) > 0 {
-			findings = append(findings, checks.KubeletFileUnread.Finding(variable.Source, why+", so the kubelet never gets "+strings.Join(lost, ", "), fix))
+			findings = append(findings, checks.KubeletFileUnread.Finding(variable.Source,
+				why+", so the kubelet never gets "+strings.Join(lost, ", "), fix))
 		}
 	}
 	for _, file := range []string{host.KubeletFlagsEnv, debianEnvironment, rpmEnvironment} {
 		if content, err := c.files.ReadFile(file); err == nil && !slices.Contains(c.service.EnvironmentFiles, file) {
 			for _, variable := range systemd.ParseEnvironmentFile(file, content) {
-				report(variable, "is no EnvironmentFile of the kubelet's unit", "move the flags to a file that `systemctl cat kubelet` names")
+				report(variable, "is no EnvironmentFile of the kubelet's unit",
+					"move the flags to a file that `systemctl cat kubelet` names")
 			}
 		}
 	}
 	for _, name := range c.service.Sectionless {
-		findings = append(findings, checks.KubeletFileUnread.Finding(name, "has a setting before any section, where systemd passes over it", "start the file with the line [Service]"))
+		findings = append(findings, checks.KubeletFileUnread.Finding(name,
+			"has a setting before any section, where systemd passes over it", "start the file with the line [Service]"))
 	}
 	for _, variable := range c.service.Assignments {
 		switch {
 		case strings.HasPrefix(variable.Name, "--"):
 			name, _, _ := strings.Cut(variable.Name, " ")
 			findings = append(findings, checks.KubeletFileUnread.Finding(variable.Source,
-				"has "+name+" outside any variable, so the kubelet never gets it", "put the variable's whole assignment in double quotes, on one line"))
+				"has "+name+" outside any variable, so the kubelet never gets it",
+				"put the variable's whole assignment in double quotes, on one line"))
 		case !variable.Valid():
-			report(variable, fmt.Sprintf("sets %q, which systemd does not take for a variable's name", variable.Name), "write NAME=value, without export")
+			report(variable, fmt.Sprintf("sets %q, which systemd does not take for a variable's name", variable.Name),
+				"write NAME=value, without export")
 		case !slices.Contains(c.service.Used, variable.Name):
-			report(variable, "sets "+variable.Name+", which ExecStart does not use", "move the flags to a variable that `systemctl cat kubelet` shows in ExecStart")
+			report(variable, "sets "+variable.Name+", which ExecStart does not use",
+				"move the flags to a variable that `systemctl cat kubelet` shows in ExecStart")
 		}
 	}
 	return findings

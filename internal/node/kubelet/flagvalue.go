@@ -30,6 +30,14 @@ func FlagOf(field string) string {
 	return ""
 }
 
+// FlagScope returns what a flag replaces when it sets a field: a whole map, unless that is the feature gates, which merge.
+func FlagScope(field string) string {
+	if MapOf(field) == gatesField {
+		return field
+	}
+	return MapOf(field)
+}
+
 func isSwitch(flag string) bool {
 	if field, ok := schema()[flagFields[flag]]; ok {
 		return field.kind.Kind() == reflect.Bool
@@ -37,14 +45,19 @@ func isSwitch(flag string) bool {
 	return slices.Contains(fieldlessSwitches, flag)
 }
 
-// flagValues reads a flag's text as the kubelet does, into its field or into entries of its map.
-func flagValues(flag Flag) (Fields, error) {
-	name := flagFields[flag.Name]
+// AddsUp reports whether a second occurrence of the flag adds entries to those of the first.
+func (f Flag) AddsUp() bool {
+	return f.Name == "node-labels" || isMap(flagFields[f.Name])
+}
+
+// Fields reads the text of a flag that has a field as the kubelet does: into that field, or into entries of its map.
+func (f Flag) Fields() (Fields, error) {
+	name := flagFields[f.Name]
 	field := schema()[name]
-	if field.kind.Kind() == reflect.Map {
-		return flagEntries(name, flag.Value)
+	if isMap(name) {
+		return flagEntries(name, f.Value)
 	}
-	value, err := flagValue(name, field.kind.Kind(), flag.Value)
+	value, err := flagValue(name, field.kind.Kind(), f.Value)
 	if err == nil {
 		value, err = canonical(value, field.kind)
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -44,7 +45,7 @@ func must(t *testing.T, err error) {
 
 func expectError(t *testing.T, err error, says string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), says) {
+	if err == nil || !strings.Contains(diag.Describe(err), says) {
 		t.Errorf("the error is %v, want one that says %q", err, says)
 	}
 }
@@ -55,7 +56,8 @@ func expectFinding(t *testing.T, findings bootstrap.Findings, check, says string
 	if check == "" && len(findings) == 0 {
 		return
 	}
-	if len(findings) != 1 || findings[0].Check != check || !strings.Contains(findings[0].Subject+" "+findings[0].Message+"; "+findings[0].Fix, says) {
+	if len(findings) != 1 || findings[0].Check != check ||
+		!strings.Contains(findings[0].Subject+" "+findings[0].Message+"; "+findings[0].Fix, says) {
 		t.Errorf("the findings are %+v, want only %s with %q", findings, check, says)
 	}
 }

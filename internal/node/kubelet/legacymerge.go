@@ -1,7 +1,6 @@
 package kubelet
 
 import (
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -22,33 +21,7 @@ const (
 // AlphaVariable is what a 1.29 kubelet needs in its environment before it takes --config-dir.
 const AlphaVariable = "KUBELET_CONFIG_DROPIN_DIR_ALPHA"
 
-// Load is the package's Load for the release that is installed. A copy does not tell its release.
-func (s Service) Load(ctx context.Context) (*Config, error) {
-	line, err := LoadCommandLine(s.Host)
-	if err != nil {
-		return nil, err
-	}
-	if !s.Host.Live() {
-		return line.Config()
-	}
-	version, err := s.Host.Version(ctx, line.Program, "--version")
-	if err != nil {
-		return nil, err
-	}
-	return line.ForRelease(int(version.Minor())).Config()
-}
-
-// ForRelease returns the command line as that of a kubelet of a minor release.
-func (c *CommandLine) ForRelease(minor int) *CommandLine {
-	line := *c
-	line.files.minor = minor
-	return &line
-}
-
-// Minor is the kubelet's minor release, or 0 if it is not known. A recent one is then assumed.
-func (c *Config) Minor() int { return c.CommandLine.files.minor }
-
-// UsesLegacyMerge reports whether no drop-in can take away what the configuration file sets.
+// UsesLegacyMerge reports whether the kubelet is older than 1.32, so that no drop-in can take away what the configuration file sets.
 func (c *Config) UsesLegacyMerge() bool { return c.Minor() != 0 && c.Minor() <= lastLegacyMerge }
 
 // IgnoresInDropIns reports whether the kubelet passes over a field in a drop-in.
@@ -80,7 +53,7 @@ func (c *Config) addLegacyDropIns() {
 			}
 		}
 	}
-	if c.Minor() == release.Oldest && c.DropInDir != "" && !c.CommandLine.HasVariable(AlphaVariable) {
+	if _, allowed := c.CommandLine.service.Variable(AlphaVariable); c.Minor() == release.Oldest && c.DropInDir != "" && !allowed {
 		c.cannotStart("--config-dir", "is given to a 1.29 kubelet without "+AlphaVariable, "set "+AlphaVariable+"=1 in the kubelet's unit")
 	}
 }
@@ -94,9 +67,8 @@ func (c *Config) dependsOnRelease() bootstrap.Findings {
 	if err != nil {
 		return nil
 	}
-	all := older.Settings.Fields()
-	maps.Copy(all, c.Settings.Fields())
-	unlike := slices.DeleteFunc(all.Names(), func(name string) bool { return older.Get(name).Same(c.Get(name)) })
+	names := older.Settings.Fields().NamesWith(c.Settings.Fields())
+	unlike := slices.DeleteFunc(names, func(name string) bool { return older.Get(name).Same(c.Get(name)) })
 	if len(unlike) == 0 {
 		return nil
 	}

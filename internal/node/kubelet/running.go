@@ -3,7 +3,6 @@ package kubelet
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -26,9 +25,8 @@ func (c *Config) Confirmable(name string) bool {
 
 // Unlike lists the fields in which a running kubelet differs from the files.
 func (c *Config) Unlike(running Fields) []string {
-	all := c.Settings.Fields()
-	maps.Copy(all, running)
-	return slices.DeleteFunc(all.Names(), func(name string) bool { return !c.Confirmable(name) || c.Get(name).Same(running[name]) })
+	names := c.Settings.Fields().NamesWith(running)
+	return slices.DeleteFunc(names, func(name string) bool { return !c.Confirmable(name) || c.Get(name).Same(running[name]) })
 }
 
 // Running is what the kubelet's process was started with.

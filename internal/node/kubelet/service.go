@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
@@ -30,12 +31,12 @@ type Service struct {
 type StartError struct {
 	// What was seen.
 	What string
-	// Said is the kubelet's own error, if the journal holds one.
-	Said string
+	// Logged is the kubelet's own error, if the journal holds one.
+	Logged string
 }
 
 func (e *StartError) Error() string {
-	return strings.TrimSuffix("the kubelet "+e.What+": "+e.Said, ": ")
+	return strings.TrimSuffix("the kubelet "+e.What+": "+e.Logged, ": ")
 }
 
 // Restart restarts the kubelet with its files as they are now, and waits until it is healthy and stays so.
@@ -55,7 +56,7 @@ func (s Service) Restart(ctx context.Context) error {
 	}
 	err := s.waitHealthy(ctx, oldSocket)
 	if failed, ok := errors.AsType[*StartError](err); ok {
-		failed.Said = s.lastError(ctx, started)
+		failed.Logged = s.lastError(ctx, started)
 	}
 	return err
 }
@@ -78,44 +79,42 @@ func (s Service) waitHealthy(ctx context.Context, oldSocket time.Time) error {
 	if err != nil {
 		return err
 	}
-	timeout, settle := cmp.Or(s.Timeout, 40*time.Second), cmp.Or(s.Settle, 10*time.Second)
+	timeout := cmp.Or(s.Timeout, 40*time.Second)
 	deadline := time.Now().Add(timeout)
 	var first string
 	var healthySince time.Time
-	for {
+	err = wait.Until(ctx, s.interval(), func(ctx context.Context) error {
 		process, err := s.process(ctx)
 		if err != nil {
-			return err
+			return wait.Permanent(err)
 		}
-		if first = cmp.Or(first, process); process == "" || process != first {
-			return &StartError{What: "exited"}
+		first = cmp.Or(first, process)
+		if process == "" || process != first {
+			return wait.Permanent(&StartError{What: "exited"})
 		}
 		starting := !oldSocket.IsZero() && s.socketTime().Equal(oldSocket) && time.Now().Before(deadline)
 		switch err := healthz(ctx, config); {
 		case err != nil && ctx.Err() == nil && time.Now().After(deadline):
-			return &StartError{What: fmt.Sprintf("is not healthy after %s (%v)", timeout, err)}
+			return wait.Permanent(&StartError{What: fmt.Sprintf("is not healthy after %s (%v)", timeout, err)})
 		case err != nil || starting:
 			healthySince = time.Time{}
 		case healthySince.IsZero():
 			healthySince = time.Now()
-		case time.Since(healthySince) >= settle:
+		case time.Since(healthySince) >= s.settle():
 			return nil
 		}
-		if err := s.pause(ctx); err != nil {
-			return err
-		}
+		return errors.New("the kubelet has not settled")
+	})
+	if interrupted, ok := errors.AsType[*wait.UnmetError](err); ok {
+		return interrupted.Cause
 	}
+	return err
 }
 
-func (s Service) pause(ctx context.Context) error {
-	const probesWhileSettling = 20
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(cmp.Or(s.Settle, 10*time.Second) / probesWhileSettling):
-		return nil
-	}
-}
+func (s Service) settle() time.Duration { return cmp.Or(s.Settle, 10*time.Second) }
+
+// interval gives twenty probes while the kubelet settles.
+func (s Service) interval() time.Duration { return s.settle() / 20 }
 
 // process returns the kubelet's process id, or the empty string if it does not run.
 func (s Service) process(ctx context.Context) (string, error) {
@@ -149,18 +148,22 @@ var (
 	linePrefix = regexp.MustCompile(`^[EF]\d{4} [^\]]*\] `)
 )
 
-// lastError returns the kubelet's last words since a time.
+// lastError returns the kubelet's last error since a time.
 func (s Service) lastError(ctx context.Context, since time.Time) string {
-	const tries, longest = 4, 800
+	const longest = 800
 	var lines []string
-	for range tries {
+	// The journal may lag behind the process.
+	limited, cancel := context.WithTimeout(ctx, 4*s.interval())
+	defer cancel()
+	_ = wait.Until(limited, s.interval(), func(context.Context) error {
 		journal, _ := s.Host.Output(ctx, "journalctl", "--unit="+Unit, "--output=cat", "--no-pager", "--lines=500",
 			fmt.Sprintf("--since=@%d.%06d", since.Unix(), since.Nanosecond()/1000))
-		// The journal may lag behind the process.
-		if lines = strings.Split(journal, "\n"); slices.ContainsFunc(lines, fatalLine.MatchString) || s.pause(ctx) != nil {
-			break
+		lines = strings.Split(journal, "\n")
+		if !slices.ContainsFunc(lines, fatalLine.MatchString) {
+			return errors.New("the journal holds no fatal error")
 		}
-	}
+		return nil
+	})
 	for _, pattern := range []*regexp.Regexp{fatalLine, errorLine} {
 		for _, line := range slices.Backward(lines) {
 			if pattern.MatchString(line) {

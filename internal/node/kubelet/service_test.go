@@ -44,10 +44,13 @@ func TestAKubeletDoesNotSettleWhileItsContainerManagerMayStillFail(t *testing.T)
 	}
 }
 
+const agentUnitFile = "/etc/systemd/system/kubeadm-vsphere-agent.service"
+
 func TestTheAgentsUnitNamesTheInstalledProgram(t *testing.T) {
 	k := kubelettest.Start(t, files{"/usr/local/bin/kubeadm-vsphere": ""})
 	must(t, kubelet.InstallAgent(t.Context(), k.Host))
-	if unit := hosttest.Files(t, k.Host, "/etc/systemd")[kubelet.AgentUnitFile]; !strings.Contains(unit, "\nExecStart=/usr/local/bin/kubeadm-vsphere kubelet agent\n") {
+	unit := hosttest.Files(t, k.Host, "/etc/systemd")[agentUnitFile]
+	if !strings.Contains(unit, "\nExecStart=/usr/local/bin/kubeadm-vsphere kubelet agent\n") {
 		t.Errorf("the unit is %q", unit)
 	}
 	if ran := k.Machine.Ran(); !slices.Contains(ran, "systemctl enable --now kubeadm-vsphere-agent.service") {
@@ -60,8 +63,9 @@ func TestNoUnitRunsAProgramFromAFolderThatAnyoneCanWriteTo(t *testing.T) {
 	must(t, err)
 	k := kubelettest.Start(t, files{program: ""})
 	must(t, os.Chmod(filepath.Join(k.Host.Root, filepath.Dir(program)), os.ModeSticky|0o777))
-	expectError(t, kubelet.InstallAgent(t.Context(), k.Host), "any user can write to "+filepath.Dir(program)+": install this program as /usr/local/bin/kubeadm-vsphere")
-	if k.Host.Exists(kubelet.AgentUnitFile) {
+	expectError(t, kubelet.InstallAgent(t.Context(), k.Host),
+		"any user can write to "+filepath.Dir(program)+"\n  fix: install this program as /usr/local/bin/kubeadm-vsphere")
+	if k.Host.Exists(agentUnitFile) {
 		t.Error("the unit is written")
 	}
 }

@@ -69,8 +69,6 @@ func (s Settings) Sorted() []Setting {
 	return slices.SortedFunc(maps.Values(s), func(a, b Setting) int { return strings.Compare(key(a), key(b)) })
 }
 
-func (s Settings) value(name string) Value { return s[name].Value }
-
 func (s Settings) set(name string, origin Origin) {
 	setting, present := s[name]
 	if present && setting.Source != DefaultSource {
@@ -96,7 +94,8 @@ func (s Settings) addFile(fields Fields, from Origin) {
 			s.set(name, from.with(value))
 		}
 	}
-	if given := fields.Below(evictionField); len(given) == 0 || given[evictionField] == Null || fields["mergeDefaultEvictionSettings"] == "true" {
+	given := fields.Below(evictionField)
+	if len(given) == 0 || given[evictionField] == Null || fields["mergeDefaultEvictionSettings"] == "true" {
 		s.fill(evictionDefaults)
 	}
 	s.addDefaults()
@@ -111,7 +110,7 @@ func (s Settings) fill(fields Fields) {
 }
 
 func (s Settings) addDefaults() {
-	given := defaultsGiven(s.value)
+	given := s.defaults()
 	s.fill(given)
 	for name, setting := range s {
 		if meansDefault(name, setting.Value) {
@@ -137,15 +136,16 @@ func (s Settings) addDropIn(fields Fields, from Origin) {
 func (s Settings) addFlag(flag Flag, repeated bool) error {
 	origin, field := Origin{Source: flag.Source, Flag: "--" + flag.Name, strength: math.MaxInt32}, flagFields[flag.Name]
 	if field == "" {
-		if origin.Value = valueOf(flag.Value); flag.Name == "node-labels" && repeated {
+		origin.Value = valueOf(flag.Value)
+		if flag.Name == "node-labels" && repeated {
 			// Labels add up.
-			origin.Value = valueOf(s.value(origin.Flag).Text() + "," + flag.Value)
+			origin.Value = valueOf(s[origin.Flag].Value.Text() + "," + flag.Value)
 			delete(s, origin.Flag)
 		}
 		s.set(origin.Flag, origin)
 		return nil
 	}
-	values, err := flagValues(flag)
+	values, err := flag.Fields()
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package kubelet
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"path"
@@ -16,6 +17,21 @@ type File struct {
 	Content []byte `json:"content,omitempty"`
 	// Absent says that there is no such file.
 	Absent bool `json:"absent,omitempty"`
+}
+
+// ReadFile returns a node's file as it is now, which may be absent.
+func ReadFile(node *host.Host, name string) (File, error) {
+	content, err := node.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return File{Path: name, Absent: true}, nil
+	}
+	return File{Path: name, Content: content}, err
+}
+
+// IsOn reports whether the node's file is as given.
+func (f File) IsOn(node *host.Host) (bool, error) {
+	now, err := ReadFile(node, f.Path)
+	return err == nil && now.Absent == f.Absent && (f.Absent || bytes.Equal(now.Content, f.Content)), err
 }
 
 // view is a node's files as they would be after some edits.
@@ -56,10 +72,12 @@ func (v view) ReadDir(folder string) ([]fs.DirEntry, error) {
 			continue
 		}
 		name := path.Base(file.Path)
-		if entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name }); file.Absent {
+		entries = slices.DeleteFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
+		if file.Absent {
 			continue
 		}
-		if entries = append(entries, plannedFile(name)); errors.Is(err, fs.ErrNotExist) {
+		entries = append(entries, plannedFile(name))
+		if errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
 	}

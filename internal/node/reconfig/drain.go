@@ -16,7 +16,9 @@ var stateFiles = []struct {
 	name   string
 	fields []string
 }{
-	{"cpu_manager_state", []string{"cpuManagerPolicy", "cpuManagerPolicyOptions", "reservedSystemCPUs", "kubeReserved.cpu", "systemReserved.cpu"}},
+	{"cpu_manager_state", []string{
+		"cpuManagerPolicy", "cpuManagerPolicyOptions", "reservedSystemCPUs", "kubeReserved.cpu", "systemReserved.cpu",
+	}},
 	{"memory_manager_state", []string{"memoryManagerPolicy", "reservedMemory"}},
 }
 
@@ -26,7 +28,7 @@ func (p *Plan) discardStateIf(drained bool) {
 	}
 	for _, file := range stateFiles {
 		if slices.ContainsFunc(file.fields, p.changes) {
-			p.staleState = append(p.staleState, path.Join(p.after.RootDir(), file.name))
+			p.staleState = append(p.staleState, kubelet.File{Path: path.Join(p.after.RootDir(), file.name), Absent: true})
 		}
 	}
 	p.Findings = slices.DeleteFunc(p.Findings, func(f bootstrap.Finding) bool { return f.Check == checks.KubeletDrainAdvised.ID })
@@ -67,10 +69,10 @@ func (d Difference) DrainReason() string {
 
 func (p *Plan) drainAdvice() (findings bootstrap.Findings) {
 	for _, difference := range p.Differences {
-		field := kubelet.MapOf(difference.Name)
-		if reason := difference.DrainReason(); reason != "" && !slices.ContainsFunc(findings, func(f bootstrap.Finding) bool { return f.Subject == field }) {
-			findings = append(findings, checks.KubeletDrainAdvised.Finding(field, "this change "+reason, "drain the node first, and pass --drained"))
+		if reason := difference.DrainReason(); reason != "" {
+			findings = append(findings, checks.KubeletDrainAdvised.Finding(kubelet.MapOf(difference.Name),
+				"this change "+reason, "drain the node first, and pass --drained"))
 		}
 	}
-	return findings
+	return kubelet.FirstOfEachSubject(findings)
 }

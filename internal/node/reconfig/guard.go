@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
@@ -41,23 +42,19 @@ WantedBy=multi-user.target
 
 // Guard waits until no change is under way. If one was cut off, it undoes it and reports true.
 func (t Trial) Guard(ctx context.Context) (undone bool, err error) {
-	const interval = 500 * time.Millisecond
-	for {
+	err = wait.Until(ctx, 500*time.Millisecond, func(ctx context.Context) error {
 		if state, _, err := journalFile.Read(t.Host); err != nil || state.Pending == nil {
-			return false, err
+			return wait.Permanent(err)
 		}
-		unlock, undone, err := t.Lock(ctx, "kubelet rollback --interrupted")
+		unlock, found, err := t.Lock(ctx, "kubelet rollback --interrupted")
+		if errors.Is(err, host.ErrLocked) {
+			return err
+		}
 		if err == nil {
+			undone = found
 			unlock()
-			return undone, nil
 		}
-		if !errors.Is(err, host.ErrLocked) {
-			return false, err
-		}
-		select {
-		case <-ctx.Done():
-			return false, context.Cause(ctx)
-		case <-time.After(interval):
-		}
-	}
+		return wait.Permanent(err)
+	})
+	return undone, err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet/kubelettest"
@@ -102,7 +103,7 @@ func must(t *testing.T, err error) {
 
 func expectError(t *testing.T, err error, says string) {
 	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), says) {
+	if err == nil || !strings.Contains(diag.Describe(err), says) {
 		t.Errorf("the error is %v, want one that says %q", err, says)
 	}
 }

@@ -1,10 +1,7 @@
 package reconfig
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -38,27 +35,13 @@ type edit struct {
 	After  kubelet.File `json:"after"`
 }
 
-func remember(past []record, this record) []record {
+func addToHistory(past []record, this record) []record {
 	const kept = 10
 	if len(this.Edits) == 0 {
 		return past
 	}
 	this.State = nil
 	return append(past[max(0, len(past)+1-kept):], this)
-}
-
-func snapshot(node *host.Host, name string) (kubelet.File, error) {
-	content, err := node.ReadFile(name)
-	if errors.Is(err, fs.ErrNotExist) {
-		return kubelet.File{Path: name, Absent: true}, nil
-	}
-	return kubelet.File{Path: name, Content: content}, err
-}
-
-// holds reports whether the node's file is as given.
-func holds(node *host.Host, file kubelet.File) (bool, error) {
-	now, err := snapshot(node, file.Path)
-	return now.Absent == file.Absent && bytes.Equal(now.Content, file.Content), err
 }
 
 // Interrupted reports a change that is under way, or was cut off and is not yet undone.
@@ -85,10 +68,11 @@ func PlanRollback(node *host.Host, before Baseline, options Options) (*Plan, err
 	}
 	var files []kubelet.File
 	for _, e := range slices.Backward(state.History[len(state.History)-1].Edits) {
-		if untouched, err := holds(node, e.After); err != nil {
+		if untouched, err := e.After.IsOn(node); err != nil {
 			return nil, err
 		} else if !untouched {
-			return nil, fmt.Errorf("%s was edited after the last change, and a rollback would lose that edit; apply the earlier values with `kubelet apply` instead", e.After.Path)
+			return nil, diag.WithFix(fmt.Errorf("%s was edited after the last change, and a rollback would lose that edit", e.After.Path),
+				"apply the earlier values with `kubelet apply` instead")
 		}
 		files = append(files, e.Before)
 	}

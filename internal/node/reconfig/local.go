@@ -72,7 +72,7 @@ func PlanLocal(before Baseline, request *Request, options Options) (*Plan, error
 	plan.MovedFlags, plan.Findings = moved, append(plan.Findings, notes...)
 	plan.refuseHidden(dropIn, wanted)
 	plan.discardStateIf(options.Drained)
-	plan.history = remember
+	plan.history = addToHistory
 	return plan, nil
 }
 
@@ -83,11 +83,13 @@ func (p *Plan) validate(request *Request, wanted kubelet.Fields) error {
 	}
 	for _, name := range wanted.Names() {
 		if p.after.IgnoresInDropIns(name) {
-			problems = append(problems, request.problem(name, "is passed over in a drop-in by a kubelet before 1.32", "set it in "+p.after.File.Path+", or upgrade first"))
+			problems = append(problems, request.problem(name,
+				"is passed over in a drop-in by a kubelet before 1.32", "set it in "+p.after.File.Path+", or upgrade first"))
 		}
 	}
 	if p.after.Minor() == 0 {
-		p.Findings = append(p.Findings, checks.NotChecked.Finding("kubelet version", "is not known from a copy, so fields and feature gates of any supported release were accepted", ""))
+		p.Findings = append(p.Findings, checks.NotChecked.Finding("kubelet version",
+			"is not known from a copy, so fields and feature gates of any supported release were accepted", ""))
 	}
 	return problems.Err()
 }
@@ -103,7 +105,8 @@ func (s Baseline) wanted(request *Request) (wanted kubelet.Fields, notes bootstr
 			continue
 		case same || s.Running.Fields != nil && wanted[name].Same(s.Running.Fields[name]):
 		case slices.Contains(untrustedInDumps, name), s.Running.Fields == nil && !s.Config.Confirmable(name):
-			notes = append(notes, checks.NotChecked.Finding(name, "is not taken from the dump, since the kubelet fills it in by itself", "to change it, apply a file that holds only this field"))
+			notes = append(notes, checks.NotChecked.Finding(name,
+				"is not taken from the dump, since the kubelet fills it in by itself", "to change it, apply a file that holds only this field"))
 		default:
 			continue
 		}
@@ -129,11 +132,13 @@ func (s Baseline) mergeLocal(dropIn string, request *Request, wanted kubelet.Fie
 	fields := kubelet.Fields{}
 	for _, layer := range s.Config.DropIns {
 		if layer.Path == dropIn && layer.Fields == nil {
-			return nil, fmt.Errorf("%s cannot be read, and its settings would be lost: correct it, or move it out of the folder", dropIn)
+			return nil, diag.WithFix(fmt.Errorf("%s cannot be read, and its settings would be lost", dropIn),
+				"correct it, or move it out of the folder")
 		} else if layer.Path == dropIn {
 			fields = maps.Clone(layer.Fields)
 		}
 	}
+	isSet := func(name string) bool { return s.Config.Settings[name].Source != kubelet.DefaultSource }
 	var problems diag.Problems
 	for _, name := range wanted.Names() {
 		local, elsewhere := fields.Below(name), s.Config.Settings.Fields().Below(name)
@@ -145,13 +150,12 @@ func (s Baseline) mergeLocal(dropIn string, request *Request, wanted kubelet.Fie
 			fields[name] = wanted[name]
 		case len(local) > 0 && fields[name] != kubelet.Null:
 			maps.DeleteFunc(fields, func(other string, _ kubelet.Value) bool { return local[other] != "" })
-		case len(elsewhere) == 0:
-		case kubelet.MapOf(name) != name:
+		case len(elsewhere) > 0 && kubelet.MapOf(name) != name:
 			fields[name] = kubelet.Null // the only way to take one entry out of a map
-		case !slices.ContainsFunc(elsewhere.Names(), func(other string) bool { return s.Config.Settings[other].Source != kubelet.DefaultSource }):
-		default:
+		case slices.ContainsFunc(elsewhere.Names(), isSet):
 			problems = append(problems, request.problem(name,
-				fmt.Sprintf("is null, which takes a field out of %s; but its value comes from: %s", dropIn, s.Config.Settings[elsewhere.Names()[0]].Source),
+				fmt.Sprintf("is null, which takes a field out of %s; but its value comes from: %s",
+					dropIn, s.Config.Settings[elsewhere.Names()[0]].Source),
 				"write the value that you want"))
 		}
 	}

@@ -3,7 +3,6 @@ package reconfig
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -48,21 +47,21 @@ type Difference struct {
 // Plan is a change that is worked out, and not yet made.
 type Plan struct {
 	// Differences is fit to print: it holds no secret.
-	Differences []Difference `json:"changes"`
+	Differences []Difference
 	// MovedFlags lists the flags that are removed.
-	MovedFlags []string `json:"movedFlags,omitempty"`
+	MovedFlags []string
 	// Files lists the files that are written or removed.
-	Files []string `json:"files"`
+	Files []string
 	// Restart says whether the kubelet is restarted.
-	Restart  bool               `json:"restart"`
-	Findings bootstrap.Findings `json:"-"`
+	Restart  bool
+	Findings bootstrap.Findings
 
 	before Baseline
 	after  *kubelet.Config
 	// readBack lists the fields that the kubelet must report as after has them.
 	readBack []string
 	// staleState lists the kubelet's state files that are removed.
-	staleState []string
+	staleState []kubelet.File
 	// history gives what `kubelet rollback` can undo once this change stands.
 	history func(past []record, this record) []record
 }
@@ -71,18 +70,15 @@ type Plan struct {
 func newPlan(before Baseline, after *kubelet.Config, asked []string) *Plan {
 	plan := &Plan{Differences: []Difference{}, Files: []string{}, before: before, after: after}
 	plan.history = func(past []record, _ record) []record { return past }
-	all := before.Config.Settings.Fields()
-	maps.Copy(all, after.Settings.Fields())
-	for _, name := range asked {
-		all[name] = kubelet.Null
-	}
-	for _, name := range all.Names() {
+	names := slices.Concat(before.Config.Settings.Fields().Names(), after.Settings.Fields().Names(), asked)
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		from, to := before.current(name), after.Get(name)
 		changesFiles := !before.Config.Get(name).Same(to)
 		if !changesFiles && !slices.Contains(asked, name) {
 			continue
 		}
-		if plan.readBack = append(plan.readBack, name); from.Same(to) {
+		plan.readBack = append(plan.readBack, name)
+		if from.Same(to) {
 			from = before.Config.Get(name)
 		}
 		if !from.Same(to) {
@@ -110,7 +106,8 @@ func (p *Plan) changes(field string) bool {
 
 // refuseHidden reports each wanted field that something stronger than the drop-in gives another value.
 func (p *Plan) refuseHidden(dropIn string, wanted kubelet.Fields) {
-	reported := map[string]bool{}
+	var findings bootstrap.Findings
+	hidden := checks.KubeletSettingHidden.As(bootstrap.SeverityError)
 	for _, name := range wanted.Names() {
 		setting := p.after.Settings[name]
 		if setting.Source == dropIn || setting.Value.Same(wanted[name]) {
@@ -118,21 +115,19 @@ func (p *Plan) refuseHidden(dropIn string, wanted kubelet.Fields) {
 		}
 		subject, by, fix := name, setting.Source, "remove it from "+setting.Source
 		if setting.Flag != "" {
-			by, fix = setting.Flag+" in "+by, fmt.Sprintf("remove %s from %s; `kubeadm-vsphere kubelet apply --move-flag` does that as part of a change", setting.Flag, setting.Source)
-			if kubelet.MapOf(name) != "featureGates" {
-				subject = kubelet.MapOf(name)
-			}
+			subject, by = kubelet.FlagScope(name), setting.Flag+" in "+by
+			fix = fmt.Sprintf("remove %s from %s; `kubeadm-vsphere kubelet apply --move-flag` does that as part of a change",
+				setting.Flag, setting.Source)
 		}
-		if !reported[subject] {
-			p.Findings = append(p.Findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding(subject,
-				fmt.Sprintf("%s would hide the change: %s would stay %s, and not become %s", by, name, kubelet.Shown(name, setting.Value), kubelet.Shown(name, wanted[name])), fix))
-		}
-		reported[subject] = true
+		message := fmt.Sprintf("%s would hide the change: %s would stay %s, and not become %s",
+			by, name, kubelet.Shown(name, setting.Value), kubelet.Shown(name, wanted[name]))
+		findings = append(findings, hidden.Finding(subject, message, fix))
 	}
+	p.Findings = append(p.Findings, kubelet.FirstOfEachSubject(findings)...)
 	// This flag sets no field, and /configz does not show it: the kubelet takes either one being true.
 	flag, _ := p.after.CommandLine.Get("seccomp-default")
 	if on, _ := strconv.ParseBool(flag.Value); on && wanted["seccompDefault"] == "false" {
-		p.Findings = append(p.Findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("seccompDefault",
+		p.Findings = append(p.Findings, hidden.Finding("seccompDefault",
 			"--seccomp-default in "+flag.Source+" would hide the change", "remove the flag from "+flag.Source))
 	}
 }
@@ -149,7 +144,8 @@ func (s Baseline) dropInDir() (string, error) {
 		return refuse(fmt.Sprintf("names %s, which is a symbolic link: the kubelet would not read the change", flag.Value),
 			fmt.Sprintf("give --config-dir the folder itself in %s, and restart the kubelet", flag.Source))
 	case s.Config.Minor() == release.Oldest:
-		return refuse("is not among the kubelet's flags, so it would not read the change", "set "+kubelet.AlphaVariable+"=1 in the kubelet's unit, "+kubelet.ConfigDirFix)
+		return refuse("is not among the kubelet's flags, so it would not read the change",
+			"set "+kubelet.AlphaVariable+"=1 in the kubelet's unit, "+kubelet.ConfigDirFix)
 	}
 	return refuse("is not among the kubelet's flags, so it would not read the change", kubelet.ConfigDirFix)
 }

@@ -31,7 +31,8 @@ func TestAWrongRequestSaysWhereAndWhy(t *testing.T) {
 		`{"kubeletconfig": {}, "port": 1}`: "other keys beside it",
 	} {
 		_, err := n.plan(change, Options{})
-		if expectError(t, err, says); !diag.IsInput(err) {
+		expectError(t, err, says)
+		if !diag.IsInput(err) {
 			t.Errorf("%q does not count as wrong input: %v", change, err)
 		}
 	}
@@ -95,7 +96,8 @@ func TestAChangeNeedsAFolderThatIsReadAndADropInThatCanBeKept(t *testing.T) {
 
 func TestADrainIsAdvisedWherePodsWouldNotice(t *testing.T) {
 	n := start(t, nil)
-	expectFinding(t, n.mustPlan("maxPods: 50", Options{}).Findings, "warning kubelet-drain-advised maxPods: this change can make the kubelet evict")
+	expectFinding(t, n.mustPlan("maxPods: 50", Options{}).Findings,
+		"warning kubelet-drain-advised maxPods: this change can make the kubelet evict")
 	expectFinding(t, n.mustPlan("podPidsLimit: 50", Options{}).Findings, "does not reach pods that run now")
 	expectFinding(t, n.mustPlan("maxPods: 200", Options{}).Findings, "")
 	expectFinding(t, n.mustPlan("maxPods: 50", Options{Drained: true}).Findings, "")
@@ -116,7 +118,8 @@ func TestSharedSettingsMakeANodeLikeOneThatJoinsToday(t *testing.T) {
 
 func testSharedSettings(t *testing.T, version string) {
 	n := start(t, files{
-		host.KubeletConfig:          head + "cgroupDriver: systemd\nmaxPods: 150\nevictionMaxPodGracePeriod: 5\nevictionHard: {pid.available: '9'}",
+		host.KubeletConfig: head + "cgroupDriver: systemd\nmaxPods: 150\nevictionMaxPodGracePeriod: 5\n" +
+			"evictionHard: {pid.available: '9'}",
 		host.PoolDropIn:             head + "podsPerCore: 10",
 		host.DropInDir + "/10.conf": head + "registryBurst: 20",
 		host.LocalDropIn:            head + "eventBurst: 7",
@@ -132,7 +135,8 @@ func testSharedSettings(t *testing.T, version string) {
 	for name, want := range map[string]string{
 		"kubeAPIQPS": "9", "maxParallelImagePulls": "5", "serializeImagePulls": "false",
 		// What is no longer asked for returns to its default.
-		"maxPods": "110", "podsPerCore": "", "evictionMaxPodGracePeriod": "", "evictionHard.pid.available": "", "evictionHard.memory.available": "100Mi",
+		"maxPods": "110", "podsPerCore": "", "evictionMaxPodGracePeriod": "", "evictionHard.pid.available": "",
+		"evictionHard.memory.available": "100Mi",
 		// What is not covered, or is in somebody else's drop-in, stays.
 		"cgroupDriver": "systemd", "registryBurst": "20", "eventBurst": "7",
 	} {

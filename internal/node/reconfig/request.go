@@ -4,7 +4,7 @@ package reconfig
 
 import (
 	"maps"
-	"strings"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 	kubeletv1beta1 "k8s.io/kubelet/config/v1beta1"
@@ -33,7 +33,8 @@ func ParseRequest(name string, data []byte) (*Request, error) {
 	if inner := child(document.Root, "kubeletconfig"); inner != nil {
 		request.Dump, request.document.Root = true, inner
 		if len(document.Root.Content) > 2 {
-			return nil, diag.Problems{document.Problem("kubeletconfig", "has other keys beside it", "move the settings into kubeletconfig, and remove the rest")}
+			return nil, diag.Problems{document.Problem("kubeletconfig", "has other keys beside it",
+				"move the settings into kubeletconfig, and remove the rest")}
 		}
 	}
 	document = request.document
@@ -44,12 +45,15 @@ func ParseRequest(name string, data []byte) (*Request, error) {
 	}
 
 	strict, problems := input.JSONFor[kubeletv1beta1.KubeletConfiguration](document)
-	for i, problem := range problems {
-		if strings.Contains(problem.Message, "not a known key") {
-			problems[i].Fix = kubelet.SuggestField(problem.Field)
-		}
-	}
 	if len(problems) > 0 {
+		// A key that is no field may be a flag's name, which only package kubelet knows.
+		lenient, _ := document.JSON()
+		_, unknown, _ := kubelet.ParseFields(lenient)
+		for i, problem := range problems {
+			if slices.Contains(unknown, problem.Field) {
+				problems[i].Fix = kubelet.SuggestField(problem.Field)
+			}
+		}
 		return nil, problems
 	}
 	if request.Fields, _, err = kubelet.ParseFields(strict); err != nil {

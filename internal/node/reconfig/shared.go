@@ -1,9 +1,9 @@
 package reconfig
 
 import (
+	"cmp"
 	"maps"
 	"path"
-	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -28,7 +28,7 @@ func PlanShared(before Baseline, shared Shared, options Options) (*Plan, error) 
 	dropIn := path.Join(folder, path.Base(host.RolloutDropIn))
 	target := kubelet.Resolve(shared.Cluster, shared.Pool)
 	wanted := kubelet.Fields{}
-	for _, name := range slices.Concat(shared.Cluster.Names(), shared.Pool.Names()) {
+	for _, name := range shared.Cluster.NamesWith(shared.Pool) {
 		maps.Copy(wanted, target.Below(name))
 	}
 	fields := maps.Clone(wanted)
@@ -38,7 +38,8 @@ func PlanShared(before Baseline, shared Shared, options Options) (*Plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	after, err := before.Config.CommandLine.Config(append(edits, kubelet.File{Path: dropIn, Content: append([]byte(shared.Header), fields.YAML()...)})...)
+	edits = append(edits, kubelet.File{Path: dropIn, Content: append([]byte(shared.Header), fields.YAML()...)})
+	after, err := before.Config.CommandLine.Config(edits...)
 	if err != nil {
 		return nil, err
 	}
@@ -63,18 +64,17 @@ func (s Baseline) leftovers(dropIn string, covers func(string) bool, target, wan
 		if layer.Path >= dropIn {
 			break
 		}
-		if weaker = append(weaker, layer.Fields); path.Base(layer.Path) != path.Base(host.PoolDropIn) {
+		weaker = append(weaker, layer.Fields)
+		if path.Base(layer.Path) != path.Base(host.PoolDropIn) {
 			maps.Copy(foreign, layer.Fields)
 		}
 	}
 	present := kubelet.Resolve(s.Config.File.Fields, append(weaker, wanted)...)
 
 	leftovers := kubelet.Fields{}
-	for _, name := range slices.Concat(present.Names(), target.Names()) {
+	for _, name := range present.NamesWith(target) {
 		if covers(name) && foreign[name] == "" && !present[name].Same(target[name]) {
-			if leftovers[name] = target[name]; target[name] == "" {
-				leftovers[name] = kubelet.Null
-			}
+			leftovers[name] = cmp.Or(target[name], kubelet.Null)
 		}
 	}
 	return leftovers

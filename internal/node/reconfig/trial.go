@@ -23,8 +23,8 @@ type Trial struct {
 // Outcome is what is known about a change that stands.
 type Outcome struct {
 	// ReadBack says that the running kubelet reported the values.
-	ReadBack bool               `json:"readBack"`
-	Findings bootstrap.Findings `json:"-"`
+	ReadBack bool
+	Findings bootstrap.Findings
 }
 
 // UndoneError says that a change failed.
@@ -54,7 +54,7 @@ func (t Trial) Run(ctx context.Context, plan *Plan) (Outcome, error) {
 	case err != nil:
 		return Outcome{}, err
 	case t.Host.Gate.DryRun:
-		return Outcome{}, t.enact(ctx, plan, change)
+		return Outcome{}, t.apply(ctx, plan, change)
 	case len(change.Edits) == 0 && !change.Restart:
 		return t.readBack(ctx, plan)
 	}
@@ -63,14 +63,14 @@ func (t Trial) Run(ctx context.Context, plan *Plan) (Outcome, error) {
 		return Outcome{}, errors.Join(err, journalFile.Write(t.Host, state))
 	}
 	var outcome Outcome
-	if err = t.enact(ctx, plan, change); err == nil {
+	if err = t.apply(ctx, plan, change); err == nil {
 		outcome, err = t.readBack(ctx, plan)
 	}
 	if err == nil {
 		err = journalFile.Write(t.Host, journal{History: plan.history(state.History, change)})
 	}
 	if err != nil {
-		// An interrupt ends the change, but not the way back.
+		// An interrupt ends the change, but not the undoing.
 		ctx = context.WithoutCancel(ctx)
 		t.Progress.Printf("The change failed; restoring the last good state")
 		restore := t.undo(ctx, change, state.History)
@@ -107,7 +107,7 @@ func (t Trial) undoPending(ctx context.Context) (bool, error) {
 func (t Trial) record(plan *Plan) (record, error) {
 	change := record{Restart: plan.Restart && (t.Host.Live() || t.Host.Gate.DryRun)}
 	for _, file := range plan.after.CommandLine.Edits() {
-		before, err := snapshot(t.Host, file.Path)
+		before, err := kubelet.ReadFile(t.Host, file.Path)
 		if err != nil {
 			return change, err
 		}
@@ -117,7 +117,7 @@ func (t Trial) record(plan *Plan) (record, error) {
 		if !slices.ContainsFunc(file.fields, plan.changes) {
 			continue
 		}
-		before, err := snapshot(t.Host, path.Join(plan.before.Config.RootDir(), file.name))
+		before, err := kubelet.ReadFile(t.Host, path.Join(plan.before.Config.RootDir(), file.name))
 		if err != nil {
 			return change, err
 		}
@@ -140,7 +140,7 @@ func (t Trial) begin(ctx context.Context, state journal) error {
 	return t.Host.Systemctl(ctx, "restart", "--no-block", GuardUnit)
 }
 
-func (t Trial) enact(ctx context.Context, plan *Plan, change record) error {
+func (t Trial) apply(ctx context.Context, plan *Plan, change record) error {
 	for _, e := range change.Edits {
 		if err := e.After.Write(t.Host); err != nil {
 			return err
@@ -149,11 +149,7 @@ func (t Trial) enact(ctx context.Context, plan *Plan, change record) error {
 	if !change.Restart {
 		return nil
 	}
-	var discarded []kubelet.File
-	for _, name := range plan.staleState {
-		discarded = append(discarded, kubelet.File{Path: name, Absent: true})
-	}
-	if err := t.replaceState(ctx, discarded); err != nil {
+	if err := t.replaceState(ctx, plan.staleState); err != nil {
 		return err
 	}
 	if !t.Host.Gate.DryRun {
@@ -179,7 +175,8 @@ func (t Trial) replaceState(ctx context.Context, files []kubelet.File) error {
 
 func (t Trial) readBack(ctx context.Context, plan *Plan) (Outcome, error) {
 	if !t.Host.Live() {
-		return Outcome{Findings: bootstrap.Findings{checks.NotChecked.Finding(kubelet.Unit, "a copy has no kubelet to restart and ask, so only files were changed", "")}}, nil
+		return Outcome{Findings: bootstrap.Findings{checks.NotChecked.Finding(kubelet.Unit,
+			"a copy has no kubelet to restart and ask, so only files were changed", "")}}, nil
 	}
 	running := plan.before.Running
 	if plan.Restart {
@@ -190,7 +187,8 @@ func (t Trial) readBack(ctx context.Context, plan *Plan) (Outcome, error) {
 		return Outcome{}, context.Cause(ctx)
 	case running.Unread != nil && plan.changes("serverTLSBootstrap") && plan.after.Get("serverTLSBootstrap") == "true":
 		return Outcome{Findings: bootstrap.Findings{checks.KubeletNotReadBack.Finding(kubelet.Unit,
-			"the values were not read back, and until its serving certificate is approved the kubelet serves no logs, exec or metrics: "+running.Unread.Error(),
+			"the values were not read back, and until its serving certificate is approved the kubelet serves no logs, exec or metrics: "+
+				running.Unread.Error(),
 			"approve this node's request, which `kubectl get csr` lists, with `kubectl certificate approve`")}}, nil
 	case running.Unread != nil && plan.before.Running.Unread == nil && !errors.Is(running.Unread, kubelet.ErrConfigzClosed):
 		return Outcome{}, fmt.Errorf("the kubelet's server answered before the change, and now does not: %w", running.Unread)
@@ -202,7 +200,8 @@ func (t Trial) readBack(ctx context.Context, plan *Plan) (Outcome, error) {
 	outcome := Outcome{ReadBack: true}
 	if plan.changes("cgroupDriver") {
 		outcome.Findings = append(outcome.Findings, checks.KubeletNotReadBack.Finding("cgroupDriver",
-			"was not read back: a container runtime that names its own driver overrules it, and /configz does not show that", "set the same driver in the container runtime"))
+			"was not read back: a container runtime that names its own driver overrules it, and /configz does not show that",
+			"set the same driver in the container runtime"))
 	}
 	return outcome, mismatch(plan.after, running.Fields, plan.readBack)
 }
@@ -224,7 +223,7 @@ func mismatch(config *kubelet.Config, running kubelet.Fields, names []string) er
 func (t Trial) undo(ctx context.Context, change record, history []record) error {
 	for _, e := range slices.Backward(change.Edits) {
 		// What is not as the change left it was never written, or is somebody's later edit.
-		written, err := holds(t.Host, e.After)
+		written, err := e.After.IsOn(t.Host)
 		if err == nil && written {
 			err = e.Before.Write(t.Host)
 		}
@@ -242,10 +241,10 @@ func (t Trial) undo(ctx context.Context, change record, history []record) error 
 			return unhealthy
 		}
 	}
-	if !t.Host.Gate.DryRun {
-		if err := journalFile.Write(t.Host, journal{History: history}); err != nil {
-			return err
-		}
+	// The history holds whole files, which a dry run must not print.
+	markUndone := func() error { return journalFile.Write(t.Host, journal{History: history}) }
+	if err := t.Host.Gate.Do("note that the kubelet change is undone", markUndone); err != nil {
+		return err
 	}
 	if unhealthy != nil {
 		return fmt.Errorf("the earlier files are back, but %w", unhealthy)

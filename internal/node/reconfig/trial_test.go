@@ -49,7 +49,8 @@ func TestAChangeThatStopsTheKubeletIsUndoneWithItsStateFiles(t *testing.T) {
 func TestStateFilesAreDiscardedOnlyOnADrainedNode(t *testing.T) {
 	for _, drained := range []bool{false, true} {
 		n := start(t, files{cpuState: "none"})
-		if n.apply(static, Options{Drained: drained}); n.Host.Exists(cpuState) == drained {
+		n.apply(static, Options{Drained: drained})
+		if n.Host.Exists(cpuState) == drained {
 			t.Errorf("with drained %t, that the state file exists is %[1]t too", drained)
 		}
 	}
@@ -68,7 +69,8 @@ func TestAClosedConfigzIsSaidAndTheChangeStands(t *testing.T) {
 	n := start(t, nil)
 	n.Behave(kubelettest.Behaviour{ConfigzStatus: http.StatusForbidden})
 	outcome := n.apply("maxPods: 200", Options{})
-	if expectFinding(t, outcome.Findings, "warning kubelet-not-read-back"); outcome.ReadBack {
+	expectFinding(t, outcome.Findings, "warning kubelet-not-read-back")
+	if outcome.ReadBack {
 		t.Error("the values count as read back")
 	}
 	n.expectRunning("maxPods", "200")
@@ -79,7 +81,8 @@ func TestAKubeletThatCannotBeAskedIsRestartedForAValueThatOnlyItsFilesHave(t *te
 	n.Behave(kubelettest.Behaviour{ConfigzStatus: http.StatusForbidden})
 	hosttest.Write(t, n.Host, files{host.KubeletConfig: head + "maxPods: 200"})
 	for range 2 {
-		if n.apply("maxPods: 200", Options{}); n.Restarts() != 1 {
+		n.apply("maxPods: 200", Options{})
+		if n.Restarts() != 1 {
 			t.Errorf("%d restarts, want 1", n.Restarts())
 		}
 	}
@@ -134,7 +137,8 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 				n := start(t, initial)
 				before, plan, steps := n.files(), n.mustPlan(request, options), 0
 				n.Host.Gate.Before = func(string) error {
-					if steps++; steps == at {
+					steps++
+					if steps == at {
 						return strike()
 					}
 					return nil
@@ -151,8 +155,11 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 					want[extraArgs] = "KUBELET_EXTRA_ARGS=\n"
 					want[host.LocalDropIn] = localHeader + head + "cpuManagerPolicy: static\nkubeReserved:\n  cpu: 500m\nmaxPods: 200\n"
 					delete(want, cpuState)
-				} else if n.expectRunning("maxPods", "90"); !struck {
-					t.Error("an undisturbed change did not stand")
+				} else {
+					n.expectRunning("maxPods", "90")
+					if !struck {
+						t.Error("an undisturbed change did not stand")
+					}
 				}
 				n.expectFiles(want)
 				expectFinding(t, Interrupted(n.Host), "")
@@ -162,6 +169,60 @@ func TestAFaultOrAKillAtAnyStepEndsInTheOldStateOrTheNew(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAChangeThatWasCutOffIsReportedUntilItIsUndone(t *testing.T) {
+	n := start(t, nil)
+	expectFinding(t, Interrupted(n.Host), "")
+	n.apply("maxPods: 150", Options{})
+	expectFinding(t, Interrupted(n.Host), "")
+
+	plan := n.mustPlan("maxPods: 200", Options{})
+	n.Host.Gate.Before = func(step string) error {
+		if step == "run systemctl daemon-reload" {
+			runtime.Goexit()
+		}
+		return nil
+	}
+	var process sync.WaitGroup
+	process.Go(func() { _, _ = n.trial().Run(t.Context(), plan) })
+	process.Wait()
+	n.Host.Gate.Before = nil
+	expectFinding(t, Interrupted(n.Host), " kubelet-change-interrupted kubelet.service: a change is under way or was cut off")
+
+	if undone, err := n.trial().Guard(t.Context()); !undone || err != nil {
+		t.Errorf("undone is %t, and the error %v", undone, err)
+	}
+	expectFinding(t, Interrupted(n.Host), "")
+	n.expectRunning("maxPods", "150")
+}
+
+func TestAChangeThatRemovesTheDropInCanBeUndone(t *testing.T) {
+	n := start(t, nil)
+	n.apply("maxPods: 200", Options{})
+	before := n.files()
+	n.Behave(kubelettest.Behaviour{Crash: func(settings kubelet.Fields) string {
+		if settings["maxPods"] == "200" {
+			return ""
+		}
+		return "too few pods"
+	}})
+	_, err := n.run(n.mustPlan("maxPods: null", Options{}))
+	expectError(t, err, "the change is undone")
+	n.expectFiles(before)
+
+	n.Behave(kubelettest.Behaviour{})
+	n.apply("maxPods: null", Options{})
+	plan, err := PlanRollback(n.Host, n.baseline(), Options{})
+	must(t, err)
+	_, err = n.run(plan)
+	must(t, err)
+	n.expectFiles(before)
+}
+
+func TestAFlagsNameIsToldFromAFieldAfterAnotherProblem(t *testing.T) {
+	_, err := ParseRequest("change.yaml", []byte("eventBurst: many\nmax-pods: 200\n"))
+	expectError(t, err, "max-pods: is not a known key\n  fix: max-pods is a flag's name; the field is maxPods")
 }
 
 func TestADryRunReportsAndChangesNothing(t *testing.T) {

@@ -9,6 +9,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 // ErrNoUnit means that no folder holds the unit or a drop-in for it.
@@ -50,10 +52,11 @@ func Load(files Files, name string) (*Service, error) {
 	lists := map[string][]directive{}
 	for _, unit := range units {
 		service.UnitFiles = append(service.UnitFiles, unit.path)
-		if unit.sectionless() {
+		directives, sectionless := unit.directives()
+		if sectionless {
 			service.Sectionless = append(service.Sectionless, unit.path)
 		}
-		for _, d := range unit.directives() {
+		for _, d := range directives {
 			// An empty value forgets the earlier ones.
 			lists[d.key] = append(lists[d.key], d)
 			if d.value.len() == 0 {
@@ -84,8 +87,24 @@ func Load(files Files, name string) (*Service, error) {
 	case 1:
 		return service, service.expand(starts[0], name)
 	default:
-		return nil, fmt.Errorf("systemd refuses %s: %s adds a second ExecStart; put an empty `ExecStart=` line before it", name, starts[1].source)
+		return nil, diag.WithFix(fmt.Errorf("systemd refuses %s: %s adds a second ExecStart", name, starts[1].source),
+			"put an empty `ExecStart=` line before it")
 	}
+}
+
+// ParseFragment reads a unit or a drop-in on its own: its assignments, and the words of its ExecStart with no variable expanded.
+func ParseFragment(source string, content []byte) (assignments []Variable, command []Argument) {
+	var service Service
+	directives, _ := unitFile{source, content}.directives()
+	for _, d := range directives {
+		switch d.key {
+		case "Environment":
+			service.addEnvironment(d, source)
+		case "ExecStart":
+			command = Variable{Source: source, value: d.value}.Arguments()
+		}
+	}
+	return service.Assignments, command
 }
 
 func (s *Service) addEnvironment(d directive, unit string) {

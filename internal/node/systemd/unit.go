@@ -101,27 +101,22 @@ type directive struct {
 	source string
 }
 
-func (f unitFile) directives() []directive {
-	var directives []directive
+// directives also reports whether a setting comes before the first section, where systemd passes over it.
+func (f unitFile) directives() (directives []directive, sectionless bool) {
 	section := ""
 	for _, line := range logicalLines(f.content) {
-		if line = line.trimSpace(); line.len() > 0 && line.bytes[0] == '[' {
+		line = line.trimSpace()
+		switch key, value, isSetting := line.cut('='); {
+		case line.len() == 0:
+		case line.bytes[0] == '[':
 			section = line.String()
-		} else if key, value, ok := line.cut('='); ok && section == "[Service]" {
+		case section == "":
+			sectionless = true
+		case isSetting && section == "[Service]":
 			directives = append(directives, directive{key.trimSpace().String(), value.trimSpace(), f.path})
 		}
 	}
-	return directives
-}
-
-// sectionless reports whether a setting comes before the first section, where systemd passes over it.
-func (f unitFile) sectionless() bool {
-	for _, line := range logicalLines(f.content) {
-		if line = line.trimSpace(); line.len() > 0 {
-			return line.bytes[0] != '['
-		}
-	}
-	return false
+	return directives, sectionless
 }
 
 // logicalLines leaves out comments, and joins each line that ends in a backslash with the next.

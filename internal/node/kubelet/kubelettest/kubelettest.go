@@ -87,13 +87,14 @@ func Start(t testing.TB, others map[string]string) *Kubelet {
 		t.Fatal(err)
 	}
 	certificate := string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+	ports := fmt.Sprintf(" --healthz-port=%d --port=%d", port(health), port(server))
 	hosttest.Write(t, node, map[string]string{
 		host.KubeletDir + "/pki/kubelet.crt": certificate,
 		host.KubernetesDir + "/client.pem":   certificate + string(key),
 		host.KubeletKubeconfig: "current-context: c\ncontexts: [{name: c, context: {user: u}}]\n" +
 			"users: [{name: u, user: {client-certificate: client.pem, client-key: client.pem}}]\n",
 		// Flags outlast any change to the configuration, so no test ever reaches for the kubelet's usual ports.
-		UnitFile: strings.Replace(Files(nil)[UnitFile], " --config=", fmt.Sprintf(" --healthz-port=%d --port=%d --config=", port(health), port(server)), 1),
+		UnitFile: strings.Replace(Files(nil)[UnitFile], " --config=", ports+" --config=", 1),
 	})
 	k.Install("v1.34.3")
 	machine.Programs["systemctl"], machine.Programs["journalctl"] = k.systemctl, k.journalctl
@@ -137,7 +138,8 @@ func (k *Kubelet) start() error {
 		return err
 	}
 	k.starts++
-	if k.running, k.crash = config.Settings.Fields(), ""; k.behaviour.Crash != nil {
+	k.running, k.crash = config.Settings.Fields(), ""
+	if k.behaviour.Crash != nil {
 		k.crash = k.behaviour.Crash(k.running)
 	}
 	return nil

@@ -2,9 +2,9 @@ package kubelet
 
 import (
 	"bytes"
-	"reflect"
 	"slices"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/systemd"
 )
 
@@ -31,11 +31,10 @@ func FlagsIn(source string, content []byte) (flags []Flag, ignored []string) {
 	return flags, ignored
 }
 
-// Fields returns what a flag that has a field sets.
-func (f Flag) Fields() (Fields, error) { return flagValues(f) }
-
-// AddsUp reports whether a second occurrence of the flag adds entries to those of the first.
-func (f Flag) AddsUp() bool {
-	field, known := schema()[flagFields[f.Name]]
-	return f.Name == "node-labels" || known && field.kind.Kind() == reflect.Map
+// KubeadmFlag returns a flag's value in the file that kubeadm writes for the kubelet, whatever the unit makes of that file.
+func KubeadmFlag(node *host.Host, name string) string {
+	content, _ := node.ReadText(host.KubeletFlagsEnv)
+	flags, _ := FlagsIn(host.KubeletFlagsEnv, content)
+	flag, _ := lastFlag(flags, name)
+	return flag.Value
 }
