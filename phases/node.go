@@ -4,10 +4,8 @@ import (
 	"net/netip"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 )
 
 // Prepare does all that comes before kubeadm, for people who run kubeadm themselves.
@@ -72,16 +70,11 @@ type NodeRun struct {
 	Findings bootstrap.Findings
 
 	frame
-	host     *host.Host
-	ticket   jointoken.Info
-	action   node.Action
-	args     node.Arguments
-	local    *node.Local
-	standing node.Standing
-	// fromRoster says that the plan comes from the cluster.
-	fromRoster bool
-	accounts   []bootstrap.Account
-	cluster    *kube.Client
+	self *join.Node
+	// planFromCluster says that no plan was named, so it is the cluster's join configuration.
+	planFromCluster bool
+	accounts        []bootstrap.Account
+	cluster         *kube.Client
 }
 
 // NodeResult says which node a VM is, and what a run did to it.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
@@ -17,23 +18,23 @@ func findAddonAccounts(ctx context.Context, r *NodeRun) (err error) {
 	if _, working, err := r.addonsInstalled(ctx); err != nil || working {
 		return err
 	}
-	r.accounts, err = addonAccounts(r.rc, r.local.Cluster, r.SecretsFile)
+	r.accounts, err = addonAccounts(r.rc, r.self.Cluster, r.SecretsFile)
 	if problems, ok := errors.AsType[diag.Problems](err); ok && len(problems) == 1 && r.SecretsFile == "" {
 		problems[0].Fix += "; or pass --secrets with the output of `kubeadm-vsphere secrets`"
 	}
 	if err != nil {
 		return err
 	}
-	_, err = addonSecrets(r.rc, r.local.Cluster, r.accounts)
+	_, err = addonSecrets(r.rc, r.self.Cluster, r.accounts)
 	return err
 }
 
-// addonsInstalled goes by the roster, which is published last, and by whether the cloud provider has ever worked.
+// addonsInstalled goes by the join configuration, which is published last, and by whether the cloud provider has ever worked.
 func (r *NodeRun) addonsInstalled(ctx context.Context) (installed, working bool, err error) {
-	if !r.host.Live() || !r.standing.Finished() {
+	if !r.self.Host.Live() || !r.self.Finished() {
 		return false, false, nil
 	}
-	if r.cluster, err = r.local.Client(); err != nil {
+	if r.cluster, err = r.self.Client(); err != nil {
 		return false, false, err
 	}
 	if err := r.cluster.AwaitReady(ctx); err != nil {
@@ -44,7 +45,7 @@ func (r *NodeRun) addonsInstalled(ctx context.Context) (installed, working bool,
 	} else if err != nil {
 		return false, false, err
 	}
-	working, err = node.AnyInitialized(ctx, r.cluster)
+	working, err = join.AnyInitialized(ctx, r.cluster)
 	return true, working, err
 }
 
@@ -63,14 +64,14 @@ func installAddons(ctx context.Context, r *NodeRun) error {
 	}
 	r.Result.Changed = true
 	if r.cluster == nil {
-		return r.host.Gate.Do("install the addons, their Secrets and the list of nodes", func() error { return node.ErrNotJoined })
+		return r.self.Host.Gate.Do("install the addons, their Secrets and the list of nodes", func() error { return node.ErrNotJoined })
 	}
 
 	request, err := addonsRequest(ctx, r.rc, r.accounts)
 	if err != nil {
 		return err
 	}
-	if installed && r.local.Cluster.GitOps {
+	if installed && r.self.Cluster.GitOps {
 		request.Addons = nil
 	}
 	return applyAddons(ctx, r.rc, r.cluster, request)

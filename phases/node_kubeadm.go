@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -14,43 +16,43 @@ import (
 )
 
 func preflightNode(ctx context.Context, r *NodeRun) error {
-	if err := r.rc.Note(r.local.CheckHost(ctx, r.action)...); err != nil {
+	if err := r.rc.Note(r.self.CheckHost(ctx)...); err != nil {
 		return err
 	}
-	if r.action == node.Join && r.Token != "" {
-		if err := r.local.NeedCertificates(r.standing, r.ticket); err != nil {
+	if r.self.Action == join.Join && r.Token != "" {
+		if err := r.self.NeedCertificates(); err != nil {
 			return err
 		}
 	}
-	if err := r.guardCluster(ctx); err != nil || r.cluster == nil || r.standing.Member() {
+	if err := r.guardCluster(ctx); err != nil || r.cluster == nil || r.self.Member() {
 		return err
 	}
-	return r.rc.Judge(r.local.CheckRelease(ctx, r.cluster))
+	return r.rc.Judge(r.self.CheckRelease(ctx, r.cluster))
 }
 
 // guardCluster keeps this node from harming a cluster that exists. The kubeadm phase
 // asks again, so that neither a skipped preflight nor the time since lets that happen.
 func (r *NodeRun) guardCluster(ctx context.Context) error {
 	switch {
-	case !r.host.Live(), r.action == node.Join && r.Token == "" && !r.standing.Member():
+	case !r.self.Host.Live(), r.self.Action == join.Join && r.Token == "" && !r.self.Member():
 		return nil
-	case r.action == node.Init:
-		return r.rc.Note(r.local.CheckEndpointFree(ctx, r.standing)...)
+	case r.self.Action == join.Init:
+		return r.rc.Note(r.self.CheckEndpointFree(ctx)...)
 	}
-	if err := r.enter(ctx); err != nil || r.standing.Member() {
+	if err := r.connect(ctx); err != nil || r.self.Member() {
 		return err
 	}
-	return r.rc.Judge(r.local.CheckNameFree(ctx, r.cluster))
+	return r.rc.Judge(r.self.CheckNameFree(ctx, r.cluster))
 }
 
 func writeNodeFiles(ctx context.Context, r *NodeRun) error {
-	changed, err := node.WriteFiles(r.host, r.local.Files)
+	changed, err := node.WriteFiles(r.self.Host, r.self.Files)
 	if err != nil {
 		return err
 	}
 	r.Result.Changed = r.Result.Changed || len(changed) > 0
-	if r.standing.Finished() && slices.Contains(changed, templates.DropInFile) {
-		err = r.rc.Note(checks.Drift.Finding(r.local.Name,
+	if r.self.Finished() && slices.Contains(changed, templates.DropInFile) {
+		err = r.rc.Note(checks.Drift.Finding(r.self.Name,
 			host.PoolDropIn+" differs from what the running kubelet has read", "restart the kubelet when it suits you"))
 	}
 	if err != nil {
@@ -60,116 +62,113 @@ func writeNodeFiles(ctx context.Context, r *NodeRun) error {
 }
 
 func (r *NodeRun) placeKubeVIP(ctx context.Context) error {
-	if !r.host.Live() {
-		if r.local.IsControlPlane() && r.local.Cluster.ControlPlane.KubeVIP {
+	if !r.self.Host.Live() {
+		if r.self.IsControlPlane() && r.self.Cluster.ControlPlane.KubeVIP {
 			return r.rc.Note(checks.NotChecked.Finding("controlPlane.kubeVIP",
 				"kube-vip's pod is not put into "+host.ManifestsDir+", because a copy does not tell the interface", "run prepare on the node"))
 		}
 		return nil
 	}
-	changed, err := r.local.InstallKubeVIP(r.action == node.Init && !r.standing.Finished())
+	changed, err := r.self.InstallKubeVIP(r.self.Action == join.Init && !r.self.Finished())
 	r.Result.Changed = r.Result.Changed || changed
-	if err != nil || !changed || r.DryRun || !r.standing.Finished() {
+	if err != nil || !changed || r.DryRun || !r.self.Finished() {
 		return err
 	}
-	return r.local.AwaitKubeVIP(ctx)
+	return r.self.AwaitKubeVIP(ctx)
 }
 
 func writeForKubeadm(ctx context.Context, r *NodeRun) error {
-	if err := r.local.ForgetResetAttempt(r.standing); err != nil {
+	if err := r.self.ForgetResetAttempt(); err != nil {
 		return err
 	}
 	if err := writeNodeFiles(ctx, r); err != nil {
 		return err
 	}
 	switch {
-	case r.standing.Finished():
-		return r.local.ForgetToken()
-	case r.action == node.Join && r.Token == "":
+	case r.self.Finished():
+		return r.self.ForgetToken()
+	case r.self.Action == join.Join && r.Token == "":
 		return nil
-	case r.action == node.Join:
-		if err := r.local.WriteToken(r.ticket); err != nil {
+	case r.self.Action == join.Join:
+		if err := r.self.WriteToken(); err != nil {
 			return err
 		}
 		r.Result.Changed = true
 	}
-	r.Result.Command = r.local.KubeadmCommand(r.action, r.args)
+	r.Result.Command = r.self.KubeadmCommand()
 	return nil
 }
 
 func kubeadmInit(ctx context.Context, r *NodeRun) error {
-	err := r.runKubeadm(ctx, func() error { return r.local.Init(ctx, r.standing, r.args) })
+	err := r.runKubeadm(ctx)
 	switch {
-	case err != nil || !r.local.Cluster.ControlPlane.KubeVIP:
+	case err != nil || !r.self.Cluster.ControlPlane.KubeVIP:
 		return err
 	case !r.DryRun:
 		return r.placeKubeVIP(ctx)
-	case !r.standing.Finished():
+	case !r.self.Finished():
 		r.rc.Gate.Announce("switch kube-vip to " + host.AdminKubeconfig)
 	}
 	return nil
 }
 
 func kubeadmJoin(ctx context.Context, r *NodeRun) error {
-	if err := r.runKubeadm(ctx, func() error { return r.local.Join(ctx, r.standing, r.ticket, r.args) }); err != nil {
+	if err := r.runKubeadm(ctx); err != nil {
 		return err
 	}
-	return r.local.ForgetToken()
+	return r.self.ForgetToken()
 }
 
-func (r *NodeRun) runKubeadm(ctx context.Context, kubeadm func() error) (err error) {
-	if r.standing.Finished() {
-		r.rc.Progress.Printf("kubeadm has already made this VM the Node %s", r.local.Name)
+func (r *NodeRun) runKubeadm(ctx context.Context) error {
+	if r.self.Finished() {
+		r.rc.Progress.Printf("kubeadm has already made this VM the Node %s", r.self.Name)
 		return nil
 	}
-	if err := r.local.NeedFiles(r.action); err != nil {
+	if err := r.self.NeedFiles(); err != nil {
 		return err
 	}
 	if err := r.guardCluster(ctx); err != nil {
 		return err
 	}
 	r.Result.Changed = true
-	if err := kubeadm(); err != nil {
-		return err
-	}
-	r.standing, err = node.Inspect(r.host)
-	r.Result.Joined = r.standing.Finished()
+	err := r.self.RunKubeadm(ctx)
+	r.Result.Joined = r.self.Finished()
 	return err
 }
 
 func enableNodeServices(ctx context.Context, r *NodeRun) error {
 	is := func(name, property, value string) bool {
-		unit, _ := r.host.Unit(ctx, name, property)
+		unit, _ := r.self.Host.Unit(ctx, name, property)
 		return unit[property] == value
 	}
-	cluster := r.local.Cluster
+	cluster := r.self.Cluster
 	agentRuns := func() bool {
-		return is(kubelet.AgentUnit, "UnitFileState", "enabled") && is(kubelet.AgentUnit, "ActiveState", "active")
+		return is(wellknown.AgentUnit, "UnitFileState", "enabled") && is(wellknown.AgentUnit, "ActiveState", "active")
 	}
 	if cluster.DynamicKubeletConfig && !agentRuns() {
 		r.Result.Changed = true
-		if err := kubelet.InstallAgent(ctx, r.host); err != nil {
+		if err := kubelet.InstallAgent(ctx, r.self.Host); err != nil {
 			return err
 		}
 	}
 	// The watcher stays idle until an operator has given it a vCenter account.
-	if cluster.RecoverWatch && r.local.IsControlPlane() && !is(recovery.WatchUnit, "UnitFileState", "enabled") {
+	if cluster.RecoverWatch && r.self.IsControlPlane() && !is(recovery.WatchUnit, "UnitFileState", "enabled") {
 		r.Result.Changed = true
-		return recovery.InstallWatch(ctx, r.host)
+		return recovery.InstallWatch(ctx, r.self.Host)
 	}
 	return nil
 }
 
 func verifyNewNode(ctx context.Context, r *NodeRun) error {
 	if r.DryRun {
-		r.rc.Gate.Announce("wait until the cloud provider has initialised Node " + r.local.Name)
+		r.rc.Gate.Announce("wait until the cloud provider has initialised Node " + r.self.Name)
 		return nil
 	}
-	client, err := r.local.Client()
+	client, err := r.self.Client()
 	if err != nil {
 		return err
 	}
-	findings, err := r.local.Verify(ctx, client, identity.ExactAddresses)
+	findings, err := r.self.Verify(ctx, client, identity.ExactAddresses)
 	if err != nil {
 		return err
 	}

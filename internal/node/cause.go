@@ -20,7 +20,7 @@ import (
 const askDoctor = "run `kubeadm-vsphere doctor` with the cluster's kubeconfig; when the cause is mended, run this command again"
 
 func (l *Local) whyUninitialized(ctx context.Context, client *kube.Client) (cause, fix string) {
-	if tools := l.checkTools(); len(tools) > 0 {
+	if tools := l.CheckTools(); len(tools) > 0 {
 		return tools[0].Message, tools[0].Fix
 	}
 	return WhyUninitialized(ctx, client, l.Node)
@@ -34,11 +34,14 @@ func WhyUninitialized(ctx context.Context, client *kube.Client, planned bootstra
 	daemonSet, err := client.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, addons.ProviderName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		return "DaemonSet kube-system/" + addons.ProviderName + " is not installed", "run `kubeadm-vsphere apply`, or let the GitOps agent install the addons"
+		return "DaemonSet kube-system/" + addons.ProviderName + " is not installed",
+			"run `kubeadm-vsphere apply`, or let the GitOps agent install the addons"
 	case err != nil:
-		return fmt.Sprintf("either it is not running, or vCenter does not show it the VM %s with the address %s (a worker may not read which)", planned.ProviderID, planned.NodeIP()), askDoctor
+		return fmt.Sprintf("either it is not running, or vCenter does not show it the VM %s with the address %s (a worker may not read which)",
+			planned.ProviderID, planned.NodeIP()), askDoctor
 	}
-	pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: metav1.FormatLabelSelector(daemonSet.Spec.Selector)})
+	selector := metav1.FormatLabelSelector(daemonSet.Spec.Selector)
+	pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return "its pods cannot be listed: " + err.Error(), askDoctor
 	}

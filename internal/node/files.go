@@ -27,23 +27,24 @@ func WriteFiles(h *host.Host, files map[string][]byte) (changed []string, err er
 			changed = append(changed, name)
 		}
 	}
+	// Whichever folder a kill leaves, the list covers it.
+	if err := ownedState.Write(h, owned); err != nil {
+		return nil, err
+	}
 	if len(changed) > 0 {
 		dir, err := h.Resolve(host.NodeDir)
 		if err != nil {
 			return nil, err
-		}
-		// Whichever folder a kill leaves, the list covers it.
-		if !h.Gate.DryRun {
-			if err := ownedState.Write(h, owned); err != nil {
-				return nil, err
-			}
 		}
 		foreign := func(name string) bool { return !slices.Contains(owned, name) }
 		if err := h.Gate.ReplaceDir(dir, change.Tree{Files: files, Durable: true, Keep: foreign}); err != nil {
 			return nil, err
 		}
 	}
-	return changed, ownedState.Write(h, names)
+	if len(names) < len(owned) {
+		err = ownedState.Write(h, names)
+	}
+	return changed, err
 }
 
 func holds(h *host.Host, name string, content []byte) bool {

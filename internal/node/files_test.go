@@ -13,10 +13,13 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodetest"
 )
 
 var (
-	oldBundle = map[string][]byte{"join.yaml": []byte("old"), "kubelet.conf.d/50-pool.conf": []byte("same"), "patches/gone.yaml": []byte("old")}
+	oldBundle = map[string][]byte{
+		"join.yaml": []byte("old"), "kubelet.conf.d/50-pool.conf": []byte("same"), "patches/gone.yaml": []byte("old"),
+	}
 	newBundle = map[string][]byte{"join.yaml": []byte("new"), "kubelet.conf.d/50-pool.conf": []byte("same"), "upgrade.yaml": []byte("new")}
 
 	oldFolder = map[string]string{
@@ -55,13 +58,15 @@ func TestAFailureAtAnyWriteLeavesTheOldFilesOrTheNew(t *testing.T) {
 		oldOrNew := func(when string) {
 			folder := hosttest.Files(t, h, host.NodeDir)
 			isOld, isNew := maps.Equal(folder, oldFolder), maps.Equal(folder, newFolder)
-			if sawOld, sawNew = sawOld || isOld, sawNew || isNew; !isOld && !isNew {
+			sawOld, sawNew = sawOld || isOld, sawNew || isNew
+			if !isOld && !isNew {
 				t.Errorf("%s the node has %v", when, folder)
 			}
 		}
 		h.Gate.Before = func(step string) error {
 			oldOrNew(fmt.Sprintf("killed before %q,", step))
-			if steps++; steps >= failing {
+			steps++
+			if steps >= failing {
 				return syscall.ENOSPC
 			}
 			return nil
@@ -93,12 +98,15 @@ func TestAFailureAtAnyWriteLeavesTheOldFilesOrTheNew(t *testing.T) {
 
 func TestKubeVIPUsesSuperAdminDuringInitOnly(t *testing.T) {
 	for endpoint, iface := range map[string]string{"192.0.2.100:6443": "eth0", "[2001:db8::100]:6443": "eth1"} {
-		cp, _ := freshVM(t, dualStack(t, func(c *bootstrap.Cluster) { c.ControlPlane = bootstrap.ControlPlane{Endpoint: endpoint, KubeVIP: true} }), "cp-1")
+		cp := freshVM(t, nodetest.DualStack(t, func(c *bootstrap.Cluster) {
+			c.ControlPlane = bootstrap.ControlPlane{Endpoint: endpoint, KubeVIP: true}
+		}), "cp-1")
 		for _, step := range []struct{ duringInit, changes bool }{{true, true}, {false, true}, {false, false}} {
 			changed, err := cp.InstallKubeVIP(step.duringInit)
 			must(t, err)
 			pod := hosttest.Files(t, cp.Host, host.ManifestsDir)[host.KubeVIPManifest]
-			if changed != step.changes || strings.Contains(pod, "super-admin.conf") != step.duringInit || !strings.Contains(pod, "value: "+iface+"\n") {
+			if changed != step.changes || strings.Contains(pod, "super-admin.conf") != step.duringInit ||
+				!strings.Contains(pod, "value: "+iface+"\n") {
 				t.Errorf("%s, %+v: changed is %v, and the pod, wanted on %s:\n%s", endpoint, step, changed, iface, pod)
 			}
 		}
@@ -106,7 +114,7 @@ func TestKubeVIPUsesSuperAdminDuringInitOnly(t *testing.T) {
 }
 
 func TestAWorkerGetsNoKubeVIP(t *testing.T) {
-	worker, _ := freshVM(t, dualStack(t, func(c *bootstrap.Cluster) {
+	worker := freshVM(t, nodetest.DualStack(t, func(c *bootstrap.Cluster) {
 		c.ControlPlane = bootstrap.ControlPlane{Endpoint: "192.0.2.100:6443", KubeVIP: true}
 	}), "w-1")
 	if changed, err := worker.InstallKubeVIP(false); changed || err != nil || worker.Host.Exists(host.ManifestsDir) {

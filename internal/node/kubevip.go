@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
@@ -50,8 +52,9 @@ func (l *Local) AwaitKubeVIP(ctx context.Context) error {
 		return err
 	}
 	l.Progress.Printf("waiting for kube-vip to restart on %s", host.AdminKubeconfig)
-	if err := Await(ctx, func(ctx context.Context) error { return l.kubeVIPRestarted(ctx, client) }); err != nil {
-		return fmt.Errorf("kube-vip has not restarted: %w\nread `crictl ps -a --name kube-vip` and its log; then run this command again", err)
+	if err := wait.For(ctx, func(ctx context.Context) error { return l.kubeVIPRestarted(ctx, client) }); err != nil {
+		return diag.WithFix(fmt.Errorf("kube-vip has not restarted: %w", err),
+			"read `crictl ps -a --name kube-vip` and its log; then run this command again")
 	}
 	return nil
 }

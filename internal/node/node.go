@@ -1,5 +1,5 @@
-// Package node turns the VM that it runs on into a Kubernetes node: it finds
-// which VM that is, checks the host, writes the files, runs kubeadm, and verifies the result.
+// Package node is the VM that a command runs on, in its part as a node: which
+// planned node it is, its files and credentials, and whether its Node is as planned.
 package node
 
 import (
@@ -37,14 +37,19 @@ func Identify(h *host.Host, plan *bootstrap.Plan, name string) (bootstrap.Node, 
 		return bootstrap.Node{}, notRoot()
 	}
 	named, isPlanned := plan.Node(name)
-	if err != nil {
-		switch {
-		case isPlanned:
-			return named, nil
-		case name != "":
-			return bootstrap.Node{}, diag.Problems{{Field: "--node", Message: fmt.Sprintf("the plan has no node %q", name), Fix: input.Suggest(name, names(plan.Nodes))}}
-		}
-		return bootstrap.Node{}, refuse(checks.VMUnknown.Finding(hostname(h), err.Error()+", so nothing says which VM this is", "run this on a vSphere VM, or name the node with --node"))
+	switch {
+	case err == nil:
+	case isPlanned:
+		return named, nil
+	case name != "":
+		return bootstrap.Node{}, diag.Problems{{
+			Field:   "--node",
+			Message: fmt.Sprintf("the plan has no node %q", name),
+			Fix:     input.Suggest(name, names(plan.Nodes)),
+		}}
+	default:
+		return bootstrap.Node{}, refuse(checks.VMUnknown.Finding(h.Hostname(),
+			err.Error()+", so nothing says which VM this is", "run this on a vSphere VM, or name the node with --node"))
 	}
 
 	self, found := withUUID(plan.Nodes, smbios)
@@ -54,7 +59,8 @@ func Identify(h *host.Host, plan *bootstrap.Plan, name string) (bootstrap.Node, 
 		return self, nil
 	case found:
 		return bootstrap.Node{}, refuse(checks.NodeMismatch.Finding(name,
-			fmt.Sprintf("--node says %s, but by its UUID %s this VM is %s", name, uuid, self.Name), "leave out --node, or run this on the VM that you meant"))
+			fmt.Sprintf("--node says %s, but by its UUID %s this VM is %s", name, uuid, self.Name),
+			"leave out --node, or run this on the VM that you meant"))
 	case isPlanned:
 		return bootstrap.Node{}, refuse(checks.NodeMismatch.Finding(name,
 			fmt.Sprintf("is planned for the VM %s, but this VM's UUID is %s", named.ProviderID, uuid),
@@ -65,14 +71,15 @@ func Identify(h *host.Host, plan *bootstrap.Plan, name string) (bootstrap.Node, 
 			"is this VM, but the plan leaves it out because it had no usable name or address",
 			"run `kubeadm-vsphere check`, mend what it reports for this VM, and render again"))
 	}
-	return bootstrap.Node{}, unlisted{refuse(checks.VMUnknown.Finding(hostname(h),
+	return bootstrap.Node{}, unlistedError{refuse(checks.VMUnknown.Finding(h.Hostname(),
 		fmt.Sprintf("this VM (UUID %s) is not among the %s of cluster %s", uuid, term.Count(len(plan.Nodes), "node"), plan.Cluster.Name),
-		"put the VM in the cluster's folder under a name that a pool matches; then render the bundle again or, to join by token alone, run `kubeadm-vsphere apply`"))}
+		"put the VM in the cluster's folder under a name that a pool matches; "+
+			"then render the bundle again or, to join by token alone, run `kubeadm-vsphere apply`"))}
 }
 
-type unlisted struct{ error }
+type unlistedError struct{ error }
 
-func (u unlisted) Unwrap() []error { return []error{u.error, ErrUnlisted} }
+func (u unlistedError) Unwrap() []error { return []error{u.error, ErrUnlisted} }
 
 func withUUID(nodes []bootstrap.Node, smbios host.SMBIOS) (bootstrap.Node, bool) {
 	for _, uuid := range smbios.Candidates() {
@@ -83,10 +90,9 @@ func withUUID(nodes []bootstrap.Node, smbios host.SMBIOS) (bootstrap.Node, bool)
 	return bootstrap.Node{}, false
 }
 
-func names(nodes []bootstrap.Node) []string {
-	all := make([]string, len(nodes))
-	for i, node := range nodes {
-		all[i] = node.Name
+func names(nodes []bootstrap.Node) (all []string) {
+	for _, node := range nodes {
+		all = append(all, node.Name)
 	}
 	return all
 }

@@ -8,6 +8,4 @@ import (
 
 func TestNodeStateOfFormat1IsReadWhole(t *testing.T) {
 	hosttest.ExpectKept(t, ownedState, "files.json", `{"version": 1, "state": ["join.yaml", "kubelet.conf.d/50-pool.conf"]}`)
-	hosttest.ExpectKept(t, attemptState, "unfinished.json", `{"version": 1, "state": {
-		"action": "join", "node": "w-1", "providerID": "vsphere://42010203-0405-0607-0809-0a0b0c0d0e02", "endpoint": "192.0.2.11:6443"}}`)
 }

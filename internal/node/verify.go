@@ -4,15 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -22,12 +21,13 @@ import (
 // addresses. When the time is up, the findings say why it has not. A Node without a pod network passes.
 func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses identity.AddressRule) (bootstrap.Findings, error) {
 	var node *corev1.Node
-	err := Await(ctx, func(ctx context.Context) error {
+	err := wait.For(ctx, func(ctx context.Context) error {
 		latest, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		if node = latest; l.wrongProviderID(node) {
+		node = latest
+		if identity.HasOtherProviderID(node, l.ProviderID) {
 			return nil // no wait mends that
 		}
 		return l.judge(node, addresses).Err()
@@ -55,23 +55,20 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses ident
 	return findings, nil
 }
 
-func (l *Local) wrongProviderID(node *corev1.Node) bool {
-	return node.Spec.ProviderID != "" && !strings.EqualFold(node.Spec.ProviderID, l.ProviderID)
-}
-
 // judge returns the first thing that is still wrong with the Node.
 func (l *Local) judge(node *corev1.Node, addresses identity.AddressRule) bootstrap.Findings {
 	const explain = "run `kubeadm-vsphere kubelet explain` to see where the kubelet's flags come from"
 	ready := kube.ReadyCondition(node)
 	switch {
-	case l.wrongProviderID(node):
+	case identity.HasOtherProviderID(node, l.ProviderID):
 		return bootstrap.Findings{checks.ProviderIDWrong.Finding(l.Name,
 			fmt.Sprintf("has the provider ID %s, not this VM's %s", node.Spec.ProviderID, l.ProviderID),
 			"a provider ID cannot be changed: delete the Node and restart the kubelet")}
 	case kube.HasTaint(node, kube.TaintUninitialized):
 		return bootstrap.Findings{checks.NodeUninitialized.Finding(l.Name, "has joined, but the cloud provider has not initialised it", "")}
 	case node.Spec.ProviderID == "":
-		return bootstrap.Findings{checks.ProviderIDMissing.Finding(l.Name, "has no provider ID, and no taint that asks the cloud provider for one", explain)}
+		return bootstrap.Findings{checks.ProviderIDMissing.Finding(l.Name,
+			"has no provider ID, and no taint that asks the cloud provider for one", explain)}
 	case !addresses(kube.InternalIPs(node), l.IPs):
 		return bootstrap.Findings{checks.AddressDisagrees.Finding(l.Name,
 			fmt.Sprintf("has the InternalIP %v, not the planned %v", kube.InternalIPs(node), l.IPs), explain)}
@@ -82,46 +79,9 @@ func (l *Local) judge(node *corev1.Node, addresses identity.AddressRule) bootstr
 			"is initialised, and stays NotReady until a pod network (CNI) runs on it",
 			"install one, for example through manifests in cluster.yaml; if there is one, it is still starting")}
 	}
-	return bootstrap.Findings{checks.NodeUnready.Finding(l.Name, "is initialised, but not Ready: "+ready.Message, "read `journalctl -u kubelet`")}
+	return bootstrap.Findings{checks.NodeUnready.Finding(l.Name,
+		"is initialised, but not Ready: "+ready.Message, "read `journalctl -u kubelet`")}
 }
 
-// AnyInitialized reports whether the cloud provider has done its part for any Node of the cluster.
-func AnyInitialized(ctx context.Context, client *kube.Client) (bool, error) {
-	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return false, fmt.Errorf("list the Nodes: %w", err)
-	}
-	return slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
-		return node.Spec.ProviderID != "" && !kube.HasTaint(&node, kube.TaintUninitialized)
-	}), nil
-}
-
-// patiently bounds a wait for which the caller has set no limit.
-func patiently(ctx context.Context) (context.Context, context.CancelFunc) {
-	if _, limited := ctx.Deadline(); limited {
-		return context.WithCancel(ctx)
-	}
-	return context.WithTimeout(ctx, 5*time.Minute)
-}
-
-// Await repeats try until it succeeds or the time is up, and then returns its last error that was not due to the time.
-func Await(ctx context.Context, try func(context.Context) error) error {
-	ctx, cancel := patiently(ctx)
-	defer cancel()
-	var last error
-	for {
-		err := try(ctx)
-		if err == nil {
-			return nil
-		}
-		// The client's rate limiter gives up ahead of the deadline.
-		if deadline, _ := ctx.Deadline(); last == nil || ctx.Err() == nil && time.Until(deadline) > 100*time.Millisecond {
-			last = err
-		}
-		select {
-		case <-ctx.Done():
-			return last
-		case <-time.After(500 * time.Millisecond):
-		}
-	}
-}
+// Await is [wait.For].
+func Await(ctx context.Context, try func(context.Context) error) error { return wait.For(ctx, try) }

@@ -2,6 +2,7 @@ package joinconfig
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -13,9 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -39,11 +41,19 @@ func Fetch(ctx context.Context, client *kube.Client) (*Config, error) {
 	configMap, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
-		return nil, fmt.Errorf("%w: run `kubeadm-vsphere apply` to publish it, or join with --bundle", ErrUnpublished)
+		return nil, diag.WithFix(ErrUnpublished, "run `kubeadm-vsphere apply` to publish it, or join with --bundle")
 	case err != nil:
 		return nil, fmt.Errorf("read %s: %w", fullName, err)
 	}
-	return decode(configMap)
+	plain, err := unpack(configMap)
+	if errors.Is(err, format.ErrNewer) {
+		return nil, err
+	}
+	var c Config
+	if err := cmp.Or(err, json.Unmarshal(plain, &c)); err != nil {
+		return nil, damaged(err)
+	}
+	return &c, nil
 }
 
 // Publish makes the cluster's join configuration this one, and reports whether it was another. The namespace must exist.
@@ -52,38 +62,18 @@ func (c *Config) Publish(ctx context.Context, client *kube.Client, gate *change.
 	if err != nil {
 		return false, err
 	}
-	configMaps := client.CoreV1().ConfigMaps(kube.Namespace)
-	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	err = retry.OnError(retry.DefaultBackoff, raced, func() error {
-		present, err := configMaps.Get(ctx, name, metav1.GetOptions{})
-		isNew := apierrors.IsNotFound(err)
-		if !isNew {
-			if err != nil {
-				return fmt.Errorf("read %s: %w", fullName, err)
-			}
-			if err := newer(present); err != nil || c.isIn(present) {
-				return err
-			}
+	return client.EditConfigMap(ctx, gate, kube.Namespace, name, func(present *corev1.ConfigMap) (string, error) {
+		// The content is compared, since another release of Go may compress it differently.
+		own, _ := unpack(wanted)
+		other, err := unpack(present)
+		if errors.Is(err, format.ErrNewer) {
+			return "", err
+		}
+		if err != nil || !bytes.Equal(own, other) {
 			present.Data, present.BinaryData = wanted.Data, wanted.BinaryData
 		}
-		changed = true
-		return gate.Do(fmt.Sprintf("write %s (%s)", fullName, term.Count(len(c.Members), "node")), func() error {
-			if isNew {
-				_, err = configMaps.Create(ctx, wanted, metav1.CreateOptions{})
-			} else {
-				_, err = configMaps.Update(ctx, present, metav1.UpdateOptions{})
-			}
-			return err
-		})
+		return fmt.Sprintf("write %s (%s)", fullName, term.Count(len(c.Members), "node")), nil
 	})
-	return changed, err
-}
-
-// isIn compares the content, since another release of Go may compress it differently.
-func (c *Config) isIn(configMap *corev1.ConfigMap) bool {
-	own, _ := json.Marshal(c)
-	other, err := unpack(configMap)
-	return err == nil && bytes.Equal(own, other)
 }
 
 // ConfigMap encodes the join configuration.
@@ -94,10 +84,8 @@ func (c *Config) ConfigMap() (*corev1.ConfigMap, error) {
 	}
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)
-	if _, err := packer.Write(plain); err != nil {
-		return nil, err
-	}
-	if err := packer.Close(); err != nil {
+	_, err = packer.Write(plain)
+	if err := errors.Join(err, packer.Close()); err != nil {
 		return nil, err
 	}
 	if packed.Len() >= corev1.MaxSecretSize || len(plain) > input.MaxFileSize {
@@ -110,25 +98,12 @@ func (c *Config) ConfigMap() (*corev1.ConfigMap, error) {
 	}, nil
 }
 
-// decode reads a join configuration, and refuses a newer format.
-func decode(configMap *corev1.ConfigMap) (*Config, error) {
-	if err := newer(configMap); err != nil {
-		return nil, err
-	}
-	plain, err := unpack(configMap)
-	if err != nil {
-		return nil, damaged(err)
-	}
-	var c Config
-	if err := json.Unmarshal(plain, &c); err != nil {
-		return nil, damaged(err)
-	}
-	return &c, nil
-}
-
 func unpack(configMap *corev1.ConfigMap) ([]byte, error) {
-	if configMap.Data[versionKey] != strconv.Itoa(version) {
-		return nil, errors.New("it has no version")
+	switch err := format.CheckText(fullName, configMap.Data[versionKey], version); {
+	case errors.Is(err, format.ErrNewer):
+		return nil, err
+	case err != nil:
+		return nil, format.ErrNoVersion
 	}
 	unpacker, err := gzip.NewReader(bytes.NewReader(configMap.BinaryData[dataKey]))
 	if err != nil {
@@ -137,13 +112,6 @@ func unpack(configMap *corev1.ConfigMap) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(unpacker, input.MaxFileSize))
 }
 
-func newer(configMap *corev1.ConfigMap) error {
-	if found, _ := strconv.Atoi(configMap.Data[versionKey]); found > version {
-		return fmt.Errorf("%s has format %d, and this kubeadm-vsphere knows %d: use the release that wrote it, or a later one", fullName, found, version)
-	}
-	return nil
-}
-
 func damaged(cause error) error {
-	return fmt.Errorf("%s is damaged (%w): run `kubeadm-vsphere apply` to publish it again", fullName, cause)
+	return diag.WithFix(fmt.Errorf("%s is damaged (%w)", fullName, cause), "run `kubeadm-vsphere apply` to publish it again")
 }

@@ -40,10 +40,12 @@ func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Config {
 	cluster := plan.Cluster
 	c := &Config{
 		Cluster: cluster.Name, KubernetesVersion: cluster.KubernetesVersion, ControlPlane: cluster.ControlPlane,
-		Network: cluster.Network, OpenJoin: cluster.OpenJoin, DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
+		Network: cluster.Network, OpenJoin: cluster.OpenJoin,
+		DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
 	}
 	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
-	if c.Network.NodeNetwork = ""; len(c.Network.NodeSubnets) == 0 {
+	c.Network.NodeNetwork = ""
+	if len(c.Network.NodeSubnets) == 0 {
 		c.Network.NodeSubnets = subnetsInUse(plan.Nodes)
 	}
 	for _, vcenter := range cluster.VCenters {
@@ -79,7 +81,8 @@ func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
 func (c *Config) Plan() (*bootstrap.Plan, error) {
 	cluster := &bootstrap.Cluster{
 		Name: c.Cluster, KubernetesVersion: c.KubernetesVersion, ControlPlane: c.ControlPlane,
-		Network: c.Network, OpenJoin: c.OpenJoin, DynamicKubeletConfig: c.DynamicKubeletConfig, RecoverWatch: c.RecoverWatch,
+		Network: c.Network, OpenJoin: c.OpenJoin,
+		DynamicKubeletConfig: c.DynamicKubeletConfig, RecoverWatch: c.RecoverWatch,
 	}
 	for _, server := range c.Resolves {
 		cluster.VCenters = append(cluster.VCenters, bootstrap.VCenter{Server: server})
@@ -93,7 +96,8 @@ func (c *Config) Plan() (*bootstrap.Plan, error) {
 		if pool == nil {
 			return nil, damaged(fmt.Errorf("node %q is in the unknown pool %q", member.Name, member.Pool))
 		}
-		plan.Nodes = append(plan.Nodes, bootstrap.Node{Name: member.Name, ProviderID: bootstrap.ProviderID(member.UUID), IPs: member.IPs, Pool: pool})
+		node := bootstrap.Node{Name: member.Name, ProviderID: bootstrap.ProviderID(member.UUID), IPs: member.IPs, Pool: pool}
+		plan.Nodes = append(plan.Nodes, node)
 	}
 	return plan, nil
 }

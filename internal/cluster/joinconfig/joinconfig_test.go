@@ -18,6 +18,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
@@ -115,16 +116,17 @@ func TestANewerFormatIsNeitherReadNorOverwritten(t *testing.T) {
 	_, readErr := joinconfig.Fetch(t.Context(), client)
 	_, writeErr := published.Publish(t.Context(), client, &change.Gate{})
 	for _, err := range []error{readErr, writeErr} {
-		if !strings.Contains(fmt.Sprint(err), "has format 2, and this kubeadm-vsphere knows 1") {
+		if !strings.Contains(fmt.Sprint(err), "has format 2, and this kubeadm-vsphere reads up to 1") {
 			t.Errorf("the error is %v", err)
 		}
 	}
 }
 
-func TestAMissingOrDamagedRosterSaysHowToPublishIt(t *testing.T) {
+func TestAMissingOrDamagedConfigSaysHowToPublishIt(t *testing.T) {
 	client, _ := holding()
-	if _, err := joinconfig.Fetch(t.Context(), client); !errors.Is(err, joinconfig.ErrUnpublished) || !strings.Contains(err.Error(), "kubeadm-vsphere apply") {
-		t.Errorf("without a roster: %v", err)
+	_, err := joinconfig.Fetch(t.Context(), client)
+	if !errors.Is(err, joinconfig.ErrUnpublished) || !strings.Contains(diag.Fix(err), "kubeadm-vsphere apply") {
+		t.Errorf("without a join configuration: %v", err)
 	}
 
 	published, _ := example(t, "minimal")
@@ -133,7 +135,7 @@ func TestAMissingOrDamagedRosterSaysHowToPublishIt(t *testing.T) {
 	cut.BinaryData["roster.json.gz"] = cut.BinaryData["roster.json.gz"][:100]
 	client, _ = holding(cut)
 	if _, err := joinconfig.Fetch(t.Context(), client); !strings.Contains(fmt.Sprint(err), "is damaged") {
-		t.Errorf("with half a roster: %v", err)
+		t.Errorf("with half a join configuration: %v", err)
 	}
 	_, err = published.Publish(t.Context(), client, &change.Gate{})
 	must(t, err)
@@ -159,7 +161,7 @@ func TestFiveThousandNodesFitIntoOneConfigMap(t *testing.T) {
 	}
 }
 
-func FuzzRoster(f *testing.F) {
+func FuzzConfig(f *testing.F) {
 	const member = `"members": [{"uuid": "42010203-0405-0607-0809-0a0b0c0d0e01", "name": "w-1", "pool": "w", "ips": ["192.0.2.21"]}]}`
 	f.Add(`{"pools": [{"version": 1, "name": "w", "files": {"join.yaml": "name: <node-name>\n"}}], ` + member)
 	f.Add(`{"pools": [{"version": 1, "name": "w", "files": {"join.yaml": "a", "../b": "c"}}], ` + member)

@@ -11,7 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 )
 
-// Complete adds the ticket to a bundle's join.yaml.
+// Complete adds the token, the hashes and the key to a bundle's join.yaml.
 func (t Info) Complete(joinYAML []byte) ([]byte, error) {
 	return editKind(joinYAML, "JoinConfiguration", func(config *unstructured.Unstructured) error {
 		err := errors.Join(
@@ -31,7 +31,8 @@ func editKind(file []byte, kind string, edit func(*unstructured.Unstructured) er
 		var config unstructured.Unstructured
 		err := yaml.Unmarshal(document, &config.Object)
 		if err == nil && config.GetKind() == kind {
-			if found, err = true, edit(&config); err == nil {
+			found = true
+			if err = edit(&config); err == nil {
 				documents[i], err = toyaml.Marshal(config.Object)
 			}
 		}

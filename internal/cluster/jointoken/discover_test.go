@@ -102,7 +102,8 @@ func TestTheTokenGoesOnlyToAServerThatProvesThePinnedCA(t *testing.T) {
 		"the CA is next to the signer": {other, slices.Concat(other.pem, ours.pem), "ca-mismatch"},
 	} {
 		server := serve(t, test.signer, test.offered)
-		_, err := jointoken.Info{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ours.hash}}.Connect(t.Context(), nil)
+		info := jointoken.Info{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ours.hash}}
+		_, err := info.Connect(t.Context(), nil)
 		if accepted := test.want == ""; refusedBy(err) != test.want || (err == nil) != accepted || server.sawSecret.Load() != accepted {
 			t.Errorf("%s: error %v; token sent: %v", name, err, server.sawSecret.Load())
 		}
@@ -111,7 +112,8 @@ func TestTheTokenGoesOnlyToAServerThatProvesThePinnedCA(t *testing.T) {
 
 func TestARejectedTokenIsNamedByItsPublicPart(t *testing.T) {
 	ca := newAuthority(t)
-	_, err := jointoken.Info{Endpoint: serve(t, ca, ca.pem).endpoint, Token: "zzzzzz.9999999999999999", CACertHashes: []string{ca.hash}}.Connect(t.Context(), nil)
+	info := jointoken.Info{Endpoint: serve(t, ca, ca.pem).endpoint, Token: "zzzzzz.9999999999999999", CACertHashes: []string{ca.hash}}
+	_, err := info.Connect(t.Context(), nil)
 	if refusedBy(err) != "token-rejected" {
 		t.Fatalf("the error is %v", err)
 	}
@@ -124,16 +126,17 @@ func TestARejectedTokenIsNamedByItsPublicPart(t *testing.T) {
 func TestConnectWaitsForAClusterThatIsStillStarting(t *testing.T) {
 	ca := newAuthority(t)
 	server := serve(t, ca, ca.pem)
-	pass := jointoken.Info{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ca.hash}}
+	info := jointoken.Info{Endpoint: server.endpoint, Token: token, CACertHashes: []string{ca.hash}}
 
 	server.downFor.Store(1)
-	_, err := pass.Connect(t.Context(), nil)
+	_, err := info.Connect(t.Context(), nil)
 	must(t, err)
 
 	server.downFor.Store(1000)
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	if _, err := pass.Connect(ctx, nil); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "no cluster answers at "+server.endpoint) {
+	_, err = info.Connect(ctx, nil)
+	if !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "no cluster answers at "+server.endpoint) {
 		t.Errorf("the error is %v", err)
 	}
 }

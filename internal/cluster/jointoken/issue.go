@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+	bootstraptokenv1 "k8s.io/kubernetes/cmd/kubeadm/app/apis/bootstraptoken/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
@@ -20,9 +19,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
-
-// nodeGroup is the group to which kubeadm gives the rights that joining needs.
-const nodeGroup = "system:bootstrappers:kubeadm:default-node-token"
 
 // Create does what `kubeadm token create` does. With a zero expires, the token never does.
 func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Info, error) {
@@ -35,26 +31,21 @@ func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires
 		return Info{}, err
 	}
 	id, secret, _ := strings.Cut(token, ".")
-	object := &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: bootstraputil.BootstrapTokenSecretName(id)},
-		Type:       bootstrapapi.SecretTypeBootstrapToken,
-		StringData: map[string]string{
-			bootstrapapi.BootstrapTokenIDKey:               id,
-			bootstrapapi.BootstrapTokenSecretKey:           secret,
-			bootstrapapi.BootstrapTokenDescriptionKey:      "made by kubeadm-vsphere token",
-			bootstrapapi.BootstrapTokenExtraGroupsKey:      nodeGroup,
-			bootstrapapi.BootstrapTokenUsageAuthentication: "true",
-			bootstrapapi.BootstrapTokenUsageSigningKey:     "true",
-		},
+	stored := &bootstraptokenv1.BootstrapToken{
+		Token:       &bootstraptokenv1.BootstrapTokenString{ID: id, Secret: secret},
+		Description: "made by kubeadm-vsphere token",
+		Usages:      bootstraptokenv1.DefaultTokenUsages,
+		Groups:      bootstraptokenv1.DefaultTokenGroups,
 	}
 	if !expires.IsZero() {
-		object.StringData[bootstrapapi.BootstrapTokenExpirationKey] = expires.UTC().Format(time.RFC3339)
+		stored.Expires = &metav1.Time{Time: expires}
 	}
+	object := bootstraptokenv1.BootstrapTokenToSecret(stored)
 	err = gate.Do("create a bootstrap token", func() error {
 		_, err := client.CoreV1().Secrets(metav1.NamespaceSystem).Create(ctx, object, metav1.CreateOptions{})
 		return err
 	})
-	return Info{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: hashes(info.authorities)}, err
+	return Info{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: info.hashes()}, err
 }
 
 // NeedKeys refuses a machine on which [UploadCertificates] cannot work.

@@ -35,11 +35,16 @@ func publishClusterInfo(t *testing.T, admin *kube.Client) {
 	_, err := admin.CoreV1().ConfigMaps("kube-public").Create(ctx,
 		&corev1.ConfigMap{ObjectMeta: meta, Data: clusterInfo(admin.Config.Host, admin.Config.CAData)}, metav1.CreateOptions{})
 	must(t, err)
-	_, err = admin.RbacV1().RoleBindings("kube-public").Create(ctx, &rbacv1.RoleBinding{ObjectMeta: meta,
-		RoleRef: rbacv1.RoleRef{Kind: "Role", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: "system:anonymous"}}}, metav1.CreateOptions{})
+	_, err = admin.RbacV1().RoleBindings("kube-public").Create(ctx, &rbacv1.RoleBinding{
+		ObjectMeta: meta,
+		RoleRef:    rbacv1.RoleRef{Kind: "Role", Name: meta.Name},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "system:anonymous"}},
+	}, metav1.CreateOptions{})
 	if err == nil {
-		_, err = admin.RbacV1().Roles("kube-public").Create(ctx, &rbacv1.Role{ObjectMeta: meta,
-			Rules: []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}}}, metav1.CreateOptions{})
+		_, err = admin.RbacV1().Roles("kube-public").Create(ctx, &rbacv1.Role{
+			ObjectMeta: meta,
+			Rules:      []rbacv1.PolicyRule{{APIGroups: []string{""}, Resources: []string{"configmaps"}, Verbs: []string{"get"}}},
+		}, metav1.CreateOptions{})
 	}
 	must(t, err)
 }
@@ -51,14 +56,16 @@ func forControlPlane(t *testing.T, node *host.Host) (phases.TokenResult, error) 
 	return r.Result, err
 }
 
-func TestIssuingTickets(t *testing.T) {
+func TestIssuingTokens(t *testing.T) {
 	kubeconfig := testbin.APIServer(t)
 	admin, err := kube.Connect(kubeconfig, "")
 	must(t, err)
 	publishClusterInfo(t, admin)
 	adminConf, err := os.ReadFile(kubeconfig)
 	must(t, err)
-	controlPlane := map[string]string{host.AdminKubeconfig: string(adminConf), host.InitConfig: "kind: InitConfiguration\n---\nkind: ClusterConfiguration\n"}
+	controlPlane := map[string]string{
+		host.AdminKubeconfig: string(adminConf), host.InitConfig: "kind: InitConfiguration\n---\nkind: ClusterConfiguration\n",
+	}
 	tokens := func() int {
 		list, err := admin.CoreV1().Secrets("kube-system").List(t.Context(), metav1.ListOptions{})
 		must(t, err)
@@ -66,14 +73,15 @@ func TestIssuingTickets(t *testing.T) {
 	}
 
 	t.Run("the API server takes the token for a joining node's", func(t *testing.T) {
-		pass, err := jointoken.Create(t.Context(), admin, &change.Gate{}, time.Now().Add(time.Hour))
+		info, err := jointoken.Create(t.Context(), admin, &change.Gate{}, time.Now().Add(time.Hour))
 		must(t, err)
 		var client *kube.Client
 		must(t, wait.PollUntilContextTimeout(t.Context(), time.Second, time.Minute, true, func(ctx context.Context) (bool, error) {
-			client, err = pass.Connect(ctx, nil)
+			client, err = info.Connect(ctx, nil)
 			return err == nil, nil
 		}))
-		self, err := client.AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+		reviews := client.AuthenticationV1().SelfSubjectReviews()
+		self, err := reviews.Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 		must(t, err)
 		if groups := self.Status.UserInfo.Groups; !slices.Contains(groups, "system:bootstrappers:kubeadm:default-node-token") {
 			t.Errorf("its groups are %v", groups)
@@ -81,9 +89,9 @@ func TestIssuingTickets(t *testing.T) {
 	})
 
 	t.Run("an expired token is rejected", func(t *testing.T) {
-		pass, err := jointoken.Create(t.Context(), admin, &change.Gate{}, time.Now().Add(-time.Minute))
+		info, err := jointoken.Create(t.Context(), admin, &change.Gate{}, time.Now().Add(-time.Minute))
 		must(t, err)
-		if _, err := pass.Connect(t.Context(), nil); refusedBy(err) != "token-rejected" {
+		if _, err := info.Connect(t.Context(), nil); refusedBy(err) != "token-rejected" {
 			t.Errorf("the error is %v", err)
 		}
 	})
@@ -98,7 +106,8 @@ func TestIssuingTickets(t *testing.T) {
 		result, err := forControlPlane(t, node)
 		must(t, err)
 		key := result.CertificateKey
-		if len(key) != 64 || !strings.Contains(string(given), key) || strings.Contains(machine.Ran()[0], key) || len(hosttest.Files(t, node, "/run")) > 0 {
+		if len(key) != 64 || !strings.Contains(string(given), key) || strings.Contains(machine.Ran()[0], key) ||
+			len(hosttest.Files(t, node, "/run")) > 0 {
 			t.Errorf("ran %v with\n%s\nand left %v", machine.Ran(), given, hosttest.Files(t, node, "/run"))
 		}
 	})

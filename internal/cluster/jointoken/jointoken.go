@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
+	"k8s.io/kubernetes/cmd/kubeadm/app/util/pubkeypin"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -24,7 +25,6 @@ type Info struct {
 }
 
 var (
-	hashPattern = regexp.MustCompile(`^sha256:[0-9a-f]{64}$`)
 	keyPattern  = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
 	namePattern = regexp.MustCompile(`^[0-9a-z][0-9a-z.-]*$`)
 )
@@ -39,7 +39,8 @@ func (t Info) Normalize() (Info, error) {
 		problems = append(problems, diag.Problem{Field: field, Message: message, Fix: whereFrom})
 	}
 	if t.Endpoint != "" {
-		if t.Endpoint = hostPort(t.Endpoint); t.Endpoint == "" {
+		t.Endpoint = hostPort(t.Endpoint)
+		if t.Endpoint == "" {
 			wrong("ENDPOINT", "must be the API server's HOST:PORT")
 		}
 	}
@@ -50,11 +51,13 @@ func (t Info) Normalize() (Info, error) {
 		wrong("--certificate-key", "must be 64 hexadecimal digits")
 	}
 	if t.Token != "" && len(t.CACertHashes) == 0 {
-		wrong("--discovery-token-ca-cert-hash", "is needed: without it, whatever answers at the endpoint would get the token and control this node")
+		wrong("--discovery-token-ca-cert-hash",
+			"is needed: without it, whatever answers at the endpoint would get the token and control this node")
 	}
 	hashes := make([]string, len(t.CACertHashes))
 	for i, hash := range t.CACertHashes {
-		if hashes[i] = strings.ToLower(strings.TrimSpace(hash)); !hashPattern.MatchString(hashes[i]) {
+		hashes[i] = strings.ToLower(strings.TrimSpace(hash))
+		if pubkeypin.NewSet().Allow(hashes[i]) != nil {
 			wrong("--discovery-token-ca-cert-hash", "must be sha256: and 64 hexadecimal digits")
 		}
 	}
@@ -81,12 +84,15 @@ func hostPort(endpoint string) string {
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10))
 }
 
-// NeedToken returns the error for a ticket without a token.
+// NeedToken returns the error for an Info without a token.
 func (t Info) NeedToken() error {
 	if t.Token != "" {
 		return nil
 	}
-	return diag.Problems{{Message: "joining needs a token: pass --token or --token-file, or set " + wellknown.TokenVariable, Fix: whereFrom}}
+	return diag.Problems{{
+		Message: "joining needs a token: pass --token or --token-file, or set " + wellknown.TokenVariable,
+		Fix:     whereFrom,
+	}}
 }
 
 // Command is the join command with the secrets in it.

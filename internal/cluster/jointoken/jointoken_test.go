@@ -77,14 +77,16 @@ func TestASecretInTheWrongFlagIsNotQuoted(t *testing.T) {
 }
 
 func TestATokenWithoutAHashIsRefused(t *testing.T) {
-	if _, err := (jointoken.Info{Token: token}).Normalize(); !diag.IsInput(err) || !strings.Contains(err.Error(), "--discovery-token-ca-cert-hash") {
+	_, err := (jointoken.Info{Token: token}).Normalize()
+	if !diag.IsInput(err) || !strings.Contains(err.Error(), "--discovery-token-ca-cert-hash") {
 		t.Errorf("the error is %v", err)
 	}
 }
 
 func TestTheJoinCommandSurvivesAShell(t *testing.T) {
 	got := jointoken.Info{Endpoint: "[2001:db8::100]:6443", Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}.Command()
-	want := "kubeadm-vsphere join '[2001:db8::100]:6443' --token " + token + " --discovery-token-ca-cert-hash " + anyHash + " --control-plane --certificate-key " + key
+	want := "kubeadm-vsphere join '[2001:db8::100]:6443' --token " + token + " --discovery-token-ca-cert-hash " + anyHash +
+		" --control-plane --certificate-key " + key
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
@@ -97,18 +99,18 @@ func TestOnlyAControlPlanesFileGetsTheCertificateKey(t *testing.T) {
 		rest         = "kind: JoinConfiguration\nnodeRegistration:\n  name: \"007\"\n"
 		added        = "    caCertHashes:\n    - " + anyHash + "\n    token: " + token + "\n"
 	)
-	pass := jointoken.Info{Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}
+	info := jointoken.Info{Token: token, CACertHashes: []string{anyHash}, CertificateKey: key}
 	for given, want := range map[string]string{
 		discovery + rest:                discovery + added + rest,
 		controlPlane + discovery + rest: strings.Replace(controlPlane, "\n", "\n  certificateKey: "+key+"\n", 1) + discovery + added + rest,
 	} {
-		got, err := pass.Complete([]byte(given))
+		got, err := info.Complete([]byte(given))
 		must(t, err)
 		if diff := cmp.Diff(want, string(got)); diff != "" {
 			t.Error(diff)
 		}
 	}
-	if _, err := pass.Complete([]byte("kind: InitConfiguration\n")); err == nil {
+	if _, err := info.Complete([]byte("kind: InitConfiguration\n")); err == nil {
 		t.Error("a file without a JoinConfiguration was completed")
 	}
 }

@@ -1,4 +1,4 @@
-package node
+package join
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+	"k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -73,24 +74,15 @@ func (a Arguments) command(action Action, path string, config kubeadmConfig) []s
 
 // kubeadmConfig is the little that running kubeadm needs to know of its documents.
 type kubeadmConfig struct {
-	SkipPhases       []string `json:"skipPhases"`
-	NodeRegistration struct {
-		CRISocket             string   `json:"criSocket"`
-		IgnorePreflightErrors []string `json:"ignorePreflightErrors"`
-	} `json:"nodeRegistration"`
-	LocalAPIEndpoint struct {
-		BindPort int `json:"bindPort"`
-	} `json:"localAPIEndpoint"`
-	Etcd struct {
-		Local struct {
-			DataDir string `json:"dataDir"`
-		} `json:"local"`
-	} `json:"etcd"`
+	SkipPhases       []string                          `json:"skipPhases"`
+	NodeRegistration v1beta4.NodeRegistrationOptions   `json:"nodeRegistration"`
+	LocalAPIEndpoint v1beta4.APIEndpoint               `json:"localAPIEndpoint"`
+	Etcd             struct{ Local v1beta4.LocalEtcd } `json:"etcd"`
 }
 
 // config reads the action's file. The bundle has been validated, and kubeadm reads the file again.
-func (l *Local) config(action Action) (config kubeadmConfig) {
-	for document := range bytes.SplitSeq(l.Files[string(action)+".yaml"], []byte("\n---\n")) {
+func (n *Node) config(action Action) (config kubeadmConfig) {
+	for document := range bytes.SplitSeq(n.Files[string(action)+".yaml"], []byte("\n---\n")) {
 		_ = yaml.Unmarshal(document, &config)
 	}
 	return config

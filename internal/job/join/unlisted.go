@@ -1,4 +1,4 @@
-package node
+package join
 
 import (
 	"cmp"
@@ -11,9 +11,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
-// Volunteer plans a VM that the plan does not list, for a cluster with openJoin. It tells
+// PlanUnlistedVM plans a VM that the plan does not list, for a cluster with openJoin. It tells
 // the planner what VMware Tools would, so the same rules choose its name and addresses.
-func Volunteer(h *host.Host, plan *bootstrap.Plan, poolName, name string) (bootstrap.Node, error) {
+func PlanUnlistedVM(h *host.Host, plan *bootstrap.Plan, poolName, name string) (bootstrap.Node, error) {
 	pool := plan.Cluster.Pool(poolName)
 	if pool == nil {
 		var pools []string
@@ -23,7 +23,7 @@ func Volunteer(h *host.Host, plan *bootstrap.Plan, poolName, name string) (boots
 		return bootstrap.Node{}, diag.Problems{{Field: "--pool", Fix: "pass one of: " + strings.Join(pools, ", "),
 			Message: "the cluster does not list this VM, so --pool must name one of its pools"}}
 	}
-	vm, err := describe(h, cmp.Or(name, hostname(h)))
+	vm, err := describeVM(h, cmp.Or(name, h.Hostname()))
 	if err != nil {
 		return bootstrap.Node{}, err
 	}
@@ -37,12 +37,13 @@ func Volunteer(h *host.Host, plan *bootstrap.Plan, poolName, name string) (boots
 	self := own.Nodes[0]
 	if other, taken := plan.Node(self.Name); taken {
 		return bootstrap.Node{}, refuse(checks.NodeNameTaken.Finding(self.Name,
-			"is the name of the planned VM "+other.ProviderID+", and this VM is "+self.ProviderID, "change this VM's host name, or pass --node NAME"))
+			"is the name of the planned VM "+other.ProviderID+", and this VM is "+self.ProviderID,
+			"change this VM's host name, or pass --node NAME"))
 	}
 	return self, nil
 }
 
-func describe(h *host.Host, name string) (bootstrap.VM, error) {
+func describeVM(h *host.Host, name string) (bootstrap.VM, error) {
 	smbios, err := h.SMBIOS()
 	if err != nil || smbios.Serial == "" {
 		return bootstrap.VM{}, refuse(checks.VMUnknown.Finding(name,
@@ -62,10 +63,4 @@ func describe(h *host.Host, name string) (bootstrap.VM, error) {
 		vm.NICs = append(vm.NICs, seen)
 	}
 	return vm, nil
-}
-
-// hostname is what VMware Tools reports.
-func hostname(h *host.Host) string {
-	name, _ := h.ReadFile("/proc/sys/kernel/hostname")
-	return cmp.Or(strings.TrimSpace(string(name)), "localhost")
 }

@@ -1,4 +1,4 @@
-package node
+package join
 
 import (
 	"errors"
@@ -8,79 +8,79 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodetest"
 )
 
 const endpoint = "api.dual.example.com:6443"
 
-func standingOf(t *testing.T, l *Local) Standing {
-	t.Helper()
-	s, err := Inspect(l.Host)
-	must(t, err)
-	return s
-}
-
 // failAfterWriting makes kubeadm stop half way, and succeed the next time.
-func failAfterWriting(t *testing.T, l *Local, machine *hosttest.Machine, names ...string) {
+func failAfterWriting(t *testing.T, l *Node, machine *hosttest.Machine, names ...string) {
 	machine.Programs["kubeadm"] = func([]string) (string, error) {
 		for _, name := range names {
 			hosttest.Write(t, l.Host, map[string]string{name: "content"})
 		}
-		machine.Programs["kubeadm"] = printing("")
+		machine.Programs["kubeadm"] = nodetest.Printing("")
 		return "error: timed out\n", errors.New("exit status 1")
 	}
 }
 
 func TestANodeThatIsSomethingElseIsLeftAlone(t *testing.T) {
 	for when, test := range map[string]struct{ name, endpoint, providerID, extraFile, want string }{
-		"as planned":          {"w-1", endpoint, workerID, "/unrelated", ""},
-		"under another name":  {"old", endpoint, workerID, "/unrelated", "node-in-use…already joined as Node old"},
-		"in another cluster":  {"w-1", "other.example.com:6443", workerID, "/unrelated", "node-in-use…https://other.example.com:6443"},
-		"as a control plane":  {"w-1", endpoint, workerID, host.APIServerManifest, "node-in-use…not as the worker"},
+		"as planned":          {"w-1", endpoint, nodetest.WorkerID, "/unrelated", ""},
+		"under another name":  {"old", endpoint, nodetest.WorkerID, "/unrelated", "node-in-use…already joined as Node old"},
+		"in another cluster":  {"w-1", "other.example.com:6443", nodetest.WorkerID, "/unrelated", "node-in-use…https://other.example.com:6443"},
+		"as a control plane":  {"w-1", endpoint, nodetest.WorkerID, host.APIServerManifest, "node-in-use…not as the worker"},
 		"by kubeadm alone":    {"w-1", endpoint, "", "/unrelated", "node-in-use…kubeadm-vsphere migrate"},
 		"as a clone's origin": {"w-1", endpoint, "vsphere://other", "/unrelated", "node-in-use…clone"},
 	} {
-		worker, _ := freshVM(t, dualStack(t), "w-1")
+		worker, _ := freshVM(t, "w-1", Join)
 		hosttest.Join(t, worker.Host, test.name, test.endpoint, test.providerID)
 		hosttest.Write(t, worker.Host, map[string]string{test.extraFile: ""})
-		expect(t, "joined "+when, outcome(worker.Obstacle(standingOf(t, worker), Join)), test.want)
+		nodetest.Expect(t, "joined "+when, nodetest.Outcome(nextRun(t, worker, Join).CheckState()), test.want)
 	}
 }
 
 func TestSomebodyElsesHalfDoneRunIsNotResumed(t *testing.T) {
-	cp, _ := freshVM(t, dualStack(t), "cp-1")
+	cp, _ := freshVM(t, "cp-1", Init)
 	hosttest.Write(t, cp.Host, map[string]string{host.EtcdManifest: ""})
-	expect(t, "init", outcome(cp.Obstacle(standingOf(t, cp), Init)), "node-in-use…did not start…etcd.yaml…kubeadm reset")
+	nodetest.Expect(t, "init", nodetest.Outcome(nextRun(t, cp, Init).CheckState()), "node-in-use…did not start…etcd.yaml…kubeadm reset")
 }
 
 func TestInitResumesPastItsOwnLeftoversAndNoOthers(t *testing.T) {
-	cp, machine := freshVM(t, dualStack(t), "cp-1")
+	cp, machine := freshVM(t, "cp-1", Init)
 	failAfterWriting(t, cp, machine, host.EtcdManifest)
-	if err := cp.Init(t.Context(), standingOf(t, cp), Arguments{}); err == nil || !strings.Contains(err.Error(), "error: timed out\nmend the cause and run this command again") {
+	err := cp.RunKubeadm(t.Context())
+	if err == nil || !strings.Contains(diag.Describe(err), "error: timed out\n  fix: mend the cause and run this command again") {
 		t.Errorf("the error is %v", err)
 	}
-	expect(t, "init again", outcome(cp.Obstacle(standingOf(t, cp), Init)), "")
-	expect(t, "join instead", outcome(cp.Obstacle(standingOf(t, cp), Join)), "node-in-use…unfinished `kubeadm init`")
-	must(t, cp.Init(t.Context(), standingOf(t, cp), Arguments{ignoreErrors: []string{"Swap"}}))
+	nodetest.Expect(t, "init again", nodetest.Outcome(nextRun(t, cp, Init).CheckState()), "")
+	nodetest.Expect(t, "join instead", nodetest.Outcome(nextRun(t, cp, Join).CheckState()), "node-in-use…unfinished `kubeadm init`")
+	cp.Args = Arguments{ignoreErrors: []string{"Swap"}}
+	must(t, nextRun(t, cp, Init).RunKubeadm(t.Context()))
 
-	const start, end = "kubeadm init --config /etc/kubernetes/vsphere/init.yaml --skip-phases=show-join-command", " --skip-token-print --skip-certificate-key-print"
-	want := []string{start + end, start + " --ignore-preflight-errors=Swap,FileAvailable--etc-kubernetes-manifests-etcd.yaml,Port-10250,Port-2379,Port-2380,DirAvailable--var-lib-etcd" + end}
-	if diff := cmp.Diff(want, machine.Ran()); diff != "" || standingOf(t, cp).attempt != nil {
-		t.Errorf("the attempt is %v\n%s", standingOf(t, cp).attempt, diff)
+	const start = "kubeadm init --config /etc/kubernetes/vsphere/init.yaml --skip-phases=show-join-command"
+	const end = " --skip-token-print --skip-certificate-key-print"
+	want := []string{start + end, start + " --ignore-preflight-errors=Swap,FileAvailable--etc-kubernetes-manifests-etcd.yaml," +
+		"Port-10250,Port-2379,Port-2380,DirAvailable--var-lib-etcd" + end}
+	if diff := cmp.Diff(want, machine.Ran()); diff != "" || cp.attempt != nil {
+		t.Errorf("the attempt is %v\n%s", cp.attempt, diff)
 	}
 }
 
 func TestNoCheckIsNamedBesideAll(t *testing.T) {
 	const file = "kind: JoinConfiguration\nnodeRegistration: {ignorePreflightErrors: [All]}\n"
 	for want, args := range map[string]Arguments{"": {}, " --ignore-preflight-errors=all": {ignoreErrors: []string{"all"}}} {
-		worker, machine := freshVM(t, dualStack(t), "w-1")
+		worker, machine := freshVM(t, "w-1", Join)
+		worker.Args = args
 		if want == "" {
 			worker.Files["join.yaml"] = []byte(file)
 		}
 		failAfterWriting(t, worker, machine, host.CACertificate)
-		_ = worker.Join(t.Context(), standingOf(t, worker), pass, args)
-		must(t, worker.Join(t.Context(), standingOf(t, worker), pass, args))
+		_ = nextRun(t, worker, Join).RunKubeadm(t.Context())
+		must(t, nextRun(t, worker, Join).RunKubeadm(t.Context()))
 		if ran := machine.Ran(); ran[len(ran)-1] != "kubeadm join --config /run/kubeadm-vsphere/join.yaml"+want {
 			t.Errorf("ran %q", ran)
 		}
@@ -88,44 +88,45 @@ func TestNoCheckIsNamedBesideAll(t *testing.T) {
 }
 
 func TestAFileThatAKillLeftEmptyIsMadeAgain(t *testing.T) {
-	cp, machine := freshVM(t, dualStack(t), "cp-1")
+	cp, machine := freshVM(t, "cp-1", Init)
 	failAfterWriting(t, cp, machine, host.AdminKubeconfig)
-	_ = cp.Init(t.Context(), standingOf(t, cp), Arguments{})
+	_ = nextRun(t, cp, Init).RunKubeadm(t.Context())
 	hosttest.Write(t, cp.Host, map[string]string{host.KubeletKubeconfig: ""})
-	must(t, cp.Init(t.Context(), standingOf(t, cp), Arguments{}))
+	must(t, nextRun(t, cp, Init).RunKubeadm(t.Context()))
 	if diff := cmp.Diff(map[string]string{host.AdminKubeconfig: "content"}, hosttest.Files(t, cp.Host, host.KubernetesDir)); diff != "" {
 		t.Error(diff)
 	}
 }
 
 func TestAfterKubeadmResetAnAttemptCountsForNothing(t *testing.T) {
-	cp, machine := freshVM(t, dualStack(t), "cp-1")
+	cp, machine := freshVM(t, "cp-1", Init)
 	failAfterWriting(t, cp, machine, host.EtcdManifest)
-	_ = cp.Init(t.Context(), standingOf(t, cp), Arguments{})
+	_ = nextRun(t, cp, Init).RunKubeadm(t.Context())
 	must(t, cp.Host.Remove(host.ManifestsDir))
-	expect(t, "join", outcome(cp.Obstacle(standingOf(t, cp), Join)), "")
+	nodetest.Expect(t, "join", nodetest.Outcome(nextRun(t, cp, Join).CheckState()), "")
 }
 
 func TestTheTokenReachesKubeadmInAFileThatDoesNotOutlastIt(t *testing.T) {
 	for _, result := range []error{nil, errors.New("exit status 1")} {
-		worker, machine := freshVM(t, dualStack(t), "w-1")
+		worker, machine := freshVM(t, "w-1", Join)
 		var given []byte
 		machine.Programs["kubeadm"] = func(args []string) (string, error) {
 			given, _ = worker.Host.ReadFile(args[2])
 			if info, err := worker.Host.Stat(args[2]); err != nil || info.Mode() != 0o600 {
 				t.Errorf("%s: %v, %v", args[2], info, err)
 			}
-			hosttest.Write(t, worker.Host, map[string]string{host.BootstrapKubeletKubeconfig: pass.Token.Reveal()})
+			hosttest.Write(t, worker.Host, map[string]string{host.BootstrapKubeletKubeconfig: token})
 			return "", result
 		}
-		if err := worker.Join(t.Context(), Standing{}, pass, Arguments{}); !errors.Is(err, result) {
+		if err := nextRun(t, worker, Join).RunKubeadm(t.Context()); !errors.Is(err, result) {
 			t.Errorf("the error is %v, want %v", err, result)
 		}
-		if diff := cmp.Diff([]string{"kubeadm join --config /run/kubeadm-vsphere/join.yaml"}, machine.Ran()); diff != "" || !strings.Contains(string(given), "token: abcdef.0123456789abcdef\n") {
+		diff := cmp.Diff([]string{"kubeadm join --config /run/kubeadm-vsphere/join.yaml"}, machine.Ran())
+		if diff != "" || !strings.Contains(string(given), "token: abcdef.0123456789abcdef\n") {
 			t.Errorf("kubeadm was given\n%s\n%s", given, diff)
 		}
 		for name, content := range hosttest.Files(t, worker.Host, "/") {
-			if strings.Contains(content, pass.Token.Reveal()) {
+			if strings.Contains(content, token) {
 				t.Errorf("after %v the token is still in %s", result, name)
 			}
 		}
@@ -139,31 +140,37 @@ func TestAJoinThatWasCutShortResumesWhereItStopped(t *testing.T) {
 		hasCertificate bool
 		want           []string
 	}{
-		"a worker without a certificate": {"w-1", false, []string{"systemctl stop kubelet", join + " --ignore-preflight-errors=FileAvailable--etc-kubernetes-pki-ca.crt"}},
-		"a worker with one":              {"w-1", true, []string{"systemctl start kubelet"}},
-		"a control plane with one":       {"cp-1", true, []string{"systemctl start kubelet", join + " --skip-phases=preflight,control-plane-prepare,kubelet-start"}},
+		"a worker without a certificate": {
+			"w-1",
+			false,
+			[]string{"systemctl stop kubelet", join + " --ignore-preflight-errors=FileAvailable--etc-kubernetes-pki-ca.crt"},
+		},
+		"a worker with one": {"w-1", true, []string{"systemctl start kubelet"}},
+		"a control plane with one": {
+			"cp-1", true, []string{"systemctl start kubelet", join + " --skip-phases=preflight,control-plane-prepare,kubelet-start"},
+		},
 	} {
-		l, machine := freshVM(t, dualStack(t), test.name)
+		l, machine := freshVM(t, test.name, Join)
 		failAfterWriting(t, l, machine, host.CACertificate)
-		_ = l.Join(t.Context(), standingOf(t, l), pass, Arguments{})
+		_ = nextRun(t, l, Join).RunKubeadm(t.Context())
 		if test.hasCertificate {
 			hosttest.Join(t, l.Host, l.Name, endpoint, l.ProviderID)
 		}
-		must(t, l.Join(t.Context(), standingOf(t, l), pass, Arguments{}))
-		if diff := cmp.Diff(test.want, machine.Ran()[1:]); diff != "" || standingOf(t, l).attempt != nil {
-			t.Errorf("%s: the attempt is %v\n%s", when, standingOf(t, l).attempt, diff)
+		must(t, nextRun(t, l, Join).RunKubeadm(t.Context()))
+		if diff := cmp.Diff(test.want, machine.Ran()[1:]); diff != "" || l.attempt != nil {
+			t.Errorf("%s: the attempt is %v\n%s", when, l.attempt, diff)
 		}
 	}
 }
 
 func TestAControlPlaneNeedsAWayToTheClustersKeys(t *testing.T) {
-	cp, _ := freshVM(t, dualStack(t), "cp-1")
-	expect(t, "with none", outcome(cp.NeedCertificates(Standing{}, pass)), "wrong input…token --control-plane")
-	keyed := pass
-	keyed.CertificateKey = "00"
-	expect(t, "with the key", outcome(cp.NeedCertificates(Standing{}, keyed)), "")
+	cp, _ := freshVM(t, "cp-1", Init)
+	nodetest.Expect(t, "with none", nodetest.Outcome(cp.NeedCertificates()), "wrong input…token --control-plane")
+	cp.Info.CertificateKey = "00"
+	nodetest.Expect(t, "with the key", nodetest.Outcome(cp.NeedCertificates()), "")
+	cp.Info.CertificateKey = ""
 	hosttest.Write(t, cp.Host, map[string]string{"/etc/kubernetes/pki/sa.key": ""})
-	expect(t, "with copies", outcome(cp.NeedCertificates(Standing{}, pass)), "")
+	nodetest.Expect(t, "with copies", nodetest.Outcome(cp.NeedCertificates()), "")
 }
 
 func TestThePrintedCommandDropsTheShellsProxy(t *testing.T) {
@@ -172,11 +179,11 @@ func TestThePrintedCommandDropsTheShellsProxy(t *testing.T) {
 			t.Setenv(name, "")
 		}
 	}
-	cp, _ := freshVM(t, dualStack(t), "cp-1")
-	expect(t, "without a proxy", "$ "+cp.KubeadmCommand(Init, Arguments{}), "$ kubeadm init --config /etc/kubernetes/vsphere/init.yaml")
+	cp, _ := freshVM(t, "cp-1", Init)
+	nodetest.Expect(t, "without a proxy", "$ "+cp.KubeadmCommand(), "$ kubeadm init --config /etc/kubernetes/vsphere/init.yaml")
 	t.Setenv("HTTPS_PROXY", "http://proxy.example:3128")
 	t.Setenv("no_proxy", "example")
-	expect(t, "with one", cp.KubeadmCommand(Join, Arguments{}),
+	nodetest.Expect(t, "with one", nextRun(t, cp, Join).KubeadmCommand(),
 		"env -u HTTPS_PROXY -u no_proxy kubeadm join --config /run/kubeadm-vsphere/join.yaml && rm /run/kubeadm-vsphere/join.yaml")
 }
 
@@ -196,11 +203,12 @@ func TestOnlyFlagsThatKubeadmTakesBesideAFileArePassedOn(t *testing.T) {
 		{Join, "-v abcdef.0123456789abcdef", "wrong input…[redacted]"},
 	} {
 		args, err := ParseArguments(test.action, strings.Fields(test.given))
-		got := outcome(err)
+		got := nodetest.Outcome(err)
 		if err == nil {
 			got = strings.Join(args.command(test.action, "f", kubeadmConfig{SkipPhases: []string{"addon/kube-proxy"}}), " ")
 		}
-		if expect(t, test.given, got, test.want); strings.Contains(got, "0123456789abcdef") {
+		nodetest.Expect(t, test.given, got, test.want)
+		if strings.Contains(got, "0123456789abcdef") {
 			t.Errorf("%s holds the token", got)
 		}
 	}

@@ -1,50 +1,49 @@
-package node
+package join
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	apiversion "k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
-// Enter returns a client for the cluster that the node joins: with the kubelet's
+// Connect returns a client for the cluster that the node joins: with the kubelet's
 // own certificate once there is one, so that a rerun needs no live token.
-func Enter(ctx context.Context, h *host.Host, s Standing, pass jointoken.Info, progress *term.Progress) (*kube.Client, error) {
+func (n *Node) Connect(ctx context.Context) (*kube.Client, error) {
 	// kubeadm keeps a CA file that it finds, whichever cluster it is from.
-	if ca, err := h.ReadFile(host.CACertificate); err == nil && len(ca) > 0 && len(pass.CACertHashes) > 0 && !pass.Pins(ca) {
-		return nil, refuse(checks.NodeInUse.Finding(hostname(h),
+	if ca, _ := n.Host.ReadFile(host.CACertificate); len(ca) > 0 && len(n.Info.CACertHashes) > 0 && !n.Info.Pins(ca) {
+		return nil, refuse(checks.NodeInUse.Finding(n.Host.Hostname(),
 			host.CACertificate+" is the CA of another cluster than the one that the hash names", "check the VM and the hash; "+startOver))
 	}
-	if s.Member() {
-		return jointoken.Direct(rest.CopyConfig(s.kubelet.config))
+	if n.Member() {
+		return kube.Direct(n.kubelet.Server, n.kubelet.TLS, "")
 	}
-	ctx, cancel := patiently(ctx)
-	defer cancel()
-	return pass.Connect(ctx, progress)
+	return n.Info.Connect(ctx, n.Progress)
 }
 
 // CheckEndpointFree refuses to start a second cluster behind an endpoint that has one.
-func (l *Local) CheckEndpointFree(ctx context.Context, s Standing) bootstrap.Findings {
-	if !l.Host.Live() {
+func (n *Node) CheckEndpointFree(ctx context.Context) bootstrap.Findings {
+	endpoint := n.Cluster.ControlPlane.Endpoint
+	if !n.Host.Live() || !serves(ctx, endpoint, rest.TLSClientConfig{Insecure: true}) {
 		return nil
 	}
-	endpoint := l.Cluster.ControlPlane.Endpoint
-	if !serves(ctx, endpoint, rest.TLSClientConfig{Insecure: true}) {
-		return nil
-	}
-	if ca, err := l.Host.ReadFile(host.CACertificate); err == nil && (s.Member() || s.attempt != nil) && serves(ctx, endpoint, rest.TLSClientConfig{CAData: ca}) {
+	ca, err := n.Host.ReadFile(host.CACertificate)
+	if err == nil && (n.Member() || n.attempt != nil) && serves(ctx, endpoint, rest.TLSClientConfig{CAData: ca}) {
 		return nil // this node's own
 	}
 	return bootstrap.Findings{checks.ClusterExists.Finding("controlPlane.endpoint",
@@ -56,7 +55,7 @@ func (l *Local) CheckEndpointFree(ctx context.Context, s Standing) bootstrap.Fin
 func serves(ctx context.Context, endpoint string, trust rest.TLSClientConfig) bool {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	client, err := jointoken.Direct(&rest.Config{Host: "https://" + endpoint, TLSClientConfig: trust})
+	client, err := kube.Direct("https://"+endpoint, trust, "")
 	if err != nil {
 		return false
 	}
@@ -79,37 +78,45 @@ func ServerVersion(ctx context.Context, client *kube.Client) (string, error) {
 
 // CheckNameFree refuses a Node name that is bound to another VM. kubeadm would take
 // over such a Node if it is not Ready, with the other VM's provider ID and volumes.
-func (l *Local) CheckNameFree(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
-	existing, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
+func (n *Node) CheckNameFree(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+	existing, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("look for Node %s: %w", l.Name, err)
+		return nil, fmt.Errorf("look for Node %s: %w", n.Name, err)
 	}
-	own, _ := bootstrap.ParseProviderID(l.ProviderID)
-	holder := existing.Spec.ProviderID
-	uuid, _ := bootstrap.ParseProviderID(holder)
-	if holder == "" {
-		uuid = existing.Status.NodeInfo.SystemUUID
-		holder = fmt.Sprintf("with the system UUID %q", uuid)
-	}
+	own, _ := bootstrap.ParseProviderID(n.ProviderID)
+	systemUUID := existing.Status.NodeInfo.SystemUUID
 	// A Node that was made by hand, to label it ahead of time, is bound to nothing yet.
-	if bootstrap.SameUUID(uuid, own) || existing.Spec.ProviderID+uuid == "" {
+	if identity.IsVM(existing, own) || existing.Spec.ProviderID+systemUUID == "" {
 		return nil, nil
 	}
-	return bootstrap.Findings{checks.NodeNameTaken.Finding(l.Name,
-		fmt.Sprintf("is already the Node of the VM %s, and this VM is %s; a provider ID cannot be changed", holder, l.ProviderID),
-		fmt.Sprintf("if that VM is gone, run `kubeadm-vsphere remove %s` first; otherwise give this VM another name", l.Name))}, nil
+	holder := cmp.Or(existing.Spec.ProviderID, fmt.Sprintf("with the system UUID %q", systemUUID))
+	return bootstrap.Findings{checks.NodeNameTaken.Finding(n.Name,
+		fmt.Sprintf("is already the Node of the VM %s, and this VM is %s; a provider ID cannot be changed", holder, n.ProviderID),
+		fmt.Sprintf("if that VM is gone, run `kubeadm-vsphere remove %s` first; otherwise give this VM another name", n.Name))}, nil
 }
 
 // CheckRelease compares the plan with the cluster that the node joins.
-func (l *Local) CheckRelease(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+func (n *Node) CheckRelease(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
 	running, err := ServerVersion(ctx, client)
-	if err != nil || (&bootstrap.Cluster{KubernetesVersion: running}).Minor() == l.Cluster.Minor() {
+	parsed, _ := version.ParseGeneric(running)
+	if err != nil || parsed != nil && int(parsed.Minor()) == n.Cluster.Minor() {
 		return nil, err
 	}
 	return bootstrap.Findings{checks.VersionSkew.Finding("kubernetesVersion",
-		fmt.Sprintf("is %s in the plan, but the cluster runs %s", l.Cluster.KubernetesVersion, running),
+		fmt.Sprintf("is %s in the plan, but the cluster runs %s", n.Cluster.KubernetesVersion, running),
 		"finish any upgrade; then set the cluster's version in cluster.yaml, render again and run `kubeadm-vsphere apply`")}, nil
+}
+
+// AnyInitialized reports whether the cloud provider has done its part for any Node of the cluster.
+func AnyInitialized(ctx context.Context, client *kube.Client) (bool, error) {
+	nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return false, fmt.Errorf("list the Nodes: %w", err)
+	}
+	return slices.ContainsFunc(nodes.Items, func(node corev1.Node) bool {
+		return node.Spec.ProviderID != "" && !kube.HasTaint(&node, kube.TaintUninitialized)
+	}), nil
 }

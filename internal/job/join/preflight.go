@@ -1,0 +1,105 @@
+package join
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// CheckHost finds what on this host would make kubeadm fail, or make a Node that is never initialised.
+func (n *Node) CheckHost(ctx context.Context) bootstrap.Findings {
+	findings := n.checkKubeletFlags()
+	if !n.Host.Live() {
+		return append(findings, checks.NotChecked.Finding(n.Name,
+			"a copy of a node's files does not tell its programs, addresses, services or DNS", "run the command on the node"))
+	}
+	return slices.Concat(findings, n.checkVersions(ctx), n.CheckAddresses(), n.CheckTools(), n.checkRuntime(), n.checkNames(ctx))
+}
+
+func (n *Node) checkVersions(ctx context.Context) (findings bootstrap.Findings) {
+	wanted := n.Cluster.Minor()
+	check := func(program string, ask func(context.Context) (*version.Version, error), mayLag int) {
+		install := "install " + program + " " + n.Cluster.KubernetesVersion
+		installed, err := ask(ctx)
+		switch {
+		case errors.Is(err, exec.ErrNotFound):
+			findings = append(findings, checks.ProgramMissing.Finding(program, "is not installed, or not on the PATH", install))
+		case err != nil:
+			findings = append(findings, checks.ProgramMissing.Finding(program, "does not work: "+err.Error(), install))
+		case int(installed.Minor()) > wanted || int(installed.Minor()) < wanted-mayLag:
+			findings = append(findings, checks.VersionSkew.Finding(program,
+				fmt.Sprintf("is v%s, which does not fit a cluster at %s", installed, n.Cluster.KubernetesVersion), install))
+		}
+	}
+	check("kubeadm", n.Host.KubeadmVersion, 0)
+	check("kubelet", n.Host.KubeletVersion, 3)
+	return findings
+}
+
+func (n *Node) checkRuntime() bootstrap.Findings {
+	sockets := []string{"/var/run/containerd/containerd.sock", "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock"}
+	if named := n.config(n.Action).NodeRegistration.CRISocket; named != "" {
+		sockets = []string{strings.TrimPrefix(named, "unix://")}
+	}
+	if slices.ContainsFunc(sockets, n.Host.Exists) {
+		return nil
+	}
+	return bootstrap.Findings{checks.RuntimeMissing.Finding(n.Name,
+		"no container runtime listens at "+strings.Join(sockets, " or "),
+		"start containerd or CRI-O; for another socket, patch nodeRegistration.criSocket in cluster.yaml")}
+}
+
+// checkNames resolves the endpoint and, where the cloud provider runs with the host's DNS, the vCenters.
+func (n *Node) checkNames(ctx context.Context) (findings bootstrap.Findings) {
+	check := func(name, consequence, fix string) {
+		if _, err := netip.ParseAddr(name); err == nil {
+			return
+		}
+		if _, err := n.Host.Machine.LookupHost(ctx, name); err != nil {
+			findings = append(findings, checks.NameUnresolved.Finding(name,
+				fmt.Sprintf("does not resolve on this host (%v), so %s", err, consequence), fix))
+		}
+	}
+	check(n.Cluster.ControlPlane.Host(), "the API server cannot be reached", "add the name to DNS or to /etc/hosts")
+	for _, vcenter := range n.Cluster.VCenters {
+		if n.IsControlPlane() && !vcenter.Address.IsValid() && n.Cluster.HTTPProxy == nil {
+			check(vcenter.Server, "the cloud provider could not initialise any Node",
+				"mend the host's DNS, or set vcenters[].address in cluster.yaml")
+		}
+	}
+	return findings
+}
+
+// checkKubeletFlags finds flags, as an image's /etc/default/kubelet often has them, that would beat kubeadm's.
+func (n *Node) checkKubeletFlags() (findings bootstrap.Findings) {
+	commandLine, err := kubelet.LoadCommandLine(n.Host)
+	if err != nil {
+		return bootstrap.Findings{checks.NotChecked.Finding("kubelet.service",
+			"its flags cannot be read: "+err.Error(), cmp.Or(diag.Fix(err), "check that the kubelet's package is installed"))}
+	}
+	for _, planned := range [][2]string{
+		{"cloud-provider", "external"}, {"config-dir", host.DropInDir},
+		{"hostname-override", n.Name}, {"node-ip", n.NodeIP()}, {"provider-id", n.ProviderID},
+	} {
+		name, value := planned[0], planned[1]
+		if flag, set := commandLine.Get(name); set && flag.Source != host.KubeletFlagsEnv && flag.Value != value {
+			findings = append(findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("--"+name,
+				fmt.Sprintf("is set to %q in %s, which would hide the planned %q", flag.Value, flag.Source, value),
+				"remove the flag from "+flag.Source))
+		}
+	}
+	return findings
+}

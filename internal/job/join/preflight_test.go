@@ -1,0 +1,77 @@
+package join
+
+import (
+	"net/netip"
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodetest"
+)
+
+func TestEachFaultOfAHostGivesOneFinding(t *testing.T) {
+	type machine = hosttest.Machine
+	write := func(name, content string) func(*Node, *machine) {
+		return func(l *Node, _ *machine) { hosttest.Write(t, l.Host, map[string]string{name: content}) }
+	}
+	for when, test := range map[string]struct {
+		spoil func(*Node, *machine)
+		want  string
+	}{
+		"none": {func(*Node, *machine) {}, ""},
+		"no kubeadm": {
+			func(_ *Node, m *machine) { delete(m.Programs, "kubeadm") }, "error program-missing kubeadm…install kubeadm v1.34.3",
+		},
+		"an older kubeadm": {
+			func(_ *Node, m *machine) { m.Programs["kubeadm"] = nodetest.Printing("v1.33.4") },
+			"error version-skew kubeadm: is v1.33.4",
+		},
+		"another patch release": {func(_ *Node, m *machine) { m.Programs["kubeadm"] = nodetest.Printing("v1.34.1") }, ""},
+		"a kubelet within skew": {func(_ *Node, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.31.0") }, ""},
+		"a kubelet too old": {
+			func(_ *Node, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.30.0") },
+			"error version-skew kubelet",
+		},
+		"a newer kubelet": {
+			func(_ *Node, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.35.0") },
+			"error version-skew kubelet",
+		},
+		"a new lease": {
+			func(_ *Node, m *machine) { m.NICs[0] = nodetest.NIC("eth0", "a", "192.0.2.57/24") },
+			"error address-missing…192.0.2.11…192.0.2.57 (eth0)",
+		},
+		"no IPv6 address": {func(_ *Node, m *machine) { m.NICs = m.NICs[:1] }, "error address-missing…2001:db8::11"},
+		"the NIC is down": {func(_ *Node, m *machine) { m.NICs[0].Up = false }, "error address-missing…eth0, which is down"},
+		"no VMware Tools": {write("/proc/700/comm", "sshd\n"), "error tools-not-running"},
+		"no runtime":      {func(l *Node, _ *machine) { must(t, l.Host.Remove("/var/run")) }, "error runtime-missing"},
+		"no name for vCenter": {
+			func(_ *Node, m *machine) { delete(m.Names, "vc.example.com") },
+			"error name-unresolved vc.example.com…vcenters[].address",
+		},
+		"an alias for vCenter": {func(l *Node, m *machine) {
+			delete(m.Names, "vc.example.com")
+			l.Cluster.VCenters[0].Address = netip.MustParseAddr("192.0.2.5")
+		}, ""},
+		"no name for the API": {
+			func(_ *Node, m *machine) { delete(m.Names, "api.dual.example.com") }, "error name-unresolved api.dual.example.com",
+		},
+		"the image's own flag": {write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--node-ip=198.51.100.11\n"),
+			"error kubelet-setting-hidden --node-ip…remove the flag from /etc/default/kubelet"},
+		"a flag that agrees": {write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--cloud-provider=external\n"), ""},
+	} {
+		cp, m := freshVM(t, "cp-1", Init)
+		test.spoil(cp, m)
+		nodetest.Expect(t, when, nodetest.Describe(cp.CheckHost(t.Context())), test.want)
+	}
+}
+
+func TestAWorkerNeedNotResolveVCenter(t *testing.T) {
+	worker, machine := freshVM(t, "w-1", Join)
+	delete(machine.Names, "vc.example.com")
+	nodetest.Expect(t, "on a worker", nodetest.Describe(worker.CheckHost(t.Context())), "")
+}
+
+func TestACopyOfANodeIsReportedAsNotChecked(t *testing.T) {
+	worker, _ := freshVM(t, "w-1", Join)
+	worker.Host.Machine = nil
+	nodetest.Expect(t, "on a copy", nodetest.Describe(worker.CheckHost(t.Context())), "info not-checked")
+}
