@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -18,11 +17,7 @@ import (
 
 // addChanges compares cluster.yaml with what the cluster has recorded.
 func (r Rollout) addChanges(ctx context.Context, plan *Plan) error {
-	configMap, _, err := r.Client.GetConfigMap(ctx, metav1.NamespaceSystem, kubeadmName)
-	if err != nil {
-		return err
-	}
-	recorded, err := kubeadmSettingsIn(configMap)
+	_, recorded, err := readKubeadmSettings(ctx, r.Client)
 	if err != nil {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
@@ -83,37 +84,24 @@ func (r Rollout) recordCurrent(ctx context.Context) (current map[string]string, 
 	return current, err
 }
 
-func kubeadmSettingsIn(configMap *corev1.ConfigMap) (kubelet.Fields, error) {
-	text, found := configMap.Data[kubeadmKey]
-	if !found {
-		return nil, fmt.Errorf("key %s of ConfigMap kube-system/%s %w", kubeadmKey, kubeadmName, kube.ErrNotFound)
+func readKubeadmSettings(ctx context.Context, client *kube.Client) (text []byte, fields kubelet.Fields, err error) {
+	configMap, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadmName, metav1.GetOptions{})
+	if err == nil {
+		text = []byte(configMap.Data[kubeadmKey])
+		fields, _, err = kubelet.ParseFields(text)
 	}
-	fields, _, err := kubelet.ParseFields([]byte(text))
 	if err != nil {
-		return nil, fmt.Errorf("read ConfigMap kube-system/%s: %w", kubeadmName, err)
+		return nil, nil, fmt.Errorf("read ConfigMap kube-system/%s: %w", kubeadmName, err)
 	}
-	return fields, nil
+	return text, fields, nil
 }
 
 // recordForKubeadm gives kubeadm the cluster-wide settings. All else in its ConfigMap stays as it is.
 func (r Rollout) recordForKubeadm(ctx context.Context) error {
-	_, err := r.Client.EditConfigMap(ctx, r.Gate, metav1.NamespaceSystem, kubeadmName, func(configMap *corev1.ConfigMap) (string, error) {
-		recorded, err := kubeadmSettingsIn(configMap)
-		patch := r.kubeadmPatch(recorded)
-		if err != nil || len(patch) == 0 {
-			return "", err
-		}
-		merged, err := patch.Patch([]byte(configMap.Data[kubeadmKey]))
-		if err != nil {
-			return "", fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadmName, err)
-		}
-		configMap.Data[kubeadmKey] = string(merged)
-		return "update ConfigMap kube-system/" + kubeadmName, nil
-	})
-	return err
-}
-
-func (r Rollout) kubeadmPatch(recorded kubelet.Fields) kubelet.Fields {
+	text, recorded, err := readKubeadmSettings(ctx, r.Client)
+	if err != nil {
+		return err
+	}
 	patch := kubelet.Fields{}
 	for _, name := range namesIn(recorded, r.shared) {
 		// A whole map goes if none of it is left: an empty evictionHard would mean no thresholds.
@@ -128,7 +116,14 @@ func (r Rollout) kubeadmPatch(recorded kubelet.Fields) kubelet.Fields {
 			patch[name] = kubelet.Null
 		}
 	}
-	return patch
+	if len(patch) == 0 {
+		return nil
+	}
+	merged, err := patch.Patch(text)
+	if err != nil {
+		return fmt.Errorf("ConfigMap kube-system/%s: %w", kubeadmName, err)
+	}
+	return controlplane.KubeletConfigEdit(text, merged).Write(ctx, r.Client, r.Gate)
 }
 
 // prune deletes the revisions that nothing names any more.

@@ -53,6 +53,7 @@ func TestTheRecordsKeepWhatAnotherWriterChangedMeanwhile(t *testing.T) {
 	expect(t, "kubelet-pools", fmt.Sprint(current), "map[cp:second w:kubelet-w-3f66e8889cc50fb2]")
 
 	beforeTheWrite(kubeadmRecord("{maxPods: 150, clusterDomain: theirs}"))
+	expectError(t, r.recordForKubeadm(t.Context()), "it has changed since it was read")
 	must(t, r.recordForKubeadm(t.Context()))
 	configMap, _, err := r.Client.GetConfigMap(t.Context(), "kube-system", "kubelet-config")
 	must(t, err)

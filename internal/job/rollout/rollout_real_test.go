@@ -183,7 +183,7 @@ func dryRun(t *testing.T, f *fleet) {
 	report.WriteString(plan.Describe())
 	must(t, r.Run(t.Context(), plan))
 	for _, text := range []string{
-		"maxPods   150    160", "Step 3: cp-1", "would drain Node w-2", "would update ConfigMap kube-system/kubelet-config",
+		"maxPods   150    160", "Step 3: cp-1", "would drain Node w-2", "would edit ConfigMap kube-system/kubelet-config (maxPods)",
 	} {
 		if !strings.Contains(report.String(), text) {
 			t.Errorf("the dry run lacks %q:\n%s", text, &report)
