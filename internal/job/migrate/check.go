@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -35,7 +36,7 @@ func CheckRelease(cluster *bootstrap.Cluster) bootstrap.Findings {
 func Check(plan *bootstrap.Plan, objects *kube.Snapshot) (bootstrap.Findings, error) {
 	for _, kind := range []kube.Kind{kube.Nodes, kube.Pods, kube.Volumes, kube.StorageClasses} {
 		if err := objects.Unread(kind); err != nil {
-			return nil, fmt.Errorf("%w, so it is not known that a migration is safe; use an administrator's kubeconfig", err)
+			return nil, diag.WithFix(fmt.Errorf("%w, so it is not known that a migration is safe", err), "use an administrator's kubeconfig")
 		}
 	}
 	config, err := controlplane.ReadConfig(objects)
@@ -45,7 +46,8 @@ func Check(plan *bootstrap.Plan, objects *kube.Snapshot) (bootstrap.Findings, er
 	var findings bootstrap.Findings
 	if running := config.Version(); running != nil && int(running.Minor()) != plan.Cluster.Minor() {
 		findings = append(findings, checks.VersionSkew.Finding("kubernetesVersion",
-			fmt.Sprintf("is %s in cluster.yaml, but the cluster is at v%s, and the provider's release must match the cluster's", plan.Cluster.KubernetesVersion, running),
+			fmt.Sprintf("is %s in cluster.yaml, but the cluster is at v%s, and the provider's release must match the cluster's",
+				plan.Cluster.KubernetesVersion, running),
 			fmt.Sprintf("set it to v%s; migrate first, and upgrade afterwards", running)))
 	}
 	for _, component := range components {
@@ -77,7 +79,8 @@ func checkNode(plan *bootstrap.Plan, node *corev1.Node) bootstrap.Findings {
 	for _, label := range [][2]string{{corev1.LabelTopologyRegion, planned.Zone.Region}, {corev1.LabelTopologyZone, planned.Zone.Zone}} {
 		if have, tag := node.Labels[label[0]], label[1]; have != "" && tag != "" && have != tag {
 			findings = append(findings, checks.ZoneDisagrees.Finding(node.Name,
-				fmt.Sprintf("has the label %s=%s, which the cloud provider would change to the tag %s, and volumes and pods may depend on it", label[0], have, tag),
+				fmt.Sprintf("has the label %s=%s, which the cloud provider would change to the tag %s, and volumes and pods may depend on it",
+					label[0], have, tag),
 				"make the tag in vCenter agree with the label, or leave zones out of cluster.yaml"))
 		}
 	}

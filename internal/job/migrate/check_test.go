@@ -31,10 +31,21 @@ func TestCheckStopsWhatWouldLoseSomething(t *testing.T) {
 		want         string
 	}{
 		{name: "a Node without a provider ID"},
-		{name: "the right ID in upper case", worker: func(n *corev1.Node) { n.Spec.ProviderID = "vsphere://42010203-0405-0607-0809-0A0B0C0D0E02" }},
+		{
+			name:   "the right ID in upper case",
+			worker: func(n *corev1.Node) { n.Spec.ProviderID = "vsphere://42010203-0405-0607-0809-0A0B0C0D0E02" },
+		},
 		{name: "another VM's ID", worker: func(n *corev1.Node) { n.Spec.ProviderID = controlPlaneID }, want: "error provider-id-wrong w-1"},
-		{name: "a Node on a namesake", worker: func(n *corev1.Node) { n.Status.NodeInfo.SystemUUID = "42ffffff-0405-0607-0809-0a0b0c0d0e02" }, want: "error provider-id-wrong w-1"},
-		{name: "an address that would move", worker: func(n *corev1.Node) { n.Status.Addresses[0].Address = "198.51.100.21" }, want: "error address-disagrees w-1"},
+		{
+			name:   "a Node on a namesake",
+			worker: func(n *corev1.Node) { n.Status.NodeInfo.SystemUUID = "42ffffff-0405-0607-0809-0a0b0c0d0e02" },
+			want:   "error provider-id-wrong w-1",
+		},
+		{
+			name:   "an address that would move",
+			worker: func(n *corev1.Node) { n.Status.Addresses[0].Address = "198.51.100.21" },
+			want:   "error address-disagrees w-1",
+		},
 		{name: "an ExternalIP that would go", worker: func(n *corev1.Node) {
 			n.Status.Addresses = append(n.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: "203.0.113.21"})
 		}, want: "warning address-disagrees w-1"},
@@ -44,7 +55,11 @@ func TestCheckStopsWhatWouldLoseSomething(t *testing.T) {
 		{name: "a Node without a VM", other: readyNode("metal-1", "192.0.2.99"), want: "error node-outside-scope metal-1"},
 		{name: "an in-tree volume and no CSI", other: volume, want: "error in-tree-volumes data"},
 		{name: "another release", config: strings.Replace(plainConfig, "1.34", "1.35", 1), want: "error version-skew kubernetesVersion"},
-		{name: "another cloud", config: plainConfig + "controllerManager: {extraArgs: [{name: cloud-provider, value: gce}]}", want: "error migrate-unsafe --cloud-provider"},
+		{
+			name:   "another cloud",
+			config: plainConfig + "controllerManager: {extraArgs: [{name: cloud-provider, value: gce}]}",
+			want:   "error migrate-unsafe --cloud-provider",
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			plan, worker := minimalPlan(t), readyNode("w-1", "192.0.2.21")
@@ -80,7 +95,9 @@ func (e expiring) Err() error {
 func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
 	plan := minimalPlan(t)
 	plan.Cluster.CSI = &bootstrap.CSI{}
-	before := &kube.Snapshot{StorageClasses: []storagev1.StorageClass{{ObjectMeta: metav1.ObjectMeta{Name: "thin"}, Provisioner: "kubernetes.io/vsphere-volume"}}}
+	before := &kube.Snapshot{StorageClasses: []storagev1.StorageClass{
+		{ObjectMeta: metav1.ObjectMeta{Name: "thin"}, Provisioner: "kubernetes.io/vsphere-volume"},
+	}}
 	expectFindings(t, checkVolumes(plan.Cluster, before), "warning in-tree-volumes thin")
 
 	for readyPods, want := range []string{"error in-tree-volumes thin", ""} {
@@ -98,7 +115,8 @@ func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
 			}
 			fmt.Fprintf(w, `{"kind": "DeploymentList", "apiVersion": "apps/v1", "items": [{
 				"metadata": {"name": "vsphere-csi-controller"}, "status": {"replicas": 1, "readyReplicas": %d},
-				"spec": {"template": {"spec": {"containers": [{"name": "vsphere-csi-controller", "image": "registry.k8s.io/csi-vsphere/driver:v3.7.3"}]}}}}]}`, readyPods)
+				"spec": {"template": {"spec": {"containers": [
+					{"name": "vsphere-csi-controller", "image": "registry.k8s.io/csi-vsphere/driver:v3.7.3"}]}}}}]}`, readyPods)
 		}))
 		t.Cleanup(server.Close)
 		client, err := kube.ForConfig(&rest.Config{Host: server.URL})
@@ -110,7 +128,8 @@ func TestInTreeVolumesWaitForTheDriverThatTheAddonsBring(t *testing.T) {
 }
 
 func TestCheckDoesNotTakeUnreadVolumesForNone(t *testing.T) {
-	objects, err := kube.ParseDump("dump", []byte("kind: List\nitems: [{apiVersion: v1, kind: Node, metadata: {name: cp-1}}, {apiVersion: v1, kind: Pod, metadata: {name: a}}]"))
+	objects, err := kube.ParseDump("dump", []byte("kind: List\n"+
+		"items: [{apiVersion: v1, kind: Node, metadata: {name: cp-1}}, {apiVersion: v1, kind: Pod, metadata: {name: a}}]"))
 	must(t, err)
 	if _, err := Check(minimalPlan(t), objects); err == nil || !strings.Contains(err.Error(), "PersistentVolume") {
 		t.Errorf("the error is %v", err)

@@ -1,8 +1,8 @@
 package migrate
 
 import (
-	"maps"
 	"slices"
+	"strings"
 
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -75,12 +75,9 @@ func withoutInTreeGates(text []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	others := fields.Below(fieldGates)
-	set := len(others)
-	maps.DeleteFunc(others, func(name string, _ kubelet.Value) bool {
-		return slices.ContainsFunc(controlplane.InTreeGates, func(gate string) bool { return name == fieldGates+"."+gate })
-	})
-	if len(others) == set {
+	gates := fields.Below(fieldGates).Names()
+	others := slices.DeleteFunc(slices.Clone(gates), isInTreeGate)
+	if len(others) == len(gates) {
 		return text, nil
 	}
 	tree, err := kyaml.Parse(string(text))
@@ -98,4 +95,10 @@ func withoutInTreeGates(text []byte) ([]byte, error) {
 		}
 	}
 	return toyaml.Edited(tree.Document())
+}
+
+// isInTreeGate takes the path of a kubelet's field.
+func isInTreeGate(field string) bool {
+	gate, isGate := strings.CutPrefix(field, fieldGates+".")
+	return isGate && slices.Contains(controlplane.InTreeGates, gate)
 }

@@ -25,7 +25,8 @@ func (c Cluster) TolerateInCoreDNS(ctx context.Context) (changed bool, err error
 		return false, err
 	}
 	tolerations := coreDNS.Spec.Template.Spec.Tolerations
-	if len(tolerations) == 0 || slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool { return t.Key == kube.TaintUninitialized || t.Key == "" }) {
+	tolerates := func(t corev1.Toleration) bool { return t.Key == kube.TaintUninitialized || t.Key == "" }
+	if len(tolerations) == 0 || slices.ContainsFunc(tolerations, tolerates) {
 		return false, nil
 	}
 	patch, err := yaml.YAMLToJSON(addons.CoreDNSPatch())

@@ -3,7 +3,6 @@ package migrate
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,8 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
@@ -29,8 +26,6 @@ const (
 	ourTaint           = "migrate"
 	kubeletsTaint      = "kubelet"
 )
-
-var errTainted = errors.New("the taint is still there")
 
 // HandedOver reports whether the external provider has initialised a Node at this package's request.
 func HandedOver(n *corev1.Node) bool {
@@ -63,7 +58,11 @@ func (c Cluster) SetProviderIDs(ctx context.Context, nodes []corev1.Node) (chang
 			continue
 		}
 		changed = true
-		err := c.edit(ctx, "set the provider ID of Node "+n.Name+" to "+planned.ProviderID, n.Name, func(n *corev1.Node) { n.Spec.ProviderID = planned.ProviderID })
+		what := "set the provider ID of Node " + n.Name + " to " + planned.ProviderID
+		err := c.Client.PatchNode(ctx, c.Gate, what, n.Name, func(n *corev1.Node) error {
+			n.Spec.ProviderID = planned.ProviderID
+			return nil
+		})
 		if err != nil {
 			return true, err
 		}
@@ -93,7 +92,7 @@ func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node) (findings
 			err = errors.Join(err, c.withdraw(ctx, planned.Name))
 		}
 	}()
-	err = c.edit(ctx, "have the cloud provider initialise Node "+planned.Name, planned.Name, func(n *corev1.Node) {
+	err = c.Client.PatchNode(ctx, c.Gate, "have the cloud provider initialise Node "+planned.Name, planned.Name, func(n *corev1.Node) error {
 		n.Spec.ProviderID = cmp.Or(n.Spec.ProviderID, planned.ProviderID)
 		owner := cmp.Or(n.Annotations[annotationHandover], kubeletsTaint)
 		if !kube.HasTaint(n, kube.TaintUninitialized) {
@@ -101,75 +100,39 @@ func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node) (findings
 			n.Spec.Taints = append(n.Spec.Taints, corev1.Taint{Key: kube.TaintUninitialized, Value: "true", Effect: corev1.TaintEffectNoSchedule})
 		}
 		metav1.SetMetaDataAnnotation(&n.ObjectMeta, annotationHandover, owner)
+		return nil
 	})
 	if err != nil || c.Gate.DryRun {
 		return nil, err
 	}
-	err = node.Await(ctx, func(ctx context.Context) error {
+	findings, err = kube.AwaitFindings(ctx, func(ctx context.Context) (bootstrap.Findings, error) {
 		latest, err := c.Client.CoreV1().Nodes().Get(ctx, planned.Name, metav1.GetOptions{})
-		if err == nil && !HandedOver(latest) {
-			return errTainted
+		if err != nil {
+			return nil, fmt.Errorf("read Node %s: %w", planned.Name, err)
 		}
-		return err
+		if HandedOver(latest) {
+			c.Progress.Printf("the cloud provider has found the VM of %s", planned.Name)
+			return nil, nil
+		}
+		const message = "is as it was, since the cloud provider did not initialise it: "
+		return bootstrap.Findings{checks.NodeUninitialized.Finding(planned.Name, message, "")}, nil
 	})
-	switch {
-	case err == nil:
-		c.Progress.Printf("the cloud provider has found the VM of %s", planned.Name)
-		return nil, nil
-	case errors.Is(ctx.Err(), context.Canceled):
-		return nil, context.Cause(ctx)
-	case !errors.Is(err, errTainted):
-		return nil, fmt.Errorf("read Node %s: %w", planned.Name, err)
+	if findings != nil {
+		cause, fix := node.WhyUninitialized(ctx, c.Client, planned)
+		findings[0].Message, findings[0].Fix = findings[0].Message+cause, fix
 	}
-	cause, fix := node.WhyUninitialized(ctx, c.Client, planned)
-	return bootstrap.Findings{checks.NodeUninitialized.Finding(planned.Name, "is as it was, since the cloud provider did not initialise it: "+cause, fix)}, nil
+	return findings, err
 }
 
 // withdraw lets new pods onto a Node again that the provider has not initialised. A kubelet's own taint stays.
 func (c Cluster) withdraw(ctx context.Context, name string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second) // the wait may have used up ctx
 	defer cancel()
-	return c.edit(ctx, "lift the taint "+kube.TaintUninitialized+" from Node "+name, name, func(n *corev1.Node) {
+	return c.Client.PatchNode(ctx, c.Gate, "lift the taint "+kube.TaintUninitialized+" from Node "+name, name, func(n *corev1.Node) error {
 		if !HandedOver(n) && n.Annotations[annotationHandover] == ourTaint {
 			delete(n.Annotations, annotationHandover)
 			n.Spec.Taints = slices.DeleteFunc(n.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == kube.TaintUninitialized })
 		}
+		return nil
 	})
-}
-
-// edit writes the three fields that a handover changes, and never over another writer's change.
-func (c Cluster) edit(ctx context.Context, what, name string, edit func(*corev1.Node)) error {
-	return c.Gate.Do(what, func() error {
-		return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
-			n, err := c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
-			if err != nil {
-				return err
-			}
-			edit(n)
-			var patch nodePatch
-			patch.Metadata.ResourceVersion, patch.Metadata.Annotations = n.ResourceVersion, map[string]*string{annotationHandover: nil}
-			if value, set := n.Annotations[annotationHandover]; set {
-				patch.Metadata.Annotations[annotationHandover] = &value
-			}
-			patch.Spec.ProviderID, patch.Spec.Taints = n.Spec.ProviderID, n.Spec.Taints
-			data, err := json.Marshal(patch)
-			if err != nil {
-				return err
-			}
-			_, err = c.Client.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, data, metav1.PatchOptions{})
-			return err
-		})
-	})
-}
-
-// nodePatch is a merge patch, in which null removes.
-type nodePatch struct {
-	Metadata struct {
-		ResourceVersion string             `json:"resourceVersion"`
-		Annotations     map[string]*string `json:"annotations"`
-	} `json:"metadata"`
-	Spec struct {
-		ProviderID string         `json:"providerID,omitempty"`
-		Taints     []corev1.Taint `json:"taints"`
-	} `json:"spec"`
 }

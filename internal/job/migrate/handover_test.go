@@ -26,7 +26,8 @@ var (
 
 func twoNodes(t *testing.T, edit func(cp *corev1.Node)) (Cluster, *fake.Clientset) {
 	cp := readyNode("cp-1", "192.0.2.11")
-	if cp.Spec.Taints = []corev1.Taint{dedicated}; edit != nil {
+	cp.Spec.Taints = []corev1.Taint{dedicated}
+	if edit != nil {
 		edit(cp)
 	}
 	client, server := cluster(plainConfig, "", cp, readyNode("w-1", "192.0.2.21"))
@@ -97,7 +98,9 @@ func TestASilentProviderLeavesNodesAsTheyWere(t *testing.T) {
 		"a run that was killed": {func(n *corev1.Node) {
 			n.Annotations[annotationHandover], n.Spec.Taints = ourTaint, append(n.Spec.Taints, uninitialized)
 		}, "dedicated"},
-		"a Node that was waiting already": {func(n *corev1.Node) { n.Spec.Taints = append(n.Spec.Taints, uninitialized) }, "dedicated " + kube.TaintUninitialized},
+		"a Node that was waiting already": {func(n *corev1.Node) {
+			n.Spec.Taints = append(n.Spec.Taints, uninitialized)
+		}, "dedicated " + kube.TaintUninitialized},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cluster, _ := twoNodes(t, c.before)
@@ -107,7 +110,8 @@ func TestASilentProviderLeavesNodesAsTheyWere(t *testing.T) {
 				_, findings, err := cluster.HandOver(ctx, read(t, cluster.Client).Nodes)
 				cancel()
 				must(t, err)
-				if expectFindings(t, findings, "error node-uninitialized cp-1"); !strings.Contains(fmt.Sprint(findings), "is not installed") {
+				expectFindings(t, findings, "error node-uninitialized cp-1")
+				if !strings.Contains(fmt.Sprint(findings), "is not installed") {
 					t.Errorf("the cause is not named: %v", findings)
 				}
 				expectNodes(t, cluster, controlPlaneID+" handed-over=false "+c.taints, " handed-over=false")

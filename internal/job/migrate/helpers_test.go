@@ -51,7 +51,8 @@ func cluster(kubeadmConfig, kubeletFields string, objects ...runtime.Object) (*k
 		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: name}, Data: map[string]string{key: text}}
 	}
 	server := fake.NewSimpleClientset(append(objects,
-		configMap("kubeadm-config", "ClusterConfiguration", kubeadmConfig), configMap("kubelet-config", "kubelet", kubelettest.Head+kubeletFields))...)
+		configMap("kubeadm-config", "ClusterConfiguration", kubeadmConfig),
+		configMap("kubelet-config", "kubelet", kubelettest.Head+kubeletFields))...)
 	return &kube.Client{Interface: server, Config: &rest.Config{Host: "stand-in"}}, server
 }
 

@@ -32,7 +32,8 @@ type Node struct {
 	// next is what the kubelet starts with once its own files are edited and the bundle's folder is written.
 	next          *kubelet.Config
 	edits, folder []kubelet.File
-	pods          []podEdit
+	// pods holds the new manifest of each component that has in-tree flags.
+	pods map[controlplane.Component][]byte
 	// stale says that the running kubelet is not yet the one of next, whatever the files say.
 	stale bool
 	saved *backup.Backup
@@ -76,13 +77,9 @@ func (n *Node) planKubelet() error {
 		if layer.Fields == nil {
 			continue
 		}
-		text, err := n.Host.ReadFile(layer.Path)
-		if err != nil {
-			return err
-		}
-		if edited, err := withoutInTreeGates(text); err != nil {
+		if edited, err := withoutInTreeGates(layer.Content); err != nil {
 			return fmt.Errorf("%s: %w", layer.Path, err)
-		} else if !slices.Equal(edited, text) {
+		} else if !slices.Equal(edited, layer.Content) {
 			n.edits = append(n.edits, kubelet.File{Path: layer.Path, Content: edited})
 		}
 	}
@@ -115,8 +112,10 @@ func (n *Node) Restarts() string {
 	if n.restartsKubelet() {
 		names = append(names, "the kubelet")
 	}
-	for _, pod := range n.pods {
-		names = append(names, string(pod.component))
+	for _, component := range components {
+		if n.pods[component] != nil {
+			names = append(names, string(component))
+		}
 	}
 	return term.List(names)
 }
@@ -136,7 +135,8 @@ func (n *Node) Check(object *corev1.Node) bootstrap.Findings {
 	findings := identity.Mismatches(object, n.Node)
 	if len(findings) == 0 && !HandedOver(object) {
 		findings = append(findings, checks.MigrateUnsafe.Finding(n.Name,
-			"has not been initialised by the external cloud provider, so nothing shows that the provider finds its VM", "run `kubeadm-vsphere migrate` first"))
+			"has not been initialised by the external cloud provider, so nothing shows that the provider finds its VM",
+			"run `kubeadm-vsphere migrate` first"))
 	}
 	flag := n.present.Flag(flagProvider)
 	findings = append(findings, foreignProvider(flag.Value, flag.Source)...)
@@ -148,7 +148,8 @@ func (n *Node) Check(object *corev1.Node) bootstrap.Findings {
 	if moved := n.movedSettings(); len(moved) > 0 {
 		findings = append(findings, checks.Drift.As(bootstrap.SeverityError).Finding(n.Name,
 			fmt.Sprintf("would also get other kubelet settings from its pool %s, without a drain: %s", n.Pool.Name, term.List(moved)),
-			"make the pool's kubelet settings agree with the node, and change them after the migration; or pass --ignore-checks "+checks.Drift.ID))
+			"make the pool's kubelet settings agree with the node, and change them after the migration; "+
+				"or pass --ignore-checks "+checks.Drift.ID))
 	}
 	return slices.Concat(findings, n.CheckAddresses())
 }
@@ -159,7 +160,7 @@ func (n *Node) movedSettings() []string {
 	all := before.Settings.Fields()
 	maps.Copy(all, n.next.Settings.Fields())
 	return slices.DeleteFunc(all.Names(), func(name string) bool {
-		return name == "providerID" || slices.Contains(controlplane.InTreeGates, strings.TrimPrefix(name, fieldGates+".")) || before.Get(name).Same(n.next.Get(name))
+		return name == "providerID" || isInTreeGate(name) || before.Get(name).Same(n.next.Get(name))
 	})
 }
 
@@ -169,8 +170,10 @@ func (n *Node) BackUp(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	paths := append(n.present.BackupPaths(), host.NodeDir)
-	saved, err := backup.Take(ctx, n.Host, backup.Request{Reason: backup.BeforeMigrate, Kubernetes: "v" + installed.String(), Time: time.Now(), Paths: paths})
+	saved, err := backup.Take(ctx, n.Host, backup.Request{
+		Reason: backup.BeforeMigrate, Kubernetes: "v" + installed.String(), Time: time.Now(),
+		Paths: append(n.present.BackupPaths(), host.NodeDir),
+	})
 	if err != nil {
 		return "", err
 	}

@@ -8,18 +8,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
-type podEdit struct {
-	component controlplane.Component
-	content   []byte
-}
-
 func (n *Node) planStaticPods() error {
+	n.pods = map[controlplane.Component][]byte{}
 	for _, component := range components {
 		manifest := controlplane.Find(n.present.Manifests, component)
 		if manifest == nil {
@@ -31,7 +28,7 @@ func (n *Node) planStaticPods() error {
 			if err != nil {
 				return err
 			}
-			n.pods = append(n.pods, podEdit{component, content})
+			n.pods[component] = content
 		}
 	}
 	return nil
@@ -45,9 +42,9 @@ func (n *Node) SwitchStaticPods(ctx context.Context, client *kube.Client) error 
 		if manifest == nil {
 			continue
 		}
-		if i := slices.IndexFunc(n.pods, func(edit podEdit) bool { return edit.component == component }); i >= 0 {
+		if content, edited := n.pods[component]; edited {
 			n.Progress.Printf("%s restarts without the in-tree provider", component)
-			if err := (kubelet.File{Path: component.Path(), Content: n.pods[i].content}).Write(n.Host); err != nil {
+			if err := (kubelet.File{Path: component.Path(), Content: content}).Write(n.Host); err != nil {
 				return err
 			}
 		}
@@ -55,14 +52,15 @@ func (n *Node) SwitchStaticPods(ctx context.Context, client *kube.Client) error 
 			continue
 		}
 		if err := n.awaitMirror(ctx, client, component, withoutInTree(component, manifest.Args())); err != nil {
-			return fmt.Errorf("%s is not ready with the flags of %s: %w; read its log under /var/log/pods, or go back with `kubeadm-vsphere upgrade restore`", component, component.Path(), err)
+			return diag.WithFix(fmt.Errorf("%s is not ready with the flags of %s: %w", component, component.Path(), err),
+				"read its log under /var/log/pods, or go back with `kubeadm-vsphere upgrade restore`")
 		}
 	}
 	return nil
 }
 
 func (n *Node) awaitMirror(ctx context.Context, client *kube.Client, component controlplane.Component, args controlplane.Args) error {
-	return node.Await(ctx, func(ctx context.Context) error {
+	return wait.For(ctx, func(ctx context.Context) error {
 		pod, err := client.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, string(component)+"-"+n.Name, metav1.GetOptions{})
 		if err != nil {
 			return err

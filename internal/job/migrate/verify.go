@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -13,35 +12,28 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
 // AwaitSwitched waits until the Node is Ready, with the planned provider ID and addresses, under a kubelet that
 // has the new flags. Further addresses from the in-tree provider may stay until the external one's next round.
 func (n *Node) AwaitSwitched(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
-	err := node.Await(ctx, func(ctx context.Context) error {
+	return kube.AwaitFindings(ctx, func(ctx context.Context) (bootstrap.Findings, error) {
 		object, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 		if err != nil {
-			return fmt.Errorf("read Node %s: %w", n.Name, err)
+			return nil, fmt.Errorf("read Node %s: %w", n.Name, err)
 		}
-		return n.judge(object).Err()
+		return n.checkSwitched(object), nil
 	})
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return nil, context.Cause(ctx)
-	}
-	if refusal, ok := errors.AsType[*bootstrap.Refusal](err); ok {
-		return refusal.Findings, nil
-	}
-	return nil, err
 }
 
-func (n *Node) judge(object *corev1.Node) bootstrap.Findings {
+func (n *Node) checkSwitched(object *corev1.Node) bootstrap.Findings {
 	const fix = "read `journalctl -u kubelet`; `kubeadm-vsphere upgrade restore` puts the earlier files back"
 	switch mismatches := identity.Mismatches(object, n.Node); {
 	case len(mismatches) > 0:
 		return mismatches
 	case !slices.Equal(kube.ProvidedIPs(object), n.IPs):
-		return bootstrap.Findings{checks.NodeIPUnset.Finding(n.Name, "has a kubelet that does not report --node-ip="+n.NodeIP()+" to the cloud provider", fix)}
+		return bootstrap.Findings{checks.NodeIPUnset.Finding(n.Name,
+			"has a kubelet that does not report --node-ip="+n.NodeIP()+" to the cloud provider", fix)}
 	case len(kube.InternalIPs(object)) == 0:
 		return bootstrap.Findings{checks.AddressMissing.Finding(n.Name, "has no InternalIP", fix)}
 	case !kube.Ready(object):

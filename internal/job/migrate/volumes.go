@@ -2,15 +2,13 @@ package migrate
 
 import (
 	"context"
-	"errors"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/intree"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
-// checkVolumes lets in-tree volumes pass for now where the addons bring the CSI driver: AwaitVolumes then has the last word.
+// checkVolumes lets in-tree volumes pass for now where the addons bring the CSI driver: AwaitVolumes checks them again.
 func checkVolumes(cluster *bootstrap.Cluster, objects *kube.Snapshot) bootstrap.Findings {
 	findings := intree.UnservedVolumes(objects)
 	for i := range findings {
@@ -29,18 +27,16 @@ func (c Cluster) AwaitVolumes(ctx context.Context, before *kube.Snapshot) (boots
 		return nil, nil
 	}
 	c.Progress.Printf("waiting for the CSI driver, which the in-tree volumes need")
-	err := node.Await(ctx, func(ctx context.Context) error {
+	return kube.AwaitFindings(ctx, func(ctx context.Context) (bootstrap.Findings, error) {
 		now, err := c.Client.Read(ctx, kube.Deployments, kube.CSINodes)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		now.Pods, now.Volumes, now.StorageClasses = before.Pods, before.Volumes, before.StorageClasses
-		return intree.UnservedVolumes(now).Err()
+		findings := intree.UnservedVolumes(now)
+		for i := range findings {
+			findings[i].Fix = "the driver is installed and no node was switched: find the cause with `kubeadm-vsphere doctor`, and run this again"
+		}
+		return findings, nil
 	})
-	refusal, unserved := errors.AsType[*bootstrap.Refusal](err)
-	if !unserved || errors.Is(ctx.Err(), context.Canceled) {
-		return nil, err
-	}
-	refusal.Findings[0].Fix = "the driver is installed and no node was switched: find the cause with `kubeadm-vsphere doctor`, and run this again"
-	return refusal.Findings, nil
 }

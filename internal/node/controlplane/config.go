@@ -62,9 +62,10 @@ func (c *Config) field(component Component, name string) *kyaml.RNode {
 }
 
 // Args reads a component's extraArgs in either shape.
-func (c *Config) Args(component Component) Args {
-	var args Args
-	extra := c.field(component, "extraArgs")
+func (c *Config) Args(component Component) Args { return argsIn(c.field(component, "extraArgs")) }
+
+// argsIn reads a list of name and value, or a map.
+func argsIn(extra *kyaml.RNode) (args Args) {
 	if extra == nil {
 		return nil
 	}
@@ -181,15 +182,7 @@ func (c *Config) Unmount(component Component, file string) {
 }
 
 // Gates lists kubeadm's own feature gates.
-func (c *Config) Gates() Args {
-	var gates Args
-	if found := lookup(c.tree, "featureGates"); found != nil && found.YNode().Kind == kyaml.MappingNode {
-		for pair := range slices.Chunk(found.Content(), 2) {
-			gates = append(gates, Arg{pair[0].Value, pair[1].Value})
-		}
-	}
-	return gates
-}
+func (c *Config) Gates() Args { return argsIn(lookup(c.tree, "featureGates")) }
 
 // DropGate removes one of kubeadm's own feature gates.
 func (c *Config) DropGate(name string) { remove(lookup(c.tree, "featureGates"), name) }
