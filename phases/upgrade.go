@@ -20,7 +20,7 @@ func UpgradeApply() Workflow[*UpgradeRun] { return upgradeWorkflow(true, "Run ku
 func UpgradeNode() Workflow[*UpgradeRun] { return upgradeWorkflow(false, "Run kubeadm upgrade node") }
 
 func upgradeWorkflow(first bool, kubeadm string) Workflow[*UpgradeRun] {
-	type job = upgrade.Turn
+	type job = upgrade.NodeUpgrade
 	plan := func(ctx context.Context, r *UpgradeRun) error { return r.plan(ctx, first) }
 	return Workflow[*UpgradeRun]{
 		{Name: "plan", Summary: "Find what the upgrade would break or lose", Required: true, Run: plan},
@@ -56,7 +56,7 @@ type UpgradeRun struct {
 	Findings bootstrap.Findings
 
 	frame
-	turn *upgrade.Turn
+	node *upgrade.NodeUpgrade
 	// needed is false for a node that is at the target.
 	needed bool
 }
@@ -76,10 +76,10 @@ type UpgradeResult struct {
 
 // Unfinished says what state the node is in after a run that stopped part way, and how to go on or back. Otherwise it is empty.
 func (r *UpgradeRun) Unfinished() bootstrap.Findings {
-	if r.turn == nil {
+	if r.node == nil {
 		return nil
 	}
-	return r.turn.Unfinished()
+	return r.node.Unfinished()
 }
 
 func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
@@ -90,15 +90,15 @@ func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
 	if err := r.identify(ctx, first); err != nil {
 		return err
 	}
-	findings, err := r.turn.Look(ctx)
+	findings, err := r.node.Preflight(ctx)
 	if errors.Is(err, upgrade.ErrWrongNode) {
 		return findings.Err() // without a node to work on, no check can be ignored
 	}
 	if err := rc.Judge(findings, err); err != nil {
 		return err
 	}
-	r.needed = r.turn.Needed()
-	r.Result = UpgradeResult{Node: r.turn.Local.Name, From: r.turn.From(), To: "v" + r.turn.Target().String()}
+	r.needed = r.node.Needed()
+	r.Result = UpgradeResult{Node: r.node.Name, From: r.node.From(), To: "v" + r.node.Target.String()}
 	if !r.needed {
 		return nil
 	}
@@ -115,14 +115,14 @@ func (r *UpgradeRun) checkLaterPhases(ctx context.Context) error {
 		if !willRun("install-" + string(name)) {
 			continue
 		}
-		if err := r.turn.Installer.Need(ctx, name, r.turn.Target()); err != nil {
+		if err := r.node.Installer.Require(ctx, name, r.node.Target); err != nil {
 			return err
 		}
 	}
 	if !willRun("drain") {
 		return nil
 	}
-	return r.rc.Judge(r.turn.CheckDrain(ctx))
+	return r.rc.Judge(r.node.CheckDrain(ctx))
 }
 
 func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
@@ -142,36 +142,36 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 	if _, err := rc.LockNode(ctx, "upgrade"); err != nil {
 		return err
 	}
-	r.turn = &upgrade.Turn{
-		Local: local, Templates: rendered.Templates, First: first, Settle: rc.Trial().Settle,
+	r.node = &upgrade.NodeUpgrade{
+		Local: local, Templates: rendered.Templates, First: first, Kubelet: rc.Trial().Service,
 		Installer: upgrade.Installer{Host: h, Command: r.InstallCommand, Output: rc.Progress},
 		Draining:  kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Timeout: r.DrainTimeout, Progress: rc.Progress},
 	}
-	if r.turn.Identities, err = rc.Plan(ctx); err != nil {
+	if r.node.Plan, err = rc.Plan(ctx); err != nil {
 		return err
 	}
-	r.turn.Client, err = rc.NodeCluster(ctx, upgrade.UnderWay(h))
+	r.node.Client, err = rc.NodeCluster(ctx, upgrade.UnderWay(h))
 	return err
 }
 
 func isBehind(r *UpgradeRun) bool { return r.needed }
 
-func isControlPlane(r *UpgradeRun) bool { return r.turn.Local.IsControlPlane() }
+func isControlPlane(r *UpgradeRun) bool { return r.node.IsControlPlane() }
 
 // upgradeStep makes a phase of a change that a node at the target does not need.
-func upgradeStep(name, summary string, step func(*upgrade.Turn, context.Context) error) Phase[*UpgradeRun] {
+func upgradeStep(name, summary string, step func(*upgrade.NodeUpgrade, context.Context) error) Phase[*UpgradeRun] {
 	return Phase[*UpgradeRun]{Name: name, Summary: summary, When: isBehind, Run: func(ctx context.Context, r *UpgradeRun) error {
-		err := step(r.turn, ctx)
+		err := step(r.node, ctx)
 		r.Result.Changed = true
 		if !r.DryRun {
-			r.Result.Backup = r.turn.BackupDir()
+			r.Result.Backup = r.node.BackupDir()
 		}
 		return err
 	}}
 }
 
 func verifyUpgrade(ctx context.Context, r *UpgradeRun) error {
-	findings, err := r.turn.Verify(ctx)
+	findings, err := r.node.Verify(ctx)
 	r.Result.Verified = err == nil && findings.Err() == nil && !r.DryRun
 	return r.rc.Judge(findings, err)
 }

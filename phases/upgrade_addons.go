@@ -15,8 +15,8 @@ import (
 // upgradeAddons goes by the roster, which is published last. Once that names the
 // target, this node's bundle may be older than what apply has put there since.
 func upgradeAddons(ctx context.Context, r *UpgradeRun) error {
-	client, cluster := r.turn.Client, r.turn.Local.Cluster
-	behind, err := r.turn.ControlPlanesBehind(ctx)
+	client, cluster := r.node.Client, r.node.Cluster
+	behind, err := r.node.ControlPlanesBehind(ctx)
 	if err != nil {
 		return err
 	}

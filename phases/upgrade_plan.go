@@ -65,7 +65,7 @@ func upgradePlanLoad(ctx context.Context, r *UpgradePlanRun) (err error) {
 		return err
 	}
 	if !rc.ReadsVCenter() {
-		if facts.Identities, err = rc.Plan(ctx); err != nil {
+		if facts.Plan, err = rc.Plan(ctx); err != nil {
 			return err
 		}
 	}
@@ -135,7 +135,7 @@ func (r *UpgradePlanRun) readRunning(ctx context.Context) error {
 }
 
 func upgradePlanCheck(_ context.Context, r *UpgradePlanRun) error {
-	plan, err := upgrade.NewPlan(r.facts)
+	plan, err := upgrade.NewReport(r.facts)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func restorePlan(ctx context.Context, r *UpgradeRestoreRun) error {
 	if r.restore, err = upgrade.OpenRestore(ctx, installer, r.Backup); err != nil {
 		return err
 	}
-	r.restore.Settle = rc.Trial().Settle
+	r.restore.Kubelet = rc.Trial().Service
 	r.Result = UpgradeRestoreResult{Backup: r.restore.Backup.Dir, Version: r.restore.Backup.Kubernetes}
 	if err := rc.Note(r.restore.Check()...); err != nil {
 		return err

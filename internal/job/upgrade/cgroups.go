@@ -18,12 +18,14 @@ import (
 const (
 	failCgroupV1 = "failCgroupV1"
 
-	cgroupFix = "boot the host with systemd.unified_cgroup_hierarchy=1, or move it to a newer system. To stay on v1, set `kubelet: {failCgroupV1: false}` in cluster.yaml; " +
+	cgroupFix = "boot the host with systemd.unified_cgroup_hierarchy=1, or move it to a newer system. " +
+		"To stay on v1, set `kubelet: {failCgroupV1: false}` in cluster.yaml; " +
 		"kubeadm then needs --ignore-preflight-errors=SystemVerification, which `upgrade apply` and `upgrade node` pass"
 )
 
 // bootsWithV1 matches the systems that use cgroup v1 unless they are told otherwise.
-var bootsWithV1 = regexp.MustCompile(`Ubuntu (1[468]|20)\.|(CentOS|Red Hat Enterprise|Rocky|Alma|Oracle)\D* [78]\b|Debian\D* (9|10)\b|Amazon Linux 2$|SUSE\D* (12|15 SP[0-5])\b`)
+var bootsWithV1 = regexp.MustCompile(`Ubuntu (1[468]|20)\.|(CentOS|Red Hat Enterprise|Rocky|Alma|Oracle)\D* [78]\b|` +
+	`Debian\D* (9|10)\b|Amazon Linux 2$|SUSE\D* (12|15 SP[0-5])\b`)
 
 func (p *planner) checkCgroups() {
 	if p.minor < kubelet.CgroupV1Fails {
@@ -37,7 +39,8 @@ func (p *planner) checkCgroups() {
 				"on the node, `stat -fc %T /sys/fs/cgroup` must print cgroup2fs")
 		case node.cgroups == 1 && p.staysOnV1(node.Name, node.Kubelet):
 			p.Repairs.SkipSystemCheck = true
-			p.add(checks.CgroupV1.As(bootstrap.SeverityWarning).Finding(node.subject("cgroups"), follows+"starts only because failCgroupV1 is false", cgroupFix))
+			p.add(checks.CgroupV1.As(bootstrap.SeverityWarning).Finding(node.subject("cgroups"),
+				follows+"starts only because failCgroupV1 is false", cgroupFix))
 		case node.cgroups == 1:
 			p.add(checks.CgroupV1.Finding(node.subject("cgroups"), follows+"does not start", cgroupFix))
 		}
@@ -48,10 +51,13 @@ func (p *planner) checkCgroups() {
 		}
 		system := node.Status.NodeInfo
 		if kernel, _ := version.ParseGeneric(system.KernelVersion); kernel != nil && kernel.LessThan(version.MajorMinor(4, 5)) {
-			p.add(checks.CgroupV1.Finding(node.Name, fmt.Sprintf("runs kernel %s, which has no cgroup v2, and a kubelet from 1.35 on does not start on v1", system.KernelVersion), cgroupFix))
+			p.add(checks.CgroupV1.Finding(node.Name,
+				fmt.Sprintf("runs kernel %s, which has no cgroup v2, and a kubelet from 1.35 on does not start on v1", system.KernelVersion),
+				cgroupFix))
 		} else if bootsWithV1.MatchString(system.OSImage) {
 			p.add(checks.CgroupV1.As(bootstrap.SeverityWarning).Finding(node.Name,
-				fmt.Sprintf("runs %s, which boots with cgroup v1 by default, and a kubelet from 1.35 on does not start on v1", system.OSImage), "run this command on the node to see. If it does: "+cgroupFix))
+				fmt.Sprintf("runs %s, which boots with cgroup v1 by default, and a kubelet from 1.35 on does not start on v1", system.OSImage),
+				"run this command on the node to see. If it does: "+cgroupFix))
 		}
 	}
 }
@@ -75,10 +81,11 @@ func (p *planner) staysOnV1(node string, config *kubelet.Config) bool {
 // cgroupVersion returns 1 or 2, or 0 if the files do not tell. A copy of a node seldom holds /sys, so it also reads /proc.
 func cgroupVersion(h *host.Host) int {
 	const root = "/sys/fs/cgroup"
+	v1Hierarchies := []string{"memory", "cpu", "cpu,cpuacct", "cpuset", "pids", "systemd", "unified"}
 	switch {
 	case h.Exists(root + "/cgroup.controllers"):
 		return 2
-	case slices.ContainsFunc([]string{"memory", "cpu", "cpu,cpuacct", "cpuset", "pids", "systemd", "unified"}, func(name string) bool { return h.Exists(root + "/" + name) }):
+	case slices.ContainsFunc(v1Hierarchies, func(name string) bool { return h.Exists(root + "/" + name) }):
 		return 1
 	}
 	for _, file := range []string{"/proc/mounts", "/proc/self/mounts", "/proc/1/mounts", "/etc/mtab"} {

@@ -18,7 +18,7 @@ import (
 // dropsV1beta3 is the release whose kubeadm no longer reads that API version.
 const dropsV1beta3 = 37
 
-// inClusterYAML is the fix for an obstacle that no repair could remove for good.
+// inClusterYAML is the fix for a refused flag that no repair could remove for good.
 const inClusterYAML = "remove it from cluster.yaml and render again"
 
 func argsField(component controlplane.Component) string {
@@ -45,16 +45,23 @@ func (p *planner) checkControlPlane() error {
 
 func (p *planner) checkConfigFormat() {
 	api, check := p.config.Text("apiVersion"), checks.KubeadmConfigUnreadable
-	if !p.following {
+	if !p.afterFirst {
 		check = check.As(bootstrap.SeverityWarning) // it is rewritten before kubeadm runs
 	}
 	if !p.config.IsCurrent() && p.minor >= dropsV1beta3 {
-		p.addRepairedInCluster(check.Finding("apiVersion", fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
+		p.addRepairedInCluster(check.Finding("apiVersion",
+			fmt.Sprintf("is %s in %s, which kubeadm 1.37 does not read", api, controlplane.ConfigName),
 			"convert it to v1beta4 with `kubeadm config migrate` of 1.35"))
 	}
+	shape := "a map"
+	if p.config.IsCurrent() {
+		shape = "a list of name and value"
+	}
 	for _, component := range controlplane.Components() {
-		if shape := map[bool]string{true: "a list of name and value", false: "a map"}[p.config.IsCurrent()]; p.config.Misshapen(component) {
-			p.addRepairedInCluster(check.Finding("extraArgs", fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api), "write it as "+shape+", with each value in quotes"))
+		if p.config.Misshapen(component) {
+			p.addRepairedInCluster(check.Finding("extraArgs",
+				fmt.Sprintf("%s has the wrong shape for %s, so kubeadm cannot read it", configPlace(component), api),
+				"write it as "+shape+", with each value in quotes"))
 		}
 	}
 }
@@ -62,14 +69,14 @@ func (p *planner) checkConfigFormat() {
 func (p *planner) checkKubeadmGates() {
 	for _, set := range p.config.Gates() {
 		known := len(release.CheckKubeadm(p.minor, "ClusterConfiguration", fmt.Appendf(nil, `{"featureGates": {%q: true}}`, set.Name))) == 0
-		o := obstacle{flag: controlplane.GatesFlag, item: set.Name, why: kubeadmLocks[set.Name].refuses(known, set.Value, p.minor)}
-		if o.why == "" {
+		r := refusedFlag{flag: controlplane.GatesFlag, item: set.Name, why: kubeadmLocks[set.Name].refuses(known, set.Value, p.minor)}
+		if r.why == "" {
 			continue
 		}
 		if set.Name == "PublicKeysECDSA" && set.Value == "true" {
-			o.instead = "set encryptionAlgorithm: ECDSA-P256"
+			r.instead = "set encryptionAlgorithm: ECDSA-P256"
 		}
-		if finding := o.finding(checks.ControlPlaneFlagRemoved, "kubeadm", "featureGates of "+controlplane.ConfigName); o.instead != "" {
+		if finding := r.finding(checks.ControlPlaneFlagRemoved, "kubeadm", "featureGates of "+controlplane.ConfigName); r.instead != "" {
 			p.add(finding)
 		} else {
 			p.next.DropGate(set.Name)
@@ -88,35 +95,38 @@ func (p *planner) checkProxyGates() {
 		p.notChecked("kube-proxy", "its ConfigMap cannot be read, so its feature gates could not be checked", "")
 	}
 	for _, name := range slices.Sorted(maps.Keys(config.FeatureGates)) {
-		for _, o := range obstacles("kube-proxy", controlplane.Arg{Name: controlplane.GatesFlag, Value: fmt.Sprint(name, "=", config.FeatureGates[name])}, p.minor) {
-			p.add(o.finding(checks.ControlPlaneFlagRemoved, "kube-proxy", "ConfigMap kube-system/kube-proxy"))
+		for _, r := range refusedGate("kube-proxy", name, fmt.Sprint(config.FeatureGates[name]), p.minor) {
+			p.add(r.finding(checks.ControlPlaneFlagRemoved, "kube-proxy", "ConfigMap kube-system/kube-proxy"))
 		}
 	}
 }
 
 func (p *planner) checkComponent(component controlplane.Component) error {
-	var found sightings
-	look := func(args controlplane.Args, place string) {
+	var found placedRefusals
+	collect := func(args controlplane.Args, place string) {
 		for _, arg := range args {
-			for _, o := range obstacles(string(component), arg, p.minor) {
-				found.add(o, place)
+			for _, r := range refusedFlags(string(component), arg, p.minor) {
+				found.add(r, place)
 			}
 		}
 	}
-	look(p.wanted.Args(component), "clusterConfiguration."+argsField(component)+" of cluster.yaml")
+	collect(p.wanted.Args(component), "clusterConfiguration."+argsField(component)+" of cluster.yaml")
 	if p.Templates != nil {
-		bare := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: string(component), Command: []string{string(component)}}}}}
-		look((&controlplane.Manifest{Component: component, Pod: patched(bare, string(component), p.patches())}).Args(), "patches of cluster.yaml")
+		// Each list that kubeadm's pod has is there, so that a JSON patch can append to it.
+		name := string(component)
+		container := corev1.Container{Name: name, Command: []string{name}, VolumeMounts: []corev1.VolumeMount{{}}}
+		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}, Volumes: []corev1.Volume{{}}}}
+		collect(argsOf(patched(p, pod, name), name), "patches of cluster.yaml")
 	}
 	wanted := len(found)
 	if p.config != nil {
-		look(p.config.Args(component), configPlace(component))
+		collect(p.config.Args(component), configPlace(component))
 	}
 	configured := len(found)
 	for _, pod := range p.staticPods() {
 		if pod.Component == component {
 			// kubeadm drops the flags that it wrote itself.
-			look(slices.DeleteFunc(pod.Args(), func(arg controlplane.Arg) bool {
+			collect(slices.DeleteFunc(pod.Args(), func(arg controlplane.Arg) bool {
 				return strings.HasPrefix(arg.Name, "experimental-") && isStockFlag(component, arg)
 			}), pod.place)
 		}
@@ -132,10 +142,11 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			finding.Fix = "kubeadm makes that file from " + configPlace(component) + ": " + finding.Fix
 			p.add(finding)
 		case i >= configured:
-			finding.Severity, finding.Fix = bootstrap.SeverityWarning, "kubeadm drops it, since "+controlplane.ConfigName+" does not hold it; do not put it back, by hand or with a patch"
+			finding.Severity = bootstrap.SeverityWarning
+			finding.Fix = "kubeadm drops it, since " + controlplane.ConfigName + " does not hold it; do not put it back, by hand or with a patch"
 			// That is how every control plane after the first looks, once the configuration is repaired.
 			p.add(finding)
-			p.repaired[finding] = p.following
+			p.repaired[finding] = p.afterFirst
 		case s.instead != "":
 			finding.Fix = s.fix("remove it with `kubectl -n kube-system edit configmap kubeadm-config`")
 			p.add(finding)
@@ -150,9 +161,9 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 	return nil
 }
 
-func (o obstacle) dropFrom(args controlplane.Args) controlplane.Args {
-	if o.item == "" {
-		return args.Without(o.flag)
+func (r refusedFlag) dropFrom(args controlplane.Args) controlplane.Args {
+	if r.item == "" {
+		return args.Without(r.flag)
 	}
-	return args.WithoutItem(o.flag, o.item)
+	return args.WithoutItem(r.flag, r.item)
 }

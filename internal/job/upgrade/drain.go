@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -10,27 +11,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
 // CheckDrain finds what would stop the drain, so that the upgrade stops before its first change.
-func (t *Turn) CheckDrain(ctx context.Context) (bootstrap.Findings, error) {
-	name := t.Local.Name
-	if t.drained() {
+func (u *NodeUpgrade) CheckDrain(ctx context.Context) (bootstrap.Findings, error) {
+	name := u.Name
+	if u.drained() {
 		return nil, nil
 	}
-	allowed, err := t.mayDrain(ctx)
+	allowed, err := u.mayDrain(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !allowed {
-		return bootstrap.Findings{checks.DrainNeeded.Finding(name, "must be drained before its kubelet is replaced, and has not the rights to drain itself",
-			fmt.Sprintf("from elsewhere run `kubectl drain %[1]s --ignore-daemonsets`, then this command again, then `kubectl uncordon %[1]s`; or pass an administrator's --kubeconfig", name))}, nil
+		return bootstrap.Findings{checks.DrainNeeded.Finding(name,
+			"must be drained before its kubelet is replaced, and has not the rights to drain itself",
+			fmt.Sprintf("from elsewhere run `kubectl drain %[1]s --ignore-daemonsets`, then this command again, "+
+				"then `kubectl uncordon %[1]s`; or pass an administrator's --kubeconfig", name))}, nil
 	}
-	reasons, err := t.Client.Undrainable(ctx, name, t.Draining)
+	reasons, err := u.Client.Undrainable(ctx, name, u.Draining)
 	if err != nil || len(reasons) == 0 {
 		return nil, err
 	}
@@ -39,32 +41,26 @@ func (t *Turn) CheckDrain(ctx context.Context) (bootstrap.Findings, error) {
 }
 
 // drained reports whether the Node was cordoned, and held only pods that a drain leaves, when it was read.
-func (t *Turn) drained() bool {
-	if !t.object.Spec.Unschedulable || t.objects.Unread(kube.Pods) != nil {
-		return false
-	}
-	for i := range t.objects.Pods {
-		if pod := &t.objects.Pods[i]; pod.Spec.NodeName == t.Local.Name && !outlastsDrain(pod) {
-			return false
-		}
-	}
-	return true
+func (u *NodeUpgrade) drained() bool {
+	return u.object.Spec.Unschedulable && u.objects.Unread(kube.Pods) == nil &&
+		!slices.ContainsFunc(u.objects.Pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == u.Name && !outlastsDrain(&pod) })
 }
 
+// outlastsDrain cannot use kubectl's filter, which reads each pod's DaemonSet: a worker's own account is not allowed to.
 func outlastsDrain(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOf(pod)
 	return owner != nil && owner.Kind == string(kube.DaemonSets) || metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) ||
 		pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func (t *Turn) mayDrain(ctx context.Context) (bool, error) {
+func (u *NodeUpgrade) mayDrain(ctx context.Context) (bool, error) {
 	for _, needed := range []authorizationv1.ResourceAttributes{
-		{Verb: "patch", Resource: "nodes", Name: t.Local.Name},
+		{Verb: "patch", Resource: "nodes", Name: u.Name},
 		{Verb: "create", Resource: "pods", Subresource: "eviction"},
 		{Verb: "get", Group: "apps", Resource: "daemonsets"},
 	} {
 		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &needed}}
-		review, err := t.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+		review, err := u.Client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
 		if err != nil {
 			return false, fmt.Errorf("ask for the rights to drain: %w", err)
 		}
@@ -76,46 +72,50 @@ func (t *Turn) mayDrain(ctx context.Context) (bool, error) {
 }
 
 // Drain cordons the node and evicts its pods, unless that has been done from elsewhere.
-func (t *Turn) Drain(ctx context.Context) error {
-	if t.drained() {
-		t.Local.Progress.Printf("%s is already drained", t.Local.Name)
+func (u *NodeUpgrade) Drain(ctx context.Context) error {
+	if u.drained() {
+		u.Progress.Printf("%s is already drained", u.Name)
 		return nil
 	}
-	if err := t.Client.AwaitReady(ctx); err != nil {
+	if err := u.Client.AwaitReady(ctx); err != nil {
 		return err
 	}
-	if err := t.takeLock(ctx); err != nil {
+	if err := u.takeLock(ctx); err != nil {
 		return err
 	}
 	// kubeadm takes minutes, in which somebody may have cordoned the Node for a reason of their own.
-	object, err := t.Client.CoreV1().Nodes().Get(ctx, t.Local.Name, metav1.GetOptions{})
+	object, err := u.Client.CoreV1().Nodes().Get(ctx, u.Name, metav1.GetOptions{})
 	if err != nil {
-		return fmt.Errorf("read Node %s: %w", t.Local.Name, err)
+		return fmt.Errorf("read Node %s: %w", u.Name, err)
 	}
-	if err := t.record(func(j *journal) { j.Cordoned = j.Cordoned || !object.Spec.Unschedulable }); err != nil {
+	if err := u.record(func(j *journal) { j.Cordoned = j.Cordoned || !object.Spec.Unschedulable }); err != nil {
 		return err
 	}
-	return t.Client.Drain(ctx, t.host.Gate, t.Local.Name, t.Draining)
+	return u.Client.Drain(ctx, u.Host.Gate, u.Name, u.Draining)
 }
 
 // Finish lifts this upgrade's cordon, and no other, gives back the cluster's lock, and forgets the upgrade.
-func (t *Turn) Finish(ctx context.Context) error {
-	if !t.journal.Restarted {
-		return diag.Inputf("the new kubelet has not been started: run the phase restart first")
+func (u *NodeUpgrade) Finish(ctx context.Context) error {
+	if !u.journal.Restarted {
+		return outOfOrder("the new kubelet has not been started", "phase restart")
 	}
-	if t.journal.Cordoned {
-		if err := uncordon(ctx, t.Client, t.host.Gate, t.Local.Name); err != nil {
+	if u.journal.Cordoned {
+		// The restarted kubelet may have restarted the API server in turn.
+		if err := u.Client.AwaitReady(ctx); err != nil {
 			return err
 		}
-	} else if t.object.Spec.Unschedulable {
-		t.Local.Progress.Printf("the cordon is not this command's, so it stays; lift it with `kubectl uncordon %s`", t.Local.Name)
+		if err := u.Client.Uncordon(ctx, u.Host.Gate, u.Name); err != nil {
+			return err
+		}
+	} else if u.object.Spec.Unschedulable {
+		u.Progress.Printf("the cordon is not this command's, so it stays; lift it with `kubectl uncordon %s`", u.Name)
 	}
-	if err := clusterlock.EndUpgrade(ctx, t.Client, t.host.Gate, t.holder()); err != nil {
+	if err := clusterlock.EndUpgrade(ctx, u.Client, u.Host.Gate, u.holder()); err != nil {
 		return err
 	}
-	if err := journalState.Remove(t.host); err != nil {
+	if err := journalState.Remove(u.Host); err != nil {
 		return err
 	}
-	t.begun = false
+	u.begun = false
 	return nil
 }

@@ -50,7 +50,7 @@ func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Set
 	all := settingsOf(typed)
 	for _, component := range controlplane.Components() {
 		for _, arg := range config.Args(component) {
-			if len(obstacles(string(component), arg, p.minor)) > 0 {
+			if len(refusedFlags(string(component), arg, p.minor)) > 0 {
 				all[argsField(component)+"."+arg.Name] = reported
 			}
 		}
@@ -78,7 +78,7 @@ func (p *planner) findProxyDrift() error {
 	configMap, err := p.objects.ConfigMap("kube-system", "kube-proxy")
 	if err != nil {
 		if p.Templates.KubeProxyConfiguration != "" {
-			p.unseen("kube-proxy", err, "cluster.yaml's kubeProxy")
+			p.reportUnread("kube-proxy", err, "cluster.yaml's kubeProxy")
 		}
 		return nil
 	}
@@ -91,7 +91,8 @@ func (p *planner) findProxyDrift() error {
 		return err
 	}
 	// kubeadm fills these in.
-	wanted.BindAddress, wanted.ClusterCIDR = cmp.Or(wanted.BindAddress, stored.BindAddress), cmp.Or(wanted.ClusterCIDR, stored.ClusterCIDR)
+	wanted.BindAddress = cmp.Or(wanted.BindAddress, stored.BindAddress)
+	wanted.ClusterCIDR = cmp.Or(wanted.ClusterCIDR, stored.ClusterCIDR)
 	wanted.ClientConnection.Kubeconfig = cmp.Or(wanted.ClientConnection.Kubeconfig, stored.ClientConnection.Kubeconfig)
 	p.reportDrift("kube-proxy", settingsOf(stored), settingsOf(wanted))
 	return nil
@@ -107,8 +108,10 @@ func (p *planner) reportDrift(configMap string, have, want controlplane.Settings
 
 func (p *planner) addDrift(configMap, name, have, want string) {
 	p.add(checks.Drift.Finding(name,
-		fmt.Sprintf("is %s by cluster.yaml and %s in ConfigMap kube-system/%s, which kubeadm goes by; the upgrade does not change it", want, have, configMap),
-		fmt.Sprintf("make cluster.yaml agree; or, if a running cluster can take the change, make it with `kubectl -n kube-system edit configmap %s` before the upgrade", configMap)))
+		fmt.Sprintf("is %s by cluster.yaml and %s in ConfigMap kube-system/%s, which kubeadm goes by; the upgrade does not change it",
+			want, have, configMap),
+		fmt.Sprintf("make cluster.yaml agree; or, if a running cluster can take the change, "+
+			"make it with `kubectl -n kube-system edit configmap %s` before the upgrade", configMap)))
 }
 
 // reported stands for a value that another finding is about.

@@ -21,7 +21,9 @@ func TestWhatTheRealKubeadmFillsInIsNoDrift(t *testing.T) {
 		var objects string
 		for document := range strings.SplitSeq(string(printed), "---\n") {
 			for kind, place := range map[string][2]string{
-				"ClusterConfiguration": {"kubeadm-config", "ClusterConfiguration"}, "KubeletConfiguration": {"kubelet-config", "kubelet"}, "KubeProxyConfiguration": {"kube-proxy", "config.conf"},
+				"ClusterConfiguration":   {"kubeadm-config", "ClusterConfiguration"},
+				"KubeletConfiguration":   {"kubelet-config", "kubelet"},
+				"KubeProxyConfiguration": {"kube-proxy", "config.conf"},
 			} {
 				if strings.Contains(document, "\nkind: "+kind+"\n") {
 					objects += configMap(place[0], place[1], document)
@@ -29,7 +31,9 @@ func TestWhatTheRealKubeadmFillsInIsNoDrift(t *testing.T) {
 			}
 		}
 		// One true difference for each document shows that it was compared.
-		g := given{to: release, objects: strings.Replace(objects, "cgroupDriver:", `maxPods: 7\ncgroupDriver:`, 1), cluster: "kubeProxy: {mode: iptables}"}
-		expectFindings(t, g.plan(t).Findings, "warning drift clusterName; warning drift controlPlaneEndpoint; warning drift maxPods; warning drift mode")
+		objects = strings.Replace(objects, "cgroupDriver:", `maxPods: 7\ncgroupDriver:`, 1)
+		g := given{to: release, objects: objects, cluster: "kubeProxy: {mode: iptables}"}
+		expectFindings(t, g.plan(t).Findings,
+			"warning drift clusterName; warning drift controlPlaneEndpoint; warning drift maxPods; warning drift mode")
 	}
 }

@@ -9,7 +9,8 @@ import (
 )
 
 func coreDNS(pod string) string {
-	return "{apiVersion: apps/v1, kind: Deployment, metadata: {name: coredns, namespace: kube-system}, spec: {template: {spec: {" + pod + "}}}}\n"
+	return "{apiVersion: apps/v1, kind: Deployment, metadata: {name: coredns, namespace: kube-system}, " +
+		"spec: {template: {spec: {" + pod + "}}}}\n"
 }
 
 func TestEachLostEditComesWithTheLinesThatKeepIt(t *testing.T) {
@@ -22,7 +23,9 @@ func TestEachLostEditComesWithTheLinesThatKeepIt(t *testing.T) {
 			{objects: apiServerPod("v1.33.4", "--audit-log-maxage=30")},
 			{files: files{host.APIServerManifest: apiServerPod("v1.33.4", "--audit-log-maxage, '30'")}},
 		},
-		"kube-apiserver": {{objects: strings.Replace(apiServerPod("v1.33.4", ""), "command:", "resources: {limits: {memory: 8Gi}}, command:", 1)}},
+		"kube-apiserver": {
+			{objects: strings.Replace(apiServerPod("v1.33.4", ""), "command:", "resources: {limits: {memory: 8Gi}}, command:", 1)},
+		},
 		"coredns": {
 			{objects: coreDNS(dnsContainer + ", tolerations: [{key: dedicated, operator: Exists}]")},
 			{objects: coreDNS("containers: [{name: coredns, resources: {limits: {memory: 1Gi}, requests: {cpu: 100m, memory: 70Mi}}}]")},
@@ -34,14 +37,51 @@ func TestEachLostEditComesWithTheLinesThatKeepIt(t *testing.T) {
 			t.Run(subject, func(t *testing.T) {
 				g.to, g.objects = "1.34.3", g.objects+cluster
 				findings := g.plan(t).Blocking()
-				if expectFindings(t, findings, "warning edit-will-be-lost "+subject); t.Failed() {
+				expectFindings(t, findings, "warning edit-will-be-lost "+subject)
+				if t.Failed() {
 					return
 				}
 				_, g.cluster, _ = strings.Cut(findings[0].Fix, "add to cluster.yaml:\n")
-				if expectFindings(t, g.plan(t).Findings, ""); t.Failed() {
+				expectFindings(t, g.plan(t).Findings, "")
+				if t.Failed() {
 					t.Logf("with the lines\n%s", g.cluster)
 				}
 			})
+		}
+	}
+}
+
+func TestTheLinesThatKeepAnEditReadAsClusterYAML(t *testing.T) {
+	for want, g := range map[string]given{
+		`pools:
+  - name: workers
+    kubelet:
+      maxPods: 250`: {cluster: "#", files: files{host.KubeletConfig: kubeletHead + "maxPods: 250\n"}},
+		`clusterConfiguration:
+  apiServer:
+    extraArgs:
+      - name: audit-log-maxage
+        value: "30"`: {objects: apiServerPod("v1.33.4", "--audit-log-maxage=30")},
+		`patches:
+  - patch: |
+      kind: Deployment
+      apiVersion: apps/v1
+      metadata:
+        name: coredns
+        namespace: kube-system
+      spec:
+        template:
+          spec:
+            containers:
+              - name: coredns
+                resources:
+                  $patch: replace
+                  requests:
+                    cpu: "1"`: {objects: coreDNS("containers: [{name: coredns, resources: {requests: {cpu: 1}}}]")},
+	} {
+		g.to, g.objects = "1.34.3", g.objects+kubeadmConfig("v1.33.4", "")+kubeletConfig("")
+		if findings := g.plan(t).Blocking(); len(findings) != 1 || findings[0].Fix != "to keep it, add to cluster.yaml:\n"+want {
+			t.Errorf("want the lines\n%s\ngot %v", want, findings)
 		}
 	}
 }
@@ -50,10 +90,18 @@ func TestWhatOutlastsAnUpgradeIsNoLostEdit(t *testing.T) {
 	withDropIns := flagsFile("--cloud-provider=external --node-ip=192.0.2.21 --config-dir=" + host.DropInDir)
 	for name, g := range map[string]given{
 		"a setting of the cluster's": {files: files{host.KubeletConfig: kubeletHead + "maxPods: 250\n"}, objects: kubeletConfig("maxPods: 250")},
-		"a drop-in":                  {files: files{host.KubeletFlagsEnv: withDropIns, host.LocalDropIn: kubeletHead + "maxPods: 250\n"}, objects: kubeletConfig("")},
-		"a flag":                     {files: extraArgs("--max-pods=250"), objects: kubeletConfig("")},
-		"kubeadm's zeros":            {files: files{host.KubeletConfig: kubeletHead + "syncFrequency: 0s\nclusterDNS: [10.96.0.10]\n"}, objects: kubeletConfig("")},
-		"a configured flag":          {objects: apiServerPod("v1.33.4", "--audit-log-maxage=30") + kubeadmConfig("v1.33.4", apiServerArg("audit-log-maxage", "30"))},
+		"a drop-in": {
+			files:   files{host.KubeletFlagsEnv: withDropIns, host.LocalDropIn: kubeletHead + "maxPods: 250\n"},
+			objects: kubeletConfig(""),
+		},
+		"a flag": {files: extraArgs("--max-pods=250"), objects: kubeletConfig("")},
+		"kubeadm's zeros": {
+			files:   files{host.KubeletConfig: kubeletHead + "syncFrequency: 0s\nclusterDNS: [10.96.0.10]\n"},
+			objects: kubeletConfig(""),
+		},
+		"a configured flag": {
+			objects: apiServerPod("v1.33.4", "--audit-log-maxage=30") + kubeadmConfig("v1.33.4", apiServerArg("audit-log-maxage", "30")),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g.to = "1.34.3"
@@ -63,16 +111,19 @@ func TestWhatOutlastsAnUpgradeIsNoLostEdit(t *testing.T) {
 }
 
 func TestCoreDNSLosesItsTolerationOnlyWithPlainKubeadm(t *testing.T) {
-	g := given{to: "1.34.3", objects: coreDNS("containers: [{name: coredns}], tolerations: [{key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}]")}
+	const toleration = "{key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}"
+	g := given{to: "1.34.3", objects: coreDNS("containers: [{name: coredns}], tolerations: [" + toleration + "]")}
 	expectFindings(t, g.plan(t).Findings, "warning edit-will-be-lost coredns", "upgrade apply")
 	g.cluster = "#"
 	expectFindings(t, g.plan(t).Findings, "")
 }
 
 func TestALostEditShowsNoSecret(t *testing.T) {
-	pod := strings.Replace(apiServerPod("v1.33.4", "--oidc-client-secret=hunter2"), "command:", "env: [{name: HTTPS_PROXY, value: 'http://me:hunter2@proxy'}], command:", 1)
+	pod := strings.Replace(apiServerPod("v1.33.4", "--oidc-client-secret=hunter2"),
+		"command:", "env: [{name: HTTPS_PROXY, value: 'http://me:hunter2@proxy'}], command:", 1)
 	findings := given{to: "1.34.3", objects: pod + kubeadmConfig("v1.33.4", "")}.plan(t).Findings
-	if expectFindings(t, findings, "warning edit-will-be-lost --oidc-client-secret; warning edit-will-be-lost kube-apiserver"); strings.Contains(fmt.Sprint(findings), "hunter2") {
+	expectFindings(t, findings, "warning edit-will-be-lost --oidc-client-secret; warning edit-will-be-lost kube-apiserver")
+	if strings.Contains(fmt.Sprint(findings), "hunter2") {
 		t.Errorf("got %v", findings)
 	}
 }

@@ -23,8 +23,8 @@ type Files struct {
 	// patches holds kubeadm's patch files by name.
 	patches map[string]string
 	nics    host.Interfaces
-	// underWay is the journal of an unfinished upgrade, or nil.
-	underWay *journal
+	// journal is that of an unfinished upgrade, or nil.
+	journal *journal
 }
 
 // ReadFiles reads a running node, or a copy of its files.
@@ -58,7 +58,7 @@ func ReadFiles(h *host.Host) (*Files, error) {
 	if state, found, err := journalState.Read(h); err != nil {
 		return nil, err
 	} else if found {
-		f.underWay = &state
+		f.journal = &state
 	}
 	return f, nil
 }

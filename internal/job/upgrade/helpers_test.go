@@ -38,7 +38,8 @@ func nodeFiles(changes map[string]string) map[string]string {
 		"/usr/lib/systemd/system/kubelet.service": `[Service]
 EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
 EnvironmentFile=-/etc/default/kubelet
-ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
+ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml \
+  $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
 `,
 		"/etc/hostname":                     "w-1\n",
 		"/sys/fs/cgroup/cgroup.controllers": "",
@@ -53,11 +54,13 @@ ExecStart=/usr/bin/kubelet --kubeconfig=/etc/kubernetes/kubelet.conf --config=/v
 const absent = "absent"
 
 func configMap(name, key, text string) string {
-	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {%s: %q}}\n", name, key, text)
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: %s, namespace: kube-system}, data: {%s: %q}}\n",
+		name, key, text)
 }
 
 func kubeadmConfig(release, more string) string {
-	return configMap("kubeadm-config", "ClusterConfiguration", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\nclusterName: lab\ncontrolPlaneEndpoint: 192.0.2.11:6443\nkubernetesVersion: "+release+"\n"+more)
+	return configMap("kubeadm-config", "ClusterConfiguration", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"+
+		"clusterName: lab\ncontrolPlaneEndpoint: 192.0.2.11:6443\nkubernetesVersion: "+release+"\n"+more)
 }
 
 func kubeletConfig(more string) string {
@@ -70,7 +73,8 @@ func nodeObject(name, release, zone string) string {
 	if strings.HasPrefix(name, "cp-") {
 		labels += ", node-role.kubernetes.io/control-plane: ''"
 	}
-	return fmt.Sprintf("---\n{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}}, status: {nodeInfo: {kubeletVersion: %s}}}\n", name, labels, release)
+	return fmt.Sprintf("---\n{apiVersion: v1, kind: Node, metadata: {name: %s, labels: {%s}}, status: {nodeInfo: {kubeletVersion: %s}}}\n",
+		name, labels, release)
 }
 
 func apiServerPod(release, flags string) string {
@@ -85,7 +89,9 @@ func rendered(t testing.TB, release, more string) (*bootstrap.Plan, *bundle.Bund
 	const example = "../../../examples/minimal/"
 	text, err := os.ReadFile(example + "cluster.yaml")
 	must(t, err)
-	cluster, err := bootstrap.Parse("cluster.yaml", []byte(strings.Replace(string(text), "v1.34.3", release, 1)+more+"\n"))
+	// The last pool is written as a block, so that more can add to it.
+	edit := strings.NewReplacer("v1.34.3", release, `{name: workers, vms: ["w-*"]}`, "name: workers\n    vms: [\"w-*\"]")
+	cluster, err := bootstrap.Parse("cluster.yaml", []byte(edit.Replace(string(text))+more+"\n"))
 	must(t, err)
 	topology, err := bootstrap.LoadTopology(example+"topology.yaml", cluster)
 	must(t, err)
@@ -114,7 +120,7 @@ func (g given) read(t testing.TB) *Files {
 	return files
 }
 
-func (g given) plan(t testing.TB) *Plan {
+func (g given) plan(t testing.TB) *Report {
 	t.Helper()
 	facts := Facts{Target: version.MustParseGeneric(g.to)}
 	if g.files != nil {
@@ -127,9 +133,9 @@ func (g given) plan(t testing.TB) *Plan {
 	}
 	if g.cluster != "" {
 		plan, built := rendered(t, "v"+g.to, g.cluster)
-		facts.Cluster, facts.Templates, facts.Identities = plan.Cluster, built.Templates, plan
+		facts.Cluster, facts.Templates, facts.Plan = plan.Cluster, built.Templates, plan
 	}
-	plan, err := NewPlan(facts)
+	plan, err := NewReport(facts)
 	must(t, err)
 	return plan
 }

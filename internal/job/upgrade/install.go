@@ -43,13 +43,17 @@ func (i Installer) has(ctx context.Context, name Package, wanted *version.Versio
 	return err == nil && installed.EqualTo(wanted)
 }
 
-// Need refuses, before anything has changed, a package that could not be installed.
-func (i Installer) Need(ctx context.Context, name Package, wanted *version.Version) error {
+// Require refuses, before anything has changed, a package that could not be installed.
+func (i Installer) Require(ctx context.Context, name Package, wanted *version.Version) error {
 	if strings.TrimSpace(i.Command) != "" || i.has(ctx, name, wanted) {
 		return nil
 	}
-	return diag.Problems{{Field: "--install-command", Message: fmt.Sprintf("is needed, since %s v%s is not installed", name, wanted),
-		Fix: `give a shell command in single quotes, such as 'apt-get install --yes --allow-downgrades --allow-change-held-packages "$PACKAGE=$VERSION-*"'`}}
+	return diag.Problems{{
+		Field:   "--install-command",
+		Message: fmt.Sprintf("is needed, since %s v%s is not installed", name, wanted),
+		Fix: "give a shell command in single quotes, such as " +
+			`'apt-get install --yes --allow-downgrades --allow-change-held-packages "$PACKAGE=$VERSION-*"'`,
+	}}
 }
 
 // Install runs the command unless the package is there, and then asks the program itself for its version.
@@ -57,17 +61,19 @@ func (i Installer) Install(ctx context.Context, name Package, wanted *version.Ve
 	if i.has(ctx, name, wanted) {
 		return nil
 	}
-	if err := i.Need(ctx, name, wanted); err != nil {
+	if err := i.Require(ctx, name, wanted); err != nil {
 		return err
 	}
-	told := []string{"PACKAGE=" + string(name), "VERSION=" + wanted.String(), fmt.Sprintf("MINOR=%d.%d", wanted.Major(), wanted.Minor())}
+	env := append(proxyVariables(),
+		"PACKAGE="+string(name), "VERSION="+wanted.String(), fmt.Sprintf("MINOR=%d.%d", wanted.Major(), wanted.Minor()))
 	return i.Host.Gate.Do(fmt.Sprintf("install %s v%s", name, wanted), func() error {
-		if err := i.Host.Run(ctx, change.Command{Name: "sh", Args: []string{"-c", i.Command}, Env: append(proxyVariables(), told...), Output: i.Output}); err != nil {
+		if err := i.Host.Run(ctx, change.Command{Name: "sh", Args: []string{"-c", i.Command}, Env: env, Output: i.Output}); err != nil {
 			return err
 		}
 		installed, err := i.installed(ctx, name)
 		if err == nil && !installed.EqualTo(wanted) {
-			err = fmt.Errorf("--install-command succeeded, but the %s on PATH is v%s. The command needs single quotes, so that its own shell fills in $PACKAGE and $VERSION", name, installed)
+			err = diag.WithFix(fmt.Errorf("--install-command succeeded, but the %s on PATH is v%s", name, installed),
+				"the command needs single quotes, so that its own shell fills in $PACKAGE and $VERSION")
 		}
 		return err
 	})

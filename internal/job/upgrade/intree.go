@@ -47,7 +47,8 @@ func (p *planner) checkInTreeProvider() {
 		fix = "on 1.29, " + fix + ". To get there, give the kubelet and the control plane " +
 			"--feature-gates=DisableCloudProviders=false,DisableKubeletCloudCredentialProviders=false, and upgrade with kubeadm itself"
 	}
-	p.add(checks.InTreeProvider.Finding("--cloud-provider", "is vsphere in "+term.List(places)+": 1.29 turns that in-tree provider off, 1.30 removes it, and they then do not start", fix))
+	p.add(checks.InTreeProvider.Finding("--cloud-provider",
+		"is vsphere in "+term.List(places)+": 1.29 turns that in-tree provider off, 1.30 removes it, and they then do not start", fix))
 }
 
 // foldIntoInTree drops the findings about what `migrate` removes along with that provider: they have the same cause.
@@ -59,22 +60,25 @@ func (p *planner) foldIntoInTree() {
 }
 
 func (p *planner) checkVolumes() {
-	if p.unseen("volumes", p.objects.Unread(kube.Volumes), "in-tree volumes"); p.minor >= inTreeVolumesOff {
+	p.reportUnread("volumes", p.objects.Unread(kube.Volumes), "in-tree volumes")
+	if p.minor >= inTreeVolumesOff {
 		p.add(intree.UnservedVolumes(p.objects)...)
 	}
 }
 
 func (p *planner) checkRegistries() {
 	const fix = "let `kubeadm-vsphere apply --adopt` replace it, or point it at registry.k8s.io or a mirror"
-	p.unseen("images", p.objects.Unread(kube.DaemonSets), "the addons' images")
+	p.reportUnread("images", p.objects.Unread(kube.DaemonSets), "the addons' images")
 	for _, workload := range p.objects.Workloads() {
 		if images := workload.GoneImages(); len(images) > 0 {
 			p.add(checks.ImageRegistryGone.Finding(workload.Name,
-				fmt.Sprintf("%s runs %s, whose registry was deleted: a pod that a drain moves to another node cannot start", workload, strings.Join(images, ", ")), fix))
+				fmt.Sprintf("%s runs %s, whose registry was deleted: a pod that a drain moves to another node cannot start",
+					workload, strings.Join(images, ", ")), fix))
 		}
 	}
 	if p.config != nil && strings.HasPrefix(p.config.Text("imageRepository"), "k8s.gcr.io") {
 		p.add(checks.ImageRegistryGone.As(bootstrap.SeverityWarning).Finding("imageRepository",
-			"is k8s.gcr.io in "+controlplane.ConfigName+", a registry that has been frozen since 2023", "set it to registry.k8s.io with `kubectl -n kube-system edit configmap kubeadm-config`"))
+			"is k8s.gcr.io in "+controlplane.ConfigName+", a registry that has been frozen since 2023",
+			"set it to registry.k8s.io with `kubectl -n kube-system edit configmap kubeadm-config`"))
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -39,7 +38,8 @@ func (p *planner) findKubeletEdits(node *Files) {
 		case inFile && (name == runtimeEndpointField || !configured && kubelet.KubeadmDerives(name, setting.Value)):
 		case kubelet.MapOf(name) == gatesField && len(p.refusedGates(kubelet.Fields{name: setting.Value})) > 0:
 		case name == providerIDField:
-			p.addRepaired(checks.EditWillBeLost.Finding(name, fmt.Sprintf("the upgrade writes %s anew, without it", fileOn(node.Name, setting.Source)),
+			p.addRepaired(checks.EditWillBeLost.Finding(name,
+				fmt.Sprintf("the upgrade writes %s anew, without it", fileOn(node.Name, setting.Source)),
 				fmt.Sprintf("it belongs to this node alone, so add --provider-id=%s to %s", setting.Value.Text(), host.KubeletFlagsEnv)))
 		default:
 			group := kubelet.MapOf(name)
@@ -57,26 +57,6 @@ func (p *planner) findKubeletEdits(node *Files) {
 		}
 		p.add(checks.EditWillBeLost.Finding(group,
 			fmt.Sprintf("the upgrade writes %s anew, which changes %s", fileOn(node.Name, sources[group]), strings.Join(changes, ", ")),
-			keepLines(kubeletLines(lost[group], p.pool(node.Name).Name))))
+			keepKubelet(lost[group], p.pool(node.Name).Name)))
 	}
-}
-
-func kubeletLines(fields kubelet.Fields, pool string) string {
-	body := strings.TrimPrefix(string(fields.YAML()), string(kubelet.Fields{}.YAML()))
-	if pool == "" {
-		return "kubelet:\n" + indent(body, 2)
-	}
-	return fmt.Sprintf("pools:\n  - name: %s\n    kubelet:\n%s", pool, indent(body, 6))
-}
-
-func keepLines(lines string) string {
-	return "to keep it, add to cluster.yaml:\n" + redact.Logins(strings.TrimRight(lines, "\n"))
-}
-
-func indent(text string, spaces int) string {
-	var indented strings.Builder
-	for line := range strings.Lines(text) {
-		indented.WriteString(strings.Repeat(" ", spaces) + line)
-	}
-	return indented.String()
 }

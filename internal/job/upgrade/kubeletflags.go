@@ -2,7 +2,6 @@ package upgrade
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -44,10 +43,10 @@ func (p *planner) checkKubelet(node *Files) {
 	}
 	p.checkKubeadmFlags(node)
 
-	var found sightings
+	var found placedRefusals
 	for _, flag := range node.Kubelet.CommandLine.Flags {
-		for _, o := range obstacles(kubeletProgram, controlplane.Arg{Name: flag.Name, Value: flag.Value}, p.minor) {
-			found.add(o, fileOn(node.Name, flag.Source))
+		for _, r := range refusedFlags(kubeletProgram, controlplane.Arg{Name: flag.Name, Value: flag.Value}, p.minor) {
+			found.add(r, fileOn(node.Name, flag.Source))
 		}
 	}
 	for _, layer := range append([]kubelet.Layer{node.Kubelet.File}, node.Kubelet.DropIns...) {
@@ -55,17 +54,17 @@ func (p *planner) checkKubelet(node *Files) {
 		if layer.Path == host.KubeletConfig && p.kubeletConfig != nil || layer.Path == host.PoolDropIn && p.pool(node.Name).Name != "" {
 			continue
 		}
-		for _, o := range p.refusedGates(layer.Fields) {
-			p.add(o.finding(checks.KubeletFlagRemoved, kubeletProgram, fileOn(node.Name, layer.Path)))
+		for _, r := range p.refusedGates(layer.Fields) {
+			p.add(r.finding(checks.KubeletFlagRemoved, kubeletProgram, fileOn(node.Name, layer.Path)))
 		}
 	}
-	for _, s := range found {
-		finding := s.finding(checks.KubeletFlagRemoved, kubeletProgram, s.places...)
-		if _, err := withoutObstacle(node.Kubelet.CommandLine, s.obstacle); err != nil || s.instead != "" {
+	for _, placed := range found {
+		finding := placed.finding(checks.KubeletFlagRemoved, kubeletProgram, placed.places...)
+		if _, err := withoutRefused(node.Kubelet.CommandLine, placed.refusedFlag); err != nil || placed.instead != "" {
 			p.add(finding)
 			continue
 		}
-		p.Repairs.dropped = append(p.Repairs.dropped, s.obstacle)
+		p.Repairs.dropped = append(p.Repairs.dropped, placed.refusedFlag)
 		p.addRepaired(finding)
 	}
 }
@@ -75,14 +74,15 @@ func (p *planner) checkKubeletConfig() {
 	// Some releases of kubeadm uploaded the first node's patches with the rest.
 	if id := p.kubeletConfig[providerIDField]; !id.Unset() && id.Text() != "" {
 		p.add(checks.ProviderIDWrong.As(bootstrap.SeverityWarning).Finding(providerIDField,
-			fmt.Sprintf("is %s in %s, which kubeadm hands to every node: one that registers without --provider-id is bound to that VM", id.Text(), kubeletConfigName),
+			fmt.Sprintf("is %s in %s, which kubeadm hands to every node: one that registers without --provider-id is bound to that VM",
+				id.Text(), kubeletConfigName),
 			"remove it with `kubectl -n kube-system edit configmap kubelet-config`, and give each kubelet its own --provider-id"))
 	}
 	wanted := p.refusedGates(p.wantedKubelet)
-	for _, o := range p.refusedGates(p.kubeletConfig) {
-		if !slices.Contains(wanted, o) {
-			delete(p.nextKubelet, gatesField+"."+o.item)
-			p.addRepairedInCluster(o.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
+	for _, r := range p.refusedGates(p.kubeletConfig) {
+		if !slices.Contains(wanted, r) {
+			delete(p.nextKubelet, gatesField+"."+r.item)
+			p.addRepairedInCluster(r.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
 		}
 	}
 	if p.Templates != nil {
@@ -90,17 +90,17 @@ func (p *planner) checkKubeletConfig() {
 			wanted = append(wanted, p.refusedGates(dropInFields(p.Templates.Pools[pool.Name]))...)
 		}
 	}
-	for _, o := range wanted {
-		finding := o.finding(checks.KubeletFlagRemoved, kubeletProgram, "cluster.yaml")
+	for _, r := range wanted {
+		finding := r.finding(checks.KubeletFlagRemoved, kubeletProgram, "cluster.yaml")
 		finding.Fix = inClusterYAML
 		p.add(finding)
 	}
 }
 
-func (p *planner) refusedGates(fields kubelet.Fields) (found []obstacle) {
+func (p *planner) refusedGates(fields kubelet.Fields) (found []refusedFlag) {
 	for _, name := range fields.Names() {
 		if gate, ok := strings.CutPrefix(name, gatesField+"."); ok && !fields[name].Unset() {
-			found = append(found, obstacles(kubeletProgram, controlplane.Arg{Name: controlplane.GatesFlag, Value: gate + "=" + fields[name].Text()}, p.minor)...)
+			found = append(found, refusedGate(kubeletProgram, gate, fields[name].Text(), p.minor)...)
 		}
 	}
 	return found
@@ -108,7 +108,8 @@ func (p *planner) refusedGates(fields kubelet.Fields) (found []obstacle) {
 
 func (p *planner) checkKubeadmFlags(node *Files) {
 	// That the unit does not read the file is another check's finding.
-	if node.kubeadmFlags == nil && !node.live || node.kubeadmFlags != nil && !slices.Contains(node.Kubelet.CommandLine.Sources(), host.KubeletFlagsEnv) {
+	unused := node.kubeadmFlags != nil && !slices.Contains(node.Kubelet.CommandLine.Sources(), host.KubeletFlagsEnv)
+	if unused || node.kubeadmFlags == nil && !node.live {
 		return
 	}
 	var given []string
@@ -126,7 +127,8 @@ func (p *planner) checkKubeadmFlags(node *Files) {
 		check = check.As(bootstrap.SeverityWarning)
 	}
 	finding := check.Finding(host.KubeletFlagsEnv,
-		fmt.Sprintf("%s %s. From 1.34 on kubeadm rewrites the file in an upgrade, and then stops or changes the kubelet's flags", fileOn(node.Name, host.KubeletFlagsEnv), problem),
+		fmt.Sprintf("%s %s. From 1.34 on kubeadm rewrites the file in an upgrade, and then stops or changes the kubelet's flags",
+			fileOn(node.Name, host.KubeletFlagsEnv), problem),
 		`make it one line of UTF-8 with no comment: KUBELET_KUBEADM_ARGS="--flag=value ..."`)
 	if _, err := node.Kubelet.CommandLine.WithTidyKubeadmFlags(); err != nil {
 		finding.Fix += "; " + err.Error() + ": " + diag.Fix(err)
@@ -181,35 +183,39 @@ func kubeadmFlagsProblem(content []byte, given []string, minor int) string {
 	return "holds more than the one variable"
 }
 
-// sightings groups the places in which each obstacle was seen, so that one cause gives one finding.
-type sightings []sighting
+// placedRefusals groups the places in which each refused flag was seen, so that one cause gives one finding.
+type placedRefusals []placedRefusal
 
-type sighting struct {
-	obstacle
+type placedRefusal struct {
+	refusedFlag
 	places []string
 }
 
-func (s *sightings) add(o obstacle, place string) {
-	i := slices.IndexFunc(*s, func(seen sighting) bool { return seen.obstacle == o })
+func (s *placedRefusals) add(r refusedFlag, place string) {
+	i := slices.IndexFunc(*s, func(seen placedRefusal) bool { return seen.refusedFlag == r })
 	if i < 0 {
-		i, *s = len(*s), append(*s, sighting{obstacle: o})
+		i, *s = len(*s), append(*s, placedRefusal{refusedFlag: r})
 	}
 	if seen := &(*s)[i]; !slices.Contains(seen.places, place) {
 		seen.places = append(seen.places, place)
 	}
 }
 
-func (o obstacle) finding(check checks.Check, program string, places ...string) bootstrap.Finding {
-	what := "this flag"
-	if o.item != "" {
-		what = cmp.Or(map[string]string{controlplane.GatesFlag: "this feature gate"}[strings.ReplaceAll(o.flag, "_", "-")], "this admission plugin")
+func (r refusedFlag) finding(check checks.Check, program string, places ...string) bootstrap.Finding {
+	what := "this admission plugin"
+	if r.item == "" {
+		what = "this flag"
+	} else if strings.ReplaceAll(r.flag, "_", "-") == controlplane.GatesFlag {
+		what = "this feature gate"
 	}
-	return check.Finding(o.subject(), fmt.Sprintf("%s %s, and %s does not start with it; it is set in %s", what, o.why, program, strings.Join(places, ", ")), o.fix("remove it there"))
+	return check.Finding(r.subject(),
+		fmt.Sprintf("%s %s, and %s does not start with it; it is set in %s", what, r.why, program, strings.Join(places, ", ")),
+		r.fix("remove it there"))
 }
 
-func (o obstacle) fix(removal string) string {
-	if o.instead == "" {
+func (r refusedFlag) fix(removal string) string {
+	if r.instead == "" {
 		return removal
 	}
-	return removal + ", and " + o.instead
+	return removal + ", and " + r.instead
 }

@@ -2,94 +2,79 @@ package upgrade
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
-	jsonpatch "gopkg.in/evanphx/json-patch.v4"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/strategicpatch"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/kubernetes/cmd/kubeadm/app/util/patches"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-// patched applies the patch files of a target as kubeadm does. One that does not apply keeps nothing, and is passed over.
-func patched[T any](object *T, target string, files map[string]string) *T {
+// patchFiles returns those that a control plane's upgrade is given: cluster.yaml's, or else those on a node.
+func (p *planner) patchFiles() map[string]string {
+	files := map[string]string{}
+	if p.Templates == nil {
+		for _, node := range p.Files {
+			maps.Copy(files, node.patches)
+		}
+		return files
+	}
+	for _, pool := range p.Templates.Pools {
+		for name, text := range pool.Files {
+			if path.Dir(name) == templates.PatchesDir {
+				files[path.Base(name)] = text
+			}
+		}
+	}
+	return files
+}
+
+// patched applies the patch files of a target. The object only resembles the
+// one that kubeadm will make, so a file that does not apply is reported as not checked.
+func patched[T any](p *planner, object *T, target string) *T {
+	files := p.patchFiles()
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		if !strings.HasPrefix(name, target) {
+		if !strings.HasPrefix(name, target) || !slices.Contains([]string{".yaml", ".json"}, path.Ext(name)) {
 			continue
 		}
-		var result T
-		if data, err := applyPatch(object, name, files[name]); err == nil && json.Unmarshal(data, &result) == nil && strings.Contains(string(data), `"containers":[{`) {
-			object = &result
+		result, err := applyPatch(object, target, name, files[name])
+		if err != nil {
+			p.notChecked(name, fmt.Sprintf("this patch %v, so what it keeps or sets in %s was not checked", err, target),
+				"try it with `kubeadm upgrade apply --dry-run`")
+			continue
 		}
+		object = result
 	}
 	return object
 }
 
-func applyPatch[T any](object *T, name, text string) ([]byte, error) {
-	data, err := json.Marshal(object)
+// patchTypes holds what may follow the + in a patch file's name.
+var patchTypes = map[string]types.PatchType{
+	"": types.StrategicMergePatchType, "strategic": types.StrategicMergePatchType, "merge": types.MergePatchType, "json": types.JSONPatchType,
+}
+
+// applyPatch words its own errors: kubeadm's quote the patch, which may hold a secret.
+func applyPatch[T any](object *T, target, name, text string) (*T, error) {
+	_, suffix, _ := strings.Cut(strings.TrimSuffix(name, path.Ext(name)), "+")
+	patchType, known := patchTypes[suffix]
+	if !known {
+		return nil, errors.New("has a name with an unknown patch type")
+	}
+	set, err := patches.CreatePatchSet(target, patchType, text)
 	if err != nil {
-		return nil, err
+		return nil, errors.New("is not valid YAML")
 	}
-	patch, err := yaml.YAMLToJSON([]byte(text))
-	switch {
-	case err != nil:
-		return nil, err
-	case strings.Contains(name, "+merge."):
-		return jsonpatch.MergePatch(data, patch)
-	case !strings.Contains(name, "+json."):
-		return strategicpatch.StrategicMergePatch(data, patch, object)
+	data, _ := json.Marshal(object) // API types always encode
+	subject, result := &patches.PatchTarget{Name: target, StrategicMergePatchObject: object, Data: data}, new(T)
+	manager := patches.NewPatchManager([]*patches.PatchSet{set}, patches.KnownTargets(), io.Discard)
+	if manager.ApplyPatchesToTarget(subject) != nil || json.Unmarshal(subject.Data, result) != nil {
+		return nil, errors.New("does not apply to the object as far as it is known here")
 	}
-	operations, err := jsonpatch.DecodePatch(patch)
-	if err != nil {
-		return nil, err
-	}
-	return operations.Apply(data)
-}
-
-// argLines is the part of cluster.yaml that gives a component a flag.
-func argLines(component controlplane.Component, arg controlplane.Arg) string {
-	arg.Value = shown(arg.Name, arg.Value)
-	lines := "extraArgs:\n" + indent(yamlOf([]controlplane.Arg{arg}), 2)
-	for _, key := range slices.Backward(append([]string{"clusterConfiguration"}, component.Field()...)) {
-		lines = key + ":\n" + indent(lines, 2)
-	}
-	return lines
-}
-
-// corednsLines appends tolerations one by one, since a merge would replace the whole list.
-func corednsLines(edits corev1.PodSpec, names []string) string {
-	lines := "patches:\n"
-	if len(edits.Tolerations) > 0 {
-		lines += "  - target: {kind: Deployment, name: coredns}\n    patch: |\n"
-	}
-	for _, toleration := range edits.Tolerations {
-		lines += indent("- op: add\n  path: /spec/template/spec/tolerations/-\n  value:\n"+indent(yamlOf(toleration), 4), 6)
-	}
-	if edits.Tolerations = nil; !slices.Equal(names, []string{"tolerations"}) {
-		lines += mergePatchLines("apps/v1", "Deployment", "coredns", edits)
-	}
-	return lines
-}
-
-// mergePatchLines is one entry of cluster.yaml's patches.
-func mergePatchLines(apiVersion, kind, name string, edits corev1.PodSpec) string {
-	spec := "spec:\n" + indent(strings.NewReplacer(
-		"containers: null\n", "", // a null would delete them
-		"  resources: {}\n", "",
-		"\n  resources:\n", "\n  resources:\n    $patch: replace\n", // a merge would bring back a limit that was removed
-	).Replace(yamlOf(edits)), 2)
-	if kind == "Deployment" {
-		spec = "spec:\n  template:\n" + indent(spec, 4)
-	}
-	return "  - patch: |\n" + indent(fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s, namespace: kube-system}\n%s", apiVersion, kind, name, spec), 6)
-}
-
-func yamlOf[T any](value T) string {
-	text, _ := toyaml.Marshal(value) // API types always encode
-	return string(text)
+	return result, nil
 }

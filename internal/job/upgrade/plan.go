@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -18,6 +17,14 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
+// Kinds lists the objects that a plan looks at.
+func Kinds() []kube.Kind {
+	return []kube.Kind{
+		kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.ConfigMaps,
+		kube.Volumes, kube.StorageClasses, kube.CSIDrivers, kube.CSINodes,
+	}
+}
+
 // Facts is all that a plan is made from. Only Target is required.
 type Facts struct {
 	Target  *version.Version
@@ -28,36 +35,36 @@ type Facts struct {
 	// Cluster is cluster.yaml, and Templates what it renders to.
 	Cluster   *bootstrap.Cluster
 	Templates *templates.Set
-	// Identities says who each node is, going by vCenter.
-	Identities *bootstrap.Plan
+	// Plan says who each node is, going by vCenter.
+	Plan *bootstrap.Plan
 	// First marks the plan of `upgrade apply`, which may edit kubeadm's ConfigMaps even where they name the target.
 	First bool
 }
 
-// Plan says how an upgrade would go.
-type Plan struct {
+// Report says how an upgrade would go.
+type Report struct {
 	// From is empty where nothing tells the cluster's release.
-	From   string  `json:"from"`
-	To     string  `json:"to"`
-	Nodes  []Step  `json:"nodes"`
-	Addons []Addon `json:"addons"`
-
-	Findings bootstrap.Findings `json:"-"`
+	From, To string
+	Nodes    []Step
+	Addons   []Addon
+	Findings bootstrap.Findings
 	// Repairs is what `upgrade apply` and `upgrade node` change before kubeadm runs.
-	Repairs Repairs `json:"-"`
+	Repairs Repairs
 
 	repaired map[bootstrap.Finding]bool
 }
 
 // Blocking returns the findings that remain once the repairs are made.
-func (p *Plan) Blocking() bootstrap.Findings {
-	return slices.DeleteFunc(slices.Clone(p.Findings), func(f bootstrap.Finding) bool { return p.repaired[f] || f.Severity == bootstrap.SeverityInfo })
+func (p *Report) Blocking() bootstrap.Findings {
+	return slices.DeleteFunc(slices.Clone(p.Findings), func(f bootstrap.Finding) bool {
+		return p.repaired[f] || f.Severity == bootstrap.SeverityInfo
+	})
 }
 
 // planner works out one plan.
 type planner struct {
 	Facts
-	*Plan
+	*Report
 	minor int
 	// objects is never nil. Without any, one finding says so and no other does.
 	objects *kube.Snapshot
@@ -67,16 +74,16 @@ type planner struct {
 	// wanted and wantedKubelet are what cluster.yaml renders them as. Without that file they are empty.
 	wanted        *controlplane.Config
 	wantedKubelet kubelet.Fields
-	// following says that the first control plane's turn is over, so nothing edits kubeadm's ConfigMaps any more.
-	following bool
-	inTree    bool
+	// afterFirst says that the first control plane is upgraded, so nothing edits kubeadm's ConfigMaps any more.
+	afterFirst bool
+	inTree     bool
 }
 
-// NewPlan runs every upgrade check. It reads nothing and changes nothing.
-func NewPlan(facts Facts) (*Plan, error) {
+// NewReport runs every upgrade check. It reads nothing and changes nothing.
+func NewReport(facts Facts) (*Report, error) {
 	p := &planner{Facts: facts, minor: int(facts.Target.Minor()), objects: cmp.Or(facts.Objects, &kube.Snapshot{})}
-	p.Plan = &Plan{To: "v" + facts.Target.String(), Nodes: []Step{}, Addons: []Addon{}, repaired: map[bootstrap.Finding]bool{}}
-	p.following = !p.First && clusterAt(p.objects, p.Target)
+	p.Report = &Report{To: "v" + facts.Target.String(), Nodes: []Step{}, Addons: []Addon{}, repaired: map[bootstrap.Finding]bool{}}
+	p.afterFirst = !p.First && clusterAt(p.objects, p.Target)
 	if err := p.readConfigs(); err != nil {
 		return nil, err
 	}
@@ -91,8 +98,8 @@ func NewPlan(facts Facts) (*Plan, error) {
 		return nil, err
 	}
 	for _, node := range p.Files {
-		if node.underWay != nil {
-			unfinished := node.underWay.unfinished()
+		if node.journal != nil {
+			unfinished := node.journal.unfinished()
 			p.add(unfinished)
 			p.repaired[unfinished] = true
 		}
@@ -105,23 +112,25 @@ func NewPlan(facts Facts) (*Plan, error) {
 		return nil, err
 	}
 	p.foldIntoInTree()
-	p.orderNodes()
+	p.listNodes()
 	p.listAddons()
-	return p.Plan, p.planConfigMapEdits()
+	return p.Report, p.planConfigMapEdits()
 }
 
 func (p *planner) readConfigs() error {
 	if p.Objects == nil {
-		p.notChecked("cluster", "no object was read, so versions, kubeadm's configuration, volumes, images and edits made by hand were not checked",
+		p.notChecked("cluster",
+			"no object was read, so versions, kubeadm's configuration, volumes, images and edits made by hand were not checked",
 			"add --objects FILE, or leave out --root to read the running cluster")
 	}
 	if p.OnlyOwnNode {
-		p.notChecked("nodes", "this account sees only its own Node, so the others and their order were not checked", "run this command on a control plane too")
+		p.notChecked("nodes", "this account sees only its own Node, so the others and their order were not checked",
+			"run this command on a control plane too")
 	} else {
-		p.unseen("nodes", p.objects.Unread(kube.Nodes), "the kubelets' versions")
+		p.reportUnread("nodes", p.objects.Unread(kube.Nodes), "the kubelets' versions")
 	}
 	if text, err := p.objects.KubeadmConfig(); err != nil {
-		p.unseen("kubeadm-config", err, "the control plane's flags")
+		p.reportUnread("kubeadm-config", err, "the control plane's flags")
 	} else if p.config, err = controlplane.ParseConfig(controlplane.ConfigName, text); err != nil {
 		return err
 	} else if _, err := p.config.Decode(); err != nil {
@@ -131,13 +140,13 @@ func (p *planner) readConfigs() error {
 		p.next = p.config.Copy()
 	}
 	if text, err := p.objects.KubeletConfig(); err != nil {
-		p.unseen("kubelet-config", err, "edits to the kubelet's config.yaml")
+		p.reportUnread("kubelet-config", err, "edits to the kubelet's config.yaml")
 	} else if p.kubeletConfig, _, err = kubelet.ParseFields(text); err != nil {
 		p.add(unreadable("kubelet-config", err))
 		p.kubeletConfig = nil
 	}
 	p.nextKubelet = maps.Clone(p.kubeletConfig)
-	return p.takeWanted()
+	return p.mergeWanted()
 }
 
 func unreadable(configMap string, why error) bootstrap.Finding {
@@ -145,8 +154,8 @@ func unreadable(configMap string, why error) bootstrap.Finding {
 		"correct it with `kubectl -n kube-system edit configmap "+configMap+"`")
 }
 
-// takeWanted carries cluster.yaml's settings into what kubeadm keeps in the cluster, since its upgrade reads nothing else.
-func (p *planner) takeWanted() (err error) {
+// mergeWanted carries cluster.yaml's settings into what kubeadm keeps in the cluster, since its upgrade reads nothing else.
+func (p *planner) mergeWanted() (err error) {
 	wanted := "{}"
 	if p.Templates != nil {
 		wanted = p.Templates.ClusterConfiguration
@@ -154,7 +163,7 @@ func (p *planner) takeWanted() (err error) {
 			return err
 		}
 	}
-	if p.wanted, err = controlplane.ParseConfig("clusterConfiguration", []byte(wanted)); err != nil || p.following {
+	if p.wanted, err = controlplane.ParseConfig("clusterConfiguration", []byte(wanted)); err != nil || p.afterFirst {
 		return err
 	}
 	if p.nextKubelet != nil {
@@ -163,7 +172,7 @@ func (p *planner) takeWanted() (err error) {
 	if p.next == nil {
 		return nil
 	}
-	// Only now can the release that is left behind read v1beta4 too, and a restore go back to it.
+	// A restore goes back to the previous release, so v1beta4 must wait until that one reads it too.
 	if p.minor > firstV1beta4 {
 		if err := p.next.Convert(); err != nil {
 			return err
@@ -191,7 +200,7 @@ func (p *planner) addRepaired(finding bootstrap.Finding) {
 
 // addRepairedInCluster is addRepaired for a finding that is settled in kubeadm's ConfigMaps.
 func (p *planner) addRepairedInCluster(finding bootstrap.Finding) {
-	if p.following {
+	if p.afterFirst {
 		p.add(finding)
 	} else {
 		p.addRepaired(finding)
@@ -202,12 +211,11 @@ func (p *planner) notChecked(subject, message, fix string) {
 	p.add(checks.NotChecked.Finding(subject, message, fix))
 }
 
-// unseen reports what could not be checked because an object could not be read, and whether that is so.
-func (p *planner) unseen(subject string, why error, what string) bool {
+// reportUnread says what could not be checked because an object could not be read. why may be nil.
+func (p *planner) reportUnread(subject string, why error, what string) {
 	if why != nil && p.Objects != nil {
 		p.notChecked(subject, fmt.Sprintf("%v, so %s could not be checked", why, what), "")
 	}
-	return why != nil || p.Objects == nil
 }
 
 // pool returns the rendered pool of a node, going by vCenter or else by its name. Its Name is empty if neither tells.
@@ -226,30 +234,10 @@ func (p *planner) pool(node string) templates.Pool {
 }
 
 func (p *planner) planned(node string) (bootstrap.Node, bool) {
-	if p.Identities == nil {
+	if p.Plan == nil {
 		return bootstrap.Node{}, false
 	}
-	return p.Identities.Node(node)
-}
-
-// patches returns the patch files that a control plane's upgrade is given: cluster.yaml's, or else those on a node.
-func (p *planner) patches() map[string]string {
-	patches := map[string]string{}
-	for _, node := range p.Files {
-		if p.Templates == nil {
-			maps.Copy(patches, node.patches)
-		}
-	}
-	if p.Templates != nil {
-		for _, pool := range p.Templates.Pools {
-			for name, text := range pool.Files {
-				if path.Dir(name) == templates.PatchesDir {
-					patches[path.Base(name)] = text
-				}
-			}
-		}
-	}
-	return patches
+	return p.Plan.Node(node)
 }
 
 // filesOf returns a node's files, or nil if they were not seen.
@@ -275,8 +263,8 @@ func (p *planner) staticPods() []staticPod {
 		}
 	}
 	for i := range p.objects.Pods {
-		node := p.objects.Pods[i].Spec.NodeName
-		if mirror, files := controlplane.Mirror(&p.objects.Pods[i]), p.filesOf(node); mirror != nil && (files == nil || controlplane.Find(files.Manifests, mirror.Component) == nil) {
+		mirror, node := controlplane.Mirror(&p.objects.Pods[i]), p.objects.Pods[i].Spec.NodeName
+		if files := p.filesOf(node); mirror != nil && (files == nil || controlplane.Find(files.Manifests, mirror.Component) == nil) {
 			pods = append(pods, staticPod{mirror, node, fileOn(node, mirror.Component.Path())})
 		}
 	}

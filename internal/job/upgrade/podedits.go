@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/kubernetes/cmd/kubeadm/app/util/patches"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -30,21 +30,21 @@ func (p *planner) findStaticPodEdits() {
 		}
 		stock := &corev1.Pod{ObjectMeta: pod.Pod.ObjectMeta, Spec: *stockPod(name, &pod.Pod.Spec, extra)}
 		stock.Spec.Containers[0].Command, stock.Spec.Containers[0].Args = []string{name}, nil
-		next := patched(stock, name, p.patches())
-		configured = append(configured, (&controlplane.Manifest{Component: pod.Component, Pod: next}).Args()...)
+		next := patched(p, stock, name)
+		configured = append(configured, argsOf(next, name)...)
 
 		for _, arg := range pod.Args() {
 			// kubeadm's own value gives way to a configured one, so to have it is an edit too.
 			stays := slices.Contains(configured, arg) || isStockFlag(pod.Component, arg) && !p.config.Args(pod.Component).Has(arg.Name)
-			if !stays && len(obstacles(name, arg, p.minor)) == 0 && arg != (controlplane.Arg{Name: "cloud-provider", Value: "vsphere"}) {
+			if !stays && len(refusedFlags(name, arg, p.minor)) == 0 && arg != (controlplane.Arg{Name: "cloud-provider", Value: "vsphere"}) {
 				message := fmt.Sprintf("is %s in %s, which kubeadm writes anew from %s",
 					shown(arg.Name, arg.Value), pod.place, configPlace(pod.Component))
-				p.add(checks.EditWillBeLost.Finding("--"+arg.Name, message, keepLines(argLines(pod.Component, arg))))
+				p.add(checks.EditWillBeLost.Finding("--"+arg.Name, message, keepArg(pod.Component, arg)))
 			}
 		}
 		if edits, names := lostInPod(name, &pod.Pod.Spec, &next.Spec); len(names) > 0 {
 			message := fmt.Sprintf("has its own %s in %s, which kubeadm writes anew", strings.Join(names, ", "), pod.place)
-			p.add(checks.EditWillBeLost.Finding(name, message, keepLines("patches:\n"+mergePatchLines("v1", "Pod", name, edits))))
+			p.add(checks.EditWillBeLost.Finding(name, message, keepInStaticPod(name, edits)))
 		}
 	}
 }
@@ -60,16 +60,14 @@ func (p *planner) findAddonEdits() {
 	}
 
 	dns := p.objects.Deployment("kube-system", "coredns")
-	if p.unseen("coredns", p.objects.Unread(kube.Deployments), "edits to CoreDNS") || dns == nil || p.unmanaged("dns") {
+	p.reportUnread("coredns", p.objects.Unread(kube.Deployments), "edits to CoreDNS")
+	if dns == nil || p.unmanaged("dns") {
 		return
 	}
-	live := dns.Spec.Template.Spec.DeepCopy()
-	if len(live.Containers) == 0 {
-		live.Containers = []corev1.Container{{Name: dns.Name}}
-	}
-	stock := &appsv1.Deployment{ObjectMeta: dns.ObjectMeta, Spec: *dns.Spec.DeepCopy()}
+	live := &dns.Spec.Template.Spec
+	stock := dns.DeepCopy()
 	stock.Spec.Template.Spec = *stockPod(dns.Name, live, nil)
-	edits, names := lostInPod(dns.Name, live, &patched(stock, "corednsdeployment", p.patches()).Spec.Template.Spec)
+	edits, names := lostInPod(dns.Name, live, &patched(p, stock, patches.CoreDNSDeployment).Spec.Template.Spec)
 
 	// The tool's own patch brings that one toleration back.
 	all := len(edits.Tolerations)
@@ -83,7 +81,7 @@ func (p *planner) findAddonEdits() {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == "tolerations" })
 	}
 	if len(names) > 0 {
-		p.add(checks.EditWillBeLost.Finding(dns.Name, resets+strings.Join(names, ", "), keepLines(corednsLines(edits, names))))
+		p.add(checks.EditWillBeLost.Finding(dns.Name, resets+strings.Join(names, ", "), keepInCoreDNS(edits, names)))
 	}
 }
 
@@ -91,13 +89,33 @@ func (p *planner) unmanaged(addon string) bool {
 	return p.config != nil && p.config.Text(addon, "disabled") == "true"
 }
 
+// podPatch is a strategic merge patch of a PodSpec. A PodSpec itself would say `containers: null`, which deletes them.
+type podPatch struct {
+	Containers []containerPatch `json:"containers,omitempty"`
+	corev1.PodSpec
+}
+
+type containerPatch struct {
+	corev1.Container
+	Resources *resourcesPatch `json:"resources,omitempty"`
+}
+
+// resourcesPatch replaces them whole, since a merge would bring back a limit that was removed.
+type resourcesPatch struct {
+	Directive string `json:"$patch"`
+	corev1.ResourceRequirements
+}
+
 // lostInPod returns what live has and next lacks, as a patch, and the names of those fields.
-func lostInPod(name string, live, next *corev1.PodSpec) (edits corev1.PodSpec, names []string) {
+func lostInPod(name string, live, next *corev1.PodSpec) (edits podPatch, names []string) {
 	from, to := mainContainer(live, name), mainContainer(next, name)
-	container := corev1.Container{Name: from.Name}
+	container := containerPatch{Container: corev1.Container{Name: from.Name}}
 	containerName := func(c corev1.Container) string { return c.Name }
 
-	container.Resources = changed(&names, "resources", from.Resources, to.Resources)
+	resources := changed(&names, "resources", from.Resources, to.Resources)
+	if len(names) > 0 {
+		container.Resources = &resourcesPatch{"replace", resources}
+	}
 	container.Env = missing(&names, "env", from.Env, to.Env, func(v corev1.EnvVar) string { return v.Name + "=" + v.Value })
 	container.VolumeMounts = missing(&names, "volumeMounts", from.VolumeMounts, to.VolumeMounts,
 		func(m corev1.VolumeMount) string { return m.MountPath })
@@ -105,11 +123,11 @@ func lostInPod(name string, live, next *corev1.PodSpec) (edits corev1.PodSpec, n
 		container.Env[i].Value = shown(variable.Name, variable.Value)
 	}
 	if len(names) > 0 {
-		edits.Containers = []corev1.Container{container}
+		edits.Containers = []containerPatch{container}
 	}
 	// Another container's own variables and flags may hold secrets, so only its name and image are shown.
 	for _, other := range missing(&names, "containers", live.Containers, next.Containers, containerName) {
-		edits.Containers = append(edits.Containers, corev1.Container{Name: other.Name, Image: other.Image})
+		edits.Containers = append(edits.Containers, containerPatch{Container: corev1.Container{Name: other.Name, Image: other.Image}})
 	}
 	edits.Volumes = missing(&names, "volumes", live.Volumes, next.Volumes, func(v corev1.Volume) string { return v.Name })
 	for i, volume := range edits.Volumes {

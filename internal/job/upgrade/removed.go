@@ -23,11 +23,13 @@ type removal struct {
 	instead string
 }
 
-const klogFlags = "add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size logtostderr one-output skip-headers skip-log-headers stderrthreshold"
+const klogFlags = "add-dir-header alsologtostderr log-backtrace-at log-dir log-file log-file-max-size " +
+	"logtostderr one-output skip-headers skip-log-headers stderrthreshold"
 
 // removedFlags is complete from 1.29 on. etcd's rows carry the Kubernetes release that moves to 3.6 and to 3.7.
 var removedFlags = []removal{
-	{kubeletProgram, 24, "cni-bin-dir cni-cache-dir cni-conf-dir docker-endpoint image-pull-progress-deadline network-plugin network-plugin-mtu", "set it in the container runtime"},
+	{kubeletProgram, 24, "cni-bin-dir cni-cache-dir cni-conf-dir docker-endpoint image-pull-progress-deadline " +
+		"network-plugin network-plugin-mtu", "set it in the container runtime"},
 	{kubeletProgram, 24, "dynamic-config-dir", "use `kubeadm-vsphere kubelet rollout`"},
 	{kubeletProgram, 26, klogFlags, ""},
 	{kubeletProgram, 27, "container-runtime master-service-namespace", ""},
@@ -60,14 +62,17 @@ var removedFlags = []removal{
 	{"etcd", 34, "enable-v2 experimental-enable-v2v3", "move what uses etcd's v2 API to v3"},
 	{"etcd", 34, "proxy proxy-dial-timeout proxy-failure-wait proxy-read-timeout proxy-refresh-interval proxy-write-timeout", ""},
 	{"etcd", 37, "discovery discovery-proxy", ""},
-	{"etcd", 37, "experimental-bootstrap-defrag-threshold-megabytes experimental-compact-hash-check-enabled experimental-compact-hash-check-time " +
-		"experimental-compaction-batch-limit experimental-compaction-sleep-interval experimental-corrupt-check-time " +
-		"experimental-distributed-tracing-address experimental-distributed-tracing-instance-id experimental-distributed-tracing-sampling-rate " +
-		"experimental-distributed-tracing-service-name experimental-downgrade-check-time experimental-enable-distributed-tracing " +
-		"experimental-enable-lease-checkpoint experimental-enable-lease-checkpoint-persist experimental-initial-corrupt-check " +
-		"experimental-memory-mlock experimental-peer-skip-client-san-verification experimental-snapshot-catchup-entries " +
-		"experimental-stop-grpc-service-on-defrag experimental-txn-mode-write-with-shared-buffer experimental-warning-apply-duration " +
-		"experimental-warning-unary-request-duration experimental-watch-progress-notify-interval",
+	{"etcd", 37, "experimental-bootstrap-defrag-threshold-megabytes experimental-compact-hash-check-enabled " +
+		"experimental-compact-hash-check-time experimental-compaction-batch-limit experimental-compaction-sleep-interval " +
+		"experimental-corrupt-check-time experimental-distributed-tracing-address " +
+		"experimental-distributed-tracing-instance-id experimental-distributed-tracing-sampling-rate " +
+		"experimental-distributed-tracing-service-name experimental-downgrade-check-time " +
+		"experimental-enable-distributed-tracing experimental-enable-lease-checkpoint " +
+		"experimental-enable-lease-checkpoint-persist experimental-initial-corrupt-check experimental-memory-mlock " +
+		"experimental-peer-skip-client-san-verification experimental-snapshot-catchup-entries " +
+		"experimental-stop-grpc-service-on-defrag experimental-txn-mode-write-with-shared-buffer " +
+		"experimental-warning-apply-duration experimental-warning-unary-request-duration " +
+		"experimental-watch-progress-notify-interval",
 		"use the flag without \"experimental-\", or etcd's feature gate for it"},
 }
 
@@ -78,14 +83,14 @@ var removedPlugins = []removal{
 	{"kube-apiserver", 37, "PodGroupWorkloadExists", ""},
 }
 
-// lock says that a feature gate can have only one value from a minor release on.
-type lock struct {
+// gateLock says that a feature gate can have only one value from a minor release on.
+type gateLock struct {
 	minor int
 	value bool
 }
 
 // kubeadmLocks covers kubeadm's own gates, in the ClusterConfiguration.
-var kubeadmLocks = map[string]lock{
+var kubeadmLocks = map[string]gateLock{
 	"EtcdLearnerMode":                  {32, true},
 	"WaitForAllControlPlaneComponents": {34, true},
 	"ControlPlaneKubeletLocalMode":     {35, true},
@@ -96,40 +101,40 @@ var kubeadmLocks = map[string]lock{
 var lockedTable string
 
 // componentLocks covers the gates that the kubelet, kube-proxy and the control plane share.
-var componentLocks = sync.OnceValue(func() map[string]lock {
-	locks := map[string]lock{}
+var componentLocks = sync.OnceValue(func() map[string]gateLock {
+	locks := map[string]gateLock{}
 	for line := range strings.Lines(lockedTable) {
 		if columns := strings.Fields(line); len(columns) == 3 {
 			minor, _ := strconv.Atoi(columns[1])
-			locks[columns[0]] = lock{minor, columns[2] == "true"}
+			locks[columns[0]] = gateLock{minor, columns[2] == "true"}
 		}
 	}
 	return locks
 })
 
-// obstacle is a flag, or one item of a flag's list, with which a program of the target release does not start.
-type obstacle struct {
+// refusedFlag is a flag, or one item of a flag's list, with which a program of the target release does not start.
+type refusedFlag struct {
 	flag, item string
 	// why completes a sentence about it: "was removed in 1.33".
 	why     string
 	instead string
 }
 
-func (o obstacle) subject() string {
-	if o.item != "" {
-		return o.item
+func (r refusedFlag) subject() string {
+	if r.item != "" {
+		return r.item
 	}
-	return "--" + o.flag
+	return "--" + r.flag
 }
 
-// obstacles lists what a program of that minor refuses in one flag.
-func obstacles(program string, arg controlplane.Arg, minor int) []obstacle {
+// refusedFlags lists what a program of that minor refuses in one flag.
+func refusedFlags(program string, arg controlplane.Arg, minor int) []refusedFlag {
 	// Every Kubernetes program takes an underscore for a hyphen.
 	name := strings.ReplaceAll(arg.Name, "_", "-")
 	if row, found := findRemoval(removedFlags, program, name, minor); found {
-		return []obstacle{{flag: arg.Name, why: removedIn(row.minor), instead: row.instead}}
+		return []refusedFlag{{flag: arg.Name, why: removedIn(row.minor), instead: row.instead}}
 	}
-	var found []obstacle
+	var found []refusedFlag
 	for item := range strings.SplitSeq(arg.Value, ",") {
 		key, value, _ := strings.Cut(item, "=")
 		key = strings.TrimSpace(key)
@@ -138,15 +143,19 @@ func obstacles(program string, arg controlplane.Arg, minor int) []obstacle {
 			// The API server also takes a gate with its component before it.
 			gate := strings.TrimPrefix(key, "kube:")
 			if why := componentLocks()[gate].refuses(release.HasGate(minor, gate), value, minor); why != "" && key != "" {
-				found = append(found, obstacle{flag: arg.Name, item: key, why: why})
+				found = append(found, refusedFlag{flag: arg.Name, item: key, why: why})
 			}
 		case name == "enable-admission-plugins" || name == "disable-admission-plugins":
 			if row, removed := findRemoval(removedPlugins, program, key, minor); removed {
-				found = append(found, obstacle{flag: arg.Name, item: key, why: removedIn(row.minor), instead: row.instead})
+				found = append(found, refusedFlag{flag: arg.Name, item: key, why: removedIn(row.minor), instead: row.instead})
 			}
 		}
 	}
 	return found
+}
+
+func refusedGate(program, gate, value string, minor int) []refusedFlag {
+	return refusedFlags(program, controlplane.Arg{Name: controlplane.GatesFlag, Value: gate + "=" + value}, minor)
 }
 
 func findRemoval(table []removal, program, name string, minor int) (removal, bool) {
@@ -159,7 +168,7 @@ func findRemoval(table []removal, program, name string, minor int) (removal, boo
 }
 
 // refuses says why a minor release, which may not know the gate at all, refuses it with that value; or is empty.
-func (l lock) refuses(known bool, value string, minor int) string {
+func (l gateLock) refuses(known bool, value string, minor int) string {
 	on, _ := strconv.ParseBool(strings.TrimSpace(value))
 	switch {
 	case minor < release.Oldest:

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
@@ -98,7 +97,8 @@ func TestEtcdFlagsAreThoseThatEtcd36Refuses(t *testing.T) {
 // The kubelet sets its gates before it reads its configuration, so a missing file stops it right after.
 func takesGates(t *testing.T, release string, gates ...string) (bool, string) {
 	t.Helper()
-	output := says(t, testbin.Path(t, release, kubeletProgram), "--feature-gates="+strings.Join(gates, ","), "--config="+filepath.Join(t.TempDir(), "missing"))
+	output := says(t, testbin.Path(t, release, kubeletProgram),
+		"--feature-gates="+strings.Join(gates, ","), "--config="+filepath.Join(t.TempDir(), "missing"))
 	return strings.Contains(output, "failed to load kubelet config file"), output
 }
 
@@ -108,7 +108,10 @@ func TestTheRealKubeletRefusesTheOtherValueOfALockedGate(t *testing.T) {
 			t.Parallel()
 			for _, installed := range testbin.Versions() {
 				if minor := minorOf(installed); lock.minor <= minor {
-					want := map[bool]string{true: "locked to", false: "unrecognized feature gate"}[release.HasGate(minor, name)]
+					want := "unrecognized feature gate"
+					if release.HasGate(minor, name) {
+						want = "locked to"
+					}
 					if _, output := takesGates(t, installed, fmt.Sprint(name, "=", !lock.value)); !strings.Contains(output, want) {
 						t.Errorf("%s: want %q, got %s", installed, want, output)
 					}
@@ -125,7 +128,7 @@ func TestTheRealKubeletTakesEveryGateThatThePlanLetsPass(t *testing.T) {
 		for name, lock := range componentLocks() {
 			for _, value := range []bool{false, true} {
 				setting := fmt.Sprint(name, "=", value)
-				if len(obstacles(kubeletProgram, controlplane.Arg{Name: controlplane.GatesFlag, Value: setting}, minorOf(installed))) == 0 && lock.minor <= minorOf(installed) {
+				if len(refusedGate(kubeletProgram, name, fmt.Sprint(value), minorOf(installed))) == 0 && lock.minor <= minorOf(installed) {
 					gates = append(gates, setting)
 				}
 			}

@@ -19,14 +19,14 @@ type Repairs struct {
 	// config is what kubeadm-config then holds.
 	config *controlplane.Config
 
-	dropped []obstacle
+	dropped []refusedFlag
 	tidy    bool
 }
 
 // planConfigMapEdits sets what the first control plane changes in kubeadm's ConfigMaps.
 func (p *planner) planConfigMapEdits() error {
 	p.Repairs.config = p.next
-	if p.following {
+	if p.afterFirst {
 		return nil
 	}
 	if !maps.Equal(p.kubeletConfig, p.nextKubelet) {
@@ -48,17 +48,17 @@ func (r Repairs) KubeletFlags(line *kubelet.CommandLine, node bootstrap.Node) (_
 			return nil, err
 		}
 	}
-	for _, o := range r.dropped {
-		if line, err = withoutObstacle(line, o); err != nil {
+	for _, refused := range r.dropped {
+		if line, err = withoutRefused(line, refused); err != nil {
 			return nil, err
 		}
 	}
 	return nodefiles.Pin(line, node, true)
 }
 
-func withoutObstacle(line *kubelet.CommandLine, o obstacle) (*kubelet.CommandLine, error) {
-	if o.item == "" {
-		return line.Without(o.flag)
+func withoutRefused(line *kubelet.CommandLine, r refusedFlag) (*kubelet.CommandLine, error) {
+	if r.item == "" {
+		return line.Without(r.flag)
 	}
-	return nodefiles.WithoutGate(line, o.item)
+	return nodefiles.WithoutGate(line, r.item)
 }

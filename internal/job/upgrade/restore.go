@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
@@ -23,8 +22,7 @@ import (
 type Restore struct {
 	Backup    *backup.Backup
 	Installer Installer
-	// Settle is as in [Turn].
-	Settle time.Duration
+	Kubelet   kubelet.Service
 
 	host    *host.Host
 	release *version.Version
@@ -37,15 +35,18 @@ func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Resto
 	if r.journal, _, err = journalState.Read(r.host); err != nil {
 		return nil, err
 	}
+	const nameOne = "name the one to restore, from " + host.BackupDir
 	switch {
 	case dir != "":
 		r.Backup, err = backup.Open(r.host, dir)
 	case r.journal.Backup != "":
 		r.Backup, err = backup.Open(r.host, r.journal.Backup)
 	case r.journal.Touched:
-		err = diag.Inputf("the unfinished upgrade to %s took no backup: name the one to restore, from %s", r.journal.To, host.BackupDir)
+		err = diag.Problems{{Message: "the unfinished upgrade to " + r.journal.To + " took no backup", Fix: nameOne}}
 	case kubeadmIsAhead(ctx, r.host):
-		err = diag.Inputf("kubeadm is newer than the kubelet, as when an upgrade stops before its backup, so the newest backup may be an earlier upgrade's: name the one to restore, from %s", host.BackupDir)
+		const why = "kubeadm is newer than the kubelet, as when an upgrade stops before its backup, " +
+			"so the newest backup may be an earlier upgrade's"
+		err = diag.Problems{{Message: why, Fix: nameOne}}
 	default:
 		r.Backup, err = backup.Latest(r.host)
 	}
@@ -53,11 +54,13 @@ func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Resto
 		return nil, err
 	}
 	if r.release, err = version.ParseGeneric(r.Backup.Kubernetes); err != nil {
-		return nil, diag.Problems{{File: r.Backup.Dir, Message: "does not say which release the node ran", Fix: "name another folder of " + host.BackupDir}}
+		return nil, diag.Problems{{
+			File: r.Backup.Dir, Message: "does not say which release the node ran", Fix: "name another folder of " + host.BackupDir,
+		}}
 	}
 	r.release = version.MajorMinor(r.release.Major(), r.release.Minor()).WithPatch(r.release.Patch())
 	for _, name := range []Package{Kubeadm, Kubelet} {
-		if err := installer.Need(ctx, name, r.release); err != nil {
+		if err := installer.Require(ctx, name, r.release); err != nil {
 			return nil, err
 		}
 	}
@@ -85,11 +88,14 @@ func (r *Restore) Check() bootstrap.Findings {
 		check = check.As(bootstrap.SeverityWarning)
 	}
 	return bootstrap.Findings{check.Finding(string(controlplane.APIServer),
-		fmt.Sprintf("goes back from v%s to v%s. Kubernetes does not promise that it can read what the newer one has stored, and no kubelet or kube-proxy may be newer than it", apiServer.Version(), r.release),
-		"finish the upgrade if that is possible; otherwise restore the workers first, and if the API server then fails, restore etcd from the backup's snapshot by hand")}
+		fmt.Sprintf("goes back from v%s to v%s. Kubernetes does not promise that it can read what the newer one has stored, "+
+			"and no kubelet or kube-proxy may be newer than it", apiServer.Version(), r.release),
+		"finish the upgrade if that is possible; otherwise restore the workers first, "+
+			"and if the API server then fails, restore etcd from the backup's snapshot by hand")}
 }
 
-// Run backs up the present files, puts back the packages and the saved files, and restarts the kubelet. It returns what is left for a person.
+// Run backs up the present files, puts back the packages and the saved files, and restarts the kubelet.
+// It returns what is left for a person.
 func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err error) {
 	present := backup.Request{Reason: backup.BeforeRestore, Time: time.Now(), Paths: append(r.Backup.Paths(), host.NodeDir)}
 	if installed, err := r.host.KubeletVersion(ctx); err == nil {
@@ -116,37 +122,36 @@ func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err err
 		return nil, err
 	}
 	if keptEtcd {
-		findings = append(findings, checks.NotRestored.Finding(host.EtcdManifest, "stays as it is, since an older etcd cannot read a newer one's data",
+		findings = append(findings, checks.NotRestored.Finding(host.EtcdManifest,
+			"stays as it is, since an older etcd cannot read a newer one's data",
 			"nothing, as long as the cluster works; the snapshot is "+r.Backup.Snapshot()))
 	}
 	if r.Backup.HasEtcd && r.Backup.Reason == backup.BeforeUpgrade {
-		findings = append(findings, checks.NotRestored.Finding("cluster", "no object was restored: kubeadm-config, kubelet-config, CoreDNS, kube-proxy and the addons stay as the upgrade left them",
+		findings = append(findings, checks.NotRestored.Finding("cluster",
+			"no object was restored: kubeadm-config, kubelet-config, CoreDNS, kube-proxy and the addons stay as the upgrade left them",
 			"remove the cause and upgrade again; the earlier text of each ConfigMap that this tool edited is in "+r.Backup.Dir))
 	}
-	return findings, kubelet.Service{Host: r.host, Settle: r.Settle}.Restart(ctx)
+	return findings, r.Kubelet.Restart(ctx)
 }
 
-// Finish forgets the unfinished upgrade, lifts its cordon and gives back the cluster's lock. connect is called only for those.
+// Finish forgets the unfinished upgrade, lifts its cordon and gives back the cluster's lock.
+// connect is called only for those. It must wait for the API server, and not a second time if that fails.
 func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, _ error) {
-	name := r.journal.Node
-	var failed error // an API server that is away is waited for once
-	undo := func(step func(context.Context, *kube.Client, *change.Gate, string) error, remains, command string) {
-		if failed == nil {
-			var client *kube.Client
-			if client, failed = connect(); failed == nil {
-				failed = step(ctx, client, r.host.Gate, name)
-			}
+	name, gate := r.journal.Node, r.host.Gate
+	undo := func(step func(*kube.Client) error, remains, command string) {
+		client, err := connect()
+		if err == nil {
+			err = step(client)
 		}
-		if failed != nil {
-			findings = append(findings, checks.NotRestored.Finding(name, remains+": "+failed.Error(), "once it is healthy, run "+command))
+		if err != nil {
+			findings = append(findings, checks.NotRestored.Finding(name, remains+": "+diag.Describe(err), "once it is healthy, run "+command))
 		}
-	}
-	if r.journal.Cordoned {
-		undo(uncordon, "stays cordoned", "`kubectl uncordon "+name+"`")
 	}
 	holder := clusterlock.ForUpgrade(name, !r.journal.Leased)
-	unlock := func(ctx context.Context, client *kube.Client, gate *change.Gate, _ string) error {
-		return clusterlock.EndUpgrade(ctx, client, gate, holder)
+	uncordon := func(client *kube.Client) error { return client.Uncordon(ctx, gate, name) }
+	unlock := func(client *kube.Client) error { return clusterlock.EndUpgrade(ctx, client, gate, holder) }
+	if r.journal.Cordoned {
+		undo(uncordon, "stays cordoned", "`kubectl uncordon "+name+"`")
 	}
 	if r.journal.Leased {
 		undo(unlock, "still keeps other control planes from upgrading, and rollouts and removals from running", holder.FreeCommand())
@@ -154,14 +159,4 @@ func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, erro
 		undo(unlock, "may still keep rollouts and removals from running", holder.FreeCommand())
 	}
 	return findings, journalState.Remove(r.host)
-}
-
-// uncordon waits for the API server, which a restarted kubelet may have restarted in turn.
-func uncordon(ctx context.Context, client *kube.Client, gate *change.Gate, name string) error {
-	if !gate.DryRun {
-		if err := client.AwaitReady(ctx); err != nil {
-			return err
-		}
-	}
-	return client.Uncordon(ctx, gate, name)
 }

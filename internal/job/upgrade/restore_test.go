@@ -14,7 +14,9 @@ import (
 // backedUp is a control plane with a backup from 1.33.4.
 func backedUp(t *testing.T) *host.Host {
 	h, _ := hosttest.New(t, files{host.APIServerManifest: apiServerPod("v1.33.4", "")})
-	_, err := backup.Take(t.Context(), h, backup.Request{Reason: backup.BeforeUpgrade, Kubernetes: "v1.33.4+vendor.1", Time: time.Now(), Paths: []string{host.KubernetesDir}})
+	_, err := backup.Take(t.Context(), h, backup.Request{
+		Reason: backup.BeforeUpgrade, Kubernetes: "v1.33.4+vendor.1", Time: time.Now(), Paths: []string{host.KubernetesDir},
+	})
 	must(t, err)
 	return h
 }
@@ -40,7 +42,8 @@ func TestAnUpgradeThatStoppedBeforeItsBackupIsNotUndoneWithAnEarlierOne(t *testi
 		"kubeadm": func([]string) (string, error) { return "v1.35.0", nil },
 		"kubelet": func([]string) (string, error) { return "Kubernetes v1.34.3", nil },
 	}
-	if _, err := OpenRestore(t.Context(), Installer{Host: h, Command: "install"}, ""); !diag.IsInput(err) || !strings.Contains(err.Error(), "name the one to restore") {
+	_, err := OpenRestore(t.Context(), Installer{Host: h, Command: "install"}, "")
+	if !diag.IsInput(err) || !strings.Contains(err.Error(), "name the one to restore") {
 		t.Errorf("got %v, want a refusal", err)
 	}
 }
@@ -49,7 +52,8 @@ func TestARestoreThatCouldNotFinishDoesNotBegin(t *testing.T) {
 	h := backedUp(t)
 	expectRefusal := func(command, dir, says string) {
 		t.Helper()
-		if _, err := OpenRestore(t.Context(), Installer{Host: h, Command: command}, dir); !diag.IsInput(err) || !strings.Contains(err.Error(), says) {
+		_, err := OpenRestore(t.Context(), Installer{Host: h, Command: command}, dir)
+		if !diag.IsInput(err) || !strings.Contains(err.Error(), says) {
 			t.Errorf("want %q, got %v", says, err)
 		}
 	}

@@ -2,7 +2,9 @@ package upgrade
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -17,6 +19,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/order"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
 
@@ -33,18 +36,24 @@ var wholeVersion = regexp.MustCompile(`^v?1\.(0|[1-9]\d{0,2})\.(0|[1-9]\d{0,2})$
 // ParseTarget reads the value of --to.
 func ParseTarget(text string) (*version.Version, error) {
 	if text = strings.ToLower(strings.TrimSpace(text)); !wholeVersion.MatchString(text) {
-		return nil, diag.Problems{{Field: "--to", Message: fmt.Sprintf("%q is no Kubernetes release", text), Fix: "give all three numbers, such as v1.34.3"}}
+		return nil, diag.Problems{{
+			Field: "--to", Message: fmt.Sprintf("%q is no Kubernetes release", text), Fix: "give all three numbers, such as v1.34.3",
+		}}
 	}
 	target := version.MustParseGeneric(text)
 	if target.Minor() < oldestTarget || target.Minor() > release.Newest {
-		return nil, diag.Problems{{Field: "--to", Message: fmt.Sprintf("this kubeadm-vsphere knows what changes from 1.%d to 1.%d, and not v%s", oldestTarget, release.Newest, target),
-			Fix: "choose one of those releases, or use a newer kubeadm-vsphere"}}
+		return nil, diag.Problems{{
+			Field: "--to",
+			Message: fmt.Sprintf("this kubeadm-vsphere knows what changes from 1.%d to 1.%d, and not v%s",
+				oldestTarget, release.Newest, target),
+			Fix: "choose one of those releases, or use a newer kubeadm-vsphere",
+		}}
 	}
 	return target, nil
 }
 
-// KubeletVersion returns the release that a Node's kubelet reports, or nil.
-func KubeletVersion(node *corev1.Node) *version.Version {
+// kubeletVersion returns the release that a Node's kubelet reports, or nil.
+func kubeletVersion(node *corev1.Node) *version.Version {
 	parsed, _ := version.ParseGeneric(node.Status.NodeInfo.KubeletVersion)
 	return parsed
 }
@@ -62,7 +71,7 @@ func (p *planner) current() *version.Version {
 	}
 	for i := range p.objects.Nodes {
 		if node := &p.objects.Nodes[i]; kube.IsControlPlane(node) {
-			controlPlanes = append(controlPlanes, KubeletVersion(node))
+			controlPlanes = append(controlPlanes, kubeletVersion(node))
 		}
 	}
 	if found := cmp.Or(newest(apiServers), newest(controlPlanes)); found != nil || p.Cluster == nil {
@@ -86,42 +95,52 @@ func newest(versions []*version.Version) (found *version.Version) {
 
 func (p *planner) checkVersions() {
 	if p.minor < release.Oldest {
-		p.notChecked(p.To, fmt.Sprintf("the tables of removed flags are complete, and those of feature gates exist, only from 1.%d on", release.Oldest), "")
+		p.notChecked(p.To,
+			fmt.Sprintf("the tables of removed flags are complete, and those of feature gates exist, only from 1.%d on", release.Oldest), "")
 	}
 	if p.To == "v1.30.0" {
-		p.add(checks.EditWillBeLost.Finding(p.To, "kubeadm 1.30.0 loses a cluster's own configuration when it upgrades", "upgrade to a later 1.30 release"))
+		p.add(checks.EditWillBeLost.Finding(p.To, "kubeadm 1.30.0 loses a cluster's own configuration when it upgrades",
+			"upgrade to a later 1.30 release"))
 	}
 	current := p.current()
-	if current == nil {
-		p.unseen("version", fmt.Errorf("nothing tells the cluster's release"), "the step to "+p.To)
-	} else if p.From = "v" + current.String(); p.minor > int(current.Minor())+1 {
+	if current != nil {
+		p.From = "v" + current.String()
+	}
+	switch {
+	case current == nil:
+		p.reportUnread("version", errors.New("nothing tells the cluster's release"), "the step to "+p.To)
+	case p.minor > int(current.Minor())+1:
 		p.add(checks.VersionSkew.Finding(p.To, fmt.Sprintf("the cluster runs %s, and kubeadm upgrades one minor release at a time", p.From),
 			fmt.Sprintf("upgrade to 1.%d first", current.Minor()+1)))
 		return
-	} else if p.Target.LessThan(current) {
-		p.add(checks.VersionSkew.Finding(p.To, fmt.Sprintf("is older than the cluster's %s, and Kubernetes cannot go back", p.From), "choose "+p.From+" or a later release"))
+	case p.Target.LessThan(current):
+		p.add(checks.VersionSkew.Finding(p.To, fmt.Sprintf("is older than the cluster's %s, and Kubernetes cannot go back", p.From),
+			"choose "+p.From+" or a later release"))
 		return
 	}
 
 	for _, pod := range p.staticPods() {
 		if v := pod.Version(); pod.Component == controlplane.APIServer && v != nil && int(v.Minor()) < p.minor-1 {
-			p.add(checks.VersionSkew.Finding(cmp.Or(pod.node, string(pod.Component)), fmt.Sprintf("still runs the API server of v%s, so the last upgrade is not finished", v),
+			p.add(checks.VersionSkew.Finding(cmp.Or(pod.node, string(pod.Component)),
+				fmt.Sprintf("still runs the API server of v%s, so the last upgrade is not finished", v),
 				fmt.Sprintf("upgrade it to 1.%d first", v.Minor()+1)))
 		}
 	}
 	for i := range p.objects.Nodes {
-		switch node, v := p.objects.Nodes[i].Name, KubeletVersion(&p.objects.Nodes[i]); {
+		switch node, v := p.objects.Nodes[i].Name, kubeletVersion(&p.objects.Nodes[i]); {
 		case v == nil:
 		case int(v.Minor()) < p.minor-kubeletLag:
-			p.add(checks.VersionSkew.Finding(node, fmt.Sprintf("runs the kubelet of v%s, which would be more than %d minor releases behind the API server", v, kubeletLag),
+			p.add(checks.VersionSkew.Finding(node,
+				fmt.Sprintf("runs the kubelet of v%s, which would be more than %d minor releases behind the API server", v, kubeletLag),
 				fmt.Sprintf("upgrade this node to 1.%d or later first", p.minor-kubeletLag)))
 		case int(v.Minor()) > p.minor:
-			p.add(checks.VersionSkew.Finding(node, fmt.Sprintf("runs the kubelet of v%s, which may not be newer than the API server", v), "install the kubelet of the cluster's release there"))
+			p.add(checks.VersionSkew.Finding(node, fmt.Sprintf("runs the kubelet of v%s, which may not be newer than the API server", v),
+				"install the kubelet of the cluster's release there"))
 		}
 	}
 }
 
-// Step is one node's turn.
+// Step is one node's upgrade.
 type Step struct {
 	Name    string         `json:"name"`
 	Role    bootstrap.Role `json:"role"`
@@ -132,34 +151,31 @@ type Step struct {
 	FilesSeen bool `json:"filesSeen"`
 }
 
-// orderNodes puts control planes first, and keeps the workers of a zone together.
-func (p *planner) orderNodes() {
-	role := map[bool]bootstrap.Role{true: bootstrap.RoleControlPlane, false: bootstrap.RoleWorker}
-	zones := map[string]string{}
+// listNodes lists every node that anything tells of, in the order of their upgrades.
+func (p *planner) listNodes() {
+	keys, versions := map[string]order.Key{}, map[string]string{}
+	for _, node := range p.Files {
+		key := order.Key{Role: bootstrap.RoleWorker, Name: node.Name}
+		if node.IsControlPlane() {
+			key.Role = bootstrap.RoleControlPlane
+		}
+		keys[node.Name] = key
+	}
+	delete(keys, "")
 	for i := range p.objects.Nodes {
 		node := &p.objects.Nodes[i]
-		zones[node.Name] = node.Labels[corev1.LabelTopologyZone]
-		p.Nodes = append(p.Nodes, Step{Name: node.Name, Role: role[kube.IsControlPlane(node)], Version: node.Status.NodeInfo.KubeletVersion})
+		keys[node.Name], versions[node.Name] = order.Of(node), node.Status.NodeInfo.KubeletVersion
 	}
-	if len(p.Nodes) == 0 && p.Identities != nil {
-		for _, node := range p.Identities.Nodes {
-			zones[node.Name] = node.Zone.Zone
-			p.Nodes = append(p.Nodes, Step{Name: node.Name, Role: node.Pool.Role})
+	if len(p.objects.Nodes) == 0 && p.Plan != nil {
+		for _, node := range p.Plan.Nodes {
+			keys[node.Name] = order.OfPlanned(node)
 		}
 	}
-	for _, node := range p.Files {
-		if _, listed := zones[node.Name]; !listed && node.Name != "" {
-			p.Nodes = append(p.Nodes, Step{Name: node.Name, Role: role[node.IsControlPlane()]})
-		}
-	}
-	slices.SortStableFunc(p.Nodes, func(a, b Step) int {
-		return cmp.Or(cmp.Compare(a.Role, b.Role), cmp.Compare(zones[a.Name], zones[b.Name]), cmp.Compare(a.Name, b.Name))
-	})
 
 	var unseen []string
 	applied := p.From == p.To
-	for i := range p.Nodes {
-		step := &p.Nodes[i]
+	for _, key := range slices.SortedFunc(maps.Values(keys), order.Compare) {
+		step := Step{Name: key.Name, Role: key.Role, Version: versions[key.Name], FilesSeen: p.filesOf(key.Name) != nil}
 		switch v, _ := version.ParseGeneric(step.Version); {
 		case v != nil && v.EqualTo(p.Target):
 		case step.Role == bootstrap.RoleControlPlane && !applied:
@@ -167,12 +183,15 @@ func (p *planner) orderNodes() {
 		default:
 			step.Command = "upgrade node"
 		}
-		if step.FilesSeen = p.filesOf(step.Name) != nil; !step.FilesSeen {
+		if !step.FilesSeen {
 			unseen = append(unseen, step.Name)
 		}
+		p.Nodes = append(p.Nodes, step)
 	}
 	if len(unseen) > 0 || len(p.Files) == 0 {
-		p.notChecked("node files", fmt.Sprintf("the files of %s were not seen, so kubelet flags, cgroups and edits to config.yaml were not checked there", cmp.Or(term.List(unseen), "the nodes")),
+		p.notChecked("node files",
+			fmt.Sprintf("the files of %s were not seen, so kubelet flags, cgroups and edits to config.yaml were not checked there",
+				cmp.Or(term.List(unseen), "the nodes")),
 			"run this command on each node, or give it a copy of each node's files with --root")
 	}
 }

@@ -26,7 +26,7 @@ func TestKubeadmIsTriedAgainOnlyForItsSlowTestJob(t *testing.T) {
 			}
 			return "", nil
 		}
-		err := (&Turn{host: h, Local: &node.Local{}}).kubeadmPatiently(t.Context(), []string{"upgrade", "apply"})
+		err := (&NodeUpgrade{Local: &node.Local{Host: h}}).retryKubeadm(t.Context(), []string{"upgrade", "apply"})
 		if runs := len(machine.Ran()); runs != c.runs || (err == nil) != (c.failures < c.runs) {
 			t.Errorf("%q: %d runs and %v, want %d", c.says, runs, err, c.runs)
 		}
