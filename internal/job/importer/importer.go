@@ -40,6 +40,8 @@ type Import struct {
 	authorities map[string]kube.File
 	liveNodes   []liveNode
 	inTree      bool
+	// environmentCAFile is the user's own, which the look-up of VMs uses.
+	environmentCAFile string
 }
 
 // New returns an import with no source yet.
@@ -77,7 +79,7 @@ func (m *Import) notInEffect(subject string, from place, why, fix string) {
 }
 
 func (m *Import) notImported(subject string, from place, why, fix string) {
-	m.report(checks.NotImported.Finding(subject, fmt.Sprintf("in %s is left out: %s", from, why), fix))
+	m.report(checks.NotImported.Finding(subject, fmt.Sprintf("is set in %s, but left out: %s", from, why), fix))
 }
 
 func (m *Import) secretLeftOut(subject string, from place) {

@@ -95,6 +95,16 @@ func (o outcome) reports(check string, want ...string) {
 	}
 }
 
+// says looks for a finding whose message and fix hold those texts.
+func (o outcome) says(check, subject, message, fix string) {
+	o.Helper()
+	if !slices.ContainsFunc(o.Findings, func(f bootstrap.Finding) bool {
+		return f.Check == check && f.Subject == subject && strings.Contains(f.Message, message) && strings.Contains(f.Fix, fix)
+	}) {
+		o.Errorf("want %s of %s with %q and the fix %q, got %+v", check, subject, message, fix, o.Findings)
+	}
+}
+
 func TestWhatCannotBeImportedIsRefusedByName(t *testing.T) {
 	for _, c := range []struct{ text, says string }{
 		{"", "file: is empty"},
@@ -119,6 +129,7 @@ func TestTheFirstOfTwoSourcesCountsAndTheOtherIsReported(t *testing.T) {
 	o := imported(t, "a.yaml", fmt.Sprintf(file, "one", "v1"), "b.yaml", fmt.Sprintf(file, "two", "v2"))
 	o.has(`{name: one, clusterConfiguration: {dns: {imageTag: v1}}}`)
 	o.reports("not-imported", "name", "clusterConfiguration.dns.imageTag")
+	o.says("not-imported", "clusterConfiguration.dns.imageTag", "is set in b.yaml", "check which of the two is in use")
 }
 
 func FuzzAnyFileGivesAResultThatParsesOrAClearRefusal(f *testing.F) {

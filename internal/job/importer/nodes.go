@@ -1,7 +1,9 @@
 package importer
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/netip"
 	"path"
@@ -90,12 +92,8 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if credentials.IsWithheld(err) {
-			message := err.Error() + "\nnot checked: the VMs behind the Nodes"
-			m.report(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(server.Server, message, diag.Fix(err)))
-		} else if err != nil {
-			m.valueNeeded("nodes", "names each VM after its Node, because "+server.Server+" could not be read: "+diag.Describe(err),
-				"correct each vm here and under pools, or mend that and import again")
+		if err != nil {
+			m.reportUnread(server, fmt.Sprintf("vcenters[%d]", i), err)
 		}
 		for j := range vms {
 			for _, uuid := range lists.Union(nil, vms[j].UUID, bootstrap.SwapUUID(vms[j].UUID)) {
@@ -115,6 +113,29 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 		m.cluster.VCenters[i].Folders = outermost(paths)
 	}
 	return nil
+}
+
+// reportUnread gives the cause a finding of its own, because a needed value's message becomes a comment in the file.
+func (m *Import) reportUnread(server bootstrap.VCenter, field string, err error) {
+	m.report(checks.NotChecked.As(bootstrap.SeverityWarning).Finding(server.Server,
+		err.Error()+"\nnot checked: the VMs behind the Nodes",
+		cmp.Or(diag.Fix(err), "import again once vCenter answers")))
+	if credentials.IsWithheld(err) {
+		return
+	}
+	m.valueNeeded("nodes", "names each VM after its Node, because "+server.Server+" could not be read",
+		"correct each vm here and under pools, or import again")
+
+	// The trust that failed need not be the one that goes into the file.
+	untrusted, failed := errors.AsType[*vcenter.UntrustedError](err)
+	switch {
+	case !failed:
+	case server.Thumbprint != "" && server.Thumbprint != untrusted.Certificate.SHA256 && server.Thumbprint != untrusted.Certificate.SHA1:
+		m.valueNeeded(field+".thumbprint", "is not that of the certificate that vCenter presented",
+			"write the one that the vSphere Client shows")
+	case server.CAFile != "" && server.CAFile == m.environmentCAFile:
+		m.valueNeeded(field+".caFile", "did not verify the certificate that vCenter presented", "name the authority that signed it")
+	}
 }
 
 // outermost leaves out each folder that lies in another.

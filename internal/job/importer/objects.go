@@ -27,10 +27,13 @@ func (m *Import) AddCluster(ctx context.Context, objects *kube.Snapshot) error {
 	if err := objects.Fetch(ctx, kube.ConfigMaps, metav1.NamespacePublic, clusterInfo); err != nil {
 		return err
 	}
+	fix := "use an account that may read it, or pass its content as a file"
+	if objects.Client() == nil {
+		fix = "if the cluster has it, add it to the dump or pass its content as a file"
+	}
 	unread := func(what string, err error) {
 		if err != nil {
-			m.report(checks.NotChecked.Finding(what, "could not be imported: "+err.Error(),
-				"use an account that may read it, or pass its content as a file"))
+			m.report(checks.NotChecked.Finding(what, "could not be imported: "+err.Error(), fix))
 		}
 	}
 	for _, kind := range []kube.Kind{kube.Nodes, kube.DaemonSets, kube.Deployments, kube.StorageClasses} {

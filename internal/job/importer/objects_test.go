@@ -144,6 +144,7 @@ nodes:
 	o.reports("value-needed")
 	o.reports("not-imported", "Node labels")
 	o.reports("not-checked", "DaemonSet", "Deployment", "StorageClass", "kubelet-config")
+	o.says("not-checked", "StorageClass", "the dump holds no StorageClass", "add it to the dump")
 }
 
 func TestWithoutVCenterTheVMsNamesAreAskedFor(t *testing.T) {
@@ -151,7 +152,8 @@ func TestWithoutVCenterTheVMsNamesAreAskedFor(t *testing.T) {
 		return nil, errors.New("no route")
 	})
 	o.reports("value-needed", "nodes", "vcenters[0].folders")
-	if !strings.Contains(o.text, "could not be read: no route") || !strings.Contains(o.text, "vm: cp.corp") {
-		t.Errorf("want the cause, and the Node's name for its VM:\n%s", o.text)
+	o.says("not-checked", "vc.example.com", "no route", "import again once vCenter answers")
+	if !strings.Contains(o.text, "vc.example.com could not be read;") || !strings.Contains(o.text, "vm: cp.corp") {
+		t.Errorf("want the unread vCenter, and the Node's name for its VM:\n%s", o.text)
 	}
 }

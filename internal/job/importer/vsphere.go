@@ -157,6 +157,7 @@ func (m *Import) AddVCenter(given bootstrap.VCenter) {
 	}
 	vcenter, field := m.vcenter(given.Server)
 	vcenter.Port = cmp.Or(vcenter.Port, nonDefaultPort(given.Port))
+	m.environmentCAFile = given.CAFile
 	origin, known := m.origins[field+trustKeys]
 	switch kept, wanted := trustOf(vcenter), trustOf(&given); {
 	case wanted == trust{} || wanted == kept:

@@ -53,11 +53,11 @@ func (e *UntrustedError) Error() string {
 
 // Fix says what to do about it.
 func (e *UntrustedError) Fix() string {
-	const compare = "compare that with the certificate that the vSphere Client shows; then, "
+	const compare = "compare that with the certificate that the vSphere Client shows; "
 	if e.Pinned {
 		return compare + "if it was renewed, set vcenters[].thumbprint to this value"
 	}
-	return compare + "set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
+	return compare + "then set vcenters[].thumbprint to this value, or caFile to the authority that signed it"
 }
 
 // wrapError names the vCenter in an error, if there is one, and drops the HTTP client's wrapping.
