@@ -108,7 +108,7 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 		{"the registry that is gone", func(s *site) {
 			down(s)
 			s.providerPod().Containers[0].Image = "gcr.io/cloud-provider-vsphere/cpi/release/manager:v1.34.0"
-		}, all("error image-registry-gone infra/cloud"), nil},
+		}, all("error image-registry-gone infra/cloud"), all("`kubeadm-vsphere apply --adopt`")},
 		{"a file that does not parse", func(s *site) { down(s); s.providerFile = "global: {password: " + stalePassword + "\n" },
 			all("error addon-config-invalid infra/cloud-config"), nil},
 		{"two IP families without their variable", func(s *site) {

@@ -20,7 +20,7 @@ func (d *diagnosis) checkImages() {
 		}
 		d.add(checks.ImageRegistryGone.Finding(w.Namespace+"/"+w.Name,
 			fmt.Sprintf("%s uses %s, from a registry that was shut down; its pods start only where a node still has a copy", w, term.List(images)),
-			d.applyFix("take the images from registry.k8s.io")))
+			"take the images from registry.k8s.io, or let `kubeadm-vsphere apply --adopt` replace the addon with that of a cluster.yaml"))
 		for _, a := range d.addons() {
 			a.broken = a.broken || a.String() == w.String() && a.down()
 		}
