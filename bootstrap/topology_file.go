@@ -34,6 +34,14 @@ func LoadTopology(file string, cluster *Cluster) (*Topology, error) {
 	return topology, nil
 }
 
+// Matches returns [Problems] if the topology was not read for that cluster's vCenters and folders.
+func (t *Topology) Matches(cluster *Cluster) error {
+	if field, message := t.mismatch(cluster); message != "" {
+		return Problems{{Field: field, Message: message, Fix: "discover the topology again, with this cluster.yaml"}}
+	}
+	return nil
+}
+
 // mismatch says why the topology does not match the cluster's vCenters.
 func (t *Topology) mismatch(cluster *Cluster) (field, message string) {
 	if len(t.VCenters) != len(cluster.VCenters) {

@@ -96,6 +96,13 @@ func applyBuild(ctx context.Context, r *ApplyRun) (err error) {
 		r.request.LoginsOnly = true
 		return err
 	}
+	if r.Bundle != "" {
+		// Unlike a node, apply has the whole plan to answer for, and judges a bundle's again.
+		_, findings, err := r.rc.CheckPlan(ctx)
+		if err := r.rc.Judge(findings, err); err != nil {
+			return err
+		}
+	}
 	if r.request, err = addonsRequest(ctx, r.rc, r.accounts); err != nil {
 		return err
 	}
@@ -162,6 +169,7 @@ func applyLogin(ctx context.Context, r *ApplyRun) error {
 }
 
 func applyWrite(ctx context.Context, r *ApplyRun) (err error) {
+	gate := r.gate(r.Options)
 	switch {
 	case len(r.Changes) == 0:
 	case r.Confirm != nil:
@@ -173,9 +181,9 @@ func applyWrite(ctx context.Context, r *ApplyRun) (err error) {
 		return err
 	}
 	if r.Confirm != nil || r.Events != nil {
-		r.rc.Gate.Report = nil // the changes have been shown
+		gate.Report = nil // the changes have been shown
 	}
-	err = r.difference.Make(ctx, r.rc.Gate)
+	err = r.difference.Make(ctx, gate)
 	r.Changed = err == nil && len(r.Changes) > 0 && !r.DryRun
 	return err
 }

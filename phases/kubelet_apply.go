@@ -12,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // KubeletApply changes this node's kubelet, proves the change, and undoes it if it fails.
@@ -79,8 +80,14 @@ type KubeletChange struct {
 // SettingChange has a kubelet setting's Name, and the values that it goes From and To, as JSON.
 type SettingChange = reconfig.Difference
 
+// begin forgets an earlier run's plan, which a rollback must never carry out.
+func (r *KubeletRun) begin() *run.Context {
+	r.plan, r.Result = nil, KubeletResult{}
+	return r.start(r.Options, &r.Findings)
+}
+
 func planKubeletApply(ctx context.Context, r *KubeletRun) error {
-	rc := r.start(r.Options, &r.Findings)
+	rc := r.begin()
 	name, text, err := input.ReadFileOrStdin(r.File, r.Stdin)
 	if err != nil {
 		return err
@@ -103,7 +110,7 @@ func planKubeletApply(ctx context.Context, r *KubeletRun) error {
 }
 
 func planKubeletRollback(ctx context.Context, r *KubeletRun) error {
-	rc := r.start(r.Options, &r.Findings)
+	rc := r.begin()
 	h, err := rc.OpenNode(ctx, r.Root)
 	if err != nil {
 		return err

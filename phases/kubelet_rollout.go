@@ -72,7 +72,7 @@ func planRollout(ctx context.Context, r *RolloutRun) error {
 	if err != nil {
 		return err
 	}
-	if r.rollout.Client, err = rc.Cluster(ctx); err != nil {
+	if r.rollout.Client, err = rc.ClusterByVMs(ctx); err != nil {
 		return err
 	}
 	if r.plan, err = r.rollout.Plan(ctx, func() (*bootstrap.Plan, error) { return rc.Plan(ctx) }); err != nil {

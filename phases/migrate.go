@@ -88,7 +88,7 @@ func (m *Migration) loadPlan(ctx context.Context) (err error) {
 }
 
 func migratePlan(ctx context.Context, r *MigrateRun) (err error) {
-	rc := r.start(r.withConfirm(r.Confirm), &r.Findings)
+	rc := r.startConfirming(r.Options, &r.Findings, r.Confirm)
 	if err := rc.CheckKubeconfig(); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func migrateLogin(ctx context.Context, r *MigrateRun) error {
 }
 
 func (r *MigrateRun) cluster() migrate.Cluster {
-	return migrate.Cluster{Client: r.client, Gate: r.rc.Gate, Plan: r.plan, Progress: r.rc.Progress}
+	return migrate.Cluster{Client: r.client, Gate: r.gate(r.Options), Plan: r.plan, Progress: r.rc.Progress}
 }
 
 // step asks for confirmation if that is still due, takes a step, and notes whether it changed anything.
@@ -155,7 +155,7 @@ func migrateProviderIDs(ctx context.Context, r *MigrateRun) error {
 }
 
 func migrateAddons(ctx context.Context, r *MigrateRun) error {
-	if err := r.step(func() (bool, error) { return len(r.pending.Changes()) > 0, r.pending.Make(ctx, r.rc.Gate) }); err != nil {
+	if err := r.step(func() (bool, error) { return len(r.pending.Changes()) > 0, r.pending.Make(ctx, r.gate(r.Options)) }); err != nil {
 		return err
 	}
 	return r.step(func() (bool, error) { return r.cluster().TolerateInCoreDNS(ctx) })
@@ -182,7 +182,7 @@ func migrateInitialize(ctx context.Context, r *MigrateRun) error {
 
 func migrateKubeadmConfig(ctx context.Context, r *MigrateRun) error {
 	for _, edit := range r.edits {
-		if err := r.step(func() (bool, error) { return true, edit.Write(ctx, r.client, r.rc.Gate) }); err != nil {
+		if err := r.step(func() (bool, error) { return true, edit.Write(ctx, r.client, r.gate(r.Options)) }); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/migrate"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // MigrateNode switches this node's kubelet and control plane to the external cloud provider, after [Migrate].
@@ -52,7 +53,7 @@ func (r *MigrateNodeRun) Result() MigrateNodeResult {
 }
 
 func migrateIdentify(ctx context.Context, r *MigrateNodeRun) (err error) {
-	rc := r.start(r.withConfirm(r.Confirm), &r.Findings)
+	rc := r.startConfirming(r.Options, &r.Findings, r.Confirm)
 	if _, err := rc.OpenPlannedNode(ctx, ""); err != nil {
 		return err
 	}
@@ -75,7 +76,7 @@ func migrateCheckNode(ctx context.Context, r *MigrateNodeRun) (err error) {
 	if err := r.rc.Note(r.edits.CheckName()...); err != nil {
 		return err
 	}
-	if r.client, err = r.rc.NodeCluster(ctx, true); err != nil {
+	if r.client, err = r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: true, ByRole: true}); err != nil {
 		return err
 	}
 	object, err := r.client.CoreV1().Nodes().Get(ctx, r.Node, metav1.GetOptions{})

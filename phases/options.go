@@ -6,6 +6,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
@@ -37,7 +38,7 @@ type Options struct {
 	Discovered *bootstrap.Topology
 	// RESTConfig takes the place of Kubeconfig and KubeContext.
 	RESTConfig *rest.Config
-	// Accounts holds logins by the Server of a vCenter in cluster.yaml. One takes the place of credentialsFile and the environment.
+	// Accounts holds logins by a vCenter's host, or host:port. One takes the place of credentialsFile and the environment.
 	Accounts map[string]bootstrap.Account
 	// AllowUnnamedVCenter lets [Doctor] and [ImportConfig] send the environment's login to a vCenter that only their sources name.
 	AllowUnnamedVCenter bool
@@ -75,14 +76,6 @@ func (o Options) emit(event Event) {
 	}
 }
 
-// withConfirm lets a run's own Confirm field, if set, take the place of Approve.
-func (o Options) withConfirm(confirm func(question string, warnings bootstrap.Findings) error) Options {
-	if confirm != nil {
-		o.Approve = func(q Question) error { return confirm(q.Text, q.Warnings) }
-	}
-	return o
-}
-
 // frame is embedded in every run, and holds its run context.
 type frame struct{ rc *run.Context }
 
@@ -92,6 +85,23 @@ func (f *frame) start(options Options, findings *bootstrap.Findings) *run.Contex
 	*findings = nil
 	f.rc = run.New(run.Options(options), findings)
 	return f.rc
+}
+
+// startConfirming is start for a run with a Confirm field. If set, that takes the place of Approve, and is asked in a dry run too.
+func (f *frame) startConfirming(
+	options Options, findings *bootstrap.Findings, confirm func(string, bootstrap.Findings) error,
+) *run.Context {
+	if confirm != nil {
+		options.Approve = func(q Question) error { return confirm(q.Text, q.Warnings) }
+	}
+	f.start(options, findings).AskInDryRun = confirm != nil
+	return f.rc
+}
+
+// gate is for workflows that hold nothing between their phases, whose caller may turn DryRun on or off before a later one.
+func (f *frame) gate(options Options) *change.Gate {
+	f.rc.Gate.DryRun, f.rc.Gate.Report = options.DryRun, options.Report
+	return f.rc.Gate
 }
 
 // Close gives back the locks and logins that the run holds.

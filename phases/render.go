@@ -82,14 +82,13 @@ func ReadBundle(dir string) (map[string][]byte, error) {
 }
 
 func renderLoad(ctx context.Context, r *RenderRun) error {
-	writes := isChosen(ctx, "write")
 	switch {
-	case r.Out == "" && writes:
+	case r.Out == "" && !isOmitted(ctx, "write"):
 		return diag.Inputf("--out must name the bundle's folder")
 	case r.Bundle != "":
 		return diag.Inputf("a bundle is rendered from the original cluster.yaml, not from another bundle")
 	}
-	if err := loadRenderable(r.start(r.Options, &r.Findings)); err != nil || r.Diff || !writes {
+	if err := loadRenderable(r.start(r.Options, &r.Findings)); err != nil || r.Diff || r.Out == "" {
 		return err
 	}
 	// A wrong --out should not cost a login and a wait first.
@@ -129,7 +128,7 @@ func renderWrite(ctx context.Context, r *RenderRun) error {
 		return err
 	}
 	if !r.Diff {
-		err := built.Write(r.rc.Gate, r.Out)
+		err := built.Write(r.gate(r.Options), r.Out)
 		r.Finished = err == nil
 		return err
 	}

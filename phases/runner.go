@@ -22,6 +22,9 @@ type Phase[R any] struct {
 	Run      func(context.Context, R) error
 	// When, if set, is asked at the phase's turn whether it has anything to do.
 	When func(R) bool
+
+	// omitted names the phases that Skip or Only took out of its workflow.
+	omitted []string
 }
 
 // Workflow is a list of phases in the order in which they run.
@@ -47,7 +50,7 @@ func (w Workflow[R]) Skip(names ...string) (Workflow[R], error) {
 			return nil, diag.Inputf("phase %s cannot be skipped: it changes nothing, and later phases need what it finds", name)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(w), func(p Phase[R]) bool { return slices.Contains(names, p.Name) }), nil
+	return w.without(names), nil
 }
 
 // Only returns the named phase, after the required ones that precede it.
@@ -56,7 +59,21 @@ func (w Workflow[R]) Only(name string) (Workflow[R], error) {
 	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(w[:i+1]), func(p Phase[R]) bool { return !p.Required && p.Name != name }), nil
+	var others []string
+	for j, phase := range w {
+		if j > i || j < i && !phase.Required {
+			others = append(others, phase.Name)
+		}
+	}
+	return w.without(others), nil
+}
+
+func (w Workflow[R]) without(names []string) Workflow[R] {
+	kept := slices.DeleteFunc(slices.Clone(w), func(p Phase[R]) bool { return slices.Contains(names, p.Name) })
+	for i := range kept {
+		kept[i].omitted = slices.Concat(kept[i].omitted, names)
+	}
+	return kept
 }
 
 func (w Workflow[R]) index(name string) (int, error) {
@@ -76,7 +93,6 @@ func (w Workflow[R]) Run(ctx context.Context, run R, progress io.Writer) error {
 	if options, ok := any(run).(interface{ emit(Event) }); ok {
 		emit = options.emit
 	}
-	ctx = context.WithValue(ctx, chosenKey{}, w.Names())
 	for _, phase := range w {
 		if ctx.Err() != nil {
 			return fmt.Errorf("before phase %s: %w", phase.Name, context.Cause(ctx))
@@ -90,7 +106,7 @@ func (w Workflow[R]) Run(ctx context.Context, run R, progress io.Writer) error {
 		emit(Event{Type: PhaseStarted, Phase: phase.Name, Message: phase.Summary})
 		start := time.Now()
 		done := lines.Working("[" + phase.Name + "] working")
-		err := phase.Run(ctx, run)
+		err := phase.Run(context.WithValue(ctx, omittedKey{}, phase.omitted), run)
 		done()
 		if err != nil {
 			lines.Printf("[%s] stopped after %.1fs", phase.Name, time.Since(start).Seconds())
@@ -103,12 +119,12 @@ func (w Workflow[R]) Run(ctx context.Context, run R, progress io.Writer) error {
 	return nil
 }
 
-type chosenKey struct{}
+type omittedKey struct{}
 
-// isChosen reports whether the workflow that is running has that phase. Outside one, every phase counts as chosen.
-func isChosen(ctx context.Context, name string) bool {
-	chosen, running := ctx.Value(chosenKey{}).([]string)
-	return !running || slices.Contains(chosen, name)
+// isOmitted tells a phase whether Skip or Only has taken another out of its workflow.
+func isOmitted(ctx context.Context, name string) bool {
+	omitted, _ := ctx.Value(omittedKey{}).([]string)
+	return slices.Contains(omitted, name)
 }
 
 // guarded makes each phase's Run heed its When too, for callers that loop over the phases themselves.

@@ -80,3 +80,25 @@ func TestAPhaseWhoseConditionIsFalseDoesNotRunHoweverItIsCalled(t *testing.T) {
 		t.Errorf("ran %q, and by hand %q, with the error %v:\n%s", &ran, &byHand, err, &progress)
 	}
 }
+
+func TestOnlySkipAndOnlyOmitAPhase(t *testing.T) {
+	var omitted bool
+	workflow := recording("")
+	workflow[0].Run = func(ctx context.Context, _ *strings.Builder) error {
+		omitted = isOmitted(ctx, "run")
+		return nil
+	}
+	skipped, errSkip := workflow.Skip("run")
+	alone, errOnly := workflow.Only("write")
+	if err := errors.Join(errSkip, errOnly); err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		workflow Workflow[*strings.Builder]
+		want     bool
+	}{"whole": {workflow, false}, "a slice": {workflow[:1], false}, "Skip": {skipped, true}, "Only": {alone, true}} {
+		if err := c.workflow.Run(t.Context(), &strings.Builder{}, nil); err != nil || omitted != c.want {
+			t.Errorf("%s: omitted is %t, with the error %v", name, omitted, err)
+		}
+	}
+}

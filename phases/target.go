@@ -95,7 +95,7 @@ func openTarget(ctx context.Context, rc *run.Context, dump string) (target fenci
 	if dump != "" {
 		target.Dump, err = rc.Dump(dump)
 	} else {
-		target.Client, err = rc.Cluster(ctx)
+		target.Client, err = rc.ClusterByVMs(ctx)
 	}
 	if err != nil {
 		return target, err

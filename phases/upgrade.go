@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // UpgradeApply takes the first control plane, and the cluster's configuration, to the plan's release.
@@ -46,7 +47,7 @@ type UpgradeRun struct {
 	// DeleteEmptyDirData and Force are those of kubectl drain, and DrainTimeout is its timeout.
 	DeleteEmptyDirData, Force bool
 	DrainTimeout              time.Duration
-	// Omitted names phases whose needs the first one should not insist on. Those that the workflow lacks count as omitted anyway.
+	// Omitted names phases whose needs the first one should not insist on. Those that Skip or Only took out count anyway.
 	Omitted []string
 	// Confirm, if set, is asked before the first change, with the warnings so far. It takes the place of Approve.
 	Confirm func(question string, warnings bootstrap.Findings) error
@@ -83,7 +84,7 @@ func (r *UpgradeRun) Unfinished() bootstrap.Findings {
 }
 
 func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
-	rc := r.start(r.withConfirm(r.Confirm), &r.Findings)
+	rc := r.startConfirming(r.Options, &r.Findings, r.Confirm)
 	if r.DrainTimeout < 0 {
 		return diag.Inputf("--drain-timeout %s is negative", r.DrainTimeout)
 	}
@@ -110,7 +111,7 @@ func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
 
 // checkLaterPhases stops the run before its first change if a package could not be installed, or the node not be drained.
 func (r *UpgradeRun) checkLaterPhases(ctx context.Context) error {
-	willRun := func(phase string) bool { return isChosen(ctx, phase) && !slices.Contains(r.Omitted, phase) }
+	willRun := func(phase string) bool { return !isOmitted(ctx, phase) && !slices.Contains(r.Omitted, phase) }
 	for _, name := range []upgrade.Package{upgrade.Kubeadm, upgrade.Kubelet} {
 		if !willRun("install-" + string(name)) {
 			continue
@@ -150,7 +151,7 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 	if r.node.Plan, err = rc.Plan(ctx); err != nil {
 		return err
 	}
-	r.node.Client, err = rc.NodeCluster(ctx, upgrade.UnderWay(h))
+	r.node.Client, err = rc.NodeCluster(ctx, run.NodeAccess{Restarting: upgrade.UnderWay(h)})
 	return err
 }
 

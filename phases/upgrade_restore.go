@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // UpgradeRestore takes this node back to a backup that an upgrade or a migration took. It needs no API server.
@@ -69,7 +70,7 @@ func restoreNode(ctx context.Context, r *UpgradeRestoreRun) error {
 		return diag.WithFix(fmt.Errorf("%w. The restore is not finished", err), "remove the cause and run it again")
 	}
 	// The restarted kubelet may have restarted the API server in turn.
-	connect := sync.OnceValues(func() (*kube.Client, error) { return r.rc.NodeCluster(ctx, !r.DryRun) })
+	connect := sync.OnceValues(func() (*kube.Client, error) { return r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: !r.DryRun}) })
 	unlifted, err := r.restore.Finish(ctx, connect)
 	return r.rc.Judge(append(left, unlifted...), err)
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -12,11 +13,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/spf13/cobra"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -126,6 +131,48 @@ func TestACommandOnANodeRefusesTheKubeconfigOfAnotherCluster(t *testing.T) {
 	}
 }
 
+func TestNeitherATypoNorALeftOverAdminConfTurnsTheGuardOff(t *testing.T) {
+	s := newScene(t, "staging")
+	must(t, s.node.Remove(host.APIServerManifest))
+	credentials, err := s.node.ReadFile(host.AdminKubeconfig)
+	must(t, err)
+	hosttest.Write(t, s.node, map[string]string{
+		host.AdminKubeconfig: strings.Replace(string(credentials), s.endpoint("staging"), s.endpoint("prod"), 1),
+	})
+	s.run(t, "", "kubelet apply -f change.yaml").expect(t, exitFindings, wrongCluster)
+
+	config, err := os.ReadFile("cluster.yaml")
+	must(t, err)
+	must(t, os.WriteFile("cluster.yaml", append(config, "gitOsp: true\n"...), 0o600))
+	s.run(t, "", "token").expect(t, exitWrongInput, "gitOsp")
+	must(t, os.WriteFile("cluster.yaml", []byte("{apiVersion: kind.x-k8s.io/v1alpha4, kind: Cluster}"), 0o600))
+	s.run(t, "", "token --dry-run").expect(t, exitFine)
+}
+
+// The watcher's account may not read kubeadm-config, and its kubeconfig may name the API server otherwise than the endpoint does.
+func TestAClusterThatShowsNoOtherSignIsKnownByItsVMs(t *testing.T) {
+	s := newScene(t, "prod")
+	config, err := os.ReadFile("cluster.yaml")
+	must(t, err)
+	must(t, os.WriteFile("cluster.yaml", bytes.Replace(config, []byte(s.endpoint("prod")), []byte("localhost:1"), 1), 0o600))
+	for name, exit := range map[string]int{"prod": exitFine, "staging": exitFindings} {
+		client, err := kube.ForConfig(s.clusters[name].Config)
+		must(t, err)
+		must(t, client.CoreV1().ConfigMaps("kube-system").Delete(t.Context(), "kubeadm-config", metav1.DeleteOptions{}))
+		s.run(t, "", "recover w-1 --dry-run --kubeconfig "+s.clusters[name].Kubeconfig).expect(t, exit)
+	}
+}
+
+func TestApplyJudgesABundlesPlanAgain(t *testing.T) {
+	s := newScene(t, "prod")
+	config, err := os.ReadFile("cluster.yaml")
+	must(t, err)
+	must(t, os.WriteFile("cluster.yaml", bytes.Replace(config, []byte("[/dc1/vm/prod]"), []byte("[/dc1/vm/prod, /dc1/vm/lost]"), 1), 0o600))
+	s.run(t, "", "render --ignore-checks vm-powered-off").expect(t, exitFine)
+	s.run(t, "", "apply --bundle bundle --dry-run").expect(t, exitFindings, "vm-powered-off")
+	s.run(t, "", "apply --bundle bundle --dry-run --ignore-checks vm-powered-off").expect(t, exitFine)
+}
+
 func TestEveryPromptNamesTheCluster(t *testing.T) {
 	s := newScene(t, "prod")
 	for _, c := range everyCommand {
@@ -203,13 +250,13 @@ func TestEveryCommandPrintsOneObjectOnEveryExitStatus(t *testing.T) {
 	})
 	t.Run("2", func(t *testing.T) {
 		s := newScene(t, "prod")
-		must(t, os.WriteFile("wrong.yaml", []byte("apiVersion: kubeadm-vsphere.dev/v1alpha1\nkind: Cluster\nnmae: prod\n"), 0o600))
+		must(t, os.WriteFile("wrong.yaml", []byte("apiVersion: kubeadm-vsphere.dev/v1alpha1\nkind: Cluster\nnamez: prod\n"), 0o600))
 		forEach(t, always, func(t *testing.T, c commandCase) {
 			s.run(t, "", c.args+" --nonsense -o json").expectObject(t, exitWrongInput)
 		})
 		forEach(t, func(c commandCase) bool { return c.refusal != "" }, func(t *testing.T, c commandCase) {
 			got := s.run(t, "", c.args+" --config wrong.yaml -o json").expectObject(t, exitWrongInput)
-			want := diag.Problem{File: "wrong.yaml", Line: 3, Field: "nmae"}
+			want := diag.Problem{File: "wrong.yaml", Line: 3, Field: "namez"}
 			if got.Error == nil || !slices.ContainsFunc(got.Error.Problems, func(p diag.Problem) bool {
 				return p.File == want.File && p.Line == want.Line && p.Field == want.Field && strings.Contains(p.Fix, "name")
 			}) {
@@ -231,8 +278,15 @@ func TestEveryCommandPrintsOneObjectOnEveryExitStatus(t *testing.T) {
 func TestAWordThatIsNoCommandGivesAnObjectToo(t *testing.T) {
 	inFolder(t, nil)
 	run(t, "chek", "-o", "json").expectObject(t, exitWrongInput)
+	run(t, "check", "--dry-run=maybe", "-o", "json").expectObject(t, exitWrongInput)
 	run(t, "kubelet", "--output=json").expectObject(t, exitFine)
 	run(t, "check", "--help", "-ojson").expectObject(t, exitFine)
+}
+
+func TestAShellGetsItsCompletionsWhateverFormatIsOnTheLine(t *testing.T) {
+	if result := run(t, "__complete", "check", "-o", "json", "--ig"); !strings.HasPrefix(result.stdout, "--ignore-checks") {
+		t.Errorf("got %+v", result)
+	}
 }
 
 func TestContextChoosesAmongTheKubeconfigsClusters(t *testing.T) {

@@ -42,12 +42,19 @@ func (f *outputFlags) addTo(flags *pflag.FlagSet) {
 
 // outputFlagsOf finds those flags among arguments that may be wrong.
 func outputFlagsOf(args []string) (found outputFlags) {
+	if len(args) > 0 && slices.Contains([]string{"completion", cobra.ShellCompRequestCmd, cobra.ShellCompNoDescRequestCmd}, args[0]) {
+		return found // a shell reads what these print
+	}
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.SetOutput(io.Discard)
 	flags.BoolP("help", "h", false, "")
 	found.addTo(flags)
-	_ = flags.Parse(args) // the command's own parsing reports it
+	// The command's own parsing reports what is wrong.
+	_ = flags.ParseAll(args, func(flag *pflag.Flag, value string) error {
+		_ = flag.Value.Set(value)
+		return nil
+	})
 	return found
 }
 
@@ -103,7 +110,9 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	if a.flags.progress != "text" && a.flags.progress != "json" {
 		return fmt.Errorf("--progress %s is no format; use text or json", a.flags.progress)
 	}
-	a.format = a.flags.outputFlags
+	if a.format != (outputFlags{}) {
+		a.format = a.flags.outputFlags
+	}
 	for _, id := range a.flags.ignoreChecks {
 		if check, known := checks.Lookup(id); !known {
 			return fmt.Errorf("--ignore-checks: there is no check %q; %s", id, input.Suggest(id, checks.IDs()))

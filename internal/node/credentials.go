@@ -23,15 +23,18 @@ func Connect(h *host.Host) (*kube.Client, error) {
 	if h.Exists(host.AdminKubeconfig) {
 		return connect(h, host.AdminKubeconfig)
 	}
-	return connect(h, host.KubeletKubeconfig)
+	return ConnectAsKubelet(h)
 }
+
+// ConnectAsKubelet returns a client with the kubelet's rights.
+func ConnectAsKubelet(h *host.Host) (*kube.Client, error) { return connect(h, host.KubeletKubeconfig) }
 
 // Client is Connect, except that a worker never uses an admin.conf that somebody has left on it.
 func (l *Local) Client() (*kube.Client, error) {
 	if l.IsControlPlane() {
 		return Connect(l.Host)
 	}
-	return connect(l.Host, host.KubeletKubeconfig)
+	return ConnectAsKubelet(l.Host)
 }
 
 func connect(h *host.Host, kubeconfig string) (*kube.Client, error) {
@@ -45,10 +48,14 @@ func connect(h *host.Host, kubeconfig string) (*kube.Client, error) {
 	return kube.Direct(found.Server, found.TLS, "")
 }
 
-// Server returns the API server of the cluster that a node has joined, or nothing. A control plane's
-// admin.conf comes first, since newer releases point its kubelet at its own API server.
+// Server returns the API server of the cluster that a node has joined, or nothing. A control plane's admin.conf
+// comes first, since newer releases point its kubelet at its own API server. A worker's could be from anywhere.
 func Server(h *host.Host) string {
-	for _, kubeconfig := range []string{host.AdminKubeconfig, host.KubeletKubeconfig} {
+	kubeconfigs := []string{host.KubeletKubeconfig}
+	if h.Exists(host.APIServerManifest) || h.Exists(host.CAKey) {
+		kubeconfigs = []string{host.AdminKubeconfig, host.KubeletKubeconfig}
+	}
+	for _, kubeconfig := range kubeconfigs {
 		if found, err := h.ReadKubeconfig(kubeconfig); err == nil {
 			return found.Server
 		}

@@ -28,7 +28,7 @@ func (c *Context) Confirm(question string) error { return c.ConfirmTyped(questio
 // ConfirmTyped has a person type a word for what only a person can know. With nobody to ask the answer is no.
 func (c *Context) ConfirmTyped(question, word string) error {
 	switch {
-	case c.Gate.DryRun, c.options.Approve == nil && word == "":
+	case c.Gate.DryRun && !c.AskInDryRun, c.options.Approve == nil && word == "":
 		return nil
 	case c.options.Approve == nil:
 		return ErrNobodyVouches

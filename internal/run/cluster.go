@@ -1,10 +1,15 @@
 package run
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"path"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
@@ -29,14 +34,16 @@ func (c *Context) CheckKubeconfig() error {
 	return err
 }
 
-// guardConfig returns the cluster that the run is held to, or nil. A file that nobody
-// named and that does not load may be another tool's, and stops no command that does not need it.
-func (c *Context) guardConfig() (*bootstrap.Cluster, error) {
-	cluster, err := c.OptionalConfig()
-	if err != nil && !c.configNamed() {
-		return nil, nil
+// guardConfig returns the cluster that the run is held to, or nil. A cluster.yaml
+// that nobody named counts unless it is another tool's, and the files that it names are not needed.
+func (c *Context) guardConfig() (_ *bootstrap.Cluster, err error) {
+	if c.configNamed() || c.config != nil {
+		return c.Config()
 	}
-	return cluster, err
+	if text, unread := input.ReadFile(defaultConfig); unread == nil && bytes.Contains(text, []byte(path.Dir(bootstrap.APIVersion)+"/")) {
+		c.config, err = bootstrap.Parse(defaultConfig, text)
+	}
+	return c.config, err
 }
 
 // Cluster connects to the cluster that the run will change. It refuses another than that of cluster.yaml, where there is one.
@@ -55,22 +62,46 @@ func (c *Context) Cluster(ctx context.Context) (*kube.Client, error) {
 	return client, nil
 }
 
-// NodeCluster is Cluster on the node that is open. It uses the node's own best credentials unless others are named, and never
-// follows $KUBECONFIG. With restarting it first waits for the API server, which a run that was cut short may have restarted.
-func (c *Context) NodeCluster(ctx context.Context, restarting bool) (client *kube.Client, err error) {
-	if c.kubeconfigNamed() {
+// ClusterByVMs is Cluster for a run that may read vCenter, and does so if nothing cheaper shows which cluster this is.
+func (c *Context) ClusterByVMs(ctx context.Context) (*kube.Client, error) {
+	client, err := c.Cluster(ctx)
+	if !errors.Is(err, identity.ErrUnproved) || c.plan != nil {
+		return client, err
+	}
+	if _, unplanned := c.Plan(ctx); diag.IsInput(unplanned) {
+		return nil, err // without a login, say, the refusal stands
+	} else if unplanned != nil {
+		return nil, unplanned
+	}
+	return c.Cluster(ctx)
+}
+
+// NodeAccess says how [Context.NodeCluster] connects.
+type NodeAccess struct {
+	// Restarting waits for the API server first, which a run that was cut short may have restarted.
+	Restarting bool
+	// ByRole keeps a planned worker from using an admin.conf that somebody has left on it.
+	ByRole bool
+}
+
+// NodeCluster is Cluster on the open node. It uses the node's own best credentials unless others are named, and never $KUBECONFIG.
+func (c *Context) NodeCluster(ctx context.Context, access NodeAccess) (client *kube.Client, err error) {
+	switch {
+	case c.kubeconfigNamed():
 		client, err = c.connect("")
-	} else {
+	case access.ByRole:
+		client, err = c.self.Client()
+	default:
 		client, err = node.Connect(c.host)
 	}
-	if err == nil && restarting {
+	if err == nil && access.Restarting {
 		err = client.AwaitReady(ctx)
 	}
 	switch {
 	case err != nil:
 	case c.self != nil:
 		err = identity.CheckCluster(ctx, client, c.plan, c.self.Name)
-	case c.kubeconfigNamed():
+	default:
 		err = node.CheckMember(ctx, c.host, client)
 	}
 	if err != nil {
@@ -82,22 +113,22 @@ func (c *Context) NodeCluster(ctx context.Context, restarting bool) (client *kub
 // NodeClusterAs is NodeCluster with one of the node's kubeconfigs, for a command that needs just that identity.
 func (c *Context) NodeClusterAs(ctx context.Context, kubeconfig string) (*kube.Client, error) {
 	if c.kubeconfigNamed() {
-		return c.NodeCluster(ctx, false)
+		return c.NodeCluster(ctx, NodeAccess{})
 	}
-	path, err := c.host.Resolve(kubeconfig)
+	local, err := c.host.Resolve(kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	return c.connect(path)
+	return c.connect(local)
 }
 
 // Dump reads the output of kubectl get for a dry run, and refuses that of another cluster than the loaded cluster.yaml's.
-func (c *Context) Dump(path string) (*kube.Snapshot, error) {
-	objects, err := kube.ReadDump(path)
+func (c *Context) Dump(file string) (*kube.Snapshot, error) {
+	objects, err := kube.ReadDump(file)
 	if err != nil {
 		return nil, err
 	}
-	return objects, identity.CheckSettings(objects, c.config, path)
+	return objects, identity.CheckSettings(objects, c.config, file)
 }
 
 // Snapshot reads a dump if one is named, and otherwise the API server. It is for commands that change nothing, and takes any cluster.

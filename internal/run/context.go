@@ -44,6 +44,8 @@ type Context struct {
 	Accounts *credentials.Resolver
 	// IgnoreChecks lists the checks whose errors are warnings. It holds none that guards data.
 	IgnoreChecks []string
+	// AskInDryRun has a dry run put its questions too.
+	AskInDryRun bool
 
 	options  Options
 	findings *bootstrap.Findings

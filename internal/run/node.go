@@ -60,7 +60,7 @@ func (c *Context) OpenNode(ctx context.Context, root string) (*host.Host, error)
 	// These commands work with the API server down. NodeCluster checks again before anything is sent to it.
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	if _, err := c.NodeCluster(ctx, false); isRefusal(err) {
+	if _, err := c.NodeCluster(ctx, NodeAccess{}); isRefusal(err) {
 		return nil, err
 	}
 	return h, nil
@@ -86,7 +86,8 @@ func (c *Context) checkJoined(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeLimit)
 	defer cancel()
-	if client, err := node.Connect(c.host); err == nil && identity.CheckCluster(ctx, client, &bootstrap.Plan{Cluster: cluster}, "") == nil {
+	client, err := node.ConnectAsKubelet(c.host)
+	if err == nil && identity.CheckCluster(ctx, client, &bootstrap.Plan{Cluster: cluster}, "") == nil {
 		return nil
 	}
 	return refusal

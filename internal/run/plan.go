@@ -72,7 +72,9 @@ func (c *Context) Topology(ctx context.Context) (*bootstrap.Topology, error) {
 	case o.Topology != "":
 		c.topology, err = bootstrap.LoadTopology(o.Topology, cluster)
 	case o.Discovered != nil:
-		c.topology = o.Discovered
+		if err = o.Discovered.Matches(cluster); err == nil {
+			c.topology = o.Discovered
+		}
 	default:
 		c.topology, err = c.Discover(ctx, cluster, vcenter.Query{})
 	}

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io/fs"
@@ -145,6 +146,7 @@ func TestADryRunIsPendingOnlyWhereSomethingWouldChange(t *testing.T) {
 	}{
 		"the same folder": {func(g *Gate) error { return g.ReplaceDir(dir+"/d", tree) }, false},
 		"another file":    {func(g *Gate) error { return g.ReplaceDir(dir+"/d", Tree{Files: map[string][]byte{"a": []byte("two")}}) }, true},
+		"a hidden secret": {func(g *Gate) error { return g.ReplaceDir(dir+"/d", Tree{Files: tree.Files, Redact: bytes.ToUpper}) }, false},
 		"a dropped file":  {func(g *Gate) error { return g.ReplaceDir(dir+"/d", Tree{}) }, true},
 		"a wait":          {func(g *Gate) error { g.Announce("wait"); return nil }, false},
 		"any change":      {func(g *Gate) error { return g.Do("taint", func() error { return errors.New("made") }) }, true},

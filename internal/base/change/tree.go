@@ -23,6 +23,8 @@ type Tree struct {
 	Durable bool
 	// Keep, if set, names the entries of the old folder that stay beside the files.
 	Keep func(name string) bool
+	// Redact, if set, makes a file's content fit for a dry run to print.
+	Redact func([]byte) []byte
 }
 
 // ReplaceDir makes a folder hold the tree and nothing else. After a failure
@@ -36,8 +38,11 @@ func (g *Gate) ReplaceDir(dir string, tree Tree) error {
 	}
 	if g.DryRun {
 		for _, name := range names {
-			path := filepath.Join(dir, name)
-			g.Announce(describeWrite(path, tree.Files[name]))
+			path, shown := filepath.Join(dir, name), tree.Files[name]
+			if tree.Redact != nil {
+				shown = tree.Redact(shown)
+			}
+			g.Announce(describeWrite(path, shown))
 			if present, err := os.ReadFile(path); err != nil || !bytes.Equal(present, tree.Files[name]) {
 				g.pending.Store(true)
 			}

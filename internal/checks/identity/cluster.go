@@ -15,6 +15,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
+// ErrUnproved comes with the refusal of a cluster that nothing speaks for or against. A plan with nodes may yet prove it.
+var ErrUnproved = errors.New("nothing shows which cluster this is")
+
 // CheckCluster refuses an API server that is not the planned cluster's, or shows no sign of being it. The plan may hold
 // nothing but its Cluster. ownNode, if given, is the Node to go by where the account may not list them all, as a kubelet's.
 func CheckCluster(ctx context.Context, client *kube.Client, plan *bootstrap.Plan, ownNode string) error {
@@ -35,9 +38,10 @@ func CheckCluster(ctx context.Context, client *kube.Client, plan *bootstrap.Plan
 	case settings.Endpoint != "", IsEndpoint(server, declared), holdsEndpoint(objects.Nodes, declared):
 		return nil
 	case errors.Is(unread, kube.ErrNotFound):
-		return NotKubeadms(server, declared)
+		return errors.Join(NotKubeadms(server, declared), ErrUnproved)
 	}
-	return wrongCluster(server, "shows no sign of being the cluster at "+declared.ControlPlane.Endpoint, declared, "controlPlane.endpoint")
+	message := "shows no sign of being the cluster at " + declared.ControlPlane.Endpoint
+	return errors.Join(wrongCluster(server, message, declared, "controlPlane.endpoint"), ErrUnproved)
 }
 
 // CheckSettings refuses objects whose kubeadm-config has another name or endpoint. That is all that a dump, which may be

@@ -11,6 +11,7 @@ const (
 	KubeletKubeconfig          = KubernetesDir + "/kubelet.conf"
 	BootstrapKubeletKubeconfig = KubernetesDir + "/bootstrap-kubelet.conf"
 	CACertificate              = KubernetesDir + "/pki/ca.crt"
+	CAKey                      = KubernetesDir + "/pki/ca.key"
 	APIServerManifest          = ManifestsDir + "/kube-apiserver.yaml"
 	EtcdManifest               = ManifestsDir + "/etcd.yaml"
 	KubeVIPManifest            = ManifestsDir + "/kube-vip.yaml"

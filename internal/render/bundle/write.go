@@ -19,14 +19,7 @@ func (b *Bundle) Write(gate *change.Gate, dir string) error {
 	if err := Replaceable(dir); err != nil {
 		return err
 	}
-	files := b.Files
-	if gate.DryRun {
-		files = make(map[string][]byte, len(b.Files))
-		for name, content := range b.Files {
-			files[name] = redactSecrets(content)
-		}
-	}
-	return gate.ReplaceDir(dir, change.Tree{Files: files})
+	return gate.ReplaceDir(dir, change.Tree{Files: b.Files, Redact: redactSecrets})
 }
 
 // Replaceable refuses a folder that holds anything but what an earlier render wrote, since that would be lost.

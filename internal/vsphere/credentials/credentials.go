@@ -20,7 +20,7 @@ const defaultPort = 443
 
 // Resolver finds accounts, and asks for each at most once. The zero value never asks.
 type Resolver struct {
-	// Given holds accounts by server, which take the place of credentialsFile, the environment and the prompt.
+	// Given holds accounts by host or host:port, which take the place of credentialsFile, the environment and the prompt.
 	Given map[string]bootstrap.Account
 	// Ask is nil where there is nobody to ask.
 	Ask func(question string, secret bool) (string, error)
@@ -34,8 +34,10 @@ type Resolver struct {
 
 // Reader returns the account with which this tool reads a vCenter of cluster.yaml.
 func (r *Resolver) Reader(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) (bootstrap.Account, error) {
-	if account, given := r.Given[vcenter.Server]; given {
-		return account, nil
+	for _, key := range []string{vcenter.HostPort(), vcenter.Server} {
+		if account, given := r.Given[key]; given {
+			return account, nil
+		}
 	}
 	if vcenter.CredentialsFile != "" {
 		return readFile(cluster.Source.Path(vcenter.CredentialsFile))
