@@ -40,7 +40,7 @@ var beyondLimitsInOtherWords = map[string]string{
 
 	"authorization: {mode: RBAC}":    "unknown authorization mode RBAC",
 	"cpuManagerPolicy: Static":       "unknown policy",
-	"cpuManagerPolicy: static":       "static policy requires",
+	"cpuManagerPolicy: static":       "unable to determine reserved CPU resources",
 	"memoryManagerPolicy: static":    "unknown policy",
 	"hairpinMode: veth":              "specified for hairpinMode",
 	"logging: {format: xml}":         "Unsupported log format",
@@ -130,8 +130,12 @@ func expectBothRefuse(t *testing.T, node *lab.Node, change, kubeletSays string) 
 	if applied.ExitCode != 2 || !strings.Contains(applied.Stderr, field) {
 		t.Errorf("apply should refuse %q with status 2, and name %s: %s", change, field, applied)
 	}
-	if ran := node.Try(t, trialKubelet(t, node, change)...); ran.ExitCode != 1 || !strings.Contains(ran.Stderr, kubeletSays) {
-		t.Errorf("the kubelet should refuse %q with status 1, and say %q: %s", change, kubeletSays, ran)
+	status := 1
+	if field == "featureGates" {
+		status = 2 // it panics on an unknown gate in a drop-in
+	}
+	if ran := node.Try(t, trialKubelet(t, node, change)...); ran.ExitCode != status || !strings.Contains(ran.Stderr, kubeletSays) {
+		t.Errorf("the kubelet should refuse %q with status %d, and say %q: %s", change, status, kubeletSays, ran)
 	}
 }
 

@@ -78,7 +78,7 @@ func TestKubeletRolloutStopsAtABadCanaryAndAGoodOneReachesAll(t *testing.T) {
 	waitForAgents(t, l)
 	defer forgetRollouts(t, l)
 	untouched := func() (state string) {
-		for _, name := range []string{"cp-1", "w-2"} {
+		for _, name := range []string{"cp-1", "w-1"} {
 			state += l.Node(t, name).Sh(t, "systemctl show -p MainPID kubelet; ls "+kubeletDropIns)
 		}
 		return state
@@ -88,9 +88,10 @@ func TestKubeletRolloutStopsAtABadCanaryAndAGoodOneReachesAll(t *testing.T) {
 	}
 	before, recorded := untouched(), kubeadmsRecord()
 
-	rollOut(t, l, "kubelet: "+staticCPUs, "--max-unavailable 2", 1, "kubelet-revision-failed  w-1", "could not restore state from checkpoint")
-	expectRolloutStates(t, l, "cp-1 unassigned, w-1 failed, w-2 unassigned")
-	expectInConfigz(t, l, "w-1", `"cpuManagerPolicy":"none"`)
+	// w-2 is the canary, since its zone comes first.
+	rollOut(t, l, "kubelet: "+staticCPUs, "--max-unavailable 2", 1, "kubelet-revision-failed  w-2", "could not restore state from checkpoint")
+	expectRolloutStates(t, l, "cp-1 unassigned, w-1 unassigned, w-2 failed")
+	expectInConfigz(t, l, "w-2", `"cpuManagerPolicy":"none"`)
 	if after := untouched(); after != before || kubeadmsRecord() != recorded {
 		t.Errorf("the other nodes went from\n%s\nto\n%s\nor kubeadm's record changed", before, after)
 	}
