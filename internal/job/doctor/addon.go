@@ -87,7 +87,7 @@ func (d *diagnosis) applyFix(byHand string) string {
 	if d.declared == nil {
 		return byHand
 	}
-	return byHand + "; `kubeadm-vsphere apply` does that from cluster.yaml"
+	return byHand + "; `kubeadm-vsphere apply` does that from cluster.yaml, with --adopt for an addon that it did not install"
 }
 
 func (a *addon) subject() string { return a.Namespace + "/" + a.Name }
