@@ -3,12 +3,15 @@ package clusterlock
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
@@ -62,11 +65,20 @@ func Check(ctx context.Context, client *kube.Client, wanted Holder) (bootstrap.F
 func (h Holder) Refusals(holders []Holder) (findings bootstrap.Findings) {
 	for _, other := range holders {
 		sideBySide := h.Node != "" && other.Node != "" && (h.Worker || other.Worker)
-		if !sideBySide && !h.Succeeds(other) {
+		// Removing a dead node takes no more nodes down, and two that died in their upgrades must not block each other.
+		harmless := h.deadNode != "" && other.Worker
+		if !sideBySide && !harmless && !h.Succeeds(other) {
 			findings = append(findings, other.refusal())
 		}
 	}
 	return findings
+}
+
+// IsRefusal reports whether an error is about the lock itself: it is another's, newer or damaged. Any other is the API server's.
+func IsRefusal(err error) bool {
+	_, held := errors.AsType[*bootstrap.Refusal](err)
+	reasons := []error{errChangedHands, errNoHolder, format.ErrNewer, format.ErrNoVersion}
+	return held || slices.ContainsFunc(reasons, func(reason error) bool { return errors.Is(err, reason) })
 }
 
 // checkFree is [Check] with its refusal as the error.

@@ -2,6 +2,7 @@ package clusterlock
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/utils/ptr"
 
@@ -26,7 +28,7 @@ const (
 	callLimit = 10 * time.Second
 )
 
-var errChangedHands = diag.WithFix(errors.New(leasePlace+" keeps changing hands"), "try again")
+var errChangedHands = diag.WithFix(errors.New("the "+leasePlace+" keeps changing hands"), "try again")
 
 // getLease returns nil if there is none.
 func getLease(ctx context.Context, client *kube.Client) (*coordinationv1.Lease, error) {
@@ -71,7 +73,12 @@ func takeLease(ctx context.Context, client *kube.Client, gate *change.Gate, hold
 		if err := awaitExpiry(ctx, client, present, refusal); err != nil {
 			return err
 		}
-		present.Annotations, present.Spec = own.Annotations, own.Spec
+		// The record of a displaced upgrade stays through each rerun of a killed removal.
+		present.Annotations, present.Spec = labels.Merge(present.Annotations, own.Annotations), own.Spec
+		if other.Node != "" {
+			text, _ := json.Marshal(displaced{other.Node, other}) // strings and a time
+			present.Annotations[displacedAnnotation] = string(text)
+		}
 		return gate.Do("take over "+leasePlace, func() error {
 			_, err := leases.Update(ctx, present, metav1.UpdateOptions{})
 			return err
@@ -95,25 +102,40 @@ func awaitExpiry(ctx context.Context, client *kube.Client, seen *coordinationv1.
 		case duration > 0 && lease.ResourceVersion != seen.ResourceVersion:
 			return wait.Permanent(refusal)
 		case time.Now().Before(expiry):
-			return errors.New(leasePlace + " has not expired yet")
+			return errors.New("the " + leasePlace + " has not expired yet")
 		}
 		return nil
 	})
 }
 
-// deleteLease deletes the Lease if it is that holder's. It waits up to limit for an API server that is away.
-func deleteLease(ctx context.Context, client *kube.Client, gate *change.Gate, identity string, limit time.Duration) error {
+// releaseLease deletes the Lease if it is that holder's. One that was taken from an upgrade goes back to that upgrade, unless nodeGone.
+// It waits up to limit for an API server that is away.
+func releaseLease(ctx context.Context, client *kube.Client, gate *change.Gate, identity string, nodeGone bool, limit time.Duration) error {
 	return gate.Do("give back "+leasePlace, func() error {
 		return keepTrying(ctx, limit, func(ctx context.Context) error {
 			lease, err := getLease(ctx, client)
 			if !heldBy(lease, identity) {
 				return err
 			}
+			if metav1.HasAnnotation(lease.ObjectMeta, displacedAnnotation) && !nodeGone {
+				return returnToUpgrade(ctx, client, lease)
+			}
 			// A takeover keeps the UID, so the version is what proves that the Lease is still the one that was read.
 			unchanged := &metav1.Preconditions{UID: &lease.UID, ResourceVersion: &lease.ResourceVersion}
 			return client.CoordinationV1().Leases(leaseNamespace).Delete(ctx, leaseName, metav1.DeleteOptions{Preconditions: unchanged})
 		})
 	})
+}
+
+func returnToUpgrade(ctx context.Context, client *kube.Client, lease *coordinationv1.Lease) error {
+	var former displaced
+	if err := json.Unmarshal([]byte(lease.Annotations[displacedAnnotation]), &former); err != nil {
+		return wait.Permanent(fmt.Errorf("its annotation %s is damaged: %w", displacedAnnotation, err))
+	}
+	upgrade := newLease(former.Upgrade, former.Node, 0)
+	lease.Annotations, lease.Spec = upgrade.Annotations, upgrade.Spec
+	_, err := client.CoordinationV1().Leases(leaseNamespace).Update(ctx, lease, metav1.UpdateOptions{})
+	return err
 }
 
 // keepTrying repeats try until it succeeds or the time is up.

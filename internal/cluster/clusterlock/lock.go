@@ -33,6 +33,7 @@ type Lock struct {
 	// outerHook is the gate's hook from before the lock was taken.
 	outerHook func(step string) error
 	identity  string
+	nodeGone  bool
 
 	// held ends when the lock is released, or lost with the cause ErrLost.
 	held     context.Context
@@ -117,6 +118,14 @@ func (l *Lock) Context(ctx context.Context) (context.Context, context.CancelFunc
 	}
 }
 
+// NodeGone says that a removal has seen its Node and etcd member gone.
+// Until then, [Lock.Release] returns the lock to the unfinished upgrade that it was taken from, if any.
+func (l *Lock) NodeGone() {
+	if l != nil {
+		l.nodeGone = true
+	}
+}
+
 // Release gives the lock back, also if ctx has ended. It leaves alone a Lease that is another's by now.
 func (l *Lock) Release(ctx context.Context) error {
 	if l == nil {
@@ -124,7 +133,7 @@ func (l *Lock) Release(ctx context.Context) error {
 	}
 	l.end(nil)
 	l.gate.Before = l.outerHook
-	if err := deleteLease(context.WithoutCancel(ctx), l.client, l.gate, l.identity, releaseLimit); err != nil {
+	if err := releaseLease(context.WithoutCancel(ctx), l.client, l.gate, l.identity, l.nodeGone, releaseLimit); err != nil {
 		return fmt.Errorf("%w. To free it, run this command again, or %s", err, Holder{}.FreeCommand())
 	}
 	return nil

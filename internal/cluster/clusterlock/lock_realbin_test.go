@@ -44,6 +44,8 @@ func TestAgainstAnAPIServer(t *testing.T) {
 		"a refusal says who, where, when and what to do":     refusalNamesTheHolder,
 		"of those that start at once, one goes on":           oneOfManyWins,
 		"a rerun takes over from a silent run, which stops":  rerunTakesOver,
+		"an upgrade's hold outlasts an unfinished removal":   upgradeOutlastsRemoval,
+		"two that died in their upgrades can be removed":     twoDeadNodes,
 		"an API server that is away is no loss":              outageIsNoLoss,
 		"a run that is interrupted gives the lock back":      interruptedRunReleases,
 		"a dry run takes and reports nothing":                dryRunTakesNothing,
@@ -162,7 +164,8 @@ func whoKeepsOutWhom(s site) {
 		{worker, controlPlane, "ok"},
 		{worker, rollout, upgrading},
 		{worker, ForRemoval("w-1", false), upgrading},
-		{worker, ForRemoval("w-2", true), upgrading},
+		{worker, ForRemoval("w-2", false), upgrading},
+		{worker, ForRemoval("w-2", true), "ok"},
 		{worker, ForRemoval("w-1", true), "ok"},
 	} {
 		s.Run(fmt.Sprint(c.first.Command, c.first.Node, " then ", c.second.Command, c.second.Node), func(t *testing.T) {
@@ -243,6 +246,42 @@ func rerunTakesOver(s site) {
 	}
 	must(s.T, silent.Release(s.Context()))
 	s.expectHolders("kubelet rollout")
+}
+
+func upgradeOutlastsRemoval(s site) {
+	upgrade, removal := ForUpgrade("cp-1", false), ForRemoval("cp-1", true)
+	upgrade.User, upgrade.Since = "ann", sampleTime
+	s.hold(s.admin, &change.Gate{}, upgrade)
+	expectUpgradeHolds := func() {
+		s.Helper()
+		s.expectTake(s.admin, &change.Gate{}, ForUpgrade("cp-2", false), "upgrade-under-way")
+		if holders, err := Holders(s.Context(), s.admin); err != nil || len(holders) != 1 || holders[0] != upgrade {
+			s.Fatalf("got %+v, %v; want %+v", holders, err, upgrade)
+		}
+	}
+	must(s.T, s.hold(s.admin, &change.Gate{}, removal).Release(s.Context()))
+	expectUpgradeHolds()
+
+	// One is killed, and its rerun is aborted.
+	s.hold(s.admin, &change.Gate{}, removal).end(nil)
+	time.Sleep(shortLease / 5) // a renewal may be on its way
+	s.expectTake(s.admin, &change.Gate{}, ForUpgrade("cp-2", false), "cluster-locked")
+	must(s.T, s.hold(s.admin, &change.Gate{}, removal).Release(s.Context()))
+	expectUpgradeHolds()
+
+	finished := s.hold(s.admin, &change.Gate{}, removal)
+	finished.NodeGone()
+	must(s.T, finished.Release(s.Context()))
+	s.expectHolders("")
+}
+
+func twoDeadNodes(s site) {
+	for _, first := range []Holder{ForUpgrade("w-1", true), ForUpgrade("cp-1", false)} {
+		s.reset()
+		s.hold(s.admin, &change.Gate{}, first)
+		s.hold(s.admin, &change.Gate{}, ForUpgrade("w-2", true))
+		s.expectTake(s.admin, &change.Gate{}, ForRemoval(first.Node, true), "ok")
+	}
 }
 
 func outageIsNoLoss(s site) {

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 )
 
 const (
@@ -68,7 +68,7 @@ func TestReleasedLeasesAreRead(t *testing.T) {
 
 func TestANewerOrDamagedLeaseIsRefused(t *testing.T) {
 	_, err := readSample(t, strings.Replace(leaseOfFormat1, `format: "1"`, `format: "2"`, 1))
-	if !errors.Is(err, kube.ErrNewerFormat) {
+	if !errors.Is(err, format.ErrNewer) {
 		t.Errorf("newer: got %v", err)
 	}
 	_, err = readSample(t, strings.Replace(leaseOfFormat1, `{"command"`, "", 1))

@@ -23,14 +23,25 @@ const (
 	formatVersion    = 1
 	upgradeCommand   = "upgrade"
 	holderAnnotation = "kubeadm-vsphere.dev/holder"
+	// displacedAnnotation is on a removal's Lease if that was an unfinished upgrade's before.
+	displacedAnnotation = "kubeadm-vsphere.dev/displaced"
 	// markAnnotation is on the Node of a worker whose upgrade is unfinished.
 	markAnnotation = "kubeadm-vsphere.dev/upgrading"
 )
+
+var errNoHolder = fmt.Errorf("%s does not say who holds it: if no upgrade, rollout or removal is running, run %s",
+	leasePlace, Holder{}.FreeCommand())
 
 // mark is the value of markAnnotation.
 type mark struct {
 	Version int `json:"version"`
 	Holder
+}
+
+// displaced is the value of displacedAnnotation.
+type displaced struct {
+	Node    string `json:"node"`
+	Upgrade Holder `json:"upgrade"`
 }
 
 // newLease returns a Lease that must be renewed within duration or, without one, never expires.
@@ -59,8 +70,7 @@ func leaseHolder(lease *coordinationv1.Lease) (Holder, error) {
 		holder.Command, holder.Node = upgradeCommand, ptr.Deref(lease.Spec.HolderIdentity, "")
 	}
 	if holder.Node == "" && (err != nil || holder.Command == "") {
-		return Holder{}, fmt.Errorf("%s does not say who holds it: if no upgrade, rollout or removal is running, run %s",
-			leasePlace, holder.FreeCommand())
+		return Holder{}, errNoHolder
 	}
 	return holder, nil
 }
@@ -68,7 +78,8 @@ func leaseHolder(lease *coordinationv1.Lease) (Holder, error) {
 // markHolder reads a marked Node. A mark that is damaged or newer still counts, and only its details are lost.
 func markHolder(node *corev1.Node) Holder {
 	var found mark
-	if json.Unmarshal([]byte(node.Annotations[markAnnotation]), &found) != nil || found.Version != formatVersion {
+	err := json.Unmarshal([]byte(node.Annotations[markAnnotation]), &found)
+	if err != nil || format.Check(markAnnotation, found.Version, formatVersion) != nil {
 		found = mark{}
 	}
 	found.Command, found.Node, found.Worker = upgradeCommand, node.Name, true

@@ -54,7 +54,7 @@ func markWorker(ctx context.Context, client *kube.Client, gate *change.Gate, hol
 // EndUpgrade ends the hold of a node's upgrade, if it has one. It waits for an API server that restarts.
 func EndUpgrade(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder) error {
 	if !holder.Worker {
-		return deleteLease(ctx, client, gate, holder.Node, outageLimit)
+		return releaseLease(ctx, client, gate, holder.Node, false, outageLimit)
 	}
 	clearMark := func(node *corev1.Node) error {
 		delete(node.Annotations, markAnnotation)

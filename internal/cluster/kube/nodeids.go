@@ -26,9 +26,6 @@ const (
 // NodeIDs is the content of that ConfigMap: provider IDs by node name.
 type NodeIDs map[string]string
 
-// ErrNewerFormat is in the error for a ConfigMap that a later release wrote.
-var ErrNewerFormat = format.ErrNewer
-
 // NodeIDs returns the ConfigMap's entries. A cluster without the ConfigMap has none.
 func (s *Snapshot) NodeIDs() (NodeIDs, error) {
 	configMap, err := s.ConfigMap(Namespace, NodeIDsName)

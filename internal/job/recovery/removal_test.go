@@ -55,7 +55,12 @@ func removalTakesTheLock(s *stage) {
 	s.must(s.run(dry.Inspect, dry.Lock))
 	s.expectHolders("upgrade(w-1)")
 
-	s.must(s.run(r.Inspect, r.Lock, r.Evict, r.DeleteNode))
+	// A removal that stops half way leaves the upgrade its hold.
+	s.must(s.run(r.Inspect, r.Lock, r.Evict))
+	r.Unlock()
+	s.expectHolders("upgrade(w-1)")
+
+	s.must(s.run(r.Inspect, r.Lock, r.Evict, r.DeleteNode, r.Verify))
 	s.expectHolders("remove w-1()")
 	r.Unlock()
 	s.expectHolders("")

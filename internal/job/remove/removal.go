@@ -176,7 +176,7 @@ func (r *Removal) DeleteNode(ctx context.Context) error {
 
 // Verify sees the Node, the member and the volumes gone. Only then is the VM safe to destroy.
 func (r *Removal) Verify(ctx context.Context) error {
-	return r.Await(ctx, func() ([]string, error) {
+	err := r.Await(ctx, func() ([]string, error) {
 		v, err := r.requireNoVolumes(ctx)
 		if err != nil {
 			return nil, err
@@ -194,4 +194,8 @@ func (r *Removal) Verify(ctx context.Context) error {
 		}
 		return left, err
 	})
+	if err == nil {
+		r.lock.NodeGone()
+	}
+	return err
 }
