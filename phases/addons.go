@@ -122,9 +122,6 @@ func tryLogins(ctx context.Context, rc *run.Context, cluster *bootstrap.Cluster,
 
 func withLoginFix(err error) error {
 	fix := "where vCenter is out of reach, --skip-phases login writes the login untried"
-	if own := diag.Fix(err); own != "" {
-		fix = own + "; " + fix
-	}
 	return diag.WithFix(fmt.Errorf("%w; nothing was changed", err), fix)
 }
 

@@ -17,3 +17,13 @@ func TestEachJoinedErrorKeepsItsFix(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOuterFixFollowsTheInnerOne(t *testing.T) {
+	err := WithFix(fmt.Errorf("b failed: %w", WithFix(errors.New("a is down"), "start a")), "run b again")
+	const want = "b failed: a is down\n  fix: start a; run b again"
+	for _, got := range []string{Describe(err), AsProblems(err).Error()} {
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

@@ -19,10 +19,13 @@ type withFix struct {
 func (e withFix) Fix() string   { return e.fix }
 func (e withFix) Unwrap() error { return e.error }
 
-// WithFix attaches to an error what to do about it, which [Fix] returns. It outranks a fix that err has already.
+// WithFix attaches to an error what to do about it, which [Fix] returns. It follows a fix that err has already.
 func WithFix(err error, fix string) error {
 	if err == nil {
 		return nil
+	}
+	if inner := Fix(err); inner != "" {
+		fix = inner + "; " + fix
 	}
 	return withFix{err, fix}
 }

@@ -66,5 +66,5 @@ func AsProblems(err error) Problems {
 	if problems, ok := errors.AsType[Problems](err); ok {
 		return problems
 	}
-	return Problems{{Message: err.Error()}}
+	return Problems{{Message: err.Error(), Fix: Fix(err)}}
 }

@@ -2,6 +2,7 @@ package fencing
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -57,9 +58,9 @@ func (v *Verdict) proveDrainableOrStopped() error {
 			"repair the node, or power the VM off and try again")
 	}
 	reason := v.proveStopped()
-	if v.machine != nil && v.machine.hostLost() {
-		// remove takes no --host-fenced.
-		reason = diag.WithFix(reason,
+	if reason != nil && v.machine != nil && v.machine.hostLost() {
+		// remove takes no --host-fenced, so the fix that names it is dropped.
+		reason = diag.WithFix(errors.New(reason.Error()),
 			"reconnect the host; if it is dead, run `kubeadm-vsphere recover`, remove the VM from the inventory and pass --vm-deleted")
 	}
 	return cmp.Or(reason, v.checkKubeletSilent())

@@ -82,8 +82,7 @@ func planRecovery(v *Verdict) error {
 	}
 	tainted := OutOfService(v.Node()) != nil
 	if reason := v.proveStopped(); reason != nil && v.VM == Running && tainted {
-		return diag.WithFix(reason,
-			diag.Fix(reason)+"; the Node keeps its out-of-service taint until `kubeadm-vsphere recover --undo "+v.Name+"`")
+		return diag.WithFix(reason, "the Node keeps its out-of-service taint until `kubeadm-vsphere recover --undo "+v.Name+"`")
 	} else if reason != nil {
 		return reason
 	}

@@ -149,7 +149,7 @@ func (r *Removal) RemoveMember(ctx context.Context) error {
 		members, err := r.etcdctl().members(ctx)
 		switch {
 		case err != nil:
-			return []string{"an API server to answer (" + err.Error() + ")"}, nil
+			return []string{"an API server to answer (" + diag.Describe(err) + ")"}, nil
 		case !slices.ContainsFunc(members, r.isMember):
 			return nil, nil
 		}

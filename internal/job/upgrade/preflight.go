@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -130,9 +131,9 @@ func (u *NodeUpgrade) checkThisNode(findings bootstrap.Findings) bootstrap.Findi
 	}
 	next, err := u.nextKubelet()
 	if err != nil {
-		add(checks.KubeadmFlagsUnreadable.Finding(name, "its kubelet's flags cannot be edited: "+err.Error(),
-			"set --cloud-provider, --provider-id, --node-ip and --config-dir by hand; "+
-				"`kubeadm-vsphere kubelet explain` shows where each comes from"))
+		err = diag.WithFix(err, "set --cloud-provider, --provider-id, --node-ip and --config-dir by hand; "+
+			"`kubeadm-vsphere kubelet explain` shows where each comes from")
+		add(checks.KubeadmFlagsUnreadable.Finding(name, "its kubelet's flags cannot be edited: "+err.Error(), diag.Fix(err)))
 		return findings
 	}
 	for _, finding := range next.Findings() {

@@ -128,7 +128,7 @@ func describe(server bootstrap.VCenter) string {
 // WithTrustHint adds to the fix of a certificate error where trust comes from without a cluster.yaml. Other errors stay as they are.
 func WithTrustHint(err error) error {
 	if _, untrusted := errors.AsType[*vcenter.UntrustedError](err); untrusted {
-		return diag.WithFix(err, diag.Fix(err)+"\n  without cluster.yaml, your login takes those from VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS")
+		return diag.WithFix(err, "without cluster.yaml, your login takes those from VSPHERE_THUMBPRINT and GOVC_TLS_CA_CERTS")
 	}
 	return err
 }
