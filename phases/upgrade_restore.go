@@ -3,7 +3,6 @@ package phases
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -70,7 +69,7 @@ func restoreNode(ctx context.Context, r *UpgradeRestoreRun) error {
 		return diag.WithFix(fmt.Errorf("%w. The restore is not finished", err), "remove the cause and run it again")
 	}
 	// The restarted kubelet may have restarted the API server in turn.
-	connect := sync.OnceValues(func() (*kube.Client, error) { return r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: !r.DryRun}) })
+	connect := func(ctx context.Context) (*kube.Client, error) { return r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: !r.DryRun}) }
 	unlifted, err := r.restore.Finish(ctx, connect)
 	return r.rc.Judge(append(left, unlifted...), err)
 }

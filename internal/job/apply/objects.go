@@ -132,8 +132,10 @@ func (o *objects) deleteAndWait(ctx context.Context, id manifest.ID, uid types.U
 	return wait.For(ctx, func(ctx context.Context) error {
 		live, err := o.get(ctx, id)
 		switch {
+		case err != nil && ctx.Err() != nil:
+			return err // the wait then reports the last reason
 		case live == nil:
-			return err
+			return wait.Permanent(err)
 		case live.GetUID() != uid:
 			return wait.Permanent(diag.WithFix(fmt.Errorf("something has created %s again", id), "stop whatever installs it, and run this again"))
 		}

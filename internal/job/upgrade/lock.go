@@ -2,10 +2,8 @@ package upgrade
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 )
 
@@ -35,16 +33,16 @@ func (u *NodeUpgrade) lockAndRecord(ctx context.Context, edit func(*journal)) er
 	return u.record(edit)
 }
 
-// checkStillLocked refuses if the lock was freed by hand and is another's by now. An API server that is away is no loss.
+// checkStillLocked refuses if the lock was freed by hand and is another's or unreadable by now. An API server that is away is no loss.
 func (u *NodeUpgrade) checkStillLocked(ctx context.Context) error {
 	if u.Host.Gate.DryRun {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	call, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	err := clusterlock.BeginUpgrade(ctx, u.Client, u.Host.Gate, u.holder())
-	if _, refused := errors.AsType[*bootstrap.Refusal](err); refused {
+	err := clusterlock.BeginUpgrade(call, u.Client, u.Host.Gate, u.holder())
+	if clusterlock.IsRefusal(err) {
 		return err
 	}
-	return nil
+	return context.Cause(ctx)
 }

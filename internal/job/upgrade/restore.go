@@ -3,6 +3,7 @@ package upgrade
 import (
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -135,8 +136,15 @@ func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err err
 }
 
 // Finish forgets the unfinished upgrade, lifts its cordon and gives back the cluster's lock.
-// connect is called only for those. It must wait for the API server, and not a second time if that fails.
-func (r *Restore) Finish(ctx context.Context, connect func() (*kube.Client, error)) (findings bootstrap.Findings, _ error) {
+// dial is called only for those, and at most once. It must wait for the API server.
+func (r *Restore) Finish(ctx context.Context, dial func(context.Context) (*kube.Client, error)) (findings bootstrap.Findings, _ error) {
+	if !r.journal.Cordoned && !r.journal.Leased {
+		// At most a worker's mark is left, and a worker's restore restarts no API server.
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, 15*time.Second)
+		defer cancel()
+	}
+	connect := sync.OnceValues(func() (*kube.Client, error) { return dial(ctx) })
 	name, gate := r.journal.Node, r.host.Gate
 	undo := func(step func(*kube.Client) error, remains, command string) {
 		client, err := connect()

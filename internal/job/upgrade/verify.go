@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -47,10 +48,14 @@ func unverified(subject, message, fix string) bootstrap.Findings {
 func (u *NodeUpgrade) awaitNode(ctx context.Context) (bootstrap.Findings, error) {
 	ctx, cancel := context.WithTimeout(ctx, wait.DefaultLimit) // also under a longer --timeout
 	defer cancel()
+	var object *corev1.Node // as last seen
 	return kube.AwaitFindings(ctx, func(ctx context.Context) (bootstrap.Findings, error) {
-		object, err := u.Client.CoreV1().Nodes().Get(ctx, u.Name, metav1.GetOptions{})
+		latest, err := u.Client.CoreV1().Nodes().Get(ctx, u.Name, metav1.GetOptions{})
+		if err == nil {
+			object = latest
+		}
 		switch {
-		case err != nil:
+		case object == nil:
 			return nil, fmt.Errorf("read Node %s: %w", u.Name, err)
 		case !kubeletAt(object, u.Target):
 			return unverified(u.Name, fmt.Sprintf("reports the kubelet %s, and not %s", object.Status.NodeInfo.KubeletVersion, u.journal.To),
