@@ -16,8 +16,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
-const superAdminConf = "/etc/kubernetes/super-admin.conf"
-
 func buildKubeVIP(cluster *bootstrap.Cluster, patches []kustomize.Patch) (*output, error) {
 	endpoint := cluster.ControlPlane
 	env := []corev1.EnvVar{
@@ -86,7 +84,7 @@ func KubeVIPOnNode(pod []byte, iface string, duringInit bool) ([]byte, error) {
 	}
 	kubeconfig := wellknown.AdminKubeconfig
 	if duringInit {
-		kubeconfig = superAdminConf
+		kubeconfig = wellknown.SuperAdminKubeconfig
 	}
 	if err := unstructured.SetNestedField(volume, kubeconfig, "hostPath", "path"); err != nil {
 		return nil, fmt.Errorf("its volume kubeconfig: %w", err)

@@ -82,6 +82,3 @@ func (l *Local) judge(node *corev1.Node, addresses identity.AddressRule) bootstr
 	return bootstrap.Findings{checks.NodeUnready.Finding(l.Name,
 		"is initialised, but not Ready: "+ready.Message, "read `journalctl -u kubelet`")}
 }
-
-// Await is [wait.For].
-func Await(ctx context.Context, try func(context.Context) error) error { return wait.For(ctx, try) }

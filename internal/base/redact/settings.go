@@ -36,6 +36,8 @@ func IsSecret(name, value string) bool {
 	switch {
 	case anyLogin.MatchString(value):
 		return true
+	case name == "storage-driver-password":
+		return value != "" // also one that reads as a boolean or a path
 	case value == "", notBoolean == nil, name == "feature-gates":
 		return false
 	case namedSecret.MatchString(value), hasSecretSuffix(name, value):

@@ -4,10 +4,16 @@ package wellknown
 const (
 	// AdminKubeconfig is the administrator's kubeconfig on a control plane.
 	AdminKubeconfig = "/etc/kubernetes/admin.conf"
+	// SuperAdminKubeconfig is the one that needs no role, on the first control plane.
+	SuperAdminKubeconfig = "/etc/kubernetes/super-admin.conf"
+	// KubeletConfigMap is kubeadm's ConfigMap in kube-system with the cluster-wide KubeletConfiguration.
+	KubeletConfigMap = "kubelet-config"
 	// TaintUninitialized stays on a Node until the cloud provider has found its VM.
 	TaintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"
 	// ControlPlaneRole is the key of both the label and the taint of a control plane.
 	ControlPlaneRole = "node-role.kubernetes.io/control-plane"
+	// MasterRole is that key in older releases.
+	MasterRole = "node-role.kubernetes.io/master"
 
 	// StateDir holds this tool's state on a node, and BackupDir its backups.
 	StateDir  = "/var/lib/kubeadm-vsphere"

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,19 @@ import (
 func BoundUUID(node *corev1.Node) string {
 	uuid, _ := bootstrap.ParseProviderID(node.Spec.ProviderID)
 	return uuid
+}
+
+// KubeletUUID returns the UUID that a Node's kubelet reports, or nothing if that is no UUID.
+func KubeletUUID(node *corev1.Node) string {
+	if uuid := node.Status.NodeInfo.SystemUUID; bootstrap.SwapUUID(uuid) != "" {
+		return uuid
+	}
+	return ""
+}
+
+// Spellings returns a UUID in lower case, as given and then in the other byte order, to look it up in a map.
+func Spellings(uuid string) []string {
+	return slices.Compact([]string{strings.ToLower(uuid), bootstrap.SwapUUID(uuid)})
 }
 
 // KubeletRunsOn reports whether the Node's kubelet says that it runs on that VM.
@@ -33,12 +47,15 @@ func IsVM(node *corev1.Node, uuid string) bool {
 
 // HasOtherProviderID reports whether a Node has a provider ID, and not that one. Only the case may differ.
 func HasOtherProviderID(node *corev1.Node, providerID string) bool {
-	return node.Spec.ProviderID != "" && !strings.EqualFold(node.Spec.ProviderID, providerID)
+	return IsOtherProviderID(node.Spec.ProviderID, providerID)
 }
+
+// IsOtherProviderID is [HasOtherProviderID] for one that is in no Node yet, as in a kubelet's flag.
+func IsOtherProviderID(have, want string) bool { return have != "" && !strings.EqualFold(have, want) }
 
 // RunsElsewhere reports whether the Node's kubelet names a VM, and not that one.
 func RunsElsewhere(node *corev1.Node, uuid string) bool {
-	return bootstrap.SwapUUID(node.Status.NodeInfo.SystemUUID) != "" && !KubeletRunsOn(node, uuid)
+	return KubeletUUID(node) != "" && !KubeletRunsOn(node, uuid)
 }
 
 // Misbound reports whether a Node's provider ID and its kubelet name different VMs.

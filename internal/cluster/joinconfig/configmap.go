@@ -38,12 +38,12 @@ var ErrUnpublished = errors.New(fullName + " is missing or may not be read")
 
 // Fetch reads the cluster's join configuration.
 func Fetch(ctx context.Context, client *kube.Client) (*Config, error) {
-	configMap, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, name, metav1.GetOptions{})
+	configMap, found, err := client.GetConfigMap(ctx, kube.Namespace, name)
 	switch {
-	case apierrors.IsNotFound(err) || apierrors.IsForbidden(err):
+	case err == nil && !found, apierrors.IsForbidden(err):
 		return nil, diag.WithFix(ErrUnpublished, "run `kubeadm-vsphere apply` to publish it, or join with --bundle")
 	case err != nil:
-		return nil, fmt.Errorf("read %s: %w", fullName, err)
+		return nil, err
 	}
 	plain, err := unpack(configMap)
 	if errors.Is(err, format.ErrNewer) {

@@ -10,11 +10,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 )
 
 const (
 	kubeadmConfigName = "kubeadm-config"
-	kubeletConfigName = "kubelet-config"
 	// defaultClusterName is what kubeadm calls every cluster that was given no name.
 	defaultClusterName = "kubernetes"
 )
@@ -25,7 +25,9 @@ func (s *Snapshot) KubeadmConfig() ([]byte, error) {
 }
 
 // KubeletConfig returns the YAML of the cluster-wide KubeletConfiguration.
-func (s *Snapshot) KubeletConfig() ([]byte, error) { return s.systemText(kubeletConfigName, "kubelet") }
+func (s *Snapshot) KubeletConfig() ([]byte, error) {
+	return s.systemText(wellknown.KubeletConfigMap, "kubelet")
+}
 
 func (s *Snapshot) systemText(name, key string) ([]byte, error) {
 	configMap, err := s.ConfigMap(metav1.NamespaceSystem, name)

@@ -23,11 +23,9 @@ const (
 	// TaintUninitialized stays on a Node until the cloud provider has found its VM.
 	TaintUninitialized = wellknown.TaintUninitialized
 	// LabelControlPlane marks a control plane, and is the key of its taint.
-	LabelControlPlane = "node-role.kubernetes.io/control-plane"
+	LabelControlPlane = wellknown.ControlPlaneRole
 	// AnnotationNodeIP holds the kubelet's --node-ip.
 	AnnotationNodeIP = "alpha.kubernetes.io/provided-node-ip"
-
-	labelMaster = "node-role.kubernetes.io/master"
 )
 
 // Ready reports whether the Node's kubelet says that it is ready.
@@ -50,7 +48,7 @@ func HasTaint(node *corev1.Node, key string) bool {
 
 // IsControlPlane reports whether the Node has the control plane's role label, old or new.
 func IsControlPlane(node *corev1.Node) bool {
-	return metav1.HasLabel(node.ObjectMeta, LabelControlPlane) || metav1.HasLabel(node.ObjectMeta, labelMaster)
+	return metav1.HasLabel(node.ObjectMeta, LabelControlPlane) || metav1.HasLabel(node.ObjectMeta, wellknown.MasterRole)
 }
 
 // ProvidedIPs returns the addresses of the kubelet's --node-ip, as far as the Node tells.

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/json"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 )
 
 // kindReader fills a snapshot's list of one kind.
@@ -153,7 +155,7 @@ func (c *Client) list(reader kindReader, node string) *rest.Request {
 // one by one, so that no other team's Secret is ever fetched.
 func (s *Snapshot) objectsToFetch() []objectName {
 	names := []objectName{{ConfigMaps, Namespace, NodeIDsName}}
-	for _, name := range []string{kubeadmConfigName, kubeletConfigName, "kube-proxy", "coredns"} {
+	for _, name := range []string{kubeadmConfigName, wellknown.KubeletConfigMap, "kube-proxy", "coredns"} {
 		names = append(names, objectName{ConfigMaps, metav1.NamespaceSystem, name})
 	}
 	for _, addon := range s.Providers() {

@@ -3,11 +3,11 @@ package doctor
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -65,11 +65,11 @@ func (d *diagnosis) matchNodesToVMs() {
 		}
 	}
 	find := func(uuid string) *machine {
-		return cmp.Or(byUUID[strings.ToLower(uuid)], byUUID[bootstrap.SwapUUID(uuid)])
+		return cmp.Or(lists.Map(identity.Spellings(uuid), func(key string) *machine { return byUUID[key] })...)
 	}
 	for i := range d.objects.Nodes {
 		n := &node{Node: &d.objects.Nodes[i]}
-		n.vm, n.bound = find(n.Status.NodeInfo.SystemUUID), find(identity.BoundUUID(n.Node))
+		n.vm, n.bound = find(identity.KubeletUUID(n.Node)), find(identity.BoundUUID(n.Node))
 		if !identity.Misbound(n.Node) && n.bound != nil {
 			n.vm = n.bound
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/cloudconfig"
 )
@@ -42,8 +43,6 @@ func mountedConfigs(objects *kube.Snapshot) (mounted []mountedConfig) {
 	return mounted
 }
 
-const kubeletConfigMap = "kubelet-config"
-
 // embeddedFiles lists the keys of ConfigMaps and Secrets.
 // Before 1.24 each upgrade left a kubelet-config-1.N behind; only the latest is listed.
 func embeddedFiles(objects *kube.Snapshot) []kube.File {
@@ -53,7 +52,7 @@ func embeddedFiles(objects *kube.Snapshot) []kube.File {
 		for _, key := range slices.Sorted(maps.Keys(c.Data)) {
 			file := kube.File{Kind: kube.ConfigMaps, Namespace: c.Namespace, Name: c.Name, Key: key, Data: []byte(c.Data[key])}
 			files = append(files, file)
-			if isKubeletConfig(file) && latest != kubeletConfigMap {
+			if isKubeletConfig(file) && latest != wellknown.KubeletConfigMap {
 				latest = c.Name // they are sorted
 			}
 		}
@@ -67,7 +66,7 @@ func embeddedFiles(objects *kube.Snapshot) []kube.File {
 }
 
 func isKubeletConfig(file kube.File) bool {
-	return inNamespace(file, metav1.NamespaceSystem) && strings.HasPrefix(file.Name, kubeletConfigMap) && file.Key == "kubelet"
+	return inNamespace(file, metav1.NamespaceSystem) && strings.HasPrefix(file.Name, wellknown.KubeletConfigMap) && file.Key == "kubelet"
 }
 
 // inNamespace also accepts a manifest that has no namespace.

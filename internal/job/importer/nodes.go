@@ -17,6 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
@@ -37,11 +38,7 @@ func (m *Import) addNode(node *corev1.Node) {
 
 // uuid prefers the systemUUID, since a provider ID can name another cluster's VM.
 func (n liveNode) uuid() string {
-	if uuid := n.Status.NodeInfo.SystemUUID; bootstrap.SwapUUID(uuid) != "" {
-		return uuid
-	}
-	uuid, _ := bootstrap.ParseProviderID(n.Spec.ProviderID)
-	return uuid
+	return cmp.Or(identity.KubeletUUID(n.Node), identity.BoundUUID(n.Node))
 }
 
 // vmName is the Node's own name where the VM is not known.
@@ -96,7 +93,7 @@ func (m *Import) FindVMs(ctx context.Context, find Finder) error {
 			m.reportUnread(server, fmt.Sprintf("vcenters[%d]", i), err)
 		}
 		for j := range vms {
-			for _, uuid := range lists.Union(nil, vms[j].UUID, bootstrap.SwapUUID(vms[j].UUID)) {
+			for _, uuid := range identity.Spellings(vms[j].UUID) {
 				found[uuid] = append(found[uuid], located{&vms[j], i})
 			}
 		}

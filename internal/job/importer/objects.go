@@ -12,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/cloudconfig"
@@ -42,7 +43,7 @@ func (m *Import) AddCluster(ctx context.Context, objects *kube.Snapshot) error {
 	_, err := objects.KubeadmConfig()
 	unread("kubeadm-config", err)
 	_, err = objects.KubeletConfig()
-	unread("kubelet-config", err)
+	unread(wellknown.KubeletConfigMap, err)
 	for _, addon := range []*kube.Addon{objects.Provider(), objects.CSIController()} {
 		if addon != nil {
 			_, err = objects.Config(addon)

@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -125,7 +126,7 @@ func (m *Import) poolOf(name bootstrap.Role, nodes []liveNode) bootstrap.Pool {
 
 var (
 	managedLabels = []string{
-		kube.LabelControlPlane, masterTaint, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers,
+		kube.LabelControlPlane, wellknown.MasterRole, templates.PoolLabel, corev1.LabelInstanceTypeStable, corev1.LabelNodeExcludeBalancers,
 	}
 	managedLabelDomains = []string{
 		"kubernetes.io", "beta.kubernetes.io", "topology.kubernetes.io", "failure-domain.beta.kubernetes.io",

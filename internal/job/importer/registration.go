@@ -14,14 +14,12 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
-const (
-	apiServerPort = 6443
-	masterTaint   = "node-role.kubernetes.io/master"
-)
+const apiServerPort = 6443
 
 // role is what kubeadm's files say about the nodes of one role.
 type role struct {
@@ -183,7 +181,7 @@ func isDefaultSocket(socket string) bool {
 }
 
 func isRoleTaint(taint corev1.Taint) bool {
-	return (taint.Key == kube.LabelControlPlane || taint.Key == masterTaint) && taint.Effect == corev1.TaintEffectNoSchedule
+	return (taint.Key == kube.LabelControlPlane || taint.Key == wellknown.MasterRole) && taint.Effect == corev1.TaintEffectNoSchedule
 }
 
 // ownTaints leaves out those that kubeadm and the controllers set.

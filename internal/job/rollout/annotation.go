@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,10 +78,11 @@ func readAnnotation[T any](node *corev1.Node, key string) (value T, err error) {
 	what := fmt.Sprintf("annotation %s of Node %s", key, node.Name)
 	var head struct{ Version int }
 	_ = json.Unmarshal([]byte(text), &head) // what is no JSON has no version
-	if head.Version > formatVersion {
-		return value, format.Check(what, head.Version, formatVersion)
+	err = format.Check(what, head.Version, formatVersion)
+	if errors.Is(err, format.ErrNewer) {
+		return value, err
 	}
-	if head.Version < 1 || json.Unmarshal([]byte(text), &value) != nil {
+	if err != nil || json.Unmarshal([]byte(text), &value) != nil {
 		return value, diag.WithFix(fmt.Errorf("%s is damaged", what),
 			fmt.Sprintf("remove it with `kubectl annotate node %s %s-`", node.Name, key))
 	}

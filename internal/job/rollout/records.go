@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -25,7 +27,7 @@ const (
 	currentName  = "kubelet-pools"
 	currentTitle = "ConfigMap " + kube.Namespace + "/" + currentName
 	// kubeadm writes each node's configuration file from this ConfigMap, at join and at every upgrade.
-	kubeadmName, kubeadmKey = "kubelet-config", "kubelet"
+	kubeadmName, kubeadmKey = wellknown.KubeletConfigMap, "kubelet"
 )
 
 // publish makes sure that a revision's ConfigMap exists.
@@ -85,11 +87,12 @@ func (r Rollout) recordCurrent(ctx context.Context) (current map[string]string, 
 }
 
 func readKubeadmSettings(ctx context.Context, client *kube.Client) (text []byte, fields kubelet.Fields, err error) {
-	configMap, err := client.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(ctx, kubeadmName, metav1.GetOptions{})
-	if err == nil {
-		text = []byte(configMap.Data[kubeadmKey])
-		fields, _, err = kubelet.ParseFields(text)
+	configMap, found, err := client.GetConfigMap(ctx, metav1.NamespaceSystem, kubeadmName)
+	if !found {
+		return nil, nil, cmp.Or(err, fmt.Errorf("read ConfigMap kube-system/%s: it %w", kubeadmName, kube.ErrNotFound))
 	}
+	text = []byte(configMap.Data[kubeadmKey])
+	fields, _, err = kubelet.ParseFields(text)
 	if err != nil {
 		return nil, nil, fmt.Errorf("read ConfigMap kube-system/%s: %w", kubeadmName, err)
 	}

@@ -10,6 +10,7 @@ import (
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -69,7 +70,7 @@ func (p *planner) findKubeletDrift() {
 		case wanted.Unset() && (kubelet.KubeadmDerives(name, stored) || name == runtimeEndpointField):
 		case name == providerIDField, len(p.refusedGates(kubelet.Fields{name: stored})) > 0: // each has a finding of its own
 		default:
-			p.addDrift("kubelet-config", name, kubelet.Shown(name, stored).String(), kubelet.Shown(name, wanted).String())
+			p.addDrift(wellknown.KubeletConfigMap, name, kubelet.Shown(name, stored).String(), kubelet.Shown(name, wanted).String())
 		}
 	}
 }

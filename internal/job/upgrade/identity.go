@@ -56,7 +56,7 @@ func (p *planner) checkNodeIP(node *Files) {
 	if object := p.objects.Node(node.Name); object != nil {
 		nodeIPs = kube.InternalIPs(object)
 	}
-	if flag := node.Flag("provider-id"); known && flag.Value != "" && !strings.EqualFold(flag.Value, planned.ProviderID) {
+	if flag := node.Flag("provider-id"); known && identity.IsOtherProviderID(flag.Value, planned.ProviderID) {
 		p.add(checks.ProviderIDWrong.Finding(node.Name,
 			fmt.Sprintf("has %s in %s, but its VM is %s", flag, flag.Source, planned.ProviderID), "correct the flag"))
 	}

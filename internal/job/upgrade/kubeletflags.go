@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	kubeletConfigName = "ConfigMap kube-system/kubelet-config"
+	kubeletConfigName = "ConfigMap kube-system/" + wellknown.KubeletConfigMap
 	gatesField        = "featureGates"
 	providerIDField   = "providerID"
 	// runtimeEndpointField is one that kubeadm keeps for each node apart.

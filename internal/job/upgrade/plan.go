@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
@@ -140,9 +141,9 @@ func (p *planner) readConfigs() error {
 		p.next = p.config.Copy()
 	}
 	if text, err := p.objects.KubeletConfig(); err != nil {
-		p.reportUnread("kubelet-config", err, "edits to the kubelet's config.yaml")
+		p.reportUnread(wellknown.KubeletConfigMap, err, "edits to the kubelet's config.yaml")
 	} else if p.kubeletConfig, _, err = kubelet.ParseFields(text); err != nil {
-		p.add(unreadable("kubelet-config", err))
+		p.add(unreadable(wellknown.KubeletConfigMap, err))
 		p.kubeletConfig = nil
 	}
 	p.nextKubelet = maps.Clone(p.kubeletConfig)

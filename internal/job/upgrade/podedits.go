@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/cmd/kubeadm/app/util/patches"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
@@ -134,7 +135,7 @@ func lostInPod(name string, live, next *corev1.PodSpec) (edits podPatch, names [
 		edits.Volumes[i] = shownVolume(volume)
 	}
 	edits.Tolerations = missing(&names, "tolerations", live.Tolerations, next.Tolerations, func(t corev1.Toleration) string {
-		return cmp.Or(map[string]string{"node-role.kubernetes.io/master": kube.LabelControlPlane}[t.Key], t.Key) + string(t.Effect)
+		return cmp.Or(map[string]string{wellknown.MasterRole: kube.LabelControlPlane}[t.Key], t.Key) + string(t.Effect)
 	})
 	edits.NodeSelector = changed(&names, "nodeSelector", live.NodeSelector, next.NodeSelector)
 	edits.Affinity = changed(&names, "affinity", live.Affinity, next.Affinity)

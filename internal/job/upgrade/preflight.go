@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -117,7 +118,7 @@ func (u *NodeUpgrade) checkThisNode(findings bootstrap.Findings) bootstrap.Findi
 			"check the kubeconfig's rights; if it is gone, put it back with `kubeadm init phase upload-config` of the cluster's release"))
 	}
 	if _, err := u.objects.KubeletConfig(); err != nil {
-		missing("kubelet-config", err)
+		missing(wellknown.KubeletConfigMap, err)
 	}
 	if _, err := u.objects.KubeadmConfig(); err != nil {
 		missing("kubeadm-config", err)

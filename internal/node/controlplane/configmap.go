@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -48,7 +49,7 @@ func (c *Config) EditTo(next *Config) ([]ConfigMapEdit, error) {
 
 // KubeletConfigEdit returns an edit of the cluster-wide KubeletConfiguration.
 func KubeletConfigEdit(old, next []byte) ConfigMapEdit {
-	return ConfigMapEdit{"kubelet-config", "kubelet", old, next}
+	return ConfigMapEdit{wellknown.KubeletConfigMap, "kubelet", old, next}
 }
 
 // Write makes the edit, unless somebody else has made one since the ConfigMap was read.

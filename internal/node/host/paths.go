@@ -7,7 +7,7 @@ const (
 	KubernetesDir              = "/etc/kubernetes"
 	ManifestsDir               = KubernetesDir + "/manifests"
 	AdminKubeconfig            = wellknown.AdminKubeconfig
-	SuperAdminKubeconfig       = KubernetesDir + "/super-admin.conf"
+	SuperAdminKubeconfig       = wellknown.SuperAdminKubeconfig
 	KubeletKubeconfig          = KubernetesDir + "/kubelet.conf"
 	BootstrapKubeletKubeconfig = KubernetesDir + "/bootstrap-kubelet.conf"
 	CACertificate              = KubernetesDir + "/pki/ca.crt"

@@ -196,7 +196,7 @@ func (f Fields) object(parent string) Value {
 // Shown returns the value of a field, or of a flag that has none, as it may be printed.
 func Shown(name string, value Value) Value {
 	flag, isFlag := strings.CutPrefix(name, "--")
-	secretFlag := isFlag && (flag == "storage-driver-password" || redact.IsSecret(flag, value.Text()))
+	secretFlag := isFlag && redact.IsSecret(flag, value.Text())
 	if !value.isZero() && (secretFlag || redact.IsSecretField(name, value.Text())) {
 		return valueOf(redact.Mask)
 	}
