@@ -34,7 +34,7 @@ type DoctorResult struct {
 }
 
 // ExaminedNode has a Node's Name and whether it is Ready, and the path (VM), Hostname and Power of its VM, if that was found.
-type ExaminedNode = doctor.Node
+type ExaminedNode = doctor.ExaminedNode
 
 func examine(ctx context.Context, r *DoctorRun) error {
 	rc := r.start(r.Options, &r.Findings)

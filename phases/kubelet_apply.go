@@ -78,7 +78,7 @@ type KubeletChange struct {
 }
 
 // SettingChange has a kubelet setting's Name, and the values that it goes From and To, as JSON.
-type SettingChange = reconfig.Difference
+type SettingChange = reconfig.SettingChange
 
 // begin forgets an earlier run's plan, which a rollback must never carry out.
 func (r *KubeletRun) begin() *run.Context {

@@ -36,7 +36,7 @@ type MigrateNodeRun struct {
 	Verified bool
 
 	local *node.Local
-	edits *migrate.Node
+	edits *migrate.NodeMigration
 }
 
 // MigrateNodeResult says what [MigrateNode] did to a node.

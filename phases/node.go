@@ -70,7 +70,7 @@ type NodeRun struct {
 	Findings bootstrap.Findings
 
 	frame
-	self *join.Node
+	self *join.NodeSetup
 	// planFromCluster says that no plan was named, so it is the cluster's join configuration.
 	planFromCluster bool
 	accounts        []bootstrap.Account

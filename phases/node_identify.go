@@ -60,7 +60,7 @@ func (r *NodeRun) openNode(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.self = &join.Node{Local: &node.Local{Host: h, Progress: rc.Progress}, Info: info}
+	r.self = &join.NodeSetup{Local: &node.Local{Host: h, Progress: rc.Progress}, Info: info}
 	return r.self.ReadState()
 }
 

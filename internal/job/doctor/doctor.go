@@ -27,14 +27,14 @@ func Kinds() []kube.Kind {
 
 // Report is the result of an examination.
 type Report struct {
-	Nodes    []Node
+	Nodes    []ExaminedNode
 	Findings bootstrap.Findings
 	// Unfinished says that a vCenter gave no answer or let nobody in. The findings then cover only the rest.
 	Unfinished bool
 }
 
-// Node is a Node beside the VM that runs its kubelet. The VM's fields are empty if none was found.
-type Node struct {
+// ExaminedNode is a Node beside the VM that runs its kubelet. The VM's fields are empty if none was found.
+type ExaminedNode struct {
 	Name     string          `json:"name"`
 	Ready    bool            `json:"ready"`
 	VM       string          `json:"vm"`
@@ -122,9 +122,9 @@ func (d *diagnosis) checkCoverage() {
 }
 
 func (d *diagnosis) report() *Report {
-	report := &Report{Nodes: []Node{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished}
+	report := &Report{Nodes: []ExaminedNode{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished}
 	for _, n := range d.nodes {
-		row := Node{Name: n.Name, Ready: kube.Ready(n.Node)}
+		row := ExaminedNode{Name: n.Name, Ready: kube.Ready(n.Node)}
 		if n.vm != nil {
 			row.VM, row.Hostname, row.Power = n.vm.Path, n.vm.Hostname, n.vm.Power
 		}

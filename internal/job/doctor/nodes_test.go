@@ -40,7 +40,7 @@ func TestTheReportListsEachNodeBesideItsOwnVM(t *testing.T) {
 	s := newSite(t)
 	s.addTwin()
 	s.worker.Spec.ProviderID = "vsphere://" + twinUUID
-	want := []Node{
+	want := []ExaminedNode{
 		{Name: "cp-1", Ready: true, VM: "/dc1/vm/prod/cp-1", Hostname: "cp-1", Power: bootstrap.PoweredOn},
 		{Name: "w-1", Ready: true, VM: workerVM, Hostname: "w-1", Power: bootstrap.PoweredOn},
 	}

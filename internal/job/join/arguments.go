@@ -81,7 +81,7 @@ type kubeadmConfig struct {
 }
 
 // config reads the action's file. The bundle has been validated, and kubeadm reads the file again.
-func (n *Node) config(action Action) (config kubeadmConfig) {
+func (n *NodeSetup) config(action Action) (config kubeadmConfig) {
 	for document := range bytes.SplitSeq(n.Files[string(action)+".yaml"], []byte("\n---\n")) {
 		_ = yaml.Unmarshal(document, &config)
 	}

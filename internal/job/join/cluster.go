@@ -24,7 +24,7 @@ import (
 
 // Connect returns a client for the cluster that the node joins: with the kubelet's
 // own certificate once there is one, so that a rerun needs no live token.
-func (n *Node) Connect(ctx context.Context) (*kube.Client, error) {
+func (n *NodeSetup) Connect(ctx context.Context) (*kube.Client, error) {
 	// kubeadm keeps a CA file that it finds, whichever cluster it is from.
 	if ca, _ := n.Host.ReadFile(host.CACertificate); len(ca) > 0 && len(n.Info.CACertHashes) > 0 && !n.Info.Pins(ca) {
 		return nil, refuse(checks.NodeInUse.Finding(n.Host.Hostname(),
@@ -37,7 +37,7 @@ func (n *Node) Connect(ctx context.Context) (*kube.Client, error) {
 }
 
 // CheckEndpointFree refuses to start a second cluster behind an endpoint that has one.
-func (n *Node) CheckEndpointFree(ctx context.Context) bootstrap.Findings {
+func (n *NodeSetup) CheckEndpointFree(ctx context.Context) bootstrap.Findings {
 	endpoint := n.Cluster.ControlPlane.Endpoint
 	if !n.Host.Live() || !serves(ctx, endpoint, rest.TLSClientConfig{Insecure: true}) {
 		return nil
@@ -78,7 +78,7 @@ func ServerVersion(ctx context.Context, client *kube.Client) (string, error) {
 
 // CheckNameFree refuses a Node name that is bound to another VM. kubeadm would take
 // over such a Node if it is not Ready, with the other VM's provider ID and volumes.
-func (n *Node) CheckNameFree(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+func (n *NodeSetup) CheckNameFree(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
 	existing, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil, nil
@@ -99,7 +99,7 @@ func (n *Node) CheckNameFree(ctx context.Context, client *kube.Client) (bootstra
 }
 
 // CheckRelease compares the plan with the cluster that the node joins.
-func (n *Node) CheckRelease(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+func (n *NodeSetup) CheckRelease(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
 	running, err := ServerVersion(ctx, client)
 	parsed, _ := version.ParseGeneric(running)
 	if err != nil || parsed != nil && int(parsed.Minor()) == n.Cluster.Minor() {

@@ -20,12 +20,12 @@ func must(t testing.TB, err error) {
 }
 
 // freshVM returns a planned node that is about to run an action, with a token.
-func freshVM(t *testing.T, name string, action Action) (*Node, *hosttest.Machine) {
+func freshVM(t *testing.T, name string, action Action) (*NodeSetup, *hosttest.Machine) {
 	t.Helper()
 	plan := nodetest.DualStack(t)
 	h, machine, files := nodetest.FreshVM(t, plan, name)
 	self, _ := plan.Node(name)
-	return &Node{
+	return &NodeSetup{
 		Local:  &node.Local{Host: h, Cluster: plan.Cluster, Node: self, Files: files},
 		Action: action,
 		Info:   jointoken.Info{Endpoint: "127.0.0.1:0", Token: token, CACertHashes: []string{"sha256:" + strings.Repeat("f", 64)}},
@@ -33,7 +33,7 @@ func freshVM(t *testing.T, name string, action Action) (*Node, *hosttest.Machine
 }
 
 // nextRun is the node as a new run of a command finds it.
-func nextRun(t *testing.T, n *Node, action Action) *Node {
+func nextRun(t *testing.T, n *NodeSetup, action Action) *NodeSetup {
 	t.Helper()
 	n.Action = action
 	must(t, n.ReadState())

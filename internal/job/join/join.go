@@ -17,8 +17,8 @@ const (
 	Join Action = "join"
 )
 
-// Node is this VM on its way into a cluster.
-type Node struct {
+// NodeSetup is this VM on its way into a cluster.
+type NodeSetup struct {
 	*node.Local
 	State
 	Action Action

@@ -25,7 +25,7 @@ import (
 const completedJoinConfig = host.RunDir + "/join.yaml"
 
 // RunKubeadm runs kubeadm, or what an earlier run has left of it. Until it succeeds, the attempt is on record for a later run to resume.
-func (n *Node) RunKubeadm(ctx context.Context) (err error) {
+func (n *NodeSetup) RunKubeadm(ctx context.Context) (err error) {
 	run := n.kubeadmInit
 	if n.Action == Join {
 		run = n.kubeadmJoin
@@ -49,7 +49,7 @@ func (n *Node) RunKubeadm(ctx context.Context) (err error) {
 	return n.ReadState()
 }
 
-func (n *Node) kubeadmInit(ctx context.Context, args Arguments) error {
+func (n *NodeSetup) kubeadmInit(ctx context.Context, args Arguments) error {
 	// The join command that kubeadm prints would make a node without its provider ID.
 	args.skipPhases = append(slices.Clip(args.skipPhases), "show-join-command")
 	switch {
@@ -67,7 +67,7 @@ func (n *Node) kubeadmInit(ctx context.Context, args Arguments) error {
 	return n.Host.Kubeadm(ctx, n.Progress, append(command, "--skip-token-print", "--skip-certificate-key-print")...)
 }
 
-func (n *Node) kubeadmJoin(ctx context.Context, args Arguments) error {
+func (n *NodeSetup) kubeadmJoin(ctx context.Context, args Arguments) error {
 	switch {
 	case n.Member():
 		if err := n.finishKubeletStart(ctx); err != nil || !n.IsControlPlane() {
@@ -84,7 +84,7 @@ func (n *Node) kubeadmJoin(ctx context.Context, args Arguments) error {
 }
 
 // stopUnregisteredKubelet keeps an earlier run's kubelet from registering while kubeadm starts again: kubeadm refuses a Node that is Ready.
-func (n *Node) stopUnregisteredKubelet(ctx context.Context) error {
+func (n *NodeSetup) stopUnregisteredKubelet(ctx context.Context) error {
 	if n.attempt == nil || n.Member() {
 		return nil
 	}
@@ -96,7 +96,7 @@ func (n *Node) stopUnregisteredKubelet(ctx context.Context) error {
 
 // removeTruncated removes what a kubeadm that was killed in a write has left empty.
 // It makes a missing file again, but stops at an empty one.
-func (n *Node) removeTruncated() (err error) {
+func (n *NodeSetup) removeTruncated() (err error) {
 	for _, name := range []string{
 		host.AdminKubeconfig, host.SuperAdminKubeconfig, host.KubeletKubeconfig, host.CACertificate,
 		host.KubernetesDir + "/controller-manager.conf", host.KubernetesDir + "/scheduler.conf",
@@ -109,7 +109,7 @@ func (n *Node) removeTruncated() (err error) {
 }
 
 // resuming lets kubeadm's preflight checks pass over what the interrupted run has made, and over nothing else.
-func (n *Node) resuming(args Arguments) Arguments {
+func (n *NodeSetup) resuming(args Arguments) Arguments {
 	n.Progress.Printf("resuming the kubeadm %s that was cut short", n.Action)
 	asked := slices.Concat(args.ignoreErrors, n.config(n.Action).NodeRegistration.IgnorePreflightErrors)
 	if slices.ContainsFunc(asked, func(check string) bool { return strings.EqualFold(check, "all") }) {
@@ -140,7 +140,7 @@ func (n *Node) resuming(args Arguments) Arguments {
 
 // finishKubeletStart does what kubeadm does once the kubelet has its certificate.
 // Up to 1.33, kubeadm upgrade finds the container runtime by that annotation.
-func (n *Node) finishKubeletStart(ctx context.Context) error {
+func (n *NodeSetup) finishKubeletStart(ctx context.Context) error {
 	n.Progress.Printf("resuming the kubeadm join that was cut short after the kubelet got its certificate")
 	if err := n.Host.Systemctl(ctx, "start", "kubelet"); err != nil {
 		return err
@@ -162,7 +162,7 @@ func (n *Node) finishKubeletStart(ctx context.Context) error {
 }
 
 // WriteToken writes the copy of join.yaml that kubeadm can use.
-func (n *Node) WriteToken() error {
+func (n *NodeSetup) WriteToken() error {
 	if err := n.Info.NeedToken(); err != nil {
 		return err
 	}
@@ -174,12 +174,12 @@ func (n *Node) WriteToken() error {
 }
 
 // ForgetToken removes both files that can hold a token, also where a killed run has left them.
-func (n *Node) ForgetToken() error {
+func (n *NodeSetup) ForgetToken() error {
 	return errors.Join(n.Host.Remove(host.RunDir), n.Host.Remove(host.BootstrapKubeletKubeconfig))
 }
 
 // NeedFiles refuses to run kubeadm before the write phase: the kubelet would not start or, on a clone, be the origin's.
-func (n *Node) NeedFiles() error {
+func (n *NodeSetup) NeedFiles() error {
 	config, _ := n.Host.ReadText(host.NodeDir + "/" + string(n.Action) + ".yaml")
 	if n.Host.Gate.DryRun || strings.Contains(string(config), n.ProviderID) && n.Host.Exists(host.PoolDropIn) {
 		return nil
@@ -188,7 +188,7 @@ func (n *Node) NeedFiles() error {
 }
 
 // NeedCertificates refuses a control plane that would have no way to the cluster's keys.
-func (n *Node) NeedCertificates() error {
+func (n *NodeSetup) NeedCertificates() error {
 	if !n.IsControlPlane() || n.Member() || n.Info.CertificateKey != "" || n.Host.Exists(host.KubernetesDir+"/pki/sa.key") {
 		return nil
 	}
@@ -199,7 +199,7 @@ func (n *Node) NeedCertificates() error {
 }
 
 // KubeadmCommand is the shell command for somebody who runs kubeadm themselves.
-func (n *Node) KubeadmCommand() string {
+func (n *NodeSetup) KubeadmCommand() string {
 	path := map[Action]string{Init: host.InitConfig, Join: completedJoinConfig}[n.Action]
 	command := change.Command{Name: "kubeadm", Args: n.Args.command(n.Action, path, n.config(n.Action))}
 

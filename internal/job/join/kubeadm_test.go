@@ -17,7 +17,7 @@ import (
 const endpoint = "api.dual.example.com:6443"
 
 // failAfterWriting makes kubeadm stop half way, and succeed the next time.
-func failAfterWriting(t *testing.T, l *Node, machine *hosttest.Machine, names ...string) {
+func failAfterWriting(t *testing.T, l *NodeSetup, machine *hosttest.Machine, names ...string) {
 	machine.Programs["kubeadm"] = func([]string) (string, error) {
 		for _, name := range names {
 			hosttest.Write(t, l.Host, map[string]string{name: "content"})

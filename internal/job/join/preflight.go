@@ -20,7 +20,7 @@ import (
 )
 
 // CheckHost finds what on this host would make kubeadm fail, or make a Node that is never initialised.
-func (n *Node) CheckHost(ctx context.Context) bootstrap.Findings {
+func (n *NodeSetup) CheckHost(ctx context.Context) bootstrap.Findings {
 	findings := n.checkKubeletFlags()
 	if !n.Host.Live() {
 		return append(findings, checks.NotChecked.Finding(n.Name,
@@ -29,7 +29,7 @@ func (n *Node) CheckHost(ctx context.Context) bootstrap.Findings {
 	return slices.Concat(findings, n.checkVersions(ctx), n.CheckAddresses(), n.CheckTools(), n.checkRuntime(), n.checkNames(ctx))
 }
 
-func (n *Node) checkVersions(ctx context.Context) (findings bootstrap.Findings) {
+func (n *NodeSetup) checkVersions(ctx context.Context) (findings bootstrap.Findings) {
 	wanted := n.Cluster.Minor()
 	check := func(program string, ask func(context.Context) (*version.Version, error), mayLag int) {
 		install := "install " + program + " " + n.Cluster.KubernetesVersion
@@ -49,7 +49,7 @@ func (n *Node) checkVersions(ctx context.Context) (findings bootstrap.Findings) 
 	return findings
 }
 
-func (n *Node) checkRuntime() bootstrap.Findings {
+func (n *NodeSetup) checkRuntime() bootstrap.Findings {
 	sockets := []string{"/var/run/containerd/containerd.sock", "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock"}
 	if named := n.config(n.Action).NodeRegistration.CRISocket; named != "" {
 		sockets = []string{strings.TrimPrefix(named, "unix://")}
@@ -63,7 +63,7 @@ func (n *Node) checkRuntime() bootstrap.Findings {
 }
 
 // checkNames resolves the endpoint and, where the cloud provider runs with the host's DNS, the vCenters.
-func (n *Node) checkNames(ctx context.Context) (findings bootstrap.Findings) {
+func (n *NodeSetup) checkNames(ctx context.Context) (findings bootstrap.Findings) {
 	check := func(name, consequence, fix string) {
 		if _, err := netip.ParseAddr(name); err == nil {
 			return
@@ -84,7 +84,7 @@ func (n *Node) checkNames(ctx context.Context) (findings bootstrap.Findings) {
 }
 
 // checkKubeletFlags finds flags, as an image's /etc/default/kubelet often has them, that would beat kubeadm's.
-func (n *Node) checkKubeletFlags() (findings bootstrap.Findings) {
+func (n *NodeSetup) checkKubeletFlags() (findings bootstrap.Findings) {
 	commandLine, err := kubelet.LoadCommandLine(n.Host)
 	if err != nil {
 		return bootstrap.Findings{checks.NotChecked.Finding("kubelet.service",

@@ -10,49 +10,49 @@ import (
 
 func TestEachFaultOfAHostGivesOneFinding(t *testing.T) {
 	type machine = hosttest.Machine
-	write := func(name, content string) func(*Node, *machine) {
-		return func(l *Node, _ *machine) { hosttest.Write(t, l.Host, map[string]string{name: content}) }
+	write := func(name, content string) func(*NodeSetup, *machine) {
+		return func(l *NodeSetup, _ *machine) { hosttest.Write(t, l.Host, map[string]string{name: content}) }
 	}
 	for when, test := range map[string]struct {
-		spoil func(*Node, *machine)
+		spoil func(*NodeSetup, *machine)
 		want  string
 	}{
-		"none": {func(*Node, *machine) {}, ""},
+		"none": {func(*NodeSetup, *machine) {}, ""},
 		"no kubeadm": {
-			func(_ *Node, m *machine) { delete(m.Programs, "kubeadm") }, "error program-missing kubeadm…install kubeadm v1.34.3",
+			func(_ *NodeSetup, m *machine) { delete(m.Programs, "kubeadm") }, "error program-missing kubeadm…install kubeadm v1.34.3",
 		},
 		"an older kubeadm": {
-			func(_ *Node, m *machine) { m.Programs["kubeadm"] = nodetest.Printing("v1.33.4") },
+			func(_ *NodeSetup, m *machine) { m.Programs["kubeadm"] = nodetest.Printing("v1.33.4") },
 			"error version-skew kubeadm: is v1.33.4",
 		},
-		"another patch release": {func(_ *Node, m *machine) { m.Programs["kubeadm"] = nodetest.Printing("v1.34.1") }, ""},
-		"a kubelet within skew": {func(_ *Node, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.31.0") }, ""},
+		"another patch release": {func(_ *NodeSetup, m *machine) { m.Programs["kubeadm"] = nodetest.Printing("v1.34.1") }, ""},
+		"a kubelet within skew": {func(_ *NodeSetup, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.31.0") }, ""},
 		"a kubelet too old": {
-			func(_ *Node, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.30.0") },
+			func(_ *NodeSetup, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.30.0") },
 			"error version-skew kubelet",
 		},
 		"a newer kubelet": {
-			func(_ *Node, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.35.0") },
+			func(_ *NodeSetup, m *machine) { m.Programs["kubelet"] = nodetest.Printing("Kubernetes v1.35.0") },
 			"error version-skew kubelet",
 		},
 		"a new lease": {
-			func(_ *Node, m *machine) { m.NICs[0] = nodetest.NIC("eth0", "a", "192.0.2.57/24") },
+			func(_ *NodeSetup, m *machine) { m.NICs[0] = nodetest.NIC("eth0", "a", "192.0.2.57/24") },
 			"error address-missing…192.0.2.11…192.0.2.57 (eth0)",
 		},
-		"no IPv6 address": {func(_ *Node, m *machine) { m.NICs = m.NICs[:1] }, "error address-missing…2001:db8::11"},
-		"the NIC is down": {func(_ *Node, m *machine) { m.NICs[0].Up = false }, "error address-missing…eth0, which is down"},
+		"no IPv6 address": {func(_ *NodeSetup, m *machine) { m.NICs = m.NICs[:1] }, "error address-missing…2001:db8::11"},
+		"the NIC is down": {func(_ *NodeSetup, m *machine) { m.NICs[0].Up = false }, "error address-missing…eth0, which is down"},
 		"no VMware Tools": {write("/proc/700/comm", "sshd\n"), "error tools-not-running"},
-		"no runtime":      {func(l *Node, _ *machine) { must(t, l.Host.Remove("/var/run")) }, "error runtime-missing"},
+		"no runtime":      {func(l *NodeSetup, _ *machine) { must(t, l.Host.Remove("/var/run")) }, "error runtime-missing"},
 		"no name for vCenter": {
-			func(_ *Node, m *machine) { delete(m.Names, "vc.example.com") },
+			func(_ *NodeSetup, m *machine) { delete(m.Names, "vc.example.com") },
 			"error name-unresolved vc.example.com…vcenters[].address",
 		},
-		"an alias for vCenter": {func(l *Node, m *machine) {
+		"an alias for vCenter": {func(l *NodeSetup, m *machine) {
 			delete(m.Names, "vc.example.com")
 			l.Cluster.VCenters[0].Address = netip.MustParseAddr("192.0.2.5")
 		}, ""},
 		"no name for the API": {
-			func(_ *Node, m *machine) { delete(m.Names, "api.dual.example.com") }, "error name-unresolved api.dual.example.com",
+			func(_ *NodeSetup, m *machine) { delete(m.Names, "api.dual.example.com") }, "error name-unresolved api.dual.example.com",
 		},
 		"the image's own flag": {write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--node-ip=198.51.100.11\n"),
 			"error kubelet-setting-hidden --node-ip…remove the flag from /etc/default/kubelet"},

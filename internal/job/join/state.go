@@ -40,7 +40,7 @@ type State struct {
 }
 
 // ReadState brings State up to date.
-func (n *Node) ReadState() error {
+func (n *NodeSetup) ReadState() error {
 	h := n.Host
 	n.State = State{leftovers: slices.DeleteFunc(slices.Clone(preflightFiles), func(name string) bool { return !h.Exists(name) })}
 	if kubeconfig, err := h.ReadKubeconfig(host.KubeletKubeconfig); err == nil && h.Exists(host.KubeletFlagsEnv) {
@@ -61,21 +61,21 @@ func (s State) Member() bool { return s.kubelet != nil }
 func (s State) Finished() bool { return s.Member() && s.attempt == nil }
 
 // ForgetResetAttempt removes an attempt that counts for nothing, before the files of a plain kubeadm make it count again.
-func (n *Node) ForgetResetAttempt() error {
+func (n *NodeSetup) ForgetResetAttempt() error {
 	if n.attempt != nil {
 		return nil
 	}
 	return attemptState.Remove(n.Host)
 }
 
-func (n *Node) newAttempt() attempt {
+func (n *NodeSetup) newAttempt() attempt {
 	return attempt{Action: n.Action, Node: n.Name, ProviderID: n.ProviderID, Endpoint: n.Cluster.ControlPlane.Endpoint}
 }
 
 const startOver = "to start over and lose what is on this node, run `kubeadm reset` first"
 
 // CheckState returns the refusal for a node that kubeadm has made into something else, or has begun to.
-func (n *Node) CheckState() error {
+func (n *NodeSetup) CheckState() error {
 	inUse := func(message, fix string) error { return refuse(checks.NodeInUse.Finding(n.Name, message, fix)) }
 	switch a := n.attempt; {
 	case a != nil && *a != n.newAttempt():
@@ -107,7 +107,7 @@ func (n *Node) CheckState() error {
 }
 
 // talksToThisCluster also accepts a control plane's own API server, which newer releases point its kubelet at.
-func (n *Node) talksToThisCluster(server string) bool {
+func (n *NodeSetup) talksToThisCluster(server string) bool {
 	parsed, err := url.Parse(server)
 	if err != nil {
 		return false

@@ -24,8 +24,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodefiles"
 )
 
-// Node is the part of a migration that changes one node's files. Below 1.31 the node has no folder of the bundle.
-type Node struct {
+// NodeMigration is the part of a migration that changes one node's files. Below 1.31 the node has no folder of the bundle.
+type NodeMigration struct {
 	*node.Local
 
 	present nodefiles.Files
@@ -40,8 +40,8 @@ type Node struct {
 }
 
 // ReadNode works out every edit, and makes none.
-func ReadNode(ctx context.Context, local *node.Local) (_ *Node, err error) {
-	n := &Node{Local: local}
+func ReadNode(ctx context.Context, local *node.Local) (_ *NodeMigration, err error) {
+	n := &NodeMigration{Local: local}
 	if n.present, err = nodefiles.Read(local.Host); err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func ReadNode(ctx context.Context, local *node.Local) (_ *Node, err error) {
 	return n, nil
 }
 
-func (n *Node) planKubelet() error {
+func (n *NodeMigration) planKubelet() error {
 	line, err := nodefiles.Pin(n.present.Kubelet.CommandLine, n.Node, n.Files != nil)
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (n *Node) planKubelet() error {
 	return err
 }
 
-func (n *Node) bundleEdits() (edits []kubelet.File) {
+func (n *NodeMigration) bundleEdits() (edits []kubelet.File) {
 	for _, name := range slices.Sorted(maps.Keys(n.Files)) {
 		file := kubelet.File{Path: path.Join(host.NodeDir, name), Content: n.Files[name]}
 		if present, err := n.Host.ReadFile(file.Path); err != nil || !slices.Equal(present, file.Content) {
@@ -99,15 +99,15 @@ func (n *Node) bundleEdits() (edits []kubelet.File) {
 }
 
 // EditsFiles reports whether any file is still to be written.
-func (n *Node) EditsFiles() bool { return len(n.edits)+len(n.folder)+len(n.pods) > 0 }
+func (n *NodeMigration) EditsFiles() bool { return len(n.edits)+len(n.folder)+len(n.pods) > 0 }
 
 // Changes reports whether anything is left to do on the node.
-func (n *Node) Changes() bool { return n.stale || n.EditsFiles() }
+func (n *NodeMigration) Changes() bool { return n.stale || n.EditsFiles() }
 
-func (n *Node) restartsKubelet() bool { return n.stale || len(n.edits)+len(n.folder) > 0 }
+func (n *NodeMigration) restartsKubelet() bool { return n.stale || len(n.edits)+len(n.folder) > 0 }
 
 // Restarts names what a migration of this node would restart.
-func (n *Node) Restarts() string {
+func (n *NodeMigration) Restarts() string {
 	var names []string
 	if n.restartsKubelet() {
 		names = append(names, "the kubelet")
@@ -121,7 +121,7 @@ func (n *Node) Restarts() string {
 }
 
 // CheckName refuses a kubelet that would come back as another Node. The in-tree provider ignores --hostname-override.
-func (n *Node) CheckName() bootstrap.Findings {
+func (n *NodeMigration) CheckName() bootstrap.Findings {
 	if name := n.present.Name; name != "" && name != n.Name {
 		return bootstrap.Findings{checks.NodeMismatch.Finding(n.Name,
 			fmt.Sprintf("is this VM's name in the plan, but its kubelet would register as %s", name),
@@ -131,7 +131,7 @@ func (n *Node) CheckName() bootstrap.Findings {
 }
 
 // Check finds what speaks against switching this node now. object is its Node.
-func (n *Node) Check(object *corev1.Node) bootstrap.Findings {
+func (n *NodeMigration) Check(object *corev1.Node) bootstrap.Findings {
 	findings := identity.Mismatches(object, n.Node)
 	if len(findings) == 0 && !HandedOver(object) {
 		findings = append(findings, checks.MigrateUnsafe.Finding(n.Name,
@@ -155,7 +155,7 @@ func (n *Node) Check(object *corev1.Node) bootstrap.Findings {
 }
 
 // movedSettings lists the kubelet's fields that would change and have nothing to do with the provider.
-func (n *Node) movedSettings() []string {
+func (n *NodeMigration) movedSettings() []string {
 	before := n.present.Kubelet
 	all := before.Settings.Fields()
 	maps.Copy(all, n.next.Settings.Fields())
@@ -165,7 +165,7 @@ func (n *Node) movedSettings() []string {
 }
 
 // BackUp saves every file that a migration may change, and returns the folder.
-func (n *Node) BackUp(ctx context.Context) (string, error) {
+func (n *NodeMigration) BackUp(ctx context.Context) (string, error) {
 	installed, err := n.Host.KubeletVersion(ctx)
 	if err != nil {
 		return "", err
@@ -182,7 +182,7 @@ func (n *Node) BackUp(ctx context.Context) (string, error) {
 }
 
 // SwitchKubelet writes the kubelet's files and restarts it, which leaves its pods running. If it does not stay up, the backup is put back.
-func (n *Node) SwitchKubelet(ctx context.Context, service kubelet.Service) error {
+func (n *NodeMigration) SwitchKubelet(ctx context.Context, service kubelet.Service) error {
 	if !n.restartsKubelet() {
 		return nil
 	}

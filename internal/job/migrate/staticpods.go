@@ -15,7 +15,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
-func (n *Node) planStaticPods() error {
+func (n *NodeMigration) planStaticPods() error {
 	n.pods = map[controlplane.Component][]byte{}
 	for _, component := range components {
 		manifest := controlplane.Find(n.present.Manifests, component)
@@ -36,7 +36,7 @@ func (n *Node) planStaticPods() error {
 
 // SwitchStaticPods restarts each component that has in-tree flags without them, and goes on only once it is ready.
 // It waits for the others too, since an earlier run may have been cut off between the write and the wait.
-func (n *Node) SwitchStaticPods(ctx context.Context, client *kube.Client) error {
+func (n *NodeMigration) SwitchStaticPods(ctx context.Context, client *kube.Client) error {
 	for _, component := range components {
 		manifest := controlplane.Find(n.present.Manifests, component)
 		if manifest == nil {
@@ -59,7 +59,9 @@ func (n *Node) SwitchStaticPods(ctx context.Context, client *kube.Client) error 
 	return nil
 }
 
-func (n *Node) awaitMirror(ctx context.Context, client *kube.Client, component controlplane.Component, args controlplane.Args) error {
+func (n *NodeMigration) awaitMirror(
+	ctx context.Context, client *kube.Client, component controlplane.Component, args controlplane.Args,
+) error {
 	return wait.For(ctx, func(ctx context.Context) error {
 		pod, err := client.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, string(component)+"-"+n.Name, metav1.GetOptions{})
 		if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // AwaitSwitched waits until the Node is Ready, with the planned provider ID and addresses, under a kubelet that
 // has the new flags. Further addresses from the in-tree provider may stay until the external one's next round.
-func (n *Node) AwaitSwitched(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
+func (n *NodeMigration) AwaitSwitched(ctx context.Context, client *kube.Client) (bootstrap.Findings, error) {
 	return kube.AwaitFindings(ctx, func(ctx context.Context) (bootstrap.Findings, error) {
 		object, err := client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
 		if err != nil {
@@ -26,7 +26,7 @@ func (n *Node) AwaitSwitched(ctx context.Context, client *kube.Client) (bootstra
 	})
 }
 
-func (n *Node) checkSwitched(object *corev1.Node) bootstrap.Findings {
+func (n *NodeMigration) checkSwitched(object *corev1.Node) bootstrap.Findings {
 	const fix = "read `journalctl -u kubelet`; `kubeadm-vsphere upgrade restore` puts the earlier files back"
 	switch mismatches := identity.Mismatches(object, n.Node); {
 	case len(mismatches) > 0:

@@ -16,7 +16,7 @@ func handedOverNode() *corev1.Node {
 }
 
 func TestANodeCountsAsSwitchedOnlyUnderTheNewKubelet(t *testing.T) {
-	edits, object := &Node{Local: &node.Local{Node: minimalPlan(t).Nodes[0]}}, handedOverNode()
+	edits, object := &NodeMigration{Local: &node.Local{Node: minimalPlan(t).Nodes[0]}}, handedOverNode()
 	expectFindings(t, edits.checkSwitched(object), "error node-ip-unset cp-1")
 	object.Annotations[kube.AnnotationNodeIP] = "192.0.2.11"
 	expectFindings(t, edits.checkSwitched(object), "")

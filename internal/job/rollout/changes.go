@@ -80,11 +80,11 @@ func (t *Target) fixedFields(recorded kubelet.Fields) (findings bootstrap.Findin
 	return findings
 }
 
-func differences(from, to kubelet.Fields) []reconfig.Difference {
-	found := []reconfig.Difference{}
+func differences(from, to kubelet.Fields) []reconfig.SettingChange {
+	found := []reconfig.SettingChange{}
 	for _, name := range namesIn(from, to) {
 		if allowed(name) && !from[name].Same(to[name]) {
-			found = append(found, reconfig.Difference{Name: name, From: from[name], To: to[name]})
+			found = append(found, reconfig.SettingChange{Name: name, From: from[name], To: to[name]})
 		}
 	}
 	return found

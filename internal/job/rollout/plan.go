@@ -41,9 +41,9 @@ type Plan struct {
 
 // PoolChange is a pool's new revision, and how it differs from the last one that the whole pool reached.
 type PoolChange struct {
-	Name     string                `json:"name"`
-	Revision string                `json:"revision"`
-	Changes  []reconfig.Difference `json:"changes"`
+	Name     string                   `json:"name"`
+	Revision string                   `json:"revision"`
+	Changes  []reconfig.SettingChange `json:"changes"`
 }
 
 // member is a Node and what it should run.

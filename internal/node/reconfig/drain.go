@@ -57,7 +57,7 @@ var drainReasons = map[string]string{
 }
 
 // DrainReason says why a difference calls for a drain. It is empty if it does not.
-func (d Difference) DrainReason() string {
+func (d SettingChange) DrainReason() string {
 	if d.Name == "maxPods" {
 		from, _ := strconv.Atoi(d.From.Text())
 		if to, _ := strconv.Atoi(d.To.Text()); to >= from {

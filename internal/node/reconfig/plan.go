@@ -37,8 +37,8 @@ func (s Baseline) current(name string) kubelet.Value {
 	return s.Config.Get(name)
 }
 
-// Difference is a field that a change gives another value.
-type Difference struct {
+// SettingChange is a field that a change gives another value.
+type SettingChange struct {
 	Name string        `json:"name"`
 	From kubelet.Value `json:"from"`
 	To   kubelet.Value `json:"to"`
@@ -47,7 +47,7 @@ type Difference struct {
 // Plan is a change that is worked out, and not yet made.
 type Plan struct {
 	// Differences is fit to print: it holds no secret.
-	Differences []Difference
+	Differences []SettingChange
 	// MovedFlags lists the flags that are removed.
 	MovedFlags []string
 	// Files lists the files that are written or removed.
@@ -68,7 +68,7 @@ type Plan struct {
 
 // newPlan compares two states. asked lists the fields that the change is about, whether or not they differ.
 func newPlan(before Baseline, after *kubelet.Config, asked []string) *Plan {
-	plan := &Plan{Differences: []Difference{}, Files: []string{}, before: before, after: after}
+	plan := &Plan{Differences: []SettingChange{}, Files: []string{}, before: before, after: after}
 	plan.history = func(past []record, _ record) []record { return past }
 	names := slices.Concat(before.Config.Settings.Fields().Names(), after.Settings.Fields().Names(), asked)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
@@ -82,7 +82,7 @@ func newPlan(before Baseline, after *kubelet.Config, asked []string) *Plan {
 			from = before.Config.Get(name)
 		}
 		if !from.Same(to) {
-			plan.Differences = append(plan.Differences, Difference{name, kubelet.Shown(name, from), kubelet.Shown(name, to)})
+			plan.Differences = append(plan.Differences, SettingChange{name, kubelet.Shown(name, from), kubelet.Shown(name, to)})
 		}
 	}
 	for _, file := range after.CommandLine.Edits() {
@@ -101,7 +101,7 @@ func (p *Plan) restartIf(needed bool) {
 }
 
 func (p *Plan) changes(field string) bool {
-	return slices.ContainsFunc(p.Differences, func(d Difference) bool { return kubelet.Within(d.Name, field) })
+	return slices.ContainsFunc(p.Differences, func(d SettingChange) bool { return kubelet.Within(d.Name, field) })
 }
 
 // refuseHidden reports each wanted field that something stronger than the drop-in gives another value.
