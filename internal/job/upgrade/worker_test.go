@@ -3,6 +3,7 @@ package upgrade_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -165,6 +166,16 @@ func TestAWorkersUpgrade(t *testing.T) {
 			w.expectState(old)
 		})
 	}
+
+	scenario("says how to mend flags that cannot be edited", func(t *testing.T, w *standIn) {
+		const unit = "/usr/lib/systemd/system/kubelet.service"
+		hosttest.Write(t, w.host, files{unit: strings.Replace(upgrade.NodeFiles(nil)[unit], "$KUBELET_KUBEADM_ARGS", "", 1)})
+		r := w.newRun()
+		expectError(t, w.run(phases.UpgradeNode(), r), "its kubelet's flags cannot be edited")
+		if want := "add the flag by hand; set --cloud-provider"; !strings.Contains(fmt.Sprint(r.Findings), want) {
+			t.Errorf("no finding says %q: %v", want, r.Findings)
+		}
+	})
 
 	scenario("stays cordoned when a setting is lost", func(t *testing.T, w *standIn) {
 		w.afterKubeadm = func() { hosttest.Write(t, w.host, files{kubelettest.ExtraArgs: "KUBELET_EXTRA_ARGS=--max-pods=110\n"}) }
