@@ -26,7 +26,7 @@ const (
 	VolumeAttachments Kind = "VolumeAttachment"
 	CSIDrivers        Kind = "CSIDriver"
 	CSINodes          Kind = "CSINode"
-	// Leases are the nodes' heartbeats.
+	// Leases are the nodes' heartbeats. A dump may also hold others, such as the cluster's lock.
 	Leases Kind = "Lease"
 	// ConfigMaps are kubeadm's, this tool's, and those that the vSphere addons among the workloads mount.
 	ConfigMaps Kind = "ConfigMap"
@@ -36,6 +36,9 @@ const (
 
 // Snapshot holds a cluster's objects, each list sorted by namespace and name.
 // An empty list means "none" only if Unread returns nil for its kind.
+//
+// Of every pod, checks read its labels, owners, times, node and whole status. Of a pod
+// in kube-system, and of one that runs a vSphere addon, they read all of it.
 type Snapshot struct {
 	Nodes             []corev1.Node
 	Pods              []corev1.Pod
