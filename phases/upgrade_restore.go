@@ -69,7 +69,9 @@ func restoreNode(ctx context.Context, r *UpgradeRestoreRun) error {
 		return diag.WithFix(fmt.Errorf("%w. The restore is not finished", err), "remove the cause and run it again")
 	}
 	// The restarted kubelet may have restarted the API server in turn.
-	connect := func(ctx context.Context) (*kube.Client, error) { return r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: !r.DryRun}) }
+	connect := func(ctx context.Context) (*kube.Client, error) {
+		return r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: !r.DryRun})
+	}
 	unlifted, err := r.restore.Finish(ctx, connect)
 	return r.rc.Judge(append(left, unlifted...), err)
 }
