@@ -108,7 +108,7 @@ func storageClasses(plan *bootstrap.Plan) ([]storagev1.StorageClass, error) {
 			class.Parameters["csi.storage.k8s.io/fstype"] = wanted.FSType
 		}
 		if wanted.Datastore != "" && plan.Topology != nil {
-			url, problem := datastoreURL(plan.Topology, wanted.Datastore)
+			url, problem := datastoreURL(plan, wanted.Datastore)
 			if problem != nil {
 				problems = append(problems,
 					kustomize.ProblemAt(plan.Cluster, fmt.Sprintf("csi.storageClasses[%d].datastore", i), problem.Message, problem.Fix))
@@ -121,15 +121,15 @@ func storageClasses(plan *bootstrap.Plan) ([]storagev1.StorageClass, error) {
 }
 
 // datastoreURL finds a datastore by name or path.
-func datastoreURL(topology *bootstrap.Topology, wanted string) (string, *diag.Problem) {
+func datastoreURL(plan *bootstrap.Plan, wanted string) (string, *diag.Problem) {
 	var urls, paths, names []string
-	for _, inventory := range topology.VCenters {
+	for _, inventory := range plan.Topology.VCenters {
 		for _, datastore := range inventory.Datastores {
 			names = append(names, datastore.Name)
-			if datastore.Name == wanted || datastore.Path == wanted {
-				urls, paths = append(urls, datastore.URL), append(paths, datastore.Path)
-			}
 		}
+	}
+	for _, datastore := range plan.DatastoresCalled(wanted) {
+		urls, paths = append(urls, datastore.URL), append(paths, datastore.Path)
 	}
 	switch urls = lists.SortedSet(urls); len(urls) {
 	case 0:

@@ -35,7 +35,7 @@ type Inventory struct {
 	// VMs holds everything below the folders, whether or not it can be a node.
 	VMs []VM `json:"vms,omitempty"`
 	// Others holds the VMs outside the folders that bear on the cluster: those with
-	// the BIOS UUID or short host name of one inside, and those that hold the API endpoint.
+	// the BIOS UUID or short host name of one inside, and those that hold its address or the API endpoint.
 	Others []VM   `json:"others,omitempty"`
 	Hosts  []Host `json:"hosts,omitempty"`
 	// Categories lists the tag categories that were asked for and exist, and MissingCategories the rest.
@@ -47,6 +47,10 @@ type Inventory struct {
 	// The rest is read only for a cluster with CSI.
 
 	Datastores []Datastore `json:"datastores,omitempty"`
+	// StoragePolicies holds the names of all. Every vCenter has some, so it is empty only if they could not be read.
+	StoragePolicies []string `json:"storagePolicies,omitempty"`
+	// MisplacedTags lists where the topology tags of the VMs' hosts are also attached, though no host can be below.
+	MisplacedTags []MisplacedTag `json:"misplacedTags,omitempty"`
 	// AddonUser is the account whose privileges were read. It is empty if none were.
 	AddonUser         string              `json:"addonUser,omitempty"`
 	MissingPrivileges []MissingPrivileges `json:"missingPrivileges,omitempty"`
@@ -130,6 +134,25 @@ type Address struct {
 	DHCP bool `json:"dhcp,omitempty"`
 }
 
+// NetworkAddress is an address on a port group. No two VMs should have the same.
+type NetworkAddress struct {
+	Network string
+	IP      netip.Addr
+}
+
+// NetworkAddresses lists the global unicast addresses of a VM's virtual NICs.
+func (vm *VM) NetworkAddresses() []NetworkAddress {
+	var held []NetworkAddress
+	for _, nic := range vm.NICs {
+		for _, address := range nic.Addresses {
+			if nic.Virtual && address.IP.IsGlobalUnicast() {
+				held = append(held, NetworkAddress{nic.Network, address.IP})
+			}
+		}
+	}
+	return held
+}
+
 // Subnet is the address's own subnet, or the address alone where that is not known.
 func (a Address) Subnet() netip.Prefix {
 	if subnet, err := a.IP.Prefix(a.Bits); err == nil && a.Bits > 0 {
@@ -145,13 +168,15 @@ type Disk struct {
 	File string `json:"file,omitempty"`
 }
 
-// Host is an ESXi host that runs a VM of the topology.
+// Host is an ESXi host that runs a VM of the topology or, with CSI topology, is in the zone of one.
 type Host struct {
 	Name       string     `json:"name"`
 	Path       string     `json:"path"`
 	Version    string     `json:"version,omitempty"`
 	Connection Connection `json:"connection,omitempty"`
-	// Datastores holds the URLs of those that it mounts.
+	// InMaintenance is read only with CSI topology.
+	InMaintenance bool `json:"inMaintenance,omitempty"`
+	// Datastores holds the URLs of those of the inventory that it mounts.
 	Datastores []string `json:"datastores,omitempty"`
 }
 
@@ -161,11 +186,22 @@ type Tag struct {
 	Name     string `json:"name"`
 }
 
-// Datastore is a datastore that a host of the topology mounts.
+// MisplacedTag is a tag on an object that is no datacenter, host folder, compute cluster or host.
+type MisplacedTag struct {
+	Category string `json:"category"`
+	Name     string `json:"name"`
+	// Kind is the object's type in vCenter, such as Datastore. Object is its path or, if that cannot be read, its id.
+	Kind   string `json:"kind"`
+	Object string `json:"object"`
+}
+
+// Datastore is a datastore that the host of a VM of the topology mounts.
 type Datastore struct {
 	Name string `json:"name"`
 	Path string `json:"path"`
 	URL  string `json:"url"`
+	// Type is vCenter's, such as VMFS, NFS or vsan. It is empty where it is not known.
+	Type string `json:"type,omitempty"`
 }
 
 // MissingPrivileges lists what the CSI driver needs on an object and its account lacks.

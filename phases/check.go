@@ -37,4 +37,10 @@ func checkPlan(ctx context.Context, r *CheckRun) error {
 	return rc.Judge(findings, err)
 }
 
-func checkFiles(_ context.Context, r *CheckRun) error { return r.rc.Judge(bundle.DryRun(r.Plan)) }
+func checkFiles(_ context.Context, r *CheckRun) error {
+	built, err := bundle.DryRun(r.Plan)
+	if err != nil {
+		return err
+	}
+	return r.rc.CheckBuilt(r.Plan, built)
+}

@@ -108,4 +108,5 @@ vcenters:
       /dc1/host/rack-b: [{category: k8s-zone, name: north-b}]
       /dc1/host/rack-c: [{category: k8s-zone, name: north-c}]
     datastores: [{name: shared, path: /dc1/datastore/shared, url: "ds:///vmfs/volumes/dc1-shared/"}]
+    storagePolicies: [k8s-standard, vSAN Default Storage Policy]
     addonUser: k8s-addons@vsphere.local

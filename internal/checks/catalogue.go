@@ -53,6 +53,8 @@ var (
 		"Two nodes have the same node IP.")
 	AddressDisagrees = addresses.failure("address-disagrees",
 		"The cloud provider would choose another address than the kubelet's.")
+	AddressInUse = addresses.warning("address-in-use",
+		"A running VM that is no node holds a node's IP on the same port group.")
 	SubnetOverlap = addresses.failure("subnet-overlap",
 		"The pod or service subnets overlap each other, a node's address, the endpoint or vCenter. "+
 			"A warning for the rest of a node's networks.")
@@ -69,6 +71,8 @@ var (
 		"A tag's name cannot be a label value, or an object has two tags of one category.")
 	ZoneDisagrees = placement.failure("zone-disagrees",
 		"The cloud provider and the CSI driver would find different zones.")
+	ZoneTagMisplaced = placement.failure("zone-tag-misplaced",
+		"With CSI topology, a node's zone or region tag is also on something other than a datacenter, host folder, cluster or host.")
 	ControlPlanePlacement = placement.warning("control-plane-placement",
 		"Losing one ESXi host would cost etcd its quorum.")
 	ControlPlaneSize = placement.failure("control-plane-size",
@@ -80,7 +84,7 @@ var (
 	TLSInsecure = placement.warning("tls-insecure",
 		"A vCenter's certificate is not verified.")
 	CertificateExpiring = placement.warning("certificate-expiring",
-		"A vCenter's certificate expires within 30 days.")
+		"A vCenter's certificate expires within 30 days. An error once it has expired, if a thumbprint pins it.")
 	AddonVersionUnknown = placement.warning("addon-version-unknown",
 		"No addon release is known for this Kubernetes minor, so the newest earlier one is used.")
 	ThumbprintUnused = placement.warning("thumbprint-unused",
@@ -97,7 +101,11 @@ var (
 	PrivilegeMissing = withCSI.failure("privilege-missing",
 		"The addons' account lacks a privilege that the CSI driver needs. A warning for a datastore that the driver can do without.")
 	DatastoreNotShared = withCSI.failure("datastore-not-shared",
-		"No datastore, or not a StorageClass's, is mounted on the hosts of all nodes that must share it.")
+		"No datastore, or not a StorageClass's, is mounted on the hosts of all nodes or, with CSI topology, on all hosts of a zone.")
+	StoragePolicyNotFound = withCSI.failure("storage-policy-not-found",
+		"No vCenter has the storage policy that a StorageClass names.")
+	FileVolumesWithoutVSAN = withCSI.warning("file-volumes-without-vsan",
+		"A StorageClass for file (NFS) volumes has no vSAN datastore, the only kind on which the driver makes them.")
 	NoPVSCSI = withCSI.warning("no-pvscsi",
 		"A VM has no paravirtual SCSI controller, the only kind to which volumes attach.")
 	CBTMixed = withCSI.warning("cbt-mixed",

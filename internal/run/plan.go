@@ -127,7 +127,13 @@ func (c *Context) Bundle(ctx context.Context) (*bundle.Bundle, error) {
 	if c.bundle, err = bundle.Build(plan); err != nil {
 		return nil, err
 	}
-	return c.bundle, c.Note(c.bundle.Findings...)
+	return c.bundle, c.CheckBuilt(plan, c.bundle)
+}
+
+// CheckBuilt notes the findings that only a plan's built files show.
+func (c *Context) CheckBuilt(plan *bootstrap.Plan, built *bundle.Bundle) error {
+	classes, err := plancheck.BuiltClasses(plan, built.Addons())
+	return c.Judge(slices.Concat(built.Findings, classes), err)
 }
 
 // OptionalBundle is Bundle for commands that also work on releases too old to have one. For those it returns nil.

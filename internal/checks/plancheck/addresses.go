@@ -31,6 +31,36 @@ func addressDuplicates(plan *bootstrap.Plan) bootstrap.Findings {
 	return findings
 }
 
+// addressesInUse finds a node's IP on a VM that is no node. On another port group the same address may do no harm.
+func addressesInUse(plan *bootstrap.Plan) bootstrap.Findings {
+	isMember := map[*bootstrap.VM]bool{}
+	for _, node := range members(plan) {
+		isMember[node.VM] = true
+	}
+	holders := map[bootstrap.NetworkAddress][]string{}
+	for _, vm := range realVMs(plan) {
+		if isMember[vm] || vm.Power != bootstrap.PoweredOn {
+			continue
+		}
+		for _, held := range vm.NetworkAddresses() {
+			holders[held] = append(holders[held], vm.Path)
+		}
+	}
+	var findings bootstrap.Findings
+	for _, node := range members(plan) {
+		for _, held := range node.VM.NetworkAddresses() {
+			if len(holders[held]) > 0 && slices.Contains(node.IPs, held.IP) {
+				findings = append(findings, checks.AddressInUse.Finding(node.VM.Name,
+					fmt.Sprintf("its node IP %s is also held by %s on the port group %s, so traffic for the node may go there",
+						held.IP, term.List(holders[held]), held.Network),
+					"power that VM off, or give each its own address; clones that share /etc/machine-id get the same DHCP lease, "+
+						"so empty that file in the clone and restart it"))
+			}
+		}
+	}
+	return findings
+}
+
 func addressesDisagree(plan *bootstrap.Plan) bootstrap.Findings {
 	var findings bootstrap.Findings
 	for _, node := range plan.Nodes {

@@ -50,6 +50,9 @@ func TestAddresses(t *testing.T) {
 	}
 	runScenarios(t, "minimal", []scenario{
 		{"one address on two VMs", func(s site) { s.vm("w-1").NICs = s.vm("cp-1").NICs }, "error address-duplicate cp-1", "cp-1, w-1"},
+		{"a node's address on a VM elsewhere", func(s site) { s.outsider(s.vm("w-1").NICs...) }, "warning address-in-use w-1", "/dc1/vm/dev/other"},
+		{"on one that is off", func(s site) { s.outsider(s.vm("w-1").NICs...).Power = bootstrap.PoweredOff }, "", ""},
+		{"on another port group", func(s site) { s.outsider(s.vm("w-1").NICs[0]).NICs[0].Network = "isolated" }, "", ""},
 		{"one bridge address on all", func(s site) {
 			bridge := bootstrap.NIC{Addresses: nic("10.96.0.1/16").Addresses}
 			s.vm("cp-1").NICs, s.vm("w-1").NICs = append(s.vm("cp-1").NICs, bridge), append(s.vm("w-1").NICs, bridge)
@@ -164,6 +167,14 @@ func TestPlacement(t *testing.T) {
 		{"insecure", func(s site) { s.VCenters[0].Insecure = true }, "warning tls-insecure vc.example.com", ""},
 		{"a certificate with 30 days left", expiresIn(30), "warning certificate-expiring vc.example.com", "2030-01-31"},
 		{"one with 31", expiresIn(31), "", ""},
+		{"an expired one with its thumbprint", func(s site) {
+			expiresIn(-1)(s)
+			s.VCenters[0].Thumbprint, s.found.Certificate.SHA1 = "AB:CD", "AB:CD"
+		}, "error certificate-expiring vc.example.com", "expired on 2029-12-31"},
+		{"an expired one that has been replaced since the topology was saved", func(s site) {
+			expiresIn(-1)(s)
+			s.VCenters[0].Thumbprint, s.found.Certificate.SHA1 = "EF:01", "AB:CD"
+		}, "warning certificate-expiring vc.example.com", ""},
 	})
 }
 
@@ -204,11 +215,54 @@ func TestStorage(t *testing.T) {
 		{"only local disks", func(s site) { s.found.Hosts[1].Datastores = []string{"ds:///local/"} },
 			"error datastore-not-shared csi", "esx-1, esx-2"},
 		{"a class on a local disk", class("local"), "error datastore-not-shared standard", "not mounted on esx-2"},
+		{"a name that another VM's host has too", class("shared"), "", ""},
+		{"an old host of a VM that is no node", func(s site) {
+			s.found.Hosts = append(s.found.Hosts, bootstrap.Host{Name: "old", Path: "/dc2/host/old", Version: "6.5.0"})
+		}, "", ""},
 		{"a class on no datastore", class("absent"), "error datastore-not-shared standard", "use one of: shared, local"},
-		{"a class on an ambiguous name", class("shared"), "error datastore-not-shared standard", "several datastores"},
+		{"a class on an ambiguous name", func(s site) {
+			class("shared")(s)
+			s.found.Hosts[1].Datastores = append(s.found.Hosts[1].Datastores, "ds:///other/")
+		}, "error datastore-not-shared standard", "several datastores"},
 		{"a class by path", class("/dc1/datastore/shared"), "", ""},
 	})
+	idleHost := func(cluster string) func(site) {
+		return func(s site) {
+			s.found.Hosts = append(s.found.Hosts, bootstrap.Host{Name: "idle", Path: cluster + "/idle"})
+		}
+	}
+	misplace := func(tag string) func(site) {
+		return func(s site) {
+			s.found.MisplacedTags = []bootstrap.MisplacedTag{
+				{Category: "k8s-zone", Name: tag, Kind: "Datastore", Object: "/dc1/datastore/shared"},
+				{Category: "k8s-zone", Name: tag, Kind: "VirtualMachine", Object: "/dc1/vm/db"},
+			}
+		}
+	}
+	withoutTopology := func(change func(site)) func(site) {
+		return func(s site) {
+			change(s)
+			s.CSI.Topology = &bootstrap.CSITopology{Disabled: true}
+		}
+	}
 	runScenarios(t, "highly-available", []scenario{
 		{"each zone has its own datastore", func(s site) { s.found.Hosts[1].Datastores = []string{"ds:///b/"} }, "", ""},
+		{"a host of the zone runs no node and mounts nothing", idleHost("/dc1/host/rack-a"),
+			"error datastore-not-shared csi", "north/north-a (esx-1, idle)"},
+		{"the same without topology", withoutTopology(idleHost("/dc1/host/rack-a")), "", ""},
+		{"such a host in maintenance", func(s site) {
+			idleHost("/dc1/host/rack-a")(s)
+			s.found.Hosts[3].InMaintenance = true
+		}, "", ""},
+		{"such a host in no zone", idleHost("/dc1/host/other"), "", ""},
+		{"a second compute cluster with the zone's tag", func(s site) {
+			idleHost("/dc1/host/other")(s)
+			s.tag("/dc1/host/other", "k8s-zone", "north-b")
+		}, "error datastore-not-shared csi", "north/north-b (esx-2, idle)"},
+
+		{"a zone's tag on a datastore and a VM", misplace("north-a"),
+			"error zone-tag-misplaced north-a", "Datastore /dc1/datastore/shared, VirtualMachine /dc1/vm/db"},
+		{"the tag of a zone without nodes", misplace("south-a"), "", ""},
+		{"a misplaced tag without topology", withoutTopology(misplace("north-a")), "", ""},
 	})
 }

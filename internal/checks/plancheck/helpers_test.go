@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
@@ -77,7 +78,7 @@ func runScenarios(t *testing.T, example string, scenarios []scenario) {
 			c.change(s)
 			plan, findings := bootstrap.NewPlan(s.Cluster, s.topology)
 			var got, texts []string
-			for _, f := range append(findings, Run(plan, today)...) {
+			for _, f := range judge(t, plan, findings) {
 				got, texts = append(got, string(f.Severity)+" "+f.Check+" "+f.Subject), append(texts, f.Message, f.Fix)
 				if f.Fix == "" && f.Severity != bootstrap.SeverityInfo {
 					t.Errorf("%s has no fix", f.Check)
@@ -89,6 +90,24 @@ func runScenarios(t *testing.T, example string, scenarios []scenario) {
 			}
 		})
 	}
+}
+
+// judge does as `check`: it builds the addons only for a plan without errors.
+func judge(t *testing.T, plan *bootstrap.Plan, findings bootstrap.Findings) bootstrap.Findings {
+	t.Helper()
+	findings = append(findings, Run(plan, today)...)
+	if findings.Err() != nil || plan.Cluster.CSI == nil {
+		return findings
+	}
+	built, err := addons.Build(plan)
+	if err != nil {
+		t.Fatal(err)
+	}
+	classes, err := BuiltClasses(plan, built.YAML)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return append(findings, classes...)
 }
 
 func loadSite(t *testing.T, example string) site {

@@ -78,16 +78,27 @@ func vcenters(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
 		}
 	}
 	for _, inventory := range plan.Topology.VCenters {
-		findings = slices.Concat(findings, vsphereVersions(plan.Cluster, inventory), certificateExpiry(inventory, now))
+		findings = slices.Concat(findings, vsphereVersions(plan, inventory), certificateExpiry(plan.Cluster, inventory, now))
 	}
 	return findings
 }
 
-func certificateExpiry(inventory bootstrap.Inventory, now time.Time) bootstrap.Findings {
+func certificateExpiry(cluster *bootstrap.Cluster, inventory bootstrap.Inventory, now time.Time) bootstrap.Findings {
 	const notice = 30 * 24 * time.Hour
 	notAfter := inventory.Certificate.NotAfter
 	if notAfter.IsZero() || notAfter.Sub(now) > notice {
 		return nil
+	}
+	// Only a thumbprint proves that the certificate of a saved topology is still the one in use.
+	pinned := slices.ContainsFunc(cluster.VCenters, func(vcenter bootstrap.VCenter) bool {
+		pin := strings.ToUpper(vcenter.Thumbprint)
+		return vcenter.Server == inventory.Server && pin != "" && (pin == inventory.Certificate.SHA256 || pin == inventory.Certificate.SHA1)
+	})
+	if pinned && now.After(notAfter) {
+		return bootstrap.Findings{checks.CertificateExpiring.As(bootstrap.SeverityError).Finding(inventory.Server,
+			fmt.Sprintf("its certificate expired on %s; the addons refuse an expired certificate even with the right thumbprint",
+				notAfter.UTC().Format(time.DateOnly)),
+			"renew it in vCenter, then set the new thumbprint or caFile; if that date has not come, correct this machine's clock")}
 	}
 	return bootstrap.Findings{checks.CertificateExpiring.Finding(inventory.Server,
 		fmt.Sprintf("its certificate is valid only until %s; once it is replaced, a thumbprint no longer fits",
@@ -98,15 +109,16 @@ func certificateExpiry(inventory bootstrap.Inventory, now time.Time) bootstrap.F
 // oldestVSphere is 6.7 Update 3, which the addons need. Its hosts and vCenter report 6.7.0 with API 6.7.3.
 const oldestVSphere = "6.7.0"
 
-func vsphereVersions(cluster *bootstrap.Cluster, inventory bootstrap.Inventory) bootstrap.Findings {
+func vsphereVersions(plan *bootstrap.Plan, inventory bootstrap.Inventory) bootstrap.Findings {
 	const fix = "upgrade to vSphere 6.7 Update 3 or later"
+	cluster := plan.Cluster
 	if olderThan(inventory.Version, oldestVSphere) || cluster.CSI != nil && olderThan(inventory.APIVersion, "6.7.3") {
 		return bootstrap.Findings{checks.VSphereVersionOld.Finding(inventory.Server,
 			fmt.Sprintf("is vCenter %s (API %s), which the addons do not support", inventory.Version, inventory.APIVersion), fix)}
 	}
 	var findings bootstrap.Findings
-	for _, host := range inventory.Hosts {
-		if cluster.CSI != nil && olderThan(host.Version, oldestVSphere) {
+	for _, host := range nodeHosts(plan) {
+		if cluster.CSI != nil && host.inventory.Server == inventory.Server && olderThan(host.Version, oldestVSphere) {
 			findings = append(findings, checks.VSphereVersionOld.Finding(host.Name,
 				fmt.Sprintf("runs ESXi %s, on which the CSI driver cannot attach volumes", host.Version), fix))
 		}

@@ -19,7 +19,7 @@ func storage(plan *bootstrap.Plan) bootstrap.Findings {
 	for _, inventory := range plan.Topology.VCenters {
 		findings = slices.Concat(findings, checks.CSIUser(inventory.AddonUser), privilegesMissing(plan, inventory))
 	}
-	return slices.Concat(findings, cbtMixed(vms), sharedDatastores(plan))
+	return slices.Concat(findings, cbtMixed(vms), sharedDatastores(plan), misplacedTags(plan))
 }
 
 // readableVMs leaves out the unreachable ones, for which vCenter may withhold the hardware.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
@@ -99,4 +100,31 @@ func taggedTwice(node bootstrap.Node, category, chosen string) (object string, t
 		}
 	}
 	return "", nil
+}
+
+// misplacedTags reports the tags of the nodes' zones that are also on something without hosts. The driver asks about no other tags.
+func misplacedTags(plan *bootstrap.Plan) bootstrap.Findings {
+	type serverTag struct{ server, category, name string }
+	inUse := map[serverTag]bool{}
+	for _, host := range nodeHosts(plan) {
+		for category, name := range host.inventory.CSITopology(&bootstrap.VM{Host: host.Path}, plan.Cluster.CSICategories()) {
+			inUse[serverTag{host.inventory.Server, category, name}] = true
+		}
+	}
+	var tags []serverTag
+	objects := map[serverTag][]string{}
+	for _, inventory := range plan.Topology.VCenters {
+		for _, misplaced := range inventory.MisplacedTags {
+			if tag := (serverTag{inventory.Server, misplaced.Category, misplaced.Name}); inUse[tag] {
+				tags, objects[tag] = lists.Union(tags, tag), append(objects[tag], misplaced.Kind+" "+misplaced.Object)
+			}
+		}
+	}
+	return lists.Map(tags, func(tag serverTag) bootstrap.Finding {
+		return checks.ZoneTagMisplaced.Finding(tag.name,
+			fmt.Sprintf("on %s, this tag of the category %s is also on %s; the CSI driver looks for hosts below all that has the tag "+
+				"and fails there, so every claim in %s stays Pending", tag.server, tag.category, term.List(objects[tag]), tag.name),
+			fmt.Sprintf("keep it on datacenters, host folders, compute clusters and hosts only (govc tags.detach -c %q %q PATH); "+
+				"then restart the CSI controller, if it runs", tag.category, tag.name))
+	})
 }

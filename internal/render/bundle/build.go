@@ -41,14 +41,8 @@ func Validate(cluster *bootstrap.Cluster) error {
 	return err
 }
 
-// DryRun renders without writing, to find what only that shows, such as a patch that matches nothing.
-func DryRun(plan *bootstrap.Plan) (bootstrap.Findings, error) {
-	b, err := render(plan)
-	if err != nil {
-		return nil, err
-	}
-	return b.Findings, nil
-}
+// DryRun renders all but the topology and the sums, to find what only that shows, such as a patch that matches nothing.
+func DryRun(plan *bootstrap.Plan) (*Bundle, error) { return render(plan) }
 
 func render(plan *bootstrap.Plan) (*Bundle, error) {
 	set, built, err := buildParts(plan)

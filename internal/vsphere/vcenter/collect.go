@@ -11,6 +11,8 @@ import (
 	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/soap"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 const (
@@ -183,6 +185,10 @@ func property[T any](o object, name string) T {
 
 func (o object) text(name string) string { return property[string](o, name) }
 func (o object) link(name string) ref    { return normalizeRef(property[ref](o, name)) }
+
+func (o object) links(name string) []ref {
+	return lists.Map(property[types.ArrayOfManagedObjectReference](o, name).ManagedObjectReference, normalizeRef)
+}
 
 // fault returns the fault of that kind, if vCenter returned one in place of a property.
 func (o object) fault(kind types.BaseMethodFault) types.BaseMethodFault {

@@ -33,6 +33,8 @@ type Query struct {
 type readOptions struct {
 	csi, anyTags bool
 	categories   []string
+	// csiCategories are those of the categories by which the CSI driver places volumes.
+	csiCategories []string
 	// endpoint, if valid, is an address whose holders are read.
 	endpoint netip.Addr
 	// everywhere widens the search for other VMs from the cluster's datacenters to the whole vCenter.
@@ -46,7 +48,7 @@ func (o readOptions) tags() bool { return o.anyTags || len(o.categories) > 0 }
 func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
 	cluster = cmp.Or(cluster, &bootstrap.Cluster{})
 	options := readOptions{
-		csi: cluster.CSI != nil, categories: cluster.TagCategories(),
+		csi: cluster.CSI != nil, categories: cluster.TagCategories(), csiCategories: cluster.CSICategories(),
 		anyTags: query.AnyTags, everywhere: len(query.UUIDs)+len(query.Hostnames) > 0,
 	}
 	options.needsSize = func(m *machine) bool {

@@ -24,7 +24,11 @@ type discovery struct {
 	members, others []*machine
 	identities      []vmIdentity
 	datastoreURLs   map[ref]string
-	result          bootstrap.Inventory
+	// addressHolders are further VMs that hold a node's address. Their hosts, tags and privileges do not matter.
+	addressHolders []*machine
+	// zoneHosts holds the hosts in the zones of the VMs.
+	zoneHosts []*entity
+	result    bootstrap.Inventory
 }
 
 // readVMs reads the members and the identities in parallel.
@@ -86,12 +90,12 @@ func (r *discovery) readDetails(ctx context.Context, asked, members identitySet)
 	if err := runParallel(ctx, readOthers, r.readSizes); err != nil {
 		return err
 	}
-	var steps []func(context.Context) error
+	steps := []func(context.Context) error{r.readAddressHolders}
 	if r.options.tags() {
 		steps = append(steps, r.readTags)
 	}
 	if r.options.csi {
-		steps = append(steps, r.readStorage, r.confirmDiskUUIDs)
+		steps = append(steps, r.readStorage, r.confirmDiskUUIDs, r.readPolicies)
 	}
 	return runParallel(ctx, steps...)
 }
@@ -136,9 +140,13 @@ func (r *discovery) inventory() bootstrap.Inventory {
 	result, about := r.result, r.vim.ServiceContent.About
 	result.Server, result.Port, result.Version, result.APIVersion = r.server.Server, r.server.Port, about.Version, about.ApiVersion
 	result.Certificate = r.trust.lastCertificate()
-	result.VMs, result.Others = sortedVMs(r.members), sortedVMs(r.others)
-	for _, e := range r.hosts(r.machines()) {
-		host := bootstrap.Host{Name: unescape(e.name), Path: e.path, Version: e.version, Connection: e.connection}
+	result.VMs, result.Others = sortedVMs(r.members), sortedVMs(slices.Concat(r.others, r.addressHolders))
+	listed := map[*entity]bool{}
+	for _, e := range slices.Concat(r.hosts(r.machines()), r.zoneHosts) {
+		listed[e] = true
+	}
+	for _, e := range r.tree.where(func(e *entity) bool { return listed[e] }) {
+		host := bootstrap.Host{Name: unescape(e.name), Path: e.path, Version: e.version, Connection: e.connection, InMaintenance: e.inMaintenance}
 		for _, datastore := range e.datastores {
 			if url := r.datastoreURLs[datastore]; url != "" {
 				host.Datastores = append(host.Datastores, url)

@@ -31,6 +31,7 @@ type Session struct {
 	trust   *trust
 	vim     *vim25.Client
 	rest    *rest.Client
+	pbm     soap.RoundTripper
 	// The tagging API has a login of its own, which is made only if tags are read.
 	vimLogin, restLogin login
 
@@ -81,6 +82,7 @@ func (s *Session) open(ctx context.Context) (err error) {
 	}
 	s.rest = rest.NewClient(s.vim)
 	s.rest.Transport, s.rest.CheckRedirect = s.vim.Transport, s.vim.CheckRedirect
+	s.pbm = newPolicyClient(s.vim)
 	_, err = s.vimLogin.ensure(ctx, noLogin)
 	return cmp.Or(err, ctx.Err())
 }

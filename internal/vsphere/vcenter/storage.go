@@ -25,11 +25,12 @@ func (r *discovery) readStorage(ctx context.Context) error {
 		mounted = append(mounted, host.datastores...)
 	}
 	slices.SortFunc(mounted, func(a, b ref) int { return cmp.Compare(a.Value, b.Value) })
-	properties := types.PropertySpec{Type: "Datastore", PathSet: []string{"summary.name", "summary.url", "parent"}}
+	properties := types.PropertySpec{Type: "Datastore", PathSet: []string{"summary.name", "summary.url", "summary.type", "parent"}}
 	datastores, err := readEach(ctx, r.Session, slices.Compact(mounted), properties, func(o object) datastore {
 		name := o.text("summary.name")
 		path := r.tree.childPath(o.link("parent"), name)
-		return datastore{bootstrap.Datastore{Name: unescape(name), Path: path, URL: o.text("summary.url")}, o.ref()}
+		found := bootstrap.Datastore{Name: unescape(name), Path: path, URL: o.text("summary.url"), Type: o.text("summary.type")}
+		return datastore{found, o.ref()}
 	})
 	if err != nil {
 		return fmt.Errorf("read datastores: %w", err)

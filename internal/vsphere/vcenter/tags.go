@@ -14,6 +14,7 @@ import (
 	"github.com/vmware/govmomi/vim25/mo"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 const (
@@ -34,7 +35,8 @@ type tagReader struct {
 
 func (r *discovery) readTags(ctx context.Context) error {
 	paths := r.taggableObjects()
-	err := r.restLogin.do(ctx, func() error {
+	var carriers map[bootstrap.Tag][]ref
+	err := r.restLogin.do(ctx, func() (err error) {
 		t := tagReader{tags.NewManager(r.rest), map[string][]ref{}, map[string]*tags.Tag{}, map[string]*tags.Category{}}
 		if err := t.readAttached(ctx, slices.Collect(maps.Keys(paths))); err != nil {
 			return err
@@ -51,8 +53,15 @@ func (r *discovery) readTags(ctx context.Context) error {
 				}
 			}
 		}
-		return nil
+		carriers, err = t.carriers(ctx, r.options.csiCategories)
+		return err
 	})
+	if isGoneOrForbidden(err) {
+		err = diag.WithFix(err, "check that the account may read tags, and that a proxy on the way passes /rest on to vCenter")
+	}
+	if err == nil {
+		err = r.recordZones(ctx, carriers)
+	}
 	if err != nil {
 		return fmt.Errorf("read tags: %w", err)
 	}

@@ -29,9 +29,10 @@ type entity struct {
 	path  string
 
 	// Hosts only.
-	version    string
-	connection bootstrap.Connection
-	datastores []ref
+	version       string
+	connection    bootstrap.Connection
+	datastores    []ref
+	inMaintenance bool
 }
 
 func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, error) {
@@ -39,6 +40,9 @@ func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, err
 	ofHosts := []string{"name", "parent", "runtime.connectionState", "summary.config.product.version"}
 	if options.csi {
 		ofHosts = append(ofHosts, "datastore")
+	}
+	if len(options.csiCategories) > 0 {
+		ofHosts = append(ofHosts, "runtime.inMaintenanceMode")
 	}
 	properties := []types.PropertySpec{
 		{Type: "Folder", PathSet: named},
@@ -65,18 +69,16 @@ func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, err
 }
 
 func entityOf(o object) *entity {
-	e := &entity{
-		ref:        o.ref(),
-		name:       o.text("name"),
-		parent:     cmp.Or(o.link("parentVApp"), o.link("parentFolder"), o.link("parent")),
-		owner:      cmp.Or(o.link("parent"), o.link("parentVApp")),
-		version:    o.text("summary.config.product.version"),
-		connection: bootstrap.Connection(property[types.HostSystemConnectionState](o, "runtime.connectionState")),
+	return &entity{
+		ref:           o.ref(),
+		name:          o.text("name"),
+		parent:        cmp.Or(o.link("parentVApp"), o.link("parentFolder"), o.link("parent")),
+		owner:         cmp.Or(o.link("parent"), o.link("parentVApp")),
+		version:       o.text("summary.config.product.version"),
+		connection:    bootstrap.Connection(property[types.HostSystemConnectionState](o, "runtime.connectionState")),
+		datastores:    o.links("datastore"),
+		inMaintenance: property[bool](o, "runtime.inMaintenanceMode"),
 	}
-	for _, datastore := range property[types.ArrayOfManagedObjectReference](o, "datastore").ManagedObjectReference {
-		e.datastores = append(e.datastores, normalizeRef(datastore))
-	}
-	return e
 }
 
 // ancestors lists an object and those above it, as far as the account sees them.

@@ -31,6 +31,8 @@ type Config struct {
 	// Tags maps an object's path to category and tag.
 	Tags     map[string]map[string]string
 	Accounts []Account
+	// StoragePolicies names those besides DefaultPolicy.
+	StoragePolicies []string
 	// Version is vCenter's; 8.0.3 by default.
 	Version string
 
@@ -84,9 +86,9 @@ type Host struct {
 	Path string
 	// Version is vCenter's by default.
 	Version string
-	// Datastores names those that it mounts; "shared" by default.
-	Datastores   []string
-	Disconnected bool
+	// Datastores names those that it mounts; "shared" by default. A name that begins with "vsan" is of that type, and others are VMFS.
+	Datastores                  []string
+	Disconnected, InMaintenance bool
 }
 
 // Account is a login.

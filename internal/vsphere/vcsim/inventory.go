@@ -126,7 +126,7 @@ func (inv *inventory) addHost(spec Host) error {
 	}
 
 	host := &simulator.HostSystem{}
-	host.Runtime.ConnectionState = hostState(!spec.Disconnected)
+	host.Runtime.ConnectionState, host.Runtime.InMaintenanceMode = hostState(!spec.Disconnected), spec.InMaintenance
 	host.Summary = types.HostListSummary{Host: &host.Self, Runtime: &host.Runtime, Config: types.HostConfigSummary{
 		Name: path.Base(spec.Path), Product: &types.AboutInfo{Version: cmp.Or(spec.Version, inv.version)},
 	}}
@@ -137,7 +137,10 @@ func (inv *inventory) addHost(spec Host) error {
 		at := inv.paths[dc.DatastoreFolder] + "/" + name
 		datastore, err := ensure(inv, at, &simulator.Datastore{}, func(ds *simulator.Datastore) {
 			ds.Name = name
-			ds.Summary = types.DatastoreSummary{Datastore: &ds.Self, Name: name, Url: DatastoreURL(at), Accessible: true}
+			ds.Summary = types.DatastoreSummary{Datastore: &ds.Self, Name: name, Url: DatastoreURL(at), Type: "VMFS", Accessible: true}
+			if strings.HasPrefix(name, "vsan") {
+				ds.Summary.Type = "vsan"
+			}
 		})
 		if err != nil {
 			return err

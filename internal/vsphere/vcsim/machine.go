@@ -12,6 +12,8 @@ import (
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // machine is a VM in the registry, with the description that its properties follow from.
@@ -90,6 +92,12 @@ func (inv *inventory) describe(m *machine, spec VM) error {
 
 	inv.unindex(m)
 	m.spec, m.Config, m.Guest, m.Datastore = spec, config, guest, host.Datastore
+	m.Network = nil
+	for _, nic := range spec.NICs {
+		if nic.Network != "" {
+			m.Network = lists.Union(m.Network, inv.objects[inv.paths[m.datacenter]+"/network/"+nic.Network].Reference())
+		}
+	}
 	m.Runtime = types.VirtualMachineRuntimeInfo{Host: &host.Self, PowerState: spec.power(), ConnectionState: "connected"}
 	if host.Runtime.ConnectionState != types.HostSystemConnectionStateConnected {
 		m.Runtime.ConnectionState = "disconnected"

@@ -55,7 +55,7 @@ func Start(config Config) (*Server, error) {
 	if len(s.accounts) == 0 {
 		s.accounts = []Account{{User: User, Password: Password}}
 	}
-	s.initSimulator(cmp.Or(config.Version, "8.0.3"))
+	s.initSimulator(cmp.Or(config.Version, "8.0.3"), config.StoragePolicies)
 	if err := errors.Join(s.populate(config), s.serve(config)); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("start the simulated vCenter: %w", err)
@@ -82,7 +82,7 @@ func Run(t Test, config Config) *Server {
 }
 
 // initSimulator sets up an empty simulator, without the plain-text listener that its own server would open.
-func (s *Server) initSimulator(version string) {
+func (s *Server) initSimulator(version string, policies []string) {
 	content := vpx.ServiceContent
 	content.About.Version, content.About.ApiVersion = version, version+".0"
 	service := simulator.New(simulator.NewServiceInstance(simulator.NewContext(), content, vpx.RootFolder))
@@ -90,6 +90,7 @@ func (s *Server) initSimulator(version string) {
 
 	registry := service.Context.Map
 	service.RegisterSDK(registry)
+	service.RegisterSDK(policyService(policies))
 	service.ServeMux.HandleFunc("/sdk/vimServiceVersions.xml", service.ServiceVersions)
 	patterns, tagging := vapi.New(service.Listen, registry)
 	for _, pattern := range patterns {

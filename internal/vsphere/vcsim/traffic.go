@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/vmware/govmomi/pbm"
 	"github.com/vmware/govmomi/vim25/soap"
 )
 
@@ -186,7 +187,7 @@ func (t *traffic) track(method, session string, reply *httptest.ResponseRecorder
 var firstInBody = regexp.MustCompile(`<(?:\w+:)?Body\b[^>]*>\s*<(?:\w+:)?(\w+)`)
 
 func methodOf(r *http.Request, body []byte) string {
-	if strings.HasPrefix(r.URL.Path, "/sdk") {
+	if strings.HasPrefix(r.URL.Path, "/sdk") || r.URL.Path == pbm.Path {
 		if match := firstInBody.FindSubmatch(body); match != nil {
 			return string(match[1])
 		}
