@@ -98,6 +98,8 @@ type VM struct {
 	ChangeTracking  bool `json:"changeTracking,omitempty"`
 	// Disks lists the attached first-class disks, which are CSI's volumes.
 	Disks []Disk `json:"disks,omitempty"`
+	// PlainDisks lists the other disks. It is read only for a VM that is looked up by its UUID or host name.
+	PlainDisks []PlainDisk `json:"plainDisks,omitempty"`
 }
 
 // Power is a VM's power state.
@@ -166,6 +168,13 @@ type Disk struct {
 	// ID is the volume handle of its PersistentVolume.
 	ID   string `json:"id"`
 	File string `json:"file,omitempty"`
+}
+
+// PlainDisk is a disk that is not first-class.
+type PlainDisk struct {
+	File string `json:"file"`
+	// Own marks the VM's first disk, and those that were made for the VM. The rest were attached to it.
+	Own bool `json:"own,omitempty"`
 }
 
 // Host is an ESXi host that runs a VM of the topology or, with CSI topology, is in the zone of one.

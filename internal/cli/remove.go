@@ -42,6 +42,7 @@ func removalSummary(result phases.RemoveResult) string {
 	case result.Path == "":
 		return fmt.Sprintf("Node %s is out of the cluster.", result.Node)
 	}
-	return fmt.Sprintf("Node %s is out of the cluster, and VM %s is safe to destroy. If it restarts first, its kubelet registers again.",
+	return fmt.Sprintf("Node %s is out of the cluster, and VM %s is safe to destroy. If it restarts first, its kubelet registers again.\n"+
+		"To bring the VM back instead, run `kubeadm reset` on it, and then `kubeadm-vsphere join`.",
 		result.Node, result.Path)
 }

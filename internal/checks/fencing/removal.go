@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -27,8 +28,11 @@ func planRemoval(v *Verdict) error {
 	}
 	drainable := v.Node() != nil && kube.Ready(v.Node())
 	if held := v.HeldVolumes(); !drainable && len(held) > 0 {
-		return diag.WithFix(fmt.Errorf("no kubelet can release what it still holds: %s", term.List(held)),
-			"power the VM off and run `kubeadm-vsphere recover "+v.Name+"` first")
+		fix := "power the VM off and run `kubeadm-vsphere recover " + v.Name + "` first"
+		if len(v.Unreleased()) == 0 {
+			fix = "detach those disks from the VM in vCenter, and keep their files (govc device.remove -vm PATH -keep DISK)"
+		}
+		return diag.WithFix(fmt.Errorf("no kubelet can release what it still holds: %s", term.List(held)), fix)
 	}
 	if local := v.localVolumes(); v.VM != Deleted && len(local) > 0 {
 		return diag.WithFix(fmt.Errorf("destroying the VM would lose the volumes on its own disks: %s", term.List(local)),
@@ -66,8 +70,8 @@ func (v *Verdict) proveDrainableOrStopped() error {
 	return cmp.Or(reason, v.checkKubeletSilent())
 }
 
-// HeldVolumes lists all that destroying the VM would take with it. That is any
-// first-class disk, whether or not this cluster has a PersistentVolume for it.
+// HeldVolumes lists all that destroying the VM would take with it. That is any disk
+// but the VM's own, whether or not this cluster has a PersistentVolume for it.
 func (v *Verdict) HeldVolumes() []string {
 	var held []string
 	for _, attachment := range v.Attachments() {
@@ -85,6 +89,13 @@ func (v *Verdict) HeldVolumes() []string {
 		} else {
 			held = append(held,
 				fmt.Sprintf("disk %s (%s) on VM %s, which no PersistentVolume names; detach it in vCenter", disk.ID, disk.File, v.Path()))
+		}
+	}
+	for _, disk := range v.machine.PlainDisks {
+		if volume := v.Cluster.VolumeOn(bootstrap.Disk{File: disk.File}); volume != "" {
+			held = append(held, fmt.Sprintf("the disk of %s on VM %s", volume, v.Path()))
+		} else if !disk.Own {
+			held = append(held, fmt.Sprintf("disk %s on VM %s, which lies outside the VM's folder; detach it in vCenter", disk.File, v.Path()))
 		}
 	}
 	return held

@@ -220,6 +220,20 @@ func TestRemovalNeedsADrainOrAStoppedVMWithoutVolumes(t *testing.T) {
 			s.release()
 			s.vm().Disks = []bootstrap.Disk{{ID: "disk-9"}}
 		}, PoweredOff, "", "disk disk-9"},
+		{"off with a plain disk from elsewhere", func(s *scene) {
+			s.release()
+			s.vm().PlainDisks = []bootstrap.PlainDisk{{File: "[ds] w-1/w-1.vmdk", Own: true}, {File: "[ds] kubevols/a.vmdk"}}
+		}, PoweredOff, "", "holds: disk [ds] kubevols/a.vmdk on VM"},
+		{"off with an in-tree volume in its own folder", func(s *scene) {
+			s.release()
+			s.Cluster.Volumes[0].Spec.CSI = nil
+			s.Cluster.Volumes[0].Spec.VsphereVolume = &corev1.VsphereVirtualDiskVolumeSource{VolumePath: "[ds] w-1/a.vmdk"}
+			s.vm().PlainDisks = []bootstrap.PlainDisk{{File: "[ds] w-1/a.vmdk", Own: true}}
+		}, PoweredOff, "", "the disk of pv-db"},
+		{"off with only its own disks", func(s *scene) {
+			s.release()
+			s.vm().PlainDisks = []bootstrap.PlainDisk{{File: "[ds] w-1/w-1.vmdk", Own: true}}
+		}, PoweredOff, "", ""},
 		{"alive, with a volume on its own disk", func(s *scene) {
 			s.powerOn()
 			s.beReady()

@@ -50,7 +50,8 @@ func TestAddresses(t *testing.T) {
 	}
 	runScenarios(t, "minimal", []scenario{
 		{"one address on two VMs", func(s site) { s.vm("w-1").NICs = s.vm("cp-1").NICs }, "error address-duplicate cp-1", "cp-1, w-1"},
-		{"a node's address on a VM elsewhere", func(s site) { s.outsider(s.vm("w-1").NICs...) }, "warning address-in-use w-1", "/dc1/vm/dev/other"},
+		{"a node's address on a VM elsewhere", func(s site) { s.outsider(s.vm("w-1").NICs...) },
+			"warning address-in-use w-1", "/dc1/vm/dev/other"},
 		{"on one that is off", func(s site) { s.outsider(s.vm("w-1").NICs...).Power = bootstrap.PoweredOff }, "", ""},
 		{"on another port group", func(s site) { s.outsider(s.vm("w-1").NICs[0]).NICs[0].Network = "isolated" }, "", ""},
 		{"one bridge address on all", func(s site) {

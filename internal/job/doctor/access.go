@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -61,6 +62,14 @@ func (v *vcenterProbe) trusts(ctx context.Context, a *addon, entry cloudconfig.V
 	}
 	if a.reader == cloudconfig.CSI && entry.CAFile != "" {
 		entry.Thumbprint = "" // the driver then drops it
+	}
+	// The addons fall back to a thumbprint only for an unknown authority or a wrong name.
+	if v.now.After(certificate.NotAfter) {
+		v.reportBroken(a, checks.TrustStale.Finding(a.fileSubject(),
+			fmt.Sprintf("%s cannot connect to vCenter %s: its certificate expired on %s, which no thumbprint or CA file makes up for",
+				a.reader, entry.Server, certificate.NotAfter.Format(time.DateOnly)),
+			v.applyFix("renew the certificate in vCenter, then set its thumbprint or its authority's CA file")))
+		return entry.Thumbprint == certificate.SHA1 || entry.Thumbprint == certificate.SHA256, nil
 	}
 	// The addons compare thumbprints letter for letter.
 	if entry.Thumbprint == certificate.SHA1 || entry.Thumbprint == certificate.SHA256 && a.comparesSHA256() {

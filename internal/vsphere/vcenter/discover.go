@@ -3,7 +3,6 @@ package vcenter
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"sync"
 
@@ -88,19 +87,6 @@ func (all Sessions) Discover(ctx context.Context, cluster *bootstrap.Cluster, qu
 	return topologyOf(discoveries), nil
 }
 
-// Find reads afresh every VM that has one of some BIOS UUIDs, in either byte order,
-// with its disks and its host. All are in Others, whichever folder holds them.
-func (all Sessions) Find(ctx context.Context, uuids ...string) (*bootstrap.Topology, error) {
-	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
-	defer cancel()
-	find := func(r *discovery, ctx context.Context) error { return r.find(ctx, newIdentitySet(uuids, nil)) }
-	discoveries, err := all.start(ctx, readOptions{everywhere: true}, find)
-	if err != nil {
-		return nil, err
-	}
-	return topologyOf(discoveries), nil
-}
-
 // Close logs out of all, and skips a session that is nil.
 func (all Sessions) Close() {
 	var closing sync.WaitGroup
@@ -112,17 +98,14 @@ func (all Sessions) Close() {
 	closing.Wait()
 }
 
-// start begins a discovery in each vCenter: it reads the tree, and then runs the first step.
+// start begins a discovery in each vCenter: it runs the first step, which reads the tree.
 func (all Sessions) start(ctx context.Context, options readOptions, step func(*discovery, context.Context) error) ([]*discovery, error) {
 	discoveries := make([]*discovery, len(all))
 	for i, s := range all {
 		discoveries[i] = &discovery{Session: s, options: options}
 	}
-	return discoveries, forEachVCenter(ctx, discoveries, func(r *discovery, ctx context.Context) (err error) {
+	return discoveries, forEachVCenter(ctx, discoveries, func(r *discovery, ctx context.Context) error {
 		r.destroyViews(ctx)
-		if r.tree, err = r.readTree(ctx, options); err != nil {
-			return fmt.Errorf("read folders and hosts: %w", err)
-		}
 		return step(r, ctx)
 	})
 }

@@ -171,8 +171,7 @@ func TestFindSeesEachChangeAndLeavesNoViews(t *testing.T) {
 	vm := found.Others[0]
 	equal(t, "state", []string{string(vm.Power), string(vm.Connection), string(found.Hosts[0].Connection), vm.Disks[0].ID},
 		[]string{"poweredOff", "disconnected", "notResponding", "vol-1"})
-	equal(t, "calls", sim.Usage().Methods,
-		map[string]int{"DestroyView": 1, "CreateContainerView": 1, "RetrievePropertiesEx": 2, "FindAllByUuid": 2})
+	equal(t, "calls", sim.Usage().Methods, map[string]int{"RetrievePropertiesEx": 2, "FindAllByUuid": 2})
 
 	many := []string{uuid}
 	for _, digit := range "123456789" {
@@ -184,6 +183,7 @@ func TestFindSeesEachChangeAndLeavesNoViews(t *testing.T) {
 
 	check(t, sim.DeleteVM(w1))
 	equal(t, "after deletion", find(uuid).Others, nil)
+	equal(t, "views made and destroyed", []int{sim.Usage().Methods["CreateContainerView"], sim.Usage().Methods["DestroyView"]}, []int{2, 2})
 }
 
 func TestCallsDoNotGrowWithTheNodes(t *testing.T) {

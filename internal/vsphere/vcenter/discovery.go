@@ -31,8 +31,11 @@ type discovery struct {
 	result    bootstrap.Inventory
 }
 
-// readVMs reads the members and the identities in parallel.
-func (r *discovery) readVMs(ctx context.Context) error {
+// readVMs reads the tree, and then the members and the identities in parallel.
+func (r *discovery) readVMs(ctx context.Context) (err error) {
+	if r.tree, err = r.readTree(ctx, r.options); err != nil {
+		return err
+	}
 	folders, datacenters := r.resolve()
 	if r.options.everywhere {
 		datacenters = []ref{r.tree.root}

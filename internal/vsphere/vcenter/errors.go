@@ -2,6 +2,7 @@ package vcenter
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -54,6 +55,9 @@ func (e *UntrustedError) Error() string {
 // Fix says what to do about it.
 func (e *UntrustedError) Fix() string {
 	const compare = "compare that with the certificate that the vSphere Client shows; "
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](e.Reason); ok && invalid.Reason == x509.Expired {
+		return "check this machine's clock; if it is right, renew the certificate in vCenter, since no thumbprint makes the addons accept it"
+	}
 	if e.Pinned {
 		return compare + "if it was renewed, set vcenters[].thumbprint to this value"
 	}

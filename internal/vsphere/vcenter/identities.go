@@ -3,19 +3,14 @@ package vcenter
 import (
 	"cmp"
 	"context"
-	"maps"
 	"net/netip"
 	"slices"
 	"strings"
 
-	"github.com/vmware/govmomi/vim25/methods"
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
-
-// maxUUIDSearches is how many searches by UUID are still cheaper than reading every VM's identity.
-const maxUUIDSearches = 8
 
 // vmIdentity is the little that is read of every VM.
 type vmIdentity struct {
@@ -92,35 +87,4 @@ func (r *discovery) readOthers(ctx context.Context, asked, members identitySet) 
 		return !wanted[m.ref] && m.Datacenter != "" && !slices.Contains(r.result.Datacenters, m.Datacenter)
 	})
 	return cmp.Or(err, r.checkDevices())
-}
-
-// find reads only the VMs with those UUIDs.
-func (r *discovery) find(ctx context.Context, asked identitySet) (err error) {
-	if len(asked.uuids) <= maxUUIDSearches {
-		r.identities, err = r.search(ctx, slices.Sorted(maps.Keys(asked.uuids)))
-	} else {
-		r.identities, err = r.readIdentities(ctx, []ref{r.tree.root})
-	}
-	if err != nil {
-		return err
-	}
-	return r.readOthers(ctx, asked, identitySet{})
-}
-
-func (r *discovery) search(ctx context.Context, uuids []string) (found []vmIdentity, err error) {
-	err = r.vimLogin.do(ctx, func() error {
-		found = nil
-		for _, uuid := range uuids {
-			request := &types.FindAllByUuid{This: *r.vim.ServiceContent.SearchIndex, Uuid: uuid, VmSearch: true}
-			reply, err := methods.FindAllByUuid(ctx, r.vim, request)
-			if err != nil {
-				return err
-			}
-			for _, vm := range reply.Returnval {
-				found = append(found, vmIdentity{ref: normalizeRef(vm), uuid: uuid})
-			}
-		}
-		return nil
-	})
-	return found, err
 }

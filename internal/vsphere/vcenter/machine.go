@@ -18,6 +18,7 @@ const (
 	hostnameProperty = "guest.hostName"
 	nicsProperty     = "guest.net"
 	devicesProperty  = "config.hardware.device"
+	vmxProperty      = "summary.config.vmPathName"
 )
 
 // machine is a VM with the references that its paths came from.
@@ -41,6 +42,9 @@ func (t *tree) machineProperties(options readOptions) types.PropertySpec {
 	}
 	if options.csi || options.everywhere {
 		paths = append(paths, "config.version", "config.flags.diskUuidEnabled", "config.changeTrackingEnabled", devicesProperty)
+	}
+	if options.everywhere {
+		paths = append(paths, vmxProperty)
 	}
 	return types.PropertySpec{Type: "VirtualMachine", PathSet: paths}
 }
@@ -75,26 +79,8 @@ func (t *tree) machineOf(o object) *machine {
 	}
 	m.HardwareVersion, _ = strconv.Atoi(strings.TrimPrefix(o.text("config.version"), "vmx-"))
 	m.devicesUnreadable = slices.ContainsFunc(o.MissingSet, func(p types.MissingProperty) bool { return p.Path == devicesProperty })
-	for _, device := range property[types.ArrayOfVirtualDevice](o, devicesProperty).VirtualDevice {
-		m.addDevice(device)
-	}
+	m.addDevices(property[types.ArrayOfVirtualDevice](o, devicesProperty).VirtualDevice, o.text(vmxProperty))
 	return m
-}
-
-func (m *machine) addDevice(device types.BaseVirtualDevice) {
-	switch device := device.(type) {
-	case *types.ParaVirtualSCSIController:
-		m.PVSCSI = true
-	case *types.VirtualDisk:
-		if device.VDiskId == nil {
-			return
-		}
-		disk := bootstrap.Disk{ID: device.VDiskId.Id}
-		if backing, ok := device.Backing.(types.BaseVirtualDeviceFileBackingInfo); ok {
-			disk.File = backing.GetVirtualDeviceFileBackingInfo().FileName
-		}
-		m.Disks = append(m.Disks, disk)
-	}
 }
 
 // nicsOf takes the addresses from the list that the cloud provider reads, in its order.

@@ -26,6 +26,10 @@ var (
 	datastoreRole = role{"kubeadm-vsphere-datastore", []string{"Datastore.FileManagement"}}
 	vmRole        = role{"kubeadm-vsphere-vm", []string{"VirtualMachine.Config.AddExistingDisk", "VirtualMachine.Config.AddRemoveDevice"}}
 	readOnly      = role{"ReadOnly", []string{"System.Read"}}
+	// datacenterRole stands for two, since an account has one role on an object.
+	datacenterRole = role{"kubeadm-vsphere-datacenter", slices.Concat(datastoreRole.privileges, vmRole.privileges)}
+	// policyRole lets this tool's own account look up storage policies.
+	policyRole = role{"kubeadm-vsphere-policies", []string{"StorageProfile.View"}}
 )
 
 // privilegeQuery asks whether a user has a role on some objects. objects maps them to their paths.

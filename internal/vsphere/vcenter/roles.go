@@ -48,22 +48,48 @@ func writeRoles(script *strings.Builder, cluster *bootstrap.Cluster, server boot
 	}
 
 	line("# Volumes. Each of these roles includes Read-only, which it replaces where it is set.")
-	for _, role := range []role{rootRole, vmRole, datastoreRole} {
-		line("govc role.ls %[1]s >/dev/null 2>&1 || govc role.create %[1]s %s", role.name, strings.Join(role.privileges, " "))
+	create := func(roles ...role) {
+		for _, role := range roles {
+			line("govc role.ls %[1]s >/dev/null 2>&1 || govc role.create %[1]s %s", role.name, strings.Join(role.privileges, " "))
+		}
 	}
+	create(rootRole, vmRole, datastoreRole)
 	grant("ACCOUNT", rootRole, false, "/")
-	grant("ACCOUNT", vmRole, true, server.Folders...)
-	line("# To keep volumes off some datastores, name the others here instead of their folder.")
-	for _, datacenter := range datacenters {
-		grant("ACCOUNT", datastoreRole, true, datacenter+"/datastore")
+	if server.AddonCredentialsFile != "" {
+		create(policyRole)
+		grant("READER", policyRole, false, "/")
 	}
+
+	// vCenter takes no permission on a datacenter's own folders, such as vm and datastore.
+	var whole []string
+	for _, folder := range server.Folders {
+		if datacenter := datacenterOfFolder(folder); path.Clean("/"+folder) == datacenter+"/vm" {
+			whole = append(whole, datacenter)
+		} else {
+			grant("ACCOUNT", vmRole, true, folder)
+		}
+	}
+	line("# To keep volumes off some datastores, set %s on each of the others instead of their datacenter.", datastoreRole.name)
+	for _, datacenter := range datacenters {
+		if slices.Contains(whole, datacenter) {
+			line("# The datacenter then needs %s, since its top VM folder takes no permission.", vmRole.name)
+			create(datacenterRole)
+			grant("ACCOUNT", datacenterRole, true, datacenter)
+		} else {
+			grant("ACCOUNT", datastoreRole, true, datacenter)
+		}
+	}
+}
+
+func datacenterOfFolder(folder string) string {
+	datacenter, _, _ := strings.Cut(strings.TrimPrefix(folder, "/")+"/", "/vm/")
+	return path.Clean("/" + datacenter)
 }
 
 // datacenterPaths derives a vCenter's datacenters from cluster.yaml alone, and the folders above them.
 func datacenterPaths(server bootstrap.VCenter) (datacenters, above []string) {
 	for _, folder := range server.Folders {
-		datacenter, _, _ := strings.Cut(strings.TrimPrefix(folder, "/")+"/", "/vm/")
-		datacenters = append(datacenters, "/"+datacenter)
+		datacenters = append(datacenters, datacenterOfFolder(folder))
 	}
 	for _, written := range server.Datacenters {
 		switch {

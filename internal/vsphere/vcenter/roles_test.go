@@ -1,12 +1,19 @@
 package vcenter_test
 
 import (
+	"net/url"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"github.com/vmware/govmomi"
+	"github.com/vmware/govmomi/fault"
+	"github.com/vmware/govmomi/object"
+	"github.com/vmware/govmomi/vim25/types"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 // govcCalls runs the script with a stand-in for govc that knows no role and prints its arguments.
@@ -42,6 +49,42 @@ func TestCSIGetsItsRolesAndAFolderNameStaysText(t *testing.T) {
 		"role.create|kubeadm-vsphere-datastore|Datastore.FileManagement",
 		"k8s|-role|kubeadm-vsphere-search|-propagate=false|/",
 		`k8s|-role|kubeadm-vsphere-vm|-propagate=true|/dc1/vm/Bob's $HOME \[a]`,
-		"k8s|-role|kubeadm-vsphere-datastore|-propagate=true|/dc1/datastore",
+		"k8s|-role|kubeadm-vsphere-datastore|-propagate=true|/dc1",
+	})
+}
+
+func TestTheScriptGrantsOnlyWhereVCenterTakesAPermission(t *testing.T) {
+	sim := vcsim.Run(t, vcsim.Config{Folders: []string{prod, "/dc2/vm"}})
+	address := &url.URL{Scheme: "https", Host: sim.Address(), Path: "/sdk", User: url.UserPassword(vcsim.User, vcsim.Password)}
+	client, err := govmomi.NewClient(t.Context(), address, true)
+	check(t, err)
+	grant := func(path string) error {
+		entity := client.ServiceContent.RootFolder
+		if path != "/" {
+			found, err := object.NewSearchIndex(client.Client).FindByInventoryPath(t.Context(), path)
+			if found == nil {
+				t.Fatalf("no object %s: %v", path, err)
+			}
+			entity = found.Reference()
+		}
+		return object.NewAuthorizationManager(client.Client).SetEntityPermissions(t.Context(), entity, []types.Permission{{Principal: "k8s"}})
+	}
+	for _, path := range []string{"/dc1/datastore", "/dc2/vm"} {
+		equal(t, "the simulator refuses "+path, fault.Is(grant(path), &types.InvalidArgument{}), true)
+	}
+
+	cluster := withCSI()
+	cluster.VCenters = []bootstrap.VCenter{{Server: "vc", Port: 443, Folders: []string{prod, "/dc2/vm/"}, AddonCredentialsFile: "a.yaml"}}
+	held := map[string]string{}
+	for _, call := range govcCalls(t, cluster) {
+		if words := strings.Split(call, "|"); words[0] != "role.create" {
+			check(t, grant(words[4]))
+			held[words[0]+" "+words[4]] = words[2]
+		}
+	}
+	equal(t, "the roles in the end", held, map[string]string{
+		"k8s /": "kubeadm-vsphere-search", "k8s " + prod: "kubeadm-vsphere-vm",
+		"k8s /dc1": "kubeadm-vsphere-datastore", "k8s /dc2": "kubeadm-vsphere-datacenter",
+		"ops /": "kubeadm-vsphere-policies", "ops /dc1": "ReadOnly", "ops /dc2": "ReadOnly",
 	})
 }

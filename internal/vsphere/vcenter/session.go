@@ -21,6 +21,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 )
 
@@ -170,7 +171,7 @@ type emptyReplyCheck struct{ soap.RoundTripper }
 func (s emptyReplyCheck) RoundTrip(ctx context.Context, request, reply soap.HasFault) error {
 	err := s.RoundTripper.RoundTrip(ctx, request, reply)
 	if err == nil && reflect.ValueOf(reply).Elem().FieldByName("Res").IsNil() {
-		return errors.New("the reply is empty")
+		return diag.WithFix(errors.New("answered with neither a result nor a fault: the reply is empty"), unhealthyFix)
 	}
 	return err
 }

@@ -59,7 +59,7 @@ func TestTrust(t *testing.T) {
 func TestAnAuthorityDoesNotVouchForAnExpiredCertificate(t *testing.T) {
 	sim := vcsim.Run(t, vcsim.Config{NotAfter: time.Now().Add(-time.Hour)})
 	_, err := vcenter.Connect(t.Context(), bootstrap.VCenter{Server: "127.0.0.1", Port: sim.Port()}, sim.CA(), sim.Account())
-	says(t, err, "expired")
+	says(t, err, "expired", "renew the certificate")
 }
 
 func TestARejectedLoginIsTriedOnceAndNamesTheUser(t *testing.T) {

@@ -125,6 +125,7 @@ func TestReadsAllThatCarriesTheTagsOfAZone(t *testing.T) {
 	equal(t, "hosts, and whether in maintenance", hosts, []string{"esx-1 false", "esx-2 false", "esx-3 false", "serviced true", "idle false"})
 	equal(t, "the host folder's tags", inventory.Tags["/dc1/host/hall"], []bootstrap.Tag{{Category: "zone", Name: "a"}})
 	equal(t, "misplaced", misplaced, []string{
-		"a Datastore /dc1/datastore/far", "a ResourcePool /dc1/host/third/Resources", "a Folder /dc1/vm/other", "a VirtualMachine /dc1/vm/other/db",
+		"a Datastore /dc1/datastore/far", "a ResourcePool /dc1/host/third/Resources",
+		"a Folder /dc1/vm/other", "a VirtualMachine /dc1/vm/other/db",
 	})
 }

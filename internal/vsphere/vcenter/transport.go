@@ -19,6 +19,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 const (
@@ -72,7 +73,10 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 			return response, err
 		}
 		if attempt == maxAttempts {
-			return nil, fmt.Errorf("%w, %d times in a row", err, maxAttempts)
+			if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+				err = errors.New("closed the connection before a whole reply")
+			}
+			return nil, diag.WithFix(fmt.Errorf("%w, %d times in a row", err, maxAttempts), unhealthyFix)
 		}
 		select {
 		case <-request.Context().Done():
@@ -100,6 +104,9 @@ func (t transport) try(request *http.Request, body []byte) (*http.Response, erro
 	}
 	reply, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxReplyBytes))
 	if err != nil {
+		return nil, err
+	}
+	if err := checkReply(request, response.StatusCode, reply); err != nil {
 		return nil, err
 	}
 	response.Body = io.NopCloser(bytes.NewReader(reply))

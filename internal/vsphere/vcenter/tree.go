@@ -3,6 +3,7 @@ package vcenter
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -35,7 +36,7 @@ type entity struct {
 	inMaintenance bool
 }
 
-func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, error) {
+func treeProperties(options readOptions) []types.PropertySpec {
 	named := []string{"name", "parent"}
 	ofHosts := []string{"name", "parent", "runtime.connectionState", "summary.config.product.version"}
 	if options.csi {
@@ -44,7 +45,7 @@ func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, err
 	if len(options.csiCategories) > 0 {
 		ofHosts = append(ofHosts, "runtime.inMaintenanceMode")
 	}
-	properties := []types.PropertySpec{
+	return []types.PropertySpec{
 		{Type: "Folder", PathSet: named},
 		{Type: "Datacenter", PathSet: named},
 		{Type: "ComputeResource", PathSet: named},
@@ -52,11 +53,19 @@ func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, err
 		{Type: "VirtualApp", PathSet: []string{"parentFolder", "parentVApp"}},
 		{Type: "HostSystem", PathSet: ofHosts},
 	}
-	root := normalizeRef(s.vim.ServiceContent.RootFolder)
-	entities, err := readBelow(ctx, s, []ref{root}, properties, entityOf)
+}
+
+func (s *Session) root() ref { return normalizeRef(s.vim.ServiceContent.RootFolder) }
+
+func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, error) {
+	entities, err := readBelow(ctx, s, []ref{s.root()}, treeProperties(options), entityOf)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("read folders and hosts: %w", err)
 	}
+	return newTree(s.root(), entities), nil
+}
+
+func newTree(root ref, entities []*entity) *tree {
 	t := &tree{root: root, entities: map[ref]*entity{root: {ref: root, path: "/"}}}
 	for _, e := range entities {
 		t.entities[e.ref] = e
@@ -65,7 +74,7 @@ func (s *Session) readTree(ctx context.Context, options readOptions) (*tree, err
 	for _, e := range entities {
 		e.path = t.join(e.ref, byParent)
 	}
-	return t, nil
+	return t
 }
 
 func entityOf(o object) *entity {

@@ -2,7 +2,8 @@
 // simulator behind TLS, filled from a short description.
 //
 // Unlike the bare simulator it answers in pages, keeps the searches that this project
-// makes within the datacenter, lists vApps in their folder, and can deny privileges.
+// makes within the datacenter, lists vApps in their folder, can deny privileges, and takes
+// no permission on a datacenter's own folders.
 package vcsim
 
 import (
@@ -59,6 +60,8 @@ type VM struct {
 	NICs []NIC
 	// Disks lists the ids of the attached first-class disks.
 	Disks []string
+	// PlainDisks lists the files of further disks that are not first-class. The VM's own folder is "[shared] NAME".
+	PlainDisks []string
 	// Hardware is the hardware version; 19 by default.
 	Hardware int
 	// ExtraConfig holds advanced settings.

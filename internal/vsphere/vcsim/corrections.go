@@ -16,14 +16,29 @@ import (
 const defaultPage, largestPage = 100, 1000
 
 // mimicVCenter changes the calls that the simulator answers more leniently than vCenter.
-func mimicVCenter(_ *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+func mimicVCenter(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
 	switch request := method.Body.(type) {
 	case *types.RetrievePropertiesEx:
 		request.Options.MaxObjects = min(cmp.Or(request.Options.MaxObjects, defaultPage), largestPage)
 	case *types.FindByUuid, *types.FindAllByUuid, *types.FindAllByDnsName, *types.HasUserPrivilegeOnEntities:
 		method.This = (&corrections{}).Reference()
+	case *types.SetEntityPermissions:
+		if inheritsPermissions(ctx.Map.Get(request.Entity)) {
+			return nil, &types.InvalidArgument{InvalidProperty: "entity"}
+		}
 	}
 	return nil, nil
+}
+
+// inheritsPermissions is true of a datacenter's own folders and of a root resource pool, which take no permission.
+func inheritsPermissions(object mo.Reference) bool {
+	switch object := object.(type) {
+	case *simulator.Folder:
+		return object.Parent != nil && object.Parent.Type == "Datacenter"
+	case *simulator.ResourcePool:
+		return object.Parent != nil && *object.Parent == object.Owner
+	}
+	return false
 }
 
 // corrections answers searches for VMs and questions about privileges. The simulator finds its methods by name.

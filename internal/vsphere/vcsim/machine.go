@@ -113,6 +113,7 @@ func (inv *inventory) describe(m *machine, spec VM) error {
 		Config: types.VirtualMachineConfigSummary{
 			Name: config.Name, Uuid: config.Uuid, InstanceUuid: config.InstanceUuid, Template: config.Template, ManagedBy: config.ManagedBy,
 			GuestId: config.GuestId, HwVersion: config.Version, NumCpu: config.Hardware.NumCPU, MemorySizeMB: config.Hardware.MemoryMB,
+			VmPathName: config.Files.VmPathName,
 		},
 	}
 	if spec.HalfMade {
@@ -146,6 +147,8 @@ func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo
 		ChangeTrackingEnabled: new(spec.ChangeTracking),
 		Hardware:              types.VirtualHardware{NumCPU: 4, MemoryMB: 8192},
 	}
+	home := "[shared] " + config.Name + "/" + config.Name
+	config.Files.VmPathName = home + ".vmx"
 	if spec.Placeholder {
 		config.ManagedBy = &types.ManagedByInfo{ExtensionKey: "com.vmware.vcDr", Type: "placeholderVm"}
 	}
@@ -158,9 +161,12 @@ func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo
 		controller = &types.VirtualLsiLogicController{}
 	}
 	controller.GetVirtualDevice().Key = controllerKey
-	devices := []types.BaseVirtualDevice{controller, disk(0, config.Name+"/"+config.Name, nil)}
+	devices := []types.BaseVirtualDevice{controller, disk(0, home+".vmdk", nil)}
 	for i, id := range spec.Disks {
-		devices = append(devices, disk(i+1, "fcd/"+id, &types.ID{Id: id}))
+		devices = append(devices, disk(i+1, "[shared] fcd/"+id+".vmdk", &types.ID{Id: id}))
+	}
+	for i, file := range spec.PlainDisks {
+		devices = append(devices, disk(len(spec.Disks)+i+1, file, nil))
 	}
 	for i, nic := range spec.NICs {
 		if nic.Network == "" {
@@ -180,7 +186,7 @@ func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo
 
 func disk(unit int, file string, id *types.ID) *types.VirtualDisk {
 	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: "persistent"}
-	backing.FileName = "[shared] " + file + ".vmdk"
+	backing.FileName = file
 	return &types.VirtualDisk{
 		VirtualDevice: types.VirtualDevice{
 			Key: int32(firstDiskKey + unit), ControllerKey: controllerKey, UnitNumber: new(int32(unit)), Backing: backing,

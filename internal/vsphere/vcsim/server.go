@@ -28,20 +28,20 @@ import (
 
 // Server is a running simulated vCenter. Its methods are safe for concurrent use.
 type Server struct {
-	listener    net.Listener
-	http        *http.Server
-	certificate tls.Certificate
-	authority   []byte
-	backend     http.Handler
-	traffic     traffic
+	listener net.Listener
+	http     *http.Server
+	backend  http.Handler
+	traffic  traffic
 	// admin attaches tags, which the simulator takes only through its API.
 	admin Account
 
 	// mu is held for reading during each call, so that a change is seen whole or not at all.
-	mu        sync.RWMutex
-	inventory *inventory
-	accounts  []Account
-	tagIDs    map[bootstrap.Tag]string
+	mu          sync.RWMutex
+	inventory   *inventory
+	accounts    []Account
+	tagIDs      map[bootstrap.Tag]string
+	certificate tls.Certificate
+	authority   []byte
 }
 
 // Start builds the vCenter and serves it until Close.
@@ -138,7 +138,11 @@ func (s *Server) serve(config Config) (err error) {
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          log.New(io.Discard, "", 0), // clients that distrust the certificate are expected
 	}
-	listener := tls.NewListener(s.listener, &tls.Config{Certificates: []tls.Certificate{s.certificate}})
+	listener := tls.NewListener(s.listener, &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+		s.mu.RLock()
+		defer s.mu.RUnlock()
+		return new(s.certificate), nil
+	}})
 	go func() { _ = s.http.Serve(listener) }()
 	return nil
 }
@@ -172,10 +176,26 @@ func (s *Server) Port() int {
 }
 
 // Thumbprint is the certificate's SHA-256 digest, as cluster.yaml takes it.
-func (s *Server) Thumbprint() string { return soap.ThumbprintSHA256(s.certificate.Leaf) }
+func (s *Server) Thumbprint() string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return soap.ThumbprintSHA256(s.certificate.Leaf)
+}
 
 // CA is the authority that signed the certificate, in PEM.
-func (s *Server) CA() []byte { return s.authority }
+func (s *Server) CA() []byte {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.authority
+}
+
+// ReplaceCertificate serves new connections with a certificate of a new authority, for the names of loopback.
+func (s *Server) ReplaceCertificate(notAfter time.Time) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.certificate, s.authority, err = newCertificate(nil, notAfter)
+	return err
+}
 
 // VCenter is the server's entry for cluster.yaml, with its certificate pinned.
 func (s *Server) VCenter(folders ...string) bootstrap.VCenter {

@@ -43,6 +43,14 @@ type Faults struct {
 	Dropped int
 	// Hang makes them wait until the client gives up.
 	Hang bool
+	// Reply answers them in vCenter's place, as a proxy would.
+	Reply *Reply
+}
+
+// Reply is an HTTP reply.
+type Reply struct {
+	Status int
+	Body   string
 }
 
 const restSessionHeader = "Vmware-Api-Session-Id"
@@ -103,6 +111,10 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case fault.Hang:
 		<-r.Context().Done()
+		return
+	case fault.Reply != nil:
+		w.WriteHeader(fault.Reply.Status)
+		_, _ = io.WriteString(w, fault.Reply.Body)
 		return
 	case fault.Unavailable > 0:
 		http.Error(w, "no healthy upstream", http.StatusServiceUnavailable)
