@@ -14,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
@@ -50,22 +51,22 @@ func (r *Removal) inspectControlPlane(ctx context.Context, v *fencing.Verdict, c
 	return r.refusal(checks.RemoveUnsafe, checkAPIServerWithout(cluster, v.Node(), append(endpoints, settings.Endpoint)...))
 }
 
-func (r *Removal) etcdctl() etcdctl { return etcdctlOnAnotherNode(r.Client, r.Name) }
+func (r *Removal) etcdctl() etcd.Etcdctl { return etcd.InPod(r.Client, r.Name) }
 
-func (r *Removal) isMember(m member) bool { return m.belongsTo(r.Name, r.ips) }
+func (r *Removal) isMember(m etcd.Member) bool { return belongsTo(m, r.Name, r.ips) }
 
 // leavingMember returns the node's member, if it has one and etcd keeps its quorum without it.
-func (r *Removal) leavingMember(ctx context.Context) (_ *member, err error) {
-	var members []member
+func (r *Removal) leavingMember(ctx context.Context) (_ *etcd.Member, err error) {
+	var members []etcd.Member
 	switch {
 	case !r.mayRunEtcd:
 	case r.Dump != nil:
 		members = membersByNodes(r.Dump)
 	default:
-		members, err = r.etcdctl().health(ctx)
+		members, err = r.etcdctl().Health(ctx)
 	}
-	if errors.Is(err, errNoEtcdPod) {
-		return nil, r.refusal(checks.EtcdQuorum, err)
+	if errors.Is(err, etcd.ErrNoPod) {
+		return nil, r.refusal(checks.EtcdQuorum, errNoEtcdPod)
 	}
 	i := slices.IndexFunc(members, r.isMember)
 	if i < 0 {
@@ -78,10 +79,10 @@ func (r *Removal) leavingMember(ctx context.Context) (_ *member, err error) {
 }
 
 // membersByNodes stands in for etcd's own answer where there is only a dump.
-func membersByNodes(cluster *kube.Snapshot) (members []member) {
+func membersByNodes(cluster *kube.Snapshot) (members []etcd.Member) {
 	for i, node := range cluster.Nodes {
 		if kube.IsControlPlane(&node) {
-			members = append(members, member{ID: uint64(i), Name: node.Name, healthy: kube.Ready(&node)})
+			members = append(members, etcd.Member{ID: uint64(i), Name: node.Name, Healthy: kube.Ready(&node)})
 		}
 	}
 	return members

@@ -1,12 +1,11 @@
 package remove
 
 import (
-	"context"
-	"errors"
 	"net/netip"
 	"strings"
 	"testing"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
@@ -19,9 +18,9 @@ func TestEtcdMustKeepItsQuorum(t *testing.T) {
 		"hhs":   "1 of etcd's 2 members",
 		"hhhss": "2 of etcd's 4 members",
 	} {
-		var members []member
+		var members []etcd.Member
 		for i, state := range states {
-			members = append(members, member{ID: uint64(i), healthy: state != 's', IsLearner: state == 'l'})
+			members = append(members, etcd.Member{ID: uint64(i), Healthy: state != 's', IsLearner: state == 'l'})
 		}
 		reason := checkQuorumWithout(members, members[0])
 		if (reason != nil) != (refusal != "") || reason != nil && !strings.Contains(reason.Error(), refusal) {
@@ -30,21 +29,12 @@ func TestEtcdMustKeepItsQuorum(t *testing.T) {
 	}
 }
 
-func TestHealthIsReadAlthoughEtcdctlFails(t *testing.T) {
-	standIn := etcdctl(func(_ context.Context, args ...string) ([]byte, error) {
-		if args[0] == "member" {
-			return []byte(`{"members": [
-				{"ID": 18446744073709551615, "name": "cp-1", "peerURLs": ["https://192.0.2.11:2380"], "clientURLs": ["https://192.0.2.11:2379"]},
-				{"ID": 2, "peerURLs": ["https://[2001:db8::12]:2380"]}]}`), nil
-		}
-		return []byte(`[{"endpoint": "https://192.0.2.11:2379", "health": true}]`), errors.New("unhealthy cluster")
-	})
-	members, err := standIn.health(t.Context())
-	if err != nil || len(members) != 2 || !members[0].healthy || members[1].healthy || members[0].ID != 1<<64-1 {
-		t.Fatalf("got %+v, %v", members, err)
-	}
-	if ips := []netip.Addr{netip.MustParseAddr("2001:db8::12")}; !members[1].belongsTo("cp-2", ips) || members[0].belongsTo("cp-2", ips) {
-		t.Error("a member that never started is not told by its address")
+func TestAMemberThatNeverStartedIsToldByItsAddress(t *testing.T) {
+	ips := []netip.Addr{netip.MustParseAddr("2001:db8::12")}
+	unnamed := etcd.Member{PeerURLs: []string{"https://[2001:db8::12]:2380"}}
+	other := etcd.Member{Name: "cp-1", PeerURLs: []string{"https://192.0.2.11:2380"}}
+	if !belongsTo(unnamed, "cp-2", ips) || belongsTo(other, "cp-2", ips) {
+		t.Error("cp-2 is given the wrong member")
 	}
 }
 

@@ -139,14 +139,14 @@ func (r *Removal) RemoveMember(ctx context.Context) error {
 	// its member. So the list says whether it worked, and is asked until one answers.
 	var failure error
 	err = r.Gate.Do("remove etcd member "+r.Name, func() error {
-		failure = r.etcdctl().remove(ctx, *leaving)
+		failure = r.etcdctl().Remove(ctx, *leaving)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	return r.Await(ctx, func() ([]string, error) {
-		members, err := r.etcdctl().members(ctx)
+		members, err := r.etcdctl().Members(ctx)
 		switch {
 		case err != nil:
 			return []string{"an API server to answer (" + diag.Describe(err) + ")"}, nil
@@ -188,7 +188,7 @@ func (r *Removal) Verify(ctx context.Context) error {
 		if !r.mayRunEtcd {
 			return left, nil
 		}
-		members, err := r.etcdctl().members(ctx)
+		members, err := r.etcdctl().Members(ctx)
 		if slices.ContainsFunc(members, r.isMember) {
 			left = append(left, "etcd to drop the member")
 		}

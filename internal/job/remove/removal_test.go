@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 )
@@ -77,7 +78,7 @@ func TestTheMemberThatHasADeadNodesAddressStays(t *testing.T) {
 	if err := r.Inspect(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if r.isMember(member{Name: "cp-4", PeerURLs: []string{"https://192.0.2.12:2380"}}) || !r.isMember(member{Name: "w-1"}) {
+	if r.isMember(etcd.Member{Name: "cp-4", PeerURLs: []string{"https://192.0.2.12:2380"}}) || !r.isMember(etcd.Member{Name: "w-1"}) {
 		t.Error("the member of cp-4 is taken for that of w-1, or its own is not")
 	}
 }
