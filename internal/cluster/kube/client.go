@@ -5,6 +5,7 @@ package kube
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"os"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -59,10 +60,11 @@ func ForConfig(config *rest.Config) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.UserAgent, config.QPS, config.Burst = component, 50, 100
 	config.WarningHandler = rest.NoWarnings{}
-	transport, err := rest.HTTPClientFor(config)
+	plain, err := rest.TransportFor(config)
 	if err != nil {
 		return nil, diag.Problems{{Message: "the kubeconfig cannot be used: " + err.Error(), Fix: "pass a --kubeconfig with which kubectl works"}}
 	}
+	transport := &http.Client{Transport: explainingTransport{plain, config}, Timeout: config.Timeout}
 	untyped, err := dynamic.NewForConfigAndClient(config, transport)
 	if err != nil {
 		return nil, fmt.Errorf("API server %s: %w", config.Host, err)

@@ -120,7 +120,7 @@ func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Sna
 		case apierrors.IsForbidden(err):
 			s.unread[reader.kind] = fmt.Errorf("this account may not list %s", reader.resource)
 		case err != nil:
-			return nil, fmt.Errorf("list %s: %w", reader.resource, err)
+			return nil, c.explain("list "+reader.resource.String(), err)
 		}
 		reader.sort()
 	}
@@ -193,7 +193,7 @@ func fetch[T any, P object[T]](
 	case apierrors.IsForbidden(err):
 		s.missed[key] = fmt.Errorf("this account may not get %s", key)
 	case err != nil:
-		return fmt.Errorf("get %s: %w", key, err)
+		return s.client.explain("get "+key.String(), err)
 	default:
 		*objects = append(*objects, *found)
 	}
