@@ -1,12 +1,16 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/doctor"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/rollout"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // Doctor says what is wrong with a running cluster. It needs no cluster.yaml, and changes nothing.
@@ -14,7 +18,7 @@ func Doctor() Workflow[*DoctorRun] {
 	return Workflow[*DoctorRun]{{Name: "examine", Summary: "Join the cluster's objects with vCenter", Required: true, Run: examine}}
 }
 
-// DoctorRun is one run of [Doctor]. It has its results also if it is refused, or could not read vCenter.
+// DoctorRun is one run of [Doctor]. It has its results also if it is refused, or could not read vCenter or the API server.
 type DoctorRun struct {
 	Options
 	// Objects is the output of kubectl get, to read in place of the cluster.
@@ -31,7 +35,12 @@ type DoctorRun struct {
 // DoctorResult lists the Nodes that were examined.
 type DoctorResult struct {
 	Nodes []ExaminedNode `json:"nodes"`
+	// VMs is set only if the API server could not be used. It lists the pools' VMs, as vCenter shows them.
+	VMs []ExaminedVM `json:"vms,omitempty"`
 }
+
+// ExaminedVM has a VM's path (VM), the Role of its pool, and the Hostname, Power and IPs that vCenter reports.
+type ExaminedVM = doctor.ExaminedVM
 
 // ExaminedNode has a Node's Name and whether it is Ready, and the path (VM), Hostname and Power of its VM, if that was found.
 type ExaminedNode = doctor.ExaminedNode
@@ -43,10 +52,17 @@ func examine(ctx context.Context, r *DoctorRun) error {
 		return err
 	}
 	objects, err := rc.Snapshot(ctx, r.Objects, doctor.Kinds()...)
+	if _, unusable := errors.AsType[*kube.AccessError](err); unusable && cluster != nil {
+		return examineVMs(ctx, r, rc, cluster, err)
+	} else if err != nil {
+		return err
+	}
+	status := rollout.StatusOf(objects)
+	applied, err := rollout.AppliedSettings(ctx, objects, status)
 	if err != nil {
 		return err
 	}
-	report, err := doctor.Examine(ctx, rc.Accounts, cluster, objects)
+	report, err := doctor.Examine(ctx, rc.Accounts, cluster, objects, doctor.Agents{Findings: status.Findings, Applied: applied})
 	if err != nil {
 		return err
 	}
@@ -56,4 +72,16 @@ func examine(ctx context.Context, r *DoctorRun) error {
 	}
 	return diag.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"),
 		"do what the not-checked finding says, and run this again")
+}
+
+// examineVMs reports what vCenter shows, and then fails for the reason that the API server could not be used.
+func examineVMs(ctx context.Context, r *DoctorRun, rc *run.Context, cluster *bootstrap.Cluster, reason error) error {
+	report, err := doctor.ExamineVMs(ctx, rc.Accounts, cluster, reason)
+	if err != nil {
+		return errors.Join(reason, err)
+	}
+	if len(report.VMs) > 0 {
+		r.Result = &DoctorResult{Nodes: report.Nodes, VMs: report.VMs}
+	}
+	return cmp.Or(rc.Note(report.Findings...), reason)
 }

@@ -230,6 +230,18 @@ var (
 		"An addon's configuration is missing, or is one with which it does not start.")
 	CSINotRunning = running.failure("csi-not-running",
 		"The CSI controller has no ready pod.")
+	CSINodeNotRunning = running.failure("csi-node-not-running",
+		"The CSI driver's node plugin is missing, not ready or not registered on a node.")
+	ControlPlaneUnhealthy = running.failure("control-plane-unhealthy",
+		"A control plane component is missing or not ready, or an etcd member is unhealthy.")
+	DNSDown = running.failure("dns-down",
+		"CoreDNS is missing or has no ready pod.")
+	KubeProxyDown = running.failure("kube-proxy-down",
+		"kube-proxy is on, and is missing or not ready on a node.")
+	PodNetworkDown = running.failure("pod-network-down",
+		"The network addon has no ready pod on a node.")
+	MachineIDDuplicate = running.warning("machine-id-duplicate",
+		"Several Nodes have one /etc/machine-id.")
 	NodeNotReady = running.warning("node-not-ready",
 		"A Node is not Ready, for no reason that lies in vSphere.")
 	NodeOutOfService = running.warning("node-out-of-service",

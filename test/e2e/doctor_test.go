@@ -72,6 +72,9 @@ func (w ward) deadlock(t *testing.T) {
 	// This is a new cluster as kubeadm alone makes it: CoreDNS without the toleration, and a Node that waits.
 	system("scale", "deployment", "coredns", "--replicas=0")
 	system("delete", "pods", "-l", "k8s-app=kube-dns", "--grace-period=1")
+	lab.Eventually(t, "doctor misses CoreDNS", func() error {
+		return w.ask(t, "doctor").is([]string{"dns-down kube-system/coredns"}, "scaled to zero")
+	})
 	setDNSPolicy("ClusterFirstWithHostNet")
 	w.Kubectl(t, "taint", "node", "cp-1", lab.UninitializedTaint+"=true:NoSchedule")
 	system("patch", "deployment", "coredns", "-p",
@@ -89,5 +92,5 @@ func (w ward) deadlock(t *testing.T) {
 
 	setDNSPolicy("Default")
 	w.WaitUntilReady(t, "cp-1")
-	fatalIf(t, w.ask(t, "doctor").is(nil))
+	lab.Eventually(t, "CoreDNS runs and doctor finds no error", func() error { return w.ask(t, "doctor").is(nil) })
 }

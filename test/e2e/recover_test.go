@@ -218,4 +218,6 @@ func (w ward) replace(t *testing.T) {
 	}
 }
 
-func (w ward) mended(t *testing.T) { fatalIf(t, w.ask(t, "doctor").is(nil)) }
+func (w ward) mended(t *testing.T) {
+	lab.Eventually(t, "the nodes' daemons are back and doctor finds no error", func() error { return w.ask(t, "doctor").is(nil) })
+}

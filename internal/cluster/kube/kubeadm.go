@@ -41,13 +41,20 @@ func (s *Snapshot) systemText(name, key string) ([]byte, error) {
 	return []byte(text), nil
 }
 
-// KubeadmSettings is the part of a ClusterConfiguration that tells clusters apart. It is the same in every version.
+// KubeadmSettings is the part of a ClusterConfiguration that tells clusters apart, and which of kubeadm's parts they have.
 type KubeadmSettings struct {
 	Name     string `json:"clusterName"`
 	Endpoint string `json:"controlPlaneEndpoint"`
 	Etcd     struct {
 		External *struct{} `json:"external"`
 	} `json:"etcd"`
+	DNS   KubeadmAddon `json:"dns"`
+	Proxy KubeadmAddon `json:"proxy"`
+}
+
+// KubeadmAddon is CoreDNS or kube-proxy. Before v1beta4, nothing records that one was left out.
+type KubeadmAddon struct {
+	Disabled bool `json:"disabled"`
 }
 
 // KubeadmSettings reads them from kubeadm's ConfigMap.

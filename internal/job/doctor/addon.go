@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -82,19 +83,28 @@ func (d *diagnosis) reportBroken(a *addon, finding bootstrap.Finding) {
 	d.add(finding)
 }
 
-// applyFix adds to a manual fix that `apply` can do it, if there is a cluster.yaml.
-func (d *diagnosis) applyFix(byHand string) string {
-	if d.declared == nil {
-		return byHand
-	}
-	return byHand + "; `kubeadm-vsphere apply` does that from cluster.yaml, with --adopt for an addon that it did not install"
-}
-
 func (a *addon) subject() string { return a.Namespace + "/" + a.Name }
 
 func (a *addon) fileSubject() string { return a.file.Namespace + "/" + a.file.Name }
 
 func (a *addon) configured() bool { return a != nil && a.config != nil }
+
+// looksUpOnce reports whether the cloud provider is one that never looks again for the VM of a Ready Node with a provider ID.
+func (a *addon) looksUpOnce() bool {
+	if a == nil {
+		return false
+	}
+	release, err := version.ParseGeneric(a.Tag())
+	return err == nil && release.AtLeast(version.MajorMinor(1, 35))
+}
+
+// restartCommand deletes all pods at once, since a rolling restart stops at a dead node.
+func (a *addon) restartCommand() string {
+	if a.Kind == kube.Pods {
+		return fmt.Sprintf("`crictl stop` on its container, on the node of pod %s", a.subject())
+	}
+	return fmt.Sprintf("`kubectl -n %s delete pods -l '%s'`", a.Namespace, a.Selector())
+}
 
 func (a *addon) vcenters() []cloudconfig.VCenter {
 	if !a.configured() {

@@ -47,9 +47,10 @@ func (d *diagnosis) waitsForTaint(w kube.Workload) *waitChain {
 		return nil
 	}
 	var found *waitChain
+	cni, _ := d.firstWorkload(isNetworkAddon)
 	for _, n := range d.selected(w) {
 		keys := untoleratedTaints(w, n)
-		chain := d.waitsOn(w, n, keys)
+		chain := waitsOn(w, cni, n, keys)
 		if chain == nil && len(keys) == 0 && (kube.Ready(n.Node) || w.Pod.HostNetwork) {
 			return nil
 		}
@@ -58,19 +59,19 @@ func (d *diagnosis) waitsForTaint(w kube.Workload) *waitChain {
 	return found
 }
 
-func (d *diagnosis) waitsOn(w kube.Workload, n *node, untolerated []string) *waitChain {
+// waitsOn is waitsForTaint for one node. cni is the zero Workload where there is no network addon.
+func waitsOn(w, cni kube.Workload, n *node, untolerated []string) *waitChain {
 	if slices.Contains(untolerated, wellknown.TaintUninitialized) {
 		return new(waitChain).prepend(
 			fmt.Sprintf("%s does not tolerate the taint %s", w, wellknown.TaintUninitialized),
 			"give "+w.String()+" a toleration for "+wellknown.TaintUninitialized+" with operator Exists")
 	}
-	cni, found := d.networkAddon()
 	notReady := kube.ReadyCondition(n.Node).Status == corev1.ConditionFalse
-	if !found || !notReady || cni.String() == w.String() ||
+	if cni.Pod == nil || !notReady || cni.String() == w.String() ||
 		!slices.Contains(untoleratedTaints(cni, n), wellknown.TaintUninitialized) {
 		return nil
 	}
-	chain := d.waitsOn(cni, n, []string{wellknown.TaintUninitialized})
+	chain := waitsOn(cni, cni, n, []string{wellknown.TaintUninitialized})
 	chain = chain.prepend(fmt.Sprintf("Node %s is not Ready without the network addon", n.Name), chain.fix)
 	switch {
 	case !w.Pod.HostNetwork:
@@ -90,7 +91,7 @@ func (d *diagnosis) waitsForDNS() *waitChain {
 	clusterFirst := pod.DNSPolicy == "" || pod.DNSPolicy == corev1.DNSClusterFirst
 	usesClusterDNS := pod.DNSPolicy == corev1.DNSClusterFirstWithHostNet || !pod.HostNetwork && clusterFirst
 	name := d.nameToResolve()
-	dns, found := d.clusterDNS()
+	dns, found := d.firstWorkload(isClusterDNS)
 	if !usesClusterDNS || name == "" || !found {
 		return nil
 	}

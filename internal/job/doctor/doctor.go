@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 )
@@ -27,7 +28,9 @@ func Kinds() []kube.Kind {
 
 // Report is the result of an examination.
 type Report struct {
-	Nodes    []ExaminedNode
+	Nodes []ExaminedNode
+	// VMs is filled by [ExamineVMs] alone.
+	VMs      []ExaminedVM
 	Findings bootstrap.Findings
 	// Unfinished says that a vCenter gave no answer or let nobody in. The findings then cover only the rest.
 	Unfinished bool
@@ -44,7 +47,14 @@ type ExaminedNode struct {
 
 // diagnosis is all that is known about the cluster, and what has been found so far.
 type diagnosis struct {
-	objects *kube.Snapshot
+	objects   *kube.Snapshot
+	workloads []kube.Workload
+	agents    Agents
+	// kubeadm is nil if kubeadm-config was not read, and members is empty if etcd was not asked.
+	kubeadm *kube.KubeadmSettings
+	members []etcd.Member
+	// beforeApply says what must be done before `apply` is good advice, or is empty.
+	beforeApply string
 	// declared is cluster.yaml and planned what it makes of vCenter. Both are nil without that file.
 	declared *bootstrap.Cluster
 	planned  *bootstrap.Plan
@@ -58,7 +68,11 @@ type diagnosis struct {
 	// effective is cluster.yaml, or an empty one, with the zones and CSI settings that the addons really have.
 	effective *bootstrap.Cluster
 	nodes     []*node
-	now       time.Time
+	// holdsVolumes has the names, with or without a Node, to which the CSI driver has attached one.
+	holdsVolumes map[string]bool
+	// byHostname holds a VM for each host name that a guest reports.
+	byHostname map[string]*machine
+	now        time.Time
 
 	findings   bootstrap.Findings
 	seen       map[bootstrap.Finding]bool
@@ -66,10 +80,16 @@ type diagnosis struct {
 }
 
 // Examine joins a snapshot with vCenter. Without a cluster.yaml, which is then nil, it goes by the addons' own configuration.
-func Examine(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot) (*Report, error) {
+func Examine(
+	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot, agents Agents,
+) (*Report, error) {
 	d := &diagnosis{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
-	if err := d.readAddons(ctx); err != nil {
-		return nil, err
+	d.workloads, d.agents = objects.Workloads(), agents
+	d.readKubeadm()
+	for _, read := range []func(context.Context) error{d.readLock, d.readAddons, d.readEtcd} {
+		if err := read(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := d.readVCenters(ctx, accounts); err != nil {
 		return nil, err
@@ -81,7 +101,8 @@ func Examine(ctx context.Context, accounts *credentials.Resolver, cluster *boots
 		d.checkCoverage,
 		d.checkImages, d.checkInTree, d.checkDeadlock, d.checkProvider, d.checkCSI,
 		d.checkVolumes, d.checkIdentities, d.checkGuests, d.checkAddresses, d.runPlanChecks,
-		d.checkInitialised, d.checkSchedulable, d.checkDrift,
+		d.checkInitialised, d.checkControlPlanes, d.checkKubeProxy, d.checkPodNetwork, d.checkDNS, d.checkCSINodes,
+		d.checkSchedulable, d.checkMachineIDs, d.checkKubelets, d.checkDrift,
 	} {
 		check()
 	}
@@ -109,9 +130,9 @@ func (d *diagnosis) checkCoverage() {
 		what string
 	}{
 		{kube.Nodes, "everything about nodes"},
-		{kube.DaemonSets, "the cloud provider and the network addon"},
+		{kube.DaemonSets, "the cloud provider, kube-proxy, the network addon and the CSI node plugin"},
 		{kube.Deployments, "CoreDNS and the CSI controller"},
-		{kube.Pods, "why an addon's pods do not start, and the controller manager's flags"},
+		{kube.Pods, "the control plane's components, and why an addon's pods do not start"},
 		{kube.VolumeAttachments, "volumes that dead nodes hold"},
 		{kube.Volumes, "in-tree volumes, and disks that stayed on a VM"},
 	} {

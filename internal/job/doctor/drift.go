@@ -18,20 +18,20 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
-const runApply = "run `kubeadm-vsphere apply`, or change cluster.yaml to match"
-
 func (d *diagnosis) checkDrift() {
 	recorded, err := d.objects.NodeIDs()
 	if err != nil && !kube.IsNotInDump(err) {
 		d.notChecked(kube.NodeIDsName, err, "the record by which recover finds the VM of a deleted Node")
 	}
+	csiLabels := d.csiLabels()
 	for _, n := range d.unexplained() {
 		d.zoneDrift(n)
+		d.csiZoneDrift(n, csiLabels)
 		if id := recorded[n.Name]; id != "" && identity.HasOtherProviderID(n.Node, id) {
 			d.add(checks.Drift.Finding(n.Name,
 				fmt.Sprintf("ConfigMap %s/%s has %s for it and the Node has %s; recover refuses while they differ",
 					kube.Namespace, kube.NodeIDsName, id, n.Spec.ProviderID),
-				"run `kubeadm-vsphere apply`"))
+				d.runApply()))
 		}
 	}
 	if d.declared == nil {
@@ -87,10 +87,14 @@ func (d *diagnosis) addonDrift() {
 	releases := addons.Versions(d.declared)
 	for _, a := range d.addons() {
 		wanted := map[*addon]string{d.provider: releases.Provider, d.csi: releases.CSI}[a]
+		fix := d.driftFix()
+		if isBefore(wanted, a.Tag()) {
+			fix = "bring kubernetesVersion up to date in cluster.yaml, or name that release under images; an addon is not taken back"
+		}
 		if a.Tag() != "" && wanted != "" && a.Tag() != wanted {
 			d.add(checks.Drift.Finding(a.subject(),
 				fmt.Sprintf("%s runs %s, and cluster.yaml stands for %s", a.reader, a.Tag(), wanted),
-				runApply))
+				fix))
 		}
 		var has, declared []string
 		for _, entry := range a.vcenters() {
@@ -105,19 +109,19 @@ func (d *diagnosis) addonDrift() {
 				fmt.Sprintf("%s uses the vCenters [%s] and cluster.yaml names [%s]; "+
 					"its login and trust are checked only for a server that both name",
 					a.reader, strings.Join(has, ", "), strings.Join(declared, ", ")),
-				runApply))
+				d.driftFix()))
 		}
 	}
 	if d.provider.configured() {
 		if zones := d.provider.config.Zones; zones != *cmp.Or(d.declared.Zones, &bootstrap.Zones{}) {
 			d.add(checks.Drift.Finding("zones",
 				fmt.Sprintf("the cloud provider has the categories %q and %q, unlike cluster.yaml", zones.RegionCategory, zones.ZoneCategory),
-				runApply))
+				d.driftFix()))
 		}
 	}
 	switch declared := d.declared.CSI; {
 	case declared != nil && d.csi == nil && d.objects.Unread(kube.Deployments) == nil:
-		d.add(checks.Drift.Finding("csi", "is set in cluster.yaml, and the cluster has no CSI controller", runApply))
+		d.add(checks.Drift.Finding("csi", "is set in cluster.yaml, and the cluster has no CSI controller", d.driftFix()))
 	case declared == nil && d.csi != nil:
 		d.add(checks.Drift.Finding("csi",
 			fmt.Sprintf("%s runs, and cluster.yaml has no csi", d.csi),
@@ -190,6 +194,6 @@ func (d *diagnosis) nodeDrift(n *node, member bootstrap.Node) {
 	if len(lacking) > 0 {
 		d.add(checks.Drift.Finding(n.Name,
 			fmt.Sprintf("lacks %s of its pool %s", strings.Join(lacking, ", "), member.Pool.Name),
-			runApply))
+			d.driftFix()))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
@@ -124,20 +125,26 @@ func (d *diagnosis) checkGuests() {
 			d.reportCause(n, checks.ToolsNotRunning.Finding(n.Name,
 				fmt.Sprintf("VMware Tools reports nothing for its VM %s, "+
 					"and the cloud provider needs the host name and NICs even with --provider-id and --node-ip", vm.Path),
-				"install open-vm-tools in the guest and start it; annotating the Node then makes the cloud provider try at once"))
+				"install open-vm-tools in the guest and start it; "+d.retryAdvice()))
 		case n.Spec.ProviderID == "" && vm.Hostname != n.Name:
 			d.reportHostnameMismatch(n)
 		}
 	}
 }
 
+// retryAdvice says how the cloud provider is made to look at a Node again once the cause is mended.
+func (d *diagnosis) retryAdvice() string {
+	if d.provider.looksUpOnce() {
+		return "if the Node then keeps its taint, restart the cloud provider with " + d.provider.restartCommand()
+	}
+	return "annotating the Node then makes the cloud provider try at once"
+}
+
 // reportHostnameMismatch explains a Node that the provider can only look for by a name that its VM does not report.
 func (d *diagnosis) reportHostnameMismatch(n *node) {
 	outcome := "finds none"
-	for _, other := range d.machines() {
-		if other.Hostname == n.Name {
-			outcome = "would take " + other.Path
-		}
+	if other := d.byHostname[n.Name]; other != nil {
+		outcome = "would take " + other.Path
 	}
 	d.reportCause(n, checks.NodeUninitialized.Finding(n.Name,
 		fmt.Sprintf("has no provider ID, so the cloud provider looks for a guest with exactly the host name %q, "+
@@ -152,12 +159,38 @@ func (d *diagnosis) checkInitialised() {
 		return
 	}
 	for _, n := range d.unexplained() {
-		if n.waiting() {
+		switch {
+		case !n.waiting():
+		case d.provider.looksUpOnce() && n.Spec.ProviderID != "" && kube.Ready(n.Node):
+			d.reportCause(n, checks.NodeUninitialized.Finding(n.Name,
+				fmt.Sprintf("is Ready and still has the taint %s; from v1.35 on, the cloud provider looks for the VM of such a Node only once, "+
+					"so a fault at that moment keeps the taint on until the provider restarts", wellknown.TaintUninitialized),
+				"restart the cloud provider with "+d.provider.restartCommand()+"; if the taint stays, read its log with crictl on a control plane"))
+		default:
 			d.reportCause(n, checks.NodeUninitialized.Finding(n.Name,
 				fmt.Sprintf("still has the taint %s, and nothing that was checked explains it; "+
 					"the cloud provider waits ever longer between tries", wellknown.TaintUninitialized),
 				fmt.Sprintf("kubectl annotate --overwrite node %s retry=$(date +%%s) makes the cloud provider try again at once; "+
 					"if the taint stays, read its log with crictl on a control plane", n.Name)))
+		}
+	}
+}
+
+// checkMachineIDs finds clones of a template that was booted.
+func (d *diagnosis) checkMachineIDs() {
+	sharing := map[string][]string{}
+	for _, n := range d.nodes {
+		id := n.Status.NodeInfo.MachineID
+		sharing[id] = append(sharing[id], n.Name)
+	}
+	for _, n := range d.nodes {
+		id := n.Status.NodeInfo.MachineID
+		if names := sharing[id]; id != "" && len(names) > 1 && names[0] == n.Name {
+			d.add(checks.MachineIDDuplicate.Finding(n.Name,
+				fmt.Sprintf("%s have the same /etc/machine-id, as clones of a template that was booted do; "+
+					"they may get one DHCP lease, and their overlay interfaces one MAC address", term.List(names)),
+				"drain each but one, run `rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup` there and reboot, "+
+					"which changes an address from DHCP; empty that file in the template"))
 		}
 	}
 }
@@ -171,6 +204,7 @@ func (d *diagnosis) checkSchedulable() {
 				"is Ready again, and still has the out-of-service taint that keeps pods off it",
 				fmt.Sprintf("run `kubeadm-vsphere recover --undo %s`", n.Name)))
 		case ready.Status == corev1.ConditionTrue || n.waiting():
+		case lacksNetwork(n) && n.networkDown:
 		case lacksNetwork(n):
 			d.reportCause(n, checks.NodeNotReady.Finding(n.Name,
 				fmt.Sprintf("has no pod network: %s", ready.Message),

@@ -27,6 +27,8 @@ type node struct {
 	vm, bound *machine
 	// explained means that a finding already names the cause of its trouble.
 	explained bool
+	// networkDown means that a finding names its network addon.
+	networkDown bool
 }
 
 func (n *node) waiting() bool { return kube.HasTaint(n.Node, wellknown.TaintUninitialized) }
@@ -59,7 +61,9 @@ func (d *diagnosis) machines() []*machine {
 // matchNodesToVMs finds each Node's VMs. Of VMs that share a UUID it takes the one that runs; uuid-duplicate reports the others.
 func (d *diagnosis) matchNodesToVMs() {
 	byUUID := map[string]*machine{}
+	d.byHostname = map[string]*machine{}
 	for _, m := range d.machines() {
+		d.byHostname[m.Hostname] = m
 		if first := byUUID[m.UUID]; first == nil || first.Power != bootstrap.PoweredOn && m.Power == bootstrap.PoweredOn {
 			byUUID[m.UUID] = m
 		}

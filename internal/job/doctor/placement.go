@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
@@ -59,27 +60,26 @@ func lacksNetwork(n *node) bool {
 	return ready.Status == corev1.ConditionFalse && strings.Contains(strings.ToLower(ready.Reason+ready.Message), "network")
 }
 
-// networkAddon returns the DaemonSet that installs the CNI configuration.
-func (d *diagnosis) networkAddon() (kube.Workload, bool) {
-	for _, w := range d.objects.Workloads() {
-		mountsCNI := slices.ContainsFunc(w.Pod.Volumes, func(v corev1.Volume) bool {
-			return v.HostPath != nil && strings.HasPrefix(v.HostPath.Path, "/etc/cni")
-		})
-		wellKnown := slices.ContainsFunc([]string{"antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net"},
-			func(name string) bool { return strings.Contains(w.Name, name) })
-		if w.Kind == kube.DaemonSets && (mountsCNI || wellKnown || w.Name == "cilium") {
-			return w, true
-		}
+// isNetworkAddon reports whether a workload is a DaemonSet that installs the CNI configuration.
+func isNetworkAddon(w kube.Workload) bool {
+	if w.Kind != kube.DaemonSets {
+		return false
 	}
-	return kube.Workload{}, false
+	mountsCNI := slices.ContainsFunc(w.Pod.Volumes, func(v corev1.Volume) bool {
+		return v.HostPath != nil && strings.HasPrefix(v.HostPath.Path, "/etc/cni")
+	})
+	return mountsCNI || w.Name == "cilium" || containsAny(w.Name, "antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net")
 }
 
-// clusterDNS returns the workload that answers the pods' lookups.
-func (d *diagnosis) clusterDNS() (kube.Workload, bool) {
-	for _, w := range d.objects.Workloads() {
-		if w.Name == "coredns" || w.Labels["k8s-app"] == "kube-dns" {
-			return w, true
-		}
+// isClusterDNS reports whether a workload answers the pods' lookups.
+func isClusterDNS(w kube.Workload) bool {
+	app := w.Labels["k8s-app"]
+	return app == "kube-dns" || w.Namespace == metav1.NamespaceSystem && (app == "coredns" || strings.HasSuffix(w.Name, "coredns"))
+}
+
+func (d *diagnosis) firstWorkload(is func(kube.Workload) bool) (kube.Workload, bool) {
+	if i := slices.IndexFunc(d.workloads, is); i >= 0 {
+		return d.workloads[i], true
 	}
 	return kube.Workload{}, false
 }

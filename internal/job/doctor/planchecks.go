@@ -23,7 +23,8 @@ func (d *diagnosis) runPlanChecks() {
 	for _, n := range d.nodes {
 		byName[n.Name] = n
 	}
-	for _, finding := range plancheck.Run(d.runningPlan(), d.now) {
+	plan := d.runningPlan()
+	for _, finding := range plancheck.Run(plan, d.now) {
 		if slices.Contains(superseded, finding.Check) {
 			continue
 		}
@@ -33,7 +34,25 @@ func (d *diagnosis) runPlanChecks() {
 			n.explained = true
 		}
 	}
+	d.checkStorageClasses(plan)
 	d.reportPlanFindings()
+}
+
+// checkStorageClasses judges the live classes. With a vCenter unread, their datastore or policy may be in that one.
+func (d *diagnosis) checkStorageClasses(plan *bootstrap.Plan) {
+	if d.partial || plan.Cluster.CSI == nil {
+		return
+	}
+	if err := d.objects.Unread(kube.StorageClasses); err != nil {
+		d.notChecked(string(kube.StorageClasses), err, "the datastores and storage policies that the classes name")
+	}
+	for _, finding := range plancheck.StorageClasses(plan, d.objects.StorageClasses...) {
+		// cluster.yaml's class of that name may have had the same finding.
+		same := func(f bootstrap.Finding) bool { return f.Check == finding.Check && f.Subject == finding.Subject }
+		if !slices.ContainsFunc(d.findings, same) {
+			d.add(finding)
+		}
+	}
 }
 
 // runningPlan builds a plan from the live Nodes. Each VM is renamed to its Node, so that findings name the Node.
@@ -117,7 +136,7 @@ func (d *diagnosis) reportPlanFindings() {
 		case finding.Check == checks.FolderNotFound.ID:
 		case finding.Severity != bootstrap.SeverityError || n != nil && n.explained:
 			continue
-		case n == nil && finding.Check == checks.VMPoweredOff.ID && len(d.objects.AttachmentsOf(finding.Subject)) > 0:
+		case n == nil && finding.Check == checks.VMPoweredOff.ID && d.holdsVolumes[finding.Subject]:
 			continue // volume-stuck names it, and to power it on is the wrong advice
 		case n != nil:
 			finding.Subject = n.Name

@@ -46,8 +46,9 @@ type site struct {
 	// attachments holds the status of each attachment of pv-db to the worker.
 	attachments []string
 	// extra holds further objects as YAML, and omit the kinds that the dump lacks.
-	extra []string
-	omit  []kube.Kind
+	extra  []string
+	omit   []kube.Kind
+	agents Agents
 }
 
 func newSite(t *testing.T) *site {
@@ -239,7 +240,7 @@ func (s *site) examine() *Report {
 		s.must(err)
 	}
 	s.sim.ResetUsage()
-	report, err := Examine(s.t.Context(), &credentials.Resolver{}, cluster, s.dump())
+	report, err := Examine(s.t.Context(), &credentials.Resolver{}, cluster, s.dump(), s.agents)
 	s.must(err)
 	if open := s.sim.Usage().OpenSessions; open != 0 {
 		s.t.Errorf("%d sessions are left open", open)

@@ -9,6 +9,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
@@ -19,10 +20,12 @@ func (d *diagnosis) checkVolumes() {
 	if d.objects.Unread(kube.Nodes, kube.VolumeAttachments) != nil {
 		return
 	}
+	d.holdsVolumes = map[string]bool{}
 	held := map[string][]*storagev1.VolumeAttachment{}
 	for i := range d.objects.VolumeAttachments {
 		if attachment := &d.objects.VolumeAttachments[i]; attachment.Spec.Attacher == kube.CSIDriverName {
 			held[attachment.Spec.NodeName] = append(held[attachment.Spec.NodeName], attachment)
+			d.holdsVolumes[attachment.Spec.NodeName] = true
 		}
 	}
 	volumeOn := map[string]string{}
@@ -32,19 +35,20 @@ func (d *diagnosis) checkVolumes() {
 		}
 	}
 
+	evidence := d.indexEvidence()
 	for _, n := range d.nodes {
 		attachments := held[n.Name]
 		delete(held, n.Name)
 		if len(attachments) > 0 && n.dead() {
 			n.explained = true
-			d.reportStuckVolumes(n.Name, "its kubelet is silent", attachments)
+			d.reportStuckVolumes(evidence.of(n.Name, n.Node, attachments), "its kubelet is silent")
 			continue
 		}
 		d.checkAttachments(n, attachments)
 		d.checkDisks(n, attachments, volumeOn)
 	}
 	for _, name := range slices.Sorted(maps.Keys(held)) {
-		d.reportStuckVolumes(name, "its Node is gone", held[name])
+		d.reportStuckVolumes(evidence.of(name, nil, held[name]), "its Node is gone")
 	}
 }
 
@@ -54,15 +58,11 @@ func (n *node) dead() bool {
 }
 
 // reportStuckVolumes advises recover, and adds the reason if recover would refuse.
-func (d *diagnosis) reportStuckVolumes(name, state string, attachments []*storagev1.VolumeAttachment) {
-	var volumes []string
-	for _, attachment := range attachments {
-		volumes = append(volumes, kube.VolumeName(attachment))
-	}
+func (d *diagnosis) reportStuckVolumes(evidence *fencing.Evidence, state string) {
+	name, volumes := evidence.Name, lists.Map(evidence.Attachments(), kube.VolumeName)
 	message := fmt.Sprintf("holds %s, which no other node can attach: %s", term.List(volumes), state)
 	fix := fmt.Sprintf("run `kubeadm-vsphere recover %s`", name)
 	if !d.partial {
-		evidence := &fencing.Evidence{Name: name, Cluster: d.objects, Recorded: d.recordedIDs()[name], Topology: d.topology, Now: d.now}
 		verdict := fencing.JudgeRecovery(evidence)
 		if verdict.Findings.Err() == nil {
 			message += fmt.Sprintf(", and its VM %s is powered off", verdict.Path())
@@ -77,14 +77,15 @@ func (d *diagnosis) reportStuckVolumes(name, state string, attachments []*storag
 // checkAttachments passes on what the driver could not do on a live node.
 func (d *diagnosis) checkAttachments(n *node, attachments []*storagev1.VolumeAttachment) {
 	for _, attachment := range attachments {
-		const fix = "mend what the driver names, and it tries again by itself; never remove the attachment's finalizer"
 		if failure := attachment.Status.DetachError; failure != nil {
+			cause, fix := explainFault(failure.Message, detachFaults)
 			d.add(checks.VolumeStuck.Finding(n.Name,
-				fmt.Sprintf("the CSI driver cannot detach %s: %s", kube.VolumeName(attachment), failure.Message),
+				fmt.Sprintf("the CSI driver cannot detach %s: %s%s", kube.VolumeName(attachment), failure.Message, cause),
 				fix))
 		} else if failure := attachment.Status.AttachError; failure != nil && !attachment.Status.Attached {
+			cause, fix := explainFault(failure.Message, attachFaults)
 			d.add(warning(checks.VolumeStuck).Finding(n.Name,
-				fmt.Sprintf("the CSI driver cannot attach %s: %s", kube.VolumeName(attachment), failure.Message),
+				fmt.Sprintf("the CSI driver cannot attach %s: %s%s", kube.VolumeName(attachment), failure.Message, cause),
 				fix))
 		}
 	}

@@ -13,14 +13,18 @@ import (
 )
 
 func (d *diagnosis) checkImages() {
-	for _, w := range d.objects.Workloads() {
+	fix := "take the images from registry.k8s.io"
+	if d.beforeApply == "" {
+		fix += ", or let `kubeadm-vsphere apply --adopt` replace the addon with that of a cluster.yaml"
+	}
+	for _, w := range d.workloads {
 		images := w.GoneImages()
 		if len(images) == 0 {
 			continue
 		}
 		d.add(checks.ImageRegistryGone.Finding(w.Namespace+"/"+w.Name,
 			fmt.Sprintf("%s uses %s, from a registry that was shut down; its pods start only where a node still has a copy", w, term.List(images)),
-			"take the images from registry.k8s.io, or let `kubeadm-vsphere apply --adopt` replace the addon with that of a cluster.yaml"))
+			fix))
 		for _, a := range d.addons() {
 			a.broken = a.broken || a.String() == w.String() && a.down()
 		}
@@ -32,9 +36,11 @@ func (a *addon) down() bool { return a.HasStatus && a.Ready == 0 }
 
 // inTreePod returns the name of a controller manager that runs the in-tree provider, or nothing.
 func (d *diagnosis) inTreePod() string {
-	for _, pod := range d.objects.Pods {
-		for _, container := range pod.Spec.Containers {
-			if container.Name == "kube-controller-manager" && manifest.Flag(&container, "cloud-provider") == "vsphere" {
+	for i := range d.objects.Pods {
+		pod := &d.objects.Pods[i]
+		for j := range pod.Spec.Containers {
+			container := &pod.Spec.Containers[j]
+			if container.Name == "kube-controller-manager" && manifest.Flag(container, "cloud-provider") == "vsphere" {
 				return pod.Name
 			}
 		}
@@ -153,6 +159,5 @@ func (d *diagnosis) whyDown(a *addon) (why, fix string) {
 			}
 		}
 	}
-	return "no pod's status says why",
-		fmt.Sprintf("read the Events in `kubectl -n %s describe %s %s`", a.Namespace, strings.ToLower(string(a.Kind)), a.Name)
+	return "no pod's status says why", eventsAdvice(a.Workload)
 }

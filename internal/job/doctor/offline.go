@@ -1,0 +1,64 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
+)
+
+// ExaminedVM is a VM of a pool, as vCenter alone shows it.
+type ExaminedVM struct {
+	VM       string          `json:"vm"`
+	Role     bootstrap.Role  `json:"role"`
+	Hostname string          `json:"hostname"`
+	Power    bootstrap.Power `json:"power"`
+	IPs      []string        `json:"ips"`
+}
+
+// ExamineVMs is [Examine] for a cluster whose API server cannot be used, for that reason. It goes by cluster.yaml and vCenter.
+func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
+	d := &diagnosis{objects: &kube.Snapshot{}, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
+	d.add(warning(checks.NotChecked).Finding("API server",
+		fmt.Sprintf("%v\nnot checked: the Nodes, the workloads and the addons", reason), diag.Fix(reason)))
+	d.effective = d.effectiveCluster()
+	if err := d.readVCenters(ctx, accounts); err != nil {
+		return nil, err
+	}
+	if d.partial {
+		return d.report(), nil
+	}
+	plan, findings := bootstrap.NewPlan(cluster, d.topology)
+	// These can be why the API server is down. The rest would only stop other commands.
+	causes := []string{
+		checks.FolderNotFound.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
+		checks.AddressMissing.ID, checks.AddressDuplicate.ID, checks.EndpointInUse.ID,
+	}
+	for _, finding := range append(findings, plancheck.Run(plan, d.now)...) {
+		if finding.Severity == bootstrap.SeverityError && !slices.Contains(causes, finding.Check) {
+			finding.Severity = bootstrap.SeverityWarning
+		}
+		d.add(finding)
+	}
+	report := d.report()
+	for _, member := range slices.Concat(plan.Nodes, plan.LeftOut) {
+		row := ExaminedVM{VM: member.VM.Path, Role: bootstrap.RoleWorker, Hostname: member.VM.Hostname, Power: member.VM.Power}
+		if member.IsControlPlane() {
+			row.Role = bootstrap.RoleControlPlane
+		}
+		row.IPs = append([]string{}, lists.Map(addressesOf(member.VM), netip.Addr.String)...)
+		report.VMs = append(report.VMs, row)
+	}
+	slices.SortFunc(report.VMs, func(a, b ExaminedVM) int { return strings.Compare(a.VM, b.VM) })
+	return report, nil
+}
