@@ -28,10 +28,14 @@ func checkPatched(plan *bootstrap.Plan, built *output) error {
 	if built.unpatched == nil {
 		return nil
 	}
+	patched := map[manifest.ID]*manifest.Object{}
+	for _, object := range built.objects {
+		patched[object.ID()] = object
+	}
 	var undone []string
 	for _, before := range built.unpatched {
 		id := before.ID()
-		after := manifest.Find(built.objects, id)
+		after := patched[id]
 		switch {
 		case after == nil && isRequired(before):
 			undone = append(undone, "removes or renames "+id.String())

@@ -3,6 +3,8 @@
 package kustomize
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"path"
@@ -10,6 +12,7 @@ import (
 
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/resmap"
+	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -36,32 +39,56 @@ func ReadFS(source fs.FS) (Files, error) {
 // schema, which is slow: the tool's own kustomizations use JSON patches.
 func Build(files Files, dir string) (built []byte, err error) {
 	err = withLock(func() error {
-		objects, err := run(newMemoryFS(files), dir)
-		if err == nil {
-			built, err = objects.AsYaml()
+		objects, err := buildObjects(files, dir)
+		if err != nil {
+			return err
 		}
-		return err
+		if err := checkBuilt(objects); err != nil {
+			return err
+		}
+		documents := make([][]byte, len(objects))
+		for i, object := range objects {
+			if documents[i], err = object.AsYAML(); err != nil {
+				return fmt.Errorf("%s: %w", object.CurId(), err)
+			}
+		}
+		built = bytes.Join(documents, []byte("---\n"))
+		return nil
 	})
 	return built, err
 }
 
-// Match builds dir, applies the patches in order, and reports which of them found an object.
+func buildObjects(files Files, dir string) ([]*resource.Resource, error) {
+	all := newMemoryFS(files)
+	defer all.warnings.restore()
+	_, err := (&forecast{files: all, kinds: map[string]int{}}).folder(path.Join("/", dir), 0)
+	if err := cmp.Or(all.refused.Err(), err); err != nil {
+		return nil, err
+	}
+	if f := split(all, dir); f != nil {
+		if objects, ok, err := f.build(); ok {
+			return objects, err
+		}
+	}
+	objects, err := run(all, dir)
+	if err != nil {
+		return nil, err
+	}
+	return objects.Resources(), nil
+}
+
+// Match applies the patches in order to the objects of dir, and reports which of them found one.
 func Match(files Files, dir string, patches []Patch) ([]bool, error) {
 	matched := make([]bool, len(patches))
 	if len(patches) == 0 {
 		return matched, nil
 	}
 	return matched, withLock(func() error {
-		objects, err := run(newMemoryFS(files), dir)
+		objects, err := buildObjects(files, dir)
 		if err != nil {
 			return err
 		}
-		for i, patch := range patches {
-			if matched[i], err = patch.applyToObjects(objects); err != nil {
-				return patch.failure(err)
-			}
-		}
-		return nil
+		return tryPatches(patches, objects, matched)
 	})
 }
 
@@ -81,7 +108,7 @@ func withLock(work func() error) (err error) {
 			err = fmt.Errorf("%v", cause)
 		}
 		if err != nil && !diag.IsInput(err) {
-			err = diag.Problems{{Message: "kustomize: " + err.Error(), Fix: "correct the manifest or patch that it names"}}
+			err = diag.Problems{{Message: "kustomize: " + withLimitNamed(err).Error(), Fix: "correct the manifest or patch that it names"}}
 		}
 	}()
 	return work()

@@ -119,6 +119,9 @@ func (c Config) Patch(patch Patch, name string) (patched Config, matched bool, e
 		} else {
 			patched, err = c.merge(patch.Entry.Patch)
 		}
+		if err == nil && len(patched.body) > maxPatchGrowth {
+			err = errPatchGrowth
+		}
 		if err != nil {
 			return patch.failure(fmt.Errorf("%s %s: %w", c.kind, name, err))
 		}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // memoryFS is the file system of one run. It scans each kustomization as kustomize
@@ -26,10 +27,14 @@ type memoryFS struct {
 	folders  map[string]bool
 	refused  diag.Problems
 	warnings warningSilencer
+	// sharesState says that a kustomization has vars or a schema, which reach beyond its own objects.
+	sharesState bool
+	// passed holds the files that are known to be within the limits on YAML.
+	passed map[string]bool
 }
 
 func newMemoryFS(files Files) *memoryFS {
-	m := &memoryFS{FileSystem: filesys.MakeFsInMemory(), files: Files{}, folders: map[string]bool{"/": true}}
+	m := &memoryFS{FileSystem: filesys.MakeFsInMemory(), files: Files{}, folders: map[string]bool{"/": true}, passed: map[string]bool{}}
 	for name, content := range files {
 		name = path.Join("/", name)
 		m.files[name] = content
@@ -65,11 +70,20 @@ func (m *memoryFS) ReadFile(name string) ([]byte, error) {
 	}
 	if slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(name)) {
 		if problems := m.scan(name); len(problems) > 0 {
-			m.refused = append(m.refused, problems...)
+			m.refused = lists.Union(m.refused, problems...)
 			return nil, problems
 		}
 	}
 	return content, nil
+}
+
+// kustomizationIn returns the path of a folder's kustomization, or nothing unless it has exactly one.
+func (m *memoryFS) kustomizationIn(dir string) string {
+	found := lists.Filter(konfig.RecognizedKustomizationFileNames(), func(name string) bool { return m.files[path.Join(dir, name)] != nil })
+	if len(found) != 1 {
+		return ""
+	}
+	return path.Join(dir, found[0])
 }
 
 func missing(name string) error {

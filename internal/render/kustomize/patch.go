@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"strings"
 
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/kio/kioutil"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -47,6 +49,7 @@ func (p Patch) Problem(message, fix string) diag.Problem {
 func Patches(cluster *bootstrap.Cluster) ([]Patch, error) {
 	var patches []Patch
 	var problems diag.Problems
+	var copies copyCounter
 	for i, given := range cluster.Patches {
 		field := fmt.Sprintf("patches[%d]", i)
 		documents, err := patchDocuments(cluster, given, field)
@@ -58,6 +61,8 @@ func Patches(cluster *bootstrap.Cluster) ([]Patch, error) {
 			if err := patch.read(document, given.Target); err != nil {
 				problems = append(problems, patch.Problem(err.Error(),
 					"write a strategic merge patch, or a list of JSON patch operations with a target"))
+			} else if err := copies.addPatch([]byte(patch.Entry.Patch), patch.Entry.Target); err != nil {
+				return nil, append(problems, patch.Problem(err.Error(), "write the values out"))
 			}
 			patches = append(patches, patch)
 		}
@@ -171,29 +176,34 @@ func (p Patch) Body() ([]byte, error) {
 }
 
 func (p Patch) failure(err error) error {
-	return diag.Problems{p.Problem("cannot be applied: "+err.Error(), "compare it with the documents of a bundle rendered without it")}
+	if p.cluster == nil { // it is a kustomization's
+		return err
+	}
+	return diag.Problems{p.Problem("cannot be applied: "+withLimitNamed(err).Error(),
+		"compare it with the documents of a bundle rendered without it")}
 }
 
-func (p Patch) applyToObjects(objects resmap.ResMap) (bool, error) {
-	selected, err := objects.Select(*p.Entry.Target)
-	if err != nil || len(selected) == 0 {
-		return false, err
-	}
+// applyTo changes an object as kustomize would, with the record of its earlier names.
+func (p Patch) applyTo(object *resource.Resource) error {
 	if p.Operations {
-		for _, object := range selected {
-			object.StorePreviousId()
-			name := object.GetKind() + " " + object.GetName()
-			if err := object.ApplyFilter(patchjson6902.Filter{Patch: p.Entry.Patch}); err != nil {
-				return true, fmt.Errorf("%s: %w", name, err)
-			}
+		object.StorePreviousId()
+		name, record := object.GetKind()+" "+object.GetName(), kioutil.GetInternalAnnotations(&object.RNode)
+		if err := object.ApplyFilter(patchjson6902.Filter{Patch: p.Entry.Patch}); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
-		return true, nil
+		annotations := object.GetAnnotations()
+		maps.Copy(annotations, record)
+		return object.SetAnnotations(annotations)
 	}
 	merges, err := parseObjects([]byte(p.Entry.Patch))
 	if err != nil || len(merges) != 1 {
-		return true, cmp.Or(err, errors.New("it must hold one object"))
+		return cmp.Or(err, errors.New("it must hold one object"))
 	}
-	return true, objects.ApplySmPatch(resource.MakeIdSet(selected), merges[0])
+	alone := resmap.New()
+	if err := alone.Append(object); err != nil {
+		return err
+	}
+	return alone.ApplySmPatch(resource.MakeIdSet(alone.Resources()), merges[0])
 }
 
 // Describe puts the patch's target into words.

@@ -46,6 +46,7 @@ func (m *memoryFS) scan(file string) diag.Problems {
 		m.warnings.silence()
 	}
 	k.FixKustomization()
+	m.sharesState = m.sharesState || len(k.Vars)+len(k.OpenAPI) > 0 //nolint:staticcheck // users still write it
 
 	s := &scanner{memoryFS: m, file: file, document: document}
 	s.sources(&k)
@@ -121,8 +122,8 @@ func (s *scanner) fileOrFolder(field string, names []string) {
 
 func (s *scanner) yamlFiles(field string, names ...string) {
 	for _, name := range names {
-		if content, isFile := s.files[s.path(name)]; s.local(field, name, webAddress) && isFile {
-			s.withinLimits(s.path(name), content)
+		if content, isFile := s.files[s.path(name)]; s.local(field, name, webAddress) && isFile && !s.passed[s.path(name)] {
+			s.passed[s.path(name)] = s.withinLimits(s.path(name), content)
 		}
 	}
 }
@@ -179,7 +180,9 @@ func (s *scanner) builtin(field string, config *resource.Resource) {
 		types.KvPairSources
 		Path, TargetFilePath string
 		Paths                []string
-		Replacements         []struct{ Path string }
+		// These three hold YAML as text.
+		Patch, Patches, JSONOp string
+		Replacements           []struct{ Path string }
 	}
 	text, err := config.MarshalJSON()
 	if err == nil {
@@ -187,6 +190,9 @@ func (s *scanner) builtin(field string, config *resource.Resource) {
 	}
 	if err != nil {
 		s.refuse(field, err.Error(), "correct the plugin's configuration")
+	}
+	for _, inline := range append(sources.Paths, sources.Patch, sources.Patches, sources.JSONOp) {
+		s.withinLimits(s.file, []byte(inline))
 	}
 	s.dataFiles(field, sources.KvPairSources)
 	s.yamlFiles(field, append(sources.Paths, sources.Path, sources.TargetFilePath)...)
