@@ -30,11 +30,9 @@ type Tree struct {
 // ReplaceDir makes a folder hold the tree and nothing else. After a failure
 // or a kill at any moment it holds the old content or the new, whole.
 func (g *Gate) ReplaceDir(dir string, tree Tree) error {
-	names := slices.Sorted(maps.Keys(tree.Files))
-	for _, name := range names {
-		if !filepath.IsLocal(name) {
-			return fmt.Errorf("write %s: the file name %q leads out of the folder", dir, name)
-		}
+	names, err := localNames(dir, tree)
+	if err != nil {
+		return err
 	}
 	if g.DryRun {
 		for _, name := range names {
@@ -55,12 +53,25 @@ func (g *Gate) ReplaceDir(dir string, tree Tree) error {
 	return nil
 }
 
+func localNames(dir string, tree Tree) ([]string, error) {
+	names := slices.Sorted(maps.Keys(tree.Files))
+	for _, name := range names {
+		if !filepath.IsLocal(name) {
+			return nil, fmt.Errorf("write %s: the file name %q leads out of the folder", dir, name)
+		}
+	}
+	return names, nil
+}
+
 // reportDropped names the files of the old folder that the tree neither replaces nor keeps.
 func (g *Gate) reportDropped(dir string, tree Tree) error {
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if IsAside(name) && entry.IsDir() {
+			return fs.SkipDir
+		}
 		if err != nil {
 			return fmt.Errorf("read %s: %w", dir, err)
 		}
@@ -71,20 +82,28 @@ func (g *Gate) reportDropped(dir string, tree Tree) error {
 	})
 }
 
-func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
+// stagingPlace resolves a folder's path, and returns a free one beside it.
+func stagingPlace(dir string) (resolved, staged string, _ error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
-		return err
+		return "", "", err
 	}
 	if target, err := filepath.EvalSymlinks(dir); err == nil {
 		dir = target
 	}
 	parent, prefix := filepath.Dir(dir), "."+filepath.Base(dir)+stagedSuffix+"-"
 	if err := os.MkdirAll(parent, 0o755); err != nil {
-		return err
+		return "", "", err
 	}
 	removeAbandoned(parent, prefix)
-	staged := filepath.Join(parent, fmt.Sprint(prefix, os.Getpid()))
+	return dir, filepath.Join(parent, fmt.Sprint(prefix, os.Getpid())), nil
+}
+
+func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
+	dir, staged, err := stagingPlace(dir)
+	if err != nil {
+		return err
+	}
 	// After the exchange this holds the old content.
 	defer func() { _ = os.RemoveAll(staged) }()
 
@@ -103,11 +122,11 @@ func (g *Gate) replaceDir(dir string, names []string, tree Tree) error {
 	if err != nil || !tree.Durable {
 		return err
 	}
-	return syncPath(parent)
+	return syncPath(filepath.Dir(dir))
 }
 
 func (g *Gate) stageTree(staged string, names []string, tree Tree) error {
-	if err := os.Mkdir(staged, 0o755); err != nil {
+	if err := os.MkdirAll(staged, 0o755); err != nil {
 		return err
 	}
 	workers := runtime.GOMAXPROCS(0)

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -16,11 +17,12 @@ const fixOut = "give --out a folder of its own, which may be new, empty or an ea
 
 // Write makes dir hold the bundle, whole or not at all.
 func (b *Bundle) Write(gate *change.Gate, dir string) error {
-	if err := Replaceable(dir); err != nil {
-		return err
-	}
-	return gate.ReplaceDir(dir, change.Tree{Files: b.Files, Redact: redactSecrets})
+	refill := change.Refill{Marker: formatFile, Check: func() error { return Replaceable(dir) }}
+	return gate.RefillDir(dir, change.Tree{Files: b.Files, Redact: redactSecrets}, refill)
 }
+
+// FinishWrite completes a write into a mount point that was cut off.
+func FinishWrite(gate *change.Gate, dir string) error { return gate.FinishRefill(dir, formatFile) }
 
 // Replaceable refuses a folder that holds anything but what an earlier render wrote, since that would be lost.
 func Replaceable(dir string) error {
@@ -75,11 +77,13 @@ type existing struct {
 	edited, foreign []string
 }
 
+func isContent(entry fs.DirEntry) bool { return !entry.IsDir() || !change.IsAside(entry.Name()) }
+
 // readExisting reads a folder that is absent, empty or a bundle, and refuses any other.
 func readExisting(dir string) (existing, error) {
 	old := existing{files: map[string][]byte{}}
 	switch entries, err := os.ReadDir(dir); {
-	case errors.Is(err, fs.ErrNotExist) && !exists(dir), err == nil && len(entries) == 0:
+	case errors.Is(err, fs.ErrNotExist) && !exists(dir), err == nil && !slices.ContainsFunc(entries, isContent):
 		return old, nil
 	case err != nil:
 		return old, diag.Problems{{File: dir, Message: "is not a folder that can be read", Fix: fixOut}}
@@ -93,6 +97,8 @@ func readExisting(dir string) (existing, error) {
 		switch {
 		case err != nil:
 			return err
+		case entry.IsDir() && change.IsAside(name):
+			return fs.SkipDir
 		case entry.IsDir():
 			// A folder of the user's is named once, not by all that it holds.
 			if path.Dir(name) == "." && name != "." && name+"/" != addonsDir && name+"/" != nodesDir {
