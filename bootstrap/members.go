@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
@@ -80,15 +81,7 @@ func (c *Cluster) identify(node *Node) Findings {
 
 	findings := checkGuestInfo(vm)
 	if len(findings) > 0 {
-		// What the guest last reported may be stale, so only cluster.yaml counts.
-		node.Name, node.IPs = override.Name, c.fullyPinned(override.IPs)
-		if c.NodeNames == NamesFromVM {
-			node.Name = cmp.Or(node.Name, strings.ToLower(vm.Name))
-		}
-		if invalidNameReason(node.Name) != "" {
-			node.Name = ""
-		}
-		return findings
+		return Findings{c.identifyDown(node, override, findings[0])}
 	}
 
 	node.IPs, findings = c.nodeIPs(vm)
@@ -104,6 +97,31 @@ func (c *Cluster) identify(node *Node) Findings {
 	return findings
 }
 
+// identifyDown goes by cluster.yaml and by what is known of the node, since what the guest last reported may be stale.
+// It returns the finding that says why the VM is down, which for a node that keeps its place is a warning.
+func (c *Cluster) identifyDown(node *Node, override NodeOverride, down Finding) Finding {
+	known := cmp.Or(node.VM.LastKnown, &KnownNode{})
+	usable := lists.Filter(known.IPs, func(ip netip.Addr) bool { return ip.IsGlobalUnicast() && ip.Zone() == "" && !ip.Is4In6() })
+	node.Name, node.IPs = cmp.Or(override.Name, known.Name), c.fullyPinned(slices.Concat(override.IPs, usable))
+	if c.NodeNames == NamesFromVM {
+		node.Name = cmp.Or(override.Name, strings.ToLower(node.VM.Name))
+	}
+	if invalidNameReason(node.Name) != "" {
+		node.Name = ""
+	}
+	switch {
+	case node.VM.LastKnown == nil:
+		down.Fix += "; if it is a node already, name its cluster with --kubeconfig or render into its bundle, and it keeps its place; " +
+			"to go on without it, pass --ignore-checks " + down.Check
+	case node.Name != "" && len(node.IPs) > 0:
+		down.Severity = SeverityWarning
+		down.Message += fmt.Sprintf("; it keeps its place as the node %s at %s", node.Name, node.NodeIP())
+	default:
+		down.Fix += "; to keep its place, give its name and an address of each IP family under nodes, and ignore this check"
+	}
+	return down
+}
+
 // checkGuestInfo returns a finding if vCenter has no current information from the guest.
 func checkGuestInfo(vm *VM) Findings {
 	const needed = "the cloud provider needs the host name and NICs that it reports, even with a pinned address"
@@ -117,8 +135,8 @@ func checkGuestInfo(vm *VM) Findings {
 		if vm.Power == Suspended {
 			state = "suspended"
 		}
-		return Findings{checks.VMPoweredOff.Finding(vm.Name, "is "+state+", so its host name and addresses are unknown",
-			"power it on, move it out of the cluster's folders, or leave it out with --ignore-checks vm-powered-off")}
+		return Findings{checks.VMPoweredOff.Finding(vm.Name, "is "+state+", so vCenter does not know its host name and addresses",
+			"power it on, or move it out of the cluster's folders")}
 	case !vm.ToolsRunning:
 		return Findings{checks.ToolsNotRunning.Finding(vm.Name, "VMware Tools is not running; "+needed,
 			"install open-vm-tools in the guest and start it")}

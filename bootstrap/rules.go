@@ -57,13 +57,14 @@ func (c *Cluster) addressRules(nodes []Node) AddressRules {
 		ExternalSubnets: c.Network.ExternalSubnets,
 		ExcludeExternal: excluded,
 	}
+	pins, keptSubnets := c.keptRules(nodes)
+	nodes = slices.DeleteFunc(slices.Clone(nodes), Node.kept)
 	if len(rules.InternalSubnets) == 0 && rules.InternalNetwork == "" {
-		rules.InternalSubnets = c.subnetsInUse(nodes)
+		rules.InternalSubnets = sortedSubnets(append(keptSubnets, c.subnetsInUse(nodes)...))
 	}
 
 	// The provider takes the first of several matches, in an order that cloud-init
 	// metadata and reboots change. So pin wherever the node IP is not the only one.
-	var pins []netip.Prefix
 	for _, node := range nodes {
 		pinned := c.override(node.VM).IPs
 		for _, ip := range node.IPs {

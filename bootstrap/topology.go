@@ -86,6 +86,8 @@ type VM struct {
 	// Placeholder marks a stand-in for a VM at another site, as Site Recovery Manager makes them.
 	Placeholder bool  `json:"placeholder,omitempty"`
 	NICs        []NIC `json:"nics,omitempty"`
+	// LastKnown keeps a member in the plan while it is down. It comes from [Topology.WithKnown], never from vCenter.
+	LastKnown *KnownNode `json:"lastKnown,omitempty"`
 	// CPUs and MemoryMB need only be read for control planes.
 	CPUs     int `json:"cpus,omitempty"`
 	MemoryMB int `json:"memoryMB,omitempty"`

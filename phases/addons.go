@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -73,7 +74,7 @@ func addonsRequest(ctx context.Context, rc *run.Context, accounts []bootstrap.Ac
 		request.Addons, request.JoinConfig = rendered.Addons(), joinconfig.New(plan, rendered.Templates.Pools)
 		return request, nil
 	}
-	built, err := addons.Build(plan)
+	built, err := wait.Result(ctx, addons.Build, plan)
 	if err != nil {
 		return request, err
 	}

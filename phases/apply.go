@@ -75,6 +75,7 @@ func (r *ApplyRun) Result() *ApplyResult {
 
 func applyLoad(_ context.Context, r *ApplyRun) (err error) {
 	rc := r.start(r.Options, &r.Findings)
+	rc.Memory.Cluster = rc.Cluster
 	r.cluster, err = rc.Config()
 	switch {
 	case err != nil:

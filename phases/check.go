@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 )
 
@@ -29,7 +30,7 @@ type CheckRun struct {
 
 func checkPlan(ctx context.Context, r *CheckRun) error {
 	rc := r.start(r.Options, &r.Findings)
-	if err := loadRenderable(rc); err != nil {
+	if err := loadRenderable(ctx, rc); err != nil {
 		return err
 	}
 	plan, findings, err := rc.CheckPlan(ctx)
@@ -37,8 +38,8 @@ func checkPlan(ctx context.Context, r *CheckRun) error {
 	return rc.Judge(findings, err)
 }
 
-func checkFiles(_ context.Context, r *CheckRun) error {
-	built, err := bundle.DryRun(r.Plan)
+func checkFiles(ctx context.Context, r *CheckRun) error {
+	built, err := wait.Result(ctx, bundle.DryRun, r.Plan)
 	if err != nil {
 		return err
 	}

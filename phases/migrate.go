@@ -89,6 +89,7 @@ func (m *Migration) loadPlan(ctx context.Context) (err error) {
 
 func migratePlan(ctx context.Context, r *MigrateRun) (err error) {
 	rc := r.startConfirming(r.Options, &r.Findings, r.Confirm)
+	rc.Memory.Cluster = rc.Cluster
 	if err := rc.CheckKubeconfig(); err != nil {
 		return err
 	}

@@ -69,6 +69,9 @@ func (r *NodeRun) identify(ctx context.Context) (err error) {
 	if r.planFromCluster {
 		return r.identifyFromCluster(ctx)
 	}
+	if r.Bundle == "" && r.Endpoint != "" && r.Token != "" && r.self.Host.Live() {
+		r.rc.Memory.Cluster = r.self.Connect
+	}
 	if _, err := r.rc.Bundle(ctx); err != nil {
 		return err
 	}

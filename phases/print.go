@@ -48,7 +48,11 @@ func Images() Workflow[*PrintRun[ImagesResult]] {
 }
 
 func listImages(ctx context.Context, rc *run.Context, cluster *bootstrap.Cluster) (*ImagesResult, error) {
-	images, findings, err := bundle.Images(ctx, cluster)
+	list := bundle.Images
+	if named := rc.NamedBundle(); named != nil {
+		list = named.Images
+	}
+	images, findings, err := list(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}

@@ -88,20 +88,25 @@ func renderLoad(ctx context.Context, r *RenderRun) error {
 	case r.Bundle != "":
 		return diag.Inputf("a bundle is rendered from the original cluster.yaml, not from another bundle")
 	}
-	if err := loadRenderable(r.start(r.Options, &r.Findings)); err != nil || r.Diff || r.Out == "" {
+	if err := loadRenderable(ctx, r.start(r.Options, &r.Findings)); err != nil || r.Diff || r.Out == "" {
 		return err
+	}
+	if !isOmitted(ctx, "write") {
+		if err := bundle.FinishWrite(r.gate(r.Options), r.Out); err != nil {
+			return err
+		}
 	}
 	// A wrong --out should not cost a login and a wait first.
 	return bundle.Replaceable(r.Out)
 }
 
 // loadRenderable finds what no topology could put right before it costs a login.
-func loadRenderable(rc *run.Context) error {
+func loadRenderable(ctx context.Context, rc *run.Context) error {
 	cluster, err := rc.Config()
 	if err != nil {
 		return err
 	}
-	return bundle.Validate(cluster)
+	return bundle.Validate(ctx, cluster)
 }
 
 func renderDiscover(ctx context.Context, r *RenderRun) error {
@@ -110,6 +115,7 @@ func renderDiscover(ctx context.Context, r *RenderRun) error {
 }
 
 func renderCheck(ctx context.Context, r *RenderRun) (err error) {
+	r.rc.Memory.Bundle = r.Out
 	r.Plan, err = r.rc.CheckedPlan(ctx)
 	return err
 }

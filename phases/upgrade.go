@@ -132,6 +132,10 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 	if err != nil {
 		return err
 	}
+	connect := func(ctx context.Context) (*kube.Client, error) {
+		return rc.NodeCluster(ctx, run.NodeAccess{Restarting: upgrade.UnderWay(h)})
+	}
+	rc.Memory.Cluster = connect
 	rendered, err := rc.Bundle(ctx)
 	if err != nil {
 		return err
@@ -151,7 +155,7 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 	if r.node.Plan, err = rc.Plan(ctx); err != nil {
 		return err
 	}
-	r.node.Client, err = rc.NodeCluster(ctx, run.NodeAccess{Restarting: upgrade.UnderWay(h)})
+	r.node.Client, err = connect(ctx)
 	return err
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
@@ -80,7 +81,7 @@ func upgradePlanLoad(ctx context.Context, r *UpgradePlanRun) (err error) {
 	case facts.Cluster != nil && facts.Target.Minor() >= release.OldestRendered:
 		upgraded := *facts.Cluster
 		upgraded.KubernetesVersion = "v" + facts.Target.String()
-		facts.Templates, err = templates.Build(&upgraded)
+		facts.Templates, err = wait.Result(ctx, templates.Build, &upgraded)
 	}
 	r.facts = facts
 	return err
@@ -140,5 +141,5 @@ func upgradePlanCheck(_ context.Context, r *UpgradePlanRun) error {
 		return err
 	}
 	r.Result = &UpgradePlanResult{From: plan.From, To: plan.To, Nodes: plan.Nodes, Addons: plan.Addons}
-	return r.rc.Note(plan.Findings...)
+	return r.rc.Note(append(plan.Findings, upgrade.DownNodes(r.facts)...)...)
 }

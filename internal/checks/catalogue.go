@@ -27,11 +27,11 @@ var (
 	VMSkipped = identity.info("vm-skipped",
 		"A VM in the folders is a template, a placeholder, half made, or in no pool.")
 	VMPoweredOff = identity.failure("vm-powered-off",
-		"A node's VM is powered off or suspended.")
+		"A node's VM is powered off or suspended. A warning where the cluster or the earlier bundle knows the node.")
 	VMUnreachable = identity.failure("vm-unreachable",
-		"vCenter has lost contact with a node's VM, so its data may be stale.")
+		"vCenter has lost contact with a node's VM, so its data may be stale. A warning where the node is known.")
 	ToolsNotRunning = identity.failure("tools-not-running",
-		"VMware Tools is not running, or reports no host name.")
+		"VMware Tools is not running, or reports no host name. A warning where the node is known.")
 	UUIDDuplicate = identity.failure("uuid-duplicate",
 		"Another VM in the datacenter has a node's BIOS UUID.")
 	NodeNameDuplicate = identity.failure("node-name-duplicate",
@@ -139,7 +139,7 @@ var (
 		"A Node that has just joined waits for a pod network (CNI).")
 
 	BundleOutdated = bundle.failure("bundle-outdated",
-		"With render --diff, the bundle differs from what would be rendered now.")
+		"With render --diff, the bundle differs from what would be rendered now; with apply, its addons lack a node that is down.")
 	ImageTagsAssumed = bundle.warning("image-tags-assumed",
 		"No kubeadm of the cluster's version is on PATH, so the tags of coredns, etcd and pause are another patch release's.")
 
@@ -243,7 +243,7 @@ var (
 	MachineIDDuplicate = running.warning("machine-id-duplicate",
 		"Several Nodes have one /etc/machine-id.")
 	NodeNotReady = running.warning("node-not-ready",
-		"A Node is not Ready, for no reason that lies in vSphere.")
+		"A Node is not Ready, for no reason that lies in vSphere; or upgrade plan finds its kubelet silent.")
 	NodeOutOfService = running.warning("node-out-of-service",
 		"A Node is back and still has the out-of-service taint.")
 	RecoverUnsafe = running.guard("recover-unsafe",

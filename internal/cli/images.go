@@ -10,7 +10,7 @@ import (
 )
 
 func (a *app) imagesCommand() *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "images",
 		Short: "List every image, with the name that a mirror must give it",
 		Long: `Lists the images of kubeadm, the addons and your manifests. The source is where an
@@ -18,8 +18,10 @@ image is published; the target is the name by which the nodes pull it, after
 imageRepository. It needs no vCenter.
 
 kubeadm's images come from the kubeadm on PATH if that has the cluster's version, and
-otherwise from a built-in table for the minor release.`,
+otherwise from a built-in table for the minor release. With --bundle the others are those
+of the bundle's images.txt.`,
 		Example: `  kubeadm-vsphere images
+  kubeadm-vsphere images --bundle bundle
   kubeadm-vsphere images -o json | jq -r '.images[] | "\(.source) \(.target)"' | xargs -n2 crane copy`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -34,4 +36,6 @@ otherwise from a built-in table for the minor release.`,
 			})
 		},
 	}
+	a.bundleFlag(cmd)
+	return cmd
 }

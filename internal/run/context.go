@@ -46,6 +46,8 @@ type Context struct {
 	IgnoreChecks []string
 	// AskInDryRun has a dry run put its questions too.
 	AskInDryRun bool
+	// Memory must be set before the plan is made.
+	Memory Memory
 
 	options  Options
 	findings *bootstrap.Findings

@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/plancheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
@@ -90,12 +91,14 @@ func (c *Context) Plan(ctx context.Context) (_ *bootstrap.Plan, err error) {
 }
 
 // CheckPlan makes the plan, and returns it with the findings of every check that needs no running cluster.
-func (c *Context) CheckPlan(ctx context.Context) (_ *bootstrap.Plan, findings bootstrap.Findings, _ error) {
-	topology, err := c.Topology(ctx)
+func (c *Context) CheckPlan(ctx context.Context) (*bootstrap.Plan, bootstrap.Findings, error) {
+	if _, err := c.Topology(ctx); err != nil {
+		return nil, nil, err
+	}
+	findings, err := c.makePlan(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	c.plan, findings = bootstrap.NewPlan(c.config, topology)
 	return c.plan, append(findings, plancheck.Run(c.plan, time.Now())...), nil
 }
 
@@ -118,13 +121,21 @@ func (c *Context) CheckedPlan(ctx context.Context) (*bootstrap.Plan, error) {
 	return c.plan, err
 }
 
+// NamedBundle returns the bundle that [Context.Config] has opened, or nil if the run was given none.
+func (c *Context) NamedBundle() *bundle.Bundle {
+	if c.options.Bundle == "" {
+		return nil
+	}
+	return c.bundle
+}
+
 // Bundle returns the bundle that was named, or else builds the checked plan's.
 func (c *Context) Bundle(ctx context.Context) (*bundle.Bundle, error) {
 	plan, err := c.CheckedPlan(ctx)
 	if err != nil || c.bundle != nil {
 		return c.bundle, err
 	}
-	if c.bundle, err = bundle.Build(plan); err != nil {
+	if c.bundle, err = wait.Result(ctx, bundle.Build, plan); err != nil {
 		return nil, err
 	}
 	return c.bundle, c.CheckBuilt(plan, c.bundle)

@@ -64,8 +64,8 @@ func addressesInUse(plan *bootstrap.Plan) bootstrap.Findings {
 func addressesDisagree(plan *bootstrap.Plan) bootstrap.Findings {
 	var findings bootstrap.Findings
 	for _, node := range plan.Nodes {
-		if vm := node.VM; vm.Power != bootstrap.PoweredOn || !vm.ToolsRunning || len(vm.NICs) == 0 {
-			continue // pinned by cluster.yaml while the guest reports nothing, which another check raises
+		if node.VM.Down() || len(node.VM.NICs) == 0 {
+			continue // pinned or kept while the guest reports nothing, which another check raises
 		}
 		if chosen, _ := plan.Rules.Choose(node.VM); !slices.Equal(chosen, node.IPs) {
 			findings = append(findings, checks.AddressDisagrees.Finding(node.VM.Name,

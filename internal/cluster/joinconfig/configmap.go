@@ -36,6 +36,8 @@ const (
 // ErrUnpublished says that the cluster has no join configuration, or does not show it.
 var ErrUnpublished = errors.New(fullName + " is missing or may not be read")
 
+var errDamaged = errors.New(fullName + " is damaged")
+
 // Fetch reads the cluster's join configuration.
 func Fetch(ctx context.Context, client *kube.Client) (*Config, error) {
 	configMap, found, err := client.GetConfigMap(ctx, kube.Namespace, name)
@@ -113,5 +115,5 @@ func unpack(configMap *corev1.ConfigMap) ([]byte, error) {
 }
 
 func damaged(cause error) error {
-	return diag.WithFix(fmt.Errorf("%s is damaged (%w)", fullName, cause), "run `kubeadm-vsphere apply` to publish it again")
+	return diag.WithFix(fmt.Errorf("%w (%w)", errDamaged, cause), "run `kubeadm-vsphere apply` to publish it again")
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -63,16 +64,7 @@ func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Config {
 }
 
 func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
-	var subnets []netip.Prefix
-	for _, node := range nodes {
-		for _, nic := range node.VM.NICs {
-			for _, address := range nic.Addresses {
-				if subnet, err := address.IP.Prefix(address.Bits); err == nil && address.Bits > 0 && slices.Contains(node.IPs, address.IP) {
-					subnets = append(subnets, subnet)
-				}
-			}
-		}
-	}
+	subnets := lists.FlatMap(nodes, bootstrap.Node.Subnets)
 	slices.SortFunc(subnets, netip.Prefix.Compare)
 	return slices.Compact(subnets)
 }

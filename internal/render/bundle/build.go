@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -36,8 +38,8 @@ func Build(plan *bootstrap.Plan) (*Bundle, error) {
 }
 
 // Validate checks what does not depend on the topology, such as a release that is too old, before any login.
-func Validate(cluster *bootstrap.Cluster) error {
-	_, err := templates.Build(cluster)
+func Validate(ctx context.Context, cluster *bootstrap.Cluster) error {
+	_, err := wait.Result(ctx, templates.Build, cluster)
 	return err
 }
 

@@ -16,22 +16,65 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
 // Images lists every image of a cluster. Unlike images.txt, which must be the same on
 // every machine, it takes kubeadm's from the kubeadm on PATH if that has the cluster's version.
 func Images(ctx context.Context, cluster *bootstrap.Cluster) ([]addons.Image, bootstrap.Findings, error) {
-	set, err := templates.Build(cluster)
+	set, err := wait.Result(ctx, templates.Build, cluster)
 	if err != nil {
 		return nil, nil, err
 	}
-	others, err := addons.Images(cluster)
+	others, err := wait.Result(ctx, addons.Images, cluster)
 	if err != nil {
 		return nil, nil, err
 	}
+	return withKubeadmImages(ctx, cluster, set, others)
+}
+
+// Images is [Images] for a bundle, of which cluster is the cluster.yaml.
+func (b *Bundle) Images(ctx context.Context, cluster *bootstrap.Cluster) ([]addons.Image, bootstrap.Findings, error) {
+	var listed []addons.Image
+	for line := range strings.Lines(string(b.Files[imagesFile])) {
+		source, target, _ := strings.Cut(strings.TrimSpace(line), " ")
+		listed = append(listed, addons.Image{Source: source, Target: target})
+	}
+	if len(listed) == 0 {
+		return nil, nil, diag.Problems{{File: imagesFile, Message: "is not in the bundle", Fix: fixDamage}}
+	}
+	objects, err := manifest.Parse(addonsFile, b.Addons())
+	if err != nil {
+		return nil, nil, err
+	}
+	// The list has kubeadm's tags from the table of the release that rendered it, so those are worked out again.
+	ofKubeadm, err := listImages(b.Templates, release.ImageTags{}, nil)
+	if err != nil {
+		return nil, nil, err
+	}
+	replaced := lists.Map(ofKubeadm, func(image addons.Image) string { return withoutTag(image.Target) })
+	used := lists.FlatMap(objects, (*manifest.Object).Images)
+	others := slices.DeleteFunc(listed, func(image addons.Image) bool {
+		return slices.Contains(replaced, withoutTag(image.Target)) && !slices.Contains(used, image.Target)
+	})
+	return withKubeadmImages(ctx, cluster, b.Templates, others)
+}
+
+func withoutTag(image string) string {
+	folder, name := path.Split(image)
+	name, _, _ = strings.Cut(name, ":")
+	return folder + name
+}
+
+func withKubeadmImages(
+	ctx context.Context, cluster *bootstrap.Cluster, set *templates.Set, others []addons.Image,
+) ([]addons.Image, bootstrap.Findings, error) {
 	var findings bootstrap.Findings
 	tags, err := kubeadmImageTags(ctx, cluster.KubernetesVersion)
 	if ctx.Err() != nil {
