@@ -39,6 +39,14 @@ func TestAReplyThatIsNotTheAPIsIsNamedWithItsStatus(t *testing.T) {
 	}
 }
 
+func TestAConnectionThatKeepsClosingIsNamed(t *testing.T) {
+	t.Parallel() // it sits out every pause between the attempts
+	sim := vcsim.Run(t, small())
+	sim.Inject(vcsim.Faults{Method: "RetrieveServiceContent", Dropped: 100})
+	_, err := vcenter.Connect(t.Context(), sim.VCenter(prod), nil, sim.Account())
+	says(t, err, "closed the connection before a whole reply, 9 times in a row", "service-control --status")
+}
+
 func TestPoliciesThatCannotBeReadAreLeftOut(t *testing.T) {
 	for _, method := range []string{"PbmRetrieveServiceContent", "PbmQueryProfile", "PbmRetrieveContent"} {
 		t.Run(method, func(t *testing.T) {
