@@ -52,17 +52,16 @@ func examine(ctx context.Context, r *DoctorRun) error {
 		return err
 	}
 	objects, err := rc.Snapshot(ctx, r.Objects, doctor.Kinds()...)
-	if _, unusable := errors.AsType[*kube.AccessError](err); unusable && cluster != nil {
+	if _, unusable := errors.AsType[*kube.AccessError](err); unusable {
 		return examineVMs(ctx, r, rc, cluster, err)
 	} else if err != nil {
 		return err
 	}
-	status := rollout.StatusOf(objects)
-	applied, err := rollout.AppliedSettings(ctx, objects, status)
+	agents, err := readAgents(ctx, objects)
 	if err != nil {
 		return err
 	}
-	report, err := doctor.Examine(ctx, rc.Accounts, cluster, objects, doctor.Agents{Findings: status.Findings, Applied: applied})
+	report, err := doctor.Examine(ctx, rc.Accounts, cluster, objects, agents)
 	if err != nil {
 		return err
 	}
@@ -74,8 +73,21 @@ func examine(ctx context.Context, r *DoctorRun) error {
 		"do what the not-checked finding says, and run this again")
 }
 
+func readAgents(ctx context.Context, objects *kube.Snapshot) (doctor.Agents, error) {
+	status := rollout.StatusOf(objects)
+	faulty := map[string]bool{}
+	for _, node := range status.Nodes {
+		faulty[node.Name] = node.Error != ""
+	}
+	applied, err := rollout.AppliedSettings(ctx, objects, status)
+	return doctor.Agents{Findings: status.Findings, Faulty: faulty, Applied: applied}, err
+}
+
 // examineVMs reports what vCenter shows, and then fails for the reason that the API server could not be used.
 func examineVMs(ctx context.Context, r *DoctorRun, rc *run.Context, cluster *bootstrap.Cluster, reason error) error {
+	if cluster == nil {
+		return diag.WithFix(reason, "with the cluster's cluster.yaml as --config, this command reports what vCenter shows")
+	}
 	report, err := doctor.ExamineVMs(ctx, rc.Accounts, cluster, reason)
 	if err != nil {
 		return errors.Join(reason, err)

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
@@ -31,6 +32,14 @@ func (d *diagnosis) readLock(ctx context.Context) error {
 		d.beforeApply = "first run `kubeadm-vsphere migrate`"
 	}
 	return nil
+}
+
+// notePlanErrors holds back the advice to run `apply` if the plan would stop it. A node that is down keeps its place there.
+func (d *diagnosis) notePlanErrors() {
+	down := []string{checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID}
+	if d.beforeApply == "" && d.planFindings.Ignore(down).Err() != nil {
+		d.beforeApply = "first mend what `kubeadm-vsphere check` reports"
+	}
 }
 
 // controlPlaneIsBehind reports whether an API server is of an earlier minor release than cluster.yaml's.

@@ -39,6 +39,9 @@ func TestAHeldLockIsNamedAndApplyIsNotAdvised(t *testing.T) {
 			all("error cluster-locked Lease kube-system/kubeadm-vsphere-upgrade", addon), all("delete lease")},
 		{"no lock, and a control plane that is behind", func(s *site) { s.cp.Status.NodeInfo.KubeletVersion = "v1.33.4" },
 			all("warning drift kubernetesVersion", addon), all("first upgrade every control plane")},
+		{"no lock, and a cluster.yaml that check refuses", func(s *site) {
+			s.replace(&s.clusterYAML, "network: {nodeSubnets: [192.0.2.0/24]}", "")
+		}, all("warning address-ambiguous w-1", addon), all("first mend what `kubeadm-vsphere check` reports")},
 		{"an addon that is ahead", func(s *site) { s.replace(&s.providerPod().Containers[0].Image, "v1.33.1", "v1.35.0") }, all(addon), nil},
 	} {
 		t.Run(f.name, func(t *testing.T) {
@@ -80,6 +83,7 @@ func TestHiddenKubeletSettings(t *testing.T) {
 		{"as many", shows("150", "4", declared), nil, nil},
 		{"the agent's own report is the one finding", shows("20", "4", func(s *site) {
 			declared(s)
+			s.agents.Faulty = map[string]bool{"w-1": true}
 			s.agents.Findings = bootstrap.Findings{
 				checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("w-1", "by --max-pods", "remove it"),
 				checks.KubeletNotReadBack.Finding("cp-1", "is no fault", "none"),

@@ -95,6 +95,7 @@ func Examine(
 		return nil, err
 	}
 	d.matchNodesToVMs()
+	d.notePlanErrors()
 
 	// Causes come before their symptoms.
 	for _, check := range []func(){

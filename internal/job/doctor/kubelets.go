@@ -21,12 +21,13 @@ import (
 type Agents struct {
 	// Findings are those of `kubelet status`.
 	Findings bootstrap.Findings
+	// Faulty holds the Nodes that those findings name as failed or overruled.
+	Faulty map[string]bool
 	// Applied holds, by Node, the cluster's and then the pool's settings of the revision that it has applied.
 	Applied map[string][]kubelet.Fields
 }
 
 func (d *diagnosis) checkKubelets() {
-	reported := map[string]bool{}
 	for _, finding := range d.agents.Findings {
 		switch finding.Check {
 		case checks.KubeletSettingHidden.ID:
@@ -35,14 +36,13 @@ func (d *diagnosis) checkKubelets() {
 		default:
 			continue
 		}
-		reported[finding.Subject] = true
 		d.add(finding)
 	}
 	pools := d.declaredSettings()
 	// differing holds the nodes by how they differ from cluster.yaml, which is often the same for a whole pool.
 	differing := map[string][]string{}
 	for _, n := range d.nodes {
-		if reported[n.Name] || n.dead() {
+		if d.agents.Faulty[n.Name] || n.dead() {
 			continue
 		}
 		if unmet := unmetSettings(n.Node, d.agents.Applied[n.Name]); unmet != "" {
