@@ -24,7 +24,7 @@ func TestDoctorShowsVCenterWhileTheAPIServerIsDown(t *testing.T) {
 		t.Fatal(err)
 	}
 	run(t, "doctor", "--kubeconfig", "down.conf", "-o", "json").
-		expect(t, 1, down, `"check": "vm-powered-off"`, `"role": "control-plane"`, `"power": "poweredOff"`)
+		expect(t, 1, down, `"fix": "power it on"`, `"role": "control-plane"`, `"power": "poweredOff"`)
 }
 
 func TestDoctorReadsTheLockAndTheAgentsOfALiveCluster(t *testing.T) {

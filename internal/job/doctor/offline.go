@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -26,6 +27,18 @@ type ExaminedVM struct {
 	IPs      []string        `json:"ips"`
 }
 
+// outageCauses holds the checks that stay errors without an API server; the rest would only stop other commands.
+// A text replaces the plan's fix, which is about rendering without that VM.
+var outageCauses = map[string]string{
+	checks.VMPoweredOff.ID:     "power it on",
+	checks.VMUnreachable.ID:    "reconnect its host or datastore",
+	checks.ToolsNotRunning.ID:  "see on its console whether the guest runs, and start open-vm-tools",
+	checks.FolderNotFound.ID:   "",
+	checks.AddressMissing.ID:   "",
+	checks.AddressDuplicate.ID: "",
+	checks.EndpointInUse.ID:    "",
+}
+
 // ExamineVMs is [Examine] for a cluster whose API server cannot be used, for that reason. It goes by cluster.yaml and vCenter.
 func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
 	d := &diagnosis{objects: &kube.Snapshot{}, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
@@ -39,13 +52,10 @@ func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bo
 		return d.report(), nil
 	}
 	plan, findings := bootstrap.NewPlan(cluster, d.topology)
-	// These can be why the API server is down. The rest would only stop other commands.
-	causes := []string{
-		checks.FolderNotFound.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
-		checks.AddressMissing.ID, checks.AddressDuplicate.ID, checks.EndpointInUse.ID,
-	}
 	for _, finding := range append(findings, plancheck.Run(plan, d.now)...) {
-		if finding.Severity == bootstrap.SeverityError && !slices.Contains(causes, finding.Check) {
+		fix, isCause := outageCauses[finding.Check]
+		finding.Fix = cmp.Or(fix, finding.Fix)
+		if finding.Severity == bootstrap.SeverityError && !isCause {
 			finding.Severity = bootstrap.SeverityWarning
 		}
 		d.add(finding)
