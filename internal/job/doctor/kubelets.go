@@ -120,7 +120,8 @@ func unmetSettings(node *corev1.Node, layers []kubelet.Fields) string {
 		reserved, _ := resource.ParseQuantity(value("systemReserved." + string(name)))
 		reserved.Add(forKube)
 		if held.Sign() >= 0 && held.Cmp(reserved) < 0 {
-			unmet = append(unmet, fmt.Sprintf("kubeReserved and systemReserved ask for %s of %s, and the Node holds back %s", &reserved, name, &held))
+			unmet = append(unmet,
+				fmt.Sprintf("kubeReserved and systemReserved ask for %s of %s, and the Node holds back %s", &reserved, name, &held))
 		}
 	}
 	return strings.Join(unmet, "; ")

@@ -68,7 +68,8 @@ func isNetworkAddon(w kube.Workload) bool {
 	mountsCNI := slices.ContainsFunc(w.Pod.Volumes, func(v corev1.Volume) bool {
 		return v.HostPath != nil && strings.HasPrefix(v.HostPath.Path, "/etc/cni")
 	})
-	return mountsCNI || w.Name == "cilium" || containsAny(w.Name, "antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net")
+	wellKnown := containsAny(w.Name, "antrea-agent", "calico-node", "canal", "flannel", "kube-router", "weave-net")
+	return mountsCNI || wellKnown || w.Name == "cilium"
 }
 
 // isClusterDNS reports whether a workload answers the pods' lookups.
