@@ -5,14 +5,12 @@
 package credentials
 
 import (
-	"cmp"
 	"fmt"
 	"strings"
 	"sync"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 )
 
@@ -108,31 +106,4 @@ func (r *Resolver) ask(vcenter bootstrap.VCenter, account bootstrap.Account) (bo
 	}
 	r.answered[vcenter.HostPort()] = account
 	return account, nil
-}
-
-// readFile reads a YAML file with the keys user and password.
-func readFile(path string) (bootstrap.Account, error) {
-	data, err := input.ReadFile(path)
-	if err != nil {
-		return bootstrap.Account{}, err
-	}
-	document, err := input.OneDocument(path, data)
-	if err != nil {
-		return bootstrap.Account{}, err
-	}
-	file, problems := input.Decode[struct {
-		bootstrap.Account
-		Username string `json:"username"`
-	}](document, nil)
-	file.User = cmp.Or(file.User, file.Username)
-	if len(problems) > 0 || file.User == "" || file.Password == "" {
-		// The decoder's own words name keys, and a mistyped line makes the password a key.
-		problem := diag.Problem{File: path, Message: "must hold the keys user and password, and no other",
-			Fix: "write the two lines user: 'NAME@DOMAIN' and password: '...', with single quotes"}
-		if len(problems) > 0 {
-			problem.Line = problems[0].Line
-		}
-		return bootstrap.Account{}, diag.Problems{problem}
-	}
-	return file.Account, nil
 }
