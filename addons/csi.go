@@ -55,6 +55,10 @@ func csiFolder(plan *bootstrap.Plan) (*folder, error) {
 	if len(cluster.CSICategories()) > 0 {
 		settings = append(settings, appendTo(container(provisionerContainer, "args"), "--feature-gates=Topology=true", "--strict-topology")...)
 	}
+	// With several vCenters, one part of the syncer trusts only the system's authorities. This adds the CA files to those.
+	if len(cluster.VCenters) > 1 && slices.ContainsFunc(cluster.VCenters, func(v bootstrap.VCenter) bool { return v.CAFile != "" }) {
+		settings = append(settings, appendTo(container(syncerContainer, "env"), corev1.EnvVar{Name: "SSL_CERT_DIR", Value: caFolder})...)
+	}
 	f.addPatch("controller-settings.yaml", "Deployment", CSIControllerName, settings)
 
 	if csi := cluster.CSI; csi.ClusterIDInConfigMap && csi.ClusterID != "" {

@@ -2,6 +2,7 @@ package addons_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -74,6 +75,36 @@ func TestDriverFileKeepsTrustApartForSeveralVCenters(t *testing.T) {
 		driverVCenter{User: `LAB\svc`, Password: "pw", Port: "443", Datacenters: "/east", Insecure: true})
 	equal(t, *file.VirtualCenter["west.example.com"],
 		driverVCenter{User: `LAB\svc`, Password: "pw", Port: "443", Datacenters: "/west", Thumbprint: thumbprint})
+}
+
+func TestTheSyncerTrustsEachOfSeveralVCentersOrIsWarnedOf(t *testing.T) {
+	withCA := strings.Replace(twoVCenters, `thumbprint: "`+thumbprint+`"`, "caFile: ca.pem", 1)
+	for keys, want := range map[string]struct {
+		folder   string
+		warnings []string
+	}{
+		withCA + "csi: {}":      {folder: "/etc/vsphere-ca"},
+		twoVCenters + "csi: {}": {warnings: []string{"thumbprint-unused west.example.com"}},
+		"csi: {}\nvcenters: [{server: vc, folders: [/dc1/vm/prod], caFile: ca.pem}]": {},
+	} {
+		b := build(t, keys, "ca.pem", certificate(t))
+		syncer := b.controller().Template.Spec.Containers[1]
+		equal(t, []string{syncer.Name, env(syncer)["SSL_CERT_DIR"]}, []string{"vsphere-syncer", want.folder})
+		equal(t, b.checks(), want.warnings)
+	}
+	equal(t, build(t, twoVCenters).checks(), nil)
+}
+
+func TestEveryLeaderInTheControllerIsReplacedWithinSeconds(t *testing.T) {
+	var electing []string
+	for _, container := range build(t, "csi: {}").controller().Template.Spec.Containers {
+		if i := slices.Index(container.Args, "--leader-election"); i >= 0 {
+			electing = append(electing, container.Name)
+			equal(t, container.Args[i+1:i+4],
+				[]string{"--leader-election-lease-duration=15s", "--leader-election-renew-deadline=10s", "--leader-election-retry-period=2s"})
+		}
+	}
+	equal(t, electing, []string{"vsphere-syncer", "csi-provisioner", "csi-attacher", "csi-resizer", "csi-snapshotter"})
 }
 
 func TestDatacentersFollowFromClusterYAMLAlone(t *testing.T) {

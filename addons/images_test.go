@@ -95,6 +95,12 @@ func TestKubeVIPUsesSuperAdminDuringInitOnly(t *testing.T) {
 		[]string{"192.0.2.100", "8443", "32", "ens224"})
 }
 
+func TestKubeVIPServesNoMetrics(t *testing.T) {
+	pod, _ := kubeVIPOn(t, build(t, "controlPlane: {endpoint: 192.0.2.100, kubeVIP: true}").KubeVIP, false)
+
+	equal(t, pod.Containers[0].Args, []string{"manager", "--prometheusHTTPServer="})
+}
+
 func TestKubeVIPOnIPv6(t *testing.T) {
 	pod, _ := kubeVIPOn(t, build(t, `
 controlPlane: {endpoint: "2001:db8::100", kubeVIP: true}

@@ -22,7 +22,11 @@ const (
 
 func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	cluster := plan.Cluster
-	text, err := toyaml.Tagged(newProviderConfig(plan))
+	thumbprints, err := providerThumbprints(plan)
+	if err != nil {
+		return nil, err
+	}
+	text, err := toyaml.Tagged(newProviderConfig(plan, thumbprints))
 	if err != nil {
 		return nil, err
 	}
@@ -45,9 +49,10 @@ func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	}
 	f.addPatch("daemonset-settings.yaml", "DaemonSet", ProviderName, append(appendTo(container(0, "env"), env...), settings...))
 
-	if watchesAllSecrets(cluster) {
-		f.addPatch("all-secrets.yaml", "ClusterRole", "kubeadm-vsphere:cloud-provider", appendTo("/rules",
-			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list", "watch"}}))
+	// These releases watch Secrets in every namespace, and Services even without a load balancer.
+	if providerBefore(cluster, "1.32.0") {
+		f.addPatch("wider-rights.yaml", "ClusterRole", "kubeadm-vsphere:cloud-provider", appendTo("/rules",
+			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "services"}, Verbs: []string{"list", "watch"}}))
 	}
 	return f, nil
 }
@@ -94,7 +99,7 @@ type providerVCenter struct {
 	Password string `yaml:"password,omitempty"`
 }
 
-func newProviderConfig(plan *bootstrap.Plan) providerConfig {
+func newProviderConfig(plan *bootstrap.Plan, thumbprints []string) providerConfig {
 	cluster, rules := plan.Cluster, plan.Rules
 	config := providerConfig{
 		Global:   providerVCenter{SecretName: ProviderSecret, SecretNamespace: Namespace},
@@ -108,7 +113,7 @@ func newProviderConfig(plan *bootstrap.Plan) providerConfig {
 		// Trust is never global: one vCenter's insecureFlag or CA would hold for all.
 		config.VCenters[vcenter.Server] = providerVCenter{
 			Server: vcenter.Server, Port: vcenter.Port, Datacenters: datacenters, Families: rules.Families,
-			Thumbprint: vcenter.Thumbprint, CAFile: caPath(i, vcenter), Insecure: vcenter.Insecure,
+			Thumbprint: thumbprints[i], CAFile: caPath(i, vcenter), Insecure: vcenter.Insecure,
 		}
 	}
 	if zones := cluster.Zones; zones != nil {

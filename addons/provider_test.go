@@ -11,6 +11,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
 
@@ -64,10 +65,10 @@ func TestProviderNeedsNeitherClusterDNSNorKubeProxy(t *testing.T) {
 func TestReleasesFollowTheMinor(t *testing.T) {
 	for version, want := range map[string]struct {
 		provider, driver string
-		allSecrets       bool
+		wideRights       bool
 		warnings         []string
 	}{
-		"1.29.4": {"v1.29.2", "v3.3.1", true, nil},
+		"1.29.4": {"v1.29.0", "v3.3.1", true, nil},
 		"1.30.3": {"v1.30.2", "v3.4.0", true, nil},
 		"1.31.4": {"v1.31.1", "v3.5.1", true, nil},
 		"1.32.3": {"v1.32.3", "v3.6.3", false, nil},
@@ -75,24 +76,25 @@ func TestReleasesFollowTheMinor(t *testing.T) {
 		"1.34.3": {"v1.34.0", "v3.7.3", false, nil},
 		"1.35.0": {"v1.35.1", "v3.7.3", false, nil},
 		"1.36.0": {"v1.36.0", "v3.7.3", false, []string{"addon-version-unknown CSI driver"}},
-		"1.37.2": {"v1.36.0", "v3.7.3", false, []string{"addon-version-unknown cloud provider", "addon-version-unknown CSI driver"}},
+		"1.37.2": {"v1.37.0", "v3.7.3", false, []string{"addon-version-unknown CSI driver"}},
 	} {
 		t.Run(version, func(t *testing.T) {
 			b := build(t, "csi: {}\nkubernetesVersion: "+version)
 
 			equal(t, b.provider().Spec.Containers[0].Image, "registry.k8s.io/cloud-pv-vsphere/cloud-provider-vsphere:"+want.provider)
 			equal(t, b.controller().Template.Spec.Containers[0].Image, "registry.k8s.io/csi-vsphere/driver:"+want.driver)
-			equal(t, b.readsAllSecrets(), want.allSecrets)
+			equal(t, b.readsAll("secrets"), want.wideRights)
+			equal(t, b.readsAll("services"), want.wideRights)
 			equal(t, b.checks(), want.warnings)
 		})
 	}
 }
 
-func (b built) readsAllSecrets() bool {
+func (b built) readsAll(resource string) bool {
 	for _, object := range b.objects {
 		if object.GetKind() == "ClusterRole" {
 			for _, rule := range get[rbacv1.ClusterRole](b, object.ID().String()).Rules {
-				if slices.Contains(rule.Resources, "secrets") || slices.Contains(rule.Resources, "*") {
+				if slices.Contains(rule.Resources, resource) || slices.Contains(rule.Resources, "*") {
 					return true
 				}
 			}
@@ -104,7 +106,34 @@ func (b built) readsAllSecrets() bool {
 func TestSecretRightsFollowAnOverriddenProvider(t *testing.T) {
 	b := build(t, "images: {cloud-provider-vsphere: example.com/cpi:v1.31.1}")
 
-	equal(t, b.readsAllSecrets(), true)
+	equal(t, b.readsAll("secrets"), true)
+}
+
+func TestAProviderThatKnowsOnlySHA1GetsThatDigestOfThePinnedCertificate(t *testing.T) {
+	pin := strings.Repeat("AB:", 31) + "CD"
+	planWith := func(keys string, seen bootstrap.Certificate) *bootstrap.Plan {
+		plan := planOf(t, load(t, keys+"\nvcenters: [{server: vc, folders: [/dc1/vm/prod], thumbprint: '"+pin+"'}]"))
+		plan.Topology.VCenters[0].Certificate = seen
+		return plan
+	}
+	const old = "kubernetesVersion: 1.29.4\n"
+	for keys, want := range map[string]string{
+		old: thumbprint,
+		old + "images: {cloud-provider-vsphere: example.com/cpi:v1.29.2}": pin,
+		old + "images: {cloud-provider-vsphere: example.com/cpi:mine}":    thumbprint,
+		"kubernetesVersion: 1.30.3":                                       pin,
+	} {
+		config := buildPlan(t, planWith(keys, bootstrap.Certificate{SHA256: pin, SHA1: thumbprint})).providerConfig()
+		if !strings.Contains(config, "thumbprint: "+want+"\n") {
+			t.Errorf("with %s, vsphere.conf is:\n%s", keys, config)
+		}
+	}
+	for _, seen := range []bootstrap.Certificate{{}, {SHA256: pin}, {SHA256: "EF" + pin[2:], SHA1: thumbprint}} {
+		_, err := addons.Build(planWith(old, seen))
+		wantWrongInput(t, err, "v1.29.0 compares only SHA-1")
+	}
+	_, err := addons.Images(planWith(old, bootstrap.Certificate{}).Cluster)
+	must(t, err)
 }
 
 func TestDualStackKeepsTheOrderOfTheServiceSubnets(t *testing.T) {

@@ -22,7 +22,7 @@ const (
 
 // providerReleases holds the cloud provider's release for each Kubernetes minor.
 var providerReleases = map[int]string{
-	29: "v1.29.2",
+	29: "v1.29.0", // its later releases have no image
 	30: "v1.30.2",
 	31: "v1.31.1",
 	32: "v1.32.3",
@@ -30,6 +30,7 @@ var providerReleases = map[int]string{
 	34: "v1.34.0",
 	35: "v1.35.1",
 	36: "v1.36.0",
+	37: "v1.37.0",
 }
 
 // csiRelease is a release of the CSI driver, with the sidecars that it was published with.
@@ -103,13 +104,13 @@ func Versions(cluster *bootstrap.Cluster) Releases {
 	return releases
 }
 
-// watchesAllSecrets reports whether the provider is of a release that watches Secrets in every namespace.
-func watchesAllSecrets(cluster *bootstrap.Cluster) bool {
-	const lastMinor = 31
-	if tag, err := version.ParseSemantic(Versions(cluster).Provider); err == nil && tag.Major() == 1 {
-		return tag.Minor() <= lastMinor
+// providerBefore reports whether the cluster's provider is older than a release. Where its tag does not tell, the cluster's minor does.
+func providerBefore(cluster *bootstrap.Cluster, release string) bool {
+	tag, err := version.ParseSemantic(Versions(cluster).Provider)
+	if err != nil || tag.Major() != 1 {
+		tag = version.MajorMinor(1, uint(cluster.Minor()))
 	}
-	return cluster.Minor() <= lastMinor
+	return tag.LessThan(version.MustParseGeneric(release))
 }
 
 func versionFindings(cluster *bootstrap.Cluster) bootstrap.Findings {

@@ -6,11 +6,11 @@ kubernetesVersion: v1.34.3
 vcenters:
   - server: vc-east.example.com
     folders: [/east/vm/k8s/wide]
-    thumbprint: 6F:7A:85:90:9B:A6:B1:BC:C7:D2:DD:E8:F3:FE:09:14:1F:2A:35:40:4B:56:61:6C:77:82:8D:98:A3:AE:B9:C4
+    caFile: east-ca.pem # with several vCenters, the CSI driver cannot rely on thumbprints
     credentialsFile: east.secret.yaml # user and password; keep it out of git
   - server: vc-west.example.com
     folders: [/west/vm/k8s/wide]
-    thumbprint: 94:9F:AA:B5:C0:CB:D6:E1:EC:F7:02:0D:18:23:2E:39:44:4F:5A:65:70:7B:86:91:9C:A7:B2:BD:C8:D3:DE:E9
+    caFile: west-ca.pem
     credentialsFile: west.secret.yaml
 controlPlane:
   endpoint: api.wide.example.com # a load balancer that both sites reach

@@ -88,7 +88,7 @@ var (
 	AddonVersionUnknown = placement.warning("addon-version-unknown",
 		"No addon release is known for this Kubernetes minor, so the newest earlier one is used.")
 	ThumbprintUnused = placement.warning("thumbprint-unused",
-		"The addons would ignore a vCenter's thumbprint: behind a proxy, or at an IPv6 address.")
+		"The addons would ignore a vCenter's thumbprint: behind a proxy, at an IPv6 address, or with CSI and several vCenters.")
 	SecretInManifests = placement.failure("secret-in-manifests",
 		"A Secret under manifests would put its content in the bundle.")
 

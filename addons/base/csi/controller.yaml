@@ -43,6 +43,7 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      # The leases are short: a leader that stops does not give its own back, and storage waits until it has run out.
       containers:
         - name: vsphere-csi-controller
           image: registry.k8s.io/csi-vsphere/driver
@@ -78,9 +79,9 @@ spec:
             - --fss-name=internal-feature-states.csi.vsphere.vmware.com
             - --fss-namespace=$(CSI_NAMESPACE)
             - --leader-election
-            - --leader-election-lease-duration=30s
-            - --leader-election-renew-deadline=20s
-            - --leader-election-retry-period=10s
+            - --leader-election-lease-duration=15s
+            - --leader-election-renew-deadline=10s
+            - --leader-election-retry-period=2s
           env:
             - name: CSI_NAMESPACE
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
@@ -102,9 +103,9 @@ spec:
             - --kube-api-qps=100
             - --kube-api-burst=100
             - --leader-election
-            - --leader-election-lease-duration=120s
-            - --leader-election-renew-deadline=60s
-            - --leader-election-retry-period=30s
+            - --leader-election-lease-duration=15s
+            - --leader-election-renew-deadline=10s
+            - --leader-election-retry-period=2s
             - --default-fstype=ext4
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
@@ -117,9 +118,9 @@ spec:
             - --kube-api-qps=100
             - --kube-api-burst=100
             - --leader-election
-            - --leader-election-lease-duration=120s
-            - --leader-election-renew-deadline=60s
-            - --leader-election-retry-period=30s
+            - --leader-election-lease-duration=15s
+            - --leader-election-renew-deadline=10s
+            - --leader-election-retry-period=2s
             - --worker-threads=100
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
@@ -132,9 +133,9 @@ spec:
             - --kube-api-qps=100
             - --kube-api-burst=100
             - --leader-election
-            - --leader-election-lease-duration=120s
-            - --leader-election-renew-deadline=60s
-            - --leader-election-retry-period=30s
+            - --leader-election-lease-duration=15s
+            - --leader-election-renew-deadline=10s
+            - --leader-election-retry-period=2s
             - --handle-volume-inuse-error=false
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:
@@ -147,9 +148,9 @@ spec:
             - --kube-api-qps=100
             - --kube-api-burst=100
             - --leader-election
-            - --leader-election-lease-duration=120s
-            - --leader-election-renew-deadline=60s
-            - --leader-election-retry-period=30s
+            - --leader-election-lease-duration=15s
+            - --leader-election-renew-deadline=10s
+            - --leader-election-retry-period=2s
             - --extra-create-metadata
           securityContext: {allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}
           volumeMounts:

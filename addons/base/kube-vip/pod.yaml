@@ -9,7 +9,8 @@ spec:
   containers:
     - name: kube-vip
       image: ghcr.io/kube-vip/kube-vip
-      args: [manager]
+      # Its metrics would be open on every NIC. Only the flag turns them off; an empty variable does not.
+      args: [manager, --prometheusHTTPServer=]
       env:
         - name: vip_nodename
           valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
