@@ -26,7 +26,7 @@ func Init() Workflow[*NodeRun] {
 		{Name: "write", Summary: "Write kubeadm and kubelet files", Run: writeNodeFiles},
 		{Name: "kubeadm", Summary: "Run kubeadm init", Run: kubeadmInit},
 		{Name: "addons", Summary: "Install the Secrets and addons", Run: installAddons},
-		{Name: "services", Summary: "Enable the systemd units that cluster.yaml asks for", Run: enableNodeServices},
+		{Name: "services", Summary: "Enable the kubelet, and the systemd units that cluster.yaml asks for", Run: enableNodeServices},
 		{Name: "verify", Summary: "Wait for the right provider ID and address", Run: verifyNewNode},
 	}
 }
@@ -38,7 +38,7 @@ func Join() Workflow[*NodeRun] {
 		{Name: "preflight", Summary: "Check this host and the cluster", Run: preflightNode},
 		{Name: "write", Summary: "Write kubeadm and kubelet files", Run: writeNodeFiles},
 		{Name: "kubeadm", Summary: "Run kubeadm join", Run: kubeadmJoin},
-		{Name: "services", Summary: "Enable the systemd units that cluster.yaml asks for", Run: enableNodeServices},
+		{Name: "services", Summary: "Enable the kubelet, and the systemd units that cluster.yaml asks for", Run: enableNodeServices},
 		{Name: "verify", Summary: "Wait for the right provider ID and address", Run: verifyNewNode},
 	}
 }

@@ -69,6 +69,11 @@ func (r *NodeRun) placeKubeVIP(ctx context.Context) error {
 		}
 		return nil
 	}
+	if r.self.Finished() && !r.DryRun {
+		if err := r.self.AwaitKubeletSettled(ctx); err != nil {
+			return err
+		}
+	}
 	changed, err := r.self.InstallKubeVIP(r.self.Action == join.Init && !r.self.Finished())
 	r.Result.Changed = r.Result.Changed || changed
 	if err != nil || !changed || r.DryRun || !r.self.Finished() {
@@ -140,6 +145,13 @@ func enableNodeServices(ctx context.Context, r *NodeRun) error {
 	is := func(name, property, value string) bool {
 		unit, _ := r.self.Host.Unit(ctx, name, property)
 		return unit[property] == value
+	}
+	// kubeadm only starts the kubelet, and its rpm leaves it disabled, so the node would not come back from a reboot.
+	if is(kubelet.Unit, "UnitFileState", "disabled") || is(kubelet.Unit, "UnitFileState", "enabled-runtime") {
+		r.Result.Changed = true
+		if err := r.self.Host.Systemctl(ctx, "enable", kubelet.Unit); err != nil {
+			return err
+		}
 	}
 	cluster := r.self.Cluster
 	agentRuns := func() bool {

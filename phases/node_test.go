@@ -288,6 +288,19 @@ func TestANodeGetsTheUnitsThatTheClusterAsksOfItsRole(t *testing.T) {
 	}
 }
 
+func TestAKubeletThatWouldNotStartAtBootIsEnabled(t *testing.T) {
+	for state, want := range map[string]bool{"disabled": true, "enabled-runtime": true, "enabled": false, "static": false} {
+		s := newSite(t, "")
+		vm := s.boot("w-1")
+		vm.Programs["systemctl"] = func([]string) (string, error) { return "UnitFileState=" + state, nil }
+		_, err := s.run(vm, Join(), s.byToken())
+		s.must(err)
+		if slices.Contains(vm.Ran(), "systemctl enable kubelet.service") != want {
+			t.Errorf("with a kubelet that is %s, it ran %q", state, vm.Ran())
+		}
+	}
+}
+
 func TestTakingTheNodesLockUndoesAKubeletChangeThatWasCutOff(t *testing.T) {
 	s := newSite(t, "")
 	vm := s.boot("w-1")

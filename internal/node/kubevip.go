@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,6 +47,46 @@ func (l *Local) InstallKubeVIP(duringInit bool) (changed bool, err error) {
 	return true, l.Host.WriteFile(host.KubeVIPManifest, pod, 0o600)
 }
 
+// settleLimit bounds the wait for a kubelet whose metrics the API server cannot read.
+const settleLimit = 30 * time.Second
+
+// AwaitKubeletSettled comes before kube-vip leaves super-admin.conf. kubeadm init ends with a restart of the kubelet. If a static
+// pod's file changes before that kubelet has mounted the pod's volumes, it waits two minutes for them before it replaces the pod.
+func (l *Local) AwaitKubeletSettled(ctx context.Context) error {
+	if pod, _ := l.Host.ReadFile(host.KubeVIPManifest); !strings.Contains(string(pod), host.SuperAdminKubeconfig) {
+		return nil
+	}
+	client, err := l.Client()
+	if err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	err = wait.For(limited, func(ctx context.Context) error {
+		metrics, err := client.CoreV1().RESTClient().Get().Resource("nodes").Name(l.Name).SubResource("proxy").Suffix("metrics").DoRaw(ctx)
+		if err == nil && !hostPathsMounted(string(metrics)) {
+			return errors.New("it has yet to mount its pods' volumes")
+		}
+		return err
+	})
+	if err != nil && ctx.Err() == nil {
+		l.Progress.Printf("the kubelet was not seen to settle, so kube-vip may take two minutes to restart: %v", err)
+	}
+	return context.Cause(ctx)
+}
+
+var hostPathCount = regexp.MustCompile(
+	`(?m)^volume_manager_total_volumes\{plugin_name="kubernetes.io/host-path",state="(actual|desired)_state_of_world"\} (\d+)$`)
+
+// hostPathsMounted reads from a kubelet's metrics whether it has mounted all the hostPath volumes of its pods.
+func hostPathsMounted(metrics string) bool {
+	counts := map[string]string{}
+	for _, match := range hostPathCount.FindAllStringSubmatch(metrics, -1) {
+		counts[match[1]] = match[2]
+	}
+	return counts["desired"] != "" && counts["actual"] == counts["desired"]
+}
+
 // AwaitKubeVIP waits until kube-vip has gone over to admin.conf. That the endpoint answers
 // proves nothing: the old pod holds the address until the kubelet has seen the new file.
 func (l *Local) AwaitKubeVIP(ctx context.Context) error {
@@ -59,7 +102,7 @@ func (l *Local) AwaitKubeVIP(ctx context.Context) error {
 	return nil
 }
 
-// kubeVIPRestarted goes by the mirror pod, which the kubelet replaces only after the old pod has stopped.
+// kubeVIPRestarted goes by the status of the new mirror pod, which the kubelet makes before it starts the container.
 func (l *Local) kubeVIPRestarted(ctx context.Context, client *kube.Client) error {
 	pods, err := client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + l.Name})
 	if err != nil {
@@ -67,9 +110,13 @@ func (l *Local) kubeVIPRestarted(ctx context.Context, client *kube.Client) error
 	}
 	for _, pod := range pods.Items {
 		for _, volume := range pod.Spec.Volumes {
-			if pod.Annotations[corev1.MirrorPodAnnotationKey] != "" && volume.HostPath != nil && volume.HostPath.Path == host.AdminKubeconfig {
-				return nil
+			if pod.Annotations[corev1.MirrorPodAnnotationKey] == "" || volume.HostPath == nil || volume.HostPath.Path != host.AdminKubeconfig {
+				continue
 			}
+			if reason := whyNotRunning(pod); reason != "" {
+				return errors.New("its new pod is not running: " + reason)
+			}
+			return nil
 		}
 	}
 	return errors.New("the API server does not show its new pod")

@@ -20,6 +20,7 @@ import (
 // Verify waits until the cloud provider has initialised the Node with the planned provider ID and
 // addresses. When the time is up, the findings say why it has not. A Node without a pod network passes.
 func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses identity.AddressRule) (bootstrap.Findings, error) {
+	provider := &ProviderWait{Client: client, Gate: l.Host.Gate, Progress: l.Progress, Cluster: l.Cluster, Node: l.Node}
 	var node *corev1.Node
 	err := wait.For(ctx, func(ctx context.Context) error {
 		latest, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
@@ -30,6 +31,7 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses ident
 		if identity.HasOtherProviderID(node, l.ProviderID) {
 			return nil // no wait mends that
 		}
+		provider.RestartIfStuck(ctx, node)
 		return l.judge(node, addresses).Err()
 	})
 	switch {
@@ -50,10 +52,17 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses ident
 
 	findings := l.judge(node, addresses)
 	if len(findings) > 0 && findings[0].Check == checks.NodeUninitialized.ID {
-		cause, fix := l.whyUninitialized(ctx, client)
+		cause, fix := l.whyUninitialized(ctx, provider)
 		findings[0].Message, findings[0].Fix = findings[0].Message+": "+cause, fix
 	}
 	return findings, nil
+}
+
+func (l *Local) whyUninitialized(ctx context.Context, provider *ProviderWait) (cause, fix string) {
+	if tools := l.CheckTools(); len(tools) > 0 {
+		return tools[0].Message, tools[0].Fix
+	}
+	return provider.Why(ctx)
 }
 
 // judge returns the first thing that is still wrong with the Node.

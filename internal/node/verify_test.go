@@ -13,7 +13,6 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodetest"
 )
 
@@ -65,29 +64,5 @@ func TestAnInterruptedVerifyBlamesNobody(t *testing.T) {
 	findings, err := worker.Verify(ctx, nodetest.Cluster(), identity.ExactAddresses)
 	if len(findings) > 0 || !errors.Is(err, context.Canceled) {
 		t.Errorf("%v, %v", findings, err)
-	}
-}
-
-func TestTheProvidersLogLineWithAKnownCauseWins(t *testing.T) {
-	line := lastError(`I0101 00:00:00.000000 1 main.go:1] starting
-E0101 00:00:01.000000 1 connection.go:2] Cannot complete login due to an incorrect user name or password.
-E0101 00:00:02.000000 1 node_controller.go:3] error syncing 'w-1'
-`)
-	nodetest.Expect(t, "a wrong password", line+fixFor(line), "Cannot complete login…apply --secrets-only")
-}
-
-func TestKubeVIPHasRestartedOnceItsMirrorPodMountsAdminConf(t *testing.T) {
-	cp := freshVM(t, nodetest.DualStack(t), "cp-1")
-	for path, want := range map[string]string{host.SuperAdminKubeconfig: "does not show its new pod", host.AdminKubeconfig: ""} {
-		mirror := &corev1.Pod{
-			ObjectMeta: metav1.ObjectMeta{
-				Namespace: "kube-system", Name: "kube-vip-cp-1", Annotations: map[string]string{"kubernetes.io/config.mirror": "1"},
-			},
-			Spec: corev1.PodSpec{
-				NodeName: "cp-1",
-				Volumes:  []corev1.Volume{{VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}}},
-			},
-		}
-		nodetest.Expect(t, path, nodetest.Outcome(cp.kubeVIPRestarted(t.Context(), nodetest.Cluster(mirror))), want)
 	}
 }

@@ -86,7 +86,7 @@ func killAt(t *testing.T, machine *lab.Machine, output string, args ...string) {
 }
 
 func (g growth) initTheHardWay(t *testing.T) {
-	// The lab has no kube-vip image, so the address is put on the NIC by hand.
+	// The lab's stand-in for kube-vip does nothing, so the address is put on the NIC by hand.
 	g.cp1.Run(t, "ip", "address", "add", virtualIP+"/32", "dev", "eth1")
 	g.Workstation.CopyTo(t, g.cp1.Machine, "cluster.yaml")
 	g.Workstation.CopyTo(t, g.cp1.Machine, "bundle")

@@ -105,6 +105,7 @@ func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node) (findings
 	if err != nil || c.Gate.DryRun {
 		return nil, err
 	}
+	provider := &node.ProviderWait{Client: c.Client, Gate: c.Gate, Progress: c.Progress, Cluster: c.Plan.Cluster, Node: planned}
 	findings, err = kube.AwaitFindings(ctx, func(ctx context.Context) (bootstrap.Findings, error) {
 		latest, err := c.Client.CoreV1().Nodes().Get(ctx, planned.Name, metav1.GetOptions{})
 		if err != nil {
@@ -114,11 +115,12 @@ func (c Cluster) handOver(ctx context.Context, planned bootstrap.Node) (findings
 			c.Progress.Printf("the cloud provider has found the VM of %s", planned.Name)
 			return nil, nil
 		}
+		provider.RestartIfStuck(ctx, latest)
 		const message = "is as it was, since the cloud provider did not initialise it: "
 		return bootstrap.Findings{checks.NodeUninitialized.Finding(planned.Name, message, "")}, nil
 	})
 	if findings != nil {
-		cause, fix := node.WhyUninitialized(ctx, c.Client, planned)
+		cause, fix := provider.Why(ctx)
 		findings[0].Message, findings[0].Fix = findings[0].Message+cause, fix
 	}
 	return findings, err

@@ -28,7 +28,7 @@ type image struct {
 // versions: every tag of etcd, CoreDNS and the cloud provider is the same program.
 func imageFor(repository, tag string, busybox []byte) (image, error) {
 	switch name := path.Base(repository); name {
-	case "pause", "busybox":
+	case "pause", "busybox", "kube-vip": // the stand-in for kube-vip only runs; it holds no address
 		return sandboxImage(busybox), nil
 	case "etcd":
 		etcd := linkedImage(name, "/lab/tools/etcd")
