@@ -186,5 +186,10 @@ func applyWrite(ctx context.Context, r *ApplyRun) (err error) {
 	}
 	err = r.difference.Make(ctx, gate)
 	r.Changed = err == nil && len(r.Changes) > 0 && !r.DryRun
-	return err
+	if !r.Changed || len(r.difference.Restarted) == 0 {
+		return err
+	}
+	return r.rc.Note(checks.NotChecked.Finding("addons",
+		"the new pods of "+term.List(r.difference.Restarted)+" were not waited for; until one leads, new nodes or volume changes wait",
+		"run `kubeadm-vsphere doctor` in a minute to see that they work"))
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
@@ -82,6 +83,11 @@ func (c *comparison) compareWorkloads(ctx context.Context) error {
 	}
 	c.add(slices.Concat(staged[definitions], staged[settings], secrets, staged[workloads], restarts, staged[customResources],
 		staged[webhooks])...)
+	for _, step := range slices.Concat(staged[workloads], restarts) {
+		if step.Action != Create && (step.Subject == provider.String() || step.Subject == csiController.String()) {
+			c.Restarted = lists.Union(c.Restarted, step.Subject)
+		}
+	}
 	return c.prune(ctx, wanted)
 }
 

@@ -116,7 +116,9 @@ func TestAddonsFollowClusterYAML(t *testing.T) {
 		s.configure("recoverWatch: true")
 		s.apply()
 		s.configure("{gitOps: true, csi: {clusterID: prod}}")
-		equal(s, s.apply().steps(), []string{"create Namespace vmware-system-csi", "create " + csiLogin, "update ConfigMap kubeadm-vsphere/join"})
+		r := s.apply()
+		r.Changes = slices.DeleteFunc(r.Changes, func(c phases.ClusterChange) bool { return c.Diff == handedOver })
+		equal(s, r.steps(), []string{"create Namespace vmware-system-csi", "create " + csiLogin, "update ConfigMap kubeadm-vsphere/join"})
 		s.fails(2, "with gitOps they belong to git", "--adopt")
 	})
 	s.step("a StorageClass is replaced to change its parameters", func(s *site) {

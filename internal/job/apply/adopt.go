@@ -85,11 +85,15 @@ func snapshotOf(objects []*manifest.Object) (*kube.Snapshot, error) {
 	return s, nil
 }
 
+// unpublishedProvider has no image. Earlier releases of this tool installed it, and it must be possible to replace it.
+const unpublishedProvider = "v1.29.2"
+
 func (c *comparison) checkDowngrade(running, successor *kube.Addon) {
 	was, is := running.Tag(), successor.Tag()
 	_, errWas := version.ParseGeneric(was)
 	_, errIs := version.ParseGeneric(is)
 	switch {
+	case was == unpublishedProvider && isBuiltIn(running) && running.Ready == 0:
 	case isBefore(is, was):
 		c.note(checks.AddonDowngrade.Finding(running.String(), fmt.Sprintf("runs %s, and would go back to %s", was, is),
 			"see that kubernetesVersion and the bundle are up to date, or name that release under images in cluster.yaml"))

@@ -74,6 +74,8 @@ type Difference struct {
 	Findings bootstrap.Findings
 	// NewLogins says that a Secret would be written.
 	NewLogins bool
+	// Restarted names the running addons whose pods the changes may replace.
+	Restarted []string
 
 	// namespaces come before the record, which lives in one of them.
 	namespaces, changes []Change
@@ -105,11 +107,11 @@ func Compare(ctx context.Context, client *kube.Client, request Request) (*Differ
 	}
 	c := &comparison{
 		Request: request, Difference: &Difference{progress: request.Progress},
-		cluster: request.Plan.Cluster, client: client, live: live, objects: newObjects(client),
+		cluster: request.Plan.Cluster, client: client, live: live, objects: newObjects(client, request.Plan.Cluster.GitOps),
 	}
 	for _, step := range []func(context.Context) error{
-		c.checkKubeadm, c.checkVersion, c.checkInTree, c.readRecord, c.checkCSIIdentity,
-		c.compareWorkloads, c.compareNodes, c.compareNodeIDs, c.compareJoinConfig,
+		c.checkKubeadm, c.checkVersion, c.checkInTree, c.readRecord, c.dropLookalikes, c.checkCSIIdentity,
+		c.compareWorkloads, c.compareOwnership, c.compareNodes, c.compareNodeIDs, c.compareJoinConfig,
 	} {
 		err := step(ctx)
 		if err := cmp.Or(err, c.Findings.Err()); err != nil {

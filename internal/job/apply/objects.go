@@ -33,10 +33,12 @@ const (
 type objects struct {
 	client dynamic.Interface
 	kinds  *restmapper.DeferredDiscoveryRESTMapper
+	// forAgent says that a GitOps agent is to own what is written.
+	forAgent bool
 }
 
-func newObjects(client *kube.Client) *objects {
-	return &objects{client.Dynamic, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))}
+func newObjects(client *kube.Client, forAgent bool) *objects {
+	return &objects{client.Dynamic, restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery())), forAgent}
 }
 
 func (o *objects) resource(ctx context.Context, id manifest.ID, versions ...string) (dynamic.ResourceInterface, error) {
@@ -79,7 +81,7 @@ func (o *objects) apply(ctx context.Context, object *manifest.Object, dryRun ...
 
 // write applies an object, and waits for its kind if the definition has only just been written.
 func (o *objects) write(ctx context.Context, object *manifest.Object) error {
-	return wait.For(ctx, func(ctx context.Context) error {
+	err := wait.For(ctx, func(ctx context.Context) error {
 		_, err := o.apply(ctx, object)
 		if !meta.IsNoMatchError(err) {
 			return wait.Permanent(err)
@@ -87,6 +89,10 @@ func (o *objects) write(ctx context.Context, object *manifest.Object) error {
 		o.kinds.Reset()
 		return err
 	})
+	if err != nil || !o.forAgent {
+		return err
+	}
+	return o.release(ctx, object.ID())
 }
 
 func (o *objects) removeAnnotation(ctx context.Context, id manifest.ID, key string) error {

@@ -40,7 +40,7 @@ func TestAForbiddenReadEndsTheWaitForADeletion(t *testing.T) {
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 	defer cancel()
-	err = newObjects(client).deleteAndWait(ctx, manifest.ID{Kind: "ConfigMap", Namespace: "default", Name: "own"}, "1")
+	err = newObjects(client, false).deleteAndWait(ctx, manifest.ID{Kind: "ConfigMap", Namespace: "default", Name: "own"}, "1")
 	if !apierrors.IsForbidden(err) || errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("got %v, want Forbidden at once", err)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -43,10 +44,11 @@ type standInSite struct {
 	account bootstrap.Account
 	// workers holds more keys of the workers' pool, and extra more lines of cluster.yaml.
 	workers, extra string
+	release        string
 }
 
 func newStandInSite(t *testing.T) *standInSite {
-	s := &standInSite{T: t}
+	s := &standInSite{T: t, release: "v1.34.3"}
 	s.vcenter = vcsim.Run(t, vcsim.Config{VMs: []vcsim.VM{
 		{Path: folder + "/cp-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},
 		{Path: folder + "/w-1", NICs: vcsim.On("k8s", "192.0.2.21/24")},
@@ -86,12 +88,12 @@ func (s *standInSite) run(dryRun bool) outcome {
 apiVersion: kubeadm-vsphere.dev/v1alpha1
 kind: Cluster
 name: prod
-kubernetesVersion: v1.34.3
+kubernetesVersion: %s
 vcenters: [{server: "%s", thumbprint: "%s", folders: [%s]}]
 controlPlane: {endpoint: 192.0.2.100}
 pools: [{name: cp, role: control-plane, vms: ["cp-*"]}, {name: workers, vms: ["w-*"], %s}]
 %s
-`, s.vcenter.Address(), s.vcenter.Thumbprint(), folder, s.workers, s.extra))
+`, s.release, s.vcenter.Address(), s.vcenter.Thumbprint(), folder, s.workers, s.extra))
 	s.must(err)
 	o := outcome{ApplyRun: &phases.ApplyRun{Options: phases.Options{
 		Cluster: cluster, Kubeconfig: s.server.Kubeconfig, DryRun: dryRun,
@@ -156,7 +158,11 @@ func TestANewPasswordIsWrittenAndItsReaderRestarted(t *testing.T) {
 		`{apiVersion: v1, kind: Pod, metadata: {name: other, namespace: kube-system}}`)
 	s.vcenter.SetPassword(s.account.User, "Next-Pass-2")
 	s.account.Password = "Next-Pass-2"
-	equal(t, s.apply().Changes, []phases.ClusterChange{
+	made := s.apply()
+	if last := made.Findings[len(made.Findings)-1]; last.Check != "not-checked" || !strings.Contains(last.Message, providerSet+" were not") {
+		t.Errorf("it does not say that it has not seen the new pods: %v", made.Findings)
+	}
+	equal(t, made.Changes, []phases.ClusterChange{
 		{Action: "update", Subject: providerLogin, Diff: "the password for 127.0.0.1 changes\n"},
 		{Action: "restart", Subject: providerSet},
 	})
@@ -165,6 +171,19 @@ func TestANewPasswordIsWrittenAndItsReaderRestarted(t *testing.T) {
 	s.must(err)
 	if len(left.Pods) != 1 || left.Pods[0].Name != "other" {
 		t.Errorf("the pods that are left: %v", left.Pods)
+	}
+}
+
+func TestOn129TheProviderWithoutAnImageIsReplacedByOneWithASHA1Thumbprint(t *testing.T) {
+	s := newStandInSite(t)
+	s.release, s.extra = "v1.29.4", "images: {cloud-provider-vsphere: registry.k8s.io/cloud-pv-vsphere/cloud-provider-vsphere:v1.29.2}"
+	s.apply()
+	s.extra = ""
+	s.apply()
+	config, _, err := s.client.GetConfigMap(t.Context(), "kube-system", "vsphere-cloud-config")
+	s.must(err)
+	if text := config.Data["vsphere.conf"]; !regexp.MustCompile(`thumbprint: ([0-9A-F]{2}:){19}[0-9A-F]{2}\n`).MatchString(text) {
+		t.Errorf("vsphere.conf is:\n%s", text)
 	}
 }
 
