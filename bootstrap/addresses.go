@@ -12,7 +12,7 @@ import (
 
 // nodeIPs chooses a VM's node IPs, one for each IP family in order. It never
 // guesses: where not exactly one address is left it returns a finding instead.
-func (c *Cluster) nodeIPs(vm *VM) ([]netip.Addr, Findings) {
+func (c *planner) nodeIPs(vm *VM) ([]netip.Addr, Findings) {
 	pins := c.override(vm).IPs
 	var chosen []netip.Addr
 	for _, family := range c.Network.Families() {

@@ -57,6 +57,8 @@ type Cluster struct {
 	Manifests []string `json:"manifests,omitempty"`
 	// Kustomize patches, on any addon or kubeadm document.
 	Patches []Patch `json:"patches,omitempty"`
+	// Ids of checks to ignore in every command: an error becomes a warning, as with --ignore-checks, and a warning is not shown.
+	IgnoreChecks []string `json:"ignoreChecks,omitempty"`
 
 	// Source is where the cluster was read from.
 	Source Source `json:"-"`

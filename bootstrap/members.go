@@ -14,7 +14,7 @@ import (
 )
 
 // members lists the VMs that belong to a pool.
-func (c *Cluster) members(topology *Topology) ([]Node, Findings) {
+func (c *planner) members(topology *Topology) ([]Node, Findings) {
 	var members []Node
 	var findings Findings
 	for i := range topology.VCenters {
@@ -58,22 +58,8 @@ func skipReason(vm *VM, pool *Pool) string {
 	return ""
 }
 
-// override returns the VM's entry under nodes. An entry by path beats one by name.
-func (c *Cluster) override(vm *VM) NodeOverride {
-	var found NodeOverride
-	for _, entry := range c.Nodes {
-		if entry.VM == vm.Path {
-			return entry
-		}
-		if entry.VM == vm.Name {
-			found = entry
-		}
-	}
-	return found
-}
-
 // identify fills in a member's name, addresses and zone, as far as they can be known.
-func (c *Cluster) identify(node *Node) Findings {
+func (c *planner) identify(node *Node) Findings {
 	vm, override := node.VM, c.override(node.VM)
 	if c.Zones != nil {
 		node.Zone, _ = node.Inventory.ProviderZone(vm, *c.Zones)

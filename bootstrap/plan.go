@@ -55,11 +55,12 @@ func (p *Plan) ControlPlanes() []Node { return lists.Filter(p.Nodes, Node.IsCont
 // say which VMs it left out and why; they do not judge the plan that remains.
 func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 	plan := &Plan{Cluster: cluster, Topology: topology}
-	members, findings := cluster.members(topology)
+	c := newPlanner(cluster)
+	members, findings := c.members(topology)
 	for i := range members {
-		findings = append(findings, cluster.identify(&members[i])...)
+		findings = append(findings, c.identify(&members[i])...)
 	}
-	findings = append(findings, clearDuplicateNames(members)...)
+	findings = append(c.blameNodeNetwork(members, findings), clearDuplicateNames(members)...)
 
 	slices.SortStableFunc(members, func(a, b Node) int {
 		return cmp.Or(cmp.Compare(a.Pool.Role, b.Pool.Role), cmp.Compare(a.Name, b.Name))
@@ -72,6 +73,6 @@ func NewPlan(cluster *Cluster, topology *Topology) (*Plan, Findings) {
 		}
 	}
 	// A VM that is left out for lack of a name may be a Node already, which needs its addresses in the rules.
-	plan.Rules = cluster.addressRules(members)
+	plan.Rules = c.addressRules(members)
 	return plan, findings
 }

@@ -42,8 +42,18 @@ func (r AddressRules) Choose(vm *VM) (internal, external []netip.Addr) {
 	return internal, external
 }
 
+// Chooser returns [AddressRules.Choose] for many VMs: its time does not grow with the number of pinned addresses.
+func (r AddressRules) Chooser() func(vm *VM) (internal, external []netip.Addr) {
+	index := indexSubnets(r.InternalSubnets)
+	return func(vm *VM) (internal, external []netip.Addr) {
+		narrowed := r
+		narrowed.InternalSubnets = index.holding(vm)
+		return narrowed.Choose(vm)
+	}
+}
+
 // addressRules writes the rules under which the cloud provider selects each node's node IPs.
-func (c *Cluster) addressRules(nodes []Node) AddressRules {
+func (c *planner) addressRules(nodes []Node) AddressRules {
 	excluded := slices.Clone(c.Network.ExcludeSubnets)
 	endpoint := c.ControlPlane.Address()
 	if endpoint.IsValid() && !slices.ContainsFunc(nodes, func(n Node) bool { return slices.Contains(n.IPs, endpoint) }) {
@@ -65,10 +75,11 @@ func (c *Cluster) addressRules(nodes []Node) AddressRules {
 
 	// The provider takes the first of several matches, in an order that cloud-init
 	// metadata and reboots change. So pin wherever the node IP is not the only one.
+	index := indexSubnets(rules.InternalSubnets)
 	for _, node := range nodes {
 		pinned := c.override(node.VM).IPs
 		for _, ip := range node.IPs {
-			matches := matching(without(usableAddresses(node.VM, FamilyOf(ip)), excluded), rules.InternalSubnets, rules.InternalNetwork)
+			matches := matching(without(usableAddresses(node.VM, FamilyOf(ip)), excluded), index.holding(node.VM), rules.InternalNetwork)
 			if len(matches) != 1 || matches[0].IP != ip || slices.Contains(pinned, ip) {
 				pins = append(pins, hostPrefix(ip))
 			}

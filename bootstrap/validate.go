@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
 // validator fills in a decoded cluster's defaults, normalises its values, and collects what is wrong.
@@ -100,6 +101,19 @@ func (v *validator) validate() {
 	v.validateImages()
 	v.validateManifestsAndPatches()
 	v.validateSettings()
+	v.validateIgnoreChecks()
+}
+
+func (v *validator) validateIgnoreChecks() {
+	for i, id := range v.IgnoreChecks {
+		field := fmt.Sprintf("ignoreChecks[%d]", i)
+		switch check, known := checks.Lookup(id); {
+		case !known:
+			v.reject(field, fmt.Sprintf("there is no check %q", id), input.Suggest(id, checks.IDs()))
+		case check.NotIgnorable:
+			v.reject(field, id+" guards data and cannot be ignored", "remove it")
+		}
+	}
 }
 
 func (v *validator) validateVersion() {

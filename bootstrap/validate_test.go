@@ -41,6 +41,13 @@ func TestWrongNamesVersionsAndEndpoints(t *testing.T) {
 	})
 }
 
+func TestWrongIgnoreChecks(t *testing.T) {
+	refuses(t, []wrong{
+		{"ignoreChecks: [vm-powered-off, hostname-twn]", "ignoreChecks[1]", "did you mean hostname-twin?"},
+		{"ignoreChecks: [recover-unsafe]", "ignoreChecks[0]", "guards data"},
+	})
+}
+
 func TestWrongVCenters(t *testing.T) {
 	const digest = "abcdef0123456789abcdef0123456789abcdef01"
 	with := func(fields string) string { return "vcenters: [{folders: [/dc1/vm], " + fields + "}]" }

@@ -48,7 +48,7 @@ func addonSecrets(rc *run.Context, cluster *bootstrap.Cluster, accounts []bootst
 
 // secretsRequest asks for the accounts' Secrets alone. Without accounts, those stay as they are.
 func secretsRequest(rc *run.Context, plan *bootstrap.Plan, accounts []bootstrap.Account) (request apply.Request, err error) {
-	request = apply.Request{Plan: plan, IgnoreChecks: rc.IgnoreChecks, Progress: rc.Progress}
+	request = apply.Request{Plan: plan, IgnoreChecks: rc.IgnoreChecks(), Progress: rc.Progress}
 	if accounts != nil {
 		request.Secrets, err = addons.Secrets(plan.Cluster, accounts)
 	}

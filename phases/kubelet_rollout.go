@@ -67,7 +67,7 @@ func planRollout(ctx context.Context, r *RolloutRun) error {
 	r.rollout = rollout.Rollout{Gate: rc.Gate, Progress: rc.Progress}
 	r.rollout.Target, err = rollout.NewTarget(cluster, rollout.Options{
 		Pool: r.Pool, MaxUnavailable: r.MaxUnavailable, Drain: r.Drain, DeleteEmptyDirData: r.DeleteEmptyDirData,
-		Retry: r.Retry, IgnoreChecks: rc.IgnoreChecks, NodeTimeout: r.NodeTimeout,
+		Retry: r.Retry, IgnoreChecks: rc.IgnoreChecks(), NodeTimeout: r.NodeTimeout,
 	})
 	if err != nil {
 		return err

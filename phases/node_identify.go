@@ -95,6 +95,7 @@ func (r *NodeRun) identifyFromCluster(ctx context.Context) error {
 		return err
 	}
 	r.self.Cluster = plan.Cluster
+	r.rc.UsePublished(plan.Cluster)
 	r.self.Node, err = node.Identify(r.self.Host, plan, r.Node)
 	if errors.Is(err, node.ErrUnlisted) && plan.Cluster.OpenJoin {
 		r.self.Node, err = join.PlanUnlistedVM(r.self.Host, plan, r.Pool, r.Node)

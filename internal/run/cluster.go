@@ -29,7 +29,9 @@ func (c *Context) connect(fallback string) (*kube.Client, error) {
 }
 
 // CheckKubeconfig finds a kubeconfig that cannot be used, so that it costs no login to vCenter first.
+// It is for a run that will call [Context.Cluster].
 func (c *Context) CheckKubeconfig() error {
+	c.willConnect = true
 	_, err := c.connect("")
 	return err
 }
@@ -59,6 +61,7 @@ func (c *Context) Cluster(ctx context.Context) (*kube.Client, error) {
 	if err := identity.CheckCluster(ctx, client, cmp.Or(c.plan, &bootstrap.Plan{Cluster: cluster}), ""); err != nil {
 		return nil, err
 	}
+	c.noteTwins(ctx, client)
 	return client, nil
 }
 

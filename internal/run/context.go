@@ -3,7 +3,6 @@
 package run
 
 import (
-	"cmp"
 	"io"
 	"slices"
 	"time"
@@ -13,7 +12,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
@@ -42,8 +40,6 @@ type Context struct {
 	Gate     *change.Gate
 	Progress *term.Progress
 	Accounts *credentials.Resolver
-	// IgnoreChecks lists the checks whose errors are warnings. It holds none that guards data.
-	IgnoreChecks []string
 	// AskInDryRun has a dry run put its questions too.
 	AskInDryRun bool
 	// Memory must be set before the plan is made.
@@ -52,6 +48,11 @@ type Context struct {
 	options  Options
 	findings *bootstrap.Findings
 	closers  []func()
+	// willConnect says that the run is yet to reach the cluster. Until then, hostname-twin findings wait in twins.
+	willConnect bool
+	twins       bootstrap.Findings
+	// published is the cluster as its join configuration tells it.
+	published *bootstrap.Cluster
 
 	config   *bootstrap.Cluster
 	topology *bootstrap.Topology
@@ -74,10 +75,6 @@ func New(options Options, findings *bootstrap.Findings) *Context {
 		Gate:     &change.Gate{DryRun: options.DryRun, Report: options.Report},
 		Progress: progress,
 		Accounts: &credentials.Resolver{Given: options.Accounts, Ask: options.Ask, Yes: options.AllowUnnamedVCenter, Progress: progress},
-		IgnoreChecks: slices.DeleteFunc(slices.Clone(options.IgnoreChecks), func(id string) bool {
-			check, _ := checks.Lookup(id)
-			return check.NotIgnorable
-		}),
 		options:  options,
 		findings: findings,
 	}
@@ -92,18 +89,4 @@ func (c *Context) Close() {
 		release()
 	}
 	c.closers = nil
-}
-
-// Note keeps findings, and returns the refusal if any finding of the run is an error that is not ignored.
-func (c *Context) Note(findings ...bootstrap.Finding) error {
-	for _, finding := range bootstrap.Findings(findings).Ignore(c.IgnoreChecks) {
-		*c.findings = append(*c.findings, finding)
-		c.emit(Event{Type: FindingEvent, Finding: &finding})
-	}
-	return c.findings.Err()
-}
-
-// Judge is Note for the results of a check that can also fail.
-func (c *Context) Judge(findings bootstrap.Findings, err error) error {
-	return cmp.Or(err, c.Note(findings...))
 }

@@ -63,11 +63,12 @@ func addressesInUse(plan *bootstrap.Plan) bootstrap.Findings {
 
 func addressesDisagree(plan *bootstrap.Plan) bootstrap.Findings {
 	var findings bootstrap.Findings
+	choose := plan.Rules.Chooser()
 	for _, node := range plan.Nodes {
 		if node.VM.Down() || len(node.VM.NICs) == 0 {
 			continue // pinned or kept while the guest reports nothing, which another check raises
 		}
-		if chosen, _ := plan.Rules.Choose(node.VM); !slices.Equal(chosen, node.IPs) {
+		if chosen, _ := choose(node.VM); !slices.Equal(chosen, node.IPs) {
 			findings = append(findings, checks.AddressDisagrees.Finding(node.VM.Name,
 				fmt.Sprintf("its node IP is %s, but the cloud provider would choose %v and leave the Node uninitialised", node.NodeIP(), chosen),
 				"set network.nodeSubnets so that it holds one address of each VM; an address that is pinned for one VM must not be on another"))

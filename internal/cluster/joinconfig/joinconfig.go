@@ -22,6 +22,7 @@ type Config struct {
 	OpenJoin             bool                   `json:"openJoin"`
 	DynamicKubeletConfig bool                   `json:"dynamicKubeletConfig"`
 	RecoverWatch         bool                   `json:"recoverWatch"`
+	IgnoreChecks         []string               `json:"ignoreChecks,omitempty"`
 	// Resolves lists the vCenters that the cloud provider looks up in the host's DNS.
 	Resolves []string         `json:"resolves,omitempty"`
 	Pools    []templates.Pool `json:"pools"`
@@ -41,7 +42,7 @@ func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Config {
 	cluster := plan.Cluster
 	c := &Config{
 		Cluster: cluster.Name, KubernetesVersion: cluster.KubernetesVersion, ControlPlane: cluster.ControlPlane,
-		Network: cluster.Network, OpenJoin: cluster.OpenJoin,
+		Network: cluster.Network, OpenJoin: cluster.OpenJoin, IgnoreChecks: cluster.IgnoreChecks,
 		DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
 	}
 	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
@@ -73,7 +74,7 @@ func subnetsInUse(nodes []bootstrap.Node) []netip.Prefix {
 func (c *Config) Plan() (*bootstrap.Plan, error) {
 	cluster := &bootstrap.Cluster{
 		Name: c.Cluster, KubernetesVersion: c.KubernetesVersion, ControlPlane: c.ControlPlane,
-		Network: c.Network, OpenJoin: c.OpenJoin,
+		Network: c.Network, OpenJoin: c.OpenJoin, IgnoreChecks: c.IgnoreChecks,
 		DynamicKubeletConfig: c.DynamicKubeletConfig, RecoverWatch: c.RecoverWatch,
 	}
 	for _, server := range c.Resolves {

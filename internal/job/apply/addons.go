@@ -60,7 +60,7 @@ func (c *comparison) compareWorkloads(ctx context.Context) error {
 		return err
 	}
 	foreign, err := c.checkInstalled(ctx, wanted)
-	if err != nil || c.Findings.Err() != nil {
+	if err != nil || c.refusal() != nil {
 		return err
 	}
 	staged, err := c.compareObjects(ctx, wanted, foreign)

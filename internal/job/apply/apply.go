@@ -70,7 +70,7 @@ func (c Change) String() string { return string(c.Action) + " " + c.Subject }
 
 // Difference is what separates a cluster from a request.
 type Difference struct {
-	// Findings holds no error.
+	// Findings holds no error but those that are ignored.
 	Findings bootstrap.Findings
 	// NewLogins says that a Secret would be written.
 	NewLogins bool
@@ -114,7 +114,7 @@ func Compare(ctx context.Context, client *kube.Client, request Request) (*Differ
 		c.compareWorkloads, c.compareOwnership, c.compareNodes, c.compareNodeIDs, c.compareJoinConfig,
 	} {
 		err := step(ctx)
-		if err := cmp.Or(err, c.Findings.Err()); err != nil {
+		if err := cmp.Or(err, c.refusal()); err != nil {
 			return nil, err
 		}
 	}
@@ -124,8 +124,10 @@ func Compare(ctx context.Context, client *kube.Client, request Request) (*Differ
 func (c *comparison) add(changes ...Change) { c.changes = append(c.changes, changes...) }
 
 func (c *comparison) note(findings ...bootstrap.Finding) {
-	c.Findings = append(c.Findings, bootstrap.Findings(findings).Ignore(c.IgnoreChecks)...)
+	c.Findings = append(c.Findings, findings...)
 }
+
+func (c *comparison) refusal() error { return c.Findings.Ignore(c.IgnoreChecks).Err() }
 
 // Changes lists the steps in the order in which Make takes them.
 func (d *Difference) Changes() []Change { return slices.Concat(d.namespaces, d.changes) }

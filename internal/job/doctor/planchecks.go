@@ -28,6 +28,9 @@ func (d *diagnosis) runPlanChecks() {
 		if slices.Contains(superseded, finding.Check) {
 			continue
 		}
+		if n := byName[finding.Subject]; n != nil && finding.Check == checks.HostnameTwin.ID && n.Spec.ProviderID != "" {
+			continue // no namesake can be bound to it any more
+		}
 		d.add(finding)
 		// The provider initialises no Node whose zone it cannot find.
 		if n := byName[finding.Subject]; n != nil && finding.Check == checks.ZoneMissing.ID {
