@@ -9,6 +9,7 @@ import (
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 )
@@ -67,7 +68,16 @@ func (b *builder) dropIn(pool int, clusterWide *draft) string {
 	}
 	alone := newDraft(b.roles[bootstrap.RoleWorker]["KubeletConfiguration"], decodeStrictly[kubelet.KubeletConfiguration])
 	b.merge(alone, field, settings)
-	return b.finish(alone)
+	if b.finish(alone) == "" {
+		return ""
+	}
+	dropIn := decodeCurrent[fields](alone)
+	b.spellOutEmpty(pool, decodeCurrent[fields](clusterWide), dropIn)
+	text, err := encode(dropIn.json())
+	if err != nil {
+		b.report(diag.Problem{Message: err.Error()})
+	}
+	return text
 }
 
 // upgradePhasesSince is the first minor release whose upgrade has phases for addons.

@@ -41,7 +41,7 @@ var (
 	NodeEntryUnused = identity.warning("node-entry-unused",
 		"An entry under nodes names no VM of a pool.")
 	HostnameTwin = identity.warning("hostname-twin",
-		"A VM outside the cluster reports a node's host name.")
+		"A VM outside the cluster reports a node's host name. Not raised for a Node that is seen to have its provider ID.")
 	DatacenterName = identity.failure("datacenter-name",
 		"A datacenter's path holds a comma, at which the addons split it.")
 
@@ -58,6 +58,10 @@ var (
 	SubnetOverlap = addresses.failure("subnet-overlap",
 		"The pod or service subnets overlap each other, a node's address, the endpoint or vCenter. "+
 			"A warning for the rest of a node's networks.")
+	PodSubnetSmall = addresses.warning("pod-subnet-small",
+		"A pod subnet has no room for a podCIDR for every node.")
+	PodNetworkMismatch = addresses.failure("pod-network-mismatch",
+		"A pod network under manifests needs other pod subnets than the cluster has. A warning where they fit some Nodes.")
 	EndpointInUse = addresses.failure("endpoint-in-use",
 		"With kubeVIP, another VM holds the endpoint's address.")
 	EndpointOffLink = addresses.warning("endpoint-off-link",
@@ -106,6 +110,8 @@ var (
 		"No vCenter has the storage policy that a StorageClass names.")
 	FileVolumesWithoutVSAN = withCSI.warning("file-volumes-without-vsan",
 		"A StorageClass for file (NFS) volumes has no vSAN datastore, the only kind on which the driver makes them.")
+	CSIKubeletDir = withCSI.failure("csi-kubelet-dir",
+		"A pool's kubelet has another folder than the CSI node plugin. A warning for control planes that keep the usual one.")
 	NoPVSCSI = withCSI.warning("no-pvscsi",
 		"A VM has no paravirtual SCSI controller, the only kind to which volumes attach.")
 	CBTMixed = withCSI.warning("cbt-mixed",
@@ -140,6 +146,9 @@ var (
 
 	BundleOutdated = bundle.failure("bundle-outdated",
 		"With render --diff, the bundle differs from what would be rendered now; with apply, its addons lack a node that is down.")
+	ControlPlaneFlagUnknown = bundle.failure("control-plane-flag-unknown",
+		"No known release of a control plane component has a flag or feature gate that it is given. "+
+			"From 1.35 on, a warning for another component's flag.")
 	ImageTagsAssumed = bundle.warning("image-tags-assumed",
 		"No kubeadm of the cluster's version is on PATH, so the tags of coredns, etcd and pause are another patch release's.")
 

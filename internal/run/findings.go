@@ -63,10 +63,10 @@ func (c *Context) Judge(findings bootstrap.Findings, err error) error {
 // noteTwins notes the hostname-twin findings that waited for the cluster, except for VMs whose Node has its provider ID.
 func (c *Context) noteTwins(ctx context.Context, client *kube.Client) {
 	twins := c.twins
-	c.twins, c.willConnect = nil, false
 	if len(twins) == 0 {
 		return
 	}
+	c.twins, c.willConnect = nil, false
 	bound := map[string]bool{}
 	if nodes, err := client.CoreV1().Nodes().List(ctx, metav1.ListOptions{}); err == nil { // otherwise every warning stands
 		for i := range nodes.Items {

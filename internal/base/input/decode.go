@@ -88,13 +88,24 @@ func (c *converter) value(node *yaml.Node, target reflect.Type, field string) bo
 		return c.mapping(node, target, field)
 	case target.Kind() == reflect.Slice && target.Elem().Kind() != reflect.Uint8:
 		if node.Kind != yaml.SequenceNode {
-			return c.reject(node, field, "must be a list", "write it in brackets, as [one, two]")
+			return c.reject(node, field, "must be a list", listFix(target.Elem()))
 		}
 		return c.list(node, target.Elem(), field)
 	case node.Kind != yaml.ScalarNode:
 		return c.reject(node, field, "must be a single value", "remove the brackets or the keys below it, or put it in quotes")
 	}
 	return c.scalar(node, target, field)
+}
+
+// listFix shows the form of a list of such items.
+func listFix(item reflect.Type) string {
+	if item.Kind() != reflect.Struct || decodesItself(item) {
+		return "write it in brackets, as [one, two]"
+	}
+	if fields := Fields(item); fields["name"].Type != nil && fields["value"].Type != nil {
+		return `write each key and its value as an entry: [{name: KEY, value: "VALUE"}]`
+	}
+	return "start each entry with a dash, or write it as [{key: value}]"
 }
 
 func (c *converter) untyped(node *yaml.Node, field string) bool {

@@ -56,7 +56,8 @@ func (t *Target) fixedFields(recorded kubelet.Fields) (findings bootstrap.Findin
 	have, want := kubelet.Resolve(recorded), kubelet.Resolve(t.fixed)
 	names := namesIn(t.fixed, recorded.Below("featureGates"))
 	for _, name := range names {
-		if !have[name].Same(want[name]) {
+		dropped := recorded[name].Unset() && kubelet.KubeadmDrops(t.fixed[name])
+		if !dropped && !have[name].Same(want[name]) {
 			findings = append(findings, checks.KubeletFieldNotRolledOut.Finding(name,
 				fmt.Sprintf("is %s in cluster.yaml and %s in the cluster, and the agent does not take this field",
 					kubelet.Shown(name, want[name]), kubelet.Shown(name, have[name])),

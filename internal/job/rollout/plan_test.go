@@ -107,6 +107,7 @@ func TestAFieldThatTheAgentDoesNotTakeIsNeverPassedOver(t *testing.T) {
 	for _, c := range []struct{ recorded, all, workers, want string }{
 		{"{cgroupDriver: systemd, clusterDNS: [10.96.0.10], syncFrequency: 0s, maxPods: 5}", "", "", ""},
 		{"serverTLSBootstrap: true", "serverTLSBootstrap: true", "", ""},
+		{"{}", "enforceNodeAllocatable: []", "", "warning pool cp;warning pool w;"},
 		{"{}", "serverTLSBootstrap: true", "", "error serverTLSBootstrap;"},
 		{"featureGates: {MemoryQoS: true}", "", "", "error featureGates.MemoryQoS;"},
 		{"serverTLSBootstrap: true", "", "", "warning serverTLSBootstrap;"},

@@ -19,6 +19,16 @@ func TestARevisionsNameFollowsItsContentAlone(t *testing.T) {
 	expect(t, "a changed pool keeps its name", other["w"].Name() == first["w"].Name(), false)
 }
 
+func TestARevisionCarriesAnEmptyMap(t *testing.T) {
+	const empty = "evictionHard: {}"
+	for _, c := range [][2]string{{empty, ""}, {"", empty}, {"evictionHard: {pid.available: 5%}", empty}} {
+		stored := target(t, clusterFile(c[0], c[1]), Options{}).revisions["w"].configMap()
+		revision, err := readRevision(stored)
+		must(t, err)
+		expect(t, "thresholds after "+c[0]+" and "+c[1], len(revision.settings().Below("evictionHard")), 0)
+	}
+}
+
 // signed returns a revision's ConfigMap with one key replaced, under the name that fits.
 func signed(key, value string) *corev1.ConfigMap {
 	configMap := Revision{Pool: "w"}.configMap()

@@ -68,15 +68,12 @@ func (p *planner) checkConfigFormat() {
 
 func (p *planner) checkKubeadmGates() {
 	for _, set := range p.config.Gates() {
-		known := len(release.CheckKubeadm(p.minor, "ClusterConfiguration", fmt.Appendf(nil, `{"featureGates": {%q: true}}`, set.Name))) == 0
-		r := refusedFlag{flag: controlplane.GatesFlag, item: set.Name, why: kubeadmLocks[set.Name].refuses(known, set.Value, p.minor)}
-		if r.why == "" {
+		refusal, refused := release.RefusedKubeadmGate(p.minor, set.Name, set.Value)
+		if !refused {
 			continue
 		}
-		if set.Name == "PublicKeysECDSA" && set.Value == "true" {
-			r.instead = "set encryptionAlgorithm: ECDSA-P256"
-		}
-		if finding := r.finding(checks.ControlPlaneFlagRemoved, "kubeadm", "featureGates of "+controlplane.ConfigName); r.instead != "" {
+		r := refusedFlag{refusal}
+		if finding := r.finding(checks.ControlPlaneFlagRemoved, "kubeadm", "featureGates of "+controlplane.ConfigName); r.Instead != "" {
 			p.add(finding)
 		} else {
 			p.next.DropGate(set.Name)
@@ -104,10 +101,8 @@ func (p *planner) checkProxyGates() {
 func (p *planner) checkComponent(component controlplane.Component) error {
 	var found placedRefusals
 	collect := func(args controlplane.Args, place string) {
-		for _, arg := range args {
-			for _, r := range refusedFlags(string(component), arg, p.minor) {
-				found.add(r, place)
-			}
+		for _, r := range refusedFlags(string(component), p.minor, args...) {
+			found.add(r, place)
 		}
 	}
 	collect(p.wanted.Args(component), "clusterConfiguration."+argsField(component)+" of cluster.yaml")
@@ -136,7 +131,7 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 		finding := s.finding(checks.ControlPlaneFlagRemoved, string(component), s.places...)
 		switch {
 		case i < wanted:
-			finding.Fix = s.fix(inClusterYAML)
+			finding.Fix = s.Fix(inClusterYAML)
 			p.add(finding)
 		case p.config == nil:
 			finding.Fix = "kubeadm makes that file from " + configPlace(component) + ": " + finding.Fix
@@ -147,8 +142,8 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			// That is how every control plane after the first looks, once the configuration is repaired.
 			p.add(finding)
 			p.repaired[finding] = p.afterFirst
-		case s.instead != "":
-			finding.Fix = s.fix("remove it with `kubectl -n kube-system edit configmap kubeadm-config`")
+		case s.Instead != "" || s.Unknown:
+			finding.Fix = s.Fix("remove it with `kubectl -n kube-system edit configmap kubeadm-config`")
 			p.add(finding)
 		default:
 			finding.Fix = "remove it with `kubectl -n kube-system edit configmap kubeadm-config`"
@@ -162,8 +157,8 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 }
 
 func (r refusedFlag) dropFrom(args controlplane.Args) controlplane.Args {
-	if r.item == "" {
-		return args.Without(r.flag)
+	if r.Item == "" {
+		return args.Without(r.Flag)
 	}
-	return args.WithoutItem(r.flag, r.item)
+	return args.WithoutItem(r.Flag, r.Item)
 }

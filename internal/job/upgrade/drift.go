@@ -51,7 +51,7 @@ func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Set
 	all := settingsOf(typed)
 	for _, component := range controlplane.Components() {
 		for _, arg := range config.Args(component) {
-			if len(refusedFlags(string(component), arg, p.minor)) > 0 {
+			if len(refusedFlags(string(component), p.minor, arg)) > 0 {
 				all[argsField(component)+"."+arg.Name] = reported
 			}
 		}
@@ -67,6 +67,7 @@ func (p *planner) findKubeletDrift() {
 		stored, wanted := p.nextKubelet[name], p.wantedKubelet[name]
 		switch {
 		case stored == wanted, kubelet.IsKubeadmDefault(name, stored) && kubelet.IsKubeadmDefault(name, wanted):
+		case stored.Unset() && kubelet.KubeadmDrops(wanted):
 		case wanted.Unset() && (kubelet.KubeadmDerives(name, stored) || name == runtimeEndpointField):
 		case name == providerIDField, len(p.refusedGates(kubelet.Fields{name: stored})) > 0: // each has a finding of its own
 		default:

@@ -25,6 +25,10 @@ func TestWhatAnUpgradeDoesNotCarryOverIsReported(t *testing.T) {
 			objects: old("certificateValidityPeriod: 100h0m0s\nimageRepository: registry.k8s.io\napiServer: {certSANs: [a.example, b.example]}") +
 				proxyConfig("mode: nftables"),
 		},
+		"empty values, which kubeadm never stores": {
+			cluster: "kubelet: {evictionHard: {}, enforceNodeAllocatable: []}",
+			objects: kubeadmConfig("v1.34.3", "") + kubeletConfig(""),
+		},
 		"a mirror": {
 			cluster: "imageRepository: mirror.example/k8s",
 			objects: old(""),

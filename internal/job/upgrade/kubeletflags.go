@@ -46,7 +46,7 @@ func (p *planner) checkKubelet(node *Files) {
 
 	var found placedRefusals
 	for _, flag := range node.Kubelet.CommandLine.Flags {
-		for _, r := range refusedFlags(kubeletProgram, controlplane.Arg{Name: flag.Name, Value: flag.Value}, p.minor) {
+		for _, r := range refusedFlags(kubeletProgram, p.minor, controlplane.Arg{Name: flag.Name, Value: flag.Value}) {
 			found.add(r, fileOn(node.Name, flag.Source))
 		}
 	}
@@ -61,7 +61,7 @@ func (p *planner) checkKubelet(node *Files) {
 	}
 	for _, placed := range found {
 		finding := placed.finding(checks.KubeletFlagRemoved, kubeletProgram, placed.places...)
-		if _, err := withoutRefused(node.Kubelet.CommandLine, placed.refusedFlag); err != nil || placed.instead != "" {
+		if _, err := withoutRefused(node.Kubelet.CommandLine, placed.refusedFlag); err != nil || placed.Instead != "" {
 			p.add(finding)
 			continue
 		}
@@ -82,7 +82,7 @@ func (p *planner) checkKubeletConfig() {
 	wanted := p.refusedGates(p.wantedKubelet)
 	for _, r := range p.refusedGates(p.kubeletConfig) {
 		if !slices.Contains(wanted, r) {
-			delete(p.nextKubelet, gatesField+"."+r.item)
+			delete(p.nextKubelet, gatesField+"."+r.Item)
 			p.addRepairedInCluster(r.finding(checks.KubeletFlagRemoved, kubeletProgram, kubeletConfigName))
 		}
 	}
@@ -182,41 +182,4 @@ func kubeadmFlagsProblem(content []byte, given []string, minor int) string {
 		}
 	}
 	return "holds more than the one variable"
-}
-
-// placedRefusals groups the places in which each refused flag was seen, so that one cause gives one finding.
-type placedRefusals []placedRefusal
-
-type placedRefusal struct {
-	refusedFlag
-	places []string
-}
-
-func (s *placedRefusals) add(r refusedFlag, place string) {
-	i := slices.IndexFunc(*s, func(seen placedRefusal) bool { return seen.refusedFlag == r })
-	if i < 0 {
-		i, *s = len(*s), append(*s, placedRefusal{refusedFlag: r})
-	}
-	if seen := &(*s)[i]; !slices.Contains(seen.places, place) {
-		seen.places = append(seen.places, place)
-	}
-}
-
-func (r refusedFlag) finding(check checks.Check, program string, places ...string) bootstrap.Finding {
-	what := "this admission plugin"
-	if r.item == "" {
-		what = "this flag"
-	} else if strings.ReplaceAll(r.flag, "_", "-") == controlplane.GatesFlag {
-		what = "this feature gate"
-	}
-	return check.Finding(r.subject(),
-		fmt.Sprintf("%s %s, and %s does not start with it; it is set in %s", what, r.why, program, strings.Join(places, ", ")),
-		r.fix("remove it there"))
-}
-
-func (r refusedFlag) fix(removal string) string {
-	if r.instead == "" {
-		return removal
-	}
-	return removal + ", and " + r.instead
 }

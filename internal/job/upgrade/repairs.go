@@ -57,8 +57,8 @@ func (r Repairs) KubeletFlags(line *kubelet.CommandLine, node bootstrap.Node) (_
 }
 
 func withoutRefused(line *kubelet.CommandLine, r refusedFlag) (*kubelet.CommandLine, error) {
-	if r.item == "" {
-		return line.Without(r.flag)
+	if r.Item == "" {
+		return line.Without(r.Flag)
 	}
-	return nodefiles.WithoutGate(line, r.item)
+	return nodefiles.WithoutGate(line, r.Item)
 }

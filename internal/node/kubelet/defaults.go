@@ -113,7 +113,7 @@ func (s Settings) defaults() Fields {
 // meansDefault reports whether the kubelet puts a field's default in place of this value.
 func meansDefault(name string, value Value) bool {
 	_, has := defaults[name]
-	return has && (value.Unset() || value.isZero() && !schema()[name].pointer)
+	return has && value != "[]" && (value.Unset() || value.isZero() && !schema()[name].pointer)
 }
 
 // filledIn lists fields whose default depends on the kubelet's version or on the machine. Only /configz can tell them.

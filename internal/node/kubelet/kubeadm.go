@@ -12,6 +12,9 @@ func KubeadmDefaults() Fields {
 	}
 }
 
+// KubeadmDrops reports whether kubeadm leaves a value out of what it stores and writes. The pools' drop-ins carry it instead.
+func KubeadmDrops(value Value) bool { return value == "[]" || value == "{}" }
+
 // KubeadmDerives reports whether kubeadm works a value out from the cluster's network or from the node, unless it is told one.
 func KubeadmDerives(name string, value Value) bool {
 	return name == "clusterDNS" || name == "clusterDomain" || name == "resolvConf" && value.Text() == "/run/systemd/resolve/resolv.conf"

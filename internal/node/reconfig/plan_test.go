@@ -144,6 +144,24 @@ func testSharedSettings(t *testing.T, version string) {
 	}
 }
 
+func TestAPoolsRemovalOutlastsANewConfigurationFile(t *testing.T) {
+	n := start(t, files{host.KubeletConfig: head + "evictionHard: {pid.available: '9'}"})
+	plan, err := PlanShared(n.baseline(), Shared{
+		Cluster: kubelet.Fields{"evictionHard": "{}"}, Pool: kubelet.Fields{"evictionHard.memory.available": kubelet.Null},
+		Covers: func(string) bool { return true },
+	}, Options{})
+	must(t, err)
+	_, err = n.run(plan)
+	must(t, err)
+	n.expectRunning("evictionHard.pid.available", "")
+
+	upgraded, err := n.baseline().Config.CommandLine.Config(kubelet.File{Path: host.KubeletConfig, Content: []byte(head)})
+	must(t, err)
+	if value := upgraded.Get("evictionHard.memory.available"); !value.Unset() {
+		t.Errorf("the default threshold %s is back", value)
+	}
+}
+
 // A request is refused as wrong input, or has fields that a drop-in can hold.
 func FuzzParseRequest(f *testing.F) {
 	f.Add(head + "maxPods: 200\nevictionHard: {memory.available: null}")

@@ -31,7 +31,11 @@ func PlanShared(before Baseline, shared Shared, options Options) (*Plan, error) 
 	for _, name := range shared.Cluster.NamesWith(shared.Pool) {
 		maps.Copy(wanted, target.Below(name))
 	}
-	fields := maps.Clone(wanted)
+	// The pool's removals are kept even where nothing has that field now: kubeadm may write it at the next upgrade.
+	fields := kubelet.Fields{}
+	maps.Copy(fields, shared.Pool)
+	maps.DeleteFunc(fields, func(_ string, value kubelet.Value) bool { return value != kubelet.Null })
+	maps.Copy(fields, wanted)
 	maps.Copy(fields, before.leftovers(dropIn, shared.Covers, target, wanted))
 
 	edits, err := before.removalsFromFile(fields)

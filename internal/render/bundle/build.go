@@ -15,6 +15,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/crosscheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
@@ -51,7 +52,12 @@ func render(plan *bootstrap.Plan) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &Bundle{Templates: set, Findings: built.Findings, Files: map[string][]byte{formatFile: formatText(), addonsFile: built.YAML}}
+	findings, err := crosscheck.Run(plan, set, built.YAML)
+	if err != nil {
+		return nil, err
+	}
+	findings = append(findings, built.Findings...)
+	b := &Bundle{Templates: set, Findings: findings, Files: map[string][]byte{formatFile: formatText(), addonsFile: built.YAML}}
 	for name, content := range built.Files {
 		b.Files[addonsDir+name] = content
 	}

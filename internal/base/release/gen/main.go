@@ -1,5 +1,5 @@
-// Command gen prints known.txt: the fields and feature gates of each Kubernetes
-// minor release, read from its source.
+// Command gen prints known.txt: the fields, feature gates and flags of each Kubernetes
+// minor release, read from its source and from the programs that `make tools` installs.
 package main
 
 import (
@@ -16,22 +16,20 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 )
 
-// gateFolders lists, by module, where the gates that the components share are declared.
-var gateFolders = map[string][]string{
-	"kubernetes":              {"pkg/features"},
-	"apiserver":               {"pkg/features"},
-	"apiextensions-apiserver": {"pkg/features"},
-	"controller-manager":      {"pkg/features"},
-	"client-go":               {"features"},
-	"component-base":          {"logs/api/v1", "metrics/features", "zpages/features"},
-}
-
 type span struct{ first, last int }
 
 func main() {
 	known := map[string]map[string]span{}
+	flags := map[string]map[int][]string{}
+	for _, program := range release.ControlPlanePrograms() {
+		flags[program] = flagsByMinor(program)
+	}
 	for minor := release.Oldest; minor <= release.Newest; minor++ {
-		for table, names := range tablesOf(minor) {
+		tables := tablesOf(minor)
+		for program, byMinor := range flags {
+			tables[program] = byMinor[minor]
+		}
+		for table, names := range tables {
 			if known[table] == nil {
 				known[table] = map[string]span{}
 			}
@@ -55,13 +53,9 @@ func tablesOf(minor int) map[string][]string {
 	tables := map[string][]string{
 		"KubeletConfiguration":   fieldPaths(source("kubelet", minor, "config/v1beta1"), "KubeletConfiguration"),
 		"KubeProxyConfiguration": fieldPaths(source("kube-proxy", minor, "config/v1alpha1"), "KubeProxyConfiguration"),
-		"kubeadm-gate":           stringConstants(source("kubernetes", minor, "cmd/kubeadm/app/features")),
+		"kubeadm-gate":           slices.Collect(maps.Values(gateConstants(source("kubernetes", minor, "cmd/kubeadm/app/features")))),
 	}
-	for module, folders := range gateFolders {
-		for _, folder := range folders {
-			tables["gate"] = append(tables["gate"], stringConstants(source(module, minor, folder))...)
-		}
-	}
+	maps.Copy(tables, gateTables(minor))
 	if minor >= release.OldestRendered {
 		for _, kind := range []string{"InitConfiguration", "JoinConfiguration", "ClusterConfiguration", "UpgradeConfiguration"} {
 			tables[kind] = fieldPaths(source("kubernetes", minor, "cmd/kubeadm/app/apis/kubeadm/v1beta4"), kind)
@@ -77,7 +71,7 @@ func printTable(table string, names map[string]span) {
 	}
 	lines := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(names)) {
-		if s := names[name]; strings.HasSuffix(table, "gate") || s != (span{oldest, release.Newest}) {
+		if s := names[name]; !strings.HasSuffix(table, "Configuration") || s != (span{oldest, release.Newest}) {
 			head := fmt.Sprint(table, " ", s.first, " ", s.last)
 			lines[head] = append(lines[head], name)
 		}
@@ -89,6 +83,9 @@ func printTable(table string, names map[string]span) {
 	}
 }
 
+// downloaded holds the folder of each module, by module@minor.
+var downloaded = map[string]string{}
+
 // source downloads a k8s.io module at a minor release and returns a folder of it.
 func source(module string, minor int, folder string) string {
 	major := 0
@@ -96,12 +93,16 @@ func source(module string, minor int, folder string) string {
 		major = 1
 	}
 	newest := fmt.Sprintf("k8s.io/%s@v%d.%d", module, major, minor)
+	if dir, done := downloaded[newest]; done {
+		return filepath.Join(dir, folder)
+	}
 	// Not every module proxy lists the patch releases.
 	for _, version := range []string{newest, newest + ".0"} {
 		download := exec.Command("go", "mod", "download", "-json", version)
 		download.Dir = os.TempDir() // outside this module, so that go.sum stays as it is
 		var found struct{ Dir string }
 		if output, err := download.Output(); err == nil && json.Unmarshal(output, &found) == nil {
+			downloaded[newest] = found.Dir
 			return filepath.Join(found.Dir, folder)
 		}
 	}

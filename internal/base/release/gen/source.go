@@ -7,7 +7,6 @@ import (
 	"log"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 )
 
@@ -26,20 +25,6 @@ func inspect(folder, glob string, visit func(ast.Node)) {
 			visit(node)
 		}
 	}
-}
-
-var gateName = regexp.MustCompile(`^"([A-Z]\w+)"$`)
-
-func stringConstants(folder string) []string {
-	var values []string
-	inspect(folder, "*features.go", func(node ast.Node) {
-		if spec, ok := node.(*ast.ValueSpec); ok && len(spec.Values) == 1 {
-			if literal, ok := spec.Values[0].(*ast.BasicLit); ok && gateName.MatchString(literal.Value) {
-				values = append(values, strings.Trim(literal.Value, `"`))
-			}
-		}
-	})
-	return values
 }
 
 // fieldPaths lists a struct's JSON fields and those of the package's structs below it.
