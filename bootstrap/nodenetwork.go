@@ -36,7 +36,7 @@ func (c *planner) blameNodeNetwork(members []Node, findings Findings) Findings {
 	}
 
 	networks = slices.DeleteFunc(lists.SortedSet(networks), func(name string) bool { return name == "" })
-	message := fmt.Sprintf("no VM of the pools has an address on the port group %q, so there is no node IP for %s",
+	message := fmt.Sprintf("no VM of the pools has an address on network.nodeNetwork %q, so there is no node IP for %s",
 		wanted, term.Count(len(findings)-len(others), "VM"))
 	fix := "set network.nodeSubnets in its place: VMware Tools names no port group for these VMs"
 	if len(networks) > 0 {

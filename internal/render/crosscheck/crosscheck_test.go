@@ -19,11 +19,11 @@ func judge(t *testing.T, scenarios map[string]scenario) {
 	t.Helper()
 	for name, c := range scenarios {
 		t.Run(name, func(t *testing.T) {
-			findings, err := bundle.DryRun(c.plan(t))
+			built, err := bundle.DryRun(c.plan(t))
 			must(t, err)
 			var got []string
 			text := ""
-			for _, f := range findings {
+			for _, f := range built.Findings {
 				got = append(got, fmt.Sprint(f.Severity, " ", f.Check, " ", f.Subject))
 				text += f.Message + "\n" + f.Fix + "\n"
 			}

@@ -43,10 +43,16 @@ var gateName = regexp.MustCompile(`^"([A-Z]\w+)"$`)
 func gateConstants(folder string) map[string]string {
 	names := map[string]string{}
 	inspect(folder, "*features.go", func(node ast.Node) {
-		if spec, ok := node.(*ast.ValueSpec); ok && len(spec.Values) == 1 {
-			if literal, ok := spec.Values[0].(*ast.BasicLit); ok && gateName.MatchString(literal.Value) {
-				names[spec.Names[0].Name] = strings.Trim(literal.Value, `"`)
-			}
+		spec, isConstant := node.(*ast.ValueSpec)
+		if !isConstant || len(spec.Values) != 1 {
+			return
+		}
+		value := spec.Values[0]
+		if conversion, ok := value.(*ast.CallExpr); ok && len(conversion.Args) == 1 { // featuregate.Feature("Name")
+			value = conversion.Args[0]
+		}
+		if literal, ok := value.(*ast.BasicLit); ok && gateName.MatchString(literal.Value) {
+			names[spec.Names[0].Name] = strings.Trim(literal.Value, `"`)
 		}
 	})
 	return names
