@@ -41,6 +41,10 @@ func TestWrongNamesVersionsAndEndpoints(t *testing.T) {
 	})
 }
 
+func TestExtraArgsAsAMapAreRefusedWithTheFormThatWorks(t *testing.T) {
+	refuses(t, []wrong{{"clusterConfiguration: {scheduler: {extraArgs: {v: 2}}}", "clusterConfiguration.scheduler.extraArgs", "[{name: KEY"}})
+}
+
 func TestWrongIgnoreChecks(t *testing.T) {
 	refuses(t, []wrong{
 		{"ignoreChecks: [vm-powered-off, hostname-twn]", "ignoreChecks[1]", "did you mean hostname-twin?"},

@@ -40,7 +40,8 @@ func expectFindings(t *testing.T, findings bootstrap.Findings, want ...string) {
 
 func TestIgnoreChecksSoftensAnErrorAndHidesAWarning(t *testing.T) {
 	check := &CheckRun{Options: withTwins(t, "hostname-twin", "control-plane-size")}
-	check.Discovered.VCenters[0].VMs[0].CPUs = 1
+	vm := &check.Discovered.VCenters[0].VMs[0]
+	vm.CPUs, vm.MemoryMB = 1, 1024
 	if err := Check().Run(t.Context(), check, nil); err != nil {
 		t.Error(err)
 	}
@@ -66,8 +67,10 @@ func TestApplyWarnsOfANamesakeOnlyUntilTheNodeIsPinned(t *testing.T) {
 	server := apistandin.Start(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system},
   data: {ClusterConfiguration: "controlPlaneEndpoint: 192.0.2.11"}}`,
 		`{apiVersion: v1, kind: Node, metadata: {name: cp-1}, spec: {providerID: "vsphere://42010203-0405-0607-0809-0a0b0c0d0e01"}}`)
+	t.Setenv("VSPHERE_USER", "k8s@vsphere.local")
+	t.Setenv("VSPHERE_PASSWORD", "secret")
 	apply := &ApplyRun{Options: withTwins(t)}
-	apply.RESTConfig, apply.DryRun = server.Config, true
+	apply.RESTConfig, apply.DryRun, apply.AllowUnnamedVCenter = server.Config, true, true
 	if err := Apply().Run(t.Context(), apply, nil); err != nil {
 		t.Error(err)
 	}

@@ -105,7 +105,8 @@ func headed(heading, text string) string {
 func checksPage() string {
 	var page strings.Builder
 	page.WriteString("# Checks\n\nEvery finding names one of these checks. An error stops the work and gives exit status 1.\n" +
-		"`--ignore-checks ID` makes it a warning, except for those marked firm, which guard data. `check --list` prints the same table.\n")
+		"`--ignore-checks ID` makes it a warning, except for those marked firm, which guard data. `check --list` prints the same table.\n" +
+		"`ignoreChecks` in cluster.yaml does so for every command, and also hides the check's own warnings.\n")
 	for _, group := range checks.Catalogue() {
 		fmt.Fprintf(&page, "\n## %s\n\n| Check | Severity | Raised when |\n|---|---|---|\n", strings.ToUpper(group.Name[:1])+group.Name[1:])
 		for _, check := range group.Checks {

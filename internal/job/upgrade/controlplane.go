@@ -121,9 +121,12 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 	for _, pod := range p.staticPods() {
 		if pod.Component == component {
 			// kubeadm drops the flags that it wrote itself.
-			collect(slices.DeleteFunc(pod.Args(), func(arg controlplane.Arg) bool {
+			args := slices.DeleteFunc(pod.Args(), func(arg controlplane.Arg) bool {
 				return strings.HasPrefix(arg.Name, "experimental-") && isStockFlag(component, arg)
-			}), pod.place)
+			})
+			for _, r := range removedFlags(string(component), p.minor, args...) {
+				found.add(r, pod.place)
+			}
 		}
 	}
 
@@ -142,7 +145,10 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 			// That is how every control plane after the first looks, once the configuration is repaired.
 			p.add(finding)
 			p.repaired[finding] = p.afterFirst
-		case s.Instead != "" || s.Unknown:
+		case s.Unknown:
+			finding.Severity = bootstrap.SeverityWarning // the cluster may run a vendor's build that has it
+			p.add(finding)
+		case s.Instead != "":
 			finding.Fix = s.Fix("remove it with `kubectl -n kube-system edit configmap kubeadm-config`")
 			p.add(finding)
 		default:

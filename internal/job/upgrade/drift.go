@@ -51,7 +51,7 @@ func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Set
 	all := settingsOf(typed)
 	for _, component := range controlplane.Components() {
 		for _, arg := range config.Args(component) {
-			if len(refusedFlags(string(component), p.minor, arg)) > 0 {
+			if len(removedFlags(string(component), p.minor, arg)) > 0 {
 				all[argsField(component)+"."+arg.Name] = reported
 			}
 		}

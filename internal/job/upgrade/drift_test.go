@@ -77,7 +77,8 @@ func TestAVariableThatTheOldFormatCannotHoldIsReportedWithoutItsSecret(t *testin
 		to: "1.31.4", objects: strings.Replace(kubeadmConfig("v1.30.3", apiServerArgs("{oidc-client-secret: hunter2}")), "v1beta4", "v1beta3", 1),
 		cluster: "clusterConfiguration: {scheduler: {extraEnvs: [{name: API_TOKEN, value: hunter2}]}}",
 	}.plan(t).Findings
-	expectFindings(t, findings, "warning drift apiServer.extraArgs.oidc-client-secret; warning drift scheduler.extraEnvs.API_TOKEN")
+	expectFindings(t, findings, "warning control-plane-flag-unknown --oidc-client-secret; "+
+		"warning drift apiServer.extraArgs.oidc-client-secret; warning drift scheduler.extraEnvs.API_TOKEN")
 	if strings.Contains(fmt.Sprint(findings), "hunter2") {
 		t.Errorf("got %v", findings)
 	}

@@ -37,7 +37,7 @@ func (p *planner) findStaticPodEdits() {
 		for _, arg := range pod.Args() {
 			// kubeadm's own value gives way to a configured one, so to have it is an edit too.
 			stays := slices.Contains(configured, arg) || isStockFlag(pod.Component, arg) && !p.config.Args(pod.Component).Has(arg.Name)
-			if !stays && len(refusedFlags(name, p.minor, arg)) == 0 && arg != (controlplane.Arg{Name: "cloud-provider", Value: "vsphere"}) {
+			if !stays && len(removedFlags(name, p.minor, arg)) == 0 && arg != (controlplane.Arg{Name: "cloud-provider", Value: "vsphere"}) {
 				message := fmt.Sprintf("is %s in %s, which kubeadm writes anew from %s",
 					shown(arg.Name, arg.Value), pod.place, configPlace(pod.Component))
 				p.add(checks.EditWillBeLost.Finding("--"+arg.Name, message, keepArg(pod.Component, arg)))

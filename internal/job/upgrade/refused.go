@@ -24,6 +24,11 @@ func refusedFlags(program string, minor int, args ...controlplane.Arg) []refused
 	})
 }
 
+// removedFlags is refusedFlags for a program that runs, and so shows that it knows a flag which the tables do not.
+func removedFlags(program string, minor int, args ...controlplane.Arg) []refusedFlag {
+	return slices.DeleteFunc(refusedFlags(program, minor, args...), func(r refusedFlag) bool { return r.Unknown })
+}
+
 func refusedGate(program, gate, value string, minor int) []refusedFlag {
 	return refusedFlags(program, minor, controlplane.Arg{Name: controlplane.GatesFlag, Value: gate + "=" + value})
 }

@@ -46,7 +46,9 @@ func (c scenario) plan(t *testing.T) *bootstrap.Plan {
 	must(t, os.WriteFile(filepath.Join(dir, "cluster.yaml"), append(text, c.keys...), 0o644))
 	cluster, err := bootstrap.Load(filepath.Join(dir, "cluster.yaml"))
 	must(t, err)
-	topology, err := bootstrap.LoadTopology(example+"topology.yaml", cluster)
+	minimal, err := bootstrap.Load(example + "cluster.yaml")
+	must(t, err)
+	topology, err := bootstrap.LoadTopology(example+"topology.yaml", minimal)
 	must(t, err)
 	plan, _ := bootstrap.NewPlan(cluster, topology)
 	return plan
@@ -107,7 +109,9 @@ func TestAPodSubnetMustServeEveryNode(t *testing.T) {
 		"room for two":     {keys: "network: {podSubnets: [10.244.0.0/23]}"},
 		"smaller parts":    {keys: one + extraArg("controllerManager", "node-cidr-mask-size", "25")},
 		"no parts":         {keys: one + extraArg("controllerManager", "allocate-node-cidrs", "false")},
-		"larger IPv4 part": {keys: "network: {podSubnets: [10.244.0.0/23]}" + extraArg("controllerManager", "node-cidr-mask-size-ipv4", "23"), want: small},
+		"larger IPv4 part": {
+			keys: "network: {podSubnets: [10.244.0.0/23]}" + extraArg("controllerManager", "node-cidr-mask-size-ipv4", "23"), want: small,
+		},
 	})
 }
 
