@@ -64,7 +64,7 @@ func (n Node) Subnets() []netip.Prefix {
 
 // keptRules returns what the nodes that are down had in the cloud provider's rules: their pins, and the subnets that they used.
 // Where the rules did not select an address, or may no longer, it is pinned, since nothing shows what other addresses the VM has.
-func (c *Cluster) keptRules(nodes []Node) (pins, subnets []netip.Prefix) {
+func (c *planner) keptRules(nodes []Node) (pins, subnets []netip.Prefix) {
 	network := c.Network
 	for _, node := range lists.Filter(nodes, Node.kept) {
 		for _, ip := range node.IPs {

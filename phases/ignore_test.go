@@ -66,11 +66,15 @@ func TestIgnoreChecksHoldsForABundleAndForAJoinByToken(t *testing.T) {
 func TestApplyWarnsOfANamesakeOnlyUntilTheNodeIsPinned(t *testing.T) {
 	server := apistandin.Start(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system},
   data: {ClusterConfiguration: "controlPlaneEndpoint: 192.0.2.11"}}`,
+		`{apiVersion: v1, kind: Secret, metadata: {name: vsphere-cloud-secret, namespace: kubeadm-vsphere},
+  data: {vc.example.com.username: YQ==, vc.example.com.password: YQ==}}`,
 		`{apiVersion: v1, kind: Node, metadata: {name: cp-1}, spec: {providerID: "vsphere://42010203-0405-0607-0809-0a0b0c0d0e01"}}`)
-	t.Setenv("VSPHERE_USER", "k8s@vsphere.local")
-	t.Setenv("VSPHERE_PASSWORD", "secret")
+	// Without an account, apply keeps the Secret and tries no login.
+	for _, variable := range []string{"VSPHERE_USER", "VSPHERE_PASSWORD", "GOVC_USERNAME", "GOVC_PASSWORD"} {
+		t.Setenv(variable, "")
+	}
 	apply := &ApplyRun{Options: withTwins(t)}
-	apply.RESTConfig, apply.DryRun, apply.AllowUnnamedVCenter = server.Config, true, true
+	apply.RESTConfig, apply.DryRun = server.Config, true
 	if err := Apply().Run(t.Context(), apply, nil); err != nil {
 		t.Error(err)
 	}

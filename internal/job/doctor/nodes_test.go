@@ -158,7 +158,7 @@ func TestEarlierChecksNeedNoClusterYAML(t *testing.T) {
 			s.must(s.sim.AddVM(vcsim.VM{Path: "/dc1/vm/locked/w-1", NICs: vcsim.On("k8s", "203.0.113.21/24")}))
 			s.must(s.sim.AddVM(vcsim.VM{Path: "/dc1/vm/locked/w-2", UUID: twinUUID, NICs: vcsim.On("k8s", "192.0.2.22/24")}))
 			s.moreNodes = append(s.moreNodes, newNode("w-2", twinUUID, "192.0.2.22"))
-		}, all("error privilege-missing "+csiUser), all("AddExistingDisk on /dc1/vm/locked/w-2 grant")},
+		}, all("error privilege-missing " + csiUser), all("AddExistingDisk on /dc1/vm/locked/w-2 grant")},
 		{"a zone that the provider cannot find", func(s *site) {
 			s.clusterYAML, s.worker = "", nil
 			s.providerFile += "labels: {region: region, zone: rack}"

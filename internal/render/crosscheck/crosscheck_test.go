@@ -105,10 +105,10 @@ func TestFlagsAreJudgedWhereverTheyAreSet(t *testing.T) {
 func TestAPodSubnetMustServeEveryNode(t *testing.T) {
 	const one, small = "network: {podSubnets: [10.244.0.0/24]}", "warning pod-subnet-small network.podSubnets"
 	judge(t, map[string]scenario{
-		"room for one":     {keys: one, want: small, says: "serves 1 of the 2 nodes"},
-		"room for two":     {keys: "network: {podSubnets: [10.244.0.0/23]}"},
-		"smaller parts":    {keys: one + extraArg("controllerManager", "node-cidr-mask-size", "25")},
-		"no parts":         {keys: one + extraArg("controllerManager", "allocate-node-cidrs", "false")},
+		"room for one":  {keys: one, want: small, says: "serves 1 of the 2 nodes"},
+		"room for two":  {keys: "network: {podSubnets: [10.244.0.0/23]}"},
+		"smaller parts": {keys: one + extraArg("controllerManager", "node-cidr-mask-size", "25")},
+		"no parts":      {keys: one + extraArg("controllerManager", "allocate-node-cidrs", "false")},
 		"larger IPv4 part": {
 			keys: "network: {podSubnets: [10.244.0.0/23]}" + extraArg("controllerManager", "node-cidr-mask-size-ipv4", "23"), want: small,
 		},
