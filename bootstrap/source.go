@@ -149,6 +149,9 @@ func (v *validator) readKustomization(field, dir string, visited map[string]bool
 		return
 	}
 	for _, name := range kustomizationNames {
+		if _, err := input.Documents(name, v.Source.Files[filepath.Join(dir, name)]); err != nil {
+			continue // it may be beyond the limits on YAML, and the build says so
+		}
 		var refers struct{ Resources, Bases, Components []string }
 		_ = yaml.Unmarshal(v.Source.Files[filepath.Join(dir, name)], &refers) // kustomize reports a broken file
 		for _, reference := range slices.Concat(refers.Resources, refers.Bases, refers.Components) {

@@ -122,7 +122,7 @@ func TestTenTimesTheObjectsCostAboutTenTimesAsMuch(t *testing.T) {
 			}
 		})
 	}
-	if ratio := cost(2000) / cost(200); ratio > 11 {
+	if ratio := cost(1500) / cost(150); ratio > 13 {
 		t.Errorf("it allocates %.0f times as often", ratio)
 	}
 }

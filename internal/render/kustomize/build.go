@@ -61,7 +61,7 @@ func Build(files Files, dir string) (built []byte, err error) {
 func buildObjects(files Files, dir string) ([]*resource.Resource, error) {
 	all := newMemoryFS(files)
 	defer all.warnings.restore()
-	_, err := (&forecast{files: all, kinds: map[string]int{}}).folder(path.Join("/", dir), 0)
+	_, err := newForecast(all).folder(path.Join("/", dir), 0)
 	if err := cmp.Or(all.refused.Err(), err); err != nil {
 		return nil, err
 	}

@@ -10,16 +10,20 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	"sigs.k8s.io/kustomize/kyaml/utils"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // copyCounter follows the steps that copy one field into another, in their order, and finds those that feed on each
 // other: thirty that each copy a field into itself make a billion. It looks only at paths, so it costs no memory.
-type copyCounter struct{ written []copied }
+type copyCounter struct{ steps []copyStep }
 
-// copied is a place that a step has written, and how often the value there may repeat an original one.
-type copied struct {
-	place
-	times int
+// copyStep is a copy operation, or one target of a replacement.
+type copyStep struct {
+	from, to place
+	// times is how often the value that it writes may repeat an original one.
+	times        int
+	withinObject bool
 }
 
 // place is a field of the objects with a kind and name. An empty kind or name, and the element "*", stand for any.
@@ -29,6 +33,8 @@ type place struct {
 }
 
 var (
+	unescapePointer = strings.NewReplacer("~1", "/", "~0", "~").Replace
+
 	plainName = regexp.MustCompile(`^[\w:.-]+$`)
 	listEntry = regexp.MustCompile(`^(-?\d*|\[.*\])$`)
 )
@@ -66,26 +72,26 @@ func (p place) overlaps(other place) bool {
 // timesAt adds up the copies within a place. One that covers the place has replaced what was there.
 func (c *copyCounter) timesAt(p place) int {
 	covering, within := 1, 0
-	for _, w := range c.written {
+	for _, step := range c.steps {
 		switch {
-		case !w.overlaps(p):
-		case len(w.path) > len(p.path):
-			within += w.times
+		case !step.to.overlaps(p):
+		case len(step.to.path) > len(p.path):
+			within += step.times
 		default:
-			covering = max(covering, w.times)
+			covering = max(covering, step.times)
 		}
 	}
 	return covering + within
 }
 
-func (c *copyCounter) write(to place, times int) error {
+func (c *copyCounter) add(step copyStep) error {
 	switch {
-	case times > maxCopies:
+	case step.times > maxCopies:
 		return fmt.Errorf("copies what was copied before, beyond the limit of %d copies of one value", maxCopies)
-	case len(c.written) >= maxCopySteps:
+	case len(c.steps) >= maxCopySteps:
 		return fmt.Errorf("goes beyond the limit of %d copy operations and replacements", maxCopySteps)
 	}
-	c.written = append(c.written, copied{to, times})
+	c.steps = append(c.steps, step)
 	return nil
 }
 
@@ -94,10 +100,13 @@ func (c *copyCounter) addPatch(text []byte, target *types.Selector) error {
 	var operations []struct{ Op, From, Path string }
 	_ = yaml.Unmarshal(text, &operations) // kustomize reports a wrong patch
 	id := cmp.Or(target, &types.Selector{}).ResId
-	at := func(pointer string) place { return placeOf(id, strings.Split(pointer, "/")[1:]) }
+	at := func(pointer string) place {
+		return placeOf(id, lists.Map(strings.Split(pointer, "/")[1:], unescapePointer))
+	}
 	for _, operation := range operations {
 		if operation.Op == "copy" || operation.Op == "move" {
-			if err := c.write(at(operation.Path), c.timesAt(at(operation.From))); err != nil {
+			from := at(operation.From)
+			if err := c.add(copyStep{from: from, to: at(operation.Path), times: c.timesAt(from), withinObject: true}); err != nil {
 				return err
 			}
 		}
@@ -131,7 +140,7 @@ func (c *copyCounter) addReplacement(replacement types.Replacement) error {
 			default:
 				times = max(2, c.timesAt(to))
 			}
-			if err := c.write(to, times); err != nil {
+			if err := c.add(copyStep{from: source, to: to, times: times}); err != nil {
 				return err
 			}
 		}

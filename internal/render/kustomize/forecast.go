@@ -21,13 +21,19 @@ var kindLine = regexp.MustCompile(`(?m)^kind: *(\w+)`)
 // forecast walks a kustomization in kustomize's order, and refuses one that
 // would multiply its input. Once kustomize runs, nothing stops it.
 type forecast struct {
-	files          *memoryFS
-	copies         copyCounter
-	folders, bytes int
+	files                  *memoryFS
+	copies                 copyCounter
+	sources                sources
+	vars                   []types.Var
+	folders, values, bytes int
 	// kinds counts the objects of each kind, as far as their files show it at a glance.
 	kinds map[string]int
 	// open holds the folders on the way to this one. kustomize reports a cycle.
 	open []string
+}
+
+func newForecast(files *memoryFS) *forecast {
+	return &forecast{files: files, kinds: map[string]int{}}
 }
 
 // step is what a patch, a replacement or a built-in plugin may hold that bears on the forecast.
@@ -57,7 +63,9 @@ func (f *forecast) folder(dir string, objects int) (int, error) {
 		switch sub := path.Join(dir, name); {
 		case f.exceeded() != nil:
 		case !f.files.IsDir(sub):
-			for _, line := range kindLine.FindAllSubmatch(f.read(dir, name), -1) {
+			content := f.read(dir, name)
+			f.sources.texts = append(f.sources.texts, content)
+			for _, line := range kindLine.FindAllSubmatch(content, -1) {
 				f.kinds[string(line[1])]++
 				added++
 			}
@@ -71,10 +79,16 @@ func (f *forecast) folder(dir string, objects int) (int, error) {
 		}
 		objects += added
 	}
+	objects += len(k.ConfigMapGenerator) + len(k.SecretGenerator)
+	f.bytes += objects * len(fmt.Sprint(k.CommonAnnotations, k.Labels, k.CommonLabels)) //nolint:staticcheck // users still write it
+	f.vars = append(f.vars, k.Vars...)                                                  //nolint:staticcheck // users still write it
 	for _, s := range f.stepsOf(dir, &k) {
 		if err := cmp.Or(f.exceeded(), f.step(dir, s, objects)); err != nil {
 			return 0, diag.Problems{{File: relative(file), Message: err.Error(), Fix: fixGrowth}}
 		}
+	}
+	if len(f.open) == 1 {
+		f.weighCopies()
 	}
 	if err := f.exceeded(); err != nil {
 		return 0, diag.Problems{{File: relative(f.files.kustomizationIn(f.open[0])), Message: err.Error(), Fix: fixGrowth}}
@@ -82,10 +96,27 @@ func (f *forecast) folder(dir string, objects int) (int, error) {
 	return objects, nil
 }
 
+// weighCopies comes last, when every object is known.
+func (f *forecast) weighCopies() {
+	for _, step := range f.copies.steps {
+		if f.exceeded() == nil {
+			copied := f.sources.copied(step)
+			f.values, f.bytes = f.values+copied.values*step.times, f.bytes+copied.bytes*step.times
+		}
+	}
+	for _, variable := range f.vars {
+		if f.exceeded() == nil {
+			f.bytes += f.sources.expanded(variable)
+		}
+	}
+}
+
 func (f *forecast) exceeded() error {
 	switch {
 	case f.folders > maxFolders:
 		return fmt.Errorf("includes folders more often than the limit of %d times", maxFolders)
+	case f.values > maxCopiedValues:
+		return fmt.Errorf("copies more than the limit of %d values", maxCopiedValues)
 	case f.bytes > maxBuildBytes:
 		return fmt.Errorf("comes to more than the limit of %d MiB, with each file and patch counted as often as it is used", maxBuildBytes>>20)
 	}

@@ -18,6 +18,8 @@ const (
 	// maxCopies is how often copies and replacements may repeat one value by feeding on each other, and maxCopySteps how many there may be.
 	maxCopies    = 256
 	maxCopySteps = 5000
+	// maxCopiedValues is what a kustomization may copy in all.
+	maxCopiedValues = 1_000_000
 	// maxPatchGrowth is what the patches of cluster.yaml may add in all.
 	maxPatchGrowth = 8 << 20
 	// maxFolders and maxBuildBytes count a folder or file each time that it is included.

@@ -65,16 +65,25 @@ func TestAKustomizationCannotMultiplyItsInput(t *testing.T) {
 			"replacements:\n- " + fmt.Sprintf(intoItself, repeated(30, "spec.cTHIS", ", ")), "limit of 256 copies"},
 		"a text": {"replacements:\n" + repeated(40, "- {source: {fieldPath: spec.text}, targets: "+
 			"[{select: {kind: Thing}, options: {delimiter: '-', index: -1}, fieldPaths: [spec.text]}]}", "\n"), "limit of 256 copies"},
+		"a long list, copied often": {"patches:\n" + repeated(60, "- {target: {name: one}, patch: '- {op: copy, from: /long, path: /cTHIS}'}",
+			"\n"), "limit of 1000000 values"},
+		"a long list, put in many places": {"replacements: [{source: {kind: Thing, fieldPath: long}, targets: " +
+			"[{select: {kind: Thing}, options: {create: true}, fieldPaths: [" + repeated(60, "cTHIS", ", ") + "]}]}]", "limit of 1000000 values"},
 		"folders":    {"components: [twice-0]", "limit of 1000 times"},
 		"generators": {"configMapGenerator:\n" + repeated(100, "- {name: mTHIS, files: [large]}", "\n"), "limit of 64 MiB"},
 		"annotations": {"configMapGenerator:\n" + repeated(100, "- {name: mTHIS}", "\n") + "\ncommonAnnotations: {a: " + megabyte + "}",
 			"limit of 64 MiB"},
+		"a generated text": {"configMapGenerator: [{name: m, files: [large]}]\nreplacements: [{source: {name: m, fieldPath: data.large}, " +
+			"targets: [{select: {kind: Thing}, options: {create: true}, fieldPaths: [" + repeated(70, "cTHIS", ", ") + "]}]}]",
+			"objects are larger than the limit of 64 MiB"},
+		"a var": {"vars: [{name: V, objref: {kind: Thing, name: one}, fieldref: {fieldpath: long}}]", "limit of 64 MiB"},
 		"nesting in a plugin": {"transformers: ['{" + plugin + "PatchTransformer, patch: \"" + strings.Repeat("[", 300) +
 			strings.Repeat("]", 300) + "\"}']", "limit of 200 levels"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			all := files("kustomization.yaml", "resources: [thing.yaml]\n"+c.kustomization,
-				"thing.yaml", thing, "copies.yaml", copies, "large", megabyte,
+				"thing.yaml", thing+"long: ["+strings.Repeat("0,", 20_000)+"]\nuses: "+strings.Repeat("$(V)", 1000),
+				"copies.yaml", copies, "large", megabyte,
 				"layer-30/kustomization.yaml", "{kind: Component, namePrefix: a}", "twice-30/kustomization.yaml", "{kind: Component, namePrefix: a}")
 			for i := range 30 {
 				all[fmt.Sprintf("layer-%d/kustomization.yaml", i)] = fmt.Appendf(nil,
