@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -103,5 +105,32 @@ func TestATimeoutEndsALongBuild(t *testing.T) {
 	offline(t, "check").expect(t, 0) // it also waits for the build that was left behind
 	if whole := time.Since(start); ended > whole/3 {
 		t.Errorf("the run ended after %v, and two builds took %v", ended, whole)
+	}
+}
+
+func TestCommandsOnANodeAskItsClusterAboutAMemberThatIsDown(t *testing.T) {
+	s := newScene(t, "prod")
+	s.run(t, "", "discover --save topology.yaml").expect(t, 0)
+	cluster, err := bootstrap.Load("cluster.yaml")
+	must(t, err)
+	topology, err := bootstrap.LoadTopology("topology.yaml", cluster)
+	must(t, err)
+	vms := &topology.VCenters[0].VMs
+	*vms = append(*vms, bootstrap.VM{
+		Name: "w-1", Path: cluster.VCenters[0].Folders[0] + "/w-1", UUID: "42000000-0000-0000-0000-000000000002", Power: bootstrap.PoweredOff,
+	})
+	text, err := topology.Marshal()
+	must(t, err)
+	must(t, os.WriteFile("topology.yaml", text, 0o644))
+	client, err := kube.ForConfig(s.clusters["prod"].Config)
+	must(t, err)
+	node, err := client.CoreV1().Nodes().Get(t.Context(), "w-1", metav1.GetOptions{})
+	must(t, err)
+	node.Annotations = map[string]string{kube.AnnotationNodeIP: "192.0.2.21"}
+	_, err = client.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{})
+	must(t, err)
+
+	for _, command := range []string{"upgrade node", "migrate node"} {
+		s.run(t, "", command+" --dry-run --topology topology.yaml").expect(t, 0, "keeps its place as the node w-1 at 192.0.2.21")
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
 func severitiesOf(findings bootstrap.Findings, check string) []string {
@@ -55,4 +56,31 @@ func TestANodeThatIsDownAtTheFirstApplyGetsIntoTheJoinList(t *testing.T) {
 	s.must(err)
 	equal(t, lists.Map(published.Members, func(m joinconfig.Member) string { return m.Name + " " + m.IPs[0].String() }),
 		[]string{"cp-1 192.0.2.11", "w-1 192.0.2.21"})
+}
+
+func TestRenderAsksOnlyAClusterThatItIsToldOf(t *testing.T) {
+	s := newStandInSite(t)
+	s.must(s.vcenter.AddVM(vcsim.VM{Path: folder + "/w-2", NICs: vcsim.On("k8s", "203.0.113.22/24")}))
+	applied := s.run(false)
+	s.must(applied.err)
+	s.must(s.vcenter.PowerOff(folder + "/w-2"))
+	t.Setenv("KUBECONFIG", s.server.Kubeconfig)
+
+	renderAndApply := func(kubeconfig string) (*phases.ApplyRun, error) {
+		rendered := &phases.RenderRun{Options: applied.Options, Out: t.TempDir()}
+		rendered.Kubeconfig, rendered.IgnoreChecks = kubeconfig, []string{"vm-powered-off"}
+		defer rendered.Close()
+		s.must(phases.Render().Run(t.Context(), rendered, nil))
+		run := &phases.ApplyRun{Options: phases.Options{Bundle: rendered.Out, Kubeconfig: s.server.Kubeconfig}}
+		defer run.Close()
+		return run, phases.Apply().Run(t.Context(), run, nil)
+	}
+	run, err := renderAndApply(s.server.Kubeconfig)
+	s.must(err)
+	equal(t, run.Changes, nil)
+
+	run, err = renderAndApply("")
+	if err == nil || run.Changed || len(severitiesOf(run.Findings, "bundle-outdated")) != 1 {
+		t.Errorf("a bundle without w-2 gave %v and %+v, want a refusal", err, run.Findings)
+	}
 }
