@@ -3,6 +3,7 @@ package input
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -39,16 +40,20 @@ func TestWrongTextIsRefusedWithItsCause(t *testing.T) {
 	}
 	longText := "a: &a " + strings.Repeat("x", 1<<20) + "\nb: [" + strings.Repeat("*a, ", 65) + "]"
 	for text, says := range map[string]string{
-		longText:                   "expand to more than the limit of 64 MiB",
-		"a: 1\nb: Z\xfcrich\n":     "f:2: is not UTF-8 or UTF-16 text",
-		"\xff\xfea\x00b":           "damaged UTF-16",
-		"# nothing\n":              "f: is empty",
-		"a: 1\n---\nb: 2\n":        "f:3: holds a second YAML document",
-		"a:\n\tb: 1\n":             "f:2: is not valid YAML",
-		"password: *hunter2\n":     "a value starts with *",
-		"a: &a [*a]\n":             "nests deeper than the limit of 200 levels",
-		bomb:                       "expand to more than the limit of 1000000 values",
-		strings.Repeat("[", 20000): "nests deeper than the limit of 200 levels",
+		"[" + strings.Repeat("0,", 1_000_001) + "]": "than the limit of 1000000 for a file of its size",
+		strings.Repeat("- a\n", 3_500_000):          "than the limit of 1400000 for a file of its size",
+		strings.Repeat("-\u0085", 1_000_001):        "than the limit of 1000000 for a file of its size",
+		strings.Repeat("- a\n", 250_001):            "longer than the limit of 250000 items",
+		longText:                                    "expand to more than the limit of 64 MiB",
+		"a: 1\nb: Z\xfcrich\n":                      "f:2: is not UTF-8 or UTF-16 text",
+		"\xff\xfea\x00b":                            "damaged UTF-16",
+		"# nothing\n":                               "f: is empty",
+		"a: 1\n---\nb: 2\n":                         "f:3: holds a second YAML document",
+		"a:\n\tb: 1\n":                              "f:2: is not valid YAML",
+		"password: *hunter2\n":                      "a value starts with *",
+		"a: &a [*a]\n":                              "nests deeper than the limit of 200 levels",
+		bomb:                                        "expand to more than the limit of 1000000 values",
+		strings.Repeat("[", 20000):                  "nests deeper than the limit of 200 levels",
 		strings.Repeat("[", 300) + strings.Repeat("]", 300): "nests deeper than the limit of 200 levels",
 	} {
 		_, err := OneDocument("f", []byte(text))
@@ -65,6 +70,30 @@ func TestAFileOverTheLimitIsRefused(t *testing.T) {
 	}
 	if _, err := ReadFile(path); !diag.IsInput(err) || !strings.Contains(err.Error(), "limit of 16 MiB") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestALargeFileOfOrdinaryDensityPasses(t *testing.T) {
+	if _, err := Text("f", []byte(strings.Repeat("  - name: w-1\n    bits: 24\n    up: true\n", 500_000))); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAFileOverTheLimitIsNotRead(t *testing.T) {
+	file, err := os.Create(filepath.Join(t.TempDir(), "big"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer file.Close()
+	if err := file.Truncate(MaxDumpSize + 1); err != nil {
+		t.Fatal(err)
+	}
+	_, _, err = ReadFileOrStdin("-", file)
+	if position, _ := file.Seek(0, io.SeekCurrent); position != 0 || !strings.Contains(fmt.Sprint(err), "limit of 512 MiB") {
+		t.Errorf("got %v after %d bytes", err, position)
+	}
+	if _, err := readLimited("pipe", strings.NewReader(strings.Repeat("x", 1<<20+1)), 1<<20); !diag.IsInput(err) {
+		t.Errorf("a stream of unknown size gave %v", err)
 	}
 }
 

@@ -3,7 +3,6 @@ package input
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"iter"
 	"regexp"
@@ -14,19 +13,6 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
-
-// Limits on the shape of YAML, far above real files.
-const (
-	// maxDepth is how deep values may nest, aliases followed.
-	maxDepth = 200
-	// A file's aliases may expand to so many values, and to so much text.
-	maxAliasValues = 1_000_000
-	maxAliasBytes  = 64 << 20
-)
-
-var tooDeep = fmt.Sprintf("nests deeper than the limit of %d levels", maxDepth)
-
-const fixNesting = "write the values out with less nesting and fewer aliases"
 
 // Document is one document of a YAML or JSON file.
 type Document struct {
@@ -53,7 +39,7 @@ func Documents(name string, data []byte) ([]Document, error) {
 			continue
 		}
 		if message := limits.exceeded(node.Content[0], 1, false); message != "" {
-			return nil, diag.Problems{{File: name, Line: node.Content[0].Line, Message: message, Fix: fixNesting}}
+			return nil, diag.Problems{{File: name, Line: node.Content[0].Line, Message: message, Fix: fixShape}}
 		}
 		documents = append(documents, Document{File: name, Root: node.Content[0]})
 	}
@@ -87,7 +73,7 @@ func syntaxProblem(name string, data []byte, err error) diag.Problem {
 	problem := diag.Problem{File: name, Fix: "correct the YAML: check the indentation, and quote values that hold : # * & or brackets"}
 	message := err.Error()
 	if strings.Contains(message, "exceeded max depth") { // the parser's own, higher limit
-		return diag.Problem{File: name, Message: tooDeep, Fix: fixNesting}
+		return diag.Problem{File: name, Message: tooDeep, Fix: fixShape}
 	}
 	if match := syntaxLine.FindStringSubmatch(message); match != nil {
 		problem.Line, _ = strconv.Atoi(match[1])
@@ -115,31 +101,6 @@ func copyPasteFix(line string) string {
 		return "replace the line's no-break spaces (U+00A0), which come from copying out of a web page, with plain ones"
 	case strings.HasPrefix(line, "```"):
 		return "remove the lines with ```, which belong to the page that the text was copied from"
-	}
-	return ""
-}
-
-type shapeLimits struct{ aliasValues, aliasBytes int }
-
-func (l *shapeLimits) exceeded(node *yaml.Node, depth int, aliased bool) string {
-	if aliased {
-		l.aliasValues++
-		l.aliasBytes += len(node.Value)
-	}
-	switch {
-	case depth > maxDepth:
-		return tooDeep
-	case l.aliasValues > maxAliasValues:
-		return fmt.Sprintf("has aliases that expand to more than the limit of %d values", maxAliasValues)
-	case l.aliasBytes > maxAliasBytes:
-		return fmt.Sprintf("has aliases that expand to more than the limit of %d MiB", maxAliasBytes>>20)
-	case node.Kind == yaml.AliasNode:
-		return l.exceeded(node.Alias, depth+1, true)
-	}
-	for _, child := range node.Content {
-		if message := l.exceeded(child, depth+1, aliased); message != "" {
-			return message
-		}
 	}
 	return ""
 }
