@@ -26,6 +26,8 @@ GOVC_URL, verified as for config init. With neither set, it asks before it logs 
 vCenter that the sources name; without a terminal or --yes, it skips the look-up.`,
 		Example: `  kubeadm-vsphere config import --from-cluster > cluster.yaml
   kubeadm-vsphere config import --from-cluster /etc/kubernetes/vsphere.conf > cluster.yaml
+  kubectl get nodes,pods,daemonsets,deployments,statefulsets,storageclasses,configmaps,secrets -A -o json > objects.json
+  kubeadm-vsphere config import --objects objects.json > cluster.yaml
   kubeadm-vsphere config import kubeadm.yaml vsphere.conf csi-vsphere.conf > cluster.yaml`,
 		Args: func(_ *cobra.Command, files []string) error {
 			if len(files) == 0 && !run.FromCluster && run.Objects == "" {
@@ -40,6 +42,6 @@ vCenter that the sources name; without a terminal or --yes, it skips the look-up
 		},
 	}
 	cmd.Flags().BoolVar(&run.FromCluster, "from-cluster", false, "read the cluster that --kubeconfig names")
-	cmd.Flags().StringVar(&run.Objects, "objects", "", "a `file` from 'kubectl get -o yaml' to read in place of the API server")
+	cmd.Flags().StringVar(&run.Objects, "objects", "", "a `file` from 'kubectl get -o json' to read in place of the API server")
 	return cmd
 }

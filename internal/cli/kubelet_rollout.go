@@ -64,7 +64,7 @@ to apply the revision that it is assigned.`,
 			return report(a, run.Findings, run.Result, err, printKubeletStatus)
 		},
 	}
-	cmd.Flags().StringVar(&run.Objects, "objects", "", "read the output of 'kubectl get nodes -o yaml' from this `file`, and no API server")
+	cmd.Flags().StringVar(&run.Objects, "objects", "", "read the output of 'kubectl get nodes -o json' from this `file`, and no API server")
 	return cmd
 }
 

@@ -95,7 +95,7 @@ func oneNode(_ *cobra.Command, args []string) error {
 
 func (a *app) targetFlags(cmd *cobra.Command, target *phases.TargetOptions) {
 	cmd.PersistentFlags().StringVar(&target.Objects, "objects", "",
-		"with --dry-run, a `file` from 'kubectl get -o yaml' to read in place of the cluster")
+		"with --dry-run, a `file` from 'kubectl get -o json' to read in place of the cluster")
 	cmd.PersistentFlags().BoolVar(&target.VMDeleted, "vm-deleted", false, "vouch that the VM no longer exists")
 }
 

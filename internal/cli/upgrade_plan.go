@@ -30,8 +30,8 @@ touches neither this machine nor an API server.`,
 		Example: `  kubeadm-vsphere upgrade plan --to v1.34.3
 
   # From copies
-  kubectl get nodes,pods,daemonsets,deployments,configmaps,pv,storageclasses,csidrivers,csinodes -A -o yaml > objects.yaml
-  kubeadm-vsphere upgrade plan --to v1.34.3 --objects objects.yaml --root cp-1 --root w-1`,
+  kubectl get nodes,pods,daemonsets,deployments,configmaps,pv,storageclasses,csidrivers,csinodes -A -o json > objects.json
+  kubeadm-vsphere upgrade plan --to v1.34.3 --objects objects.json --root cp-1 --root w-1`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if run.Objects == "" && cmd.Flags().Changed("objects") {
@@ -47,7 +47,7 @@ touches neither this machine nor an API server.`,
 	cmd.Flags().StringVar(&run.To, "to", "", "the target `release`, such as v1.34.3")
 	cmd.Flags().StringArrayVar(&run.Roots, "root", nil, "a `folder` with a copy of a node's files; repeat it for each node")
 	cmd.Flags().StringVar(&run.Objects, "objects", "",
-		"a `file` with the output of 'kubectl get -o yaml', to read in place of the API server")
+		"a `file` with the output of 'kubectl get -o json', to read in place of the API server")
 	_ = cmd.MarkFlagRequired("to")
 	_ = cmd.MarkFlagDirname("root")
 	return cmd

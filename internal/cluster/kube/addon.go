@@ -22,7 +22,7 @@ const (
 	CSIClusterIDName = "vsphere-csi-cluster-id"
 )
 
-// Workload is a DaemonSet, a Deployment, or a pod that belongs to neither.
+// Workload is a DaemonSet, a Deployment, a StatefulSet, or a pod for which none of these was read.
 type Workload struct {
 	Kind Kind
 	metav1.ObjectMeta
@@ -39,7 +39,7 @@ func (w Workload) String() string { return fmt.Sprintf("%s %s/%s", w.Kind, w.Nam
 // Selector returns the label selector of a DaemonSet's or Deployment's pods.
 func (w Workload) Selector() string { return metav1.FormatLabelSelector(w.selector) }
 
-// Workloads lists the DaemonSets and Deployments, then the pods that none of them stands for.
+// Workloads lists the DaemonSets, Deployments and StatefulSets, then the pods that none of them stands for.
 func (s *Snapshot) Workloads() []Workload {
 	var all []Workload
 	for i := range s.DaemonSets {
@@ -59,10 +59,18 @@ func (s *Snapshot) Workloads() []Workload {
 			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0,
 		})
 	}
+	for i := range s.StatefulSets {
+		d := &s.StatefulSets[i]
+		all = append(all, Workload{
+			Kind: StatefulSets, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
+			Desired: int(ptr.Deref(d.Spec.Replicas, 1)), Ready: int(d.Status.ReadyReplicas),
+			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0,
+		})
+	}
+	ownerKinds := map[string]Kind{"DaemonSet": DaemonSets, "ReplicaSet": Deployments, "StatefulSet": StatefulSets}
 	for i := range s.Pods {
 		pod := &s.Pods[i]
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil &&
-			(owner.Kind == "DaemonSet" && s.Unread(DaemonSets) == nil || owner.Kind == "ReplicaSet" && s.Unread(Deployments) == nil) {
+		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && ownerKinds[owner.Kind] != "" && s.Unread(ownerKinds[owner.Kind]) == nil {
 			continue
 		}
 		alone := Workload{Kind: Pods, ObjectMeta: pod.ObjectMeta, Pod: &pod.Spec, Desired: 1, HasStatus: len(pod.Status.Conditions) > 0}

@@ -3,11 +3,7 @@ package kube
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"strings"
+	"path/filepath"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -17,138 +13,112 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 )
 
-const dumpFix = "pass what `kubectl get KINDS --all-namespaces -o yaml` prints"
+const dumpFix = "pass what `kubectl get KINDS --all-namespaces -o json` prints"
 
-// ReadDump takes a snapshot from a file that holds the output of kubectl get, as YAML or JSON.
-func ReadDump(path string) (*Snapshot, error) {
-	data, err := input.ReadDump(path)
-	if err != nil {
-		return nil, err
+// ReadDump takes a snapshot from a file that holds the output of kubectl get. JSON is read one object at a time, and YAML as a whole.
+func ReadDump(path string) (objects *Snapshot, err error) {
+	if exists(filepath.Join(path, "nodes.json")) && exists(filepath.Join(path, metav1.NamespaceSystem)) {
+		return nil, clusterInfoRefusal(path)
 	}
-	return ParseDump(path, data)
+	err = input.StreamDump(path,
+		func(stream *input.JSONStream) (err error) {
+			objects, err = streamDump(path, stream)
+			return err
+		},
+		func(data []byte) (err error) {
+			objects, err = ParseDump(path, data)
+			return err
+		})
+	return objects, err
 }
 
 // ParseDump is ReadDump for text: objects, Lists of them, or several of either.
 // It skips other kinds and unknown fields. A kind with no object counts as unread.
 func ParseDump(name string, data []byte) (*Snapshot, error) {
-	documents, err := jsonDocuments(name, data)
-	if err != nil {
+	text, err := input.Text(name, data)
+	// The logs in such a file need not be text, so its bytes are searched too.
+	if err := cmp.Or(RefuseClusterInfo(name, data), err, RefuseClusterInfo(name, text)); err != nil {
 		return nil, err
 	}
-	if len(documents) == 0 {
-		return nil, diag.Problems{{File: name, Message: "is empty", Fix: dumpFix}}
-	}
-	s := &Snapshot{unread: map[Kind]error{}}
-	readers := s.readers()
-	for _, document := range documents {
-		if err := addObject(readers, document, metav1.TypeMeta{}); err != nil {
-			return nil, diag.Problems{{File: name, Message: err.Error(), Fix: dumpFix}}
+	var notJSON error
+	if input.StartsAsJSON(text) {
+		stream := input.NewJSONStream(name, bytes.NewReader(text))
+		objects, err := streamDump(name, stream)
+		if !stream.Malformed() {
+			return objects, err
 		}
+		notJSON = err
 	}
-	for _, reader := range readers {
-		if reader.sort() == 0 {
-			s.unread[reader.kind] = fmt.Errorf("the dump holds no %s", reader.kind)
-		}
+	documents, err := input.Documents(name, text)
+	if err != nil {
+		return nil, cmp.Or(notJSON, err)
 	}
-	for i := range s.Secrets {
-		secret := &s.Secrets[i]
-		for key, value := range secret.StringData {
-			if secret.Data == nil {
-				secret.Data = map[string][]byte{}
-			}
-			secret.Data[key] = []byte(value)
-		}
-	}
-	return s, nil
+	return yamlDump(name, documents)
 }
 
-// addObject adds an object, or the items of a list. The items of a typed list, such as NodeList, may lack a kind.
-func addObject(readers []kindReader, data []byte, implied metav1.TypeMeta) error {
-	var head struct {
-		metav1.TypeMeta
-		Metadata struct{ Name string }
-		Items    []json.RawMessage
-	}
-	err := json.Unmarshal(data, &head)
-	head.Kind, head.APIVersion = cmp.Or(head.Kind, implied.Kind), cmp.Or(head.APIVersion, implied.APIVersion)
-	if head.Kind == "" {
-		return errors.New("holds something that is no Kubernetes object")
-	}
-	if kind, isList := strings.CutSuffix(head.Kind, "List"); isList && err == nil {
-		for _, item := range head.Items {
-			if err := addObject(readers, item, metav1.TypeMeta{Kind: kind, APIVersion: head.APIVersion}); err != nil {
-				return err
-			}
-		}
-		return nil
-	} else if head.Kind == "List" {
-		return errors.New("holds a List whose items are no list")
-	}
-	for _, reader := range readers {
-		if string(reader.kind) != head.Kind || reader.resource.Group != head.GroupVersionKind().Group {
-			continue
-		}
-		if head.Metadata.Name == "" {
-			return fmt.Errorf("holds a %s without a name", head.Kind)
-		}
-		if err := reader.addJSON(data); err != nil && reader.kind == Secrets {
-			return fmt.Errorf("holds a Secret %s that is not valid: its data must be base64 text", head.Metadata.Name)
-		} else if err != nil {
-			return fmt.Errorf("holds a %s %s that is not valid: %w", head.Kind, head.Metadata.Name, err)
-		}
+// RefuseClusterInfo returns an error for the output of kubectl cluster-info dump, which it knows by the logs in it.
+func RefuseClusterInfo(name string, text []byte) error {
+	if bytes.Contains(text, []byte("\n==== START logs for container ")) {
+		return clusterInfoRefusal(name)
 	}
 	return nil
 }
 
-func jsonDocuments(name string, data []byte) ([]json.RawMessage, error) {
-	var converted []json.RawMessage
-	for stream := json.NewDecoder(bytes.NewReader(data)); ; {
-		var document json.RawMessage
-		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
-			return converted, nil
-		} else if err != nil {
-			break // so it is YAML, or nothing
-		}
-		converted = append(converted, document)
-	}
-
-	documents, err := input.Documents(name, data)
-	if err != nil {
-		return nil, err
-	}
-	converted = nil
-	for _, document := range documents {
-		keepText(document.Root)
-		var value any
-		var encoded []byte
-		if err = document.Root.Decode(&value); err == nil {
-			encoded, err = json.Marshal(value)
-		}
-		if err != nil {
-			return nil, diag.Problems{{
-				File: name, Line: document.Root.Line,
-				Message: "holds a document with a repeated key, or a value that JSON cannot hold",
-				Fix:     dumpFix + ", with a line of --- between the outputs of several calls",
-			}}
-		}
-		converted = append(converted, encoded)
-	}
-	return converted, nil
+// clusterInfoRefusal is for a file in which an addon in another namespace would look as if it were not installed.
+func clusterInfoRefusal(name string) error {
+	return diag.Problems{{
+		File:    name,
+		Message: "is the output of `kubectl cluster-info dump`, which has no ConfigMaps or volumes, and by default only two namespaces",
+		Fix:     dumpFix + ", with KINDS such as nodes,pods,ds,deploy,pv,sc,volumeattachments,csinodes,leases,cm",
+	}}
 }
 
-// keepText keeps keys and times as the strings that the API's types expect.
-func keepText(node *yaml.Node) {
-	for i, child := range node.Content {
-		isKey := node.Kind == yaml.MappingNode && i%2 == 0
-		if child.Kind == yaml.ScalarNode && (isKey && child.ShortTag() != "!!merge" || child.ShortTag() == "!!timestamp") {
-			child.Tag = "!!str"
+func streamDump(name string, stream *input.JSONStream) (*Snapshot, error) {
+	d := newDumpReader()
+	err := stream.Documents(func() error { return d.addDocument(stream) })
+	switch {
+	case stream.Malformed() && d.likeClusterInfo:
+		return nil, clusterInfoRefusal(name)
+	case diag.IsInput(err):
+		return nil, err
+	case err != nil:
+		return nil, diag.Problems{{File: name, Message: err.Error(), Fix: dumpFix}}
+	}
+	return d.finish(), nil
+}
+
+func yamlDump(name string, documents []input.Document) (*Snapshot, error) {
+	if len(documents) == 0 {
+		return nil, diag.Problems{{File: name, Message: "is empty", Fix: dumpFix}}
+	}
+	d := newDumpReader()
+	for i, document := range documents {
+		padLeaseTimes(document.Root)
+		line := document.Root.Line
+		data, err := document.JSON()
+		if err != nil {
+			return nil, diag.Problems{{
+				File: name, Line: line,
+				Message: "holds a document with a repeated key, or a key that JSON cannot hold",
+				Fix:     dumpFix + ", or put a line of --- between the YAML of several calls",
+			}}
 		}
-		// Tools that rewrite a dump drop the zeros without which a Lease's times do not parse.
-		if isKey && (child.Value == "renewTime" || child.Value == "acquireTime") && i+1 < len(node.Content) {
+		documents[i] = input.Document{} // its tree takes far more memory than its objects will
+		if err := d.addJSON(name, data); err != nil {
+			return nil, diag.Problems{{File: name, Line: line, Message: diag.AsProblems(err)[0].Message, Fix: dumpFix}}
+		}
+	}
+	return d.finish(), nil
+}
+
+// padLeaseTimes puts back the zeros without which a Lease's times do not parse. Tools that rewrite a dump drop them.
+func padLeaseTimes(node *yaml.Node) {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 && (child.Value == "renewTime" || child.Value == "acquireTime") {
 			if at, err := time.Parse(time.RFC3339, node.Content[i+1].Value); err == nil {
 				node.Content[i+1].Value = at.Format(metav1.RFC3339Micro)
 			}
 		}
-		keepText(child)
+		padLeaseTimes(child)
 	}
 }

@@ -23,8 +23,8 @@ import (
 type kindReader struct {
 	kind     Kind
 	resource schema.GroupResource
-	// addList takes a list that the API server answered with, and addJSON one object of a dump.
-	addList func(rest.Result) error
+	// addList takes a page that the API server answered with, and addJSON one object of a dump.
+	addList func(page runtime.Object) error
 	addJSON func(data []byte) error
 	// sort also keeps only the last of the objects with one name, and returns how many are left.
 	sort func() int
@@ -37,6 +37,7 @@ func (s *Snapshot) readers() []kindReader {
 		readerOf(Pods, "", "pods", &s.Pods),
 		readerOf(DaemonSets, "apps", "daemonsets", &s.DaemonSets),
 		readerOf(Deployments, "apps", "deployments", &s.Deployments),
+		readerOf(StatefulSets, "apps", "statefulsets", &s.StatefulSets),
 		readerOf(Volumes, "", "persistentvolumes", &s.Volumes),
 		readerOf(Claims, "", "persistentvolumeclaims", &s.Claims),
 		readerOf(StorageClasses, storage, "storageclasses", &s.StorageClasses),
@@ -50,19 +51,21 @@ func (s *Snapshot) readers() []kindReader {
 }
 
 func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T) kindReader {
+	keep := func(object P) {
+		if kind == Pods {
+			object.SetManagedFields(nil) // a large part of the largest list, and no job applies a pod
+		}
+		*objects = append(*objects, *object)
+	}
 	return kindReader{
 		kind: kind, resource: schema.GroupResource{Group: group, Resource: resource},
-		addList: func(result rest.Result) error {
-			list, err := result.Get()
-			if err != nil {
-				return err
-			}
-			return meta.EachListItem(list, func(item runtime.Object) error {
+		addList: func(page runtime.Object) error {
+			return meta.EachListItem(page, func(item runtime.Object) error {
 				typed, ok := item.(P)
 				if !ok {
 					return fmt.Errorf("the answer holds a %T", item)
 				}
-				*objects = append(*objects, *typed)
+				keep(typed)
 				return nil
 			})
 		},
@@ -71,23 +74,36 @@ func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]
 			if err := json.UnmarshalCaseSensitivePreserveInts(data, &decoded); err != nil {
 				return err
 			}
-			*objects = append(*objects, decoded)
+			keep(&decoded)
 			return nil
 		},
 		sort: func() int {
-			order := func(a, b T) int {
-				return cmp.Or(cmp.Compare(P(&a).GetNamespace(), P(&b).GetNamespace()), cmp.Compare(P(&a).GetName(), P(&b).GetName()))
-			}
-			slices.Reverse(*objects)
-			slices.SortStableFunc(*objects, order)
-			*objects = slices.CompactFunc(*objects, func(a, b T) bool { return order(a, b) == 0 })
+			*objects = sortedByName[T, P](*objects)
 			return len(*objects)
 		},
 	}
 }
 
-// Read takes a snapshot of those kinds with one call for each, whatever the
-// cluster's size. What it may not read is recorded; any other failure is an error.
+// sortedByName sorts pointers, since a pod is over a kilobyte to move. Of the objects with one name, the last stays.
+func sortedByName[T any, P object[T]](objects []T) []T {
+	pointers := make([]P, 0, len(objects))
+	for i := len(objects) - 1; i >= 0; i-- {
+		pointers = append(pointers, &objects[i])
+	}
+	order := func(a, b P) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	}
+	slices.SortStableFunc(pointers, order)
+	pointers = slices.CompactFunc(pointers, func(a, b P) bool { return order(a, b) == 0 })
+	sorted := slices.Grow([]T(nil), len(pointers))
+	for _, pointer := range pointers {
+		sorted = append(sorted, *pointer)
+	}
+	return sorted
+}
+
+// Read takes a snapshot of those kinds with one call for each 500 objects.
+// What it may not read is recorded; any other failure is an error.
 func (c *Client) Read(ctx context.Context, kinds ...Kind) (*Snapshot, error) {
 	return c.ReadNode(ctx, "", kinds...)
 }
@@ -116,7 +132,7 @@ func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Sna
 		if reader.kind == ConfigMaps || reader.kind == Secrets {
 			continue
 		}
-		switch err := reader.addList(c.list(reader, node).Do(ctx)); {
+		switch err := c.readPages(ctx, reader, node); {
 		case apierrors.IsForbidden(err):
 			s.unread[reader.kind] = fmt.Errorf("this account may not list %s", reader.resource)
 		case err != nil:
@@ -132,6 +148,29 @@ func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Sna
 		}
 	}
 	return s, nil
+}
+
+// pageSize is kubectl's. In one piece, a large cluster's pods cost the API server gigabytes.
+const pageSize = "500"
+
+func (c *Client) readPages(ctx context.Context, reader kindReader, node string) error {
+	for next := ""; ; {
+		request := c.list(reader, node).Param("limit", pageSize)
+		if next != "" {
+			request = request.Param("continue", next)
+		}
+		page, err := request.Do(ctx).Get()
+		if err != nil {
+			return err
+		}
+		if err := reader.addList(page); err != nil {
+			return err
+		}
+		next, err = meta.NewAccessor().Continue(page)
+		if err != nil || next == "" {
+			return err
+		}
+	}
 }
 
 func (c *Client) list(reader kindReader, node string) *rest.Request {

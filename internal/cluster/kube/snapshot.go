@@ -20,6 +20,7 @@ const (
 	Pods              Kind = "Pod"
 	DaemonSets        Kind = "DaemonSet"
 	Deployments       Kind = "Deployment"
+	StatefulSets      Kind = "StatefulSet"
 	Volumes           Kind = "PersistentVolume"
 	Claims            Kind = "PersistentVolumeClaim"
 	StorageClasses    Kind = "StorageClass"
@@ -44,6 +45,7 @@ type Snapshot struct {
 	Pods              []corev1.Pod
 	DaemonSets        []appsv1.DaemonSet
 	Deployments       []appsv1.Deployment
+	StatefulSets      []appsv1.StatefulSet
 	Volumes           []corev1.PersistentVolume
 	Claims            []corev1.PersistentVolumeClaim
 	StorageClasses    []storagev1.StorageClass
