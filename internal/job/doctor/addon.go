@@ -66,7 +66,7 @@ func (d *diagnosis) readAddon(found *kube.Addon, reader cloudconfig.Reader) *add
 	}
 	a.config = config
 	for _, ignored := range config.Ignored {
-		fix := "remove it"
+		fix := cmp.Or(ignored.Fix, "remove it")
 		if ignored.Meant != "" {
 			fix = "if it should apply, write it as " + ignored.Meant
 		}

@@ -21,6 +21,8 @@ type csiFacts struct {
 	zones       bootstrap.Zones
 	topology    bootstrap.CSITopology
 	configMapID string
+
+	controller, nodePlugin foundAddon
 }
 
 func (m *Import) driver() *bootstrap.CSI {

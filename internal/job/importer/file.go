@@ -1,29 +1,28 @@
 package importer
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/cloudconfig"
 )
 
 var setsKubeletFlags = regexp.MustCompile(`(?m)^[ \t]*((export[ \t]+)?KUBELET_\w+[ \t]*=|\[Service\])`)
 
-// helmValues matches the key under which the provider's chart keeps its settings. No vsphere.conf has it.
-var helmValues = regexp.MustCompile(`(?m)^[ \t]*config:[ \t]*(#.*)?\r?$`)
-
 // AddFile adds a file, whose kind it tells from its content.
 func (m *Import) AddFile(name string, data []byte) error {
 	text, err := input.Text(name, data)
-	if err != nil {
+	if err := cmp.Or(kube.RefuseClusterInfo(name, data), err); err != nil {
 		return err
 	}
 	switch {
-	case helmValues.Match(text) && !strings.Contains(string(text), "apiVersion"):
+	case isHelmValues(name, text):
 		return diag.Problems{{File: name, Message: "looks like the values of a Helm chart, which only Helm can read",
 			Fix: "pass what `helm get manifest` or `helm template` prints, or use --from-cluster"}}
 	case cloudconfig.Recognises(text):
@@ -33,8 +32,7 @@ func (m *Import) AddFile(name string, data []byte) error {
 		}
 		return err
 	case setsKubeletFlags.Match(text) && !strings.Contains(string(text), "apiVersion"):
-		m.addFlagsFile(name, text)
-		return nil
+		return m.addFlagsFile(name, text)
 	}
 	return m.addDocuments(name, text)
 }

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -32,8 +33,11 @@ var defaultFlags = map[string]string{
 }
 
 // addFlagsFile adds an environment file, or the kubelet's unit or a drop-in of it.
-func (m *Import) addFlagsFile(name string, text []byte) {
+func (m *Import) addFlagsFile(name string, text []byte) error {
 	flags, ignored := kubelet.FlagsIn(name, text)
+	if len(flags)+len(ignored) > input.MaxSettings || bytes.Count(text, []byte("=")) > input.MaxSettings {
+		return input.TooManySettings(name)
+	}
 	for _, variable := range ignored {
 		m.notInEffect(variable, place{source: name}, "systemd takes no such assignment", "it is not a shell: write NAME=value, without export")
 	}
@@ -50,6 +54,7 @@ func (m *Import) addFlagsFile(name string, text []byte) {
 			"cluster.yaml has no key for the kubelet's unit and environment",
 			"keep the file on the nodes, and give it to new ones")
 	}
+	return nil
 }
 
 var unitKey = regexp.MustCompile(`(?m)^[ \t]*([A-Z][A-Za-z]+)[ \t]*=`)
@@ -134,7 +139,10 @@ func (m *Import) addPoolFlag(flag kubelet.Flag, from place, name bootstrap.Role)
 	role := m.role(name)
 	if flag.Name == "node-labels" {
 		for label := range strings.SplitSeq(flag.Value, ",") {
-			if key, value, _ := strings.Cut(strings.TrimSpace(label), "="); key != "" {
+			if key, value, _ := strings.Cut(strings.TrimSpace(label), "="); isOneNodesLabel(key) {
+				m.notImported("--node-labels: "+key, from, "it belongs to one node, and a pool's labels go to all of its nodes",
+					"the kubelet sets the host name itself; for zone and region, set zones")
+			} else if key != "" {
 				role.labels[key] = value
 			}
 		}

@@ -30,11 +30,14 @@ type Import struct {
 
 	kubeadm, kubeProxy fields
 	kubelet            kubeletSettings
-	roles              map[bootstrap.Role]*role
+	// oneNodesFields holds the kubelet's fields of which a value was left out, as one node's own.
+	oneNodesFields map[string]bool
+	roles          map[bootstrap.Role]*role
 	// endpoints holds addresses of the API server, for a cluster without controlPlaneEndpoint.
 	endpoints []string
 	families  []bootstrap.Family
 	csi       csiFacts
+	kubeVIP   foundAddon
 	// aliases and authorities are how the addons' pods reach vCenter. The CA files go by their path in the container.
 	aliases     []corev1.HostAlias
 	authorities map[string]kube.File
@@ -50,6 +53,7 @@ func New() *Import {
 		cluster: bootstrap.Cluster{APIVersion: bootstrap.APIVersion, Kind: bootstrap.ClusterKind},
 		origins: map[string]place{}, kubeadm: fields{}, kubeProxy: fields{}, kubelet: kubeletSettings{},
 		roles: map[bootstrap.Role]*role{}, reported: map[bootstrap.Finding]bool{}, authorities: map[string]kube.File{},
+		oneNodesFields: map[string]bool{},
 	}
 }
 

@@ -174,6 +174,8 @@ func (m *Import) filterComponent(d document, settings fields, component string) 
 			m.notImported(subject, from, "an external provider does not need it, and from 1.33 on it stops the API server", noAction)
 		case arg.Name == "advertise-address" && component == "apiServer":
 			m.perNode(subject, from)
+		case isOneNodesFlag(arg.Name, arg.Value):
+			m.oneNodesValue(subject, from)
 		case redact.IsSecret(arg.Name, arg.Value):
 			m.secretLeftOut(subject, from)
 		default:
@@ -192,11 +194,15 @@ func (m *Import) filterComponent(d document, settings fields, component string) 
 
 	field = component + ".extraEnvs"
 	putList(settings, field, slices.DeleteFunc(take[[]corev1.EnvVar](settings, field), func(variable corev1.EnvVar) bool {
-		secret := redact.IsSecret(variable.Name, variable.Value)
-		if secret {
-			m.secretLeftOut(field+": "+variable.Name, d.place(field))
+		switch subject := field + ": " + variable.Name; {
+		case redact.IsSecret(variable.Name, variable.Value):
+			m.secretLeftOut(subject, d.place(field))
+		case isOneNodesVariable(variable):
+			m.oneNodesValue(subject, d.place(field))
+		default:
+			return false
 		}
-		return secret
+		return true
 	}))
 }
 
@@ -205,9 +211,4 @@ const gatesFlag = "feature-gates"
 func (m *Import) inTreeGate(subject string, from place) {
 	m.notImported(subject, from, "it keeps the in-tree provider alive, and later releases refuse it",
 		"`kubeadm-vsphere migrate` takes it out of the cluster")
-}
-
-func (m *Import) perNode(subject string, from place) {
-	m.notImported(subject, from, "it belongs to one node, and each gets its own from its VM",
-		"to keep a Node's name or address, add it under nodes; --from-cluster does that for all")
 }

@@ -45,6 +45,9 @@ func (m *Import) setKubelet(target kubeletSettings, name string, next kubeletSet
 	switch {
 	case name == "providerID":
 		m.perNode(name, next.from)
+	case isOneNodesKubeletField(name, next.value):
+		m.oneNodesValue(name, next.from)
+		m.oneNodesFields[name] = true
 	case name == "registerWithTaints":
 		m.notImported(name, next.from, "taints belong to a pool", "list them under the pool's taints")
 	case slices.ContainsFunc(controlplane.InTreeGates, func(gate string) bool { return name == "featureGates."+gate }):
@@ -131,6 +134,10 @@ func (m *Import) addConfigz(dump input.Document) error {
 	maps.DeleteFunc(settings, func(name string, value kubelet.Value) bool {
 		return value == runtimeDefaults[name] || usual[name] == "" && value.Same("") && kubelet.MapOf(name) == name
 	})
+	// The dump omits an empty list. Without these cgroups, a kubelet runs with no other.
+	if settings["cgroupsPerQOS"] == "false" && settings["enforceNodeAllocatable"].Unset() {
+		settings["enforceNodeAllocatable"] = "[]"
+	}
 	dropKubeletDefaults(settings)
 	m.addKubeletFields(d, settings, fileLayer)
 	return nil
@@ -173,6 +180,7 @@ func (m *Import) addKubeletFields(d document, settings kubelet.Fields, layer lay
 
 // kubeletJSON returns the settings for cluster.yaml, without the two that kubeadm works out from the network.
 func (m *Import) kubeletJSON(settings kubeletSettings) bootstrap.Settings {
+	m.dropHalfKeyPair(settings)
 	values := kubelet.Fields{}
 	for name, setting := range settings {
 		values[name] = setting.value

@@ -29,9 +29,7 @@ func (m *Import) addKubeProxy(d document) {
 		m.notImported("udpIdleTimeout", from, "it served the userspace mode, which is gone", noAction)
 	}
 	settings := decode[kubeproxy.KubeProxyConfiguration](m, d, "kube-proxy")
-	if take[string](settings, "hostnameOverride") != "" {
-		m.perNode("hostnameOverride", d.place("hostnameOverride"))
-	}
+	m.dropOneNodesProxyFields(d, settings)
 	m.mergeFields("kubeProxy", m.kubeProxy, settings, d)
 }
 

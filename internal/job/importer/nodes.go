@@ -168,8 +168,7 @@ func (m *Import) finishNodes() {
 				address, _ = plancheck.AddressOf(node.vm, ip)
 			}
 			virtual := address.Bits == ip.BitLen()
-			// The endpoint's port is optional.
-			if endpoint := m.cluster.ControlPlane; virtual && (ip == endpoint.Address() || ip.String() == endpoint.Endpoint) {
+			if virtual && ip == m.endpointAddress() || ip == m.kubeVIPAddress() {
 				m.valueNeeded(field, "is the API server's virtual address, which Node "+node.Name+" holds only until it moves",
 					"write the VM's own address")
 			}

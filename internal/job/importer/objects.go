@@ -19,7 +19,9 @@ import (
 )
 
 // Kinds lists what AddCluster looks at.
-var Kinds = []kube.Kind{kube.Nodes, kube.DaemonSets, kube.Deployments, kube.StorageClasses, kube.ConfigMaps, kube.Secrets}
+var Kinds = []kube.Kind{
+	kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.StatefulSets, kube.StorageClasses, kube.ConfigMaps, kube.Secrets,
+}
 
 const clusterInfo = "cluster-info"
 
@@ -40,6 +42,7 @@ func (m *Import) AddCluster(ctx context.Context, objects *kube.Snapshot) error {
 	for _, kind := range []kube.Kind{kube.Nodes, kube.DaemonSets, kube.Deployments, kube.StorageClasses} {
 		unread(string(kind), objects.Unread(kind))
 	}
+	unread("kube-vip", objects.Unread(kube.Pods))
 	_, err := objects.KubeadmConfig()
 	unread("kubeadm-config", err)
 	_, err = objects.KubeletConfig()

@@ -143,7 +143,7 @@ nodes:
 - {vm: g, name: w3, ips: [192.0.2.4]}`)
 	o.reports("value-needed")
 	o.reports("not-imported", "Node labels")
-	o.reports("not-checked", "DaemonSet", "Deployment", "StorageClass", "kubelet-config")
+	o.reports("not-checked", "DaemonSet", "Deployment", "StorageClass", "kube-vip", "kubelet-config")
 	o.says("not-checked", "StorageClass", "the dump holds no StorageClass", "add it to the dump")
 }
 

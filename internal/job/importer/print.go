@@ -8,6 +8,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -52,5 +53,6 @@ func mark(keys map[string]*yaml.Node, need bootstrap.Finding) {
 		field, message = field[:max(0, strings.LastIndexAny(field, ".["))], need.Subject+" "+need.Message
 	}
 	key := keys[field]
-	key.HeadComment = strings.TrimPrefix(key.HeadComment+"\n"+term.Line("NEEDED: "+message+"; "+need.Fix), "\n")
+	lines := lists.Map(strings.Split("NEEDED: "+message+"; "+need.Fix, "\n"), term.Line)
+	key.HeadComment = strings.TrimPrefix(key.HeadComment+"\n"+strings.Join(lines, "\n  "), "\n")
 }

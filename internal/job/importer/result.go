@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 
@@ -29,6 +30,9 @@ func (m *Import) Finish() (Result, error) {
 	m.finishFamilies()
 	m.finishClusterID()
 	m.finishTopology()
+	if err := m.finishAddons(); err != nil {
+		return Result{}, err
+	}
 	m.finishKubeadm()
 	m.finishKubeProxy()
 	m.finishNodes()
@@ -54,6 +58,13 @@ func (m *Import) finishControlPlane() {
 	if i >= 0 && cluster.KubernetesVersion == "" {
 		cluster.KubernetesVersion = m.liveNodes[i].Status.NodeInfo.KubeletVersion
 	}
+}
+
+// endpointAddress is not valid where the endpoint is a name.
+func (m *Import) endpointAddress() netip.Addr {
+	// The endpoint's port is optional.
+	address, _ := netip.ParseAddr(cmp.Or(m.cluster.ControlPlane.Host(), m.cluster.ControlPlane.Endpoint))
+	return address
 }
 
 var placeholder = regexp.MustCompile(`%%\w+%%|\{\{.*\}\}|\$\{?[A-Z_]+|<[\w -]+>`)

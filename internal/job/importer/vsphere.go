@@ -17,7 +17,7 @@ const httpsPort = 443
 // addVSphere adds the file of either cloud provider, or of the CSI driver.
 func (m *Import) addVSphere(config *cloudconfig.Config, from place) {
 	for _, ignored := range config.Ignored {
-		fix := noAction
+		fix := cmp.Or(ignored.Fix, noAction)
 		if ignored.Meant != "" {
 			fix = fmt.Sprintf("%s was probably meant; it never applied, so it is not turned on here either", ignored.Meant)
 		}

@@ -3,19 +3,14 @@ package importer
 import (
 	"fmt"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
@@ -29,14 +24,20 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 		}
 		for i := range workload.Pod.Containers {
 			container := &workload.Pod.Containers[i]
+			if isKubeVIP(container) {
+				m.addKubeVIP(&kube.Addon{Workload: workload, Container: container}, from)
+				used = append(used, workload)
+			}
 			if strings.HasPrefix(container.Name, "kube-") && manifest.Flag(container, "cloud-provider") == "vsphere" {
 				m.usesInTree(workload.String(), from)
 			}
 		}
 	}
 
-	provider, controller := objects.Provider(), objects.CSIController()
-	for _, addon := range []*kube.Addon{provider, controller, objects.CSINodePlugin()} {
+	provider, controller, nodePlugin := objects.Provider(), objects.CSIController(), objects.CSINodePlugin()
+	m.csi.controller.setOnce(controller, from)
+	m.csi.nodePlugin.setOnce(nodePlugin, from)
+	for _, addon := range []*kube.Addon{provider, controller, nodePlugin} {
 		if addon == nil {
 			continue
 		}
@@ -47,11 +48,8 @@ func (m *Import) addWorkloads(objects *kube.Snapshot, from place) (used []kube.W
 		m.addProxy(addon, from)
 		m.addAuthorities(objects, addon)
 		m.aliases = append(m.aliases, addon.Pod.HostAliases...)
-		others := "flags, variables, resources, placement and images"
-		if addon == provider {
-			others = "resources, placement and images"
-		}
-		m.notImported(addon.String(), from, "the bundle has its own, with the image for this release; "+others+" are not compared",
+		m.notImported(addon.String(), from,
+			"the bundle has its own, with the image for this release; resources, placement and images are not compared",
 			"`kubeadm-vsphere apply --adopt --dry-run` shows what would change; keep a difference with patches or images")
 	}
 	if provider != nil {
@@ -89,64 +87,6 @@ func (m *Import) addAuthorities(objects *kube.Snapshot, addon *kube.Addon) {
 		if file, err := objects.File(addon, vcenter.CAFile); vcenter.CAFile != "" && err == nil {
 			m.authorities[vcenter.CAFile] = file
 		}
-	}
-}
-
-// The bundle gives the provider these itself.
-var (
-	providerFlags     = []string{"cloud-provider", "cloud-config", "v"}
-	providerVariables = []string{"ENABLE_ALPHA_DUAL_STACK", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
-)
-
-const (
-	needsMore  = "it needs a file, a program or a right that the bundle's provider lacks"
-	addByPatch = "if you need it, add it with a patch"
-)
-
-// addProviderOptions carries the provider's further flags and variables as a JSON patch.
-func (m *Import) addProviderOptions(provider *kube.Addon, from place) {
-	const container = "/spec/template/spec/containers/0/"
-	var operations []fields
-	for _, flag := range controlplane.ParseArgs(slices.Concat(provider.Container.Command, provider.Container.Args)) {
-		switch subject := "--" + flag.Name; {
-		case slices.Contains(providerFlags, flag.Name):
-		case redact.IsSecret(flag.Name, flag.Value):
-			m.secretLeftOut(subject, from)
-		case path.IsAbs(flag.Value), flag.Name == "use-service-account-credentials", strings.Contains(flag.Value, " --"):
-			m.notImported(subject, from, needsMore, addByPatch)
-		default:
-			operations = append(operations,
-				fields{"op": encode("add"), "path": encode(container + "args/-"), "value": encode(subject + "=" + flag.Value)})
-		}
-	}
-	if len(operations) > 0 {
-		m.cluster.Patches = append(m.cluster.Patches,
-			bootstrap.Patch{Patch: asYAML(encode(operations)), Target: &bootstrap.PatchTarget{Kind: "DaemonSet", Name: addons.ProviderName}})
-	}
-
-	variables := slices.DeleteFunc(slices.Clone(provider.Container.Env), func(variable corev1.EnvVar) bool {
-		switch name := strings.ToUpper(variable.Name); {
-		case slices.Contains(providerVariables, name):
-		case strings.HasPrefix(name, "VSPHERE_") || variable.ValueFrom != nil || redact.IsSecret(name, variable.Value):
-			m.notImported(variable.Name, from,
-				"it may be a login, replace the provider's file, or come from an object that the bundle lacks", addByPatch)
-		case path.IsAbs(variable.Value):
-			m.notImported(variable.Name, from, needsMore, addByPatch)
-		default:
-			return false
-		}
-		return true
-	})
-	if len(provider.Container.EnvFrom) > 0 {
-		m.notImported("envFrom", from, "it names an object that the bundle lacks", addByPatch)
-	}
-	if len(variables) > 0 {
-		type ownContainer struct {
-			Name string          `json:"name"`
-			Env  []corev1.EnvVar `json:"env"`
-		}
-		m.addPatch("apps/v1", "DaemonSet",
-			fields{"spec.template.spec.containers": encode([]ownContainer{{addons.ProviderName, variables}})}, addons.ProviderName)
 	}
 }
 

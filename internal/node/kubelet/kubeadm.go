@@ -26,6 +26,9 @@ func LeavesDefault(name string, value Value) bool {
 	if Within(name, "logging.options") && value == `"0"` { // a quantity
 		return true
 	}
+	if name == "enforceNodeAllocatable" { // the one list whose default an empty one replaces
+		return value.Unset()
+	}
 	return value.Unset() || known && value.isZero() && !field.pointer && value != "{}"
 }
 

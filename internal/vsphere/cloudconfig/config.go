@@ -110,6 +110,8 @@ type Ignored struct {
 	Why string
 	// Meant is the key that was probably meant, or empty.
 	Meant string
+	// Fix is set where neither removing nor respelling the key gives what it asks for.
+	Fix string
 }
 
 // Parse reads a file for that reader. An error gives the line and never its text.

@@ -61,7 +61,7 @@ func TestProviderYAMLInheritsAndIgnoresAsTheProviderDoes(t *testing.T) {
 	expect(t, config.Rules, "{[ipv6 ipv4] [192.0.2.0/24 2001:db8::/64]  [] []  []}")
 	expect(t, config.Zones, "{r z}")
 	expect(t, config.Rest, "[global.soapRoundtripCount]")
-	expect(t, ignored(config), "[14 vcenter.south.Thumbprint -> thumbprint; "+
+	expect(t, ignored(config), "[12 vcenter.north.insecureFlag -> ; 14 vcenter.south.Thumbprint -> thumbprint; "+
 		"18 nodes.exclude-internal-network-subnet-cidr -> excludeInternalNetworkSubnetCidr;]")
 }
 

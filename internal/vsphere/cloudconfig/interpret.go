@@ -137,9 +137,8 @@ func (r *interpreter) readVCenter(label, server string, line int) VCenter {
 		return Setting{}
 	}
 	text := func(key string) string { return inherited(key).Value.Reveal() }
-	own, shared := r.flag(r.take(virtualCenter, label, "insecure-flag")), r.flag(r.take(global, "", "insecure-flag"))
 	vcenter := VCenter{
-		Server: server, Port: 443, Insecure: own || shared, CAFile: text("ca-file"), Thumbprint: text("thumbprint"),
+		Server: server, Port: 443, Insecure: r.insecure(label), CAFile: text("ca-file"), Thumbprint: text("thumbprint"),
 		Datacenters: list(cmp.Or(text("datacenters"), r.Workspace.Datacenter)),
 		Account:     bootstrap.Account{User: text("user"), Password: inherited("password").Value},
 		SecretName:  text("secret-name"), SecretNamespace: text("secret-namespace"), Line: line,
@@ -159,6 +158,19 @@ func (r *interpreter) readVCenter(label, server string, line int) VCenter {
 		}
 	}
 	return vcenter
+}
+
+// insecure follows the readers, which cannot tell a vCenter's false from no value and so take the global one.
+func (r *interpreter) insecure(label string) bool {
+	own, shared := r.take(virtualCenter, label, "insecure-flag"), r.take(global, "", "insecure-flag")
+	ownOn, sharedOn := r.flag(own), r.flag(shared)
+	if own.Value != "" && !ownOn && sharedOn {
+		r.Ignored = append(r.Ignored, Ignored{
+			Setting: own, Why: fmt.Sprintf("line %d turns verification off for every vCenter", shared.Line),
+			Fix: "to verify this vCenter's certificate, turn verification off only under the vCenters that need it",
+		})
+	}
+	return ownOn || sharedOn
 }
 
 func (r *interpreter) flag(s Setting) bool {

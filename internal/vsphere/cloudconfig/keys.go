@@ -82,7 +82,7 @@ func recognise(reader Reader, s *Setting) (ignored Ignored, ok bool) {
 	}
 	names := strings.Fields(iniKeys[reader][section])
 	if len(names) == 0 {
-		return Ignored{*s, string(reader) + " does not read that section", input.Nearest(s.Section, sections)}, false
+		return Ignored{Setting: *s, Why: string(reader) + " does not read that section", Meant: input.Nearest(s.Section, sections)}, false
 	}
 	spellings := slices.Clone(names)
 	for i, name := range names {
@@ -97,7 +97,7 @@ func recognise(reader Reader, s *Setting) (ignored Ignored, ok bool) {
 	if s.key != "" || s.Key == "" {
 		return Ignored{}, true
 	}
-	return Ignored{*s, string(reader) + " does not know that key there", input.Nearest(s.Key, spellings)}, false
+	return Ignored{Setting: *s, Why: string(reader) + " does not know that key there", Meant: input.Nearest(s.Key, spellings)}, false
 }
 
 // guessReader goes by the keys that only one reader knows. Files are often copied from
