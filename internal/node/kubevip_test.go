@@ -2,12 +2,18 @@ package node
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodetest"
 )
 
@@ -40,20 +46,45 @@ func TestKubeVIPHasRestartedOnceItsPodRunsOnAdminConf(t *testing.T) {
 	}
 }
 
+func volumeCount(plugin, state string, n int) string {
+	return fmt.Sprintf("volume_manager_total_volumes{plugin_name=\"kubernetes.io/%s\",state=\"%s_state_of_world\"} %d\n", plugin, state, n)
+}
+
 func TestTheKubeletHasSettledOnceEveryHostPathIsMounted(t *testing.T) {
-	count := func(plugin, state string, n int) string {
-		return fmt.Sprintf("volume_manager_total_volumes{plugin_name=\"kubernetes.io/%s\",state=\"%s_state_of_world\"} %d\n", plugin, state, n)
-	}
-	wanted := "# TYPE volume_manager_total_volumes gauge\n" + count("host-path", "desired", 14)
+	wanted := "# TYPE volume_manager_total_volumes gauge\n" + volumeCount("host-path", "desired", 14)
 	for metrics, want := range map[string]bool{
 		"":     false,
 		wanted: false,
-		count("projected", "actual", 1) + count("projected", "desired", 1):          false,
-		wanted + count("host-path", "actual", 13):                                   false,
-		wanted + count("host-path", "actual", 14) + count("projected", "actual", 1): true,
+		volumeCount("projected", "actual", 1) + volumeCount("projected", "desired", 1):          false,
+		wanted + volumeCount("host-path", "actual", 13):                                         false,
+		wanted + volumeCount("host-path", "actual", 14) + volumeCount("projected", "actual", 1): true,
 	} {
 		if got := hostPathsMounted(metrics); got != want {
 			t.Errorf("got %t for:\n%s", got, metrics)
+		}
+	}
+}
+
+func TestTheSwitchOfKubeVIPWaitsForTheKubeletsVolumes(t *testing.T) {
+	var asked atomic.Int32
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/api/v1/nodes/cp-1/proxy/metrics" {
+			t.Errorf("asked for %s", r.URL.Path)
+		}
+		_, _ = io.WriteString(w, volumeCount("host-path", "desired", 2)+volumeCount("host-path", "actual", int(asked.Add(1))))
+	}))
+	defer server.Close()
+	cp := freshVM(t, nodetest.DualStack(t), "cp-1")
+	ca, err := certutil.EncodeCertificates(server.Certificate())
+	must(t, err)
+	hosttest.Write(t, cp.Host, map[string]string{host.CACertificate: string(ca)})
+	hosttest.Join(t, cp.Host, "cp-1", server.Listener.Addr().String(), cp.ProviderID)
+
+	for kubeconfig, want := range map[string]int32{host.SuperAdminKubeconfig: 2, host.AdminKubeconfig: 0} {
+		hosttest.Write(t, cp.Host, map[string]string{host.KubeVIPManifest: "path: " + kubeconfig})
+		must(t, cp.AwaitKubeletSettled(t.Context()))
+		if got := asked.Swap(0); got != want {
+			t.Errorf("on %s it asked %d times, want %d", kubeconfig, got, want)
 		}
 	}
 }

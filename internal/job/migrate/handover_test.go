@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -118,6 +119,31 @@ func TestASilentProviderLeavesNodesAsTheyWere(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAProviderThatHasStoppedLookingForAVMIsRestarted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, server := twoNodes(t, nil)
+		meta := metav1.ObjectMeta{Namespace: "kube-system", Name: "vsphere-cloud-controller-manager", Labels: map[string]string{"name": "cpi"}}
+		selector := &metav1.LabelSelector{MatchLabels: meta.Labels}
+		must(t, server.Tracker().Add(&appsv1.DaemonSet{ObjectMeta: meta, Spec: appsv1.DaemonSetSpec{Selector: selector}}))
+		must(t, server.Tracker().Add(&corev1.Pod{ObjectMeta: meta}))
+		log := "E0101 00:00:00.000000 1 file.go:1] cannot find node with providerID " + controlPlaneID + " in nodeUUIDMap"
+		server.PrependReactor("get", "pods", func(k8stesting.Action) (bool, runtime.Object, error) {
+			return true, &runtime.Unknown{Raw: []byte(log)}, nil
+		})
+		go func() {
+			time.Sleep(time.Minute)
+			// Only the pod that takes a deleted one's place finds the VMs.
+			if _, err := server.Tracker().Get(corev1.SchemeGroupVersion.WithResource("pods"), meta.Namespace, meta.Name); err != nil {
+				standInForProvider(server)
+			}
+		}()
+		_, findings, err := c.HandOver(t.Context(), read(t, c.Client).Nodes)
+		must(t, err)
+		expectFindings(t, findings, "")
+		expectNodes(t, c, controlPlaneID+" handed-over=true dedicated", workerID+" handed-over=true")
+	})
 }
 
 func TestADryRunChangesNoNode(t *testing.T) {
