@@ -29,6 +29,7 @@ func TestAPatchCannotUndoWhatTheToolDecides(t *testing.T) {
 		{"JoinConfiguration", "discovery: {bootstrapToken: {token: abcdef.0123456789abcdef}}", "would put a secret"},
 		{"JoinConfiguration", "discovery: {bootstrapToken: {apiServerEndpoint: 'other:1'}}", "apiServerEndpoint"},
 		{"JoinConfiguration", "controlPlane: {localAPIEndpoint: {bindPort: 1}}", "would change the role"},
+		{"JoinConfiguration", "nodeRegistration: {kubeletExtraArgs: {v: two}}", "must be a list such as [{name: KEY"},
 		{"JoinConfiguration", "controlPlane: null", "would change the role"},
 		{"JoinConfiguration", "[{op: remove, path: /nodeRegistration/kubeletExtraArgs/0}]", "--cloud-provider"},
 		{"JoinConfiguration", "[{op: add, path: /nodeRegistration/kubeletExtraArgs/-, value: {name: node_ip, value: 192.0.2.9}}]", "--node-ip"},

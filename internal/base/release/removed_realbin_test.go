@@ -99,7 +99,7 @@ func TestAFlagIsRefusedExactlyWhereTheRealProgramRefusesIt(t *testing.T) {
 	}
 }
 
-var gateInHelp = regexp.MustCompile(`(?m)^\s+(?:kube:)?(\w+)=true\|false`)
+var gateInHelp = regexp.MustCompile(`(?m)^\s+(?:kube:)?([A-Z]\w+)=true\|false`)
 
 func TestEveryGateThatAControlPlaneProgramOffersMayHaveEitherValue(t *testing.T) {
 	for _, program := range ControlPlanePrograms() {

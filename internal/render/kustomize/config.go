@@ -97,7 +97,9 @@ func (c Config) merge(text string) (Config, error) {
 		return c, err
 	}
 	body := yaml.MustParse(c.body)
-	mergeNamedLists(withoutHeader(patch), body)
+	if err := mergeNamedLists(withoutHeader(patch), body); err != nil {
+		return c, err
+	}
 	if body, err = merge2.Merge(patch, body, yaml.MergeOptions{}); err != nil {
 		return c, err
 	}

@@ -1,6 +1,7 @@
 package kustomize
 
 import (
+	"fmt"
 	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -11,19 +12,22 @@ import (
 // mergeNamedLists extends the patch's lists of arguments by the document's entries
 // of other names. kustomize can only replace such a list or, given a schema, keep
 // one entry for each name; but a flag may be repeated, and its order may count.
-func mergeNamedLists(patch, document *yaml.RNode) {
+func mergeNamedLists(patch, document *yaml.RNode) error {
 	if patch.YNode().Kind != yaml.MappingNode {
-		return
+		return nil
 	}
-	_ = patch.VisitFields(func(field *yaml.MapNode) error {
+	return patch.VisitFields(func(field *yaml.MapNode) error {
 		key, present := field.Key.YNode().Value, yaml.NewMapRNode(nil)
 		if found := document.Field(key); found != nil {
 			present = found.Value
 		}
-		if list := field.Value.YNode(); list.Kind == yaml.SequenceNode && mergesByName(key) {
-			list.Content = mergeByName(present.YNode(), list.Content)
-		} else {
-			mergeNamedLists(field.Value, present)
+		switch given := field.Value.YNode(); {
+		case !mergesByName(key):
+			return mergeNamedLists(field.Value, present)
+		case given.Kind == yaml.SequenceNode:
+			given.Content = mergeByName(present.YNode(), given.Content)
+		case given.Kind == yaml.MappingNode && present.YNode().Kind == yaml.SequenceNode && key != "extraVolumes":
+			return fmt.Errorf(`%s is a map, and must be a list such as [{name: KEY, value: "VALUE"}]`, key)
 		}
 		return nil
 	})
