@@ -41,10 +41,16 @@ func (w Workload) Selector() string { return metav1.FormatLabelSelector(w.select
 
 // Workloads lists the DaemonSets, Deployments and StatefulSets, then the pods that none of them stands for.
 func (s *Snapshot) Workloads() []Workload {
-	var all []Workload
+	all := make([]Workload, 0, len(s.DaemonSets)+len(s.Deployments)+len(s.StatefulSets)+len(s.Pods))
+	s.eachWorkload(func(w Workload) { all = append(all, w) })
+	return all
+}
+
+// eachWorkload makes no list, which in a dump of pods alone is as long as theirs.
+func (s *Snapshot) eachWorkload(visit func(Workload)) {
 	for i := range s.DaemonSets {
 		d := &s.DaemonSets[i]
-		all = append(all, Workload{
+		visit(Workload{
 			Kind: DaemonSets, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
 			Desired: int(d.Status.DesiredNumberScheduled), Ready: int(d.Status.NumberReady),
 			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.DesiredNumberScheduled > 0,
@@ -52,7 +58,7 @@ func (s *Snapshot) Workloads() []Workload {
 	}
 	for i := range s.Deployments {
 		d := &s.Deployments[i]
-		all = append(all, Workload{
+		visit(Workload{
 			Kind: Deployments, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
 			Desired:   int(ptr.Deref(d.Spec.Replicas, max(1, d.Status.Replicas))),
 			Ready:     int(max(d.Status.ReadyReplicas, d.Status.AvailableReplicas)),
@@ -61,7 +67,7 @@ func (s *Snapshot) Workloads() []Workload {
 	}
 	for i := range s.StatefulSets {
 		d := &s.StatefulSets[i]
-		all = append(all, Workload{
+		visit(Workload{
 			Kind: StatefulSets, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
 			Desired: int(ptr.Deref(d.Spec.Replicas, 1)), Ready: int(d.Status.ReadyReplicas),
 			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0,
@@ -77,9 +83,8 @@ func (s *Snapshot) Workloads() []Workload {
 		if PodReady(pod) {
 			alone.Ready = 1
 		}
-		all = append(all, alone)
+		visit(alone)
 	}
-	return all
 }
 
 // PodsOf returns a workload's pods.
@@ -145,14 +150,14 @@ func (s *Snapshot) CSINodePlugin() *Addon {
 
 func (s *Snapshot) addons(is func(Workload, *corev1.Container) bool) []*Addon {
 	var found []*Addon
-	for _, workload := range s.Workloads() {
+	s.eachWorkload(func(workload Workload) {
 		for i := range workload.Pod.Containers {
 			if container := &workload.Pod.Containers[i]; is(workload, container) {
 				found = append(found, &Addon{Workload: workload, Container: container})
 				break
 			}
 		}
-	}
+	})
 	slices.SortStableFunc(found, func(a, b *Addon) int { return min(b.Ready, 1) - min(a.Ready, 1) })
 	return found
 }

@@ -36,8 +36,11 @@ func (d *diagnosis) readLock(ctx context.Context) error {
 
 // notePlanErrors holds back the advice to run `apply` if the plan would stop it. A node that is down keeps its place there.
 func (d *diagnosis) notePlanErrors() {
+	if d.declared == nil || d.beforeApply != "" {
+		return
+	}
 	down := []string{checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID}
-	if d.beforeApply == "" && d.planFindings.Ignore(down).Err() != nil {
+	if d.planFindings.Ignore(append(down, d.declared.IgnoreChecks...)).Err() != nil {
 		d.beforeApply = "first mend what `kubeadm-vsphere check` reports"
 	}
 }
