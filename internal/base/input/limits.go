@@ -53,9 +53,9 @@ func tooLarge(name string, limit int64) error {
 	return diag.Problems{{File: name, Message: fmt.Sprintf("is larger than the limit of %d MiB", limit>>20), Fix: fixWrongFile}}
 }
 
-// checkEntries refuses text that would take a parser hundreds of times its size in memory.
+// CheckEntries refuses text that would take a parser hundreds of times its size in memory.
 // It runs before any parser, so it counts the marks that can start a key or an item, also where they are only text.
-func checkEntries(name string, text []byte) error {
+func CheckEntries(name string, text []byte) error {
 	entries := 0
 	for i, char := range text {
 		switch char {

@@ -28,7 +28,7 @@ func Text(name string, data []byte) ([]byte, error) {
 		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
 	if utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 {
-		if err := checkEntries(name, data); err != nil {
+		if err := CheckEntries(name, data); err != nil {
 			return nil, err
 		}
 		return data, nil

@@ -77,7 +77,14 @@ func (h *Host) ReadFile(name string) ([]byte, error) {
 		case info.Size() > input.MaxFileSize:
 			return nil, &fs.PathError{Op: "read", Path: local, Err: errors.New("file too large")}
 		}
-		return os.ReadFile(local)
+		data, err := os.ReadFile(local)
+		if err != nil {
+			return nil, err
+		}
+		if err := input.CheckEntries(name, data); err != nil {
+			return nil, &fs.PathError{Op: "read", Path: local, Err: errors.New("it " + diag.AsProblems(err)[0].Message)}
+		}
+		return data, nil
 	})
 }
 

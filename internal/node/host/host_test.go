@@ -223,3 +223,13 @@ func FuzzSMBIOS(f *testing.F) {
 		}
 	})
 }
+
+func TestAFileTooDenseToParseIsNotHandedOut(t *testing.T) {
+	h := &host.Host{Root: t.TempDir()}
+	if err := os.WriteFile(filepath.Join(h.Root, "config.yaml"), []byte(strings.Repeat("- a\n", 1_000_001)), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := h.ReadFile("/config.yaml"); err == nil || !strings.Contains(err.Error(), "than the limit of 1000000") {
+		t.Errorf("got %v", err)
+	}
+}
