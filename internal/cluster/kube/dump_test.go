@@ -110,3 +110,14 @@ func TestPodsAreListedInPages(t *testing.T) {
 	equal(t, queries, []string{"limit=500", "continue=pod-1&limit=500", "continue=pod-2&limit=500"})
 	equal(t, len(s.Pods), 3)
 }
+
+func TestOnlyOrdinaryPodsLoseTheirVariables(t *testing.T) {
+	const pod = "---\n{kind: Pod, metadata: {name: %s, namespace: %s}, spec: {hostNetwork: %t, containers: [{image: %s, env: [{name: A}]}]}}\n"
+	s := parse(t, fmt.Sprintf(pod, "app", "shop", false, "app")+fmt.Sprintf(pod, "dns", "kube-system", false, "coredns")+
+		fmt.Sprintf(pod, "driver", "disks", false, "csi-vsphere/driver")+fmt.Sprintf(pod, "vip", "edge", true, "kube-vip"))
+	variables := map[string]int{}
+	for _, pod := range s.Pods {
+		variables[pod.Name] = len(pod.Spec.Containers[0].Env)
+	}
+	equal(t, variables, map[string]int{"app": 0, "dns": 1, "driver": 1, "vip": 1})
+}

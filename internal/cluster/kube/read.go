@@ -52,8 +52,8 @@ func (s *Snapshot) readers() []kindReader {
 
 func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T) kindReader {
 	keep := func(object P) {
-		if kind == Pods {
-			object.SetManagedFields(nil) // a large part of the largest list, and no job applies a pod
+		if pod, isPod := metav1.Object(object).(*corev1.Pod); isPod {
+			trimPod(pod)
 		}
 		*objects = append(*objects, *object)
 	}

@@ -40,6 +40,7 @@ const (
 //
 // Of every pod, checks read its labels, owners, times, node and whole status. Of a pod
 // in kube-system, and of one that runs a vSphere addon, they read all of it.
+// The other pods lack their variables, unless they are on the host's network.
 type Snapshot struct {
 	Nodes             []corev1.Node
 	Pods              []corev1.Pod

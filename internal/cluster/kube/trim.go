@@ -1,0 +1,21 @@
+package kube
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// trimPod drops the largest parts that nothing reads. Pods are most of a large cluster's snapshot.
+func trimPod(pod *corev1.Pod) {
+	pod.ManagedFields = nil
+	runsAddon := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return isProvider(Workload{}, &c) || isCSI(&c) })
+	// kube-vip is on the host's network, in whatever namespace.
+	if runsAddon || pod.Spec.HostNetwork || pod.Namespace == metav1.NamespaceSystem {
+		return
+	}
+	for i := range pod.Spec.Containers {
+		pod.Spec.Containers[i].Env = nil
+	}
+}
