@@ -104,7 +104,7 @@ func readRolloutStatus(ctx context.Context, r *RolloutRun) error {
 	return err
 }
 
-// KubeletStatus shows what each node's agent last reported. A node that has failed to apply its revision is an error.
+// KubeletStatus shows what each node's agent last reported. A revision that has failed, or is partly hidden, is an error.
 func KubeletStatus() Workflow[*KubeletStatusRun] {
 	read := func(ctx context.Context, r *KubeletStatusRun) (err error) {
 		r.Result, err = readKubeletStatus(ctx, r.start(r.Options, &r.Findings), r.Objects)

@@ -153,7 +153,7 @@ var (
 		"No kubeadm of the cluster's version is on PATH, so the tags of coredns, etcd and pause are another patch release's.")
 
 	KubeletSettingHidden = kubelet.warning("kubelet-setting-hidden",
-		"A flag or file hides a kubelet setting or variable. An error when it hides the change being applied.")
+		"A flag or file hides a kubelet setting or variable. An error when it hides a change or a rolled-out setting.")
 	KubeletConfigDirUnused = kubelet.failure("kubelet-config-dir-unused",
 		"There are drop-ins that the kubelet never reads.")
 	KubeletFileUnread = kubelet.warning("kubelet-file-unread",

@@ -55,7 +55,7 @@ func (a *app) kubeletStatusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show each node's assigned, active and last good revision",
 		Long: `Shows what each node's agent last reported. It exits with 1 while a node has failed
-to apply the revision that it is assigned.`,
+to apply the revision that it is assigned, or a flag or file there hides a part of it.`,
 		Example: "  kubeadm-vsphere kubelet status -o json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
@@ -82,4 +83,18 @@ metadata:
 	run(t, "kubelet", "status", "--objects", "nodes.yaml").
 		expect(t, 1, "failed   new        old      old", "kubelet-revision-failed", "it exited")
 	run(t, "kubelet", "status", "--objects", "nodes.yaml", "-o", "json").expect(t, 1, `"lastGood": "old"`)
+}
+
+func TestKubeletStatusNamesAFlagThatHidesARolledOutSetting(t *testing.T) {
+	const node = `apiVersion: v1
+kind: Node
+metadata:
+  name: NAME
+  annotations:
+    kubeadm-vsphere.dev/kubelet-status: '{"version":1,"answers":{"revision":"new"},"state":"applied","active":"new","readBack":true,
+      "hidden":[{"name":"maxPods","wanted":"150","value":"20","flag":"--max-pods","source":"/etc/default/kubelet"}]}'
+`
+	inFolder(t, map[string]string{"nodes.yaml": strings.Replace(node, "NAME", "w-1", 1) + "---\n" + strings.Replace(node, "NAME", "w-2", 1)})
+	run(t, "kubelet", "status", "--objects", "nodes.yaml").
+		expect(t, 1, "hidden   new", "kubelet-setting-hidden  w-1", "it gives 20, not 150", "remove --max-pods from /etc/default/kubelet")
 }

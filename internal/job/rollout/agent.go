@@ -9,6 +9,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/watch"
@@ -109,12 +110,9 @@ func awaitChange(ctx context.Context, client *kube.Client, node *corev1.Node) er
 	if err != nil {
 		return err
 	}
-	defer events.Stop()
-	watched := func(n *corev1.Node) [3]string {
-		return [3]string{n.Annotations[assignmentKey], n.Annotations[reportKey], n.Labels[templates.PoolLabel]}
-	}
+	context.AfterFunc(watching, events.Stop)
 	for event := range events.ResultChan() {
-		if now, isNode := event.Object.(*corev1.Node); isNode && (event.Type == watch.Deleted || watched(now) != watched(node)) {
+		if now, isNode := event.Object.(*corev1.Node); isNode && (event.Type == watch.Deleted || concernsAgent(node, now)) {
 			return nil
 		}
 	}
@@ -122,4 +120,12 @@ func awaitChange(ctx context.Context, client *kube.Client, node *corev1.Node) er
 		return errors.New("the watch ended early")
 	}
 	return ctx.Err()
+}
+
+// concernsAgent counts what is allocatable too: that changes when the kubelet restarts with a flag for pods or reservations.
+func concernsAgent(before, now *corev1.Node) bool {
+	watched := func(n *corev1.Node) [3]string {
+		return [3]string{n.Annotations[assignmentKey], n.Annotations[reportKey], n.Labels[templates.PoolLabel]}
+	}
+	return watched(before) != watched(now) || !equality.Semantic.DeepEqual(before.Status.Allocatable, now.Status.Allocatable)
 }

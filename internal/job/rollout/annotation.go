@@ -48,6 +48,8 @@ type report struct {
 	ReadBack bool `json:"readBack,omitempty"`
 	// Message is the error, or why the values were not read back.
 	Message string `json:"message,omitempty"`
+	// Hidden is beside the state Applied, and no state of its own here: a rollout of an earlier release would wait on that for ever.
+	Hidden []hiddenSetting `json:"hidden,omitempty"`
 }
 
 // State says how far a node is with its assigned revision.
@@ -61,7 +63,12 @@ const (
 	Applying   State = "applying"
 	Applied    State = "applied"
 	Failed     State = "failed"
+	// Hidden says that the revision is applied, but a flag or a file overrules a part of it.
+	Hidden State = "hidden"
 )
+
+// isApplied reports whether the agent has nothing left to do.
+func (s State) isApplied() bool { return s == Applied || s == Hidden }
 
 func assignmentOf(node *corev1.Node) (assignment, error) {
 	return readAnnotation[assignment](node, assignmentKey)

@@ -56,7 +56,7 @@ type member struct {
 
 // done reports whether the node runs its revision, and the rollout has left nothing behind on it.
 func (m member) done() bool {
-	return m.State == Applied && m.Active == m.revision && !m.assigned.Cordoned && !m.assigned.Drained
+	return m.State.isApplied() && m.Active == m.revision && !m.assigned.Cordoned && !m.assigned.Drained
 }
 
 // Plan reads the cluster and orders the work. loadPlan is called only if a Node lacks its pool's label.
@@ -79,6 +79,9 @@ func (r Rollout) Plan(ctx context.Context, loadPlan func() (*bootstrap.Plan, err
 		return nil, err
 	}
 	plan.Steps = append(plan.Steps, steps(r.eligible(plan), r.MaxUnavailable)...)
+	if r.Gate.DryRun { // a real run ends with every node's status
+		plan.Findings = append(plan.Findings, hiddenFindings(nodes.Items, bootstrap.SeverityWarning)...)
+	}
 	if len(plan.Steps) == 0 {
 		return plan, nil
 	}
@@ -169,7 +172,7 @@ func (r Rollout) eligible(plan *Plan) (eligible []member) {
 		case m.Active == m.revision:
 			leaveOut("has applied "+m.revision+" and is not Ready, so the revision may be at fault",
 				"mend the node, or correct cluster.yaml and pass --retry")
-		case m.State != Applied:
+		case !m.State.isApplied():
 			leaveOut("is not Ready, so the outcome of a change could not be judged", "mend the node")
 		// A node that an earlier revision left not Ready may be given a better one. Only a person knows that it is not powered off.
 		case r.Retry && !slices.Contains(r.IgnoreChecks, checks.KubeletNodeNotReady.ID):

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -101,15 +102,32 @@ func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.
 			return err
 		}
 	}
-	return a.writeReport(ctx, client, node, remembered.report(assigned.request))
+	latest := remembered.report(assigned.request)
+	if latest.State == Applied {
+		if latest.Hidden, err = a.findHidden(ctx, client, latest.Active); err != nil {
+			latest.ReadBack, latest.Message = false, diag.Describe(err)
+		}
+	}
+	return a.writeReport(ctx, client, node, latest)
 }
 
 // dropInMissing reports whether a revision's drop-in is gone, as after a reset of the node.
 func (a Agent) dropInMissing(revision string) bool {
 	config, err := kubelet.Load(a.Host)
-	return err == nil && !slices.ContainsFunc(config.DropIns, func(dropIn kubelet.Layer) bool {
-		return strings.HasPrefix(string(dropIn.Content), header(revision))
-	})
+	if err != nil {
+		return false
+	}
+	_, found := dropInOf(config, revision)
+	return !found
+}
+
+func dropInOf(config *kubelet.Config, revision string) (kubelet.Layer, bool) {
+	for _, dropIn := range config.DropIns {
+		if strings.HasPrefix(string(dropIn.Content), header(revision)) {
+			return dropIn, true
+		}
+	}
+	return kubelet.Layer{}, false
 }
 
 func header(revision string) string {
@@ -190,7 +208,7 @@ func (a Agent) apply(ctx context.Context, node *corev1.Node, configMap *corev1.C
 
 // writeReport writes a report to the Node, with an Event for an outcome, unless the Node has it already.
 func (a Agent) writeReport(ctx context.Context, client *kube.Client, node *corev1.Node, latest report) error {
-	if known, _ := reportOf(node); known == latest {
+	if known, _ := reportOf(node); reflect.DeepEqual(known, latest) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, callLimit)
@@ -201,9 +219,15 @@ func (a Agent) writeReport(ctx context.Context, client *kube.Client, node *corev
 	if err != nil {
 		return err
 	}
-	message := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", latest.State, latest.Answers.Revision, latest.Message), ": ")
+	state, detail := latest.State, latest.Message
+	if len(latest.Hidden) > 0 {
+		state, detail = Hidden, describeHidden(latest.Hidden)
+	}
+	message := strings.TrimSuffix(fmt.Sprintf("%s %s: %s", state, latest.Answers.Revision, detail), ": ")
 	a.Progress.Printf("%s", message)
-	switch latest.State {
+	switch state {
+	case Hidden:
+		return client.NodeEvent(ctx, a.Host.Gate, node.Name, corev1.EventTypeWarning, "KubeletSettingHidden", message)
 	case Applied:
 		return client.NodeEvent(ctx, a.Host.Gate, node.Name, corev1.EventTypeNormal, "KubeletRevisionApplied", message)
 	case Failed:

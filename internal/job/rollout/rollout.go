@@ -166,11 +166,11 @@ func (r Rollout) await(ctx context.Context, m member, requested request) (status
 		}
 		status, ready = nodeStatus(node), kube.Ready(node)
 		switch {
-		case status.State == Failed, status.State == Applied && ready:
+		case status.State == Failed, status.State.isApplied() && ready:
 			return nil
 		case status.State == Applying:
 			seen = "its agent is still applying the revision"
-		case status.State == Applied:
+		case status.State.isApplied():
 			seen = "it has applied the revision, but is not Ready"
 		}
 		return errors.New(seen)

@@ -54,6 +54,7 @@ func StatusOf(snapshot *kube.Snapshot) Status {
 			unread = append(unread, node.Name)
 		}
 	}
+	status.Findings = append(status.Findings, hiddenFindings(snapshot.Nodes, bootstrap.SeverityError)...)
 	if len(unread) > 0 {
 		status.Findings = append(status.Findings, checks.KubeletNotReadBack.Finding(term.List(unread),
 			"the kubelet stayed healthy with its revision, but the values were not read back from /configz", kubelet.ConfigzFix))
@@ -81,6 +82,8 @@ func nodeStatus(node *corev1.Node) NodeStatus {
 		status.State = Pending
 	case reported.State == Failed:
 		status.Error = reported.Message
+	case reported.State == Applied && len(reported.Hidden) > 0:
+		status.State, status.ReadBack, status.Error = Hidden, false, describeHidden(reported.Hidden)
 	}
 	return status
 }

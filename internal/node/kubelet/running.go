@@ -48,14 +48,30 @@ func (s Service) Observe(ctx context.Context, config *Config) Running {
 	}
 	var running Running
 	running.Fields, running.Unread = s.Configz(ctx, config)
-	if line, err := s.Host.ReadFile("/proc/" + process + "/cmdline"); err == nil {
-		var arguments []systemd.Argument
-		for word := range strings.SplitSeq(string(line), "\x00") {
-			arguments = append(arguments, systemd.Argument{Text: word})
-		}
-		running.Flags, _ = parseFlags(arguments)
-	}
+	running.Flags = s.flagsOf(process)
 	return running
+}
+
+// RunningFlags returns the flags that the kubelet was started with, or nil if they cannot be read.
+func (s Service) RunningFlags(ctx context.Context) []Flag {
+	process, err := s.process(ctx)
+	if err != nil || process == "" {
+		return nil
+	}
+	return s.flagsOf(process)
+}
+
+func (s Service) flagsOf(process string) []Flag {
+	line, err := s.Host.ReadFile("/proc/" + process + "/cmdline")
+	if err != nil {
+		return nil
+	}
+	var arguments []systemd.Argument
+	for word := range strings.SplitSeq(string(line), "\x00") {
+		arguments = append(arguments, systemd.Argument{Text: word})
+	}
+	flags, _ := parseFlags(arguments)
+	return flags
 }
 
 // PendingRestart reports what would change if the kubelet started again.

@@ -19,6 +19,15 @@ type Shared struct {
 	Header string
 }
 
+// Wanted returns the value of each field that the cluster or the pool sets.
+func (s Shared) Wanted() kubelet.Fields {
+	target, wanted := kubelet.Resolve(s.Cluster, s.Pool), kubelet.Fields{}
+	for _, name := range s.Cluster.NamesWith(s.Pool) {
+		maps.Copy(wanted, target.Below(name))
+	}
+	return wanted
+}
+
 // PlanShared works out the drop-in that makes this node's settings those of a node that joins its pool today.
 func PlanShared(before Baseline, shared Shared, options Options) (*Plan, error) {
 	folder, err := before.dropInDir()
@@ -26,11 +35,7 @@ func PlanShared(before Baseline, shared Shared, options Options) (*Plan, error) 
 		return nil, err
 	}
 	dropIn := path.Join(folder, path.Base(host.RolloutDropIn))
-	target := kubelet.Resolve(shared.Cluster, shared.Pool)
-	wanted := kubelet.Fields{}
-	for _, name := range shared.Cluster.NamesWith(shared.Pool) {
-		maps.Copy(wanted, target.Below(name))
-	}
+	target, wanted := kubelet.Resolve(shared.Cluster, shared.Pool), shared.Wanted()
 	// The pool's removals are kept even where nothing has that field now: kubeadm may write it at the next upgrade.
 	fields := kubelet.Fields{}
 	maps.Copy(fields, shared.Pool)
