@@ -70,7 +70,9 @@
           changed_when: true
 
         - name: Drain
-          ansible.builtin.command: "{{ kubectl }} drain {{ inventory_hostname }} --ignore-daemonsets --delete-emptydir-data --timeout 15m"
+          ansible.builtin.command: >-
+            {{ kubectl }} drain {{ inventory_hostname }} --ignore-daemonsets --timeout 15m
+            --delete-emptydir-data={{ delete_emptydir_data | bool | lower }}
           delegate_to: "{{ first_control_plane }}"
           when: needed
           changed_when: true

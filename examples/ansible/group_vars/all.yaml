@@ -11,5 +11,8 @@ first_control_plane: "{{ groups.control_plane | first }}"
 install_command: >-
   apt-get update && apt-get install --yes --allow-change-held-packages "$PACKAGE=$VERSION-*"
 
+# Whether a drain may evict pods with an emptyDir volume, whose content is lost. If not, such a pod stops the upgrade.
+delete_emptydir_data: "{{ 'workers' in group_names }}"
+
 # On the nodes. Each revision of the bundle gets its own folder, so that two are never mixed.
 node_bundle: "/var/cache/kubeadm-vsphere/bundle-{{ (lookup('file', cluster_bundle + '/SHA256SUMS') | hash('sha256'))[:12] }}"

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,7 +16,7 @@ import (
 
 // DrainOptions says what a drain may destroy. Without them it refuses, as kubectl does.
 type DrainOptions struct {
-	// DeleteEmptyDirData lets it evict pods with an emptyDir volume, whose content is lost.
+	// DeleteEmptyDirData lets it evict pods with an emptyDir volume, whose content is lost. The CSI controller's socket never counts.
 	DeleteEmptyDirData bool
 	// Force lets it evict pods that no controller would replace.
 	Force bool
@@ -72,9 +73,30 @@ func (c *Client) Drain(ctx context.Context, gate *change.Gate, node string, opti
 
 func (c *Client) drainer(ctx context.Context, options DrainOptions) *drain.Helper {
 	out := cmp.Or(options.Progress, io.Discard)
+	var filters []drain.PodFilter
+	if !options.DeleteEmptyDirData {
+		filters = append(filters, refuseLocalData)
+	}
 	return &drain.Helper{
 		Ctx: ctx, Client: c.Interface, Out: out, ErrOut: out,
-		Force: options.Force, DeleteEmptyDirData: options.DeleteEmptyDirData, IgnoreAllDaemonSets: true,
+		Force: options.Force, IgnoreAllDaemonSets: true,
+		// kubectl's own filter counts every emptyDir, and a later one cannot overrule it.
+		DeleteEmptyDirData: true, AdditionalFilters: filters,
 		GracePeriodSeconds: -1, Timeout: options.Timeout, EvictErrorRetryDelay: 5 * time.Second,
 	}
+}
+
+func refuseLocalData(pod corev1.Pod) drain.PodDeleteStatus {
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	holdsData := func(volume corev1.Volume) bool { return volume.EmptyDir != nil && !isCSISocket(&pod, volume) }
+	if !finished && slices.ContainsFunc(pod.Spec.Volumes, holdsData) {
+		return drain.MakePodDeleteStatusWithError("Pods with local storage (use --delete-emptydir-data to override)")
+	}
+	return drain.MakePodDeleteStatusOkay()
+}
+
+// isCSISocket knows the volume through which the CSI controller's containers talk: by our name for it, and by the published manifest's.
+func isCSISocket(pod *corev1.Pod, volume corev1.Volume) bool {
+	return pod.Namespace == "vmware-system-csi" && pod.Labels["app"] == "vsphere-csi-controller" &&
+		(volume.Name == "socket" || volume.Name == "socket-dir")
 }
