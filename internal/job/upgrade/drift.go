@@ -16,6 +16,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
+const defaultProxyMode = "iptables"
+
 // findDrift reports each setting in which kubeadm's ConfigMaps, once repaired, still differ from cluster.yaml.
 func (p *planner) findDrift() error {
 	if p.Templates == nil || p.inTree {
@@ -96,6 +98,10 @@ func (p *planner) findProxyDrift() error {
 	wanted.BindAddress = cmp.Or(wanted.BindAddress, stored.BindAddress)
 	wanted.ClusterCIDR = cmp.Or(wanted.ClusterCIDR, stored.ClusterCIDR)
 	wanted.ClientConnection.Kubeconfig = cmp.Or(wanted.ClientConnection.Kubeconfig, stored.ClientConnection.Kubeconfig)
+	// No mode means iptables, which kubeadm writes out from 1.37 on.
+	if cmp.Or(wanted.Mode, defaultProxyMode) == cmp.Or(stored.Mode, defaultProxyMode) {
+		wanted.Mode = stored.Mode
+	}
 	p.reportDrift("kube-proxy", settingsOf(stored), settingsOf(wanted))
 	return nil
 }

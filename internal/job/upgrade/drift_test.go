@@ -50,8 +50,11 @@ func TestWhatAnUpgradeDoesNotCarryOverIsReported(t *testing.T) {
 			objects: kubeletConfig("failSwapOn: false"),
 			want:    "failSwapOn", says: "edit configmap kubelet-config",
 		},
-		"a proxy's mode": {cluster: "kubeProxy: {mode: nftables}", objects: proxyConfig(""), want: "mode", says: "edit configmap kube-proxy"},
-		"a zero":         {cluster: "kubeProxy: {conntrack: {maxPerCore: 0}}", objects: proxyConfig(""), want: "conntrack.maxPerCore"},
+		"a proxy's mode":                   {cluster: "kubeProxy: {mode: nftables}", objects: proxyConfig(""), want: "mode", says: "edit configmap kube-proxy"},
+		"the mode that kubeadm fills in":   {cluster: "#", objects: proxyConfig("mode: iptables")},
+		"the default mode, written out":    {cluster: "kubeProxy: {mode: iptables}", objects: proxyConfig("")},
+		"a mode that only the cluster has": {cluster: "#", objects: proxyConfig("mode: ipvs"), want: "mode"},
+		"a zero":                           {cluster: "kubeProxy: {conntrack: {maxPerCore: 0}}", objects: proxyConfig(""), want: "conntrack.maxPerCore"},
 		"a flag after the first control plane": {
 			cluster: "clusterConfiguration: {" + schedulerFlag + "}",
 			objects: kubeadmConfig("v1.34.3", ""),
