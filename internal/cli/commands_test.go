@@ -173,6 +173,32 @@ func TestApplyJudgesABundlesPlanAgain(t *testing.T) {
 	s.run(t, "", "apply --bundle bundle --dry-run --ignore-checks vm-powered-off").expect(t, exitFine)
 }
 
+func TestNoDryRunIsSilent(t *testing.T) {
+	s := newScene(t, "prod")
+	for _, c := range everyCommand {
+		if c.serves {
+			continue
+		}
+		t.Run(c.args, func(t *testing.T) {
+			result := s.run(t, "", c.args+" --dry-run")
+			if result.stdout == "" {
+				t.Errorf("it prints no result, and on standard error %q", result.stderr)
+			}
+			if !c.idle && strings.Contains(result.stdout+result.stderr, "Nothing would change") {
+				t.Errorf("it denies its changes:\n%s", result.stdout)
+			}
+		})
+	}
+}
+
+func TestADryRunWithNothingLeftToDoSaysSo(t *testing.T) {
+	s := newScene(t, "prod")
+	for _, args := range []string{"kubelet rollout --pool general --timeout 1m", "man pages"} {
+		s.run(t, "", args+" --yes").expect(t, exitFine)
+		s.run(t, "", args+" --dry-run").expect(t, exitFine, "Nothing would change.")
+	}
+}
+
 func TestEveryPromptNamesTheCluster(t *testing.T) {
 	s := newScene(t, "prod")
 	for _, c := range everyCommand {

@@ -30,6 +30,13 @@ func report[Result any](a *app, findings bootstrap.Findings, result *Result, err
 	if result != nil && table != nil {
 		table(&text, result)
 	}
+	if a.flags.dryRun && a.started && !a.pending && text.Len() == 0 && err == nil && findings.Err() == nil {
+		idle := io.Writer(&text)
+		if table == nil {
+			idle = a.Err // the command may have printed a file's content
+		}
+		_, _ = fmt.Fprintln(idle, "Nothing would change.")
+	}
 	out, unshown := a.Out, findings[a.shown:]
 	if result == nil && err != nil && refusalOf(err) == nil {
 		out = a.Err // beside the error
