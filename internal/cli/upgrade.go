@@ -13,7 +13,12 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
-const exampleInstallCommand = `'apt-get install --yes --allow-downgrades --allow-change-held-packages "$PACKAGE=$VERSION-*"'`
+// installExamples sets the variable that the examples of --install-command use.
+var installExamples = installExample("apt", wellknown.AptInstall) + installExample("dnf", wellknown.DnfInstall)
+
+func installExample(manager, command string) string {
+	return fmt.Sprintf("  # With %s\n  install='%s'\n\n", manager, strings.ReplaceAll(command, "\n", "\n    "))
+}
 
 func (a *app) upgradeCommand() *cobra.Command {
 	return parentCommand("upgrade", "Move to another Kubernetes release without losing anything",
@@ -30,8 +35,8 @@ check fails that it cannot repair.
 
 Running it again is safe: it resumes a run that was cut short, and changes nothing on a
 node that is done. 'upgrade restore' goes back.`,
-		Example: `  kubeadm-vsphere upgrade apply --bundle bundle --dry-run --install-command true
-  kubeadm-vsphere upgrade apply --bundle bundle --install-command ` + exampleInstallCommand,
+		Example: installExamples + `  kubeadm-vsphere upgrade apply --bundle bundle --install-command "$install" --dry-run
+  kubeadm-vsphere upgrade apply --bundle bundle --install-command "$install"`,
 	})
 }
 
@@ -45,7 +50,7 @@ control planes first, then the workers. A control plane refuses during another's
 A worker is not allowed to drain itself. Drain it from elsewhere first, or pass an
 administrator's --kubeconfig. Running it again is safe: it resumes a run that was cut
 short, and changes nothing on a node that is done. 'upgrade restore' goes back.`,
-		Example: `  kubeadm-vsphere upgrade node --bundle bundle --install-command ` + exampleInstallCommand,
+		Example: installExamples + `  kubeadm-vsphere upgrade node --bundle bundle --install-command "$install"`,
 	})
 }
 
@@ -95,7 +100,7 @@ by default it is the newest. The present files are backed up first.
 
 It needs no API server. It never restores etcd, and changes no object but the cordon and
 the lock of an unfinished upgrade.`,
-		Example: `  kubeadm-vsphere upgrade restore --install-command ` + exampleInstallCommand,
+		Example: installExamples + `  kubeadm-vsphere upgrade restore --install-command "$install"`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			run.Options, run.Backup = a.options(), strings.Join(args, "")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
@@ -48,11 +49,14 @@ func (i Installer) Require(ctx context.Context, name Package, wanted *version.Ve
 	if strings.TrimSpace(i.Command) != "" || i.has(ctx, name, wanted) {
 		return nil
 	}
+	recommended := wellknown.AptInstall
+	if i.Host.Exists("/etc/yum.repos.d") && !i.Host.Exists("/etc/apt") {
+		recommended = wellknown.DnfInstall
+	}
 	return diag.Problems{{
 		Field:   "--install-command",
 		Message: fmt.Sprintf("is needed, since %s v%s is not installed", name, wanted),
-		Fix: "give a shell command in single quotes, such as " +
-			`'apt-get install --yes --allow-downgrades --allow-change-held-packages "$PACKAGE=$VERSION-*"'`,
+		Fix:     "give a shell command in single quotes, such as\n'" + recommended + "'",
 	}}
 }
 
