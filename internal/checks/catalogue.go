@@ -157,7 +157,7 @@ var (
 	KubeletConfigDirUnused = kubelet.failure("kubelet-config-dir-unused",
 		"There are drop-ins that the kubelet never reads.")
 	KubeletFileUnread = kubelet.warning("kubelet-file-unread",
-		"A file, line or key looks like a kubelet setting, but nothing reads it.")
+		"A file, line or key looks like a kubelet setting, but nothing reads it. An error when a new node would lose kubeadm's flags.")
 	KubeletCannotStart = kubelet.failure("kubelet-cannot-start",
 		"The kubelet's files have a fault that keeps it from starting.")
 	KubeletRestartPending = kubelet.warning("kubelet-restart-pending",

@@ -83,23 +83,35 @@ func (n *NodeSetup) checkNames(ctx context.Context) (findings bootstrap.Findings
 	return findings
 }
 
-// checkKubeletFlags finds flags, as an image's /etc/default/kubelet often has them, that would beat kubeadm's.
+// checkKubeletFlags finds flags, as an image's /etc/default/kubelet often has them, that would beat kubeadm's, and a unit that drops those.
 func (n *NodeSetup) checkKubeletFlags() (findings bootstrap.Findings) {
 	commandLine, err := kubelet.LoadCommandLine(n.Host)
 	if err != nil {
 		return bootstrap.Findings{checks.NotChecked.Finding("kubelet.service",
 			"its flags cannot be read: "+err.Error(), cmp.Or(diag.Fix(err), "check that the kubelet's package is installed"))}
 	}
-	for _, planned := range [][2]string{
-		{"cloud-provider", "external"}, {"config-dir", host.DropInDir},
-		{"hostname-override", n.Name}, {"node-ip", n.NodeIP()}, {"provider-id", n.ProviderID},
-	} {
-		name, value := planned[0], planned[1]
-		if flag, set := commandLine.Get(name); set && flag.Source != host.KubeletFlagsEnv && flag.Value != value {
-			findings = append(findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("--"+name,
-				fmt.Sprintf("is set to %q in %s, which would hide the planned %q", flag.Value, flag.Source, value),
+	planned := []kubelet.Flag{
+		{Name: "cloud-provider", Value: "external"}, {Name: "config-dir", Value: host.DropInDir},
+		{Name: "hostname-override", Value: n.Name}, {Name: "node-ip", Value: n.NodeIP()}, {Name: "provider-id", Value: n.ProviderID},
+	}
+	if commandLine, err = commandLine.AfterKubeadm(planned); err != nil {
+		return bootstrap.Findings{checks.NotChecked.Finding("kubelet.service", "its flags cannot be read: "+err.Error(), diag.Fix(err))}
+	}
+	var lost []string
+	for _, wanted := range planned {
+		if flag, set := commandLine.Get(wanted.Name); !set {
+			lost = append(lost, "--"+wanted.Name)
+		} else if flag.Value != wanted.Value && flag.Source != host.KubeletFlagsEnv {
+			findings = append(findings, checks.KubeletSettingHidden.As(bootstrap.SeverityError).Finding("--"+flag.Name,
+				fmt.Sprintf("is set to %q in %s, which would hide the planned %q", flag.Value, flag.Source, wanted.Value),
 				"remove the flag from "+flag.Source))
 		}
+	}
+	if len(lost) > 0 {
+		findings = append(findings, checks.KubeletFileUnread.As(bootstrap.SeverityError).Finding(host.KubeletFlagsEnv,
+			"would not reach the kubelet through its unit, so the kubelet would start without "+strings.Join(lost, ", "),
+			"install kubeadm's drop-in for the unit: `systemctl cat kubelet` must name this file as an EnvironmentFile "+
+				"and have $KUBELET_KUBEADM_ARGS in ExecStart, and no later file may set that variable"))
 	}
 	return findings
 }

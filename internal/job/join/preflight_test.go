@@ -56,7 +56,12 @@ func TestEachFaultOfAHostGivesOneFinding(t *testing.T) {
 		},
 		"the image's own flag": {write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--node-ip=198.51.100.11\n"),
 			"error kubelet-setting-hidden --node-ip…remove the flag from /etc/default/kubelet"},
-		"a flag that agrees": {write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--cloud-provider=external\n"), ""},
+		"a unit that does not use kubeadm's flags": {
+			write("/usr/lib/systemd/system/kubelet.service", "[Service]\nExecStart=/usr/bin/kubelet\n"),
+			"error kubelet-file-unread /var/lib/kubelet/kubeadm-flags.env…--node-ip, --provider-id…$KUBELET_KUBEADM_ARGS",
+		},
+		"a file that empties kubeadm's flags": {write("/etc/default/kubelet", "KUBELET_KUBEADM_ARGS=\n"), "error kubelet-file-unread"},
+		"a flag that agrees":                  {write("/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--cloud-provider=external\n"), ""},
 	} {
 		cp, m := freshVM(t, "cp-1", Init)
 		test.spoil(cp, m)

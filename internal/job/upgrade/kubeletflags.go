@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
@@ -108,17 +109,11 @@ func (p *planner) refusedGates(fields kubelet.Fields) (found []refusedFlag) {
 }
 
 func (p *planner) checkKubeadmFlags(node *Files) {
-	// That the unit does not read the file is another check's finding.
-	unused := node.kubeadmFlags != nil && !slices.Contains(node.Kubelet.CommandLine.Sources(), host.KubeletFlagsEnv)
-	if unused || node.kubeadmFlags == nil && !node.live {
+	if node.kubeadmFlags == nil && !node.live {
 		return
 	}
-	var given []string
-	for _, flag := range node.Kubelet.CommandLine.Flags {
-		if flag.Source == host.KubeletFlagsEnv {
-			given = append(given, flag.String())
-		}
-	}
+	// kubeadm reads the file whether or not the unit uses it, which is another check's finding.
+	given := lists.Map(kubelet.KubeadmFlags(node.kubeadmFlags), kubelet.Flag.String)
 	problem := kubeadmFlagsProblem(node.kubeadmFlags, given, p.minor)
 	if problem == "" {
 		return
@@ -140,7 +135,7 @@ func (p *planner) checkKubeadmFlags(node *Files) {
 	p.addRepaired(finding)
 }
 
-// kubeadmFlagsProblem reads the file as kubeadm does, and says why that does not give the flags that systemd passes on.
+// kubeadmFlagsProblem reads the file as kubeadm does, and says why that does not give the flags that systemd reads.
 func kubeadmFlagsProblem(content []byte, given []string, minor int) string {
 	text, assigned := strings.CutPrefix(strings.TrimSpace(string(content)), "KUBELET_KUBEADM_ARGS=")
 	var read []string

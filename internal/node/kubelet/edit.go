@@ -127,8 +127,23 @@ func (c *CommandLine) withKubeadmFlags(added ...Flag) (*CommandLine, error) {
 				"move it to "+debianEnvironment+" or "+rpmEnvironment)
 		}
 	}
-	tidy := kubeadmVariable + `="` + strings.Join(flagTexts(flags), " ") + "\"\n"
-	return loadCommandLine(c.files.with(File{Path: host.KubeletFlagsEnv, Content: []byte(tidy)}))
+	return c.AfterKubeadm(flags)
+}
+
+// KubeadmFlags lists the flags that systemd reads in kubeadm-flags.env, whether or not the unit uses them.
+func KubeadmFlags(content []byte) (flags []Flag) {
+	for _, variable := range systemd.ParseEnvironmentFile(host.KubeletFlagsEnv, content) {
+		if variable.Name == kubeadmVariable {
+			flags, _ = parseFlags(variable.Arguments())
+		}
+	}
+	return flags
+}
+
+// AfterKubeadm returns the command line as it would be once kubeadm has written its file with those flags.
+func (c *CommandLine) AfterKubeadm(flags []Flag) (*CommandLine, error) {
+	text := kubeadmVariable + `="` + strings.Join(flagTexts(flags), " ") + "\"\n"
+	return loadCommandLine(c.files.with(File{Path: host.KubeletFlagsEnv, Content: []byte(text)}))
 }
 
 // Edits lists the files that differ from the node's, with their new content.
