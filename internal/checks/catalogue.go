@@ -67,7 +67,7 @@ var (
 	EndpointOffLink = addresses.warning("endpoint-off-link",
 		"With kubeVIP, the endpoint's address is outside a control plane's subnet.")
 	ControlPlaneDHCP = addresses.warning("control-plane-dhcp",
-		"A control plane's node IP comes from DHCP.")
+		"A control plane's node IP is leased. `init` and `join` see that on the node; VMware Tools on Linux does not report it.")
 
 	ZoneMissing = placement.failure("zone-missing",
 		"A node has no region or zone tag where the addons look.")

@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -25,6 +26,19 @@ func (l *Local) CheckAddresses() (findings bootstrap.Findings) {
 		}
 	}
 	return findings
+}
+
+// CheckLease finds a control plane whose address is leased. vCenter cannot tell: on Linux, VMware Tools reports no address's origin.
+func (l *Local) CheckLease() bootstrap.Findings {
+	interfaces, _ := l.Host.Interfaces() // CheckAddresses reports the error
+	nic, _ := interfaces.Holder(l.IPs[0])
+	if !l.IsControlPlane() || !slices.Contains(nic.Leased, l.IPs[0]) {
+		return nil
+	}
+	return bootstrap.Findings{checks.ControlPlaneDHCP.Finding(l.Name,
+		fmt.Sprintf("its node IP %s on %s expires unless DHCP or a router renews it; "+
+			"etcd and the certificates are bound to it, and stop working if it changes", l.IPs[0], nic.Name),
+		"give the VM a static address, or a DHCP reservation")}
 }
 
 // CheckTools finds a host without VMware Tools. It looks for the process, since each distribution has its own name for the unit.

@@ -26,7 +26,7 @@ func (n *NodeSetup) CheckHost(ctx context.Context) bootstrap.Findings {
 		return append(findings, checks.NotChecked.Finding(n.Name,
 			"a copy of a node's files does not tell its programs, addresses, services or DNS", "run the command on the node"))
 	}
-	return slices.Concat(findings, n.checkVersions(ctx), n.CheckAddresses(), n.CheckTools(), n.checkRuntime(), n.checkNames(ctx))
+	return slices.Concat(findings, n.checkVersions(ctx), n.CheckAddresses(), n.CheckLease(), n.CheckTools(), n.checkRuntime(), n.checkNames(ctx))
 }
 
 func (n *NodeSetup) checkVersions(ctx context.Context) (findings bootstrap.Findings) {

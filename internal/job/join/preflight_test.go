@@ -39,10 +39,14 @@ func TestEachFaultOfAHostGivesOneFinding(t *testing.T) {
 			func(_ *NodeSetup, m *machine) { m.NICs[0] = nodetest.NIC("eth0", "a", "192.0.2.57/24") },
 			"error address-missing…192.0.2.11…192.0.2.57 (eth0)",
 		},
-		"no IPv6 address": {func(_ *NodeSetup, m *machine) { m.NICs = m.NICs[:1] }, "error address-missing…2001:db8::11"},
-		"the NIC is down": {func(_ *NodeSetup, m *machine) { m.NICs[0].Up = false }, "error address-missing…eth0, which is down"},
-		"no VMware Tools": {write("/proc/700/comm", "sshd\n"), "error tools-not-running"},
-		"no runtime":      {func(l *NodeSetup, _ *machine) { must(t, l.Host.Remove("/var/run")) }, "error runtime-missing"},
+		"a leased address": {
+			func(l *NodeSetup, m *machine) { m.NICs[0].Leased = l.IPs[:1] }, "warning control-plane-dhcp cp-1…192.0.2.11 on eth0…static",
+		},
+		"a leased second family": {func(l *NodeSetup, m *machine) { m.NICs[1].Leased = l.IPs[1:] }, ""},
+		"no IPv6 address":        {func(_ *NodeSetup, m *machine) { m.NICs = m.NICs[:1] }, "error address-missing…2001:db8::11"},
+		"the NIC is down":        {func(_ *NodeSetup, m *machine) { m.NICs[0].Up = false }, "error address-missing…eth0, which is down"},
+		"no VMware Tools":        {write("/proc/700/comm", "sshd\n"), "error tools-not-running"},
+		"no runtime":             {func(l *NodeSetup, _ *machine) { must(t, l.Host.Remove("/var/run")) }, "error runtime-missing"},
 		"no name for vCenter": {
 			func(_ *NodeSetup, m *machine) { delete(m.Names, "vc.example.com") },
 			"error name-unresolved vc.example.com…vcenters[].address",
@@ -72,6 +76,12 @@ func TestEachFaultOfAHostGivesOneFinding(t *testing.T) {
 func TestAWorkerNeedNotResolveVCenter(t *testing.T) {
 	worker, machine := freshVM(t, "w-1", Join)
 	delete(machine.Names, "vc.example.com")
+	nodetest.Expect(t, "on a worker", nodetest.Describe(worker.CheckHost(t.Context())), "")
+}
+
+func TestAWorkerMayHaveALeasedAddress(t *testing.T) {
+	worker, machine := freshVM(t, "w-1", Join)
+	machine.NICs[0].Leased = worker.IPs[:1]
 	nodetest.Expect(t, "on a worker", nodetest.Describe(worker.CheckHost(t.Context())), "")
 }
 

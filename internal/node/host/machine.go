@@ -64,13 +64,17 @@ func (running) Interfaces() ([]Interface, error) {
 	if err != nil {
 		return nil, err
 	}
+	leased, err := leasedAddresses()
+	if err != nil {
+		return nil, fmt.Errorf("read the lifetimes of the addresses: %w", err)
+	}
 	interfaces := make([]Interface, len(links))
 	for i, link := range links {
 		addresses, err := link.Addrs()
 		if err != nil {
 			return nil, err
 		}
-		interfaces[i] = Interface{Name: link.Name, MAC: link.HardwareAddr.String(), Up: link.Flags&net.FlagUp != 0}
+		interfaces[i] = Interface{Name: link.Name, MAC: link.HardwareAddr.String(), Up: link.Flags&net.FlagUp != 0, Leased: leased[link.Index]}
 		for _, address := range addresses {
 			if prefix, err := netip.ParsePrefix(address.String()); err == nil {
 				interfaces[i].Addresses = append(interfaces[i].Addresses, prefix)

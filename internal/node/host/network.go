@@ -15,6 +15,8 @@ type Interface struct {
 	// Device marks a virtual NIC, or a bond or VLAN on one, as against what only the guest knows, such as a container bridge.
 	Device    bool
 	Addresses []netip.Prefix
+	// Leased lists the addresses that expire unless they are renewed, as those from DHCP or a router advertisement do.
+	Leased []netip.Addr
 }
 
 // Interfaces is a guest's interfaces.
