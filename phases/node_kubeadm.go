@@ -27,6 +27,9 @@ func preflightNode(ctx context.Context, r *NodeRun) error {
 	if err := r.guardCluster(ctx); err != nil || r.cluster == nil || r.self.Member() {
 		return err
 	}
+	if err := r.rc.Note(r.self.CheckJoinedSettings(ctx, r.cluster)...); err != nil {
+		return err
+	}
 	return r.rc.Judge(r.self.CheckRelease(ctx, r.cluster))
 }
 

@@ -138,7 +138,7 @@ var (
 	RuntimeMissing = onNode.failure("runtime-missing",
 		"There is no socket of a container runtime.")
 	NameUnresolved = onNode.failure("name-unresolved",
-		"The endpoint's name, or on a control plane a vCenter's, does not resolve on the host.")
+		"The endpoint's name, or on a control plane a vCenter's, does not resolve on the host or for the CSI controller.")
 	NodeUnready = onNode.failure("node-unready",
 		"A Node is NotReady before a migration, or stays so after a join and not for want of a pod network.")
 	NoPodNetwork = onNode.info("no-pod-network",
@@ -160,6 +160,8 @@ var (
 		"A file, line or key looks like a kubelet setting, but nothing reads it. An error when a new node would lose kubeadm's flags.")
 	KubeletCannotStart = kubelet.failure("kubelet-cannot-start",
 		"The kubelet's files have a fault that keeps it from starting.")
+	CgroupDriverMismatch = kubelet.warning("cgroup-driver-mismatch",
+		"The kubelet and the container runtime are given different cgroup drivers.")
 	KubeletRestartPending = kubelet.warning("kubelet-restart-pending",
 		"The running kubelet has other settings than its files.")
 	KubeletChangeInterrupted = kubelet.warning("kubelet-change-interrupted",

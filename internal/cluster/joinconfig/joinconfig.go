@@ -23,6 +23,8 @@ type Config struct {
 	DynamicKubeletConfig bool                   `json:"dynamicKubeletConfig"`
 	RecoverWatch         bool                   `json:"recoverWatch"`
 	IgnoreChecks         []string               `json:"ignoreChecks,omitempty"`
+	// CSI says that the cluster runs the CSI driver.
+	CSI bool `json:"csi,omitempty"`
 	// Resolves lists the vCenters that the cloud provider looks up in the host's DNS.
 	Resolves []string         `json:"resolves,omitempty"`
 	Pools    []templates.Pool `json:"pools"`
@@ -43,7 +45,7 @@ func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Config {
 	c := &Config{
 		Cluster: cluster.Name, KubernetesVersion: cluster.KubernetesVersion, ControlPlane: cluster.ControlPlane,
 		Network: cluster.Network, OpenJoin: cluster.OpenJoin, IgnoreChecks: cluster.IgnoreChecks,
-		DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch,
+		DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch, CSI: cluster.CSI != nil,
 	}
 	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
 	c.Network.NodeNetwork = ""
@@ -76,6 +78,9 @@ func (c *Config) Plan() (*bootstrap.Plan, error) {
 		Name: c.Cluster, KubernetesVersion: c.KubernetesVersion, ControlPlane: c.ControlPlane,
 		Network: c.Network, OpenJoin: c.OpenJoin, IgnoreChecks: c.IgnoreChecks,
 		DynamicKubeletConfig: c.DynamicKubeletConfig, RecoverWatch: c.RecoverWatch,
+	}
+	if c.CSI {
+		cluster.CSI = &bootstrap.CSI{}
 	}
 	for _, server := range c.Resolves {
 		cluster.VCenters = append(cluster.VCenters, bootstrap.VCenter{Server: server})

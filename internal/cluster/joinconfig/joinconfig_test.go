@@ -194,3 +194,19 @@ func FuzzConfig(f *testing.F) {
 		}
 	})
 }
+
+func TestANodeLearnsWhetherTheClusterRunsTheCSIDriver(t *testing.T) {
+	for name, want := range map[string]bool{"minimal": false, "highly-available": true} {
+		published, _ := example(t, name)
+		client, _ := holding()
+		_, err := published.Publish(t.Context(), client, &change.Gate{})
+		must(t, err)
+		fetched, err := joinconfig.Fetch(t.Context(), client)
+		must(t, err)
+		plan, err := fetched.Plan()
+		must(t, err)
+		if got := plan.Cluster.CSI != nil; got != want {
+			t.Errorf("%s: %t, want %t", name, got, want)
+		}
+	}
+}

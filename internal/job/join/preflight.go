@@ -22,6 +22,9 @@ import (
 // CheckHost finds what on this host would make kubeadm fail, or make a Node that is never initialised.
 func (n *NodeSetup) CheckHost(ctx context.Context) bootstrap.Findings {
 	findings := n.checkKubeletFlags()
+	if n.Action == Init {
+		findings = append(findings, n.checkSettings(ctx, n.initialKubeletConfig())...)
+	}
 	if !n.Host.Live() {
 		return append(findings, checks.NotChecked.Finding(n.Name,
 			"a copy of a node's files does not tell its programs, addresses, services or DNS", "run the command on the node"))
@@ -49,11 +52,16 @@ func (n *NodeSetup) checkVersions(ctx context.Context) (findings bootstrap.Findi
 	return findings
 }
 
-func (n *NodeSetup) checkRuntime() bootstrap.Findings {
-	sockets := []string{"/var/run/containerd/containerd.sock", "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock"}
+// runtimeSockets lists where kubeadm looks for a container runtime.
+func (n *NodeSetup) runtimeSockets() []string {
 	if named := n.config(n.Action).NodeRegistration.CRISocket; named != "" {
-		sockets = []string{strings.TrimPrefix(named, "unix://")}
+		return []string{strings.TrimPrefix(named, "unix://")}
 	}
+	return []string{"/var/run/containerd/containerd.sock", "/var/run/crio/crio.sock", "/var/run/cri-dockerd.sock"}
+}
+
+func (n *NodeSetup) checkRuntime() bootstrap.Findings {
+	sockets := n.runtimeSockets()
 	if slices.ContainsFunc(sockets, n.Host.Exists) {
 		return nil
 	}
@@ -75,12 +83,17 @@ func (n *NodeSetup) checkNames(ctx context.Context) (findings bootstrap.Findings
 	}
 	check(n.Cluster.ControlPlane.Host(), "the API server cannot be reached", "add the name to DNS or to /etc/hosts")
 	for _, vcenter := range n.Cluster.VCenters {
-		if n.IsControlPlane() && !vcenter.Address.IsValid() && n.Cluster.HTTPProxy == nil {
+		if n.looksUp(vcenter) {
 			check(vcenter.Server, "the cloud provider could not initialise any Node",
 				"mend the host's DNS, or set vcenters[].address in cluster.yaml")
 		}
 	}
 	return findings
+}
+
+// looksUp reports whether addons on this node need DNS to find a vCenter.
+func (n *NodeSetup) looksUp(vcenter bootstrap.VCenter) bool {
+	return n.IsControlPlane() && !vcenter.Address.IsValid() && n.Cluster.HTTPProxy == nil
 }
 
 // checkKubeletFlags finds flags, as an image's /etc/default/kubelet often has them, that would beat kubeadm's, and a unit that drops those.

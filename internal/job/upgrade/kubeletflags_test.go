@@ -21,3 +21,8 @@ func TestAFlagsFileThatTheUnitDoesNotUseIsJudgedByItsOwnText(t *testing.T) {
 		})
 	}
 }
+
+func TestThePlanNamesARuntimeWithAnotherCgroupDriver(t *testing.T) {
+	g := given{to: "1.34.3", files: files{"/etc/containerd/config.toml": "version = 2\n"}}
+	expectFindings(t, g.plan(t).Findings, "warning cgroup-driver-mismatch cgroupDriver", "/etc/containerd/config.toml")
+}

@@ -28,6 +28,8 @@ type Machine interface {
 	Interfaces() ([]Interface, error)
 	// LookupHost resolves a name as the host does.
 	LookupHost(ctx context.Context, name string) ([]string, error)
+	// AskDNS reports whether one name server has an address for a name.
+	AskDNS(ctx context.Context, server netip.AddrPort, name string) (bool, error)
 	// Privileged reports whether this process runs as root.
 	Privileged() bool
 }

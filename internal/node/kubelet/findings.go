@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/cri"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/systemd"
 )
@@ -16,7 +17,16 @@ import (
 // Findings reports all that someone wrote in vain, and all that keeps the kubelet from starting.
 func (c *Config) Findings() bootstrap.Findings {
 	line := c.CommandLine
-	return slices.Concat(line.faults(), c.faults, c.unreadDropIns(), c.hiddenByFlags(), line.overriddenVariables(), line.unreadVariables())
+	return slices.Concat(line.faults(), c.faults, c.unreadDropIns(), c.hiddenByFlags(), line.overriddenVariables(), line.unreadVariables(),
+		c.otherCgroupDriver())
+}
+
+func (c *Config) otherCgroupDriver() bootstrap.Findings {
+	driver := c.Settings[cri.CgroupDriverField]
+	if driver.Source == DefaultSource && c.File.Path != "" && c.File.Fields == nil {
+		return nil // the file that would set it could not be read
+	}
+	return cri.CheckCgroupDriver(c.CommandLine.files.node, c.Get("containerRuntimeEndpoint").Text(), driver.Value.Text())
 }
 
 func (c *CommandLine) faults() (findings bootstrap.Findings) {

@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/cri"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
@@ -88,7 +89,13 @@ func newPlan(before Baseline, after *kubelet.Config, asked []string) *Plan {
 	for _, file := range after.CommandLine.Edits() {
 		plan.Files = append(plan.Files, file.Path)
 	}
-	plan.Findings = slices.DeleteFunc(after.Findings(), func(f bootstrap.Finding) bool { return f.Severity == bootstrap.SeverityWarning })
+	// Warnings about the rest of the node are for `kubelet explain`.
+	plan.Findings = slices.DeleteFunc(after.Findings(), func(f bootstrap.Finding) bool {
+		if f.Subject == cri.CgroupDriverField && f.Check != checks.KubeletSettingHidden.ID {
+			return !plan.changes(cri.CgroupDriverField)
+		}
+		return f.Severity == bootstrap.SeverityWarning
+	})
 	plan.restartIf(len(plan.Differences) > 0 || len(before.Config.CommandLine.Flags) != len(after.CommandLine.Flags))
 	return plan
 }

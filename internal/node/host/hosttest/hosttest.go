@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,7 +26,9 @@ type Machine struct {
 	Programs map[string]func(args []string) (string, error)
 	NICs     []host.Interface
 	// Names holds the addresses of each name that resolves.
-	Names        map[string][]string
+	Names map[string][]string
+	// DNS holds the names that each name server knows, by its address.
+	DNS          map[string][]string
 	Unprivileged bool
 
 	mu  sync.Mutex
@@ -112,6 +115,11 @@ func (m *Machine) LookupHost(_ context.Context, name string) ([]string, error) {
 		return addresses, nil
 	}
 	return nil, &net.DNSError{Err: "no such host", Name: name, IsNotFound: true}
+}
+
+// AskDNS implements [host.Machine].
+func (m *Machine) AskDNS(_ context.Context, server netip.AddrPort, name string) (bool, error) {
+	return slices.Contains(m.DNS[server.Addr().String()], name), nil
 }
 
 // Privileged implements [host.Machine].

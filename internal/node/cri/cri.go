@@ -1,0 +1,120 @@
+// Package cri reads a container runtime's own configuration.
+package cri
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+)
+
+// CgroupDriverField is the kubelet's field, and the subject of the findings about it.
+const CgroupDriverField = "cgroupDriver"
+
+// The cgroup drivers.
+const systemdDriver, cgroupfsDriver = "systemd", "cgroupfs"
+
+// cgroupSetting is a runtime's cgroup driver. It is zero where the node's files do not tell.
+type cgroupSetting struct {
+	runtime, driver, file string
+	// toSystemd is the edit of that file that chooses systemd.
+	toSystemd string
+}
+
+// CheckCgroupDriver compares a kubelet's cgroupDriver with that of the runtime at an endpoint. One that it does not know passes.
+func CheckCgroupDriver(h *host.Host, endpoint, driver string) bootstrap.Findings {
+	var setting cgroupSetting
+	var err error
+	switch strings.TrimPrefix(strings.TrimPrefix(endpoint, "unix://"), "/var") {
+	case "/run/containerd/containerd.sock":
+		setting, err = readContainerd(h)
+	case "/run/crio/crio.sock":
+		setting, err = readCRIO(h)
+	case "/run/cri-dockerd.sock":
+		setting, err = readDocker(h)
+	}
+	if err != nil {
+		return bootstrap.Findings{checks.NotChecked.Finding(CgroupDriverField, "was not compared with the container runtime's: "+err.Error(), "")}
+	}
+	if setting.driver == "" || setting.driver == driver {
+		return nil
+	}
+	fix := fmt.Sprintf("in %s, %s; then restart %s and the kubelet", setting.file, setting.toSystemd, setting.runtime)
+	if setting.driver == systemdDriver {
+		fix = "set the kubelet's cgroupDriver to systemd: in cluster.yaml and, on a node that has joined, with `kubeadm-vsphere kubelet apply`"
+	}
+	return bootstrap.Findings{checks.CgroupDriverMismatch.Finding(CgroupDriverField,
+		fmt.Sprintf("is %s for the kubelet, and %s for %s (%s). Pods are killed again and again, "+
+			"unless the kubelet asks the runtime and drops its own value, as it does from 1.31 on with containerd 2 or CRI-O",
+			driver, setting.driver, setting.runtime, setting.file),
+		fix+". Drain a running node first")}
+}
+
+// readFile decodes a file, and reports whether it exists.
+func readFile[T any](h *host.Host, name string, decode func([]byte, any) error) (content T, found bool, err error) {
+	text, err := h.ReadText(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return content, false, nil
+	} else if err != nil {
+		return content, false, err
+	}
+	if err := decode(text, &content); err != nil {
+		return content, false, fmt.Errorf("%s cannot be read: %w", name, err)
+	}
+	return content, true, nil
+}
+
+// glob lists the files that match a pattern in its last part.
+func glob(h *host.Host, pattern string) (names []string) {
+	entries, _ := h.ReadDir(path.Dir(pattern)) // no folder, no files
+	for _, entry := range entries {
+		if matches, _ := path.Match(path.Base(pattern), entry.Name()); matches && !entry.IsDir() {
+			names = append(names, path.Join(path.Dir(pattern), entry.Name()))
+		}
+	}
+	return names
+}
+
+func readCRIO(h *host.Host) (setting cgroupSetting, err error) {
+	type config struct {
+		CRIO struct {
+			Runtime struct {
+				Manager string `toml:"cgroup_manager"`
+			}
+		}
+	}
+	for _, name := range append([]string{"/etc/crio/crio.conf"}, glob(h, "/etc/crio/crio.conf.d/*")...) {
+		content, found, err := readFile[config](h, name, toml.Unmarshal)
+		if err != nil {
+			return setting, err
+		}
+		if driver := content.CRIO.Runtime.Manager; driver != "" || found && setting.driver == "" {
+			setting = cgroupSetting{"CRI-O", cmp.Or(driver, systemdDriver), name, `set cgroup_manager = "systemd" under [crio.runtime]`}
+		}
+	}
+	return setting, nil
+}
+
+// readDocker takes only a driver that is written down: Docker's default follows the host's cgroup version.
+func readDocker(h *host.Host) (setting cgroupSetting, err error) {
+	const name, option = "/etc/docker/daemon.json", "native.cgroupdriver="
+	type config struct {
+		Options []string `json:"exec-opts"`
+	}
+	content, _, err := readFile[config](h, name, json.Unmarshal)
+	for _, given := range content.Options {
+		if driver, ok := strings.CutPrefix(given, option); ok {
+			setting = cgroupSetting{"Docker", driver, name, "put " + option + systemdDriver + " in exec-opts"}
+		}
+	}
+	return setting, err
+}
