@@ -41,9 +41,18 @@ metadata:
   name: w-1
   annotations:
     kubeadm-vsphere.dev/kubelet-status: '{"version": 1, "state": "failed", "message": "the kubelet exited"}'
+---
+apiVersion: v1
+kind: Node
+metadata:
+  name: w-2
+  annotations:
+    kubeadm-vsphere.dev/kubelet-status: >-
+      {"version": 1, "state": "applied", "hidden": [{"name": "maxPods", "wanted": "150", "value": "20", "flag": "--max-pods"}]}
 `)
 	run(t, "doctor", "--kubeconfig", server.Kubeconfig).
-		expect(t, 1, "error  upgrade-under-way  cp-1", "warning  kubelet-revision-failed  w-1")
+		expect(t, 1, "error  upgrade-under-way  cp-1", "warning  kubelet-revision-failed  w-1",
+			"error  kubelet-setting-hidden  w-2", "--max-pods hides the rolled-out maxPods")
 	if writes := server.Writes(); len(writes) > 0 {
 		t.Errorf("doctor has written: %v", writes)
 	}
