@@ -71,6 +71,8 @@ func newSite(t *testing.T, moreConfig string) *site {
 	s.answers.Store("/api", struct{}{})
 	s.answers.Store("/version", apiversion.Info{GitVersion: "v1.34.3"})
 	s.answers.Store("/api/v1/namespaces/kubeadm-vsphere/configmaps/join", published)
+	s.answers.Store("/api/v1/namespaces/kube-system/configmaps/kubelet-config",
+		corev1.ConfigMap{Data: map[string]string{"kubelet": "cgroupDriver: systemd\n"}})
 	const clusterInfo = "/api/v1/namespaces/kube-public/configmaps/cluster-info"
 	s.answers.Store(clusterInfo, corev1.ConfigMap{Data: map[string]string{"kubeconfig": fmt.Sprintf(
 		"clusters: [{cluster: {server: %q, certificate-authority-data: %s}}]", server.URL, base64.StdEncoding.EncodeToString(s.ca))}})
@@ -97,7 +99,9 @@ func (s *site) boot(name string) siteVM {
 	ip, uuid := fmt.Sprintf("192.0.2.%d1", number), fmt.Sprint("42010203-0405-0607-0809-0a0b0c0d0e0", number)
 	h, machine := hosttest.New(s.t, map[string]string{
 		"/sys/class/dmi/id/product_uuid": uuid, "/proc/700/comm": "vmtoolsd\n", "/var/run/containerd/containerd.sock": "",
-		"/usr/lib/systemd/system/kubelet.service": "[Service]\nExecStart=/usr/bin/kubelet\n", "/usr/bin/kubeadm-vsphere": "",
+		"/usr/lib/systemd/system/kubelet.service": "[Service]\nEnvironmentFile=-" + host.KubeletFlagsEnv +
+			"\nExecStart=/usr/bin/kubelet $KUBELET_KUBEADM_ARGS\n",
+		"/usr/bin/kubeadm-vsphere": "",
 	})
 	s.answers.Delete("/api/v1/nodes/" + name)
 	machine.NICs = []host.Interface{{Name: "eth0", Up: true, Addresses: []netip.Prefix{netip.MustParsePrefix(ip + "/24")}}}

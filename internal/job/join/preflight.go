@@ -29,7 +29,8 @@ func (n *NodeSetup) CheckHost(ctx context.Context) bootstrap.Findings {
 		return append(findings, checks.NotChecked.Finding(n.Name,
 			"a copy of a node's files does not tell its programs, addresses, services or DNS", "run the command on the node"))
 	}
-	return slices.Concat(findings, n.checkVersions(ctx), n.CheckAddresses(), n.CheckLease(), n.CheckTools(), n.checkRuntime(), n.checkNames(ctx))
+	return slices.Concat(findings, n.checkVersions(ctx), n.CheckAddresses(), n.CheckLease(),
+		n.CheckTools(), n.checkRuntime(), n.checkNames(ctx))
 }
 
 func (n *NodeSetup) checkVersions(ctx context.Context) (findings bootstrap.Findings) {
@@ -121,7 +122,11 @@ func (n *NodeSetup) checkKubeletFlags() (findings bootstrap.Findings) {
 		}
 	}
 	if len(lost) > 0 {
-		findings = append(findings, checks.KubeletFileUnread.As(bootstrap.SeverityError).Finding(host.KubeletFlagsEnv,
+		unread := checks.KubeletFileUnread
+		if n.Host.Live() { // a copy may lack the drop-in by chance
+			unread = unread.As(bootstrap.SeverityError)
+		}
+		findings = append(findings, unread.Finding(host.KubeletFlagsEnv,
 			"would not reach the kubelet through its unit, so the kubelet would start without "+strings.Join(lost, ", "),
 			"install kubeadm's drop-in for the unit: `systemctl cat kubelet` must name this file as an EnvironmentFile "+
 				"and have $KUBELET_KUBEADM_ARGS in ExecStart, and no later file may set that variable"))
