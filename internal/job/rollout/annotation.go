@@ -50,6 +50,8 @@ type report struct {
 	Message string `json:"message,omitempty"`
 	// Hidden is beside the state Applied, and no state of its own here: a rollout of an earlier release would wait on that for ever.
 	Hidden []hiddenSetting `json:"hidden,omitempty"`
+	// Exceptions says that the node has settings of its own from `kubelet apply`, so that its status need not show the revision's.
+	Exceptions bool `json:"exceptions,omitempty"`
 }
 
 // State says how far a node is with its assigned revision.

@@ -8,11 +8,16 @@ import (
 )
 
 // AppliedSettings returns, by Node, the cluster's and then the pool's settings of the revision that its agent reports as applied.
-// It leaves out a Node whose revision the snapshot cannot show, as a dump may not.
+// It leaves out a Node with exceptions of its own, and one whose revision the snapshot cannot show, as a dump may not.
 func AppliedSettings(ctx context.Context, snapshot *kube.Snapshot, status Status) (map[string][]kubelet.Fields, error) {
+	excepted := map[string]bool{}
+	for i := range snapshot.Nodes {
+		reported, _ := reportOf(&snapshot.Nodes[i]) // the status has the error
+		excepted[snapshot.Nodes[i].Name] = reported.Exceptions
+	}
 	nodesOf := map[string][]string{}
 	for _, node := range status.Nodes {
-		if node.State == Applied {
+		if node.State == Applied && !excepted[node.Name] {
 			nodesOf[node.Active] = append(nodesOf[node.Active], node.Name)
 		}
 	}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
@@ -74,6 +76,14 @@ func hiddenFindings(nodes []corev1.Node, severity bootstrap.Severity) (findings 
 		findings = append(findings, checks.KubeletSettingHidden.As(severity).Finding(term.List(names[cause]), cause.String(), cause.fix()))
 	}
 	return findings
+}
+
+// hasExceptions reports whether the node's own drop-in sets anything.
+func (a Agent) hasExceptions() bool {
+	config, err := kubelet.Load(a.Host) // findHidden reports the error
+	return err == nil && slices.ContainsFunc(config.DropIns, func(dropIn kubelet.Layer) bool {
+		return path.Base(dropIn.Path) == path.Base(host.LocalDropIn) && len(dropIn.Fields) > 0
+	})
 }
 
 // findHidden looks for what has come to hide the active revision since it was applied.

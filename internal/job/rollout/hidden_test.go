@@ -146,3 +146,16 @@ func TestTheAgentLooksAgainWhenWhatIsAllocatableChanges(t *testing.T) {
 		}))
 	})
 }
+
+func TestANodeWithAnExceptionIsNotHeldToItsRevision(t *testing.T) {
+	r := newRolledOut(t, "maxPods: 160")
+	held := func(files map[string]string) bool {
+		status, revision := r.statusWith(files), target(t, r.file, Options{}).revisions["w"]
+		snapshot := &kube.Snapshot{Nodes: []corev1.Node{*r.node()}, ConfigMaps: []corev1.ConfigMap{*revision.configMap()}}
+		settings, err := AppliedSettings(t.Context(), snapshot, status)
+		must(t, err)
+		return settings["w-1"] != nil
+	}
+	expect(t, "without one", held(nil), true)
+	expect(t, "with one", held(map[string]string{host.LocalDropIn: kubelettest.Head + "maxPods: 20\n"}), false)
+}

@@ -104,6 +104,7 @@ func (a Agent) reconcile(ctx context.Context, client *kube.Client, node *corev1.
 	}
 	latest := remembered.report(assigned.request)
 	if latest.State == Applied {
+		latest.Exceptions = a.hasExceptions()
 		if latest.Hidden, err = a.findHidden(ctx, client, latest.Active); err != nil {
 			latest.ReadBack, latest.Message = false, diag.Describe(err)
 		}
