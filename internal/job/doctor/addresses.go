@@ -12,14 +12,15 @@ import (
 )
 
 func (d *diagnosis) checkAddresses() {
+	rulesByWaiting := map[bool]providerRules{false: d.rulesFor(false), true: d.rulesFor(true)}
 	for _, n := range d.unexplained() {
 		if n.vm != nil {
-			d.checkAddress(n)
+			d.checkAddress(n, rulesByWaiting[n.waiting()])
 		}
 	}
 }
 
-func (d *diagnosis) checkAddress(n *node) {
+func (d *diagnosis) checkAddress(n *node, rules providerRules) {
 	offered, claimed, source := addressesOf(n.vm.VM), kube.ProvidedIPs(n.Node), "the kubelet's --node-ip"
 	if len(claimed) == 0 {
 		claimed, source = kube.InternalIPs(n.Node), "its InternalIP"
@@ -31,8 +32,8 @@ func (d *diagnosis) checkAddress(n *node) {
 			"if container interfaces crowd the NIC out of the 16 that VMware Tools reports, set exclude-nics in /etc/vmware-tools/tools.conf"))
 		return
 	}
-	rules, origin := d.rulesFor(n)
-	internal, external := rules.Choose(n.vm.VM)
+	origin := rules.origin
+	internal, external := rules.choose(n.vm.VM)
 	chosen := slices.Concat(internal, external)
 
 	if lost := notIn(offered, claimed); len(lost) > 0 {
@@ -45,7 +46,7 @@ func (d *diagnosis) checkAddress(n *node) {
 			fix))
 		return
 	}
-	for _, family := range rules.Families {
+	for _, family := range rules.families {
 		if !slices.ContainsFunc(chosen, func(ip netip.Addr) bool { return bootstrap.FamilyOf(ip) == family }) {
 			d.reportCause(n, checks.AddressMissing.Finding(n.Name,
 				fmt.Sprintf("by %s the cloud provider finds no %s address among those of VM %s (%s), and fails the Node",
@@ -70,18 +71,25 @@ func (d *diagnosis) checkAddress(n *node) {
 	}
 }
 
-// rulesFor returns the provider's rules and where they come from. Where its file was not read,
-// cluster.yaml is the best guess for a Node that waits, and otherwise there are none.
-func (d *diagnosis) rulesFor(n *node) (rules bootstrap.AddressRules, origin string) {
+// providerRules is how the cloud provider chooses addresses, and where that is written.
+type providerRules struct {
+	families []bootstrap.Family
+	choose   func(*bootstrap.VM) (internal, external []netip.Addr)
+	origin   string
+}
+
+// rulesFor goes by the provider's file. Where that was not read, cluster.yaml
+// is the best guess for a Node that waits, and otherwise there are no rules.
+func (d *diagnosis) rulesFor(waiting bool) providerRules {
+	var rules bootstrap.AddressRules
+	var origin string
 	switch {
 	case d.provider.configured():
-		return d.provider.config.Rules, d.provider.file.String()
-	case d.planned != nil && n.waiting():
-		if rules := d.planned.Rules; len(rules.InternalSubnets) > 0 || rules.InternalNetwork != "" {
-			return rules, "cluster.yaml"
-		}
+		rules, origin = d.provider.config.Rules, d.provider.file.String()
+	case d.planned != nil && waiting && (len(d.planned.Rules.InternalSubnets) > 0 || d.planned.Rules.InternalNetwork != ""):
+		rules, origin = d.planned.Rules, "cluster.yaml"
 	}
-	return rules, ""
+	return providerRules{rules.Families, rules.Chooser(), origin}
 }
 
 // addressesOf lists the addresses that the provider considers.

@@ -53,13 +53,14 @@ func Check(plan *bootstrap.Plan, objects *kube.Snapshot) (bootstrap.Findings, er
 	for _, component := range components {
 		findings = append(findings, foreignProvider(config.Args(component).Value(flagProvider), controlplane.ConfigName)...)
 	}
+	choose := plan.Rules.Chooser()
 	for i := range objects.Nodes {
-		findings = append(findings, checkNode(plan, &objects.Nodes[i])...)
+		findings = append(findings, checkNode(plan, choose, &objects.Nodes[i])...)
 	}
 	return append(slices.Compact(findings), checkVolumes(plan.Cluster, objects)...), nil
 }
 
-func checkNode(plan *bootstrap.Plan, node *corev1.Node) bootstrap.Findings {
+func checkNode(plan *bootstrap.Plan, choose func(*bootstrap.VM) (internal, external []netip.Addr), node *corev1.Node) bootstrap.Findings {
 	planned, ok := plan.Node(node.Name)
 	if !ok {
 		return bootstrap.Findings{checks.NodeOutsideScope.Finding(node.Name,
@@ -84,15 +85,15 @@ func checkNode(plan *bootstrap.Plan, node *corev1.Node) bootstrap.Findings {
 				"make the tag in vCenter agree with the label, or leave zones out of cluster.yaml"))
 		}
 	}
-	if lost := lostExternalIPs(plan, node, planned); len(lost) > 0 {
+	_, kept := choose(planned.VM)
+	if lost := lostExternalIPs(node, kept); len(lost) > 0 {
 		findings = append(findings, checks.AddressDisagrees.As(bootstrap.SeverityWarning).Finding(node.Name,
 			fmt.Sprintf("will lose the ExternalIP %v", lost), "if anything reads it, set network.externalSubnets in cluster.yaml"))
 	}
 	return findings
 }
 
-func lostExternalIPs(plan *bootstrap.Plan, node *corev1.Node, planned bootstrap.Node) (lost []netip.Addr) {
-	_, kept := plan.Rules.Choose(planned.VM)
+func lostExternalIPs(node *corev1.Node, kept []netip.Addr) (lost []netip.Addr) {
 	for _, address := range node.Status.Addresses {
 		if ip, err := netip.ParseAddr(address.Address); err == nil && address.Type == corev1.NodeExternalIP && !slices.Contains(kept, ip) {
 			lost = append(lost, ip)
