@@ -111,6 +111,9 @@ func migrateCheck(ctx context.Context, r *MigrateRun) (err error) {
 	if r.objects, err = r.client.Read(ctx, upgrade.Kinds()...); err != nil {
 		return err
 	}
+	if _, err := r.objects.DropLookalikes(ctx); err != nil {
+		return err
+	}
 	if r.plan.Cluster.GitOps && r.objects.Provider() != nil {
 		r.request.Addons = nil
 	}

@@ -135,7 +135,12 @@ func (r *UpgradePlanRun) readRunning(ctx context.Context) error {
 	return err
 }
 
-func upgradePlanCheck(_ context.Context, r *UpgradePlanRun) error {
+func upgradePlanCheck(ctx context.Context, r *UpgradePlanRun) error {
+	if r.facts.Objects != nil {
+		if _, err := r.facts.Objects.DropLookalikes(ctx); err != nil {
+			return err
+		}
+	}
 	plan, err := upgrade.NewReport(r.facts)
 	if err != nil {
 		return err

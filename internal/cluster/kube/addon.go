@@ -152,13 +152,15 @@ func (s *Snapshot) addons(is func(Workload, *corev1.Container) bool) []*Addon {
 	var found []*Addon
 	s.eachWorkload(func(workload Workload) {
 		for i := range workload.Pod.Containers {
-			if container := &workload.Pod.Containers[i]; is(workload, container) {
+			if container := &workload.Pod.Containers[i]; is(workload, container) && s.doubts[workload.String()] != lookalike {
 				found = append(found, &Addon{Workload: workload, Container: container})
 				break
 			}
 		}
 	})
-	slices.SortStableFunc(found, func(a, b *Addon) int { return min(b.Ready, 1) - min(a.Ready, 1) })
+	slices.SortStableFunc(found, func(a, b *Addon) int {
+		return cmp.Or(cmp.Compare(s.doubts[a.String()], s.doubts[b.String()]), min(b.Ready, 1)-min(a.Ready, 1))
+	})
 	return found
 }
 

@@ -87,9 +87,8 @@ func (c *Client) drainer(ctx context.Context, options DrainOptions) *drain.Helpe
 }
 
 func refuseLocalData(pod corev1.Pod) drain.PodDeleteStatus {
-	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	holdsData := func(volume corev1.Volume) bool { return volume.EmptyDir != nil && !isCSISocket(&pod, volume) }
-	if !finished && slices.ContainsFunc(pod.Spec.Volumes, holdsData) {
+	if !hasFinished(&pod) && slices.ContainsFunc(pod.Spec.Volumes, holdsData) {
 		return drain.MakePodDeleteStatusWithError("Pods with local storage (use --delete-emptydir-data to override)")
 	}
 	return drain.MakePodDeleteStatusOkay()
@@ -97,6 +96,6 @@ func refuseLocalData(pod corev1.Pod) drain.PodDeleteStatus {
 
 // isCSISocket knows the volume through which the CSI controller's containers talk: by our name for it, and by the published manifest's.
 func isCSISocket(pod *corev1.Pod, volume corev1.Volume) bool {
-	return pod.Namespace == "vmware-system-csi" && pod.Labels["app"] == "vsphere-csi-controller" &&
+	return pod.Namespace == csiNamespace && pod.Labels["app"] == "vsphere-csi-controller" &&
 		(volume.Name == "socket" || volume.Name == "socket-dir")
 }

@@ -140,14 +140,23 @@ func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Sna
 		}
 		reader.sort()
 	}
-	for _, name := range s.objectsToFetch() {
-		if slices.Contains(kinds, name.kind) {
-			if err := s.Fetch(ctx, name.kind, name.namespace, name.name); err != nil {
-				return nil, err
-			}
-		}
+	if err := s.fetchNamed(ctx); err != nil {
+		return nil, err
 	}
 	return s, nil
+}
+
+// fetchNamed gets the ConfigMaps and the Secrets, each only if that kind was asked for.
+func (s *Snapshot) fetchNamed(ctx context.Context) error {
+	for _, name := range s.objectsToFetch() {
+		if s.Unread(name.kind) != nil {
+			continue
+		}
+		if err := s.Fetch(ctx, name.kind, name.namespace, name.name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // pageSize is kubectl's. In one piece, a large cluster's pods cost the API server gigabytes.

@@ -60,6 +60,8 @@ type Snapshot struct {
 	unread map[Kind]error
 	// missed holds why a ConfigMap or Secret that was asked for by name is not here.
 	missed map[objectName]error
+	// doubts is filled by DropLookalikes, by [Workload.String].
+	doubts map[string]doubt
 	// client is nil for a dump.
 	client *Client
 }
@@ -90,6 +92,11 @@ func (s *Snapshot) Unread(kinds ...Kind) error {
 		}
 	}
 	return nil
+}
+
+// TakeVolumes gives a snapshot that was read without PersistentVolumes those of an earlier one.
+func (s *Snapshot) TakeVolumes(earlier *Snapshot) {
+	s.Volumes, s.unread[Volumes] = earlier.Volumes, earlier.unread[Volumes]
 }
 
 // Node returns the Node of that name, or nil.

@@ -31,6 +31,9 @@ type addon struct {
 
 // readAddons finds the addons and reads their files.
 func (d *diagnosis) readAddons(ctx context.Context) error {
+	if _, err := d.objects.DropLookalikes(ctx); err != nil {
+		return err
+	}
 	d.provider = d.readAddon(d.objects.Provider(), cloudconfig.Provider)
 	d.csi = d.readAddon(d.objects.CSIController(), cloudconfig.CSI)
 	d.effective = d.effectiveCluster()

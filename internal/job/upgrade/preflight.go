@@ -46,6 +46,9 @@ func (u *NodeUpgrade) Preflight(ctx context.Context) (findings bootstrap.Finding
 	if err := u.objects.Unread(kube.Nodes); err != nil {
 		return nil, err
 	}
+	if _, err := u.objects.DropLookalikes(ctx); err != nil {
+		return nil, err
+	}
 	u.object = u.objects.Node(u.Name)
 	if u.object == nil {
 		return u.mismatch("is this VM's name in the plan, but the cluster has no such Node",
