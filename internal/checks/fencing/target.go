@@ -39,7 +39,13 @@ type Target struct {
 	uuid string
 	// renewed is the Lease's time at the last judgement, and nil before the first.
 	renewed *time.Time
+	// waiting is set during Await, and volumesFrom is then the snapshot whose PersistentVolumes serve again.
+	waiting     bool
+	volumesFrom *kube.Snapshot
 }
+
+// volumesLife is how long one list of the PersistentVolumes serves a wait. The API server cannot narrow it to a node.
+const volumesLife = 20 * time.Second
 
 // ReadCluster reads all Nodes and kubeadm's settings.
 func (t *Target) ReadCluster(ctx context.Context) (*kube.Snapshot, error) {
@@ -61,9 +67,18 @@ func (t *Target) readNode(ctx context.Context) (*kube.Snapshot, error) {
 	if t.Dump != nil {
 		return t.Dump, nil
 	}
-	cluster, err := t.Client.ReadNode(ctx, t.Name, Kinds()...)
+	kinds := Kinds()
+	if t.volumesFrom != nil {
+		kinds = slices.DeleteFunc(kinds, func(kind kube.Kind) bool { return kind == kube.Volumes })
+	}
+	cluster, err := t.Client.ReadNode(ctx, t.Name, kinds...)
 	if err != nil {
 		return nil, err
+	}
+	if t.volumesFrom != nil {
+		cluster.TakeVolumes(t.volumesFrom)
+	} else if t.waiting {
+		t.volumesFrom = cluster
 	}
 	return cluster, cmp.Or(cluster.Unread(Kinds()...), cluster.Fetch(ctx, kube.ConfigMaps, kube.Namespace, kube.NodeIDsName))
 }
@@ -114,9 +129,22 @@ func (t *Target) Await(ctx context.Context, left func() ([]string, error)) error
 	if t.Gate.DryRun {
 		return nil
 	}
+	t.waiting = true
+	defer func() { t.waiting, t.volumesFrom = false, nil }()
+	var listed time.Time
+	poll := func() ([]string, error) {
+		if t.volumesFrom != nil && time.Since(listed) < volumesLife {
+			// Only fresh evidence may show that nothing is left.
+			if remaining, err := left(); err != nil || len(remaining) > 0 {
+				return remaining, err
+			}
+		}
+		t.volumesFrom, listed = nil, time.Now()
+		return left()
+	}
 	var waiting string
 	return wait.Until(ctx, time.Second, func(ctx context.Context) error {
-		remaining, err := left()
+		remaining, err := poll()
 		switch {
 		case ctx.Err() != nil && waiting != "":
 		case err != nil || len(remaining) == 0:

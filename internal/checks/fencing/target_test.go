@@ -3,16 +3,19 @@ package fencing
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/apistandin"
 )
 
 // fixedFinder stands in for vCenter.
@@ -60,5 +63,51 @@ func TestANameThatPassesToAnotherVMIsRefused(t *testing.T) {
 	v, err := target.Judge(t.Context(), JudgeRecovery)
 	if !strings.Contains(fmt.Sprint(err), "now stands for the VM "+otherUUID) || len(v.Actions) > 0 {
 		t.Errorf("got %v, with the actions %v", err, v.Actions)
+	}
+}
+
+// volumeLists counts the calls that list PersistentVolumes.
+type volumeLists struct {
+	next  http.RoundTripper
+	count int
+}
+
+func (v *volumeLists) RoundTrip(request *http.Request) (*http.Response, error) {
+	if strings.HasSuffix(request.URL.Path, "/persistentvolumes") {
+		v.count++
+	}
+	return v.next.RoundTrip(request)
+}
+
+func TestAWaitListsTheVolumesOnlyAtItsStartAndItsEnd(t *testing.T) {
+	config := rest.CopyConfig(apistandin.Start(t, "{apiVersion: v1, kind: PersistentVolume, metadata: {name: pv-db}}").Config)
+	lists := &volumeLists{}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		lists.next = next
+		return lists
+	})
+	client, err := kube.ForConfig(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	target := Target{Name: "w-1", Client: client, Gate: &change.Gate{}}
+	var counts []int
+	look := func() ([]string, error) {
+		cluster, err := target.readNode(t.Context())
+		if err != nil || len(cluster.Volumes) != 1 {
+			t.Fatalf("got %v, %v", cluster, err)
+		}
+		counts = append(counts, lists.count)
+		if len(counts) < 3 {
+			return []string{"pv-db"}, nil
+		}
+		return nil, nil
+	}
+	if err := target.Await(t.Context(), look); err != nil {
+		t.Fatal(err)
+	}
+	_, _ = look()
+	if got := fmt.Sprint(counts); got != "[1 1 1 2 3]" {
+		t.Errorf("the lists after each look, the last of which follows the wait: %s", got)
 	}
 }
