@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
@@ -90,6 +91,10 @@ func TestControlPlaneFaults(t *testing.T) {
 			s.extra = all(kubeadmConfig("proxy: {disabled: true}"), daemonSet("vsphere-csi-node", 2))
 		},
 			nil, nil},
+		{"nor one with the pods of another namespace", func(s *site) {
+			s.extra = all(kubeadmConfig("proxy: {disabled: true}"), daemonSet("vsphere-csi-node", 2),
+				strings.Replace(pod("shop", "w-1", readyPod), "kube-system", "team", 1))
+		}, nil, all("no pod of kube-system")},
 		{"a finished Job with etcd's label", whole(changes{"job": `{apiVersion: v1, kind: Pod, status: {phase: Succeeded},
   metadata: {name: snapshot, namespace: kube-system, labels: {component: etcd}, ownerReferences: [{kind: Job, controller: true}]},
   spec: {nodeName: cp-1, containers: [{name: main}]}}`}), nil, nil},
@@ -140,6 +145,12 @@ func TestDNSFaults(t *testing.T) {
 		{"deleted", whole(nil, gone), down, all("kubeadm init phase addon coredns")},
 		{"turned off", whole(changes{"kubeadm-config": kubeadmConfig("dns: {disabled: true}")}, gone), nil, nil},
 		{"installed under another name", whole(nil, func(s *site) { s.dns.Name = "site-coredns" }), nil, nil},
+		{"known only by its pods' label", whole(nil, func(s *site) {
+			s.dns.Name, s.dns.Spec.Selector = "resolver", &metav1.LabelSelector{MatchLabels: map[string]string{"k8s-app": "kube-dns"}}
+		}), nil, nil},
+		{"installed in another namespace", whole(nil, func(s *site) {
+			s.dns.Namespace, s.dns.Spec.Template.Spec.Containers = "dns", []corev1.Container{{Image: "coredns/coredns:1.12.0"}}
+		}), all("warning dns-down kube-system/coredns"), all("unless Deployment dns/coredns replaces it")},
 		{"uninitialised nodes are the cause", func(s *site) { unready(s); taint(wellknown.TaintUninitialized, s.cp, s.worker) },
 			all("error node-uninitialized cp-1", "error node-uninitialized w-1"), nil},
 	})
@@ -200,4 +211,11 @@ func TestCSINodeFaults(t *testing.T) {
 		{"only the CSINodes show it", func(s *site) { s.extra, s.omit = all(csiNode("w-1", "")), []kube.Kind{kube.DaemonSets} },
 			all("error csi-node-not-running infra/storage"), nil},
 	})
+}
+
+func TestALookalikeIsNotTakenForTheProvider(t *testing.T) {
+	const lookalike = "{apiVersion: v1, kind: Pod, metadata: {name: tool, namespace: a-team}, " +
+		"spec: {containers: [{name: main, args: [--cloud-provider=vsphere]}]}, status: " + readyPod + "}"
+	diagnose(t, []fault{{"while the real one is down", whole(changes{"tool": lookalike}, func(s *site) { s.provider.Status.NumberReady = 0 }),
+		all("error cloud-provider-missing infra/cloud"), nil}})
 }

@@ -27,6 +27,12 @@ func (d *diagnosis) absenceCounts(kind kube.Kind) bool {
 	return d.kubeadm != nil && d.objects.Unread(kind) == nil
 }
 
+// lacksSystemPods reports whether a dump has only the pods of other namespaces than kube-system.
+func (d *diagnosis) lacksSystemPods() bool {
+	inSystem := func(pod corev1.Pod) bool { return pod.Namespace == metav1.NamespaceSystem }
+	return d.objects.Client() == nil && len(d.objects.Pods) > 0 && !slices.ContainsFunc(d.objects.Pods, inSystem)
+}
+
 func (d *diagnosis) readKubeadm() {
 	settings, err := d.objects.KubeadmSettings()
 	switch {
@@ -61,6 +67,10 @@ func (d *diagnosis) readEtcd(ctx context.Context) error {
 }
 
 func (d *diagnosis) checkControlPlanes() {
+	if d.lacksSystemPods() {
+		d.notChecked(string(kube.Pods), errors.New("the dump holds no pod of kube-system"), "the control plane's components")
+		return
+	}
 	podsOn := map[string]map[controlplane.Component]*corev1.Pod{}
 	for i := range d.objects.Pods {
 		pod := &d.objects.Pods[i]

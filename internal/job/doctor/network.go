@@ -45,16 +45,13 @@ func reinstall(addon string) string {
 		"and run `kubeadm init phase addon %s --config FILE`", addon)
 }
 
+const withoutDNS = "pods cannot look up names"
+
 func (d *diagnosis) checkDNS() {
-	const effect = "pods cannot look up names"
 	servers := lists.Filter(d.workloads, isClusterDNS)
 	if len(servers) == 0 {
-		if !d.absenceCounts(kube.Deployments) {
-			return
-		}
-		if off, _ := d.turnedOff(); !off {
-			d.add(checks.DNSDown.Finding("kube-system/coredns", "no workload runs CoreDNS, so "+effect,
-				reinstall("coredns")+"; if another DNS server does its work, set dns.disabled there"))
+		if d.absenceCounts(kube.Deployments) {
+			d.checkDNSIsOff()
 		}
 		return
 	}
@@ -62,7 +59,7 @@ func (d *diagnosis) checkDNS() {
 	switch {
 	case slices.ContainsFunc(servers, func(w kube.Workload) bool { return w.Ready > 0 }):
 	case dns.Kind == kube.Deployments && dns.Desired == 0:
-		d.add(checks.DNSDown.Finding(dns.Namespace+"/"+dns.Name, fmt.Sprintf("%s is scaled to zero, so %s", dns, effect),
+		d.add(checks.DNSDown.Finding(dns.Namespace+"/"+dns.Name, fmt.Sprintf("%s is scaled to zero, so %s", dns, withoutDNS),
 			fmt.Sprintf("kubectl -n %s scale deployment %s --replicas=2", dns.Namespace, dns.Name)))
 	case !dns.HasStatus, d.waitsForTaint(dns) != nil, d.noPodNetwork(): // the last two have findings of their own
 	default:
@@ -72,7 +69,21 @@ func (d *diagnosis) checkDNS() {
 		} else if len(pods) > 0 {
 			check, why, fix = d.severityFor(check, pods[0]), whyUnready(pods[0]), podAdvice(pods[0])
 		}
-		d.add(check.Finding(dns.Namespace+"/"+dns.Name, fmt.Sprintf("%s has no ready pod, so %s: %s", dns, effect, why), fix))
+		d.add(check.Finding(dns.Namespace+"/"+dns.Name, fmt.Sprintf("%s has no ready pod, so %s: %s", dns, withoutDNS, why), fix))
+	}
+}
+
+// checkDNSIsOff judges a cluster without kubeadm's CoreDNS.
+func (d *diagnosis) checkDNSIsOff() {
+	const subject = "kube-system/coredns"
+	fix := reinstall("coredns") + "; if another DNS server does its work, set dns.disabled there"
+	off, _ := d.turnedOff()
+	switch other, found := d.firstWorkload(runsCoreDNS); {
+	case off:
+	case found:
+		d.add(warning(checks.DNSDown).Finding(subject, fmt.Sprintf("is not installed, so %s unless %s replaces it", withoutDNS, other), fix))
+	default:
+		d.add(checks.DNSDown.Finding(subject, "no workload runs CoreDNS, so "+withoutDNS, fix))
 	}
 }
 

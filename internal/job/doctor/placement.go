@@ -75,7 +75,17 @@ func isNetworkAddon(w kube.Workload) bool {
 // isClusterDNS reports whether a workload answers the pods' lookups.
 func isClusterDNS(w kube.Workload) bool {
 	app := w.Labels["k8s-app"]
-	return app == "kube-dns" || w.Namespace == metav1.NamespaceSystem && (app == "coredns" || strings.HasSuffix(w.Name, "coredns"))
+	if app == "kube-dns" || w.Namespace != metav1.NamespaceSystem {
+		return app == "kube-dns"
+	}
+	// kubeadm's Service selects pods by that label, whatever their workload is called.
+	served := slices.Contains(strings.Split(w.Selector(), ","), "k8s-app=kube-dns")
+	return served || app == "coredns" || strings.HasSuffix(w.Name, "coredns")
+}
+
+// runsCoreDNS goes by the image. Such a workload may answer the pods' lookups, or anybody else's.
+func runsCoreDNS(w kube.Workload) bool {
+	return w.Ready > 0 && slices.ContainsFunc(w.Pod.Containers, func(c corev1.Container) bool { return strings.Contains(c.Image, "coredns") })
 }
 
 func (d *diagnosis) firstWorkload(is func(kube.Workload) bool) (kube.Workload, bool) {
