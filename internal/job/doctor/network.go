@@ -121,7 +121,8 @@ func (d *diagnosis) checkProxyIsOff() {
 	fix := reinstall("kube-proxy") + "; if the network addon does its work, set proxy.disabled there and delete ConfigMap " + subject
 	switch replacement := d.proxyReplacement(); {
 	case off, replacement != "" && errors.Is(err, kube.ErrNotFound):
-	case replacement == "", strings.Contains(replacement, "calico"): // Calico replaces it only in its eBPF mode
+	// Calico replaces it only in its eBPF mode. Without the ConfigMap, kube-proxy may have been left out for that.
+	case replacement == "", strings.Contains(replacement, "calico") && err == nil:
 		d.add(checks.KubeProxyDown.Finding(subject, "there is no kube-proxy although kubeadm-config has it on, so "+withoutProxy, fix))
 	default:
 		d.add(warning(checks.KubeProxyDown).Finding(subject,
