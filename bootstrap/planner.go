@@ -33,6 +33,10 @@ func newPlanner(cluster *Cluster) *planner {
 	return c
 }
 
+// PoolFinder returns [Cluster.PoolOf] for many VMs: its time does not grow with the names that the pools list.
+// It knows the pools as they are now.
+func (c *Cluster) PoolFinder() func(vmName string) *Pool { return newPlanner(c).PoolOf }
+
 // PoolOf gives the answer of [Cluster.PoolOf] from the index.
 func (c *planner) PoolOf(vmName string) *Pool {
 	named, listed := c.poolByName[vmName]

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"testing"
+	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
@@ -20,6 +21,20 @@ func TestAVMJoinsTheFirstPoolThatListsItByNameOrGlob(t *testing.T) {
 		got[node.Name] = node.Pool.Name
 	}
 	equal(t, "pools", got, map[string]string{"w-1": "a", "w-2": "b", "x-1": "a", "y-1": "b", "y-2": "c", "z-1": "b"})
+}
+
+func TestAPoolFinderIsQuickWithManyListedNames(t *testing.T) {
+	declared := &bootstrap.Cluster{Pools: []bootstrap.Pool{{Name: "listed"}}}
+	for i := range 50_000 {
+		declared.Pools[0].VMs = append(declared.Pools[0].VMs, fmt.Sprint("w-", i))
+	}
+	poolOf, start := declared.PoolFinder(), time.Now()
+	for _, name := range declared.Pools[0].VMs {
+		// Going through the list for each name takes minutes.
+		if poolOf(name) != &declared.Pools[0] || time.Since(start) > 10*time.Second {
+			t.Fatalf("%s: got the pool %v after %s", name, poolOf(name) != nil, time.Since(start))
+		}
+	}
 }
 
 func TestAChooserKeepsTheOrderOfTheSubnets(t *testing.T) {

@@ -35,8 +35,9 @@ func (m *Import) finishPools() {
 			if m.cluster.Pool(pool.Name) != nil {
 				pool.Name = fmt.Sprintf("%s-%d", pool.Name, i+1)
 			}
+			earlierPool := m.cluster.PoolFinder()
 			for _, node := range group {
-				if earlier := m.cluster.PoolOf(node.vmName()); earlier != nil {
+				if earlier := earlierPool(node.vmName()); earlier != nil {
 					m.valueNeeded(fmt.Sprintf("pools[%d].vms", len(m.cluster.Pools)),
 						"cannot take the VM of Node "+node.Name+": the pool "+earlier.Name+" has a VM of the same name, and comes first",
 						"rename one of the two VMs, and import again")

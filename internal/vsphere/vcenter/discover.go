@@ -50,8 +50,9 @@ func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
 		csi: cluster.CSI != nil, categories: cluster.TagCategories(), csiCategories: cluster.CSICategories(),
 		anyTags: query.AnyTags, everywhere: len(query.UUIDs)+len(query.Hostnames) > 0,
 	}
+	poolOf := cluster.PoolFinder()
 	options.needsSize = func(m *machine) bool {
-		pool := cluster.PoolOf(m.Name)
+		pool := poolOf(m.Name)
 		return pool != nil && pool.Role == bootstrap.RoleControlPlane
 	}
 	if cluster.ControlPlane.KubeVIP {
