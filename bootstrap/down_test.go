@@ -91,3 +91,22 @@ func TestAMemberThatOnlyItsNodeKnowsIsPinned(t *testing.T) {
 		known = knownOf(plan)
 	}
 }
+
+func TestAMemberWhoseUUIDIsWithheldIsNotDroppedInSilence(t *testing.T) {
+	for _, c := range []struct {
+		name       string
+		connection bootstrap.Connection
+		want       bootstrap.Severity
+	}{
+		{"w-1", "inaccessible", bootstrap.SeverityWarning},
+		{"w-1", "orphaned", bootstrap.SeverityWarning},
+		{"w-1", bootstrap.Connected, bootstrap.SeverityInfo}, // a clone that is being made
+		{"bastion", "orphaned", bootstrap.SeverityInfo},
+	} {
+		withheld := vm(c.name)
+		withheld.UUID, withheld.Connection = "", c.connection
+		_, findings := bootstrap.NewPlan(cluster(t), topology(withheld))
+		equal(t, "findings", summary(findings), []string{"vm-skipped " + c.name})
+		equal(t, c.name+" "+string(c.connection), findings[0].Severity, c.want)
+	}
+}

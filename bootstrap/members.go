@@ -35,7 +35,7 @@ func (c *planner) members(topology *Topology) ([]Node, Findings) {
 			vm := &inventory.VMs[j]
 			pool := c.PoolOf(vm.Name)
 			if reason := skipReason(vm, pool); reason != "" {
-				findings = append(findings, checks.VMSkipped.Finding(vm.Name, reason, ""))
+				findings = append(findings, skipped(vm, pool, reason))
 				continue
 			}
 			members = append(members, Node{ProviderID: ProviderID(vm.UUID), Pool: pool, VM: vm, Inventory: inventory})
@@ -43,6 +43,19 @@ func (c *planner) members(topology *Topology) ([]Node, Findings) {
 	}
 	return members, findings
 }
+
+// skipped warns of a VM that may be a node. A member that is down keeps its place by its UUID, which vCenter may withhold.
+func skipped(vm *VM, pool *Pool, reason string) Finding {
+	if pool == nil || vm.Template || vm.Placeholder || !vm.unreachable() {
+		return checks.VMSkipped.Finding(vm.Name, reason, "")
+	}
+	return checks.VMSkipped.As(SeverityWarning).Finding(vm.Name,
+		fmt.Sprintf("is %s in vCenter, which gives no BIOS UUID for it; "+
+			"if it is a node, it loses its files, its place in the join list and its address in the provider's rules", vm.Connection),
+		"reconnect its host or datastore, then render and apply again; if it is no node, move it out of the cluster's folders")
+}
+
+func (vm *VM) unreachable() bool { return vm.Connection != "" && vm.Connection != Connected }
 
 func skipReason(vm *VM, pool *Pool) string {
 	switch {
@@ -112,7 +125,7 @@ func (c *Cluster) identifyDown(node *Node, override NodeOverride, down Finding) 
 func checkGuestInfo(vm *VM) Findings {
 	const needed = "the cloud provider needs the host name and NICs that it reports, even with a pinned address"
 	switch {
-	case vm.Connection != "" && vm.Connection != Connected:
+	case vm.unreachable():
 		return Findings{checks.VMUnreachable.Finding(vm.Name,
 			fmt.Sprintf("is %s in vCenter, so what is known about it may be stale", vm.Connection),
 			"reconnect its host or datastore, or move the VM out of the cluster's folders")}

@@ -25,7 +25,7 @@ var (
 	NoControlPlane = identity.failure("no-control-plane",
 		"No VM belongs to a pool with the role control-plane.")
 	VMSkipped = identity.info("vm-skipped",
-		"A VM in the folders is a template, a placeholder, half made, or in no pool.")
+		"A VM in the folders is a template, a placeholder, half made, or in no pool. A warning for an unreachable VM of a pool.")
 	VMPoweredOff = identity.failure("vm-powered-off",
 		"A node's VM is powered off or suspended. A warning where the cluster or the earlier bundle knows the node.")
 	VMUnreachable = identity.failure("vm-unreachable",
