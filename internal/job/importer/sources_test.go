@@ -33,6 +33,19 @@ func TestASecondSourceDoesNotTurnVerificationOff(t *testing.T) {
 	o.reports("not-imported", "vcenters[0]: insecure, thumbprint or caFile")
 }
 
+func TestASHA1AndASHA256ThumbprintAreNoConflict(t *testing.T) {
+	short, long := "AA"+strings.Repeat(":AA", 19), "BB"+strings.Repeat(":BB", 31)
+	provider := []string{"vsphere.conf", `global: {server: vc, thumbprint: "` + short + `"}`}
+	driver := []string{"csi-vsphere.conf", "[VirtualCenter \"vc\"]\nthumbprint = " + long}
+	for _, files := range [][]string{append(provider, driver...), append(driver, provider...)} {
+		o := imported(t, files...)
+		o.has(`vcenters: [{server: vc, folders: [], thumbprint: "` + long + `"}]`)
+		o.reports("not-imported")
+	}
+	imported(t, append(driver, "vsphere.conf", `global: {server: vc, thumbprint: "CC`+long[2:]+`"}`)...).
+		reports("not-imported", "vcenters[0]: insecure, thumbprint or caFile")
+}
+
 func TestTheEnvironmentReplacesTrustButDoesNotTurnItOff(t *testing.T) {
 	own, other := "AA"+strings.Repeat(":AA", 19), "BB"+strings.Repeat(":BB", 19)
 	for _, c := range []struct {

@@ -144,9 +144,19 @@ func (m *Import) mergeTrust(vcenter *bootstrap.VCenter, field string, wanted tru
 		m.conflict(field, from)
 		return
 	}
-	mergeValue(m, field, &kept, wanted, from)
+	// Two kinds of digest may well be of one certificate, since old providers know only SHA-1. The stronger is kept.
+	switch lengths := [2]int{len(kept.thumbprint), len(wanted.thumbprint)}; lengths {
+	case [2]int{sha256Length, sha1Length}:
+	case [2]int{sha1Length, sha256Length}:
+		kept, m.origins[field] = wanted, from
+	default:
+		mergeValue(m, field, &kept, wanted, from)
+	}
 	kept.applyTo(vcenter)
 }
+
+// The lengths of thumbprints as text, with colons.
+const sha1Length, sha256Length = 20*3 - 1, 32*3 - 1
 
 // AddVCenter adds a vCenter that the environment names. Beside other vCenters it is passed over. Its thumbprint
 // or CA file replaces that of the sources, which may be a path in a container; it cannot turn their verification off.
