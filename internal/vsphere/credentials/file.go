@@ -37,7 +37,7 @@ func readFile(path string) (bootstrap.Account, error) {
 		return bootstrap.Account{}, diag.Problems{problem}
 	}
 	for key, value := range input.Entries(document.Root) {
-		if how := misreading(value, sourceOf(value, string(data))); how != "" {
+		if how := misreading(key.Value, value, sourceOf(value, string(data))); how != "" {
 			return bootstrap.Account{}, diag.Problems{{
 				File: path, Line: key.Line, Field: key.Value, Message: "would not be read as it is written: " + how,
 				Fix: "put it on one line in single quotes, and write a single quote inside it twice",
@@ -56,14 +56,14 @@ func sourceOf(value *yaml.Node, text string) string {
 
 var (
 	singleQuoted = regexp.MustCompile(`^'([^']|'')*'([^']|$)`)
-	// The escapes that programs write are taken as meant.
-	doubleQuoted = regexp.MustCompile(`^"([^"\\]|\\["\\/u])*"`)
-	// With a space after the # it is taken for a comment.
-	hashWord = regexp.MustCompile(`^\s+#(\S|$)`)
+	// The escapes that programs write are taken as meant. PyYAML has \x and \U for what is beyond ASCII.
+	doubleQuoted = regexp.MustCompile(`^"([^"\\]|\\(["\\/uU]|x[A-F]))*"`)
+	// A last word that starts with # may belong to the password. More words, or more space before it, make a comment.
+	hashWord = regexp.MustCompile(`^ #\S*\s*$`)
 )
 
 // misreading says how YAML makes a value differ from its source, if it does. It quotes neither.
-func misreading(value *yaml.Node, source string) string {
+func misreading(key string, value *yaml.Node, source string) string {
 	source = strings.TrimPrefix(source, "!!str ")
 	style := value.Style &^ yaml.TaggedStyle
 	switch {
@@ -75,7 +75,7 @@ func misreading(value *yaml.Node, source string) string {
 		return "YAML keeps a line break in it"
 	case style == yaml.SingleQuotedStyle && !singleQuoted.MatchString(source), style == 0 && !strings.HasPrefix(source, value.Value):
 		return "YAML joins the next line to it"
-	case style == 0 && hashWord.MatchString(source[len(value.Value):]):
+	case key == "password" && style == 0 && hashWord.MatchString(source[len(value.Value):]):
 		return "YAML takes the rest of the line for a comment, from a # that follows a space"
 	}
 	return ""

@@ -27,6 +27,9 @@ func TestAPasswordIsReadAsItIsWritten(t *testing.T) {
 	for text, want := range map[string]string{
 		"user: me\npassword: Winter!99#&*\n":        "Winter!99#&*",
 		"user: me\npassword: two words  # a note\n": "two words",
+		"user: me #ops\npassword: a #since May\n":   "a",
+		"user: me\npassword: a   #prod\n":           "a",
+		`{user: me, password: "\xE9\U0001F600"}`:    "é\U0001F600",
 		"user: me\npassword: 1.10\n":                "1.10",
 		"user: me\npassword: !!str 0x1F\n":          "0x1F",
 		"user: me\npassword:\n  no\n":               "no",
