@@ -26,6 +26,11 @@ func LoadTopology(file string, cluster *Cluster) (*Topology, error) {
 	}
 	topology, problems := input.Decode[Topology](document, nil)
 	if len(problems) > 0 {
+		for i, problem := range problems {
+			if problem.Message == input.UnknownKey {
+				problems[i].Fix = "if a later release of kubeadm-vsphere wrote this file, use that release; otherwise: " + problem.Fix
+			}
+		}
 		return nil, problems
 	}
 	if field, message := topology.mismatch(cluster); message != "" {

@@ -88,3 +88,8 @@ func TestADamagedTopologyIsRefused(t *testing.T) {
 		contains(t, problems(t, err).Error(), "topology.yaml:", c.says)
 	}
 }
+
+func TestAnUnknownKeyInATopologyPointsToALaterRelease(t *testing.T) {
+	_, err := loadTopology(t, saved(t, topology(vm("w-1", "k8s 192.0.2.21/24")))+"future: true\n")
+	contains(t, problems(t, err).Error(), "future: is not a known key", "if a later release of kubeadm-vsphere wrote this file")
+}
