@@ -69,7 +69,8 @@ var everyCommand = []commandCase{
 	{args: "check --print-roles", idle: true},
 	{args: "images", idle: true},
 	{args: "secrets", idle: true},
-	{args: "doctor --ignore-checks cloud-provider-missing,node-outside-scope", idle: true},
+	// The scene's cluster runs no pods.
+	{args: "doctor --ignore-checks cloud-provider-missing,node-outside-scope,control-plane-unhealthy,kube-proxy-down,dns-down", idle: true},
 	{args: "kubelet explain", idle: true},
 	{args: "kubelet status", idle: true},
 	{args: "upgrade plan --to v1.34.4", idle: true},
