@@ -158,7 +158,8 @@ func (s *JSONStream) failure(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return s.problem("is JSON that is cut short", "make the file again, and see that the disk has room for it")
 	}
-	return s.problem("is not valid JSON, here or in the value that starts here", "keep only the JSON in this file; `jq . FILE` shows the fault")
+	return s.problem("is not valid JSON, here or in the value that starts here",
+		"keep only the JSON in this file; `jq . FILE` shows the fault")
 }
 
 // problem is at the line up to which the decoder has taken the text.
