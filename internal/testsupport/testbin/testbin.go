@@ -8,11 +8,17 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 )
 
 // Latest is the newest installed Kubernetes release.
 const Latest = "1.34.3"
+
+// T is the part of testing.TB through which a missing program is reported.
+type T interface {
+	Helper()
+	Fatal(args ...any)
+	Fatalf(format string, args ...any)
+}
 
 // Versions lists the installed Kubernetes releases, oldest first.
 func Versions() []string {
@@ -33,13 +39,13 @@ func Dir() (string, error) {
 
 // Path returns a program of a Kubernetes release, such as kubeadm, kubelet, kubectl or kube-apiserver.
 // The version's leading v is optional.
-func Path(t testing.TB, version, name string) string {
+func Path(t T, version, name string) string {
 	t.Helper()
 	return Tool(t, "kubernetes", strings.TrimPrefix(version, "v"), "bin", name)
 }
 
 // Tool returns a path inside the tools folder, such as bin/etcd.
-func Tool(t testing.TB, elem ...string) string {
+func Tool(t T, elem ...string) string {
 	t.Helper()
 	dir, err := Dir()
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
@@ -20,7 +19,7 @@ var repository = sync.OnceValues(func() (string, error) {
 })
 
 // Repository returns a path in the checkout under test.
-func Repository(t testing.TB, elem ...string) string {
+func Repository(t T, elem ...string) string {
 	t.Helper()
 	root, err := repository()
 	must(t, err)
@@ -43,7 +42,7 @@ var build = sync.OnceValue(func() error {
 	return nil
 })
 
-func buildPrograms(t testing.TB) {
+func buildPrograms(t T) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		t.Fatal("the lab makes namespaces and cgroups, which needs root")
@@ -52,7 +51,7 @@ func buildPrograms(t testing.TB) {
 }
 
 // labFolder lists what every machine and container sees, read-only, under /lab.
-func labFolder(t testing.TB) map[string]string {
+func labFolder(t T) map[string]string {
 	t.Helper()
 	testbin.Tool(t, "bin", "etcd")
 	testbin.Tool(t, "bin", "coredns")

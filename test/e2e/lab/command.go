@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"testing"
 	"time"
 )
 
@@ -30,13 +29,13 @@ func (r Result) String() string {
 }
 
 // Run runs a command that must succeed, and returns its standard output.
-func (m *Machine) Run(t testing.TB, command ...string) string {
+func (m *Machine) Run(t T, command ...string) string {
 	t.Helper()
 	return m.Pipe(t, "", command...)
 }
 
 // Pipe is Run with standard input.
-func (m *Machine) Pipe(t testing.TB, input string, command ...string) string {
+func (m *Machine) Pipe(t T, input string, command ...string) string {
 	t.Helper()
 	result := m.start(t, input, command).Wait(t)
 	if result.ExitCode != 0 {
@@ -46,26 +45,26 @@ func (m *Machine) Pipe(t testing.TB, input string, command ...string) string {
 }
 
 // Sh runs a shell script that must succeed, and returns its standard output.
-func (m *Machine) Sh(t testing.TB, script string) string {
+func (m *Machine) Sh(t T, script string) string {
 	t.Helper()
 	return m.Run(t, "bash", "-euo", "pipefail", "-c", script)
 }
 
 // Try runs a command that may fail.
-func (m *Machine) Try(t testing.TB, command ...string) Result {
+func (m *Machine) Try(t T, command ...string) Result {
 	t.Helper()
 	return m.start(t, "", command).Wait(t)
 }
 
 // Start runs a command in the background. If it is still running when the test ends, it is killed.
-func (m *Machine) Start(t testing.TB, command ...string) *Process {
+func (m *Machine) Start(t T, command ...string) *Process {
 	t.Helper()
 	p := m.start(t, "", command)
 	t.Cleanup(p.Kill)
 	return p
 }
 
-func (m *Machine) start(t testing.TB, input string, command []string) *Process {
+func (m *Machine) start(t T, input string, command []string) *Process {
 	t.Helper()
 	pid, err := m.pid()
 	must(t, err)
@@ -104,7 +103,7 @@ type Process struct {
 }
 
 // Wait returns once the command has ended.
-func (p *Process) Wait(t testing.TB) Result {
+func (p *Process) Wait(t T) Result {
 	t.Helper()
 	select {
 	case <-p.exited:
@@ -119,7 +118,7 @@ func (p *Process) Wait(t testing.TB) Result {
 func (p *Process) Output() string { return p.stdout.String() + p.stderr.String() }
 
 // WaitForOutput returns as soon as the command has printed some text.
-func (p *Process) WaitForOutput(t testing.TB, text string) {
+func (p *Process) WaitForOutput(t T, text string) {
 	t.Helper()
 	deadline := time.Now().Add(commandTimeout)
 	for {

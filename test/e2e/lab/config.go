@@ -4,7 +4,6 @@ import (
 	_ "embed"
 	"os"
 	"strings"
-	"testing"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	"sigs.k8s.io/yaml"
@@ -15,7 +14,7 @@ var clusterTemplate string
 
 // ClusterYAML returns a cluster.yaml for this lab. Each change is YAML that is merged into it:
 // maps merge, a list replaces a list, and null removes a key.
-func (l *Lab) ClusterYAML(t testing.TB, version string, changes ...string) string {
+func (l *Lab) ClusterYAML(t T, version string, changes ...string) string {
 	t.Helper()
 	values := map[string]string{
 		"VERSION": "v" + strings.TrimPrefix(version, "v"), "ENDPOINT": Endpoint,
@@ -27,7 +26,7 @@ func (l *Lab) ClusterYAML(t testing.TB, version string, changes ...string) strin
 }
 
 // MergeYAML applies changes to a document as ClusterYAML does.
-func MergeYAML(t testing.TB, document string, changes ...string) string {
+func MergeYAML(t T, document string, changes ...string) string {
 	t.Helper()
 	merged, err := yaml.YAMLToJSON([]byte(document))
 	must(t, err)

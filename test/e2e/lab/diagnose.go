@@ -5,14 +5,13 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
 
 // afterTest shows a failed scenario's state, and keeps the lab up if E2E_HOLD asks for that.
-func (l *Lab) afterTest(t testing.TB) {
+func (l *Lab) afterTest(t T) {
 	if t.Failed() {
 		l.dump(t)
 	}
@@ -22,7 +21,7 @@ func (l *Lab) afterTest(t testing.TB) {
 }
 
 // dump logs a summary, and saves every node's journal and pod logs in the tools folder.
-func (l *Lab) dump(t testing.TB) {
+func (l *Lab) dump(t T) {
 	dir := filepath.Join(testbin.Tool(t), "logs", filepath.Base(l.dir.path))
 	must(t, os.MkdirAll(dir, 0o700))
 	if l.Workstation.Exists(t, workstationKubeconfig) {
@@ -49,7 +48,7 @@ func lastLines(text string, count int) string {
 }
 
 // hold waits until a file is removed. It prints directly, since without -v a test's log appears only at its end.
-func (l *Lab) hold(t testing.TB) {
+func (l *Lab) hold(t T) {
 	marker := filepath.Join(l.dir.path, "hold")
 	must(t, os.WriteFile(marker, nil, 0o600))
 	fmt.Fprintf(os.Stderr, "%s: the lab is held.\n  enter a machine: %s/enter-NAME [COMMAND]\n  let it go:       rm %s\n",
@@ -64,7 +63,7 @@ func (m *Machine) enterScript() string {
 }
 
 // writeEnterScript leaves a way into a running machine for a person.
-func (m *Machine) writeEnterScript(t testing.TB, pid int) {
+func (m *Machine) writeEnterScript(t T, pid int) {
 	t.Helper()
 	var args strings.Builder
 	for _, arg := range m.enterArgs(pid) {

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"testing"
 	"time"
 )
 
@@ -9,13 +8,13 @@ import (
 const Patience = 6 * time.Minute
 
 // Eventually calls check until it returns nil. Its last error says what was seen instead of what is wanted.
-func Eventually(t testing.TB, wanted string, check func() error) {
+func Eventually(t T, wanted string, check func() error) {
 	t.Helper()
 	Within(t, Patience, wanted, check)
 }
 
 // Within is Eventually for a scenario that promises a time.
-func Within(t testing.TB, limit time.Duration, wanted string, check func() error) {
+func Within(t T, limit time.Duration, wanted string, check func() error) {
 	t.Helper()
 	if err := poll(limit, check); err != nil {
 		t.Fatalf("waited %s for this: %s; but %v", limit, wanted, err)
@@ -23,7 +22,7 @@ func Within(t testing.TB, limit time.Duration, wanted string, check func() error
 }
 
 // Consistently fails if check returns an error at any time during a period.
-func Consistently(t testing.TB, period time.Duration, wanted string, check func() error) {
+func Consistently(t T, period time.Duration, wanted string, check func() error) {
 	t.Helper()
 	for start := time.Now(); ; time.Sleep(time.Second) {
 		over := time.Since(start) > period

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,13 +18,13 @@ import (
 const workstationKubeconfig = "/root/.kube/config"
 
 // Connect gives the workstation, and Client, the administrator's kubeconfig of a control plane.
-func (l *Lab) Connect(t testing.TB, controlPlane *Node) {
+func (l *Lab) Connect(t T, controlPlane *Node) {
 	t.Helper()
 	l.Workstation.WriteFile(t, workstationKubeconfig, controlPlane.ReadFile(t, "/etc/kubernetes/admin.conf"))
 }
 
 // RESTConfig is the workstation's kubeconfig, for a client in the test process.
-func (l *Lab) RESTConfig(t testing.TB) *rest.Config {
+func (l *Lab) RESTConfig(t T) *rest.Config {
 	t.Helper()
 	config, err := clientcmd.RESTConfigFromKubeConfig([]byte(l.Workstation.ReadFile(t, workstationKubeconfig)))
 	must(t, err)
@@ -35,7 +34,7 @@ func (l *Lab) RESTConfig(t testing.TB) *rest.Config {
 }
 
 // Client returns an administrator's client.
-func (l *Lab) Client(t testing.TB) kubernetes.Interface {
+func (l *Lab) Client(t T) kubernetes.Interface {
 	t.Helper()
 	client, err := kubernetes.NewForConfig(l.RESTConfig(t))
 	must(t, err)
@@ -43,13 +42,13 @@ func (l *Lab) Client(t testing.TB) kubernetes.Interface {
 }
 
 // Kubectl runs kubectl on the workstation. It must succeed.
-func (l *Lab) Kubectl(t testing.TB, args ...string) string {
+func (l *Lab) Kubectl(t T, args ...string) string {
 	t.Helper()
 	return l.Workstation.Run(t, append([]string{"kubectl"}, args...)...)
 }
 
 // WaitForNode returns a Node once check accepts it.
-func (l *Lab) WaitForNode(t testing.TB, name, wanted string, check func(*corev1.Node) error) (node *corev1.Node) {
+func (l *Lab) WaitForNode(t T, name, wanted string, check func(*corev1.Node) error) (node *corev1.Node) {
 	t.Helper()
 	nodes := l.Client(t).CoreV1().Nodes()
 	Eventually(t, "Node "+name+" "+wanted, func() (err error) {
@@ -64,7 +63,7 @@ func (l *Lab) WaitForNode(t testing.TB, name, wanted string, check func(*corev1.
 }
 
 // WaitUntilReady returns a Node once it is Ready and the cloud provider, if any, has initialised it.
-func (l *Lab) WaitUntilReady(t testing.TB, name string) *corev1.Node {
+func (l *Lab) WaitUntilReady(t T, name string) *corev1.Node {
 	t.Helper()
 	return l.WaitForNode(t, name, "is Ready and initialised", func(node *corev1.Node) error {
 		for _, taint := range node.Spec.Taints {
@@ -86,7 +85,7 @@ const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
 // RunPod starts a sleeping Busybox pod in the default namespace on a node, waits until it runs, and deletes it when
 // the test ends. Edits may change the pod first.
-func (l *Lab) RunPod(t testing.TB, name, node string, edits ...func(*corev1.Pod)) *corev1.Pod {
+func (l *Lab) RunPod(t T, name, node string, edits ...func(*corev1.Pod)) *corev1.Pod {
 	t.Helper()
 	pods := l.Client(t).CoreV1().Pods(metav1.NamespaceDefault)
 	pod := &corev1.Pod{
@@ -117,7 +116,7 @@ func (l *Lab) RunPod(t testing.TB, name, node string, edits ...func(*corev1.Pod)
 
 // ProviderLog is everything that the cloud provider's containers have logged on the running nodes.
 // It is read from their disks, since the API server cannot reach a Node that has no address.
-func (l *Lab) ProviderLog(t testing.TB) (log string) {
+func (l *Lab) ProviderLog(t T) (log string) {
 	t.Helper()
 	for _, node := range l.Nodes() {
 		if node.running() {

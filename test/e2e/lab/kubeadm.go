@@ -3,7 +3,6 @@ package lab
 import (
 	"fmt"
 	"strings"
-	"testing"
 
 	"k8s.io/apimachinery/pkg/util/version"
 )
@@ -11,7 +10,7 @@ import (
 // PlainInit makes a cluster with kubeadm alone, as one that kubeadm-vsphere has never seen, and connects to it.
 // It has no cloud provider and no --node-ip: a kubelet takes the address that DNS has for its name.
 // Changes are merged into its ClusterConfiguration, which is v1beta3 before 1.31 and v1beta4 from then on.
-func (l *Lab) PlainInit(t testing.TB, node *Node, changes ...string) {
+func (l *Lab) PlainInit(t T, node *Node, changes ...string) {
 	t.Helper()
 	release := strings.TrimSpace(node.Run(t, "kubeadm", "version", "-o", "short"))
 	api := "kubeadm.k8s.io/v1beta4"
@@ -42,7 +41,7 @@ conntrack: {maxPerCore: 0}
 `
 
 // PlainJoin adds a worker with kubeadm alone.
-func (l *Lab) PlainJoin(t testing.TB, controlPlane, worker *Node) {
+func (l *Lab) PlainJoin(t T, controlPlane, worker *Node) {
 	t.Helper()
 	worker.Run(t, strings.Fields(controlPlane.Run(t, "kubeadm", "token", "create", "--print-join-command"))...)
 }

@@ -14,7 +14,6 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
-	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
@@ -36,7 +35,7 @@ type Lab struct {
 }
 
 // New starts a lab without nodes, and removes it when the test ends.
-func New(t testing.TB) *Lab {
+func New(t T) *Lab {
 	t.Helper()
 	l := &Lab{}
 	t.Cleanup(func() { must(t, l.close()) })
@@ -45,7 +44,7 @@ func New(t testing.TB) *Lab {
 	return l
 }
 
-func (l *Lab) start(t testing.TB, name string) {
+func (l *Lab) start(t T, name string) {
 	t.Helper()
 	buildPrograms(t)
 	l.nodes, l.hosts = map[string]*Node{}, map[string]netip.Addr{}
@@ -56,7 +55,7 @@ func (l *Lab) start(t testing.TB, name string) {
 }
 
 // Node returns the node that was last added under a name.
-func (l *Lab) Node(t testing.TB, name string) *Node {
+func (l *Lab) Node(t T, name string) *Node {
 	t.Helper()
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
@@ -95,7 +94,7 @@ func (l *Lab) close() error {
 	return errors.Join(errs...)
 }
 
-func must(t testing.TB, err error) {
+func must(t T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -12,7 +12,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
@@ -33,7 +32,7 @@ type hardware struct {
 	init atomic.Pointer[exec.Cmd]
 }
 
-func (l *Lab) newMachine(t testing.TB, name string) *Machine {
+func (l *Lab) newMachine(t T, name string) *Machine {
 	t.Helper()
 	dir, err := os.MkdirTemp(l.dir.path, name+"-")
 	must(t, err)
@@ -55,7 +54,7 @@ func (m *Machine) WithEnv(pairs ...string) *Machine {
 }
 
 // installFile writes to the disk of a machine that has not booted yet.
-func (m *Machine) installFile(t testing.TB, path, content string) {
+func (m *Machine) installFile(t T, path, content string) {
 	t.Helper()
 	mode := os.FileMode(0o644)
 	if strings.HasPrefix(content, "#!") {
@@ -64,12 +63,12 @@ func (m *Machine) installFile(t testing.TB, path, content string) {
 	must(t, os.WriteFile(m.diskPath(t, path), []byte(content), mode))
 }
 
-func (m *Machine) installLink(t testing.TB, path, target string) {
+func (m *Machine) installLink(t T, path, target string) {
 	t.Helper()
 	must(t, os.Symlink(target, m.diskPath(t, path)))
 }
 
-func (m *Machine) diskPath(t testing.TB, path string) string {
+func (m *Machine) diskPath(t T, path string) string {
 	t.Helper()
 	path = filepath.Join(m.dir, upperDir, path)
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
@@ -77,7 +76,7 @@ func (m *Machine) diskPath(t testing.TB, path string) string {
 }
 
 // boot starts the machine's first process. The boot loader waits while connect gives it a network.
-func (m *Machine) boot(t testing.TB, spec bootSpec, connect func(pid int)) {
+func (m *Machine) boot(t T, spec bootSpec, connect func(pid int)) {
 	t.Helper()
 	if m.running() {
 		t.Fatalf("%s is running already", m.Name)
@@ -122,7 +121,7 @@ func (m *Machine) boot(t testing.TB, spec bootSpec, connect func(pid int)) {
 }
 
 // confine moves a process into new cgroups, having first listed them for whoever cleans up.
-func (m *Machine) confine(t testing.TB, pid int) []hierarchy {
+func (m *Machine) confine(t T, pid int) []hierarchy {
 	t.Helper()
 	membership, err := os.ReadFile("/proc/self/cgroup")
 	must(t, err)

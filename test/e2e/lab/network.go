@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"os/exec"
 	"strings"
-	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
@@ -49,7 +48,7 @@ func macAddress(number, nic int) string { return fmt.Sprintf("00:50:56:00:%02x:%
 
 // startWorkstation boots the machine whose network namespace is the hub: it has a bridge for each subnet,
 // and its first process is the DNS server. That stays root: a change of identity would cancel its parent-death signal.
-func (l *Lab) startWorkstation(t testing.TB) {
+func (l *Lab) startWorkstation(t T) {
 	t.Helper()
 	m := l.newMachine(t, "workstation").WithEnv(Credentials()...)
 	m.installFile(t, hostsFile, "")
@@ -71,7 +70,7 @@ func (l *Lab) startWorkstation(t testing.TB) {
 }
 
 // plugIn gives a booting node its two NICs.
-func (l *Lab) plugIn(t testing.TB, pid, number int) {
+func (l *Lab) plugIn(t T, pid, number int) {
 	t.Helper()
 	outside, inside := []string{}, []string{"link set lo up"}
 	for nic, subnet := range nicSubnets {
@@ -86,7 +85,7 @@ func (l *Lab) plugIn(t testing.TB, pid, number int) {
 }
 
 // unplug removes a node's NICs at once: the kernel takes its time over a dead machine's network.
-func (l *Lab) unplug(t testing.TB, number int) {
+func (l *Lab) unplug(t T, number int) {
 	t.Helper()
 	for nic := range nicSubnets {
 		l.ipOnHub(t, fmt.Sprintf("link delete n%d-%d", number, nic))
@@ -104,7 +103,7 @@ func podRoutes(own int) []string {
 	return commands
 }
 
-func (l *Lab) ipOnHub(t testing.TB, commands ...string) {
+func (l *Lab) ipOnHub(t T, commands ...string) {
 	t.Helper()
 	hub, err := l.Workstation.pid()
 	must(t, err)
@@ -112,7 +111,7 @@ func (l *Lab) ipOnHub(t testing.TB, commands ...string) {
 }
 
 // ip runs the host's ip program in the network namespace of a process.
-func ip(t testing.TB, pid int, commands ...string) {
+func ip(t T, pid int, commands ...string) {
 	t.Helper()
 	cmd := exec.Command("nsenter", fmt.Sprintf("--net=/proc/%d/ns/net", pid), "ip", "-batch", "-")
 	cmd.Stdin = strings.NewReader(strings.Join(commands, "\n") + "\n")
@@ -122,7 +121,7 @@ func ip(t testing.TB, pid int, commands ...string) {
 }
 
 // SetDNS makes the lab's DNS server answer a name with an address.
-func (l *Lab) SetDNS(t testing.TB, name, ip string) {
+func (l *Lab) SetDNS(t T, name, ip string) {
 	t.Helper()
 	addr, err := netip.ParseAddr(ip)
 	must(t, err)
@@ -165,7 +164,7 @@ func (l *Lab) Dial(ctx context.Context, network, hostPort string) (conn net.Conn
 }
 
 // listen opens a port of the hub, under a DNS name, for a server in the test process.
-func (l *Lab) listen(t testing.TB, name string, port uint16) (listener net.Listener) {
+func (l *Lab) listen(t T, name string, port uint16) (listener net.Listener) {
 	t.Helper()
 	l.SetDNS(t, name, hubAddress.String())
 	must(t, l.Workstation.inNamespace("net", func() (err error) {

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
-	"testing"
 
 	"github.com/google/uuid"
 
@@ -59,13 +58,13 @@ type Node struct {
 }
 
 // Boot adds a VM to the cluster's folder and starts it, with the Kubernetes packages of a version installed.
-func (l *Lab) Boot(t testing.TB, name, version string) *Node {
+func (l *Lab) Boot(t T, name, version string) *Node {
 	t.Helper()
 	return l.BootSpec(t, NodeSpec{Name: name, Version: version})
 }
 
 // BootSpec is Boot with more to say.
-func (l *Lab) BootSpec(t testing.TB, spec NodeSpec) *Node {
+func (l *Lab) BootSpec(t T, spec NodeSpec) *Node {
 	t.Helper()
 	n := l.addNode(t, spec.Name)
 	n.Zone = cmp.Or(spec.Zone, []string{ZoneA, ZoneB}[(n.number-firstNumber)%2])
@@ -87,7 +86,7 @@ func (l *Lab) BootSpec(t testing.TB, spec NodeSpec) *Node {
 	return n
 }
 
-func (l *Lab) addNode(t testing.TB, name string) *Node {
+func (l *Lab) addNode(t T, name string) *Node {
 	t.Helper()
 	machine := l.newMachine(t, name)
 	l.mutex.Lock()
@@ -103,7 +102,7 @@ func (l *Lab) addNode(t testing.TB, name string) *Node {
 	return l.nodes[name]
 }
 
-func (n *Node) installOS(t testing.TB, version string) {
+func (n *Node) installOS(t T, version string) {
 	t.Helper()
 	must(t, fs.WalkDir(nodeFS, "nodefs", func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
@@ -126,7 +125,7 @@ func (n *Node) installOS(t testing.TB, version string) {
 	}
 }
 
-func (n *Node) start(t testing.TB) {
+func (n *Node) start(t T) {
 	t.Helper()
 	spec := bootSpec{Init: []string{"/lib/systemd/systemd"}, Forward: true, Firmware: firmware(uuid.MustParse(n.UUID))}
 	n.boot(t, spec, func(pid int) { n.lab.plugIn(t, pid, n.number) })
@@ -157,7 +156,7 @@ var kubernetesPackages = []string{"kubeadm", "kubelet", "kubectl"}
 
 // Use installs a version of the named programs, or of kubeadm, the kubelet and kubectl. It restarts nothing.
 // On the node itself, `lab-install PROGRAM VERSION` does the same.
-func (n *Node) Use(t testing.TB, version string, programs ...string) {
+func (n *Node) Use(t T, version string, programs ...string) {
 	t.Helper()
 	if len(programs) == 0 {
 		programs = kubernetesPackages
@@ -170,7 +169,7 @@ func (n *Node) Use(t testing.TB, version string, programs ...string) {
 const cniFile = "/etc/cni/net.d/10-lab.conflist"
 
 // InstallCNI gives a node that was booted with NoCNI its pod network.
-func (n *Node) InstallCNI(t testing.TB) {
+func (n *Node) InstallCNI(t T) {
 	t.Helper()
 	n.WriteFile(t, cniFile, n.cniConfig())
 }
@@ -182,14 +181,14 @@ func (n *Node) cniConfig() string {
 }
 
 // PowerOff cuts the node's power. vCenter then reports the VM off, with no guest data.
-func (n *Node) PowerOff(t testing.TB) {
+func (n *Node) PowerOff(t T) {
 	t.Helper()
 	n.Crash(t)
 	must(t, n.lab.VCenter.PowerOff(n.Path))
 }
 
 // Crash stops the machine dead while vCenter goes on reporting a running VM.
-func (n *Node) Crash(t testing.TB) {
+func (n *Node) Crash(t T) {
 	t.Helper()
 	if n.running() {
 		n.lab.unplug(t, n.number)
@@ -198,14 +197,14 @@ func (n *Node) Crash(t testing.TB) {
 }
 
 // PowerOn boots the node again from its disk.
-func (n *Node) PowerOn(t testing.TB) {
+func (n *Node) PowerOn(t T) {
 	t.Helper()
 	must(t, n.lab.VCenter.PowerOn(n.Path))
 	n.start(t)
 }
 
 // Destroy powers the node off and deletes its VM, with any disk still attached. Its name is free again.
-func (n *Node) Destroy(t testing.TB) {
+func (n *Node) Destroy(t T) {
 	t.Helper()
 	n.Crash(t)
 	must(t, n.lab.VCenter.DeleteVM(n.Path))

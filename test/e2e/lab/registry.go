@@ -11,7 +11,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
@@ -25,7 +24,7 @@ type registry struct {
 	blobs   sync.Map // digest to content
 }
 
-func (l *Lab) startRegistry(t testing.TB) {
+func (l *Lab) startRegistry(t T) {
 	t.Helper()
 	busybox, err := os.ReadFile(testbin.Tool(t, "rootfs", "usr", "bin", "busybox"))
 	must(t, err)

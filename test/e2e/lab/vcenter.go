@@ -2,7 +2,6 @@ package lab
 
 import (
 	"path"
-	"testing"
 
 	"github.com/google/uuid"
 
@@ -44,7 +43,7 @@ type VM struct {
 // ProviderID is what a Node that is bound to this VM has.
 func (vm VM) ProviderID() string { return "vsphere://" + vm.UUID }
 
-func (l *Lab) startVCenter(t testing.TB) {
+func (l *Lab) startVCenter(t T) {
 	t.Helper()
 	server, err := vcsim.Start(vcsim.Config{
 		Listener: l.listen(t, VCenterName, 443),
@@ -64,7 +63,7 @@ func (l *Lab) startVCenter(t testing.TB) {
 }
 
 // addVM adds a VM whose NICs have a number's addresses.
-func (l *Lab) addVM(t testing.TB, vmPath, hostName, zone string, number int) VM {
+func (l *Lab) addVM(t T, vmPath, hostName, zone string, number int) VM {
 	t.Helper()
 	vm := vcsim.VM{Path: vmPath, Hostname: hostName, UUID: "42" + uuid.NewString()[2:], Host: hostIn[zone]}
 	for nic, network := range []string{"storage", "k8s"} {
@@ -75,7 +74,7 @@ func (l *Lab) addVM(t testing.TB, vmPath, hostName, zone string, number int) VM 
 }
 
 // namesakes returns two VMs of other clusters that report a node's host name, adding them if need be.
-func (l *Lab) namesakes(t testing.TB, name string, number int) []VM {
+func (l *Lab) namesakes(t T, name string, number int) []VM {
 	t.Helper()
 	var vms []VM
 	for i, place := range []struct{ folder, zone string }{{"/dc1/vm/k8s/other", ZoneA}, {"/dc2/vm/k8s/lab", foreignZone}} {

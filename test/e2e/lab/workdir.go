@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"testing"
 
 	"golang.org/x/sys/unix"
 
@@ -22,7 +21,7 @@ type workDir struct {
 
 const cgroupList = "cgroups"
 
-func newWorkDir(t testing.TB, name string) *workDir {
+func newWorkDir(t T, name string) *workDir {
 	t.Helper()
 	parent := filepath.Join(testbin.Tool(t), "labs")
 	must(t, os.MkdirAll(parent, 0o700))
