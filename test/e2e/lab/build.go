@@ -47,6 +47,9 @@ func buildPrograms(t T) {
 	if os.Geteuid() != 0 {
 		t.Fatal("the lab makes namespaces and cgroups, which needs root")
 	}
+	if runsUpstream() {
+		UpstreamPrograms(t)
+	}
 	must(t, build())
 }
 
@@ -55,21 +58,17 @@ func labFolder(t T) map[string]string {
 	t.Helper()
 	testbin.Tool(t, "bin", "etcd")
 	testbin.Tool(t, "bin", "coredns")
-	provider := Repository(t, "bin", "e2e", "standin")
-	if upstream := os.Getenv("CPI_BINARY"); upstream != "" {
-		provider = upstream
-		if !filepath.IsAbs(upstream) {
-			provider = Repository(t, upstream)
-		}
-	}
 	mounts := map[string]string{
 		"/lab/build":    Repository(t, "bin", "e2e"),
-		"/lab/provider": provider,
+		"/lab/provider": Repository(t, "bin", "e2e", "standin"),
 		"/lab/tools":    testbin.Tool(t, "bin"),
 		"/lab/os":       testbin.Tool(t, "rootfs"),
 	}
 	for _, version := range testbin.Versions() {
 		mounts["/lab/kubernetes/"+version] = testbin.Tool(t, "kubernetes", version)
+	}
+	if runsUpstream() {
+		mounts[upstreamDir] = UpstreamPrograms(t)
 	}
 	return mounts
 }

@@ -27,6 +27,9 @@ type image struct {
 // imageFor makes the image that a repository's last element and a tag stand for. Only Kubernetes' own images come in
 // versions: every tag of etcd, CoreDNS and the cloud provider is the same program.
 func imageFor(repository, tag string, busybox []byte) (image, error) {
+	if upstream, found := upstreamImage(path.Base(repository)); found {
+		return upstream, nil
+	}
 	switch name := path.Base(repository); name {
 	case "pause", "busybox", "kube-vip": // the stand-in for kube-vip only runs; it holds no address
 		return sandboxImage(busybox), nil
