@@ -3,19 +3,17 @@ package vcsim
 import (
 	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/vmware/govmomi/simulator"
+	"github.com/vmware/govmomi/vim25/types"
 )
 
 // AddVM adds a VM.
 func (s *Server) AddVM(vm VM) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.inventory.createDisks(vm.Disks); err != nil {
+	if err := s.inventory.ensureDisks(vm); err != nil {
 		return err
 	}
 	return s.inventory.addVM(vm)
@@ -29,6 +27,17 @@ func (s *Server) VM(path string) (vm VM, exists bool) {
 		return m.spec, true
 	}
 	return VM{}, false
+}
+
+// PathOf returns the path by which Config and this server's methods know an object, or nothing if there is none.
+func (s *Server) PathOf(object types.ManagedObjectReference) string {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	// The path of a VM in a vApp leaves the vApp out.
+	if i := slices.IndexFunc(s.inventory.machines, func(m *machine) bool { return m.Self == key(object) }); i >= 0 {
+		return s.inventory.machines[i].spec.Path
+	}
+	return s.inventory.paths[key(object)]
 }
 
 // UUID returns a VM's BIOS UUID, or nothing if there is no such VM.
@@ -51,10 +60,14 @@ func (s *Server) UpdateVM(path string, change func(*VM)) error {
 	if spec.Path != m.spec.Path || spec.VApp != m.spec.VApp {
 		return fmt.Errorf("%s cannot be moved; delete it and add another", path)
 	}
-	if err := s.inventory.createDisks(spec.Disks); err != nil {
+	if err := s.inventory.ensureDisks(spec); err != nil {
 		return err
 	}
-	return s.inventory.describe(m, spec)
+	if err := s.inventory.describe(m, spec); err != nil {
+		return err
+	}
+	s.inventory.listOnHost(m)
+	return nil
 }
 
 // PowerOff turns a VM off, which clears what VMware Tools reported.
@@ -78,7 +91,7 @@ func (s *Server) DeleteVM(path string) error {
 	s.inventory.removeVM(m)
 	var errs []error
 	for _, id := range m.spec.Disks {
-		errs = append(errs, os.RemoveAll(s.inventory.diskFile(id)))
+		errs = append(errs, s.inventory.removeDisk(id))
 	}
 	return errors.Join(errs...)
 }
@@ -101,61 +114,10 @@ func (s *Server) SetHostConnected(path string, connected bool) error {
 	return errors.Join(errs...)
 }
 
-// AttachDisk attaches a first-class disk, which it creates if need be. A disk that another VM holds is refused.
-func (s *Server) AttachDisk(path, id string) error {
-	var holder string
-	err := s.UpdateVM(path, func(vm *VM) {
-		if holder = s.inventory.holderOf(id); holder == "" {
-			vm.Disks = append(vm.Disks, id)
-		}
-	})
-	if err == nil && holder != "" && holder != path {
-		return fmt.Errorf("disk %s is attached to %s", id, holder)
-	}
-	return err
-}
-
-// DetachDisk detaches a first-class disk, if it is attached, and keeps its file.
-func (s *Server) DetachDisk(path, id string) error {
-	return s.UpdateVM(path, func(vm *VM) {
-		vm.Disks = slices.DeleteFunc(vm.Disks, func(attached string) bool { return attached == id })
-	})
-}
-
-// DiskFile is the file on this machine that stands for a disk, once it has been attached.
-func (s *Server) DiskFile(id string) string {
+// HostConnected says whether there is such a host and vCenter reaches it.
+func (s *Server) HostConnected(path string) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	return s.inventory.diskFile(id)
-}
-
-func (inv *inventory) holderOf(disk string) string {
-	for _, m := range inv.machines {
-		if slices.Contains(m.spec.Disks, disk) {
-			return m.spec.Path
-		}
-	}
-	return ""
-}
-
-func (inv *inventory) diskFile(id string) string {
-	return filepath.Join(inv.diskDir, url.PathEscape(id)+".vmdk")
-}
-
-func (inv *inventory) createDisks(ids []string) (err error) {
-	if len(ids) > 0 && inv.diskDir == "" {
-		if inv.diskDir, err = os.MkdirTemp("", "vcsim-disks-"); err != nil {
-			return err
-		}
-	}
-	for _, id := range ids {
-		file, err := os.OpenFile(inv.diskFile(id), os.O_CREATE|os.O_WRONLY, 0o600)
-		if err != nil {
-			return err
-		}
-		if err := file.Close(); err != nil {
-			return err
-		}
-	}
-	return nil
+	host, ok := s.inventory.objects[path].(*simulator.HostSystem)
+	return ok && host.Runtime.ConnectionState == types.HostSystemConnectionStateConnected
 }

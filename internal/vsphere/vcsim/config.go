@@ -12,6 +12,8 @@ import (
 	"net"
 	"net/netip"
 	"time"
+
+	"github.com/vmware/govmomi/simulator"
 )
 
 // The account of a Config that lists none.
@@ -32,8 +34,10 @@ type Config struct {
 	// Tags maps an object's path to category and tag.
 	Tags     map[string]map[string]string
 	Accounts []Account
-	// StoragePolicies names those besides DefaultPolicy.
+	// StoragePolicies names those besides DefaultPolicy. Every datastore satisfies them.
 	StoragePolicies []string
+	// Services adds endpoints that the demo does without, such as cnssim.Service.
+	Services []Service
 	// Version is vCenter's; 8.0.3 by default.
 	Version string
 
@@ -44,6 +48,9 @@ type Config struct {
 	// NotAfter is when the certificate expires; in two years by default.
 	NotAfter time.Time
 }
+
+// Service makes a SOAP endpoint. Its calls run without the server's lock, so they may use the server's methods.
+type Service func(*Server) *simulator.Registry
 
 // VM is a virtual machine. The zero value of every field but Path suits a healthy node.
 type VM struct {

@@ -25,6 +25,7 @@ type inventory struct {
 	machines []*machine
 	byPath   map[string]*machine
 	byUUID   map[string][]*machine
+	disks    map[string]Disk
 	diskDir  string
 }
 
@@ -36,6 +37,7 @@ func newInventory(registry *simulator.Registry, root ref, version string) *inven
 		paths:    map[ref]string{root: "/"},
 		byPath:   map[string]*machine{},
 		byUUID:   map[string][]*machine{},
+		disks:    map[string]Disk{},
 	}
 }
 
@@ -133,27 +135,15 @@ func (inv *inventory) addHost(spec Host) error {
 	if spec.Datastores == nil {
 		spec.Datastores = []string{"shared"}
 	}
+	inv.add(spec.Path, host, cluster, &cluster.Host)
 	for _, name := range spec.Datastores {
-		at := inv.paths[dc.DatastoreFolder] + "/" + name
-		datastore, err := ensure(inv, at, &simulator.Datastore{}, func(ds *simulator.Datastore) {
-			ds.Name = name
-			ds.Summary = types.DatastoreSummary{Datastore: &ds.Self, Name: name, Url: DatastoreURL(at), Type: "VMFS", Accessible: true}
-			if strings.HasPrefix(name, "vsan") {
-				ds.Summary.Type = "vsan"
-			}
-		})
+		datastore, err := inv.datastore(dc, name)
 		if err != nil {
 			return err
 		}
-		host.Datastore = append(host.Datastore, datastore.Self)
+		mount(datastore, host, cluster)
 	}
-	inv.add(spec.Path, host, cluster, &cluster.Host)
 	return nil
-}
-
-// DatastoreURL is the URL of the datastore at a path such as /dc1/datastore/shared.
-func DatastoreURL(datastore string) string {
-	return "ds:///vmfs/volumes/" + uuidFrom(0x60, datastore) + "/"
 }
 
 func hostState(connected bool) types.HostSystemConnectionState {

@@ -23,6 +23,8 @@ type machine struct {
 	datacenter ref
 	// siblings is the list in its folder or vApp that holds it.
 	siblings *[]ref
+	// host lists it among its VMs.
+	host *simulator.HostSystem
 }
 
 func (inv *inventory) addVM(spec VM) error {
@@ -48,6 +50,7 @@ func (inv *inventory) addVM(spec VM) error {
 		parent, m.siblings, m.ParentVApp, m.ResourcePool = nil, &app.Vm, &app.Self, &app.Self
 	}
 	inv.add(at, m.VirtualMachine, parent, m.siblings)
+	inv.listOnHost(m)
 	inv.machines, inv.byPath[spec.Path] = append(inv.machines, m), m
 	return nil
 }
@@ -56,6 +59,7 @@ func (inv *inventory) removeVM(m *machine) {
 	inv.machines = without(inv.machines, m)
 	inv.unindex(m)
 	simulator.RemoveReference(m.siblings, m.Self)
+	simulator.RemoveReference(&m.host.Vm, m.Self)
 	delete(inv.objects, inv.paths[m.Self])
 	delete(inv.paths, m.Self)
 	delete(inv.byPath, m.spec.Path)
@@ -126,6 +130,18 @@ func (inv *inventory) describe(m *machine, spec VM) error {
 	return nil
 }
 
+// listOnHost puts a VM among those of the host that it is described with, and of no other.
+func (inv *inventory) listOnHost(m *machine) {
+	host := inv.objects[m.spec.Host].(*simulator.HostSystem)
+	if m.host == host {
+		return
+	}
+	if m.host != nil {
+		simulator.RemoveReference(&m.host.Vm, m.Self)
+	}
+	m.host, host.Vm = host, append(host.Vm, m.Self)
+}
+
 func (vm VM) power() types.VirtualMachinePowerState {
 	switch {
 	case vm.PoweredOff, vm.Template, vm.Placeholder, vm.HalfMade:
@@ -161,12 +177,12 @@ func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo
 		controller = &types.VirtualLsiLogicController{}
 	}
 	controller.GetVirtualDevice().Key = controllerKey
-	devices := []types.BaseVirtualDevice{controller, disk(0, home+".vmdk", nil)}
+	devices := []types.BaseVirtualDevice{controller, plainDisk(0, home+".vmdk")}
 	for i, id := range spec.Disks {
-		devices = append(devices, disk(i+1, "[shared] fcd/"+id+".vmdk", &types.ID{Id: id}))
+		devices = append(devices, inv.disks[id].device(i+1))
 	}
 	for i, file := range spec.PlainDisks {
-		devices = append(devices, disk(len(spec.Disks)+i+1, file, nil))
+		devices = append(devices, plainDisk(len(spec.Disks)+i+1, file))
 	}
 	for i, nic := range spec.NICs {
 		if nic.Network == "" {
@@ -184,14 +200,13 @@ func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo
 	return config, nil
 }
 
-func disk(unit int, file string, id *types.ID) *types.VirtualDisk {
+func plainDisk(unit int, file string) *types.VirtualDisk {
 	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: "persistent"}
 	backing.FileName = file
 	return &types.VirtualDisk{
 		VirtualDevice: types.VirtualDevice{
 			Key: int32(firstDiskKey + unit), ControllerKey: controllerKey, UnitNumber: new(int32(unit)), Backing: backing,
 		},
-		VDiskId: id,
 	}
 }
 

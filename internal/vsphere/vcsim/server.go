@@ -34,6 +34,9 @@ type Server struct {
 	traffic  traffic
 	// admin attaches tags, which the simulator takes only through its API.
 	admin Account
+	// services holds the paths of Config.Services.
+	services []string
+	policies []string
 
 	// mu is held for reading during each call, so that a change is seen whole or not at all.
 	mu          sync.RWMutex
@@ -50,12 +53,13 @@ func Start(config Config) (*Server, error) {
 		listener: config.Listener,
 		accounts: slices.Clone(config.Accounts),
 		admin:    Account{User: "simulator", Password: rand.Text()},
+		policies: append([]string{DefaultPolicy}, config.StoragePolicies...),
 		tagIDs:   map[bootstrap.Tag]string{},
 	}
 	if len(s.accounts) == 0 {
 		s.accounts = []Account{{User: User, Password: Password}}
 	}
-	s.initSimulator(cmp.Or(config.Version, "8.0.3"), config.StoragePolicies)
+	s.initSimulator(cmp.Or(config.Version, "8.0.3"), config.Services)
 	if err := errors.Join(s.populate(config), s.serve(config)); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("start the simulated vCenter: %w", err)
@@ -82,7 +86,7 @@ func Run(t Test, config Config) *Server {
 }
 
 // initSimulator sets up an empty simulator, without the plain-text listener that its own server would open.
-func (s *Server) initSimulator(version string, policies []string) {
+func (s *Server) initSimulator(version string, services []Service) {
 	content := vpx.ServiceContent
 	content.About.Version, content.About.ApiVersion = version, version+".0"
 	service := simulator.New(simulator.NewServiceInstance(simulator.NewContext(), content, vpx.RootFolder))
@@ -90,8 +94,14 @@ func (s *Server) initSimulator(version string, policies []string) {
 
 	registry := service.Context.Map
 	service.RegisterSDK(registry)
-	service.RegisterSDK(policyService(policies))
+	service.RegisterSDK(s.policyService())
+	for _, newService := range services {
+		endpoint := newService(s)
+		service.RegisterSDK(endpoint)
+		s.services = append(s.services, endpoint.Path)
+	}
 	service.ServeMux.HandleFunc("/sdk/vimServiceVersions.xml", service.ServiceVersions)
+	service.ServeMux.HandleFunc("/sdk/vsanServiceVersions.xml", service.ServiceVersionsVsan)
 	patterns, tagging := vapi.New(service.Listen, registry)
 	for _, pattern := range patterns {
 		service.Handle(pattern, tagging)

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -102,7 +103,7 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	method := methodOf(r, body)
+	method := s.methodOf(r, body)
 	fault := s.traffic.countCall(method)
 	if fault.Before != nil {
 		fault.Before(method)
@@ -139,7 +140,8 @@ func (s *Server) answer(method string, r *http.Request) *httptest.ResponseRecord
 		r.Header.Del("Cookie")
 		r.Header.Del(restSessionHeader)
 	}
-	if !strings.HasPrefix(method, "WaitForUpdates") { // it would hold up the change that it waits for
+	waits := strings.HasPrefix(method, "WaitForUpdates") // with the lock it would hold up the change that it waits for
+	if !waits && !slices.Contains(s.services, r.URL.Path) {
 		s.mu.RLock()
 		defer s.mu.RUnlock()
 	}
@@ -198,8 +200,8 @@ func (t *traffic) track(method, session string, reply *httptest.ResponseRecorder
 
 var firstInBody = regexp.MustCompile(`<(?:\w+:)?Body\b[^>]*>\s*<(?:\w+:)?(\w+)`)
 
-func methodOf(r *http.Request, body []byte) string {
-	if strings.HasPrefix(r.URL.Path, "/sdk") || r.URL.Path == pbm.Path {
+func (s *Server) methodOf(r *http.Request, body []byte) string {
+	if strings.HasPrefix(r.URL.Path, "/sdk") || r.URL.Path == pbm.Path || slices.Contains(s.services, r.URL.Path) {
 		if match := firstInBody.FindSubmatch(body); match != nil {
 			return string(match[1])
 		}
