@@ -6,6 +6,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim/cnssim"
 )
 
 const (
@@ -48,6 +49,7 @@ func (l *Lab) startVCenter(t T) {
 	server, err := vcsim.Start(vcsim.Config{
 		Listener: l.listen(t, VCenterName, 443),
 		Names:    []string{VCenterName, hubAddress.String()},
+		Services: []vcsim.Service{cnssim.Service},
 		Folders:  []string{Folder},
 		Hosts:    []vcsim.Host{{Path: hostIn[ZoneA]}, {Path: hostIn[ZoneB]}, {Path: hostIn[foreignZone]}},
 		Tags: map[string]map[string]string{
@@ -57,6 +59,7 @@ func (l *Lab) startVCenter(t T) {
 			"/dc2":             {regionCategory: "south"},
 			"/dc2/host/zone-c": {zoneCategory: foreignZone},
 		},
+		StoragePolicies: []string{"gold"}, // vcsim.DefaultPolicy needs vSAN, and the lab's datastore is VMFS
 	})
 	must(t, err)
 	l.VCenter = server
