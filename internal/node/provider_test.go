@@ -32,6 +32,10 @@ const (
 		logError + "error retrieving resource lock kube-system/cloud-controller-manager: connection refused" +
 		logError + "Failed to start service controller: the cloud provider does not support external load balancers" +
 		logError + `"Unhandled Error" err="Failed to watch *v1.Service: services is forbidden"` + emptyLogin + emptyLogin
+	// healthySearch finds a VM in the second datacenter, and its zone on its resource pool.
+	healthySearch = logError + "Unable to find VM by UUID. VM UUID: 4201" +
+		logError + "Error while looking for vm=4201(byUUID) in vc=vc and datacenter=dc1: No VM found" +
+		logError + "Get zone for mo: HostSystem:host-1: vSphere region category k8s-region does not match any tags for mo: HostSystem:host-1"
 	wrongPassword = emptyLogin + logError + "error discovering node w-1: " + rejection
 	notCached     = logError + "error syncing 'w-1': cannot find node with providerID " + nodetest.WorkerID + " in nodeUUIDMap, requeuing"
 	otherNodeDone = "\nI0101 00:00:00.000000 1 file.go:1] Successfully initialized node w-2 with cloud provider"
@@ -40,11 +44,15 @@ const (
 func TestTheProvidersLogIsReadForItsRealCause(t *testing.T) {
 	worker := bootstrap.Node{Name: "w-1", ProviderID: nodetest.WorkerID}
 	const noAddress = "error discovering node w-1: VM GuestNicInfo is empty"
+	const noVM, searchDenied = "error discovering node w-1: No VM found", "Error while looking for vm=4201(byUUID) in vc=vc: NoPermission"
 	for when, test := range map[string]struct {
 		log  string
 		want logVerdict
 	}{
 		"a healthy start":  {"", logVerdict{}},
+		"a healthy search": {healthySearch, logVerdict{}},
+		"a vain search":    {logError + noVM + healthySearch, logVerdict{cause: noVM}},
+		"a denied search":  {logError + searchDenied + healthySearch, logVerdict{cause: searchDenied}},
 		"a wrong password": {wrongPassword + notCached, logVerdict{"error discovering node w-1: " + rejection, true, true}},
 		"one since mended": {wrongPassword + otherNodeDone, logVerdict{}},
 		"late Tools":       {logError + noAddress + notCached, logVerdict{cause: noAddress, uncached: true}},

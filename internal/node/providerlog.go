@@ -59,6 +59,14 @@ func isHarmless(message string, leads bool) bool {
 		return isRejectedLogin(message)
 	case containsAny(strings.ToLower(message), "resource lock", "lease lock", "failed to update lock", "failed to update lease"):
 		return leads
+	case strings.HasPrefix(message, "Error while looking for vm="):
+		// It asks every datacenter. If none has the VM, that recurs in the caller's error.
+		return strings.HasSuffix(message, "No VM found")
+	case strings.HasPrefix(message, "Unable to find VM by "):
+		return true
+	case strings.HasPrefix(message, "Get zone for mo: "):
+		// It looks for tags above the host, the resource pool and the VM in turn. Here too the caller reports a failure of all.
+		return strings.Contains(message, "does not match any tags")
 	}
 	return containsAny(message, "ReadNsxtConfig failed", "ReadRouteConfig failed", "Failed to start service controller", "*v1.Service:")
 }
