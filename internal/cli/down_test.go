@@ -99,7 +99,7 @@ func TestATimeoutEndsALongBuild(t *testing.T) {
 	must(t, os.WriteFile("platform/many.yaml", []byte(objects.String()), 0o644))
 	edit("platform/kustomization.yaml", "operator.yaml", "operator.yaml\n  - many.yaml\nnamePrefix: a-")
 	start := time.Now()
-	offline(t, "render", "--timeout", "300ms").expect(t, 3, "--timeout 300ms has passed")
+	offline(t, "render", "--timeout", "300ms").expect(t, 3, "--timeout 300ms has passed\n")
 	expectNoBundle(t)
 	ended := time.Since(start)
 	offline(t, "check").expect(t, 0) // it also waits for the build that was left behind

@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
@@ -125,7 +126,7 @@ func (a *app) begin(cmd *cobra.Command, _ []string) error {
 	}
 	a.ctx = cmd.Context()
 	if a.flags.timeout > 0 {
-		reason := fmt.Errorf("--timeout %s has passed: %w", a.flags.timeout, context.DeadlineExceeded)
+		reason := wait.TimeoutError(fmt.Sprintf("--timeout %s has passed", a.flags.timeout))
 		a.ctx, a.stopTimeout = context.WithTimeoutCause(a.ctx, a.flags.timeout, reason)
 		cmd.SetContext(a.ctx)
 	}

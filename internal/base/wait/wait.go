@@ -16,8 +16,15 @@ func WithDefaultTimeout(ctx context.Context, limit time.Duration) (context.Conte
 	if _, limited := ctx.Deadline(); limited {
 		return context.WithCancel(ctx)
 	}
-	return context.WithTimeoutCause(ctx, limit, fmt.Errorf("%s have passed: %w", limit, context.DeadlineExceeded))
+	return context.WithTimeoutCause(ctx, limit, TimeoutError(limit.String()+" have passed"))
 }
+
+// TimeoutError says which limit has passed. It counts as [context.DeadlineExceeded], without that error's words.
+type TimeoutError string
+
+func (e TimeoutError) Error() string { return string(e) }
+
+func (TimeoutError) Unwrap() error { return context.DeadlineExceeded }
 
 // UnmetError says that the context ended before the condition held. It wraps both of its fields.
 type UnmetError struct {
