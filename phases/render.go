@@ -146,7 +146,13 @@ func renderWrite(ctx context.Context, r *RenderRun) error {
 	for _, difference := range differences {
 		r.Differences = append(r.Differences, Difference(difference))
 	}
-	return r.rc.Note(checks.BundleOutdated.Finding(r.Out,
-		fmt.Sprintf("differs in %s from what would be rendered now", term.Count(len(differences), "file")),
-		"run the same command without --diff, and commit the result"))
+	message := fmt.Sprintf("differs in %s from what would be rendered now", term.Count(len(differences), "file"))
+	fix := "run the same command without --diff, and commit the result"
+	if err := bundle.Replaceable(r.Out); diag.IsInput(err) {
+		for _, obstacle := range diag.AsProblems(err) {
+			message += ", and " + obstacle.Message
+			fix = obstacle.Fix + "; then " + fix
+		}
+	}
+	return r.rc.Note(checks.BundleOutdated.Finding(r.Out, message, fix))
 }

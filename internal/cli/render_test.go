@@ -97,6 +97,13 @@ func TestDiffSeesASettingButNoVMotion(t *testing.T) {
 	offline(t, "render", "--diff").expect(t, 0)
 }
 
+func TestDiffSaysWhatWouldStopTheRender(t *testing.T) {
+	inExample(t, "minimal")
+	offline(t, "render").expect(t, 0)
+	must(t, os.WriteFile("bundle/notes.txt", []byte("mine"), 0o644))
+	offline(t, "render", "--diff").expect(t, 1, "would be lost: notes.txt", "fix: move that out of it;")
+}
+
 func TestAnEditedBundleIsNotRead(t *testing.T) {
 	edit := inExample(t, "minimal")
 	t.Setenv("VSPHERE_USER", "k8s@vsphere.local")
