@@ -78,7 +78,9 @@ func refusedName(minor int, program string, flag Flag) (Refusal, bool) {
 
 func unknownFlag(minor int, program, name string) Refusal {
 	refusal := Refusal{Why: "is in no release that kubeadm-vsphere knows", Unknown: true, Hint: "remove it, or check its spelling"}
-	if nearest := input.Nearest(name, namesIn(program, minor)); nearest != "" {
+	if bare := strings.TrimLeft(name, "-"); known()[program][bare].has(minor) {
+		refusal.Why, refusal.Hint = "is named with its dashes", "write "+bare
+	} else if nearest := input.Nearest(name, namesIn(program, minor)); nearest != "" {
 		refusal.Hint = "did you mean " + nearest + "?"
 	}
 	for _, other := range ControlPlanePrograms() {

@@ -107,7 +107,7 @@ func unknownGates(minor int, table string, document []byte) diag.Problems {
 			found = append(found, diag.Problem{
 				Field:   field,
 				Message: fmt.Sprintf("is no feature gate of Kubernetes 1.%d", minor),
-				Fix:     input.Suggest(name, slices.Sorted(maps.Keys(known()[table]))),
+				Fix:     input.Suggest(name, namesIn(table, minor)),
 			})
 		}
 	}

@@ -24,7 +24,7 @@ func (r Refusal) Subject() string {
 	if r.Item != "" {
 		return r.Item
 	}
-	return "--" + r.Flag
+	return "--" + strings.TrimPrefix(r.Flag, "--")
 }
 
 // Message says what is wrong, and where it is set.

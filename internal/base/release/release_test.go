@@ -46,6 +46,7 @@ func TestKubeletSettingsAreCheckedForTheRelease(t *testing.T) {
 		{32, `{"featureGates":{"CPUManager":true,"AllBeta":false}}`, ""},
 		{33, `{"featureGates":{"CPUManager":true}}`, "it was removed in 1.33"},
 		{34, `{"featureGates":{"NodeSwop":true}}`, "did you mean NodeSwap?"},
+		{34, `{"featureGates":{"CPUManger":true}}`, "remove it, or check its spelling"}, // CPUManager is gone
 		{Newest + 1, `{"featureGates":{"FromTheFuture":true},"failCgroupV1":false}`, ""},
 	} {
 		t.Run(c.settings, func(t *testing.T) { expect(t, CheckKubelet(c.minor, []byte(c.settings)), c.want) })
