@@ -2,6 +2,8 @@
 // configuration of kubeadm, the kubelet and kube-proxy, and in the flags of the control plane.
 package release
 
+import "k8s.io/apimachinery/pkg/util/version"
+
 //go:generate sh -c "go run ./gen > known.new && mv known.new known.txt"
 
 // The Kubernetes minor releases that this build knows.
@@ -14,3 +16,10 @@ const (
 	NewestRun = 34
 	Newest    = 37
 )
+
+// IsBefore reports whether both texts are versions and the first is the earlier.
+func IsBefore(a, b string) bool {
+	first, errA := version.ParseGeneric(a)
+	second, errB := version.ParseGeneric(b)
+	return errA == nil && errB == nil && first.LessThan(second)
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -94,7 +95,7 @@ func (c *comparison) checkDowngrade(running, successor *kube.Addon) {
 	_, errIs := version.ParseGeneric(is)
 	switch {
 	case was == unpublishedProvider && isBuiltIn(running) && running.Ready == 0:
-	case isBefore(is, was):
+	case release.IsBefore(is, was):
 		c.note(checks.AddonDowngrade.Finding(running.String(), fmt.Sprintf("runs %s, and would go back to %s", was, is),
 			"see that kubernetesVersion and the bundle are up to date, or name that release under images in cluster.yaml"))
 	case (errWas != nil || errIs != nil) && c.Adopt && !isBuiltIn(running) && running.Container.Image != successor.Container.Image:

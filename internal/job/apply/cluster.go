@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -42,11 +42,11 @@ func (c *comparison) checkVersion(ctx context.Context) error {
 	}
 	subject, oldest := c.client.Config.Host, answering.GitVersion
 	for _, pod := range c.podsOf("kube-apiserver") {
-		if tag := kube.ImageTag(pod.Spec.Containers[0].Image); isBefore(tag, oldest) {
+		if tag := kube.ImageTag(pod.Spec.Containers[0].Image); release.IsBefore(tag, oldest) {
 			subject, oldest = pod.Spec.NodeName, tag
 		}
 	}
-	if isBefore(oldest, fmt.Sprintf("1.%d", c.cluster.Minor())) {
+	if release.IsBefore(oldest, fmt.Sprintf("1.%d", c.cluster.Minor())) {
 		c.note(checks.VersionSkew.Finding(subject,
 			fmt.Sprintf("runs the API server of %s, and the addons and node files are those for %s", oldest, c.cluster.KubernetesVersion),
 			"upgrade every control plane first, with `kubeadm-vsphere upgrade`; or set kubernetesVersion to what runs"))
@@ -76,11 +76,4 @@ func (c *comparison) podsOf(component string) (pods []*corev1.Pod) {
 		}
 	}
 	return pods
-}
-
-// isBefore reports whether both texts are versions and the first is the earlier.
-func isBefore(a, b string) bool {
-	first, errA := version.ParseGeneric(a)
-	second, errB := version.ParseGeneric(b)
-	return errA == nil && errB == nil && first.LessThan(second)
 }

@@ -5,8 +5,7 @@ import (
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/version"
-
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -63,14 +62,7 @@ func (d *diagnosis) controlPlaneIsBehind() bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(releases, func(release string) bool { return isBefore(release, fmt.Sprintf("1.%d", d.declared.Minor())) })
-}
-
-// isBefore reports whether both texts are versions and the first is the earlier.
-func isBefore(a, b string) bool {
-	first, errA := version.ParseGeneric(a)
-	second, errB := version.ParseGeneric(b)
-	return errA == nil && errB == nil && first.LessThan(second)
+	return slices.ContainsFunc(releases, func(tag string) bool { return release.IsBefore(tag, fmt.Sprintf("1.%d", d.declared.Minor())) })
 }
 
 // applyFix adds to a manual fix that `apply` can do it, if there is a cluster.yaml and nothing must come first.

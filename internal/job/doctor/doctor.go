@@ -58,6 +58,8 @@ type diagnosis struct {
 	// declared is cluster.yaml and planned what it makes of vCenter. Both are nil without that file.
 	declared *bootstrap.Cluster
 	planned  *bootstrap.Plan
+	// declaredPool finds a VM's pool in that file.
+	declaredPool func(vmName string) *bootstrap.Pool
 	// planFindings holds the findings of that plan.
 	planFindings bootstrap.Findings
 	// provider and csi are nil where none was found.
@@ -79,11 +81,19 @@ type diagnosis struct {
 	unfinished bool
 }
 
+func newDiagnosis(cluster *bootstrap.Cluster, objects *kube.Snapshot) *diagnosis {
+	d := &diagnosis{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
+	if cluster != nil {
+		d.declaredPool = cluster.PoolFinder()
+	}
+	return d
+}
+
 // Examine joins a snapshot with vCenter. Without a cluster.yaml, which is then nil, it goes by the addons' own configuration.
 func Examine(
 	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot, agents Agents,
 ) (*Report, error) {
-	d := &diagnosis{objects: objects, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
+	d := newDiagnosis(cluster, objects)
 	d.workloads, d.agents = objects.Workloads(), agents
 	d.readKubeadm()
 	for _, read := range []func(context.Context) error{d.readLock, d.readAddons, d.readEtcd} {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -88,7 +89,7 @@ func (d *diagnosis) addonDrift() {
 	for _, a := range d.addons() {
 		wanted := map[*addon]string{d.provider: releases.Provider, d.csi: releases.CSI}[a]
 		fix := d.driftFix()
-		if isBefore(wanted, a.Tag()) {
+		if release.IsBefore(wanted, a.Tag()) {
 			fix = "bring kubernetesVersion up to date in cluster.yaml, or name that release under images; an addon is not taken back"
 		}
 		if a.Tag() != "" && wanted != "" && a.Tag() != wanted {
@@ -147,7 +148,7 @@ func (d *diagnosis) memberDrift() {
 		delete(planned, n.vm.VM)
 		if ok && !n.explained {
 			d.nodeDrift(n, member)
-		} else if !n.explained && n.vm.inFolders && d.declared.PoolOf(n.vm.Name) == nil {
+		} else if !n.explained && n.vm.inFolders && d.declaredPool(n.vm.Name) == nil {
 			d.add(checks.Drift.Finding(n.Name,
 				fmt.Sprintf("its VM %s matches no pool of cluster.yaml", n.vm.Path),
 				"add the VM to a pool's vms"))

@@ -81,7 +81,7 @@ func (d *diagnosis) declaredSettings() map[string][]kubelet.Fields {
 
 func (d *diagnosis) poolOf(n *node) string {
 	if d.declared != nil && n.vm != nil && n.vm.inFolders {
-		if pool := d.declared.PoolOf(n.vm.Name); pool != nil {
+		if pool := d.declaredPool(n.vm.Name); pool != nil {
 			return pool.Name
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -41,7 +40,7 @@ var outageCauses = map[string]string{
 
 // ExamineVMs is [Examine] for a cluster whose API server cannot be used, for that reason. It goes by cluster.yaml and vCenter.
 func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
-	d := &diagnosis{objects: &kube.Snapshot{}, declared: cluster, now: time.Now(), seen: map[bootstrap.Finding]bool{}}
+	d := newDiagnosis(cluster, &kube.Snapshot{})
 	d.add(warning(checks.NotChecked).Finding("API server",
 		fmt.Sprintf("%v\nnot checked: the Nodes, the workloads and the addons", reason), diag.Fix(reason)))
 	d.effective = d.effectiveCluster()

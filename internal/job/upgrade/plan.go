@@ -224,9 +224,10 @@ func (p *planner) pool(node string) templates.Pool {
 	if p.Templates == nil {
 		return templates.Pool{}
 	}
-	pool := p.Cluster.PoolOf(node)
-	if planned, ok := p.planned(node); ok {
-		pool = planned.Pool
+	planned, ok := p.planned(node)
+	pool := planned.Pool
+	if !ok {
+		pool = p.Cluster.PoolOf(node)
 	}
 	if pool == nil {
 		return templates.Pool{}
