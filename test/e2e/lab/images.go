@@ -33,6 +33,10 @@ func imageFor(repository, tag string, busybox []byte) (image, error) {
 	switch name := path.Base(repository); name {
 	case "pause", "busybox", "kube-vip": // the stand-in for kube-vip only runs; it holds no address
 		return sandboxImage(busybox), nil
+	case "driver", "syncer", "csi-provisioner", "csi-attacher", "csi-resizer", "csi-snapshotter", "csi-node-driver-registrar":
+		return sandboxImage(busybox), nil // stand-ins that only run: they serve no socket and make no request
+	case "livenessprobe":
+		return livenessProbeImage(busybox), nil
 	case "etcd":
 		etcd := linkedImage(name, "/lab/tools/etcd")
 		etcd.links["/usr/local/bin/etcdctl"] = "/lab/tools/etcdctl"
@@ -79,6 +83,15 @@ func sandboxImage(busybox []byte) image {
 		links["/bin/"+applet] = "busybox"
 	}
 	return image{entrypoint: "/pause", links: links, programs: map[string][]byte{"/bin/busybox": busybox, "/pause": []byte(pause)}}
+}
+
+// livenessProbeImage is a stand-in that answers the CSI pods' probes, and always with success.
+func livenessProbeImage(busybox []byte) image {
+	probe := sandboxImage(busybox)
+	probe.entrypoint = "/livenessprobe"
+	probe.programs[probe.entrypoint] = []byte("#!/bin/sh\nbusybox httpd -p 9808 -h /www && exec /pause\n")
+	probe.programs["/www/healthz"] = []byte("ok\n")
+	return probe
 }
 
 // layer is the image's content as a tar archive, the same bytes each time.
