@@ -35,9 +35,10 @@ test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apis
 	hack/install-tools.sh kubernetes etcd
 	go test -tags realbin -timeout 20m -run '$(RUN)' ./...
 
+# With -p 1, go test prints each scenario as it ends, not when its package does.
 e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
 	hack/install-tools.sh kubernetes etcd coredns rootfs
-	go test -C test/e2e -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
+	go test -C test/e2e -p 1 -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
 
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios
