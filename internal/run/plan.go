@@ -143,8 +143,7 @@ func (c *Context) Bundle(ctx context.Context) (*bundle.Bundle, error) {
 
 // CheckBuilt notes the findings that only a plan's built files show.
 func (c *Context) CheckBuilt(plan *bootstrap.Plan, built *bundle.Bundle) error {
-	classes, err := plancheck.BuiltClasses(plan, built.Addons())
-	return c.Judge(slices.Concat(built.Findings, classes), err)
+	return c.Note(slices.Concat(built.Findings, plancheck.BuiltClasses(plan, built.Objects))...)
 }
 
 // OptionalBundle is Bundle for commands that also work on releases too old to have one. For those it returns nil.

@@ -20,14 +20,7 @@ import (
 const csiDriverName = "csi.vsphere.vmware.com"
 
 // BuiltClasses is [StorageClasses] for those among the built addons, where patches and manifests have had their say.
-func BuiltClasses(plan *bootstrap.Plan, addons []byte) (bootstrap.Findings, error) {
-	if plan.Cluster.CSI == nil {
-		return nil, nil
-	}
-	objects, err := manifest.Parse("addons.yaml", addons)
-	if err != nil {
-		return nil, err
-	}
+func BuiltClasses(plan *bootstrap.Plan, objects []*manifest.Object) bootstrap.Findings {
 	var classes []storagev1.StorageClass
 	for _, object := range objects {
 		var class storagev1.StorageClass
@@ -36,7 +29,7 @@ func BuiltClasses(plan *bootstrap.Plan, addons []byte) (bootstrap.Findings, erro
 			classes = append(classes, class)
 		}
 	}
-	return StorageClasses(plan, classes...), nil
+	return StorageClasses(plan, classes...)
 }
 
 // StorageClasses judges the datastore and the storage policy of each class, built or live. It skips the classes of

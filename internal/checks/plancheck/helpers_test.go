@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
 var today = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -103,11 +104,11 @@ func judge(t *testing.T, plan *bootstrap.Plan, findings bootstrap.Findings) boot
 	if err != nil {
 		t.Fatal(err)
 	}
-	classes, err := BuiltClasses(plan, built.YAML)
+	objects, err := manifest.Parse("addons.yaml", built.YAML)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return append(findings, classes...)
+	return append(findings, BuiltClasses(plan, objects)...)
 }
 
 func loadSite(t *testing.T, example string) site {

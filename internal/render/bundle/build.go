@@ -17,6 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/crosscheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -52,12 +53,17 @@ func render(plan *bootstrap.Plan) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	findings, err := crosscheck.Run(plan, set, built.YAML)
+	objects, err := manifest.Parse(addonsFile, built.YAML)
+	if err != nil {
+		return nil, err
+	}
+	findings, err := crosscheck.Run(plan, set, objects)
 	if err != nil {
 		return nil, err
 	}
 	findings = append(findings, built.Findings...)
-	b := &Bundle{Templates: set, Findings: findings, Files: map[string][]byte{formatFile: formatText(), addonsFile: built.YAML}}
+	b := &Bundle{Templates: set, Findings: findings, Objects: objects}
+	b.Files = map[string][]byte{formatFile: formatText(), addonsFile: built.YAML}
 	for name, content := range built.Files {
 		b.Files[addonsDir+name] = content
 	}

@@ -41,8 +41,9 @@ type Bundle struct {
 	Files map[string][]byte
 	// Templates renders the folder of a node that the bundle lacks. Its pools hold the addons' files too.
 	Templates *templates.Set
-	// Findings holds what only rendering finds. An opened bundle has none.
+	// Findings holds what only rendering finds, and Objects the addons as it parsed them. An opened bundle has neither.
 	Findings bootstrap.Findings
+	Objects  []*manifest.Object
 }
 
 // Addons returns the addons as built YAML.

@@ -15,13 +15,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
-// Run judges a plan's kubeadm files and its addons, which are built YAML.
-func Run(plan *bootstrap.Plan, set *templates.Set, addons []byte) (bootstrap.Findings, error) {
+// Run judges a plan's kubeadm files and its built addons.
+func Run(plan *bootstrap.Plan, set *templates.Set, objects []*manifest.Object) (bootstrap.Findings, error) {
 	flags, err := controlPlaneFlags(set)
-	if err != nil {
-		return nil, err
-	}
-	objects, err := manifest.Parse("addons.yaml", addons)
 	if err != nil {
 		return nil, err
 	}
