@@ -14,6 +14,7 @@ import (
 func TestReadsAVMAsVCenterReportsIt(t *testing.T) {
 	sim := vcsim.Run(t, vcsim.Config{VMs: []vcsim.VM{{
 		Path: cp1, UUID: "42010203-0405-0607-0809-0A0B0C0D0E0F", Hostname: "CP-1.lab.example", Host: "/dc1/host/east/esx-7",
+		Windows: true, // on Linux, VMware Tools does not report DHCP
 		NICs: []vcsim.NIC{
 			{IPs: []string{"172.17.0.1/16"}},
 			{Network: "k8s", Distributed: true, DHCP: true, IPs: []string{"192.0.2.100/32", "2001:db8::11/64"}},

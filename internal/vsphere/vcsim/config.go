@@ -2,8 +2,8 @@
 // simulator behind TLS, filled from a short description.
 //
 // Unlike the bare simulator it answers in pages, keeps the searches that this project
-// makes within the datacenter, lists vApps in their folder, can deny privileges, and takes
-// no permission on a datacenter's own folders.
+// makes within the datacenter, lists vApps in their folder, can deny privileges, takes
+// no permission on a datacenter's own folders, and rejects a login in vCenter's words.
 package vcsim
 
 import (
@@ -77,6 +77,8 @@ type VM struct {
 	PoweredOff, Suspended, NoTools       bool
 	NoDiskUUID, NoPVSCSI, ChangeTracking bool
 	Template, Placeholder                bool
+	// Windows is the guest's system, in place of Linux.
+	Windows bool
 	// HalfMade leaves configuration and host unset, as during a clone.
 	HalfMade bool
 }
@@ -85,7 +87,8 @@ type VM struct {
 type NIC struct {
 	Network string
 	// IPs holds addresses with their prefix length, in the order of VMware Tools.
-	IPs  []string
+	IPs []string
+	// DHCP says that they are leased. VMware Tools reports that only on Windows.
 	DHCP bool
 	// Distributed makes the network a distributed port group.
 	Distributed bool

@@ -16,18 +16,33 @@ import (
 const defaultPage, largestPage = 100, 1000
 
 // mimicVCenter changes the calls that the simulator answers more leniently than vCenter.
-func mimicVCenter(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+func (s *Server) mimicVCenter(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
 	switch request := method.Body.(type) {
 	case *types.RetrievePropertiesEx:
 		request.Options.MaxObjects = min(cmp.Or(request.Options.MaxObjects, defaultPage), largestPage)
 	case *types.FindByUuid, *types.FindAllByUuid, *types.FindAllByDnsName, *types.HasUserPrivilegeOnEntities:
 		method.This = (&corrections{}).Reference()
-	case *types.SetEntityPermissions:
-		if inheritsPermissions(ctx.Map.Get(request.Entity)) {
-			return nil, &types.InvalidArgument{InvalidProperty: "entity"}
+	case *types.Login:
+		if !s.validLogin(request) {
+			return &corrections{s}, nil
 		}
+	case *types.SetEntityPermissions:
+		return nil, permissionFault(ctx.Map, request.Entity)
+	case *types.RemoveEntityPermission:
+		return nil, permissionFault(ctx.Map, request.Entity)
 	}
 	return nil, nil
+}
+
+// permissionFault says why an entity's permissions cannot be changed, or is nil.
+func permissionFault(registry *simulator.Registry, entity ref) types.BaseMethodFault {
+	switch object := registry.Get(key(entity)); {
+	case object == nil:
+		return &types.ManagedObjectNotFound{Obj: entity}
+	case inheritsPermissions(object):
+		return &types.InvalidArgument{InvalidProperty: "entity"}
+	}
+	return nil
 }
 
 // inheritsPermissions is true of a datacenter's own folders and of a root resource pool, which take no permission.
@@ -41,7 +56,7 @@ func inheritsPermissions(object mo.Reference) bool {
 	return false
 }
 
-// corrections answers searches for VMs and questions about privileges. The simulator finds its methods by name.
+// corrections answers searches for VMs, questions about privileges and bad logins. The simulator finds its methods by name.
 type corrections struct{ server *Server }
 
 func (*corrections) Reference() ref { return ref{Type: "Corrections", Value: "corrections"} }
@@ -49,6 +64,12 @@ func (*corrections) Reference() ref { return ref{Type: "Corrections", Value: "co
 // Lock and Unlock let calls run side by side, since none changes anything.
 func (*corrections) Lock()   {}
 func (*corrections) Unlock() {}
+
+// Login rejects one in vCenter's words, which the addons put into their logs and this project looks for there.
+func (*corrections) Login(*types.Login) soap.HasFault {
+	const message = "Cannot complete login due to an incorrect user name or password."
+	return &methods.LoginBody{Fault_: simulator.Fault(message, &types.InvalidLogin{})}
+}
 
 func (c *corrections) FindAllByUuid(r *types.FindAllByUuid) soap.HasFault {
 	inventory := c.server.inventory
@@ -85,6 +106,9 @@ func (c *corrections) search(datacenter *ref, among []*machine, matches func(*ma
 }
 
 func (c *corrections) HasUserPrivilegeOnEntities(r *types.HasUserPrivilegeOnEntities) soap.HasFault {
+	if len(r.Entities) == 0 {
+		return &methods.HasUserPrivilegeOnEntitiesBody{Fault_: simulator.Fault("no entities were given", &types.InvalidRequest{})}
+	}
 	i := slices.IndexFunc(c.server.accounts, func(a Account) bool { return a.User == r.UserName })
 	response := &types.HasUserPrivilegeOnEntitiesResponse{}
 	for _, entity := range r.Entities {

@@ -165,6 +165,9 @@ func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo
 	}
 	home := "[shared] " + config.Name + "/" + config.Name
 	config.Files.VmPathName = home + ".vmx"
+	if spec.Windows {
+		config.GuestId = "windows2019srv_64Guest"
+	}
 	if spec.Placeholder {
 		config.ManagedBy = &types.ManagedByInfo{ExtensionKey: "com.vmware.vcDr", Type: "placeholderVm"}
 	}
@@ -233,7 +236,7 @@ func guestOf(spec VM) (*types.GuestInfo, error) {
 				return nil, fmt.Errorf("%s: %w", spec.Path, err)
 			}
 			address := types.NetIpConfigInfoIpAddress{IpAddress: prefix.Addr().String(), PrefixLength: int32(prefix.Bits()), State: "preferred"}
-			if nic.DHCP {
+			if nic.DHCP && spec.Windows {
 				address.Origin = "dhcp"
 			}
 			info.IpAddress, info.IpConfig.IpAddress = append(info.IpAddress, address.IpAddress), append(info.IpConfig.IpAddress, address)

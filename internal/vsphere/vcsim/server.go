@@ -108,7 +108,7 @@ func (s *Server) initSimulator(version string, services []Service) {
 	}
 	registry.SessionManager().ValidLogin = s.validLogin
 	registry.Put(&corrections{s})
-	registry.Handler = mimicVCenter
+	registry.Handler = s.mimicVCenter
 
 	s.backend = service.ServeMux
 	s.inventory = newInventory(registry, content.RootFolder, version)

@@ -26,8 +26,8 @@ func (m *manager) attach(spec types.CnsVolumeAttachDetachSpec) outcome {
 		return notFound(id)
 	}
 	// Also when this VM is the holder: the driver then reads the disk's UUID from the VM.
-	if holder := m.server.DiskHolder(id.Id); holder != "" {
-		return inUse(id, holder)
+	if m.server.DiskHolder(id.Id) != "" {
+		return inUse(id)
 	}
 	if !m.server.Mounts(vm.Host, disk.Datastore) {
 		return refused(id, &vim.InaccessibleDatastore{}, vm.Host+" does not mount "+disk.Datastore)
@@ -49,11 +49,8 @@ func (m *manager) detach(spec types.CnsVolumeAttachDetachSpec) outcome {
 	if refusal != nil {
 		return refusal
 	}
-	if v, _ := m.find(id); v == nil {
+	if v, _ := m.find(id); v == nil || m.server.DiskHolder(id.Id) != vm.Path {
 		return notFound(id)
-	}
-	if m.server.DiskHolder(id.Id) != vm.Path {
-		return refused(id, &vim.NotFound{}, "the volume is not attached to "+vm.Path)
 	}
 	if err := m.server.DetachDisk(vm.Path, id.Id); err != nil {
 		return failed(id, err)
@@ -71,8 +68,4 @@ func (m *manager) reachVM(spec types.CnsVolumeAttachDetachSpec) (vcsim.VM, outco
 		return vm, refused(spec.VolumeId, &vim.HostNotConnected{}, "vCenter does not reach "+vm.Host)
 	}
 	return vm, nil
-}
-
-func inUse(id types.CnsVolumeId, holder string) outcome {
-	return refused(id, &vim.ResourceInUse{Name: "volume"}, "the volume is attached to "+holder)
 }

@@ -59,8 +59,13 @@ func refused(id types.CnsVolumeId, fault vim.BaseMethodFault, message string) ou
 	return &types.CnsVolumeOperationResult{VolumeId: id, Fault: &vim.LocalizedMethodFault{Fault: fault, LocalizedMessage: message}}
 }
 
+// notFound and inUse are in vCenter's words, which the driver passes on and doctor looks for.
 func notFound(id types.CnsVolumeId) outcome {
-	return refused(id, &vim.NotFound{}, "there is no volume "+id.Id)
+	return refused(id, &vim.NotFound{}, "The object or item referred to could not be found.")
+}
+
+func inUse(id types.CnsVolumeId) outcome {
+	return refused(id, &vim.ResourceInUse{Name: "volume"}, "The resource 'volume' is in use.")
 }
 
 func failed(id types.CnsVolumeId, err error) outcome {

@@ -52,7 +52,7 @@ func (m *manager) create(spec types.CnsVolumeCreateSpec) outcome {
 // registerDisk makes a volume of a disk that exists, as for a PersistentVolume written by hand.
 func (m *manager) registerDisk(id types.CnsVolumeId, spec types.CnsVolumeCreateSpec) outcome {
 	if _, exists := m.server.Disk(id.Id); !exists {
-		return refused(id, &vim.NotFound{}, "there is no disk "+id.Id)
+		return notFound(id)
 	}
 	if v, _ := m.find(id); v != nil {
 		return refused(id, &types.CnsAlreadyRegisteredFault{VolumeId: id}, "the disk is a volume already")
@@ -94,8 +94,8 @@ func (m *manager) delete(id types.CnsVolumeId, withDisk bool) outcome {
 		return notFound(id)
 	}
 	if withDisk {
-		if holder := m.server.DiskHolder(id.Id); holder != "" {
-			return inUse(id, holder)
+		if m.server.DiskHolder(id.Id) != "" {
+			return inUse(id)
 		}
 		if err := m.server.DeleteDisk(id.Id); err != nil {
 			return failed(id, err)
