@@ -161,6 +161,11 @@ func OutOfService(node *corev1.Node) *corev1.Taint {
 // Unreleased lists what a recovery still waits for.
 func (v *Verdict) Unreleased() []string {
 	var left []string
+	// First, since a long list is cut short and the rest does not end without it.
+	if v.machine != nil && v.machine.hostLost() && len(v.Attachments()) > 0 {
+		left = append(left, "host "+v.machine.ESXi.Name+" (vCenter changes no VM on a host that it does not reach; "+
+			"if the host stays down, remove it from vCenter's inventory and run recover with --vm-deleted)")
+	}
 	for _, pod := range v.Pods() {
 		text := "pod " + pod.Namespace + "/" + pod.Name
 		if len(pod.Finalizers) > 0 {

@@ -182,6 +182,23 @@ func TestRecoveryNeedsProof(t *testing.T) {
 	})
 }
 
+func TestTheWaitSaysThatNothingIsDetachedOnALostHost(t *testing.T) {
+	s := newScene(t)
+	if left := JudgeRecovery(s.Evidence).Unreleased(); fmt.Sprint(left) != "[pod shop/db the attachment of pv-db]" {
+		t.Errorf("on a connected host it waits for %q", left)
+	}
+	s.loseHost()
+	s.Override.HostFenced = "esx-1"
+	left := JudgeRecovery(s.Evidence).Unreleased()
+	if len(left) != 3 || !strings.HasPrefix(left[0], "host esx-1") || !strings.Contains(left[0], "--vm-deleted") {
+		t.Errorf("on a fenced host it waits for %q, want the host and the way out first", left)
+	}
+	s.Cluster.VolumeAttachments, s.Cluster.Pods = nil, nil
+	if left := JudgeRecovery(s.Evidence).Unreleased(); len(left) != 0 {
+		t.Errorf("with no attachment left it waits for %q", left)
+	}
+}
+
 func TestUndoNeedsTheVMBackWithoutItsOldVolumes(t *testing.T) {
 	tainted := func(s *scene) {
 		s.Node().Spec.Taints = []corev1.Taint{

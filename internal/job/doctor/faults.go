@@ -43,6 +43,10 @@ var (
 		"a password that has changed, or a session that vCenter has ended",
 		"put the present password in the driver's Secret, and restart the CSI controller",
 	}, {
+		[]string{"HostNotConnected", "Unable to communicate with the remote host"},
+		"that vCenter does not reach the VM's host, and so cannot change the VM",
+		"reconnect the host; if it is dead, cut its power, remove it from vCenter's inventory and run `kubeadm-vsphere recover`",
+	}, {
 		[]string{"InaccessibleDatastore", "not accessible"},
 		"that the VM's host does not reach the volume's datastore",
 		"mount the datastore on that host, or move the VM to a host that has it",

@@ -65,7 +65,7 @@ func (m *manager) reachVM(spec types.CnsVolumeAttachDetachSpec) (vcsim.VM, outco
 		return vm, refused(spec.VolumeId, &vim.ManagedObjectNotFound{Obj: spec.Vm}, "there is no VM "+spec.Vm.Value)
 	}
 	if !m.server.HostConnected(vm.Host) {
-		return vm, refused(spec.VolumeId, &vim.HostNotConnected{}, "vCenter does not reach "+vm.Host)
+		return vm, refused(spec.VolumeId, &vim.HostNotConnected{}, "Unable to communicate with the remote host, since it is disconnected.")
 	}
 	return vm, nil
 }
