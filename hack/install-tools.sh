@@ -2,9 +2,9 @@
 # Installs the programs that the linter, the packages and the tests against real components need.
 # What is already there is left alone, so running it again is cheap.
 #
-# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|etcd|coredns|rootfs]...    (default: all)
+# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|etcd|coredns|crictl|rootfs|packages|lab|debian]...    (default: all)
 #
-# Everything lands in $KUBEADM_VSPHERE_TOOLS, except mmdebstrap and iproute2, which come from apt.
+# lab is all that a lab needs. Everything lands in $KUBEADM_VSPHERE_TOOLS, except debian: programs for this machine, from apt.
 set -euo pipefail
 
 repo=$(cd "$(dirname "$0")/.." && pwd)
@@ -54,6 +54,16 @@ install_etcd() { build_program etcd; }
 
 install_coredns() { build_program coredns; }
 
+# Neither Debian 12 nor conda-forge has it.
+install_crictl() {
+	local source=$repo/test/e2e/programs/crictl stamp=$tools/bin/.crictl module=sigs.k8s.io/cri-tools sum version
+	sum=$(sha256sum <"$source/go.mod")
+	[[ $(cat "$stamp" 2>/dev/null) != "$sum" ]] || return 0
+	version=$(go list -C "$source" -m -f '{{.Version}}' $module)
+	go build -C "$source" -ldflags "-s -w -X $module/pkg/version.Version=$version" -o "$tools/bin/" $module/cmd/crictl
+	echo "$sum" >"$stamp"
+}
+
 # go_program PACKAGE VERSION [TOOLCHAIN]
 go_program() {
 	local stamp=$tools/bin/.${1##*/}
@@ -67,12 +77,21 @@ install_nfpm() { go_program github.com/goreleaser/nfpm/v2/cmd/nfpm "$nfpm_versio
 # It reads what the compiler writes, so another toolchain builds it again.
 install_apidiff() { go_program golang.org/x/exp/cmd/apidiff "$apidiff_version" "$(go env GOVERSION)"; }
 
+# What the tests run on this machine itself, as PROGRAM:PACKAGE.
+install_debian() {
+	local pair missing=()
+	for pair in curl:curl gpg:gpg gpg-agent:gpg-agent ip:iproute2 mmdebstrap:mmdebstrap; do
+		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
+	done
+	((${#missing[@]})) || return 0
+	((EUID == 0)) || fail "installing ${missing[*]} needs root"
+	apt-get update -qq
+	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}"
+}
+
 # The root file system that every lab machine starts from.
 install_rootfs() {
-	if ! command -v mmdebstrap >/dev/null || ! command -v ip >/dev/null; then
-		apt-get update -qq
-		DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends mmdebstrap iproute2
-	fi
+	need debian
 	[[ $(cat "$tools/rootfs/.packages" 2>/dev/null) != "${node_packages[*]}" ]] || return 0
 	((EUID == 0)) || fail "building the nodes' root file system needs root"
 	rm -rf --one-file-system "$tools/rootfs"
@@ -82,17 +101,41 @@ install_rootfs() {
 	echo "${node_packages[*]}" >"$tools/rootfs/.packages"
 }
 
+# The lab's apt repositories.
+install_packages() {
+	local stamp=$tools/packages/.sources sum
+	need kubernetes crictl rootfs
+	sum=$({
+		echo "${kubernetes_versions[*]}"
+		cat "$repo/hack/lab-packages.sh" "$tools/bin/.crictl" "$tools/rootfs/.packages"
+		find "$repo/test/e2e/lab/nodefs" -type f -path '*/nodefs/*kubelet*' -print0 | LC_ALL=C sort -z | xargs -0 cat
+	} | sha256sum)
+	[[ $(cat "$stamp" 2>/dev/null) != "$sum" ]] || return 0
+	rm -rf "$tools/packages"
+	"$repo/hack/lab-packages.sh" "$tools" "$tools/packages" "${kubernetes_versions[@]}"
+	echo "$sum" >"$stamp"
+}
+
+install_lab() { need kubernetes etcd coredns crictl rootfs packages; }
+
+# need TOOL... installs each under a lock of its own.
+need() {
+	local tool
+	for tool; do
+		declare -F "install_$tool" >/dev/null || fail "unknown tool '$tool'"
+		(
+			flock 9
+			"install_$tool"
+		) 9>"$tools/.$tool.lock"
+	done
+}
+
 fail() {
 	echo "install-tools: $*" >&2
 	exit 1
 }
 
-(($#)) || set -- lint apidiff nfpm kubernetes etcd coredns rootfs
+(($#)) || set -- debian lint apidiff nfpm lab
 mkdir -p "$tools/bin"
-for tool; do
-	declare -F "install_$tool" >/dev/null || fail "unknown tool '$tool'"
-	(
-		flock 9
-		"install_$tool"
-	) 9>"$tools/.$tool.lock"
-done
+tools=$(cd "$tools" && pwd)
+need "$@"
