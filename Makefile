@@ -16,7 +16,7 @@ TAGS := realbin,e2efull
 CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s+go \w|\.Go\b|sync\.\w*Mutex' \
 	./addons ./bootstrap ./cmd ./internal ./phases ./templates)))
 
-.PHONY: build demo test test-race test-real e2e e2e-full vet lint apidiff api-release bench docs dist tools help
+.PHONY: build demo test test-race test-real e2e e2e-full lab vet lint apidiff api-release bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
@@ -37,11 +37,16 @@ test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apis
 
 # With -p 1, go test prints each scenario as it ends, not when its package does.
 e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
-	hack/install-tools.sh kubernetes etcd coredns rootfs
+	hack/install-tools.sh lab
 	go test -C test/e2e -p 1 -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
 
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios
+
+lab: ## Open a shell beside bare VMs, or run SCRIPT=FILE there; also NODES, KUBERNETES (Linux, root)
+	@hack/install-tools.sh lab
+	@go build -C test/e2e -ldflags=-w -o $(CURDIR)/bin/lab ./cmd/lab
+	@exec bin/lab -nodes "$$NODES" -kubernetes "$$KUBERNETES" -script "$$SCRIPT"
 
 vet: ## Run go vet on the product and the end-to-end tests
 	for module in $(MODULES); do go vet -C $$module -tags $(TAGS) ./... || exit; done

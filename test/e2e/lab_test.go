@@ -46,6 +46,9 @@ func TestLabNodeBehavesLikeAVM(t *testing.T) {
 	l.PlainInit(t, node)
 	l.WaitUntilReady(t, "cp-1")
 	l.RunPod(t, "client", "cp-1")
+	if got := node.Run(t, "crictl", "ps", "--name", "kube-apiserver"); !strings.Contains(got, "Running") {
+		t.Errorf("crictl lists\n%s", got)
+	}
 	lab.Eventually(t, "a pod resolves vCenter through CoreDNS", func() error {
 		answer := l.Workstation.Try(t, "kubectl", "exec", "client", "--", "nslookup", "-type=a", lab.VCenterName)
 		if !strings.Contains(answer.Stdout, "198.51.100.1\n") {

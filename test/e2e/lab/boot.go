@@ -33,6 +33,14 @@ type bootSpec struct {
 	Init     []string
 }
 
+// ActAsBootLoader comes first in a program that starts a lab, since that program doubles as each machine's boot loader.
+// It returns only where this process is not one.
+func ActAsBootLoader() {
+	if os.Args[0] == bootLoaderName {
+		bootLoader()
+	}
+}
+
 // bootLoader runs as the first process of new namespaces. It builds the machine's file system and becomes its init.
 // The outcome goes to descriptor 3.
 func bootLoader() {

@@ -8,15 +8,12 @@ vcenters:
     folders: ["${FOLDER}"]
 controlPlane:
   endpoint: ${ENDPOINT}
-pools:
-  - {name: control-plane, role: control-plane, vms: ["cp-*"]}
-  - {name: workers, vms: ["w-*"]}
 network:
   nodeSubnets: ["${NODE_SUBNET}"]
   podSubnets: ["${POD_SUBNET}"]
 zones: {regionCategory: "${REGION_CATEGORY}", zoneCategory: "${ZONE_CATEGORY}"}
 
-# The rest is for nodes that share one busy machine.
+# The next three are for nodes that share one busy machine.
 kubelet:
   # How full the host's disk is has nothing to do with the node.
   imageGCHighThresholdPercent: 100
@@ -39,3 +36,11 @@ clusterConfiguration:
     extraArgs:
       - {name: leader-elect-lease-duration, value: 45s}
       - {name: leader-elect-renew-deadline, value: 40s}
+
+# These come last, so that a script can add to the workers by appending lines.
+pools:
+  - name: control-plane
+    role: control-plane
+    vms: ["cp-*"]
+  - name: workers
+    vms: ["w-*"]

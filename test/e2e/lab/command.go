@@ -66,23 +66,35 @@ func (m *Machine) Start(t T, command ...string) *Process {
 
 func (m *Machine) start(t T, input string, command []string) *Process {
 	t.Helper()
-	pid, err := m.pid()
-	must(t, err)
-	p := &Process{cmd: exec.Command("nsenter", slices.Concat(m.enterArgs(pid), command)...), exited: make(chan struct{})}
-	p.name = fmt.Sprintf("on %s, `%s`", m.Name, strings.Join(command, " "))
+	p := m.newProcess(t, command)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if input != "" {
 		p.cmd.Stdin = strings.NewReader(input)
 	}
+	m.launch(t, p)
+	return p
+}
+
+func (m *Machine) newProcess(t T, command []string) *Process {
+	t.Helper()
+	pid, err := m.pid()
+	must(t, err)
+	p := &Process{cmd: exec.Command("nsenter", slices.Concat(m.enterArgs(pid), command)...), exited: make(chan struct{})}
+	p.name = fmt.Sprintf("on %s, `%s`", m.Name, strings.Join(command, " "))
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	p.cmd.WaitDelay = 30 * time.Second // A daemon that it leaves behind may hold its output open.
+	return p
+}
+
+func (m *Machine) launch(t T, p *Process) {
+	t.Helper()
+	stopIfInterrupted(t)
 	// Were nsenter to enter the PID namespace, it would fork, and a signal would miss the command.
 	must(t, m.inNamespace("pid", p.cmd.Start))
 	go func() {
 		_ = p.cmd.Wait()
 		close(p.exited)
 	}()
-	return p
 }
 
 // enterArgs are nsenter's arguments for all of the machine's namespaces except that of process IDs.

@@ -5,6 +5,7 @@
 // them end with the test process. docs/testing.md has the picture.
 //
 // Methods take the test because a shared lab outlives the test that made it. They fail that test on any error.
+// Session runs a lab outside a test.
 package lab
 
 import (
@@ -32,6 +33,10 @@ type Lab struct {
 	nodes    map[string]*Node
 	machines []*Machine
 	hosts    map[string]netip.Addr
+	servers  []*http.Server
+
+	bareMutex sync.Mutex
+	bare      *bareServices
 }
 
 // New starts a lab without nodes, and removes it when the test ends.
@@ -81,6 +86,9 @@ func (l *Lab) close() error {
 	var errs []error
 	for _, machine := range slices.Backward(l.machines) {
 		errs = append(errs, machine.halt())
+	}
+	for _, server := range l.servers {
+		errs = append(errs, server.Close())
 	}
 	if l.registry != nil {
 		errs = append(errs, l.registry.Close())

@@ -32,20 +32,25 @@ type hardware struct {
 	init atomic.Pointer[exec.Cmd]
 }
 
+const productPath = "/usr/bin/kubeadm-vsphere"
+
+// newMachine needs the lab's mutex once there are nodes.
 func (l *Lab) newMachine(t T, name string) *Machine {
 	t.Helper()
 	dir, err := os.MkdirTemp(l.dir.path, name+"-")
 	must(t, err)
 	m := &Machine{Name: name, hardware: &hardware{dir: dir}}
-	l.mutex.Lock()
 	l.machines = append(l.machines, m)
-	l.mutex.Unlock()
+	m.installBase(t)
+	return m
+}
 
-	m.installFile(t, "/etc/hostname", name+"\n")
+func (m *Machine) installBase(t T) {
+	t.Helper()
+	m.installFile(t, "/etc/hostname", m.Name+"\n")
 	m.installFile(t, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
 	m.installFile(t, "/etc/resolv.conf", "nameserver "+hubAddress.String()+"\n")
-	m.installLink(t, "/usr/bin/kubeadm-vsphere", "/lab/build/kubeadm-vsphere")
-	return m
+	m.installLink(t, productPath, "/lab/build/kubeadm-vsphere")
 }
 
 // WithEnv returns the same machine with NAME=VALUE pairs added to the environment of its commands.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"net/netip"
 	"os/exec"
 	"strings"
@@ -27,7 +28,8 @@ const (
 	// Nodes are numbered, and a node's number is the last byte of its addresses.
 	firstNumber, lastNumber = 11, 60
 
-	hostsFile = "/etc/lab-hosts"
+	workstationName = "workstation"
+	hostsFile       = "/etc/lab-hosts"
 )
 
 // nicSubnets is indexed by NIC.
@@ -50,7 +52,7 @@ func macAddress(number, nic int) string { return fmt.Sprintf("00:50:56:00:%02x:%
 // and its first process is the DNS server. That stays root: a change of identity would cancel its parent-death signal.
 func (l *Lab) startWorkstation(t T) {
 	t.Helper()
-	m := l.newMachine(t, "workstation").WithEnv(Credentials()...)
+	m := l.newMachine(t, workstationName).WithEnv(Credentials()...)
 	m.installFile(t, hostsFile, "")
 	m.installLink(t, "/usr/bin/kubectl", "/lab/kubernetes/"+testbin.Latest+"/bin/kubectl")
 	m.boot(t, bootSpec{Init: []string{
@@ -164,14 +166,28 @@ func (l *Lab) Dial(ctx context.Context, network, hostPort string) (conn net.Conn
 }
 
 // listen opens a port of the hub, under a DNS name, for a server in the test process.
-func (l *Lab) listen(t T, name string, port uint16) (listener net.Listener) {
+func (l *Lab) listen(t T, name string, port uint16) net.Listener {
 	t.Helper()
 	l.SetDNS(t, name, hubAddress.String())
+	return l.listenAt(t, netip.AddrPortFrom(hubAddress, port))
+}
+
+func (l *Lab) listenAt(t T, address netip.AddrPort) (listener net.Listener) {
+	t.Helper()
 	must(t, l.Workstation.inNamespace("net", func() (err error) {
-		listener, err = net.Listen("tcp", netip.AddrPortFrom(hubAddress, port).String())
+		listener, err = net.Listen("tcp", address.String())
 		return err
 	}))
 	return listener
+}
+
+// serve answers on a listener until the lab ends.
+func (l *Lab) serve(listener net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.servers = append(l.servers, server)
+	go func() { _ = server.Serve(listener) }()
 }
 
 func (l *Lab) resolves(name string) bool {

@@ -2,27 +2,13 @@ package lab
 
 import (
 	"cmp"
-	"embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/google/uuid"
-
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 )
-
-//go:embed nodefs
-var nodeFS embed.FS
-
-// maskedUnits would act on the host, or only waste its time.
-var maskedUnits = strings.Fields(`
-	systemd-sysctl.service systemd-binfmt.service proc-sys-fs-binfmt_misc.automount systemd-modules-load.service
-	systemd-pstore.service systemd-random-seed.service systemd-journald-audit.socket
-	sys-kernel-debug.mount sys-kernel-tracing.mount sys-kernel-config.mount sys-fs-fuse-connections.mount dev-hugepages.mount
-	getty.target console-getty.service timers.target`)
 
 // NodeSpec describes a node to BootSpec. Only Name is required.
 type NodeSpec struct {
@@ -40,6 +26,9 @@ type NodeSpec struct {
 	NoCNI bool
 	// NoNamesakes leaves out the two VMs of the same name, in another folder and in another datacenter.
 	NoNamesakes bool
+	// Bare leaves out containerd, Kubernetes and kubeadm-vsphere, and turns forwarding off. Such a node has no Version:
+	// it installs from PackageRepository, as Prepare does. The workstation reaches it with `ssh NAME`.
+	Bare bool
 }
 
 // Node is a machine and its VM in the simulated vCenter.
@@ -53,8 +42,10 @@ type Node struct {
 	// Namesakes report the same host name: the first from another folder, the second from another datacenter.
 	Namesakes []VM
 
-	lab    *Lab
-	number int
+	lab     *Lab
+	number  int
+	spec    NodeSpec
+	hostKey sshKey
 }
 
 // Boot adds a VM to the cluster's folder and starts it, with the Kubernetes packages of a version installed.
@@ -66,17 +57,14 @@ func (l *Lab) Boot(t T, name, version string) *Node {
 // BootSpec is Boot with more to say.
 func (l *Lab) BootSpec(t T, spec NodeSpec) *Node {
 	t.Helper()
-	n := l.addNode(t, spec.Name)
+	n := l.addNode(t, spec)
 	n.Zone = cmp.Or(spec.Zone, []string{ZoneA, ZoneB}[(n.number-firstNumber)%2])
 	n.VM = l.addVM(t, cmp.Or(spec.Folder, Folder)+"/"+spec.Name, spec.GuestHostName, n.Zone, n.number)
 	if !spec.NoNamesakes {
 		n.Namesakes = l.namesakes(t, spec.Name, n.number)
 	}
 
-	n.installOS(t, strings.TrimPrefix(cmp.Or(spec.Version, testbin.Latest), "v"))
-	if !spec.NoCNI {
-		n.installFile(t, cniFile, n.cniConfig())
-	}
+	n.installOS(t)
 	n.start(t)
 
 	l.SetDNS(t, n.Name, n.IP)
@@ -86,55 +74,42 @@ func (l *Lab) BootSpec(t T, spec NodeSpec) *Node {
 	return n
 }
 
-func (l *Lab) addNode(t T, name string) *Node {
+func (l *Lab) addNode(t T, spec NodeSpec) *Node {
 	t.Helper()
-	machine := l.newMachine(t, name)
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	number := firstNumber + slices.Index(l.machines, machine) - 1 // The workstation is the first machine.
-	if _, taken := l.nodes[name]; taken || number > lastNumber {
-		t.Fatalf("cannot add %s: the name is taken, or the lab is out of addresses", name)
+	if _, taken := l.nodes[spec.Name]; taken {
+		t.Fatalf("the lab has a node %s already", spec.Name)
 	}
-	l.nodes[name] = &Node{
-		Machine: machine, lab: l, number: number,
+	number := firstNumber + len(l.machines) - 1 // The workstation is the first machine.
+	if number > lastNumber {
+		t.Fatalf("cannot add %s: the lab is out of addresses", spec.Name)
+	}
+	l.nodes[spec.Name] = &Node{
+		Machine: l.newMachine(t, spec.Name), lab: l, number: number, spec: spec,
 		IP: address(NodeSubnet, number).String(), StorageIP: address(StorageSubnet, number).String(),
 	}
-	return l.nodes[name]
-}
-
-func (n *Node) installOS(t T, version string) {
-	t.Helper()
-	must(t, fs.WalkDir(nodeFS, "nodefs", func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		content, err := nodeFS.ReadFile(path)
-		n.installFile(t, strings.TrimPrefix(path, "nodefs"), string(content))
-		return err
-	}))
-	n.installFile(t, "/etc/machine-id", strings.ReplaceAll(uuid.NewString(), "-", "")+"\n")
-	for _, unit := range maskedUnits {
-		n.installLink(t, "/etc/systemd/system/"+unit, "/dev/null")
-	}
-	for _, unit := range []string{"kubelet.service", "open-vm-tools.service"} {
-		n.installLink(t, "/etc/systemd/system/multi-user.target.wants/"+unit, "/usr/lib/systemd/system/"+unit)
-	}
-	for _, program := range kubernetesPackages {
-		testbin.Path(t, version, program)
-		n.installLink(t, "/usr/bin/"+program, "/lab/kubernetes/"+version+"/bin/"+program)
-	}
+	return l.nodes[spec.Name]
 }
 
 func (n *Node) start(t T) {
 	t.Helper()
-	spec := bootSpec{Init: []string{"/lib/systemd/systemd"}, Forward: true, Firmware: firmware(uuid.MustParse(n.UUID))}
+	spec := bootSpec{Init: []string{"/lib/systemd/systemd"}, Forward: !n.spec.Bare, Firmware: firmware(uuid.MustParse(n.UUID))}
 	n.boot(t, spec, func(pid int) { n.lab.plugIn(t, pid, n.number) })
+	units := []string{"multi-user.target"}
+	if !n.spec.Bare {
+		units = append(units, "containerd")
+	}
 	Eventually(t, n.Name+" has booted", func() error {
-		if state := n.Try(t, "systemctl", "is-active", "containerd", "multi-user.target"); state.Stdout != "active\nactive\n" {
+		state := n.Try(t, slices.Concat([]string{"systemctl", "is-active"}, units)...)
+		if state.Stdout != strings.Repeat("active\n", len(units)) {
 			return errors.New(state.String())
 		}
 		return nil
 	})
+	if n.spec.Bare {
+		n.waitForSSH(t)
+	}
 }
 
 // firmware is the SMBIOS data of a VM: the serial number spells the BIOS UUID out,
@@ -154,7 +129,7 @@ func firmware(bios uuid.UUID) map[string]string {
 
 var kubernetesPackages = []string{"kubeadm", "kubelet", "kubectl"}
 
-// Use installs a version of the named programs, or of kubeadm, the kubelet and kubectl. It restarts nothing.
+// Use links a version of the named programs, or of kubeadm, the kubelet and kubectl, on a node that is not bare. It restarts nothing.
 // On the node itself, `lab-install PROGRAM VERSION` does the same.
 func (n *Node) Use(t T, version string, programs ...string) {
 	t.Helper()

@@ -45,11 +45,9 @@ func (s *SharedLab) Get(t testing.TB) *Lab {
 	return s.lab
 }
 
-// Main is the TestMain of every package that starts a lab. The test binary doubles as each machine's boot loader.
+// Main is the TestMain of every package that starts a lab.
 func Main(m *testing.M) {
-	if os.Args[0] == bootLoaderName {
-		bootLoader()
-	}
+	ActAsBootLoader()
 	status := m.Run()
 	for l := range sharedLabs.Range {
 		if err := l.(*Lab).close(); err != nil {
