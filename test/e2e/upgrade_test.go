@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -12,6 +13,7 @@ import (
 const (
 	oldRelease, newRelease = "1.33.4", "1.34.3"
 
+	// installFromLab serves nodes whose programs are links. It spares a scenario the time that apt takes.
 	installFromLab = `lab-install "$PACKAGE" "$VERSION"`
 	upgradePools   = `
 dynamicKubeletConfig: true
@@ -57,6 +59,20 @@ func turnArgs(command string, more ...string) []string {
 	return append([]string{command, "--bundle", "bundle", "--install-command", installFromLab, "--yes"}, more...)
 }
 
+// aptArgs are turnArgs for a node that has real packages.
+func aptArgs(command string, more ...string) []string {
+	return append([]string{command, "--bundle", "bundle", "--install-command", lab.AptInstall, "--yes"}, more...)
+}
+
+// expectHeldAt checks what dpkg has of the two packages that an upgrade installs.
+func expectHeldAt(t testing.TB, node *lab.Node, release string) {
+	t.Helper()
+	got := node.Run(t, "dpkg-query", "--show", "--showformat=${Package} ${Version} ${Status}\n", "kubeadm", "kubelet")
+	if want := fmt.Sprintf("kubeadm %s-1.1 hold ok installed\nkubelet %[1]s-1.1 hold ok installed\n", release); got != want {
+		t.Errorf("dpkg on %s has\n%swant\n%s", node.Name, got, want)
+	}
+}
+
 // renderOnto gives every node a new bundle.
 func renderOnto(t testing.TB, l *lab.Lab, release string, changes ...string) {
 	t.Helper()
@@ -74,6 +90,25 @@ func oldCluster(t testing.TB, names ...string) *lab.Lab {
 	for _, name := range names {
 		l.Boot(t, name, oldRelease)
 	}
+	joinOldCluster(t, l, names)
+	return l
+}
+
+// oldClusterFromPackages is oldCluster on bare nodes, which get containerd and Kubernetes from apt.
+func oldClusterFromPackages(t testing.TB, names ...string) *lab.Lab {
+	t.Helper()
+	l := lab.New(t)
+	for _, name := range names {
+		node := l.BootSpec(t, lab.NodeSpec{Name: name, Bare: true})
+		node.Prepare(t, oldRelease)
+		l.Workstation.Run(t, "scp", "/usr/bin/kubeadm-vsphere", name+":/usr/bin/")
+	}
+	joinOldCluster(t, l, names)
+	return l
+}
+
+func joinOldCluster(t testing.TB, l *lab.Lab, names []string) {
+	t.Helper()
 	renderOnto(t, l, oldRelease, upgradePools, removedGate)
 	first := l.Node(t, names[0])
 	first.WithEnv(lab.Credentials()...).Run(t, "kubeadm-vsphere", "init", "--bundle", "bundle")
@@ -88,7 +123,6 @@ func oldCluster(t testing.TB, names ...string) *lab.Lab {
 	for _, name := range names {
 		l.WaitUntilReady(t, name)
 	}
-	return l
 }
 
 func expectField(t testing.TB, l *lab.Lab, object, path, want string) {
@@ -115,7 +149,7 @@ func providerTag(t testing.TB, l *lab.Lab) string {
 }
 
 func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
-	l := oldCluster(t, "cp-1", "w-1")
+	l := oldClusterFromPackages(t, "cp-1", "w-1")
 	controlPlane, worker := l.Node(t, "cp-1"), l.Node(t, "w-1")
 	worker.Pipe(t, "containerLogMaxFiles: 9", "kubeadm-vsphere", "kubelet", "apply", "-f", "-", "--yes")
 	worker.WriteFile(t, "/etc/default/kubelet", removedFlag)
@@ -149,11 +183,11 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 	renderOnto(t, l, newRelease, strings.Replace(upgradePools, "maxPods: 66", "maxPods: 66, podPidsLimit: 4321", 1))
 	step("a dry run and a worker that goes first change nothing", func(t *testing.T) {
 		before := upgradeFootprint(t, controlPlane) + upgradeFootprint(t, worker)
-		rehearsal := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply", "--dry-run")...)
+		rehearsal := runUpgrade(t, controlPlane.Machine, 0, aptArgs("apply", "--dry-run")...)
 		if !rehearsal.Changed || rehearsal.raised() != "" {
 			t.Errorf("got %+v", rehearsal)
 		}
-		if early := runUpgrade(t, worker.Machine, 1, turnArgs("node")...); early.raised() != "version-skew w-1" {
+		if early := runUpgrade(t, worker.Machine, 1, aptArgs("node")...); early.raised() != "version-skew w-1" {
 			t.Errorf("got %+v", early)
 		}
 		if after := upgradeFootprint(t, controlPlane) + upgradeFootprint(t, worker); after != before {
@@ -162,13 +196,13 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 	})
 
 	step("the control plane resumes after a kill in the middle of kubeadm", func(t *testing.T) {
-		killed := controlPlane.Start(t, append([]string{"kubeadm-vsphere", "upgrade"}, turnArgs("apply")...)...)
+		killed := controlPlane.Start(t, append([]string{"kubeadm-vsphere", "upgrade"}, aptArgs("apply")...)...)
 		killed.WaitForOutput(t, `Preparing for "kube-scheduler" upgrade`)
 		killed.Kill()
 		t.Log(killed.Output())
 		expectUpgradeLease(t, l, "cp-1")
 
-		resumed := runUpgrade(t, controlPlane.Machine, 0, turnArgs("apply")...)
+		resumed := runUpgrade(t, controlPlane.Machine, 0, aptArgs("apply")...)
 		if !resumed.Changed || !resumed.Verified || resumed.raised() != "" {
 			t.Errorf("got %+v", resumed)
 		}
@@ -177,13 +211,14 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 		controlPlane.Run(t, "grep", "-q", "/registry/minions/w-1", resumed.Backup+"/etcd.db")
 		expectField(t, l, "node/cp-1", "{.spec.unschedulable}", "")
 		expectUpgradeLease(t, l, "")
+		expectHeldAt(t, controlPlane, newRelease)
 		if tag := providerTag(t, l); !strings.HasPrefix(tag, "v1.34.") {
 			t.Errorf("the cloud provider is %s", tag)
 		}
 	})
 
 	step("a worker says how to drain it", func(t *testing.T) {
-		refused := runUpgrade(t, worker.Machine, 1, turnArgs("node")...)
+		refused := runUpgrade(t, worker.Machine, 1, aptArgs("node")...)
 		if refused.raised() != "drain-needed w-1" || !strings.Contains(refused.Findings[0].Fix, "kubectl drain w-1") {
 			t.Errorf("got %+v", refused)
 		}
@@ -195,7 +230,7 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 			"kubelet --version; kubeadm version"
 		before := worker.Sh(t, files)
 		// This package brings a flag with which its kubelet does not start.
-		spoiling := installFromLab + `; [ "$PACKAGE" = kubeadm ] || echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet`
+		spoiling := lab.AptInstall + `; [ "$PACKAGE" = kubeadm ] || echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet`
 		failed := worker.Try(t, "kubeadm-vsphere", "upgrade", "node", "--bundle", "bundle", "--install-command", spoiling, "--yes")
 		for _, text := range []string{
 			"unknown flag: --no-such-flag", "kubeadm has finished", "kubeadm-vsphere upgrade restore /var/lib/kubeadm-vsphere/backups/",
@@ -204,27 +239,29 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 				t.Fatalf("want status 3 and %q, got %s", text, failed)
 			}
 		}
-		runUpgrade(t, worker.Machine, 0, "restore", "--install-command", installFromLab, "--yes")
+		runUpgrade(t, worker.Machine, 0, "restore", "--install-command", lab.AptInstall, "--yes")
 		if after := worker.Sh(t, files); after != before {
 			t.Errorf("before:\n%s\nafter:\n%s", before, after)
 		}
+		expectHeldAt(t, worker, oldRelease)
 		l.RunPod(t, "after-restore", "w-1")
 		expectField(t, l, "node/w-1", "{.status.nodeInfo.kubeletVersion}", "v"+oldRelease)
 		l.Kubectl(t, "delete", "pod", "after-restore")
 	})
 
 	step("the worker then upgrades, and keeps the cordon that is not its own", func(t *testing.T) {
-		if done := runUpgrade(t, worker.Machine, 0, turnArgs("node")...); !done.Verified || done.raised() != "" {
+		if done := runUpgrade(t, worker.Machine, 0, aptArgs("node")...); !done.Verified || done.raised() != "" {
 			t.Errorf("got %+v", done)
 		}
 		expectField(t, l, "node/w-1", "{.spec.unschedulable}", "true")
+		expectHeldAt(t, worker, newRelease)
 		l.Kubectl(t, "uncordon", "w-1")
 	})
 
 	step("a second run changes nothing", func(t *testing.T) {
 		for node, command := range map[*lab.Node]string{controlPlane: "apply", worker: "node"} {
 			before := upgradeFootprint(t, node)
-			if again := runUpgrade(t, node.Machine, 0, turnArgs(command)...); again.Changed || upgradeFootprint(t, node) != before {
+			if again := runUpgrade(t, node.Machine, 0, aptArgs(command)...); again.Changed || upgradeFootprint(t, node) != before {
 				t.Errorf("on %s: %+v", node.Name, again)
 			}
 		}
@@ -261,5 +298,5 @@ func upgradeFootprint(t testing.TB, node *lab.Node) string {
 	t.Helper()
 	return node.Sh(t, `find /etc/kubernetes /etc/default/kubelet /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env \
   -type f -printf '%p %T@\n' | sort
-ls -R /var/lib/kubeadm-vsphere; kubeadm version; systemctl show --property MainPID kubelet`)
+ls -R /var/lib/kubeadm-vsphere; cat /etc/apt/sources.list.d/*; kubeadm version; systemctl show --property MainPID kubelet`)
 }
