@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	listers "k8s.io/client-go/listers/core/v1"
@@ -17,16 +16,12 @@ import (
 // secretSource returns the current content of a Secret.
 type secretSource func(namespace, name string) (*corev1.Secret, error)
 
-// watchSecrets lists and watches Secrets as the given upstream release does, and so needs the same rights:
-// in the whole cluster up to 1.31, and only in the configured namespaces after that.
-func watchSecrets(ctx context.Context, client kubernetes.Interface, config *config, release string) (secretSource, error) {
-	parsed, err := version.ParseGeneric(release)
-	clusterWide := err == nil && parsed.LessThan(version.MajorMinor(1, 32))
-
+// watchSecrets lists and watches Secrets as the given upstream release does, and so needs the same rights.
+func watchSecrets(ctx context.Context, client kubernetes.Interface, config *config, release release) (secretSource, error) {
 	byNamespace := map[string]listers.SecretLister{}
 	for _, e := range config.endpoints() {
 		scope := e.SecretNamespace
-		if clusterWide {
+		if release.watchesAllSecrets() {
 			scope = metav1.NamespaceAll
 		}
 		factory := informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithNamespace(scope))

@@ -3,6 +3,8 @@
 // It runs the real node and node-lifecycle controllers of k8s.io/cloud-provider over a small provider that reads the
 // same configuration and Secret as the upstream program, makes the same kinds of API request, and picks VMs, addresses
 // and zones by the same rules. It shares no code with kubeadm-vsphere, so a mistake there cannot cancel itself out.
+//
+// It logs the errors that a healthy upstream provider logs as it starts. STANDIN_RELEASE names the release to act as.
 package main
 
 import (
@@ -17,11 +19,13 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
@@ -83,6 +87,9 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", o.configFile, err)
 	}
+	// Upstream looks for NSX settings in every file, last of all as INI. Standbys log this too.
+	klog.Error("ReadNsxtConfig failed: 1:1: expected section header")
+	klog.Error("ReadRouteConfig failed: 1:1: expected section header")
 	restConfig, err := clientcmd.BuildConfigFromFlags("", o.kubeconfig)
 	if err != nil {
 		return err
@@ -124,11 +131,16 @@ func readClientCA(ctx context.Context, client kubernetes.Interface) error {
 }
 
 func whileLeader(ctx context.Context, o options, client kubernetes.Interface, work func(context.Context)) error {
+	// The product finds the leader's pod by the host name in the Lease.
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
 		Lock: &resourcelock.LeaseLock{
 			LeaseMeta:  metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: programName},
 			Client:     client.CoordinationV1(),
-			LockConfig: resourcelock.ResourceLockConfig{Identity: string(uuid.NewUUID())},
+			LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + string(uuid.NewUUID())},
 		},
 		LeaseDuration:   o.leaseDuration,
 		RenewDeadline:   o.renewDeadline,
@@ -144,13 +156,21 @@ func whileLeader(ctx context.Context, o options, client kubernetes.Interface, wo
 }
 
 func runControllers(ctx context.Context, o options, config *config, client kubernetes.Interface) error {
-	secrets, err := watchSecrets(ctx, client, config, os.Getenv("STANDIN_RELEASE"))
+	release := parseRelease(os.Getenv("STANDIN_RELEASE"))
+	secrets, err := watchSecrets(ctx, client, config, release)
 	if err != nil {
 		return err
 	}
-	cloud := newProvider(config, secrets)
+	cloud := newProvider(config, secrets, release)
 	factory := informers.NewSharedInformerFactory(client, 0)
 	nodes := factory.Core().V1().Nodes()
+	_, err = nodes.Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc:    withNode(func(added *corev1.Node) { cloud.nodeAdded(ctx, added) }),
+		DeleteFunc: withNode(func(deleted *corev1.Node) { cloud.nodeDeleted(ctx, deleted) }),
+	})
+	if err != nil {
+		return err
+	}
 	initializer, err := node.NewCloudNodeController(nodes, client, cloud, o.addressRefresh, 1, 1)
 	if err != nil {
 		return err
@@ -159,9 +179,19 @@ func runControllers(ctx context.Context, o options, config *config, client kuber
 	if err != nil {
 		return err
 	}
+	klog.Error("Failed to start service controller: the cloud provider does not support external load balancers")
 	factory.Start(ctx.Done())
 	metrics := controllers.NewControllerManagerMetrics(programName)
 	go lifecycle.Run(ctx, metrics)
 	initializer.RunWithContext(ctx, metrics)
 	return ctx.Err()
+}
+
+// withNode passes over an event that holds no Node, as upstream does.
+func withNode(handle func(*corev1.Node)) func(any) {
+	return func(object any) {
+		if node, ok := object.(*corev1.Node); ok {
+			handle(node)
+		}
+	}
 }

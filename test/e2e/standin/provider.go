@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/vmware/govmomi/vim25/types"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	cloudprovider "k8s.io/cloud-provider"
+	"k8s.io/klog/v2"
 )
 
 const (
@@ -19,24 +22,49 @@ const (
 	lookupTimeout = time.Minute
 )
 
-// provider answers the controllers' questions from vCenter. Unlike upstream, it caches nothing.
+// provider answers the controllers' questions from vCenter. Of upstream's cache it keeps only which VMs are in it.
 type provider struct {
 	config   *config
+	release  release
 	mutex    sync.Mutex
 	vcenters []*vcenter
+	// found holds the provider ID of each VM that a look-up has found, with its addresses.
+	found sets.Set[string]
 }
 
-func newProvider(config *config, secrets secretSource) *provider {
-	p := &provider{config: config}
+func newProvider(config *config, secrets secretSource, release release) *provider {
+	p := &provider{config: config, release: release, found: sets.New[string]()}
 	for _, e := range config.endpoints() {
-		p.vcenters = append(p.vcenters, &vcenter{endpoint: e, secrets: secrets})
+		p.vcenters = append(p.vcenters, &vcenter{endpoint: e, secrets: secrets, account: url.UserPassword(e.User, e.Password)})
 	}
 	return p
 }
 
+// nodeAdded looks a Node's VM up by its system UUID, once.
+func (p *provider) nodeAdded(ctx context.Context, node *corev1.Node) {
+	ctx, done := p.begin(ctx)
+	defer done()
+	_, _, err := p.lookUp(ctx, func(all []machine) (machine, error) { return withUUID(all, node.Status.NodeInfo.SystemUUID) })
+	if err != nil {
+		klog.Errorf("error discovering node %s: %v", node.Name, err)
+	}
+}
+
+func (p *provider) nodeDeleted(ctx context.Context, node *corev1.Node) {
+	_, done := p.begin(ctx)
+	defer done()
+	p.found.Delete(providerID(swapBytes(node.Status.NodeInfo.SystemUUID)))
+}
+
+func providerID(uuid string) string { return providerName + "://" + strings.ToLower(uuid) }
+
 func (p *provider) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
 	ctx, done := p.begin(ctx)
 	defer done()
+	// After nodeAdded, only the questions about a Node that is not Ready can mend this.
+	if id := node.Spec.ProviderID; id != "" && p.release.needsEarlierLookUp() && !p.found.Has(strings.ToLower(id)) {
+		return nil, fmt.Errorf("cannot find node with providerID %s in nodeUUIDMap", id)
+	}
 	vm, addresses, err := p.discover(ctx, node)
 	if err != nil {
 		return nil, err
@@ -47,7 +75,7 @@ func (p *provider) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cl
 	}
 	summary := vm.Summary.Config
 	return &cloudprovider.InstanceMetadata{
-		ProviderID:    providerName + "://" + strings.ToLower(summary.Uuid),
+		ProviderID:    providerID(summary.Uuid),
 		InstanceType:  fmt.Sprintf("vsphere-vm.cpu-%d.mem-%dgb.os-linux", summary.NumCpu, summary.MemorySizeMB/1024),
 		NodeAddresses: addresses,
 		Region:        place.region,
@@ -85,6 +113,10 @@ func (p *provider) begin(ctx context.Context) (context.Context, func()) {
 
 // discover finds a Node's VM. Every question fails for a VM without guest data, as a powered-off one is.
 func (p *provider) discover(ctx context.Context, node *corev1.Node) (machine, []corev1.NodeAddress, error) {
+	return p.lookUp(ctx, func(all []machine) (machine, error) { return findMachine(node, all) })
+}
+
+func (p *provider) lookUp(ctx context.Context, pick func([]machine) (machine, error)) (machine, []corev1.NodeAddress, error) {
 	var all []machine
 	for _, v := range p.vcenters {
 		machines, err := v.machines(ctx)
@@ -93,7 +125,7 @@ func (p *provider) discover(ctx context.Context, node *corev1.Node) (machine, []
 		}
 		all = append(all, machines...)
 	}
-	vm, err := findMachine(node, all)
+	vm, err := pick(all)
 	if err != nil {
 		return machine{}, nil, err
 	}
@@ -102,6 +134,9 @@ func (p *provider) discover(ctx context.Context, node *corev1.Node) (machine, []
 		return machine{}, nil, err
 	}
 	addresses, err := chooseAddresses(vm.Guest, static, vm.vcenter.IPFamilies, p.config.Nodes)
+	if err == nil {
+		p.found.Insert(providerID(vm.Summary.Config.Uuid))
+	}
 	return vm, addresses, err
 }
 

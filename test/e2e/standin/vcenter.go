@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vmware/govmomi/fault"
 	"github.com/vmware/govmomi/find"
 	"github.com/vmware/govmomi/object"
 	"github.com/vmware/govmomi/session"
@@ -15,6 +16,8 @@ import (
 	"github.com/vmware/govmomi/vim25"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/soap"
+	"github.com/vmware/govmomi/vim25/types"
+	"k8s.io/klog/v2"
 )
 
 // vcenter is one configured server and its session.
@@ -32,28 +35,37 @@ type machine struct {
 	datacenter string
 }
 
-// connect makes sure of a live session. The inline account is tried before the Secret's.
+// connect makes sure of a live session. It reads the Secret only once vCenter has rejected the account that it has,
+// which at first is the inline one, however empty.
 func (v *vcenter) connect(ctx context.Context) error {
 	if v.client != nil {
 		if current, err := session.NewManager(v.client).UserSession(ctx); err == nil && current != nil {
 			return nil
 		}
 	}
+	err := v.login(ctx)
+	if !fault.Is(err, &types.InvalidLogin{}) || v.SecretName == "" {
+		return err
+	}
+	account, err := v.secretAccount()
+	if err != nil {
+		return err
+	}
+	v.account = account
+	return v.login(ctx)
+}
+
+// login logs every failure, as upstream does, and so also that of the empty account.
+func (v *vcenter) login(ctx context.Context) error {
 	client, err := v.dial(ctx)
-	if err != nil {
-		return err
-	}
-	account := url.UserPassword(v.User, v.Password)
-	err = session.NewManager(client).Login(ctx, account)
-	if err != nil && v.SecretName != "" {
-		if account, err = v.secretAccount(); err == nil {
-			err = session.NewManager(client).Login(ctx, account)
-		}
+	if err == nil {
+		err = session.NewManager(client).Login(ctx, v.account)
 	}
 	if err != nil {
+		klog.Errorf("Failed to create govmomi client. err: %v", err)
 		return err
 	}
-	v.client, v.account = client, account
+	v.client = client
 	return nil
 }
 
