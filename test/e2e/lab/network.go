@@ -90,7 +90,8 @@ func (l *Lab) plugIn(t T, pid, number int) {
 func (l *Lab) unplug(t T, number int) {
 	t.Helper()
 	for nic := range nicSubnets {
-		l.ipOnHub(t, fmt.Sprintf("link delete n%d-%d", number, nic))
+		// Those of a node that has shut itself down may be gone.
+		l.Workstation.Sh(t, fmt.Sprintf("ip link delete n%d-%d || ! ip link show n%[1]d-%[2]d", number, nic))
 	}
 }
 

@@ -7,6 +7,9 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // labCommand is the workstation's `lab`. It posts to verbsAddress, which no other machine reaches.
@@ -16,22 +19,36 @@ var labCommand string
 
 var verbsAddress = netip.MustParseAddrPort("127.0.0.1:7000")
 
-// serveVerbs carries out the workstation's `lab` command, one call at a time, until t ends.
+// serveVerbs carries out the workstation's `lab` command, and follows nodes that shut themselves down, until t ends.
 func (l *Lab) serveVerbs(t T) {
 	t.Helper()
 	var turn sync.Mutex
 	ctx, cancel := context.WithCancelCause(t.Context())
-	// A call that is under way must end before the lab does, or it could boot a machine that nobody halts.
+	inTurn := func(do func(T)) error {
+		turn.Lock()
+		defer turn.Unlock()
+		return attempt(ctx, func(t T) {
+			stopIfInterrupted(t)
+			for _, node := range l.Nodes() {
+				node.followShutdown(t)
+			}
+			do(t)
+		})
+	}
+	// What is under way must end before the lab does, or it could boot a machine that nobody halts.
 	t.Cleanup(func() {
 		cancel(ErrInterrupted)
 		turn.Lock()
 		defer turn.Unlock()
 	})
+	go wait.UntilWithContext(ctx, func(context.Context) {
+		if err := inTurn(func(T) {}); err != nil && ctx.Err() == nil {
+			t.Logf("after a node shut itself down: %v", err)
+		}
+	}, time.Second)
 	l.serve(l.listenAt(t, verbsAddress), http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		verb, name := request.PostFormValue("verb"), request.PostFormValue("name")
-		turn.Lock()
-		defer turn.Unlock()
-		if err := attempt(ctx, func(t T) { l.runVerb(t, verb, name) }); err != nil {
+		if err := inTurn(func(t T) { l.runVerb(t, verb, name) }); err != nil {
 			http.Error(w, err.Error(), http.StatusConflict)
 			return
 		}
@@ -41,7 +58,6 @@ func (l *Lab) serveVerbs(t T) {
 }
 
 func (l *Lab) runVerb(t T, verb, name string) {
-	stopIfInterrupted(t)
 	if verb == "add" {
 		must(t, validateNodeName(name))
 		l.BootSpec(t, NodeSpec{Name: name, Bare: true})

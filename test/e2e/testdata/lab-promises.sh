@@ -16,6 +16,14 @@ refused() {
 	[[ $status == "$1" && $got == *"$2"* ]] || { echo "\`${*:3}\` ended with $status and '$got', want $1 and '$2'"; exit 1; }
 }
 
+eventually() {
+	local deadline=$((SECONDS + 300))
+	until ("$@") >/dev/null 2>&1; do
+		((SECONDS < deadline)) || { echo "\`$*\` never succeeded"; exit 1; }
+		sleep 1
+	done
+}
+
 on() { ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=5 "$@"; }
 
 # vm NAME prints what vCenter says of a node's VM.
@@ -57,6 +65,13 @@ expect w-1 powered_off
 refused 1 'is powered off' lab hang w-1
 lab power-on w-1
 expect $'kept\n1' on w-1 'test ! -e /run/before && cat note && sysctl -n net.ipv4.ip_forward'
+lab power-on w-1
+
+echo "reboot and poweroff"
+on w-1 'touch /run/before; reboot' || true # the connection may drop first
+eventually on w-1 test ! -e /run/before
+on w-1 poweroff || true
+eventually expect w-1 powered_off
 lab power-on w-1
 
 echo "hang"
