@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
@@ -37,10 +38,13 @@ func (m *Machine) shell(t T) int {
 	return 0
 }
 
-// startAttached starts a command that writes to this process's standard output and error.
+// withoutHostCapabilities drops what the boot loader drops for a machine's own processes. A command that enters from outside has them.
+var withoutHostCapabilities = []string{"setpriv", "--bounding-set=-sys_time,-sys_module,-sys_rawio", "--inh-caps=-all"}
+
+// startAttached starts a user's command, which writes to this process's standard output and error.
 func (m *Machine) startAttached(t T, input io.Reader, command ...string) *Process {
 	t.Helper()
-	p := m.newProcess(t, command)
+	p := m.newProcess(t, slices.Concat(withoutHostCapabilities, command))
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = input, os.Stdout, os.Stderr
 	m.launch(t, p)
 	return p

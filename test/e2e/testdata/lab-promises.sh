@@ -37,6 +37,11 @@ expect '' sed -n '/^pools:/q; /^[a-zA-Z]*: ./!p' cluster.yaml
 echo '    labels: {example.com/appended: "yes"}' >>cluster.yaml
 expect v1.34.3 sh -c 'kubectl version --client -o json | jq -r .clientVersion.gitVersion'
 
+echo "no capability over the host's modules (16), devices (17) or clock (25)"
+capabilities=$(sed -n 's/^CapEff:\s*/0x/p' /proc/self/status)
+expect 0 echo $((capabilities & (1 << 16 | 1 << 17 | 1 << 25)))
+((capabilities != 0))
+
 echo "a bare node"
 expect 'root cp-1' on cp-1 'echo $(whoami) $(hostname)'
 expect $'active\nrunning' on cp-1 'systemctl is-active open-vm-tools; systemctl is-system-running'
