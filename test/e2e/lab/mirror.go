@@ -11,7 +11,7 @@ import (
 
 // A bare node's containerd has no mirror in its configuration, which belongs to whoever installs it. Instead the node's
 // /etc/hosts leads these names to the lab's registry, and the node trusts its certificate.
-var registryNames = []string{"registry.lab.test", "registry.k8s.io", "ghcr.io", "gcr.io", "quay.io", "registry-1.docker.io"}
+var registryNames = []string{"registry.lab.test", "registry.k8s.io", "ghcr.io", "registry-1.docker.io"}
 
 // mirrorAddress is a second one of the hub, since vCenter has port 443 of the first.
 var mirrorAddress = address(StorageSubnet, 10)
