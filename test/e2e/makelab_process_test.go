@@ -31,13 +31,13 @@ func newMakeLab(t *testing.T, variables ...string) *makeLab {
 	t.Helper()
 	// Not t.TempDir, whose file system may not hold an overlay's upper layer.
 	tools, err := os.MkdirTemp(testbin.Tool(t), "make-lab-")
-	noError(t, err)
-	t.Cleanup(func() { noError(t, os.RemoveAll(tools)) })
+	fatalIf(t, err)
+	t.Cleanup(func() { fatalIf(t, os.RemoveAll(tools)) })
 	for _, name := range []string{"bin", "kubernetes", "packages", "rootfs"} {
-		noError(t, os.Symlink(testbin.Tool(t, name), filepath.Join(tools, name)))
+		fatalIf(t, os.Symlink(testbin.Tool(t, name), filepath.Join(tools, name)))
 	}
 	log, err := os.Create(filepath.Join(t.TempDir(), "output"))
-	noError(t, err)
+	fatalIf(t, err)
 	t.Cleanup(func() { log.Close() })
 
 	cmd := exec.Command("make", append([]string{"lab"}, variables...)...)
@@ -49,7 +49,7 @@ func newMakeLab(t *testing.T, variables ...string) *makeLab {
 
 func (m *makeLab) start(t *testing.T) {
 	t.Helper()
-	noError(t, m.cmd.Start())
+	fatalIf(t, m.cmd.Start())
 	go func() {
 		_ = m.cmd.Wait()
 		close(m.exited)
@@ -84,13 +84,13 @@ func (m *makeLab) running() bool {
 
 func (m *makeLab) signal(t *testing.T, signal syscall.Signal) {
 	t.Helper()
-	noError(t, syscall.Kill(-m.cmd.Process.Pid, signal))
+	fatalIf(t, syscall.Kill(-m.cmd.Process.Pid, signal))
 }
 
 func (m *makeLab) output(t *testing.T) string {
 	t.Helper()
 	output, err := os.ReadFile(m.log.Name())
-	noError(t, err)
+	fatalIf(t, err)
 	return string(output)
 }
 
@@ -119,7 +119,7 @@ func (m *makeLab) until(t *testing.T, wanted string, reached func() bool) {
 func (m *makeLab) cgroupLists(t *testing.T, machine string) []string {
 	t.Helper()
 	lists, err := filepath.Glob(filepath.Join(m.tools, "labs", "*", machine+"-*", "cgroups"))
-	noError(t, err)
+	fatalIf(t, err)
 	return lists
 }
 
@@ -162,14 +162,14 @@ func (m *makeLab) leftovers(t *testing.T) (left error) {
 	}
 	for _, pattern := range []string{"labs/*", "logs"} {
 		paths, err := filepath.Glob(filepath.Join(m.tools, pattern))
-		noError(t, err)
+		fatalIf(t, err)
 		for _, path := range paths {
 			left = errors.Join(left, fmt.Errorf("the folder %s", path))
 		}
 	}
 	// A process on the host has the tools folder in its environment, and one in a machine has it among its mounts.
 	processes, err := filepath.Glob("/proc/[0-9]*")
-	noError(t, err)
+	fatalIf(t, err)
 	for _, process := range processes {
 		for _, file := range []string{"environ", "mountinfo"} {
 			content, _ := os.ReadFile(filepath.Join(process, file)) // it may have ended
@@ -180,11 +180,4 @@ func (m *makeLab) leftovers(t *testing.T) (left error) {
 		}
 	}
 	return left
-}
-
-func noError(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }

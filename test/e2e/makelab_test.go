@@ -64,7 +64,7 @@ func TestMakeLabGivesATerminalAShell(t *testing.T) {
 	press := func(keys, answer string) {
 		t.Helper()
 		_, err := keyboard.WriteString(keys)
-		noError(t, err)
+		fatalIf(t, err)
 		m.waitFor(t, answer)
 	}
 
@@ -75,7 +75,7 @@ func TestMakeLabGivesATerminalAShell(t *testing.T) {
 	press("echo status-$?\r", "status-130")
 	press("ssh -t w-1 'echo $HOSTNAME has $(tty)'\r", "w-1 has /dev/pts/")
 	press("until [ \"$(stty size)\" = '50 132' ]; do sleep 0.1; done; echo resized-$((1+2))\r", "done; echo")
-	noError(t, unix.IoctlSetWinsize(int(terminal.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 50, Col: 132}))
+	fatalIf(t, unix.IoctlSetWinsize(int(terminal.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 50, Col: 132}))
 	m.waitFor(t, "resized-3")
 	press("false; exit\r", "exit")
 	if status := m.wait(t); status != 0 {
@@ -106,7 +106,7 @@ func TestMakeLabRefusesWhatItCannotGive(t *testing.T) {
 func scriptVariable(t *testing.T, script string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "a script")
-	noError(t, os.WriteFile(path, []byte(script), 0o600))
+	fatalIf(t, os.WriteFile(path, []byte(script), 0o600))
 	return "SCRIPT=" + path
 }
 
@@ -114,21 +114,21 @@ func scriptVariable(t *testing.T, script string) string {
 func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 	t.Helper()
 	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
-	noError(t, err)
+	fatalIf(t, err)
 	t.Cleanup(func() { keyboard.Close() })
-	noError(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
+	fatalIf(t, unix.IoctlSetPointerInt(int(keyboard.Fd()), unix.TIOCSPTLCK, 0))
 	number, err := unix.IoctlGetInt(int(keyboard.Fd()), unix.TIOCGPTN)
-	noError(t, err)
+	fatalIf(t, err)
 	terminal, err = os.OpenFile(fmt.Sprint("/dev/pts/", number), os.O_RDWR|unix.O_NOCTTY, 0)
-	noError(t, err)
+	fatalIf(t, err)
 	t.Cleanup(func() { terminal.Close() })
-	noError(t, unix.IoctlSetWinsize(int(terminal.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 200}))
+	fatalIf(t, unix.IoctlSetWinsize(int(terminal.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: 200}))
 	return keyboard, terminal
 }
 
 func terminalModes(t *testing.T, terminal *os.File) unix.Termios {
 	t.Helper()
 	modes, err := unix.IoctlGetTermios(int(terminal.Fd()), unix.TCGETS)
-	noError(t, err)
+	fatalIf(t, err)
 	return *modes
 }
