@@ -80,7 +80,7 @@ install_apidiff() { go_program golang.org/x/exp/cmd/apidiff "$apidiff_version" "
 # What the tests run on this machine itself, as PROGRAM:PACKAGE.
 install_debian() {
 	local pair missing=()
-	for pair in curl:curl gpg:gpg gpg-agent:gpg-agent ip:iproute2 mmdebstrap:mmdebstrap; do
+	for pair in curl:curl gpg:gpg gpg-agent:gpg-agent ip:iproute2 make:make mmdebstrap:mmdebstrap; do
 		command -v "${pair%:*}" >/dev/null || missing+=("${pair#*:}")
 	done
 	((${#missing[@]})) || return 0
