@@ -146,7 +146,7 @@ func TestTheLikelyCauseOfADriversFaultIsNamed(t *testing.T) {
 		{"a snapshot", fails("detachError", "Invalid configuration for device '0'."), stuck, all("a snapshot of the VM")},
 		{"a privilege", fails("detachError", "ServerFaultCode: NoPermission"), stuck, all("--print-roles")},
 		{"a lost host", fails("detachError", "Unable to communicate with the remote host, since it is disconnected."),
-			stuck, all("reconnect the host")},
+			stuck, all("reconnect the host", "recover --vm-deleted")},
 		{"another VM", fails("attachError", "The resource 'volume' is in use."), waiting, all("another VM still has the disk")},
 		{"change tracking", fails("attachError", "CnsFault error: VSLM task failed"), waiting, all("changed block tracking")},
 		{"a lost disk", fails("attachError", "CNS: Failed to retrieve datastore for vol 3f4a"), waiting, all("deleted, moved or unregistered")},

@@ -45,7 +45,7 @@ var (
 	}, {
 		[]string{"HostNotConnected", "Unable to communicate with the remote host"},
 		"that vCenter does not reach the VM's host, and so cannot change the VM",
-		"reconnect the host; if it is dead, cut its power, remove it from vCenter's inventory and run `kubeadm-vsphere recover`",
+		"reconnect the host; if it is dead, cut its power, remove it from vCenter's inventory and run `kubeadm-vsphere recover --vm-deleted`",
 	}, {
 		[]string{"InaccessibleDatastore", "not accessible"},
 		"that the VM's host does not reach the volume's datastore",
