@@ -12,6 +12,10 @@ import (
 )
 
 func (w ward) healthy(t *testing.T) {
+	// doctor asks etcd through its pod, which can be ready later than the Nodes.
+	for _, state := range []string{"create", "condition=Ready"} {
+		w.Kubectl(t, "-n", "kube-system", "wait", "pod/etcd-cp-1", "--for="+state, "--timeout="+lab.Patience.String())
+	}
 	lab.Eventually(t, "doctor finds no error", func() error { return w.ask(t, "doctor").is(nil) })
 
 	// With no cluster.yaml and no account, all comes from the cluster.
