@@ -32,6 +32,12 @@ func pod(app, node, status string) string {
 		"spec: {nodeName: %[2]s, containers: [{name: main}]}, status: %[3]s}", app, node, status)
 }
 
+// newPod has just been made for w-1.
+func newPod(app string) string {
+	created := fmt.Sprintf("creationTimestamp: %q, labels:", time.Now().Add(30*time.Second).Format(time.RFC3339))
+	return strings.Replace(pod(app, "w-1", "{phase: Pending}"), "labels:", created, 1)
+}
+
 // daemonSet wants a pod on both nodes.
 func daemonSet(name string, ready int) string {
 	return fmt.Sprintf("{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: %[1]s, namespace: kube-system}, "+
@@ -141,6 +147,9 @@ func TestDNSFaults(t *testing.T) {
 		},
 			down, all("scale deployment coredns")},
 		{"no ready pod", unready, down, all("has no ready pod")},
+		{"just made", whole(changes{"coredns": newPod("coredns")}, unready, func(s *site) {
+			s.dns.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "coredns"}}
+		}), all("warning dns-down kube-system/coredns"), all("may only be starting")},
 		{"one of two is enough", func(s *site) { s.dns.Status.ReadyReplicas = 1 }, nil, nil},
 		{"deleted", whole(nil, gone), down, all("kubeadm init phase addon coredns")},
 		{"turned off", whole(changes{"kubeadm-config": kubeadmConfig("dns: {disabled: true}")}, gone), nil, nil},
@@ -161,11 +170,10 @@ func TestKubeProxyFaults(t *testing.T) {
 	onWorker := func(status string) changes {
 		return changes{"kube-proxy": daemonSet("kube-proxy", 1), "kube-proxy/w-1": status}
 	}
-	justMade := strings.Replace(pod("kube-proxy", "w-1", "{phase: Pending}"),
-		"labels:", fmt.Sprintf("creationTimestamp: %q, labels:", time.Now().Add(30*time.Second).Format(time.RFC3339)), 1)
 	nowhere := strings.Replace(daemonSet("kube-proxy", 0), "desiredNumberScheduled: 2", "desiredNumberScheduled: 0", 1)
 	diagnose(t, []fault{
-		{"just made", whole(onWorker(justMade)), all("warning kube-proxy-down kube-system/kube-proxy"), all("may only be starting")},
+		{"just made", whole(onWorker(newPod("kube-proxy"))),
+			all("warning kube-proxy-down kube-system/kube-proxy"), all("may only be starting")},
 		{"deleted", whole(changes{"kube-proxy": ""}), down, all("kubeadm init phase addon kube-proxy")},
 		{"turned off", whole(changes{"kube-proxy": "", "kubeadm-config": kubeadmConfig("proxy: {disabled: true}")}), nil, nil},
 		{"turned off in cluster.yaml", whole(changes{"kube-proxy": ""}, func(s *site) {

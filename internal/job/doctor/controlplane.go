@@ -127,9 +127,10 @@ func (d *diagnosis) checkComponent(n *node, component controlplane.Component, po
 			fmt.Sprintf("runs no %s%s", component, quorum),
 			fmt.Sprintf("on the node, put %s back; if it is there, `journalctl -u kubelet` says why it gives no pod", component.Path())))
 	case pod != nil && isUnready(pod):
-		d.add(d.severityFor(checks.ControlPlaneUnhealthy, pod).Finding(n.Name,
+		finding := checks.ControlPlaneUnhealthy.Finding(n.Name,
 			fmt.Sprintf("its %s is not ready: %s%s", component, whyUnready(pod), quorum),
-			fmt.Sprintf("on the node, find it with `crictl ps -a --name %s`, read its `crictl logs`, and check %s", component, component.Path())))
+			fmt.Sprintf("on the node, find it with `crictl ps -a --name %s`, read its `crictl logs`, and check %s", component, component.Path()))
+		d.add(softenIfStarting(d.isStarting(pod), finding))
 	default:
 		return true
 	}

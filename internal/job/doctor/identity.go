@@ -210,9 +210,11 @@ func (d *diagnosis) checkSchedulable() {
 				fmt.Sprintf("has no pod network: %s", ready.Message),
 				"install a network addon (CNI), or see why its pod does not run there"))
 		default:
-			d.reportCause(n, checks.NodeNotReady.Finding(n.Name,
-				strings.TrimSuffix("is not Ready: "+ready.Message, ": "),
-				"on the node, read `journalctl -u kubelet` and run `kubeadm-vsphere kubelet explain`"))
+			fix := "on the node, read `journalctl -u kubelet` and run `kubeadm-vsphere kubelet explain`"
+			if n.dead() {
+				fix += "; if it does not answer, the guest may hang: see its console in vCenter, and reset the VM"
+			}
+			d.reportCause(n, checks.NodeNotReady.Finding(n.Name, strings.TrimSuffix("is not Ready: "+ready.Message, ": "), fix))
 		}
 	}
 }

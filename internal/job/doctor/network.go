@@ -63,13 +63,14 @@ func (d *diagnosis) checkDNS() {
 			fmt.Sprintf("kubectl -n %s scale deployment %s --replicas=2", dns.Namespace, dns.Name)))
 	case !dns.HasStatus, d.waitsForTaint(dns) != nil, d.noPodNetwork(): // the last two have findings of their own
 	default:
-		check, why, fix := checks.DNSDown, "none of its pods was found", eventsAdvice(dns)
+		starting, why, fix := false, "none of its pods was found", eventsAdvice(dns)
 		if pods := d.objects.PodsOf(dns); len(d.nodes) > 0 && !d.schedulable(dns) {
 			why = "it selects or tolerates no Node"
 		} else if len(pods) > 0 {
-			check, why, fix = d.severityFor(check, pods[0]), whyUnready(pods[0]), podAdvice(pods[0])
+			starting, why, fix = d.isStarting(pods[0]), whyUnready(pods[0]), podAdvice(pods[0])
 		}
-		d.add(check.Finding(dns.Namespace+"/"+dns.Name, fmt.Sprintf("%s has no ready pod, so %s: %s", dns, withoutDNS, why), fix))
+		message := fmt.Sprintf("%s has no ready pod, so %s: %s", dns, withoutDNS, why)
+		d.add(softenIfStarting(starting, checks.DNSDown.Finding(dns.Namespace+"/"+dns.Name, message, fix)))
 	}
 }
 

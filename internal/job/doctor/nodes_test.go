@@ -110,7 +110,7 @@ func TestGuestFaults(t *testing.T) {
 			s.editWorkerVM(func(vm *vcsim.VM) { vm.NoTools = true })
 		}, all("error tools-not-running w-1"), nil},
 		{"a stopped kubelet", func(s *site) { setReady(s.worker, corev1.ConditionUnknown, "Kubelet stopped posting node status.") },
-			all("warning node-not-ready w-1"), all("stopped posting")},
+			all("warning node-not-ready w-1"), all("stopped posting", "reset the VM")},
 		{"a forgotten taint", func(s *site) {
 			taint(corev1.TaintNodeOutOfService, s.worker)
 		}, all("warning node-out-of-service w-1"), all("recover --undo w-1")},

@@ -55,12 +55,13 @@ func (d *diagnosis) isStarting(pod *corev1.Pod) bool {
 	return d.isNew(pod.CreationTimestamp) && containerFault(pod) == ""
 }
 
-// severityFor makes a check a warning for a pod that may only be starting.
-func (d *diagnosis) severityFor(check checks.Check, pod *corev1.Pod) checks.Check {
-	if d.isStarting(pod) {
-		return warning(check)
+// softenIfStarting makes a warning of a finding about pods that may only be starting.
+func softenIfStarting(starting bool, finding bootstrap.Finding) bootstrap.Finding {
+	if starting {
+		finding.Severity = bootstrap.SeverityWarning
+		finding.Fix = "it may only be starting; if a second run says the same, " + finding.Fix
 	}
-	return check
+	return finding
 }
 
 func podAdvice(pod *corev1.Pod) string {
@@ -136,12 +137,8 @@ func (o *outage) finding(check checks.Check, effect string) bootstrap.Finding {
 	if len(o.nodes) > 0 {
 		where = term.List(namesOf(o.nodes))
 	}
-	fix := o.fix
-	if o.starting {
-		check, fix = warning(check), "it may only be starting; if a second run says the same, "+fix
-	}
-	return check.Finding(o.workload.Namespace+"/"+o.workload.Name,
-		fmt.Sprintf("%s has no ready pod on %s, so %s: %s", o.workload, where, effect, o.why), fix)
+	message := fmt.Sprintf("%s has no ready pod on %s, so %s: %s", o.workload, where, effect, o.why)
+	return softenIfStarting(o.starting, check.Finding(o.workload.Namespace+"/"+o.workload.Name, message, o.fix))
 }
 
 func namesOf(nodes []*node) []string { return lists.Map(nodes, func(n *node) string { return n.Name }) }
