@@ -66,7 +66,7 @@ func (l *Lab) Node(t T, name string) *Node {
 	defer l.mutex.Unlock()
 	node, ok := l.nodes[name]
 	if !ok {
-		t.Fatalf("the lab has no node %s", name)
+		t.Fatalf("the lab has no node %s; it has %v", name, slices.Sorted(maps.Keys(l.nodes)))
 	}
 	return node
 }

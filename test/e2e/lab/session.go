@@ -48,7 +48,7 @@ func (s Session) Validate() error {
 			return fmt.Errorf("NODES has %s twice", name)
 		}
 		if err := validateNodeName(name); err != nil {
-			return fmt.Errorf("NODES: %w", err)
+			return fmt.Errorf("NODES, which has spaces between names: %w", err)
 		}
 	}
 	if !slices.Contains(testbin.Versions(), s.version()) {

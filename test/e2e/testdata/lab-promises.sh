@@ -60,7 +60,7 @@ expect 2 sh -c 'cut -d " " -f 3 .ssh/known_hosts | sort -u | wc -l'
 refused 1 'has a node w-1 already' lab add w-1
 refused 1 'is not a host name' lab add ../w
 refused 1 'has no node w-9' lab wipe w-9
-refused 2 'usage: lab VERB NAME' lab melt w-1
+refused 2 'there is no verb melt' lab melt w-1
 
 echo "power-off and power-on"
 on w-1 'echo kept >note; echo net.ipv4.ip_forward=1 >/etc/sysctl.d/forward.conf; touch /run/before'
