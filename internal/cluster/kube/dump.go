@@ -69,7 +69,8 @@ func clusterInfoRefusal(name string) error {
 	return diag.Problems{{
 		File:    name,
 		Message: "is the output of `kubectl cluster-info dump`, which has no ConfigMaps or volumes, and by default only two namespaces",
-		Fix:     dumpFix + ", with KINDS such as nodes,pods,ds,deploy,pv,sc,volumeattachments,csinodes,leases,cm",
+		Fix: dumpFix + ", with KINDS such as nodes,pods,ds,deploy,sts,pv,sc,volumeattachments,csidrivers,csinodes,leases,cm; " +
+			"config import also reads secrets",
 	}}
 }
 
