@@ -89,7 +89,9 @@ func TestAddonsThatDoNotRun(t *testing.T) {
 	missing := all("error cloud-provider-missing infra/cloud")
 	diagnose(t, []fault{
 		{"no provider", func(s *site) { down(s); s.provider = nil }, all("error cloud-provider-missing cloud provider"), all("wait for it: w-1")},
-		{"no provider in a dump, and nothing waits", func(s *site) { s.provider = nil },
+		{"no provider in a whole dump", whole(nil, func(s *site) { s.provider = nil }),
+			all("error cloud-provider-missing cloud provider"), all("addresses go stale")},
+		{"no provider in a partial dump, and nothing waits", func(s *site) { s.provider = nil },
 			all("warning cloud-provider-missing cloud provider"), nil},
 		{"no DaemonSets in the dump", func(s *site) { s.omit = []kube.Kind{kube.DaemonSets} }, nil, all("the dump holds no DaemonSet")},
 		{"a selector that wants another value", func(s *site) {

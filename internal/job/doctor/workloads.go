@@ -101,7 +101,7 @@ func (d *diagnosis) reportMissingProvider() {
 		d.add(checks.CloudProviderMissing.Finding(subject,
 			fmt.Sprintf("%s, and these Nodes wait for it: %s", absent, term.List(waiting)),
 			fix))
-	case d.objects.Client() == nil || d.objects.Unread(kube.Deployments) != nil:
+	case d.objects.Unread(kube.Deployments) != nil, d.objects.Client() == nil && !d.absenceCounts(kube.Deployments):
 		d.add(warning(checks.CloudProviderMissing).Finding(subject, fmt.Sprintf("%s, as far as they could be read", absent), fix))
 	case slices.ContainsFunc(d.nodes, func(n *node) bool { return n.Spec.ProviderID != "" }):
 		d.add(checks.CloudProviderMissing.Finding(subject,
