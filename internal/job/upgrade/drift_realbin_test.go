@@ -32,7 +32,7 @@ func TestWhatTheRealKubeadmFillsInIsNoDrift(t *testing.T) {
 		}
 		// One true difference for each document shows that it was compared.
 		objects = strings.Replace(objects, "cgroupDriver:", `maxPods: 7\ncgroupDriver:`, 1)
-		g := given{to: release, objects: objects, cluster: "kubeProxy: {mode: iptables}"}
+		g := given{to: release, objects: objects, cluster: "kubeProxy: {mode: nftables}"}
 		expectFindings(t, g.plan(t).Findings,
 			"warning drift clusterName; warning drift controlPlaneEndpoint; warning drift maxPods; warning drift mode")
 	}
