@@ -11,12 +11,12 @@ RUN ?= .
 
 # Not the few lines in test/e2e/programs: checking them would mean analysing all of etcd and CoreDNS.
 MODULES := . test/e2e
-TAGS := realbin,e2efull
+TAGS := realbin,e2efull,e2eupstream
 # The packages that start goroutines or guard against them, wherever they are.
 CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s+go \w|\.Go\b|sync\.\w*Mutex' \
 	./addons ./bootstrap ./cmd ./internal ./phases ./templates)))
 
-.PHONY: build demo test test-race test-real e2e e2e-full lab vet lint apidiff api-release bench docs dist tools help
+.PHONY: build demo test test-race test-real e2e e2e-full e2e-upstream lab vet lint apidiff api-release bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
@@ -42,6 +42,10 @@ e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
 
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios
+
+e2e-upstream: ## Run the scenarios on the real addons, whose programs are in PROGRAMS=DIR
+	hack/install-tools.sh lab
+	go test -C test/e2e -count 1 -timeout 90m -v -tags e2eupstream -run '^TestUpstream' .
 
 lab: ## Open a shell beside bare VMs, or run SCRIPT=FILE there; also NODES, KUBERNETES (Linux, root)
 	@hack/install-tools.sh lab

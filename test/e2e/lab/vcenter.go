@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"fmt"
 	"path"
 
 	"github.com/google/uuid"
@@ -63,6 +64,39 @@ func (l *Lab) startVCenter(t T) {
 	})
 	must(t, err)
 	l.VCenter = server
+}
+
+// SecondVCenter is another simulator, with a compute cluster of its own.
+type SecondVCenter struct {
+	*vcsim.Server
+	// HostPort is its server in cluster.yaml, and Folder holds its VMs.
+	HostPort, Folder string
+	// Region and Zone are its tags, in the categories of the first vCenter.
+	Region, Zone string
+}
+
+// MoveToSecondVCenter starts a second vCenter, until the test ends, and moves a node's VM there.
+// The node's own methods, such as PowerOff, no longer find that VM.
+func (l *Lab) MoveToSecondVCenter(t T, node *Node) SecondVCenter {
+	t.Helper()
+	const name, port, computeCluster = "vcenter-2.lab.test", 8443, "/dc3/host/zone-d"
+	second := SecondVCenter{HostPort: fmt.Sprintf("%s:%d", name, port), Folder: "/dc3/vm/k8s/lab", Region: "east", Zone: "zone-d"}
+	vm, _ := l.VCenter.VM(node.Path)
+	must(t, l.VCenter.DeleteVM(node.Path))
+	vm.Path, vm.Host = path.Join(second.Folder, node.Name), computeCluster+"/esx-d"
+	node.Path, node.Zone = vm.Path, second.Zone
+
+	server, err := vcsim.Start(vcsim.Config{
+		Listener: l.listen(t, name, port),
+		Names:    []string{name},
+		Services: []vcsim.Service{cnssim.Service},
+		VMs:      []vcsim.VM{vm},
+		Tags:     map[string]map[string]string{"/dc3": {regionCategory: second.Region}, computeCluster: {zoneCategory: second.Zone}},
+	})
+	must(t, err)
+	t.Cleanup(server.Close)
+	second.Server = server
+	return second
 }
 
 // addVM adds a VM whose NICs have a number's addresses.
