@@ -94,12 +94,7 @@ func (e *Evidence) checkRecordsAgree() error {
 }
 
 // renewed is the Lease's time, or zero.
-func (e *Evidence) renewed() time.Time {
-	if lease := e.Cluster.Lease(e.Name); lease != nil && lease.Spec.RenewTime != nil {
-		return lease.Spec.RenewTime.Time
-	}
-	return time.Time{}
-}
+func (e *Evidence) renewed() time.Time { return e.Cluster.Heartbeat(e.Name) }
 
 // checkKubeletSilent says why the kubelet may still be alive. The Lease's age rests on the
 // node's clock and on this machine's, so it also goes by two signs that rest on neither.

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
@@ -45,26 +46,38 @@ func InPod(client *kube.Client, exceptNode string) Etcdctl {
 		if err != nil {
 			return nil, fmt.Errorf("list etcd's pods: %w", err)
 		}
-		cluster, err := client.Read(ctx, kube.Nodes)
+		cluster, err := client.Read(ctx, kube.Nodes, kube.Leases)
 		if err != nil {
 			return nil, err
 		}
-		// The pod of a node that was just removed stays for a minute, and still looks ready.
-		i := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool {
-			host := cluster.Node(pod.Spec.NodeName)
-			return host != nil && host.Name != exceptNode && kube.Ready(host) && kube.PodReady(&pod)
-		})
-		if i < 0 {
+		pod := choosePod(cluster, pods.Items, exceptNode)
+		if pod == nil {
 			return nil, ErrNoPod
 		}
-		etcd := &pods.Items[i].Spec.Containers[0]
+		etcd := &pod.Spec.Containers[0]
 		endpoint, _, _ := strings.Cut(manifest.Flag(etcd, "advertise-client-urls"), ",")
-		return client.Exec(ctx, &pods.Items[i], append([]string{
+		return client.Exec(ctx, pod, append([]string{
 			"etcdctl", "--endpoints=" + endpoint, "--cacert=" + manifest.Flag(etcd, "trusted-ca-file"),
 			"--cert=" + manifest.Flag(etcd, "peer-cert-file"), "--key=" + manifest.Flag(etcd, "peer-key-file"),
 			"--dial-timeout=10s", "--command-timeout=15s", "--write-out=json",
 		}, args...)...)
 	}
+}
+
+// choosePod returns the ready pod whose node was heard from last, or nil.
+// The pod of a node that has just died or been removed still looks ready for a minute.
+func choosePod(cluster *kube.Snapshot, pods []corev1.Pod, exceptNode string) *corev1.Pod {
+	ready := lists.Filter(pods, func(pod corev1.Pod) bool {
+		host := cluster.Node(pod.Spec.NodeName)
+		return host != nil && host.Name != exceptNode && kube.Ready(host) && kube.PodReady(&pod)
+	})
+	if len(ready) == 0 {
+		return nil
+	}
+	latest := slices.MaxFunc(ready, func(a, b corev1.Pod) int {
+		return cluster.Heartbeat(a.Spec.NodeName).Compare(cluster.Heartbeat(b.Spec.NodeName))
+	})
+	return &latest
 }
 
 // Members lists the members.

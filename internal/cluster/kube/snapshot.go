@@ -3,6 +3,7 @@ package kube
 import (
 	"errors"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -105,6 +106,14 @@ func (s *Snapshot) Node(name string) *corev1.Node { return find(s.Nodes, "", nam
 // Lease returns a node's heartbeat, or nil.
 func (s *Snapshot) Lease(node string) *coordinationv1.Lease {
 	return find(s.Leases, corev1.NamespaceNodeLease, node)
+}
+
+// Heartbeat is when a node last renewed its Lease, or zero.
+func (s *Snapshot) Heartbeat(node string) time.Time {
+	if lease := s.Lease(node); lease != nil && lease.Spec.RenewTime != nil {
+		return lease.Spec.RenewTime.Time
+	}
+	return time.Time{}
 }
 
 // Volume returns the PersistentVolume of that name, or nil.
