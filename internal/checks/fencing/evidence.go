@@ -93,14 +93,11 @@ func (e *Evidence) checkRecordsAgree() error {
 	return nil
 }
 
-// renewed is the Lease's time, or zero.
-func (e *Evidence) renewed() time.Time { return e.Cluster.Heartbeat(e.Name) }
-
 // checkKubeletSilent says why the kubelet may still be alive. The Lease's age rests on the
 // node's clock and on this machine's, so it also goes by two signs that rest on neither.
 func (e *Evidence) checkKubeletSilent() error {
 	const fix = "if the VM has only just gone off, wait a minute and try again; otherwise another machine is running this node"
-	if renewed := e.renewed(); !renewed.IsZero() {
+	if renewed := e.Cluster.Heartbeat(e.Name); !renewed.IsZero() {
 		duration := time.Duration(ptr.Deref(e.Cluster.Lease(e.Name).Spec.LeaseDurationSeconds, defaultLeaseSeconds)) * time.Second
 		if e.Now.Before(renewed.Add(duration)) {
 			return diag.WithFix(

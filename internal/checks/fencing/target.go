@@ -117,7 +117,7 @@ func (t *Target) Judge(ctx context.Context, judge func(*Evidence) *Verdict) (*Ve
 		return nil, err
 	}
 	v := judge(e)
-	t.renewed, t.uuid = new(e.renewed()), cmp.Or(t.uuid, v.UUID)
+	t.renewed, t.uuid = new(e.Cluster.Heartbeat(e.Name)), cmp.Or(t.uuid, v.UUID)
 	if v.UUID != "" && !bootstrap.SameUUID(t.uuid, v.UUID) {
 		return v, v.Refuse(diag.WithFix(fmt.Errorf("the name now stands for the VM %s, and no longer for %s", v.UUID, t.uuid), "start again"))
 	}
