@@ -97,7 +97,11 @@ func (m *makeLab) output(t *testing.T) string {
 // until looks often, since a machine's start-up is short, and notes the lab's cgroups on the way.
 func (m *makeLab) until(t *testing.T, wanted string, reached func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(4 * lab.Patience); ; time.Sleep(50 * time.Millisecond) {
+	limit := lab.Patience
+	if len(m.cgroups) == 0 {
+		limit *= 4 // make may have to compile the lab first
+	}
+	for deadline := time.Now().Add(limit); ; time.Sleep(50 * time.Millisecond) {
 		over := !m.running() || time.Now().After(deadline)
 		done := reached()
 		for _, list := range m.cgroupLists(t, "*") {

@@ -73,7 +73,9 @@ func TestMakeLabGivesATerminalAShell(t *testing.T) {
 	press("sh -c 'echo asleep-$((1+1)); exec sleep 1000'\r", "asleep-2")
 	press("\x03", "^C")
 	press("echo status-$?\r", "status-130")
-	press("ssh -t w-1 'echo $HOSTNAME has $(tty)'\r", "w-1 has /dev/pts/")
+	// Keys that are pressed before ssh has ended go to ssh.
+	press("ssh -t w-1 'echo $HOSTNAME has $(tty)'; echo back-$((2+3))\r", "back-5")
+	m.waitFor(t, "w-1 has /dev/pts/")
 	press("until [ \"$(stty size)\" = '50 132' ]; do sleep 0.1; done; echo resized-$((1+2))\r", "done; echo")
 	fatalIf(t, unix.IoctlSetWinsize(int(terminal.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: 50, Col: 132}))
 	m.waitFor(t, "resized-3")
