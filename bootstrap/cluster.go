@@ -59,9 +59,33 @@ type Cluster struct {
 	Patches []Patch `json:"patches,omitempty"`
 	// Ids of checks to ignore in every command: an error becomes a warning, as with --ignore-checks, and a warning is not shown.
 	IgnoreChecks []string `json:"ignoreChecks,omitempty"`
+	// How `plan` and `up` reach the nodes. What is not set here is as plain `ssh` would have it.
+	SSH SSH `json:"ssh,omitzero"`
+	// Where the nodes get their packages. By default that is apt or dnf, and the Kubernetes project's repository for the minor release.
+	Install Install `json:"install,omitzero"`
 
 	// Source is where the cluster was read from.
 	Source Source `json:"-"`
+}
+
+// SSH says how the nodes are reached.
+type SSH struct {
+	// The user to log in as. Any other than root needs sudo without a password.
+	User string `json:"user,omitempty"`
+	// The port of the nodes' SSH servers.
+	Port int `json:"port,omitempty"`
+	// The private key to log in with. It is never read by this tool, nor copied.
+	IdentityFile string `json:"identityFile,omitempty"`
+	// A file to use in place of ~/.ssh/config.
+	ConfigFile string `json:"configFile,omitempty"`
+}
+
+// Install says where the nodes get their packages.
+type Install struct {
+	// A mirror with the layout of the Kubernetes project's repositories: the URL below which core:/stable:/v1.34 is.
+	Repository string `json:"repository,omitempty"`
+	// A shell command to run in place of apt and dnf, as --install-command.
+	Command string `json:"command,omitempty"`
 }
 
 // VCenter is one vCenter and the part of it that belongs to the cluster.
@@ -145,7 +169,32 @@ type Network struct {
 	PodSubnets []netip.Prefix `json:"podSubnets,omitempty"`
 	// The services' subnets; 10.96.0.0/12 by default. Their IP families, in order, are the nodes' families.
 	ServiceSubnets []netip.Prefix `json:"serviceSubnets,omitempty"`
+	// The pod network to install: flannel. Any other goes under manifests.
+	Plugin NetworkPlugin `json:"plugin,omitempty"`
+	// Settings for the plugin flannel.
+	Flannel Flannel `json:"flannel,omitzero"`
 }
+
+// NetworkPlugin is a pod network that is built in.
+type NetworkPlugin string
+
+// PluginFlannel is Flannel.
+const PluginFlannel NetworkPlugin = "flannel"
+
+// Flannel holds the settings of the built-in Flannel.
+type Flannel struct {
+	// vxlan (the default), or host-gw, which has no overlay and needs all nodes on one subnet.
+	Backend FlannelBackend `json:"backend,omitempty"`
+}
+
+// FlannelBackend is how Flannel carries packets between nodes.
+type FlannelBackend string
+
+// The backends.
+const (
+	FlannelVXLAN  FlannelBackend = "vxlan"
+	FlannelHostGW FlannelBackend = "host-gw"
+)
 
 // NodeNames says where Node names come from.
 type NodeNames string

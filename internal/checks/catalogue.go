@@ -13,6 +13,9 @@ const (
 	importing  group = "import"
 	running    group = "running cluster"
 	apply      group = "apply"
+	overSSH    group = "over SSH"
+	hosts      group = "hosts"
+	up         group = "plan and up"
 	anyCommand group = "any command"
 )
 
@@ -251,6 +254,8 @@ var (
 		"kube-proxy is on, and is missing or not ready on a node.")
 	PodNetworkDown = running.failure("pod-network-down",
 		"The network addon has no ready pod on a node.")
+	PodTrafficBlocked = running.failure("pod-traffic-blocked",
+		"TCP from a node to a pod on another node fails.")
 	MachineIDDuplicate = running.warning("machine-id-duplicate",
 		"Several Nodes have one /etc/machine-id.")
 	NodeNotReady = running.warning("node-not-ready",
@@ -278,6 +283,17 @@ var (
 		"The CSI driver would be removed while it has volumes.")
 	ObjectKept = apply.warning("object-kept",
 		"A Namespace, CRD, volume or claim has left the addons, and is not deleted since data would go with it.")
+
+	HostUnreachable = overSSH.failure("host-unreachable",
+		"SSH to a node fails, or gives no root.")
+	HostKeyChanged = overSSH.guard("host-key-changed",
+		"A node's SSH host key is not the one that is known for it.")
+
+	HostUnsupported = hosts.failure("host-unsupported",
+		"A host lacks a package, and has neither apt nor dnf, and cluster.yaml has no install.command.")
+
+	ChangeUnsupported = up.guard("change-unsupported",
+		"A running cluster cannot take a change: to its subnets, its DNS domain, or a node's role.")
 
 	ClusterLocked = anyCommand.guard("cluster-locked",
 		"A kubelet rollout or a removal holds the cluster's lock.")
