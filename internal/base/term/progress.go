@@ -14,12 +14,18 @@ import (
 type Progress struct {
 	out      io.Writer
 	terminal bool
+	// size returns the terminal's columns and rows, or zeros if they are unknown.
+	size func() (columns, rows int)
 
 	mu      sync.Mutex
-	drawn   bool // a status line is on the terminal
+	drawn   int  // how many live lines are on the terminal; the cursor is on the last
 	midLine bool // the last text had no line end
-	// working holds the start of each piece of work that goes on. Only the latest is shown.
+	// working holds the start of each piece of work that goes on. Only the latest is shown, as status.
 	working []*time.Time
+	status  string
+	boards  []*Board
+	// held is what boards had to say while a prompt was open.
+	held string
 }
 
 // NewProgress returns a Progress on w, or w itself if it is one.
@@ -27,7 +33,7 @@ func NewProgress(w io.Writer) *Progress {
 	if progress, ok := w.(*Progress); ok || w == nil {
 		return progress
 	}
-	return &Progress{out: w, terminal: IsTerminal(w)}
+	return &Progress{out: w, terminal: IsTerminal(w), size: func() (int, int) { return sizeOf(w) }}
 }
 
 // Write passes on another program's output.
@@ -40,6 +46,8 @@ func (p *Progress) Write(data []byte) (int, error) {
 	p.erase()
 	p.midLine = data[len(data)-1] != '\n'
 	_, err := io.WriteString(p.out, Clean(strings.ReplaceAll(string(data), "\r\n", "\n")))
+	p.status = ""
+	p.redraw()
 	return len(data), err
 }
 
@@ -54,6 +62,7 @@ func (p *Progress) EndPrompt(echoed bool) {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		p.midLine = false
+		p.redraw()
 	}
 }
 
@@ -88,7 +97,8 @@ func (p *Progress) Working(what string) (done func()) {
 		ticking.Wait()
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		p.erase()
+		p.status = ""
+		p.redraw()
 		p.working = slices.DeleteFunc(p.working, func(other *time.Time) bool { return other == &start })
 	})
 }
@@ -100,18 +110,10 @@ func (p *Progress) show(work *time.Time, status string) {
 	case p.midLine: // never write over a prompt
 	case work != p.working[len(p.working)-1]:
 	case p.terminal:
-		p.erase()
-		_, _ = io.WriteString(p.out, status)
-		p.drawn = true
+		p.status = status
+		p.redraw()
 	default:
 		_, _ = io.WriteString(p.out, status+"\n")
-	}
-}
-
-func (p *Progress) erase() {
-	if p.drawn {
-		_, _ = io.WriteString(p.out, "\r\x1b[K")
-		p.drawn = false
 	}
 }
 
