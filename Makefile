@@ -19,7 +19,7 @@ CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.g
 .PHONY: build demo test test-race test-real e2e e2e-full e2e-upstream lab vet lint apidiff api-release bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
-	go build -ldflags '-X $(shell go list -m)/internal/cli.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
+	go build -ldflags '-X $(shell go list -m)/internal/base/build.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
 
 demo: ## Discover, check and render against a simulated vCenter
 	go run ./cmd/kubeadm-vsphere demo
@@ -28,11 +28,11 @@ test: ## Run the tests that need only Go
 	go test -run '$(RUN)' ./...
 
 test-race: ## Run the tests of the concurrent packages under the race detector (needs a C compiler)
-	hack/install-tools.sh kubernetes etcd
+	hack/install-tools.sh kubernetes etcd openssh
 	CGO_ENABLED=1 go test -race -tags realbin -timeout 40m -run '$(RUN)' $(CONCURRENT)
 
 test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apiserver
-	hack/install-tools.sh kubernetes etcd
+	hack/install-tools.sh kubernetes etcd openssh
 	go test -tags realbin -timeout 20m -run '$(RUN)' ./...
 
 # With -p 1, go test prints each scenario as it ends, not when its package does.

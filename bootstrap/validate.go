@@ -101,6 +101,7 @@ func (v *validator) validate() {
 	v.validateImages()
 	v.validateManifestsAndPatches()
 	v.validateSettings()
+	v.validateSSH()
 	v.validateIgnoreChecks()
 }
 

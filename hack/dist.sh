@@ -24,7 +24,7 @@ mkdir "$stage"/{release,man,completions,units}
 # build OS ARCH FILE
 build() {
 	CGO_ENABLED=0 GOOS=$1 GOARCH=$2 go build -trimpath -o "$3" \
-		-ldflags "-s -w -X $(go list -m)/internal/cli.version=$version" ./cmd/$name
+		-ldflags "-s -w -X $(go list -m)/internal/base/build.version=$version" ./cmd/$name
 }
 
 stage_package_content() {

@@ -2,7 +2,7 @@
 # Installs the programs that the linter, the packages and the tests against real components need.
 # What is already there is left alone, so running it again is cheap.
 #
-# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|etcd|coredns|crictl|rootfs|packages|lab|debian]...    (default: all)
+# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|openssh|etcd|coredns|crictl|rootfs|packages|lab|debian]...    (default: all)
 #
 # lab is all that a lab needs. Everything lands in $KUBEADM_VSPHERE_TOOLS, except debian: programs for this machine, from apt.
 set -euo pipefail
@@ -12,6 +12,7 @@ tools=${KUBEADM_VSPHERE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/kubeadm-vsphere}
 
 kubernetes_versions=(1.29.4 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3)
 golangci_lint_version=2.12.2
+openssh_version=10.5p1
 nfpm_version=v2.43.0
 apidiff_version=v0.0.0-20261211212107-2c960c75c82f
 node_packages=(
@@ -39,6 +40,11 @@ install_kubernetes() {
 	for version in "${kubernetes_versions[@]}"; do
 		conda_prefix "$tools/kubernetes/$version" kubernetes-{server,node,client}="$version"
 	done
+}
+
+# Debian's server package would start a service on this machine.
+install_openssh() {
+	conda_prefix "$tools/openssh" "openssh=$openssh_version"
 }
 
 # The packaged etcd and CoreDNS are older than kubeadm accepts, so both are built from their Go modules.
@@ -135,7 +141,7 @@ fail() {
 	exit 1
 }
 
-(($#)) || set -- debian lint apidiff nfpm lab
+(($#)) || set -- debian lint apidiff nfpm openssh lab
 mkdir -p "$tools/bin"
 tools=$(cd "$tools" && pwd)
 need "$@"

@@ -288,6 +288,10 @@ var (
 		"SSH to a node fails, or gives no root.")
 	HostKeyChanged = overSSH.guard("host-key-changed",
 		"A node's SSH host key is not the one that is known for it.")
+	HostKeyUnknown = overSSH.guard("host-key-unknown",
+		"No SSH host key is known for a node, and nobody has vouched for the one that it shows.")
+	HostWrongVM = overSSH.guard("host-wrong-vm",
+		"The machine that answers SSH for a node is not the planned VM, by its SMBIOS UUID.")
 
 	HostUnsupported = hosts.failure("host-unsupported",
 		"A host lacks a package, and has neither apt nor dnf, and cluster.yaml has no install.command.")

@@ -94,7 +94,9 @@ func TestTheTableHasEveryCommand(t *testing.T) {
 	var visit func(*cobra.Command)
 	visit = func(command *cobra.Command) {
 		// `phase NAME` runs its parent's required phases, which hold the guards.
-		if !listed[command] && command.Runnable() && command.Annotations[onlyHelps] == "" && command.Name() != "phase" {
+		// `host run` only starts another command.
+		indirect := command.Name() == "phase" || command.CommandPath() == "kubeadm-vsphere host run"
+		if !listed[command] && command.Runnable() && command.Annotations[onlyHelps] == "" && !indirect {
 			t.Errorf("%s is not in everyCommand, so no test holds it to the guards or to JSON", command.CommandPath())
 		}
 		for _, child := range command.Commands() {

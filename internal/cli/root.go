@@ -35,6 +35,7 @@ file; 3 could not finish.`,
 		a.secretsCommand(),
 	)
 	addGroup(root, "On a node:",
+		a.hostCommand(),
 		a.prepareCommand(),
 		a.initCommand(),
 		a.joinCommand(),

@@ -44,6 +44,9 @@ func Run(ctx context.Context, streams Streams, args []string) int {
 		err = report(a, nil, noFields, err, nil)
 	}
 	defer a.events.flush()
+	if status, passed := errors.AsType[passedStatus](err); passed {
+		return int(status)
+	}
 	switch {
 	case err == nil:
 		return exitFine

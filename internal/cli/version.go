@@ -1,27 +1,17 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"runtime"
-	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/build"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 )
 
-// version is set by the linker, from git.
-var version string
-
-func programVersion() string {
-	var installed string // as `go install ...@VERSION` records it
-	if build, ok := debug.ReadBuildInfo(); ok {
-		installed = build.Main.Version
-	}
-	return cmp.Or(version, installed, "(devel)")
-}
+func programVersion() string { return build.Version() }
 
 type versionResult struct {
 	Version    string `json:"version"`

@@ -4,9 +4,11 @@ package remote
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"net"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
 // Machine is a node that has answered under a known host key, and has proved by its SMBIOS UUID that it is the planned VM.
@@ -51,6 +53,9 @@ type CommandError struct {
 }
 
 func (e *CommandError) Error() string { return e.Message }
+
+// Unwrap lets [diag.Fix] find the fix.
+func (e *CommandError) Unwrap() error { return diag.WithFix(errors.New(e.Message), e.Fix) }
 
 // Result runs a command, and decodes its object into a result and the findings.
 func Result[T any](ctx context.Context, machine Machine, command Command) (result T, _ bootstrap.Findings, _ error) {

@@ -22,8 +22,8 @@ func (c *Context) kubeconfigNamed() bool {
 
 // connect makes no call yet. fallback is the kubeconfig to use if none is named; empty means kubectl's rules.
 func (c *Context) connect(fallback string) (*kube.Client, error) {
-	if c.options.RESTConfig != nil {
-		return kube.ForConfig(c.options.RESTConfig)
+	if config := cmp.Or(c.admin, c.options.RESTConfig); config != nil {
+		return kube.ForConfig(config)
 	}
 	return kube.Connect(cmp.Or(c.options.Kubeconfig, fallback), c.options.KubeContext)
 }

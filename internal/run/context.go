@@ -61,6 +61,10 @@ type Context struct {
 	checked bool
 	bundle  *bundle.Bundle
 
+	machines machines
+	// admin is the access that AdminCluster has found.
+	admin *rest.Config
+
 	host *host.Host
 	// self is set once this VM is found in the plan.
 	self *node.Local
@@ -89,4 +93,5 @@ func (c *Context) Close() {
 		release()
 	}
 	c.closers = nil
+	c.machines.close() // last, since a lock may be given back through a node
 }

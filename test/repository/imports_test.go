@@ -49,7 +49,7 @@ func jobOf(pkg string) string {
 }
 
 // forCLI lists what the command line may import beside base: nothing that can reach a cluster or a node.
-var forCLI = []string{"phases", "bootstrap", "addons", "checks", "render/schema", "vsphere/vcsim"}
+var forCLI = []string{"phases", "bootstrap", "addons", "checks", "render/schema", "remote/serve", "vsphere/vcsim"}
 
 // importFault says why one package may not import another, or nothing.
 func importFault(layers map[string]int, own, imported string) string {

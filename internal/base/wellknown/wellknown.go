@@ -18,6 +18,8 @@ const (
 	// StateDir holds this tool's state on a node, and BackupDir its backups.
 	StateDir  = "/var/lib/kubeadm-vsphere"
 	BackupDir = StateDir + "/backups"
+	// LockFile is the node's lock.
+	LockFile = StateDir + "/lock"
 
 	// AgentUnit is the systemd unit of the kubelet agent.
 	AgentUnit = "kubeadm-vsphere-agent.service"

@@ -108,9 +108,14 @@ func connectionFailure(server string, err error) *AccessError {
 	case errors.Is(err, syscall.ECONNRESET):
 		return hungUp(server, err)
 	case isNetwork && timeout.Timeout():
-		return failure("is down or out of reach: it does not answer", fixDown)
+		return Silent(server, err)
 	}
 	return nil
+}
+
+// Silent is the error for an API server that does not answer in time.
+func Silent(server string, err error) *AccessError {
+	return &AccessError{"the API server at " + server + " is down or out of reach: it does not answer", fixDown, err}
 }
 
 func hungUp(server string, err error) *AccessError {

@@ -38,7 +38,7 @@ const (
 	// StateDir holds backups, state and the one lock.
 	StateDir  = wellknown.StateDir
 	BackupDir = wellknown.BackupDir
-	LockFile  = StateDir + "/lock"
+	LockFile  = wellknown.LockFile
 
 	// RunDir holds secrets for as long as they are needed. It is in memory, and gone after a reboot.
 	RunDir = "/run/kubeadm-vsphere"

@@ -31,7 +31,7 @@ type SMBIOS struct {
 func (h *Host) SMBIOS() (SMBIOS, error) {
 	serial, serialErr := h.ReadFile(productSerial)
 	uuid, uuidErr := h.ReadFile(productUUID)
-	found := SMBIOS{Serial: parseSerial(string(serial)), UUID: parseUUID(string(uuid))}
+	found := ParseSMBIOS(string(serial), string(uuid))
 	switch {
 	case found != SMBIOS{}:
 		return found, nil
@@ -39,6 +39,11 @@ func (h *Host) SMBIOS() (SMBIOS, error) {
 		return found, fmt.Errorf("only root can read which VM this is from %s: %w", productSerial, fs.ErrPermission)
 	}
 	return found, ErrNoSMBIOS
+}
+
+// ParseSMBIOS takes the content of the files product_serial and product_uuid.
+func ParseSMBIOS(serial, uuid string) SMBIOS {
+	return SMBIOS{Serial: parseSerial(serial), UUID: parseUUID(uuid)}
 }
 
 // Candidates lists what the VM's BIOS UUID may be, the surest first.
