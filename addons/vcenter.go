@@ -159,6 +159,9 @@ func proxyEnv(plan *bootstrap.Plan) []corev1.EnvVar {
 	}
 }
 
+// NoProxy lists the hosts, domains and subnets that a cluster's nodes reach without its httpProxy.
+func NoProxy(cluster *bootstrap.Cluster) []string { return noProxy(&bootstrap.Plan{Cluster: cluster}) }
+
 // noProxy lists what must be reached without the proxy: the cluster's own names and
 // addresses, each vCenter that only a host alias names, and httpProxy.noProxy.
 // It names no worker, so that adding one restarts nothing.

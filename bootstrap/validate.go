@@ -98,6 +98,7 @@ func (v *validator) validate() {
 	v.validateZones()
 	v.validateCSI()
 	v.validateProxy()
+	v.validateInstall()
 	v.validateImages()
 	v.validateManifestsAndPatches()
 	v.validateSettings()

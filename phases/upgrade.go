@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/packages"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
@@ -43,6 +44,7 @@ func upgradeWorkflow(first bool, kubeadm string) Workflow[*UpgradeRun] {
 type UpgradeRun struct {
 	Options
 	// InstallCommand is a shell command that installs $PACKAGE at $VERSION, such as 1.34.3. $MINOR is then 1.34.
+	// Empty means install.command of cluster.yaml, or else apt or dnf.
 	InstallCommand string
 	// DeleteEmptyDirData and Force are those of kubectl drain, and DrainTimeout is its timeout.
 	DeleteEmptyDirData, Force bool
@@ -112,7 +114,7 @@ func (r *UpgradeRun) plan(ctx context.Context, first bool) error {
 // checkLaterPhases stops the run before its first change if a package could not be installed, or the node not be drained.
 func (r *UpgradeRun) checkLaterPhases(ctx context.Context) error {
 	willRun := func(phase string) bool { return !isOmitted(ctx, phase) && !slices.Contains(r.Omitted, phase) }
-	for _, name := range []upgrade.Package{upgrade.Kubeadm, upgrade.Kubelet} {
+	for _, name := range []packages.Package{packages.Kubeadm, packages.Kubelet} {
 		if !willRun("install-" + string(name)) {
 			continue
 		}
@@ -149,7 +151,7 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 	}
 	r.node = &upgrade.NodeUpgrade{
 		Local: local, Templates: rendered.Templates, First: first, Kubelet: rc.Trial().Service,
-		Installer: upgrade.Installer{Host: h, Command: r.InstallCommand, Output: rc.Progress},
+		Installer: newInstaller(rc, h, local.Cluster, r.InstallCommand),
 		Draining:  kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Timeout: r.DrainTimeout, Progress: rc.Progress},
 	}
 	if r.node.Plan, err = rc.Plan(ctx); err != nil {

@@ -51,7 +51,7 @@ func restorePlan(ctx context.Context, r *UpgradeRestoreRun) error {
 	if _, err := rc.LockNode(ctx, "upgrade restore"); err != nil {
 		return err
 	}
-	installer := upgrade.Installer{Host: h, Command: r.InstallCommand, Output: rc.Progress}
+	installer := newInstaller(rc, h, rc.LoadedConfig(), r.InstallCommand)
 	if r.restore, err = upgrade.OpenRestore(ctx, installer, r.Backup); err != nil {
 		return err
 	}

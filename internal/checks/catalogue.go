@@ -294,7 +294,9 @@ var (
 		"The machine that answers SSH for a node is not the planned VM, by its SMBIOS UUID.")
 
 	HostUnsupported = hosts.failure("host-unsupported",
-		"A host lacks a package, and has neither apt nor dnf, and cluster.yaml has no install.command.")
+		"Without install.command, a host lacks a package and has neither apt nor dnf, or has a kubeadm or kubelet of no package.")
+	HostSettingConflict = hosts.failure("host-setting-conflict",
+		"A file or unit that a host's owner has set up would keep the node from working. A warning if it only may, or if the node has joined.")
 
 	ChangeUnsupported = up.guard("change-unsupported",
 		"A running cluster cannot take a change: to its subnets, its DNS domain, or a node's role.")

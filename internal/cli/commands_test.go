@@ -41,6 +41,7 @@ const wrongCluster, nodeInUse = "wrong-cluster", "node-in-use"
 
 // everyCommand must have a row for each command of the program.
 var everyCommand = []commandCase{
+	{args: "host prepare", refusal: wrongCluster},
 	{args: "prepare", refusal: nodeInUse},
 	{args: "init", refusal: nodeInUse},
 	{args: "join", refusal: nodeInUse},

@@ -13,13 +13,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
-// installExamples sets the variable that the examples of --install-command use.
-var installExamples = installExample("apt", wellknown.AptInstall) + installExample("dnf", wellknown.DnfInstall)
-
-func installExample(manager, command string) string {
-	return fmt.Sprintf("  # With %s\n  install='%s'\n\n", manager, strings.ReplaceAll(command, "\n", "\n    "))
-}
-
 func (a *app) upgradeCommand() *cobra.Command {
 	return parentCommand("upgrade", "Move to another Kubernetes release without losing anything",
 		a.upgradePlanCommand(), a.upgradeApplyCommand(), a.upgradeNodeCommand(), a.upgradeRestoreCommand())
@@ -35,8 +28,8 @@ check fails that it cannot repair.
 
 Running it again is safe: it resumes a run that was cut short, and changes nothing on a
 node that is done. 'upgrade restore' goes back.`,
-		Example: installExamples + `  kubeadm-vsphere upgrade apply --bundle bundle --install-command "$install" --dry-run
-  kubeadm-vsphere upgrade apply --bundle bundle --install-command "$install"`,
+		Example: `  kubeadm-vsphere upgrade apply --bundle bundle --dry-run
+  kubeadm-vsphere upgrade apply --bundle bundle`,
 	})
 }
 
@@ -50,13 +43,13 @@ control planes first, then the workers. A control plane refuses during another's
 A worker is not allowed to drain itself. Drain it from elsewhere first, or pass an
 administrator's --kubeconfig. Running it again is safe: it resumes a run that was cut
 short, and changes nothing on a node that is done. 'upgrade restore' goes back.`,
-		Example: installExamples + `  kubeadm-vsphere upgrade node --bundle bundle --install-command "$install"`,
+		Example: `  kubeadm-vsphere upgrade node --bundle bundle`,
 	})
 }
 
 func installCommandFlag(cmd *cobra.Command, command *string) {
 	cmd.PersistentFlags().StringVar(command, "install-command", "",
-		"a shell `command` that installs $PACKAGE (kubeadm or kubelet) at $VERSION (1.34.3), of $MINOR (1.34)")
+		"in place of apt and dnf, a shell `command` that installs $PACKAGE (kubeadm or kubelet) at $VERSION (1.34.3), of $MINOR (1.34)")
 }
 
 func (a *app) nodeUpgradeCommand(workflow phases.Workflow[*phases.UpgradeRun], cmd *cobra.Command) *cobra.Command {
@@ -100,7 +93,7 @@ by default it is the newest. The present files are backed up first.
 
 It needs no API server. It never restores etcd, and changes no object but the cordon and
 the lock of an unfinished upgrade.`,
-		Example: installExamples + `  kubeadm-vsphere upgrade restore --install-command "$install"`,
+		Example: `  kubeadm-vsphere upgrade restore`,
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			run.Options, run.Backup = a.options(), strings.Join(args, "")
@@ -112,6 +105,7 @@ the lock of an unfinished upgrade.`,
 			})
 		},
 	}
+	a.bundleFlag(cmd)
 	installCommandFlag(cmd, &run.InstallCommand)
 	return cmd
 }

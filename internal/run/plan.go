@@ -43,6 +43,9 @@ func (c *Context) Config() (_ *bootstrap.Cluster, err error) {
 	return c.config, err
 }
 
+// LoadedConfig returns the cluster.yaml that the run or one of its guards has read, or nil.
+func (c *Context) LoadedConfig() *bootstrap.Cluster { return c.config }
+
 func (c *Context) configNamed() bool {
 	return c.options.Config != "" || c.options.Bundle != "" || c.options.Cluster != nil
 }

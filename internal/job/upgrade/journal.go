@@ -71,7 +71,7 @@ func (j journal) unfinished() bootstrap.Finding {
 	}
 	fix := "remove the cause and run the same command again, which resumes"
 	if j.Touched && j.Backup != "" {
-		fix += "; or go back with `kubeadm-vsphere upgrade restore " + j.Backup + "` and the same --install-command"
+		fix += "; or go back with `kubeadm-vsphere upgrade restore " + j.Backup + "` and any --install-command that the upgrade had"
 	}
 	return checks.UpgradeUnfinished.Finding(j.Node,
 		fmt.Sprintf("is on its way from %s to %s: %s", j.From, j.To, strings.Join(state, "; ")), fix)

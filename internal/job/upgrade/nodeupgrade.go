@@ -23,6 +23,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/packages"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -36,7 +37,7 @@ type NodeUpgrade struct {
 	// First marks `upgrade apply`, which also moves the cluster's configuration.
 	First     bool
 	Client    *kube.Client
-	Installer Installer
+	Installer packages.Installer
 	Draining  kube.DrainOptions
 	Kubelet   kubelet.Service
 	// Target is the release that the node goes to. Preflight sets it.
@@ -53,7 +54,7 @@ type NodeUpgrade struct {
 
 // InstallKubeadm installs the target's kubeadm, which changes nothing that runs.
 func (u *NodeUpgrade) InstallKubeadm(ctx context.Context) error {
-	return u.Installer.Install(ctx, Kubeadm, u.Target)
+	return u.Installer.Install(ctx, packages.Kubeadm, u.Target)
 }
 
 // PullImages gets a control plane its images while the old ones still run. A worker needs none.
@@ -154,7 +155,7 @@ func (u *NodeUpgrade) RunKubeadm(ctx context.Context) error {
 		return nil
 	}
 	if !u.Host.Gate.DryRun {
-		if !u.Installer.has(ctx, Kubeadm, u.Target) {
+		if !u.Installer.Has(ctx, packages.Kubeadm, u.Target) {
 			return outOfOrder("kubeadm "+u.journal.To+" is not installed", "phase install-kubeadm")
 		}
 		if !u.journal.Touched {
@@ -207,7 +208,7 @@ func (u *NodeUpgrade) InstallKubelet(ctx context.Context) error {
 	if err := u.takeLock(ctx); err != nil {
 		return err
 	}
-	return u.Installer.Install(ctx, Kubelet, u.Target)
+	return u.Installer.Install(ctx, packages.Kubelet, u.Target)
 }
 
 // Restart starts the new kubelet, and the bundle's kube-vip.

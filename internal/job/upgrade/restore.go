@@ -17,12 +17,13 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/packages"
 )
 
 // Restore takes a node back to a backup. It needs no API server, since that may be what is broken, and never touches etcd's data.
 type Restore struct {
 	Backup    *backup.Backup
-	Installer Installer
+	Installer packages.Installer
 	Kubelet   kubelet.Service
 
 	host    *host.Host
@@ -31,7 +32,7 @@ type Restore struct {
 }
 
 // OpenRestore opens the named backup, or else that of the unfinished upgrade, or else the newest. It changes nothing.
-func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Restore, err error) {
+func OpenRestore(ctx context.Context, installer packages.Installer, dir string) (r *Restore, err error) {
 	r = &Restore{Installer: installer, host: installer.Host}
 	if r.journal, _, err = journalState.Read(r.host); err != nil {
 		return nil, err
@@ -60,7 +61,7 @@ func OpenRestore(ctx context.Context, installer Installer, dir string) (r *Resto
 		}}
 	}
 	r.release = version.MajorMinor(r.release.Major(), r.release.Minor()).WithPatch(r.release.Patch())
-	for _, name := range []Package{Kubeadm, Kubelet} {
+	for _, name := range []packages.Package{packages.Kubeadm, packages.Kubelet} {
 		if err := installer.Require(ctx, name, r.release); err != nil {
 			return nil, err
 		}
@@ -113,7 +114,7 @@ func (r *Restore) Run(ctx context.Context) (findings bootstrap.Findings, err err
 		}
 	}
 	// The packages bring their own unit files, so they come first.
-	for _, name := range []Package{Kubeadm, Kubelet} {
+	for _, name := range []packages.Package{packages.Kubeadm, packages.Kubelet} {
 		if err := r.Installer.Install(ctx, name, r.release); err != nil {
 			return nil, err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/packages"
 )
 
 // backedUp is a control plane with a backup from 1.33.4.
@@ -30,7 +31,7 @@ func TestARestoreWarnsOfOneMinorBackAndRefusesMore(t *testing.T) {
 	} {
 		h := backedUp(t)
 		hosttest.Write(t, h, files{host.APIServerManifest: manifest})
-		restore, err := OpenRestore(t.Context(), Installer{Host: h, Command: "install"}, "")
+		restore, err := OpenRestore(t.Context(), packages.Installer{Host: h, Command: "install"}, "")
 		must(t, err)
 		expectFindings(t, restore.Check(), want)
 	}
@@ -42,7 +43,7 @@ func TestAnUpgradeThatStoppedBeforeItsBackupIsNotUndoneWithAnEarlierOne(t *testi
 		"kubeadm": func([]string) (string, error) { return "v1.35.0", nil },
 		"kubelet": func([]string) (string, error) { return "Kubernetes v1.34.3", nil },
 	}
-	_, err := OpenRestore(t.Context(), Installer{Host: h, Command: "install"}, "")
+	_, err := OpenRestore(t.Context(), packages.Installer{Host: h, Command: "install"}, "")
 	if !diag.IsInput(err) || !strings.Contains(err.Error(), "name the one to restore") {
 		t.Errorf("got %v, want a refusal", err)
 	}
@@ -52,7 +53,7 @@ func TestARestoreThatCouldNotFinishDoesNotBegin(t *testing.T) {
 	h := backedUp(t)
 	expectRefusal := func(command, dir, says string) {
 		t.Helper()
-		_, err := OpenRestore(t.Context(), Installer{Host: h, Command: command}, dir)
+		_, err := OpenRestore(t.Context(), packages.Installer{Host: h, Command: command}, dir)
 		if !diag.IsInput(err) || !strings.Contains(err.Error(), says) {
 			t.Errorf("want %q, got %v", says, err)
 		}

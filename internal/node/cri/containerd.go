@@ -18,18 +18,27 @@ const pluginV1, pluginV2, pluginV3 = "cri", "io.containerd.grpc.v1.cri", "io.con
 
 // containerdFile is containerd's configuration file, or one that it imports.
 type containerdFile struct {
-	Version int
-	Imports []string
-	Plugins struct {
-		V1 *criPlugin `toml:"cri"`
-		V2 *criPlugin `toml:"io.containerd.grpc.v1.cri"`
-		V3 *criPlugin `toml:"io.containerd.cri.v1.runtime"`
+	Version  int
+	Imports  []string
+	Disabled []string `toml:"disabled_plugins"`
+	Plugins  struct {
+		V1     *criPlugin `toml:"cri"`
+		V2     *criPlugin `toml:"io.containerd.grpc.v1.cri"`
+		V3     *criPlugin `toml:"io.containerd.cri.v1.runtime"`
+		Images struct {
+			Pinned struct{ Sandbox string } `toml:"pinned_images"`
+		} `toml:"io.containerd.cri.v1.images"`
 	}
 
 	name string
 }
 
 type criPlugin struct {
+	Sandbox string `toml:"sandbox_image"`
+	CNI     struct {
+		BinDir  string   `toml:"bin_dir"`
+		BinDirs []string `toml:"bin_dirs"`
+	}
 	Containerd struct {
 		Default  string `toml:"default_runtime_name"`
 		Runtimes map[string]struct {
@@ -126,7 +135,7 @@ func readWithImports(h *host.Host, first string) (files []containerdFile, err er
 			if !path.IsAbs(pattern) {
 				pattern = path.Join(path.Dir(file.name), pattern)
 			}
-			names = append(names, slices.DeleteFunc(glob(h, pattern), func(name string) bool { return slices.Contains(names, name) })...)
+			names = append(names, slices.DeleteFunc(h.Glob(pattern), func(name string) bool { return slices.Contains(names, name) })...)
 		}
 	}
 	return files, nil

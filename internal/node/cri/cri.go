@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -34,8 +33,8 @@ type cgroupSetting struct {
 func CheckCgroupDriver(h *host.Host, endpoint, driver string) bootstrap.Findings {
 	var setting cgroupSetting
 	var err error
-	switch strings.TrimPrefix(strings.TrimPrefix(endpoint, "unix://"), "/var") {
-	case "/run/containerd/containerd.sock":
+	switch socketOf(endpoint) {
+	case containerdSocket:
 		setting, err = readContainerd(h)
 	case "/run/crio/crio.sock":
 		setting, err = readCRIO(h)
@@ -59,6 +58,18 @@ func CheckCgroupDriver(h *host.Host, endpoint, driver string) bootstrap.Findings
 		fix+". Drain a running node first")}
 }
 
+const containerdSocket = "/run/containerd/containerd.sock"
+
+// ContainerdEndpoint is where containerd listens unless it is told otherwise.
+const ContainerdEndpoint = "unix://" + containerdSocket
+
+// IsContainerd reports whether an endpoint is ContainerdEndpoint, in any spelling.
+func IsContainerd(endpoint string) bool { return socketOf(endpoint) == containerdSocket }
+
+func socketOf(endpoint string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(endpoint, "unix://"), "/var")
+}
+
 // readFile decodes a file, and reports whether it exists.
 func readFile[T any](h *host.Host, name string, decode func([]byte, any) error) (content T, found bool, err error) {
 	text, err := h.ReadText(name)
@@ -73,17 +84,6 @@ func readFile[T any](h *host.Host, name string, decode func([]byte, any) error) 
 	return content, true, nil
 }
 
-// glob lists the files that match a pattern in its last part.
-func glob(h *host.Host, pattern string) (names []string) {
-	entries, _ := h.ReadDir(path.Dir(pattern)) // no folder, no files
-	for _, entry := range entries {
-		if matches, _ := path.Match(path.Base(pattern), entry.Name()); matches && !entry.IsDir() {
-			names = append(names, path.Join(path.Dir(pattern), entry.Name()))
-		}
-	}
-	return names
-}
-
 func readCRIO(h *host.Host) (setting cgroupSetting, err error) {
 	type config struct {
 		CRIO struct {
@@ -92,7 +92,7 @@ func readCRIO(h *host.Host) (setting cgroupSetting, err error) {
 			}
 		}
 	}
-	for _, name := range append([]string{"/etc/crio/crio.conf"}, glob(h, "/etc/crio/crio.conf.d/*")...) {
+	for _, name := range append([]string{"/etc/crio/crio.conf"}, h.Glob("/etc/crio/crio.conf.d/*")...) {
 		content, found, err := readFile[config](h, name, toml.Unmarshal)
 		if err != nil {
 			return setting, err

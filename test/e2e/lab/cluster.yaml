@@ -12,6 +12,7 @@ network:
   nodeSubnets: ["${NODE_SUBNET}"]
   podSubnets: ["${POD_SUBNET}"]
 zones: {regionCategory: "${REGION_CATEGORY}", zoneCategory: "${ZONE_CATEGORY}"}
+install: {repository: "${PACKAGES}"}
 
 # The next three are for nodes that share one busy machine.
 kubelet:

@@ -25,7 +25,7 @@ func (l *Lab) expandTemplate(version string) string {
 	values := map[string]string{
 		"VERSION": "v" + strings.TrimPrefix(version, "v"), "ENDPOINT": Endpoint,
 		"VCENTER": VCenterName, "THUMBPRINT": l.VCenter.Thumbprint(), "FOLDER": Folder,
-		"NODE_SUBNET": NodeSubnet, "POD_SUBNET": PodSubnet,
+		"NODE_SUBNET": NodeSubnet, "POD_SUBNET": PodSubnet, "PACKAGES": PackageRepository,
 		"REGION_CATEGORY": regionCategory, "ZONE_CATEGORY": zoneCategory,
 	}
 	return os.Expand(clusterTemplate, func(name string) string { return values[name] })

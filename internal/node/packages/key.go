@@ -1,0 +1,162 @@
+package packages
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/owned"
+)
+
+// projectFingerprint is that of the key which has signed the Kubernetes project's repositories since they began.
+// The project extends its life, so the key itself is fetched for each install.
+const projectFingerprint = "DE15B14486CD377B9E876E1A234654DA9A296436"
+
+// signingKey is a repository's key, or several, after the checks.
+type signingKey struct {
+	// armored holds only what was checked.
+	armored []byte
+	// valid lists the fingerprints of the keys that can sign today.
+	valid []string
+}
+
+const ownSource = "or give the host a source for this release's folder yourself, which is then used with the key that you name"
+
+func fetchKey(ctx context.Context, repository, address string, proxy func(*http.Request) (*url.URL, error)) (signingKey, error) {
+	content, err := download(ctx, address, proxy)
+	if err != nil {
+		return signingKey{}, diag.WithFix(fmt.Errorf("fetch the repository's signing key: %w", err),
+			"check install.repository in cluster.yaml, that it has this minor release, and that this host reaches it; "+ownSource)
+	}
+	key, err := checkKey(content, pinFor(repository), time.Now())
+	if err != nil {
+		return signingKey{}, fmt.Errorf("the signing key %s %w", address, err)
+	}
+	return key, nil
+}
+
+// pinFor is empty for a mirror, which may sign with a key of its own.
+func pinFor(repository string) string {
+	if strings.EqualFold(withoutScheme(repository), withoutScheme(wellknown.PackageRepository)) {
+		return projectFingerprint
+	}
+	return ""
+}
+
+func download(ctx context.Context, address string, proxy func(*http.Request) (*url.URL, error)) ([]byte, error) {
+	const mostBytes, mostRedirects = 1 << 20, 10
+	client := http.Client{
+		Timeout:   time.Minute,
+		Transport: &http.Transport{Proxy: proxy, DisableKeepAlives: true},
+		CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+			if len(earlier) > mostRedirects || earlier[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
+				return errors.New("it redirects too often, or away from https")
+			}
+			return nil
+		},
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s answers %s", address, response.Status)
+	}
+	return io.ReadAll(io.LimitReader(response.Body, mostBytes))
+}
+
+// checkKey reads a key in either encoding. An error continues a sentence about it.
+func checkKey(content []byte, pin string, now time.Time) (key signingKey, _ error) {
+	packets := content
+	if block, err := armor.Decode(bytes.NewReader(content)); err == nil {
+		packets, _ = io.ReadAll(block.Body) // a part of a key does not parse
+	}
+	entities, err := openpgp.ReadKeyRing(bytes.NewReader(packets))
+	if err != nil || len(entities) == 0 {
+		return key, diag.WithFix(errors.New("is no OpenPGP key"), "see what answers at that address, which may be a proxy's or a login page")
+	}
+	var text bytes.Buffer
+	encoder, err := armor.Encode(&text, openpgp.PublicKeyType, nil)
+	if err != nil {
+		return key, err
+	}
+	for _, entity := range entities {
+		fingerprint := fmt.Sprintf("%X", entity.PrimaryKey.Fingerprint)
+		if pin != "" && fingerprint != pin {
+			return key, diag.WithFix(fmt.Errorf("has the fingerprint %s, and the Kubernetes project's is %s", fingerprint, pin),
+				"find out who answers for that server. If the project has a new key, use a newer kubeadm-vsphere; "+ownSource)
+		}
+		if _, canSign := entity.SigningKey(now); canSign {
+			key.valid = append(key.valid, fingerprint)
+		}
+		if err := entity.Serialize(encoder); err != nil {
+			return key, err
+		}
+	}
+	if len(key.valid) == 0 {
+		return key, diag.WithFix(errors.New(whyInvalid(entities[0], now)),
+			"check this host's clock. Refresh a mirror's copy of the key; a release that is out of support may have no newer one")
+	}
+	if err := encoder.Close(); err != nil {
+		return key, err
+	}
+	key.armored = append(text.Bytes(), '\n')
+	return key, nil
+}
+
+func whyInvalid(entity *openpgp.Entity, now time.Time) string {
+	created := entity.PrimaryKey.CreationTime
+	switch signature, _ := entity.PrimarySelfSignature(); {
+	case entity.Revoked(now):
+		return "has been revoked"
+	case now.Before(created):
+		return "is not valid before " + created.UTC().Format(time.DateOnly)
+	case signature != nil && entity.PrimaryKey.KeyExpired(signature, now):
+		return "expired on " + created.Add(time.Duration(*signature.KeyLifetimeSecs)*time.Second).UTC().Format(time.DateOnly)
+	}
+	return "cannot sign today"
+}
+
+// isIn reports whether a file has the same keys, in a form that is still valid.
+func (k signingKey) isIn(content []byte) bool {
+	other, err := checkKey(content, "", time.Now())
+	return err == nil && !slices.ContainsFunc(k.valid, func(fingerprint string) bool { return !slices.Contains(other.valid, fingerprint) })
+}
+
+// writeKey leaves a file in which the owner has put another key, which is then the one that counts.
+func writeKey(h *host.Host, path string, key signingKey) error {
+	file, err := owned.Read(h, path)
+	if err != nil || file.Foreign() {
+		return err
+	}
+	return owned.Write(h, path, key.armored)
+}
+
+// firstFree returns the first of some files that is not the owner's.
+func firstFree(h *host.Host, paths ...string) (string, error) {
+	for _, path := range paths {
+		if file, err := owned.Read(h, path); err != nil || !file.Foreign() {
+			return path, err
+		}
+	}
+	last := paths[len(paths)-1]
+	return "", diag.WithFix(fmt.Errorf("%s has been edited, and does not name this release's repository", last), "edit it again, or remove it")
+}
