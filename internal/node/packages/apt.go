@@ -24,8 +24,10 @@ func (a apt) query(ctx context.Context) (map[Package]status, error) {
 	list, err := a.Host.Output(ctx, "dpkg-query", "--show", `--showformat=${Package} ${db:Status-Status} ${Version}\n`)
 	present := map[Package]status{}
 	for line := range strings.Lines(list) {
-		if f := strings.Fields(line); len(f) == 3 && f[1] != "not-installed" && f[1] != "config-files" {
-			present[Package(f[0])] = status{version: f[2], complete: f[1] == "installed"}
+		name, rest, _ := strings.Cut(strings.TrimSpace(line), " ")
+		state, number, _ := strings.Cut(rest, " ")
+		if state != "not-installed" && state != "config-files" {
+			present[Package(name)] = status{version: number, complete: state == "installed"}
 		}
 	}
 	return present, err
@@ -61,8 +63,9 @@ func (a apt) install(ctx context.Context, names []Package, release *version.Vers
 	if gaveUp(ctx, err) {
 		return err
 	}
+	// Without --reinstall, apt takes a package that is half unpacked for the newest version.
 	args := []string{
-		"install", "--yes", "--quiet", "--no-remove", "--fix-broken", "--allow-downgrades", "--allow-change-held-packages",
+		"install", "--yes", "--quiet", "--reinstall", "--no-remove", "--fix-broken", "--allow-downgrades", "--allow-change-held-packages",
 		"-o", "Dpkg::Options::=--force-confold", "-o", "Dpkg::Use-Pty=0", "-o", "APT::Get::AllowUnauthenticated=false",
 	}
 	for _, name := range names {

@@ -28,12 +28,14 @@ const (
 	CRITools   Package = "cri-tools"
 	Containerd Package = "containerd"
 	Conntrack  Package = "conntrack"
+	// cniPlugins comes with the kubelet.
+	cniPlugins Package = "kubernetes-cni"
 )
 
 // Versioned reports whether the package has the Kubernetes release's version. Those are the ones that are held.
 func (p Package) Versioned() bool { return p == Kubeadm || p == Kubelet || p == Kubectl }
 
-func (p Package) fromKubernetes() bool { return p.Versioned() || p == CRITools }
+func (p Package) fromKubernetes() bool { return p.Versioned() || p == CRITools || p == cniPlugins }
 
 // Installer gets a node its packages.
 type Installer struct {
@@ -96,7 +98,12 @@ func (i Installer) Obstacle(ctx context.Context, name Package) error {
 	if err != nil {
 		return err
 	}
-	if _, packaged := present[name]; !packaged || !i.Host.SameFile(program, "/usr/bin/"+string(name)) {
+	// rpm records a package only after its files are in place.
+	cutShort, err := i.Unfinished()
+	if err != nil {
+		return err
+	}
+	if _, packaged := present[name]; !packaged && !slices.Contains(cutShort, name) || !i.Host.SameFile(program, "/usr/bin/"+string(name)) {
 		return diag.WithFix(fmt.Errorf("%s is not from the package %s, and would hide that package's program or be overwritten", program, name),
 			"remove it, or "+giveCommand)
 	}

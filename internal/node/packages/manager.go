@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -111,7 +112,7 @@ func (i Installer) runManager(ctx context.Context, names, earlier []Package, rel
 	if manager == nil {
 		return i.Obstacle(ctx, names[0])
 	}
-	failure := i.installMissing(ctx, manager, names, release)
+	failure := i.installMissing(ctx, manager, names, len(earlier) > 0, release)
 
 	// A dpkg that was told to stop may still have the lock.
 	const timeToHold = 2 * time.Minute
@@ -132,7 +133,7 @@ func (i Installer) runManager(ctx context.Context, names, earlier []Package, rel
 	return nil
 }
 
-func (i Installer) installMissing(ctx context.Context, manager manager, names []Package, release *version.Version) error {
+func (i Installer) installMissing(ctx context.Context, manager manager, names []Package, resuming bool, release *version.Version) error {
 	if err := manager.repair(ctx); err != nil {
 		return err
 	}
@@ -143,6 +144,11 @@ func (i Installer) installMissing(ctx context.Context, manager manager, names []
 	missing := lists.Filter(names, func(name Package) bool {
 		return !present[name].complete || name.Versioned() && !strings.HasPrefix(present[name].version, release.String()+"-")
 	})
+	for _, name := range slices.Sorted(maps.Keys(present)) {
+		if resuming && !present[name].complete && !name.Versioned() { // a dependency, in which our own install was cut short
+			missing = lists.Union(missing, name)
+		}
+	}
 	if len(missing) == 0 {
 		return nil
 	}
