@@ -13,6 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
 // KubeletApply changes this node's kubelet, proves the change, and undoes it if it fails.
@@ -41,8 +42,11 @@ type KubeletRun struct {
 	Drained bool
 
 	// File holds the fields to change, for KubeletApply. The path - stands for Stdin.
+	// Without it, the node is brought to its pool's settings in Bundle.
 	File  string
 	Stdin io.Reader
+	// Node is this VM's name in Bundle. It is needed where nothing tells the VM's UUID, as in a copy.
+	Node string
 	// MoveFlags removes the flags that set the same fields.
 	MoveFlags bool
 
@@ -87,6 +91,9 @@ func (r *KubeletRun) begin() *run.Context {
 }
 
 func planKubeletApply(ctx context.Context, r *KubeletRun) error {
+	if r.File == "" && r.Bundle != "" {
+		return planKubeletFromBundle(ctx, r)
+	}
 	rc := r.begin()
 	name, text, err := input.ReadFileOrStdin(r.File, r.Stdin)
 	if err != nil {
@@ -107,6 +114,32 @@ func planKubeletApply(ctx context.Context, r *KubeletRun) error {
 		return err
 	}
 	return r.adopt(reconfig.PlanLocal(before, request, reconfig.Options{MoveFlags: r.MoveFlags, Drained: r.Drained}))
+}
+
+func planKubeletFromBundle(ctx context.Context, r *KubeletRun) error {
+	rc := r.begin()
+	rendered, err := rc.Bundle(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := rc.OpenNode(ctx, r.Root); err != nil {
+		return err
+	}
+	self, err := rc.Identify(ctx, r.Node)
+	if err != nil {
+		return err
+	}
+	if r.Result.Undone, err = rc.LockNode(ctx, "kubelet apply"); err != nil {
+		return err
+	}
+	before, err := r.readKubelet(ctx)
+	if err != nil {
+		return err
+	}
+	return r.adopt(reconfig.PlanRendered(before, reconfig.Rendered{
+		Cluster: []byte(rendered.Templates.KubeletConfiguration), DropIn: self.Files[templates.DropInFile],
+		Services: self.Cluster.Network.Services()[0], Resolved: self.Host.Exists(kubelet.ResolvedConf),
+	}, reconfig.Options{MoveFlags: r.MoveFlags, Drained: r.Drained}))
 }
 
 func planKubeletRollback(ctx context.Context, r *KubeletRun) error {

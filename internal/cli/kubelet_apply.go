@@ -15,7 +15,7 @@ import (
 func (a *app) kubeletApplyCommand() *cobra.Command {
 	run := &phases.KubeletRun{Stdin: a.answers}
 	cmd := &cobra.Command{
-		Use:   "apply -f FILE",
+		Use:   "apply (-f FILE | --bundle DIR)",
 		Short: "Change this node's kubelet, prove it, and undo it if it fails",
 		Long: `Merges FILE into this node's own drop-in, 90-local.conf. It restarts the kubelet, waits
 until it has stayed healthy, and reads every changed value back from /configz. If a
@@ -23,17 +23,25 @@ step fails, or the command is killed, or the node reboots, the change is undone.
 
 FILE is a KubeletConfiguration in YAML or JSON, with only the fields to change, or an
 edited dump of /configz, of which only what differs from the running values is taken.
-A field that is null is taken out of the drop-in again.`,
+A field that is null is taken out of the drop-in again.
+
+With --bundle, it gives the node the settings of its pool instead, in 50-pool.conf and
+config.yaml. One that cluster.yaml no longer has returns to what kubeadm would set.`,
 		Example: `  echo 'maxPods: 200' | kubeadm-vsphere kubelet apply -f -
   kubeadm-vsphere kubelet apply -f webhook.yaml --move-flag
-  kubeadm-vsphere kubelet apply -f configz.json --dry-run`,
+  kubeadm-vsphere kubelet apply -f configz.json --dry-run
+  kubeadm-vsphere kubelet apply --bundle bundle`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return a.changeKubelet(cmd, phases.KubeletApply(), run) },
 	}
 	cmd.Flags().StringVarP(&run.File, "filename", "f", "", "the `file` with the change; - for standard input")
 	cmd.Flags().BoolVar(&run.MoveFlags, "move-flag", false, "remove the flags that set the same fields, as part of the change")
 	kubeletChangeFlags(cmd, run)
-	_ = cmd.MarkFlagRequired("filename")
+	cmd.Flags().StringVar(&a.flags.bundle, "bundle", "", "a rendered `folder` whose settings for this node to apply")
+	cmd.Flags().StringVar(&run.Node, "node", "", "with --bundle, this VM's Node `name`; it must agree with the VM's UUID")
+	cmd.MarkFlagsOneRequired("filename", "bundle")
+	cmd.MarkFlagsMutuallyExclusive("filename", "bundle")
+	cmd.MarkFlagsMutuallyExclusive("filename", "node")
 	return cmd
 }
 
@@ -86,6 +94,8 @@ func kubeletSummary(run *phases.KubeletRun) string {
 		return "The kubelet reports these values already, and was not restarted."
 	case change.Restart && run.Root == "":
 		return "The kubelet is healthy with the change."
+	case run.Bundle != "" && !change.Restart:
+		return "The kubelet's files give the bundle's settings already, and it was not restarted."
 	}
 	return ""
 }

@@ -45,7 +45,7 @@ func (m *Import) setKubelet(target kubeletSettings, name string, next kubeletSet
 	switch {
 	case name == "providerID":
 		m.perNode(name, next.from)
-	case isOneNodesKubeletField(name, next.value):
+	case kubelet.FitsOneNode(name, next.value):
 		m.oneNodesValue(name, next.from)
 		m.oneNodesFields[name] = true
 	case name == "registerWithTaints":
@@ -194,7 +194,7 @@ func (m *Import) kubeletJSON(settings kubeletSettings) bootstrap.Settings {
 	}
 	var servers []netip.Addr
 	err := json.Unmarshal([]byte(values["clusterDNS"]), &servers)
-	if err == nil && slices.Equal(servers, []netip.Addr{dnsAddress(m.cluster.Network.Services()[0])}) {
+	if err == nil && slices.Equal(servers, []netip.Addr{kubelet.DNSAddress(m.cluster.Network.Services()[0])}) {
 		delete(values, "clusterDNS")
 	}
 
@@ -205,13 +205,4 @@ func (m *Import) kubeletJSON(settings kubeletSettings) bootstrap.Settings {
 		return nil
 	}
 	return bootstrap.Settings(encode(object))
-}
-
-// dnsAddress is the one that kubeadm gives the DNS Service: the subnet's tenth.
-func dnsAddress(services netip.Prefix) netip.Addr {
-	address := services.Addr()
-	for range 10 {
-		address = address.Next()
-	}
-	return address
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net"
 	"net/netip"
-	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -61,21 +60,6 @@ func isOneNodesFlag(name, value string) bool {
 func isOneNodesVariable(variable corev1.EnvVar) bool {
 	name, forEtcd := strings.CutPrefix(variable.Name, "ETCD_")
 	return forEtcd && variable.ValueFrom == nil && isOneNodesFlag(strings.ToLower(strings.ReplaceAll(name, "_", "-")), variable.Value)
-}
-
-// sharedFileName matches the names that every node's certificate and key can have, unlike worker-1.pem.
-var sharedFileName = regexp.MustCompile(`(?i)^(kubelet|node|host|server|serving|current|tls|ssl|cert|crt|private|key|pem|[-_.])+$`)
-
-func isOneNodesKubeletField(name string, value kubelet.Value) bool {
-	switch text := value.Text(); name {
-	case "address", "healthzBindAddress":
-		return namesOneNode(text)
-	case "podCIDR":
-		return text != ""
-	case "tlsCertFile", "tlsPrivateKeyFile":
-		return text != "" && !sharedFileName.MatchString(path.Base(text))
-	}
-	return false
 }
 
 // dropHalfKeyPair takes out a certificate without its key, or the reverse. With one alone the kubelet does not start.

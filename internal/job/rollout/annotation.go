@@ -33,7 +33,17 @@ type assignment struct {
 	Cordoned bool `json:"cordoned,omitempty"`
 	// Drained says that the node was drained for this revision.
 	Drained bool `json:"drained,omitempty"`
+	// Unproved says that `up` has begun a change by that route, and has not yet seen the Node Ready with it.
+	Unproved route `json:"unproved,omitempty"`
 }
+
+// route is how a change reaches a node.
+type route string
+
+const (
+	byAgent route = "agent"
+	bySSH   route = "ssh"
+)
 
 // report is the agent's annotation.
 type report struct {

@@ -24,6 +24,17 @@ func (r Rollout) RunLocked(ctx context.Context, plan *Plan) error {
 		r.Gate = &change.Gate{DryRun: true} // for its progress messages alone
 		return r.Run(ctx, plan)
 	}
+	return r.withLock(ctx, func(locked context.Context) error {
+		plan, err := r.replan(locked, plan)
+		if err != nil {
+			return err
+		}
+		return r.Run(locked, plan)
+	})
+}
+
+// withLock runs work with a context that ends if the lock is lost.
+func (r Rollout) withLock(ctx context.Context, work func(locked context.Context) error) error {
 	lock, err := clusterlock.Acquire(ctx, r.Client, r.Gate, clusterlock.ForRollout())
 	if err != nil {
 		return err
@@ -35,10 +46,7 @@ func (r Rollout) RunLocked(ctx context.Context, plan *Plan) error {
 	}()
 	locked, cancel := lock.Context(ctx)
 	defer cancel()
-	if plan, err = r.replan(locked, plan); err != nil {
-		return err
-	}
-	return r.Run(locked, plan)
+	return work(locked)
 }
 
 // needsLock reports whether running the plan would change anything, or a killed rollout may have left the lock.
@@ -50,6 +58,11 @@ func (r Rollout) needsLock(ctx context.Context, plan *Plan) (bool, error) {
 	if err := r.Run(ctx, plan); err != nil || r.Gate.Pending() {
 		return true, err
 	}
+	return r.lockLeft(ctx)
+}
+
+// lockLeft reports whether a rollout holds the lock. Only taking it tells whether that one was killed.
+func (r Rollout) lockLeft(ctx context.Context) (bool, error) {
 	holders, err := clusterlock.Holders(ctx, r.Client)
 	return slices.ContainsFunc(holders, clusterlock.ForRollout().Succeeds), err
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
@@ -191,26 +192,42 @@ func steps(members []member, maxUnavailable int) [][]string {
 	for _, m := range members {
 		proved[m.revision] = proved[m.revision] || m.done()
 	}
-	var begun, canaries, workers, controlPlanes []string
-	members = slices.DeleteFunc(slices.Clone(members), member.done)
-	// A node that is cordoned, has failed or is not Ready goes first among its kind.
-	touched := func(m member) bool {
-		return m.assigned.Cordoned || m.State == Failed || m.Assigned == m.revision || !kube.Ready(m.node)
+	var turns []turn
+	for _, m := range slices.DeleteFunc(slices.Clone(members), member.done) {
+		begun := m.Assigned == m.revision
+		turns = append(turns, turn{
+			name: m.Name, change: m.revision, controlPlane: kube.IsControlPlane(m.node), begun: begun,
+			touched: begun || m.assigned.Cordoned || m.State == Failed || !kube.Ready(m.node),
+		})
 	}
-	first := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !touched(m) })
-	for _, m := range slices.Concat(first, slices.DeleteFunc(members, touched)) {
+	return arrange(turns, proved, maxUnavailable)
+}
+
+// turn is what decides a node's place in the order.
+type turn struct {
+	// change names what the node gets. Each has its own canary.
+	name, change string
+	controlPlane bool
+	// begun says that an earlier run started this change. A touched node, such as one that has failed, goes first among its kind.
+	begun, touched bool
+}
+
+func arrange(turns []turn, proved map[string]bool, maxUnavailable int) [][]string {
+	var begun, canaries, workers, controlPlanes []string
+	touched := lists.Filter(turns, func(t turn) bool { return t.touched })
+	for _, t := range slices.Concat(touched, lists.Filter(turns, func(t turn) bool { return !t.touched })) {
 		switch {
-		case kube.IsControlPlane(m.node) && m.Assigned != m.revision:
-			controlPlanes = append(controlPlanes, m.Name)
+		case t.controlPlane && !t.begun:
+			controlPlanes = append(controlPlanes, t.name)
 			continue
-		case touched(m):
-			begun = append(begun, m.Name)
-		case !proved[m.revision]:
-			canaries = append(canaries, m.Name)
+		case t.touched:
+			begun = append(begun, t.name)
+		case !proved[t.change]:
+			canaries = append(canaries, t.name)
 		default:
-			workers = append(workers, m.Name)
+			workers = append(workers, t.name)
 		}
-		proved[m.revision] = true
+		proved[t.change] = true
 	}
 	chunks := func(names []string, size int) [][]string { return slices.Collect(slices.Chunk(names, size)) }
 	return slices.Concat(chunks(begun, 1), chunks(canaries, 1), chunks(workers, maxUnavailable), chunks(controlPlanes, 1))

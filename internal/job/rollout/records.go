@@ -99,26 +99,20 @@ func readKubeadmSettings(ctx context.Context, client *kube.Client) (text []byte,
 	return text, fields, nil
 }
 
-// recordForKubeadm gives kubeadm the cluster-wide settings. All else in its ConfigMap stays as it is.
-func (r Rollout) recordForKubeadm(ctx context.Context) error {
+// kubeadmPatch returns what kubeadm's record lacks of the cluster-wide settings. It holds only fields that covers accepts.
+func (t *Target) kubeadmPatch(recorded kubelet.Fields, covers func(name string) bool) kubelet.Fields {
+	patch := kubelet.KubeadmPatch(recorded, t.clusterWide, t.services)
+	maps.DeleteFunc(patch, func(name string, _ kubelet.Value) bool { return !covers(name) })
+	return patch
+}
+
+// recordForKubeadm gives kubeadm those cluster-wide settings that covers accepts. All else in its ConfigMap stays as it is.
+func (r Rollout) recordForKubeadm(ctx context.Context, covers func(name string) bool) error {
 	text, recorded, err := readKubeadmSettings(ctx, r.Client)
 	if err != nil {
 		return err
 	}
-	patch := kubelet.Fields{}
-	for _, name := range namesIn(recorded, r.shared) {
-		// A whole map goes if none of it is left: an empty evictionHard would mean no thresholds.
-		switch whole := kubelet.MapOf(name); {
-		case !allowed(name) || recorded[name] == r.shared[name]:
-		case r.shared[name] != "":
-			patch[name] = r.shared[name]
-		case kubelet.LeavesDefault(name, recorded[name]):
-		case len(r.shared.Below(whole)) == 0:
-			patch[whole] = kubelet.Null
-		case name != whole:
-			patch[name] = kubelet.Null
-		}
-	}
+	patch := r.kubeadmPatch(recorded, covers)
 	if len(patch) == 0 {
 		return nil
 	}

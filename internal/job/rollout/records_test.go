@@ -53,8 +53,8 @@ func TestTheRecordsKeepWhatAnotherWriterChangedMeanwhile(t *testing.T) {
 	expect(t, "kubelet-pools", fmt.Sprint(current), "map[cp:second w:kubelet-w-3f66e8889cc50fb2]")
 
 	beforeTheWrite(kubeadmRecord("{maxPods: 150, clusterDomain: theirs}"))
-	expectError(t, r.recordForKubeadm(t.Context()), "it has changed since it was read")
-	must(t, r.recordForKubeadm(t.Context()))
+	expectError(t, r.recordForKubeadm(t.Context(), allowed), "it has changed since it was read")
+	must(t, r.recordForKubeadm(t.Context(), allowed))
 	configMap, _, err := r.Client.GetConfigMap(t.Context(), "kube-system", "kubelet-config")
 	must(t, err)
 	expect(t, "kubelet-config", configMap.Data["kubelet"],

@@ -33,6 +33,9 @@ type Rollout struct {
 	Progress *term.Progress
 	// Interval is how often a changing node is looked at; a second by default.
 	Interval time.Duration
+
+	// undrainableFix replaces the advice for pods that stop a drain, which names a flag of `kubelet rollout`.
+	undrainableFix string
 }
 
 // Run carries out a plan. All that it has done is in the cluster, so a new plan goes on where it stopped.
@@ -52,10 +55,14 @@ func (r Rollout) Run(ctx context.Context, plan *Plan) error {
 
 // runStep lets every node of a step come to its end, also when another fails.
 func (r Rollout) runStep(ctx context.Context, plan *Plan, step []string) error {
+	return r.sideBySide(step, func(name string) error { return r.changeNode(ctx, plan.members[name]) })
+}
+
+func (r Rollout) sideBySide(step []string, changeNode func(name string) error) error {
 	results := make([]error, len(step))
 	var nodes sync.WaitGroup
 	for i, name := range step {
-		nodes.Go(func() { results[i] = r.changeNode(ctx, plan.members[name]) })
+		nodes.Go(func() { results[i] = changeNode(name) })
 		if r.Gate.DryRun {
 			nodes.Wait() // a report in order
 		}
@@ -117,8 +124,8 @@ func (r Rollout) drain(ctx context.Context, m member, assigned *assignment) erro
 	if reasons, err := r.Client.Undrainable(ctx, m.Name, options); err != nil {
 		return err
 	} else if len(reasons) > 0 {
-		return diag.WithFix(fmt.Errorf("cannot drain Node %s: %s", m.Name, term.List(reasons)),
-			"delete those pods first, since a rollout has no --force; for those with local storage, you can pass --delete-emptydir-data")
+		return diag.WithFix(fmt.Errorf("cannot drain Node %s: %s", m.Name, term.List(reasons)), cmp.Or(r.undrainableFix,
+			"delete those pods first, since a rollout has no --force; for those with local storage, you can pass --delete-emptydir-data"))
 	}
 	if !node.Spec.Unschedulable {
 		assigned.Cordoned = true
@@ -147,6 +154,10 @@ func (r Rollout) endDrain(ctx context.Context, m member, assigned *assignment) e
 func (r Rollout) assign(ctx context.Context, m member, what string, assigned assignment) error {
 	return r.Client.PatchNode(ctx, r.Gate, what, m.Name, func(node *corev1.Node) error {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, templates.PoolLabel, m.Pool)
+		if assigned == (assignment{Version: formatVersion}) {
+			delete(node.Annotations, assignmentKey)
+			return nil
+		}
 		return setAnnotation(node, assignmentKey, assigned)
 	})
 }
@@ -187,13 +198,8 @@ func (r Rollout) finish(ctx context.Context, plan *Plan) error {
 	if err != nil {
 		return err
 	}
-	inUse, changed := slices.Collect(maps.Values(current)), slices.Concat(plan.Steps...)
 	var behind []string
 	for _, m := range plan.sorted() {
-		if slices.Contains(changed, m.Name) {
-			continue
-		}
-		inUse = append(inUse, m.Assigned, m.Active, m.LastGood)
 		if m.revision != "" && !r.covers(m.Pool) && !m.done() {
 			behind = append(behind, m.Name)
 		}
@@ -201,8 +207,19 @@ func (r Rollout) finish(ctx context.Context, plan *Plan) error {
 	// At their next upgrade kubeadm would give the cluster-wide settings to nodes that have not proved them.
 	if len(behind) > 0 {
 		r.Progress.Printf("kubeadm's kubelet-config is updated once these nodes are rolled out too: %s", term.List(behind))
-	} else if err := r.recordForKubeadm(ctx); err != nil {
+	} else if err := r.recordForKubeadm(ctx, allowed); err != nil {
 		return err
 	}
-	return r.prune(ctx, inUse)
+	return r.prune(ctx, plan.revisionsInUse(current))
+}
+
+// revisionsInUse lists the pools' current revisions, and those that the nodes outside the plan's steps still name.
+func (p *Plan) revisionsInUse(current map[string]string) []string {
+	inUse, changed := slices.Collect(maps.Values(current)), slices.Concat(p.Steps...)
+	for _, m := range p.members {
+		if !slices.Contains(changed, m.Name) {
+			inUse = append(inUse, m.Assigned, m.Active, m.LastGood)
+		}
+	}
+	return inUse
 }

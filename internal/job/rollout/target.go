@@ -3,6 +3,7 @@ package rollout
 import (
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -37,17 +38,28 @@ type Target struct {
 	revisions map[string]Revision
 	// shared holds the cluster-wide settings that the agent takes, and fixed those that it does not.
 	shared, fixed kubelet.Fields
+	// clusterWide holds both, and services is the subnet in which kubeadm places the DNS Service.
+	clusterWide kubelet.Fields
+	services    netip.Prefix
 	// fixedByPool holds each pool's settings that the agent does not take.
 	fixedByPool map[string]kubelet.Fields
 }
 
 // NewTarget works out each pool's revision.
 func NewTarget(cluster *bootstrap.Cluster, options Options) (*Target, error) {
-	clusterWide, dropIns, err := templates.Kubelet(cluster)
+	target, err := newTarget(cluster, options)
 	if err != nil {
 		return nil, err
 	}
-	if err := options.check(cluster, slices.Sorted(maps.Keys(dropIns))); err != nil {
+	if err := options.check(cluster, slices.Sorted(maps.Keys(target.revisions))); err != nil {
+		return nil, err
+	}
+	return target, nil
+}
+
+func newTarget(cluster *bootstrap.Cluster, options Options) (*Target, error) {
+	clusterWide, dropIns, err := templates.Kubelet(cluster)
+	if err != nil {
 		return nil, err
 	}
 	target := &Target{Options: options, revisions: map[string]Revision{}, fixedByPool: map[string]kubelet.Fields{}}
@@ -55,6 +67,7 @@ func NewTarget(cluster *bootstrap.Cluster, options Options) (*Target, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the cluster's KubeletConfiguration: %w", err)
 	}
+	target.clusterWide, target.services = fields, cluster.Network.Services()[0]
 	target.shared, target.fixed = split(fields)
 	for pool, dropIn := range dropIns {
 		if fields, _, err = kubelet.ParseFields([]byte(dropIn)); err != nil {

@@ -17,7 +17,7 @@ func KubeadmDrops(value Value) bool { return value == "[]" || value == "{}" }
 
 // KubeadmDerives reports whether kubeadm works a value out from the cluster's network or from the node, unless it is told one.
 func KubeadmDerives(name string, value Value) bool {
-	return name == "clusterDNS" || name == "clusterDomain" || name == "resolvConf" && value.Text() == "/run/systemd/resolve/resolv.conf"
+	return name == "clusterDNS" || name == "clusterDomain" || name == "resolvConf" && value.Text() == ResolvedConf
 }
 
 // LeavesDefault reports whether a value in a configuration file says nothing. kubeadm writes many such zeros.

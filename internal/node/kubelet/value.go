@@ -92,3 +92,11 @@ func (v Value) isZero() bool {
 
 // Same reports whether two values mean the same. The kubelet does not tell an unset field from one that is zero.
 func (v Value) Same(other Value) bool { return v == other || v.isZero() && other.isZero() }
+
+// SameSetting is Same for the values of one field. A feature gate that is off differs from one left to the release.
+func SameSetting(name string, a, b Value) bool {
+	if name != gatesField && MapOf(name) == gatesField {
+		return a == b || a.Unset() && b.Unset()
+	}
+	return a.Same(b)
+}

@@ -4,13 +4,14 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
-// stateFiles are the kubelet's records of pinned CPUs and memory, with the fields that each depends on.
+// stateFiles are the kubelet's records of pinned CPUs and memory, with the fields that each depends on, its policy first.
 // The kubelet does not start while a record contradicts them.
 var stateFiles = []struct {
 	name   string
@@ -76,3 +77,18 @@ func (p *Plan) drainAdvice() (findings bootstrap.Findings) {
 	}
 	return kubelet.FirstOfEachSubject(findings)
 }
+
+// NeedsDrain reports whether a change cannot be made under running pods. after holds the settings that it leads to.
+func (d SettingChange) NeedsDrain(after kubelet.Fields) bool {
+	for _, file := range stateFiles {
+		policy := file.fields[0]
+		pins := !strings.EqualFold(after[policy].Text(), "none")
+		if d.Name == policy || pins && slices.ContainsFunc(file.fields, func(field string) bool { return kubelet.Within(d.Name, field) }) {
+			return true
+		}
+	}
+	return d.DrainReason() == losesPods
+}
+
+// ConcernsState reports whether a change calls for a drain only because of the record of pinned CPUs and memory.
+func (d SettingChange) ConcernsState() bool { return d.DrainReason() == contradictsState }

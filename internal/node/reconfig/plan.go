@@ -74,15 +74,15 @@ func newPlan(before Baseline, after *kubelet.Config, asked []string) *Plan {
 	names := slices.Concat(before.Config.Settings.Fields().Names(), after.Settings.Fields().Names(), asked)
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 		from, to := before.current(name), after.Get(name)
-		changesFiles := !before.Config.Get(name).Same(to)
+		changesFiles := !kubelet.SameSetting(name, before.Config.Get(name), to)
 		if !changesFiles && !slices.Contains(asked, name) {
 			continue
 		}
 		plan.readBack = append(plan.readBack, name)
-		if from.Same(to) {
+		if kubelet.SameSetting(name, from, to) {
 			from = before.Config.Get(name)
 		}
-		if !from.Same(to) {
+		if !kubelet.SameSetting(name, from, to) {
 			plan.Differences = append(plan.Differences, SettingChange{name, kubelet.Shown(name, from), kubelet.Shown(name, to)})
 		}
 	}
