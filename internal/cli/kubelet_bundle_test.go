@@ -1,0 +1,32 @@
+package cli
+
+import (
+	"os"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestKubeletApplyTakesABundle(t *testing.T) {
+	const apply = "kubelet apply --bundle bundle"
+	s := newScene(t, "prod")
+	s.run(t, "", "render").expect(t, exitFine)
+	s.run(t, "", apply+" --dry-run -o json").expect(t, exitFine, `"changes": []`, `"files": []`, `"pending": false`)
+	s.run(t, "", apply+" -f change.yaml").expect(t, exitWrongInput)
+	s.run(t, "", "kubelet apply").expect(t, exitWrongInput)
+
+	config, err := os.ReadFile("cluster.yaml")
+	must(t, err)
+	must(t, os.WriteFile("cluster.yaml", append(config, "kubelet: {maxPods: 200}\n"...), 0o600))
+	s.run(t, "", "render").expect(t, exitFine)
+	before := s.state()
+	s.run(t, "", apply+" --dry-run").expect(t, exitFine, "maxPods   110    200")
+	if diff := cmp.Diff(before, s.state()); diff != "" {
+		t.Errorf("the dry run changed the node (-before +after):\n%s", diff)
+	}
+	s.run(t, "", apply).expect(t, exitFine, "reports the new values")
+	s.run(t, "", apply+" --dry-run -o json").expect(t, exitFine, `"pending": false`)
+
+	s.boot("staging")
+	s.run(t, "", apply).expect(t, exitFindings, wrongCluster)
+}
