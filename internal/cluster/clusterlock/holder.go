@@ -29,8 +29,10 @@ type Holder struct {
 	deadNode string
 }
 
+const rolloutCommand = "kubelet rollout"
+
 // ForRollout describes this process as a kubelet rollout.
-func ForRollout() Holder { return thisProcess("kubelet rollout") }
+func ForRollout() Holder { return thisProcess(rolloutCommand) }
 
 // ForRemoval describes this process as the removal of a node. dead says that the node is gone, or proved stopped.
 func ForRemoval(node string, dead bool) Holder {
@@ -91,10 +93,14 @@ func (h Holder) FreeCommand() string {
 // refusal is what another command is told while h holds the lock.
 func (h Holder) refusal() bootstrap.Finding {
 	if h.Node == "" {
+		again := "`kubeadm-vsphere " + h.Command + "`"
+		if h.Command == rolloutCommand {
+			again += " or `kubeadm-vsphere up`" // which takes the lock under that name
+		}
 		return checks.ClusterLocked.Finding(h.Command,
 			fmt.Sprintf("holds the cluster's lock, and was %s. Two commands at once could take down too many nodes", h.origin()),
-			fmt.Sprintf("wait for it or, if it was killed, run `kubeadm-vsphere %s` again, from any machine. "+
-				"If it was killed and is not to be finished, run %s", h.Command, h.FreeCommand()))
+			fmt.Sprintf("wait for it or, if it was killed, run %s again, from any machine. "+
+				"If it was killed and is not to be finished, run %s", again, h.FreeCommand()))
 	}
 	risk := "Two control planes at once could cost etcd its quorum"
 	if h.Worker {
