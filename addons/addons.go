@@ -1,5 +1,5 @@
 // Package addons builds what runs in the cluster beside Kubernetes itself: the
-// vSphere cloud provider, the CSI driver, their rights and Secrets, kube-vip,
+// vSphere cloud provider, the CSI driver, their rights and Secrets, kube-vip, Flannel,
 // and the user's own manifests. Nothing here reads the disk or the network.
 package addons
 
@@ -98,6 +98,11 @@ func addonsRoot(plan *bootstrap.Plan) (*folder, error) {
 	}
 	if cluster.CSI != nil {
 		if parts["csi"], err = csiFolder(plan); err != nil {
+			return nil, err
+		}
+	}
+	if cluster.Network.Plugin == bootstrap.PluginFlannel {
+		if parts["flannel"], err = flannelFolder(cluster); err != nil {
 			return nil, err
 		}
 	}

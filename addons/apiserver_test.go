@@ -90,7 +90,7 @@ func TestWithARealAPIServer(t *testing.T) {
 		t.Run("it admits the example "+filepath.Base(filepath.Dir(file)), func(t *testing.T) { admitExample(t, server, file) })
 	}
 
-	all := build(t, "{csi: {}, recoverWatch: true, dynamicKubeletConfig: true}")
+	all := build(t, "{csi: {}, recoverWatch: true, dynamicKubeletConfig: true, network: {plugin: flannel}}")
 	t.Run("it does enforce fields and levels", func(t *testing.T) {
 		pod := podOf(all.find("DaemonSet vmware-system-csi/vsphere-csi-node"), addons.Namespace)
 		if err := server.apply(t, pod, metav1.DryRunAll); err == nil || !strings.Contains(err.Error(), `violates PodSecurity "restricted`) {
@@ -151,6 +151,7 @@ func wrongRights(t *testing.T, server apiServer) (wrong []string) {
 		driver   = "system:serviceaccount:vmware-system-csi:vsphere-csi-controller"
 		plugin   = "system:serviceaccount:vmware-system-csi:vsphere-csi-node"
 		watcher  = "system:serviceaccount:kubeadm-vsphere:recover"
+		flannel  = "system:serviceaccount:flannel-system:flannel"
 		node     = "system:node:w-1"
 		token    = "system:bootstrap:abcdef"
 	)
@@ -168,6 +169,10 @@ func wrongRights(t *testing.T, server apiServer) (wrong []string) {
 			"get secrets kubeadm-vsphere/vsphere-cloud-secret": false, "update leases.coordination.k8s.io kube-node-lease/w-1": false,
 		},
 		plugin: {"get nodes": true, "get secrets vmware-system-csi/vsphere-config-secret": false, "patch nodes": false},
+		flannel: {
+			"watch nodes": true, "patch nodes/status": true,
+			"patch nodes": false, "get pods flannel-system/": false, "list secrets flannel-system/": false,
+		},
 		watcher: {
 			"patch nodes": true, "delete pods shop/db": true, "delete volumeattachments.storage.k8s.io": true,
 			"update configmaps kubeadm-vsphere/vsphere-nodes": true,

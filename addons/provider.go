@@ -39,11 +39,7 @@ func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Through the endpoint, the provider needs neither kube-proxy nor what replaces it.
-	env := []corev1.EnvVar{
-		{Name: "KUBERNETES_SERVICE_HOST", Value: cluster.ControlPlane.Host()},
-		{Name: "KUBERNETES_SERVICE_PORT", Value: strconv.Itoa(cluster.ControlPlane.Port())},
-	}
+	env := endpointEnv(cluster)
 	if len(plan.Rules.Families) > 1 {
 		env = append(env, corev1.EnvVar{Name: dualStackVariable, Value: "true"})
 	}
@@ -55,6 +51,14 @@ func providerFolder(plan *bootstrap.Plan) (*folder, error) {
 			rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets", "services"}, Verbs: []string{"list", "watch"}}))
 	}
 	return f, nil
+}
+
+// endpointEnv leads a pod to the API server at the endpoint, so that it needs neither kube-proxy nor what replaces it.
+func endpointEnv(cluster *bootstrap.Cluster) []corev1.EnvVar {
+	return []corev1.EnvVar{
+		{Name: "KUBERNETES_SERVICE_HOST", Value: cluster.ControlPlane.Host()},
+		{Name: "KUBERNETES_SERVICE_PORT", Value: strconv.Itoa(cluster.ControlPlane.Port())},
+	}
 }
 
 func configMap(namespace, name string, data map[string]string) corev1.ConfigMap {

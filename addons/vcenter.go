@@ -59,11 +59,13 @@ func vcenterAccessPatch(f *folder, plan *bootstrap.Plan, c client) ([]operation,
 			patch = append(patch, set(container(index, "volumeMounts/-"), mount))
 		}
 	}
+	return append(patch, restartOnChange(fmt.Append(nil, c.config, authorities))), nil
+}
 
-	// New content gives a new pod template, so the pods restart and read it.
-	checksum := sha256.Sum256(fmt.Append(nil, c.config, authorities))
-	annotations := map[string]string{"kubeadm-vsphere.dev/config-sha256": fmt.Sprintf("%x", checksum)}
-	return append(patch, set("/spec/template/metadata/annotations", annotations)), nil
+// restartOnChange gives a workload a new pod template for each new configuration, so that its pods restart and read it.
+func restartOnChange(config []byte) operation {
+	annotations := map[string]string{"kubeadm-vsphere.dev/config-sha256": fmt.Sprintf("%x", sha256.Sum256(config))}
+	return set("/spec/template/metadata/annotations", annotations)
 }
 
 // controlPlaneTolerations covers the taints that the pools put on control planes.

@@ -17,7 +17,12 @@ const (
 	sidecarImages = "registry.k8s.io/sig-storage/"
 	kubeVIPImage  = "ghcr.io/kube-vip/kube-vip"
 
-	kubeVIPRelease = "v1.2.3"
+	flannelImage       = "ghcr.io/flannel-io/flannel"
+	flannelPluginImage = "ghcr.io/flannel-io/flannel-cni-plugin"
+
+	kubeVIPRelease       = "v1.2.3"
+	flannelRelease       = "v0.28.9"
+	flannelPluginRelease = "v1.9.1-flannel3"
 )
 
 // providerReleases holds the cloud provider's release for each Kubernetes minor.
@@ -102,6 +107,17 @@ func Versions(cluster *bootstrap.Cluster) Releases {
 		releases.CSI = ""
 	}
 	return releases
+}
+
+// FlannelVersion returns the release of Flannel that a cluster gets, its own images considered. It is empty where that is off.
+func FlannelVersion(cluster *bootstrap.Cluster) string {
+	if cluster.Network.Plugin != bootstrap.PluginFlannel {
+		return ""
+	}
+	if image, overridden := override(cluster, flannelImage); overridden {
+		return splitImage(image).tag
+	}
+	return flannelRelease
 }
 
 // providerBefore reports whether the cluster's provider is older than a release. Where its tag does not tell, the cluster's minor does.

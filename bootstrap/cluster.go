@@ -165,7 +165,8 @@ type Network struct {
 	ExternalSubnets []netip.Prefix `json:"externalSubnets,omitempty"`
 	// Subnets whose addresses a Node never uses.
 	ExcludeSubnets []netip.Prefix `json:"excludeSubnets,omitempty"`
-	// The pods' subnets, one for each IP family. Without them the network addon assigns pod addresses on its own.
+	// The pods' subnets, one for each IP family. With a plugin they are 10.244.0.0/16 and fd00:10:244::/56 by default.
+	// Otherwise, without them, the network addon assigns pod addresses on its own.
 	PodSubnets []netip.Prefix `json:"podSubnets,omitempty"`
 	// The services' subnets; 10.96.0.0/12 by default. Their IP families, in order, are the nodes' families.
 	ServiceSubnets []netip.Prefix `json:"serviceSubnets,omitempty"`

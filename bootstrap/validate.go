@@ -92,6 +92,7 @@ func (v *validator) validate() {
 	v.validateVersion()
 	v.validateVCenters()
 	v.validateNetwork()
+	v.validatePlugin()
 	v.validateControlPlane()
 	v.validatePools()
 	v.validateOverrides()

@@ -12,6 +12,7 @@ pools:
   - {name: control-plane, role: control-plane, vms: ["cp-*"]}
   - {name: workers, vms: ["w-*"]}
 network:
+  plugin: flannel
   # The families of the service subnets, in this order, are those of every node's IPs.
   serviceSubnets: [10.96.0.0/12, "fd00:10:96::/112"]
   podSubnets: [10.244.0.0/16, "fd00:10:244::/56"]

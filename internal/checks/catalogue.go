@@ -64,7 +64,11 @@ var (
 	PodSubnetSmall = addresses.warning("pod-subnet-small",
 		"A pod subnet has no room for a podCIDR for every node.")
 	PodNetworkMismatch = addresses.failure("pod-network-mismatch",
-		"A pod network under manifests needs other pod subnets than the cluster has. A warning where they fit some Nodes.")
+		"A pod network needs other pod subnets than the cluster has. A warning where they fit some Nodes.")
+	PodNetworkConflict = addresses.failure("pod-network-conflict",
+		"Beside network.plugin, another pod network is under manifests, or runs in the cluster.")
+	PodNetworkUnroutable = addresses.failure("pod-network-unroutable",
+		"The built-in Flannel could not route between the node IPs: host-gw across subnets, or two IP families on two NICs.")
 	EndpointInUse = addresses.failure("endpoint-in-use",
 		"With kubeVIP, another VM holds the endpoint's address.")
 	EndpointOffLink = addresses.warning("endpoint-off-link",
@@ -281,6 +285,8 @@ var (
 		"The CSI cluster ID or topology keys would change, and volumes depend on them.")
 	CSIInUse = apply.failure("csi-in-use",
 		"The CSI driver would be removed while it has volumes.")
+	PodNetworkChanged = apply.failure("pod-network-changed",
+		"The built-in Flannel would be removed, change its backend, or replace another pod network, which cuts running pods off.")
 	ObjectKept = apply.warning("object-kept",
 		"A Namespace, CRD, volume or claim has left the addons, and is not deleted since data would go with it.")
 

@@ -87,7 +87,7 @@ func (l *Local) judge(node *corev1.Node, addresses identity.AddressRule) bootstr
 	case strings.Contains(ready.Message, "NetworkPluginNotReady"):
 		return bootstrap.Findings{checks.NoPodNetwork.Finding(l.Name,
 			"is initialised, and stays NotReady until a pod network (CNI) runs on it",
-			"install one, for example through manifests in cluster.yaml; if there is one, it is still starting")}
+			"install one, through network.plugin or manifests in cluster.yaml; if there is one, it is still starting")}
 	}
 	return bootstrap.Findings{checks.NodeUnready.Finding(l.Name,
 		"is initialised, but not Ready: "+ready.Message, "read `journalctl -u kubelet`")}

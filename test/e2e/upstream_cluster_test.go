@@ -116,7 +116,7 @@ func (u *upstream) waitForAddons(t *testing.T) {
 		u.WaitUntilReady(t, node.Name)
 	}
 	timeout := "--timeout=" + lab.Patience.String()
-	u.Kubectl(t, "-n", "kube-flannel", "rollout", "status", "daemonset/kube-flannel-ds", timeout)
+	u.Kubectl(t, "-n", "flannel-system", "rollout", "status", "daemonset/flannel", timeout)
 	u.Kubectl(t, "-n", "kube-system", "rollout", "status", "daemonset/vsphere-cloud-controller-manager", timeout)
 	waitForCSI(t, u.Lab, u.controlPlanes()...)
 }

@@ -5,7 +5,6 @@ package e2e
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,10 +13,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
 )
 
-// flannelAsDocumented gives the workstation Flannel's manifest, and returns the keys that docs/cni.md adds to cluster.yaml.
+// flannelAsDocumented returns the keys that docs/cni.md adds to cluster.yaml.
 func (u *upstream) flannelAsDocumented(t *testing.T) string {
 	t.Helper()
-	u.Workstation.Upload(t, filepath.Join(lab.UpstreamPrograms(t), lab.FlannelManifest), "/root")
 	page, err := os.ReadFile("../../docs/cni.md")
 	fatalIf(t, err)
 	_, section, _ := strings.Cut(string(page), "\n## Flannel\n")
@@ -30,8 +28,9 @@ func (u *upstream) flannelAsDocumented(t *testing.T) string {
 
 func (u *upstream) podTraffic(t *testing.T) {
 	for _, node := range u.Nodes() {
-		if tunnel := node.Run(t, "ip", "-details", "link", "show", "flannel.1"); !strings.Contains(tunnel, "local "+node.IP+" dev eth1") {
-			t.Errorf("the tunnel of %s is not on its node IP:\n%s", node.Name, tunnel)
+		tunnel := node.Run(t, "ip", "-details", "link", "show", "flannel.1")
+		if !strings.Contains(tunnel, "local "+node.IP+" dev eth1") || !strings.Contains(tunnel, "dstport 4799") {
+			t.Errorf("the tunnel of %s is not on its node IP and port 4799:\n%s", node.Name, tunnel)
 		}
 	}
 	server := u.RunPod(t, "server", "cp-1", func(pod *corev1.Pod) {
@@ -44,8 +43,8 @@ func (u *upstream) podTraffic(t *testing.T) {
 	if route := u.Node(t, "cp-2").Run(t, "ip", "route", "get", server.Status.PodIP); !strings.Contains(route, "dev flannel.1") {
 		t.Errorf("the route from cp-2 is %s", route)
 	}
-	for _, node := range []string{"cp-2", "cp-3"} {
-		client := u.RunPod(t, "client-on-"+node, node)
+	for _, node := range u.Nodes()[1:] {
+		client := u.RunPod(t, "client-on-"+node.Name, node.Name)
 		for _, host := range []string{server.Status.PodIP, "server.default.svc.cluster.local"} {
 			lab.Eventually(t, client.Name+" reaches "+host, func() error {
 				answer := u.Workstation.Try(t, "kubectl", "exec", client.Name, "--",

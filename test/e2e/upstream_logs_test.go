@@ -28,7 +28,7 @@ WantedBy=multi-user.target
 
 // addonContainers names every container of an addon.
 var addonContainers = []string{
-	"vsphere-cloud-controller-manager", "kube-vip", "kube-flannel", "vsphere-csi-controller", "vsphere-csi-node", "vsphere-syncer",
+	"vsphere-cloud-controller-manager", "kube-vip", "flanneld", "vsphere-csi-controller", "vsphere-csi-node", "vsphere-syncer",
 	"csi-provisioner", "csi-attacher", "csi-resizer", "csi-snapshotter", "node-driver-registrar", "liveness-probe",
 }
 

@@ -15,6 +15,10 @@ const (
 	// MasterRole is that key in older releases.
 	MasterRole = "node-role.kubernetes.io/master"
 
+	// FlannelName is that of the built-in Flannel's DaemonSet and ConfigMap, which are in FlannelNamespace.
+	FlannelName      = "flannel"
+	FlannelNamespace = "flannel-system"
+
 	// StateDir holds this tool's state on a node, and BackupDir its backups.
 	StateDir  = "/var/lib/kubeadm-vsphere"
 	BackupDir = StateDir + "/backups"

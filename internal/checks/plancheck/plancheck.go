@@ -14,7 +14,7 @@ func Run(plan *bootstrap.Plan, now time.Time) bootstrap.Findings {
 	return slices.Concat(
 		noControlPlane(plan), overridesUnused(plan), uuidDuplicates(plan), duplicateHostnames(plan), datacenterNames(plan),
 		addressDuplicates(plan), addressesInUse(plan), addressesDisagree(plan), subnetOverlaps(plan),
-		endpointInUse(plan), endpointOffLink(plan),
+		endpointInUse(plan), endpointOffLink(plan), flannelRoutes(plan),
 		lists.FlatMap(plan.ControlPlanes(), controlPlaneDHCP),
 		zones(plan), controlPlanePlacement(plan), lists.FlatMap(controlPlanes(plan), controlPlaneSize), controlPlaneEven(plan),
 		vcenters(plan, now), storage(plan),

@@ -212,6 +212,9 @@ func (s *Snapshot) objectsToFetch() []objectName {
 	if driver := s.CSIController(); driver != nil {
 		names = append(append(names, driver.uses()...), objectName{ConfigMaps, driver.Namespace, CSIClusterIDName})
 	}
+	if s.Flannel() != nil {
+		names = append(names, objectName{ConfigMaps, wellknown.FlannelNamespace, wellknown.FlannelName})
+	}
 	return names
 }
 

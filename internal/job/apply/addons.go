@@ -59,6 +59,9 @@ func (c *comparison) compareWorkloads(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.checkPodNetwork(wanted); err != nil {
+		return err
+	}
 	foreign, err := c.checkInstalled(ctx, wanted)
 	if err != nil || c.refusal() != nil {
 		return err

@@ -213,6 +213,27 @@ func TestPodNetworkFaults(t *testing.T) {
 	})
 }
 
+func TestTheBuiltInFlannel(t *testing.T) {
+	installed := func(tag string, ready int) changes {
+		own := strings.NewReplacer("kube-system", "flannel-system",
+			"containers: [{name: flannel}]", "containers: [{name: flanneld, image: 'flannel:"+tag+"', command: [flanneld, --kube-subnet-mgr]}]")
+		onWorker := map[int]string{1: crashingPod, 2: readyPod}[ready]
+		return changes{
+			"kube-flannel": "", "flannel": own.Replace(daemonSet("flannel", ready)),
+			"flannel/cp-1": own.Replace(pod("flannel", "cp-1", readyPod)), "flannel/w-1": own.Replace(pod("flannel", "w-1", onWorker)),
+		}
+	}
+	declared := func(s *site) { s.replace(&s.clusterYAML, "network: {", "network: {plugin: flannel, ") }
+	drift := all("warning drift network.plugin")
+	diagnose(t, []fault{
+		{"it runs", whole(installed("v0.28.9", 2), declared), nil, nil},
+		{"it crashes", whole(installed("v0.28.9", 1), declared), all("error pod-network-down flannel-system/flannel"), all("on w-1")},
+		{"it is old", whole(installed("v0.28.1", 2), declared), drift, all("runs v0.28.1")},
+		{"it is missing", whole(changes{"kube-flannel": ""}, declared), drift, all("lacks the built-in Flannel")},
+		{"it has left cluster.yaml", whole(installed("v0.28.9", 2)), drift, all("is not set")},
+	})
+}
+
 func TestCSINodeFaults(t *testing.T) {
 	down := all("error csi-node-not-running kube-system/vsphere-csi-node")
 	diagnose(t, []fault{

@@ -40,6 +40,7 @@ func (d *diagnosis) checkDrift() {
 	}
 	d.versionDrift()
 	d.addonDrift()
+	d.flannelDrift()
 	if d.planned != nil && d.objects.Unread(kube.Nodes) == nil {
 		d.memberDrift()
 	}
@@ -81,6 +82,19 @@ func (d *diagnosis) versionDrift() {
 		d.add(checks.Drift.Finding("kubernetesVersion",
 			fmt.Sprintf("is v%s in cluster.yaml, and these kubelets differ: %s", wanted, term.List(others)),
 			"finish the upgrade (`kubeadm-vsphere upgrade plan`), or change cluster.yaml to match"))
+	}
+}
+
+func (d *diagnosis) flannelDrift() {
+	const subject = "network.plugin"
+	switch running, wanted := d.objects.Flannel(), addons.FlannelVersion(d.declared); {
+	case d.declared.Network.Plugin == "" && running != nil:
+		d.add(checks.Drift.Finding(subject, fmt.Sprintf("is not set in cluster.yaml, and %s runs", running), "set it to flannel"))
+	case d.declared.Network.Plugin == "":
+	case running == nil && d.absenceCounts(kube.DaemonSets):
+		d.add(checks.Drift.Finding(subject, "is flannel in cluster.yaml, and the cluster lacks the built-in Flannel", d.driftFix()))
+	case running != nil && running.Tag() != wanted:
+		d.add(checks.Drift.Finding(subject, fmt.Sprintf("Flannel runs %s, and cluster.yaml stands for %s", running.Tag(), wanted), d.driftFix()))
 	}
 }
 

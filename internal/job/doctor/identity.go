@@ -208,7 +208,7 @@ func (d *diagnosis) checkSchedulable() {
 		case lacksNetwork(n):
 			d.reportCause(n, checks.NodeNotReady.Finding(n.Name,
 				fmt.Sprintf("has no pod network: %s", ready.Message),
-				"install a network addon (CNI), or see why its pod does not run there"))
+				"install a network addon (CNI), such as with network.plugin in cluster.yaml, or see why its pod does not run there"))
 		default:
 			fix := "on the node, read `journalctl -u kubelet` and run `kubeadm-vsphere kubelet explain`"
 			if n.dead() {

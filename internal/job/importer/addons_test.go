@@ -118,3 +118,12 @@ func TestAnyOtherKubeVIPStaysAndIsNamed(t *testing.T) {
 		o.says("not-imported", "kube-vip", c.says, "each new control plane")
 	}
 }
+
+func TestTheBuiltInFlannelIsKept(t *testing.T) {
+	cluster := imported(t, "all.yaml", kubeadmConfigMap, "csi-vsphere.conf", "[Global]\ncluster-id = a").completed()
+	cluster.Network.Plugin, cluster.Network.Flannel.Backend = bootstrap.PluginFlannel, bootstrap.FlannelHostGW
+	network := imported(t, "all.yaml", kubeadmConfigMap, "addons.yaml", string(renderedAddons(t, cluster))).completed().Network
+	if network.Plugin != "flannel" || network.Flannel.Backend != "host-gw" {
+		t.Errorf("got %+v", network)
+	}
+}

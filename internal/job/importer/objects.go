@@ -124,6 +124,9 @@ func (m *Import) addObjects(objects *kube.Snapshot, from place) (map[string]bool
 	for _, workload := range m.addWorkloads(objects, from) {
 		used[string(workload.Kind)+" "+workload.Name] = true
 	}
+	if m.addFlannel(objects, from) {
+		used["DaemonSet "+wellknown.FlannelName], used["ConfigMap "+wellknown.FlannelName] = true, true
+	}
 	for i := range objects.Nodes {
 		m.addNode(&objects.Nodes[i])
 		used["Node "+objects.Nodes[i].Name] = true

@@ -18,9 +18,9 @@ type subnetUse struct {
 
 func (d *draft) network() {
 	ipv4, ipv6 := d.subnets(bootstrap.IPv4), d.subnets(bootstrap.IPv6)
-	seen, pods := ipv4, "10.244.0.0/16"
+	seen, pods := ipv4, freeSubnet(ipv4, "10.244.0.0/16", "172.30.0.0/16", "100.72.0.0/16")
 	if len(ipv4) == 0 && len(ipv6) > 0 {
-		seen, pods = ipv6, "fd00:10:244::/56"
+		seen, pods = ipv6, freeSubnet(ipv6, "fd00:10:244::/56", "fd44:10:244::/56")
 	}
 
 	d.line("network:")
@@ -33,8 +33,10 @@ func (d *draft) network() {
 		}
 		d.line("  nodeSubnets: []")
 	}
-	d.line("  # It must suit the pod network, and overlap nothing that the cluster has to reach.")
-	d.line("  # podSubnets: %s", list([]string{pods}))
+	d.line("  # The pod network. For another one, remove this key and list its files under manifests.")
+	d.line("  plugin: %s", bootstrap.PluginFlannel)
+	d.line("  # It can never change, and must overlap nothing that the cluster has to reach.")
+	d.line("  podSubnets: %s", list([]string{pods}))
 	switch {
 	case len(ipv6) > 0 && len(ipv4) == 0:
 		d.line("  # The VMs have only IPv6 addresses, and this key sets the nodes' IP families.")
@@ -43,6 +45,13 @@ func (d *draft) network() {
 		d.line("  # VMs have IPv6 addresses too. For dual stack, give each list here a subnet of both families.")
 		d.line("  # serviceSubnets: %s", list([]string{"10.96.0.0/12", "fd00:10:96::/112"}))
 	}
+}
+
+// freeSubnet returns the first choice that overlaps no subnet of a VM. If all do, check says so of the first.
+func freeSubnet(seen map[netip.Prefix]subnetUse, choices ...string) string {
+	taken := slices.Collect(maps.Keys(seen))
+	free := slices.IndexFunc(choices, func(choice string) bool { return !slices.ContainsFunc(taken, netip.MustParsePrefix(choice).Overlaps) })
+	return choices[max(free, 0)]
 }
 
 // subnets leaves out addresses without a subnet of their own, as virtual ones are.

@@ -52,8 +52,8 @@ func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, b
 	d.zones()
 	d.line("# Volumes, through the vSphere CSI driver. The ID must be unique in the vCenter, and can never change.")
 	d.line("# csi: {clusterID: %s, storageClasses: [{name: standard, default: true}]}", toyaml.Scalar(clusterName(vcenter.Folders[0])))
-	d.line("# The pod network's manifest, to install with the addons.")
-	d.line("# manifests: [cni.yaml]")
+	d.line("# Your own objects, to install with the addons.")
+	d.line("# manifests: [ingress.yaml]")
 	return d.String(), d.findings
 }
 

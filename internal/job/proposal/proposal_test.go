@@ -92,6 +92,17 @@ func TestNodeSubnetsAreProposedOnlyWhereThereIsNoChoice(t *testing.T) {
 	}
 }
 
+func TestFlannelIsProposedOnASubnetThatNoVMIsIn(t *testing.T) {
+	for address, want := range map[string]string{
+		"192.0.2.1/24": "[10.244.0.0/16]", "10.244.7.1/24": "[172.30.0.0/16]", "2001:db8::1/64": "[fd00:10:244::/56]",
+	} {
+		cluster, text, _ := drafted(t, bootstrap.Inventory{VMs: []bootstrap.VM{machine("cp-1", address)}})
+		if cluster.Network.Plugin != "flannel" || fmt.Sprint(cluster.Network.PodSubnets) != want || !strings.Contains(text, "\n  podSubnets:") {
+			t.Errorf("%s: want flannel on %s in\n%s", address, want, text)
+		}
+	}
+}
+
 func TestZonesAreOnOnlyIfEveryVMHasBothTags(t *testing.T) {
 	inventory := bootstrap.Inventory{
 		VMs:        []bootstrap.VM{machine("cp-1")},

@@ -272,6 +272,17 @@ func TestNodesGoInOrderAndUnseenFilesAreNamed(t *testing.T) {
 	}
 }
 
+func TestTheBuiltInFlannelIsAmongTheAddons(t *testing.T) {
+	const running = `---
+{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: flannel, namespace: flannel-system},
+  spec: {template: {spec: {containers: [{name: flanneld, image: "flannel:v0.28.1", command: [flanneld, --kube-subnet-mgr]}]}}}}
+`
+	plan := given{to: "1.34.3", cluster: "network: {plugin: flannel}", objects: kubeadmConfig("v1.33.4", "") + running}.plan(t)
+	if diff := cmp.Diff([]Addon{{"cloud provider", "", "v1.34.0"}, {"Flannel", "v0.28.1", "v0.28.9"}}, plan.Addons); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestTheTargetIsAWholeKnownRelease(t *testing.T) {
 	for _, text := range []string{"v1.34.3", "1.34.3", " V1.34.3\r\n"} {
 		if target, err := ParseTarget(text); err != nil || target.String() != "1.34.3" {

@@ -196,7 +196,7 @@ func (p *planner) listNodes() {
 	}
 }
 
-// Addon is a vSphere addon's version now and after the upgrade. From is empty where it was not seen.
+// Addon is a built-in addon's version now and after the upgrade. From is empty where it was not seen.
 type Addon struct {
 	Name string `json:"name"`
 	From string `json:"from"`
@@ -225,5 +225,8 @@ func (p *planner) listAddons() {
 	list("cloud provider", p.objects.Provider(), target.Provider)
 	if driver := p.objects.CSIController(); target.CSI != "" && (driver != nil || p.Cluster != nil) {
 		list("CSI driver", driver, target.CSI)
+	}
+	if p.Cluster != nil && p.Cluster.Network.Plugin == bootstrap.PluginFlannel {
+		list("Flannel", p.objects.Flannel(), addons.FlannelVersion(p.Cluster))
 	}
 }

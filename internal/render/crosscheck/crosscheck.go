@@ -27,7 +27,8 @@ func Run(plan *bootstrap.Plan, set *templates.Set, objects []*manifest.Object) (
 	}
 	ranges := newPodRanges(plan.Cluster, flags[release.ControllerManager].all())
 	return slices.Concat(
-		refusedFlags(plan.Cluster.Minor(), flags), podSubnetsSmall(plan, ranges), podNetworks(ranges, objects), kubeletDirs,
+		refusedFlags(plan.Cluster.Minor(), flags), podSubnetsSmall(plan, ranges),
+		secondPodNetwork(plan.Cluster, objects), podNetworks(ranges, objects), kubeletDirs,
 	), nil
 }
 

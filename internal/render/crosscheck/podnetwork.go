@@ -13,11 +13,12 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
-// podNetworks holds the pod networks that it can recognise under manifests against the pod subnets.
+// podNetworks holds the pod networks that it can recognise against the pod subnets.
 func podNetworks(ranges podRanges, objects []*manifest.Object) bootstrap.Findings {
 	var findings bootstrap.Findings
 	flannel := slices.ContainsFunc(objects, runsFlannel)
@@ -25,11 +26,11 @@ func podNetworks(ranges podRanges, objects []*manifest.Object) bootstrap.Finding
 		id := object.ID()
 		data, _, _ := unstructured.NestedStringMap(object.Object, "data")
 		switch {
-		case id.Group == "operator.tigera.io" && id.Kind == "Installation":
+		case isCalicoInstallation(id):
 			findings = append(findings, ranges.calicoOperator(object)...)
 		case id.Kind != "ConfigMap":
-		case flannel && data["net-conf.json"] != "":
-			findings = append(findings, ranges.flannel(id, data["net-conf.json"])...)
+		case flannel && data[manifest.FlannelConfigKey] != "":
+			findings = append(findings, ranges.flannel(id, data[manifest.FlannelConfigKey])...)
 		case id.Name == "cilium-config" && data["ipam"] == "kubernetes":
 			findings = append(findings, ranges.needPodCIDRs(id, "Cilium with ipam: kubernetes", nil)...)
 		case strings.Contains(data["cni_network_config"], `"usePodCidr"`):
@@ -39,17 +40,41 @@ func podNetworks(ranges podRanges, objects []*manifest.Object) bootstrap.Finding
 	return findings
 }
 
-// runsFlannel reports whether an object runs a Flannel that takes its subnets from the Nodes, and not from etcd.
-func runsFlannel(object *manifest.Object) bool {
+// daemonPod returns the pod of a DaemonSet, and an empty one for any other object.
+func daemonPod(object *manifest.Object) *corev1.PodSpec {
 	var daemons appsv1.DaemonSet
 	if object.GetKind() != "DaemonSet" || object.Into(&daemons) != nil {
-		return false
+		return &corev1.PodSpec{}
 	}
-	return slices.ContainsFunc(daemons.Spec.Template.Spec.Containers, func(c corev1.Container) bool {
-		return slices.ContainsFunc(slices.Concat(c.Command, c.Args), func(word string) bool {
-			return word == "--kube-subnet-mgr" || word == "--kube-subnet-mgr=true"
-		})
-	})
+	return &daemons.Spec.Template.Spec
+}
+
+func runsFlannel(object *manifest.Object) bool {
+	return slices.ContainsFunc(daemonPod(object).Containers, manifest.RunsFlannel)
+}
+
+func isCalicoInstallation(id manifest.ID) bool {
+	return id.Group == "operator.tigera.io" && id.Kind == "Installation"
+}
+
+// secondPodNetwork reports one under manifests beside the built-in one.
+func secondPodNetwork(cluster *bootstrap.Cluster, objects []*manifest.Object) bootstrap.Findings {
+	if cluster.Network.Plugin == "" {
+		return nil
+	}
+	for _, object := range objects {
+		id, network := object.ID(), manifest.PodNetwork(daemonPod(object))
+		if isCalicoInstallation(id) {
+			network = "Calico"
+		}
+		if network != "" && id.Namespace != wellknown.FlannelNamespace {
+			return bootstrap.Findings{checks.PodNetworkConflict.Finding(id.String(),
+				fmt.Sprintf("installs %s from manifests beside the Flannel of network.plugin, and a node can have only one pod network", network),
+				"remove one of the two from cluster.yaml; if this one only enforces NetworkPolicies, add "+
+					checks.PodNetworkConflict.ID+" to ignoreChecks")}
+		}
+	}
+	return nil
 }
 
 // needPodCIDRs reports a pod network whose Nodes get no podCIDR. own holds the subnets that its settings name.
@@ -73,20 +98,11 @@ func setPodSubnets(subnets []netip.Prefix) string {
 }
 
 func (r podRanges) flannel(id manifest.ID, text string) bootstrap.Findings {
-	config := struct {
-		Network, IPv6Network   netip.Prefix
-		EnableIPv4, EnableIPv6 bool
-	}{EnableIPv4: true}
-	if json.Unmarshal([]byte(text), &config) != nil {
+	config, err := manifest.ParseFlannelConfig(text)
+	if err != nil {
 		return nil // a template, say, that the pod fills in
 	}
-	var networks []netip.Prefix
-	if config.EnableIPv4 && config.Network.IsValid() {
-		networks = append(networks, config.Network)
-	}
-	if config.EnableIPv6 && config.IPv6Network.IsValid() {
-		networks = append(networks, config.IPv6Network)
-	}
+	networks := config.Networks()
 	if len(r.allocated) == 0 {
 		return r.needPodCIDRs(id, "Flannel", networks)
 	}

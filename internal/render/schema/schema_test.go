@@ -39,6 +39,10 @@ func special(t reflect.Type) *jsonschema.Schema {
 		return oneOf(string(bootstrap.RoleControlPlane), string(bootstrap.RoleWorker))
 	case "bootstrap.NodeNames":
 		return oneOf(string(bootstrap.NamesFromHostname), string(bootstrap.NamesFromVM))
+	case "bootstrap.NetworkPlugin":
+		return oneOf(string(bootstrap.PluginFlannel))
+	case "bootstrap.FlannelBackend":
+		return oneOf(string(bootstrap.FlannelVXLAN), string(bootstrap.FlannelHostGW))
 	case "v1.TaintEffect":
 		return oneOf("NoSchedule", "PreferNoSchedule", "NoExecute")
 	case "v1.PersistentVolumeReclaimPolicy":

@@ -10,12 +10,7 @@ import (
 
 // The variable PROGRAMS names a folder with static builds of the real addons. With it, a lab runs those and no stand-ins.
 
-const (
-	upstreamDir = "/lab/upstream"
-
-	// FlannelManifest is the file in that folder that installs Flannel, from its release.
-	FlannelManifest = "kube-flannel.yml"
-)
+const upstreamDir = "/lab/upstream"
 
 // upstreamPrograms maps the last element of an image's repository to its program in the folder.
 var upstreamPrograms = map[string]string{
@@ -54,7 +49,7 @@ func UpstreamPrograms(t T) string {
 }
 
 func upstreamFiles() []string {
-	files := []string{flannelInstaller, FlannelManifest}
+	files := []string{flannelInstaller}
 	for _, program := range upstreamPrograms {
 		files = append(files, program)
 	}
@@ -76,7 +71,7 @@ func checkUpstream(dir string) (problems []string) {
 			problems = append(problems, err.Error())
 		case !info.Mode().IsRegular():
 			problems = append(problems, name+" is not a regular file, and a container sees only this folder")
-		case name != FlannelManifest && info.Mode()&0o005 != 0o005:
+		case info.Mode()&0o005 != 0o005:
 			problems = append(problems, fmt.Sprintf("%s has the mode %o, so other users cannot run it: chmod a+rx", name, info.Mode()))
 		}
 	}
@@ -90,12 +85,12 @@ func upstreamImage(name string) (image, bool) {
 		return image{}, false
 	}
 	result := linkedImage(program, upstreamDir+"/"+program)
-	// Flannel's manifest names its commands by their places in its images.
+	// The base names its commands by their places in Flannel's images.
 	switch name {
 	case "flannel":
 		result.links["/opt/bin/flanneld"] = upstreamDir + "/" + program
 		result.links["/opt/bin/install-conf"] = upstreamDir + "/" + flannelInstaller
-		for _, tool := range []string{"iptables", "iptables-save", "iptables-restore"} {
+		for _, tool := range strings.Fields("iptables iptables-save iptables-restore ip6tables ip6tables-save ip6tables-restore") {
 			result.links["/usr/sbin/"+tool] = "/lab/os/usr/sbin/xtables-nft-multi"
 		}
 	case "flannel-cni-plugin":

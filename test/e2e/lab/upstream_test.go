@@ -14,7 +14,6 @@ func TestEachUnusableProgramIsNamed(t *testing.T) {
 		must(t, os.WriteFile(filepath.Join(dir, name), nil, 0o600))
 		must(t, os.Chmod(filepath.Join(dir, name), 0o755))
 	}
-	must(t, os.Chmod(filepath.Join(dir, "kube-flannel.yml"), 0o600))
 	if problems := checkUpstream(dir); problems != nil {
 		t.Fatalf("a whole folder has the problems %q", problems)
 	}
