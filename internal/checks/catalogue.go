@@ -298,6 +298,8 @@ var (
 		"No SSH host key is known for a node, and nobody has vouched for the one that it shows.")
 	HostWrongVM = overSSH.guard("host-wrong-vm",
 		"The machine that answers SSH for a node is not the planned VM, by its SMBIOS UUID.")
+	KubeconfigLifetime = overSSH.warning("kubeconfig-lifetime",
+		"The cluster has signed the certificate of `kubeconfig` for another time than --ttl asks.")
 
 	HostUnsupported = hosts.failure("host-unsupported",
 		"Without install.command, a host lacks a package and has neither apt nor dnf, or has a kubeadm or kubelet of no package.")

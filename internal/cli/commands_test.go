@@ -47,6 +47,7 @@ var everyCommand = []commandCase{
 	{args: "join", refusal: nodeInUse},
 	{args: "token", refusal: wrongCluster},
 	{args: "token --control-plane", refusal: wrongCluster},
+	{args: "kubeconfig --context stand-in", refusal: wrongCluster},
 	{args: "apply", refusal: wrongCluster, asks: true},
 	{args: "apply --secrets-only", refusal: wrongCluster, asks: true},
 	{args: "kubelet apply -f change.yaml", refusal: wrongCluster},

@@ -42,6 +42,7 @@ file; 3 could not finish.`,
 		a.tokenCommand(),
 	)
 	addGroup(root, "For a running cluster:",
+		a.kubeconfigCommand(),
 		a.applyCommand(),
 		a.kubeletCommand(),
 		a.upgradeCommand(),

@@ -44,6 +44,11 @@ const sceneObjects = `
 ---
 {apiVersion: v1, kind: Secret, metadata: {name: vsphere-cloud-secret, namespace: kubeadm-vsphere}}
 ---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "kubeadm:cluster-admins"}
+subjects: [{kind: Group, name: "kubeadm:cluster-admins"}]
+---
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: kubelet-config, namespace: kube-system}

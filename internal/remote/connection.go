@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -127,18 +129,13 @@ func connect(ctx context.Context, r *route, socket string) (*connection, error) 
 	}}
 	input, err := cmd.StdinPipe()
 	if err == nil {
-		err = cmd.Start()
+		err = c.start(cmd)
 	}
 	if err != nil {
 		kill()
 		return nil, err
 	}
 	c.input = input
-	go func() {
-		_ = cmd.Wait() // what it said tells more than its status
-		kill()
-		close(c.exited)
-	}()
 	_, _ = io.WriteString(input, hold.line()) // this fails only if ssh has ended
 
 	ctx, cancel := context.WithTimeoutCause(ctx, loginLimit, wait.TimeoutError("the login has not ended within a minute"))
@@ -153,6 +150,24 @@ func connect(ctx context.Context, r *route, socket string) (*connection, error) 
 		<-c.exited
 		return nil, context.Cause(ctx)
 	}
+}
+
+// start ties ssh to this process. After a kill it would otherwise stay for as long as a command runs on the node.
+func (c *connection) start(cmd *exec.Cmd) error {
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		dieWithThread(cmd.SysProcAttr)
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // what it said tells more than its status
+		}
+		c.kill()
+		close(c.exited)
+	}()
+	return <-started
 }
 
 func isClosed(signal chan struct{}) bool {

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 
 // ErrNoForwarding says that a node's sshd opens no TCP connections for its users.
 var ErrNoForwarding = errors.New("its sshd allows no TCP forwarding")
+
+const dialLimit = 5 * time.Second
 
 // Dial gives ssh -W one end of a socket pair, so that the other is a real connection, with deadlines.
 func (m *sshMachine) Dial(ctx context.Context, address string) (net.Conn, error) {
@@ -57,15 +60,18 @@ func (m *sshMachine) Dial(ctx context.Context, address string) (net.Conn, error)
 	case <-opened:
 	case <-exited:
 	case <-ctx.Done():
+	case <-time.After(dialLimit):
 	}
 	if isClosed(opened) {
 		return forwarded, nil
 	}
-	_ = forwarded.Close()
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
+	var reason error = syscall.ETIMEDOUT
+	if isClosed(exited) {
+		reason = dialFailure(conn, before)
 	}
-	return nil, fmt.Errorf("connect from %s to %s: %w", m.node.Name, address, dialFailure(conn, before))
+	kill()
+	_ = near.Close()
+	return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("connect from %s to %s: %w", m.node.Name, address, reason))
 }
 
 // dialFailure finds the reason among the lines of the shared ssh, which alone is told it.

@@ -31,6 +31,7 @@ type Fleet struct {
 	// findProgram returns the program for Linux on an architecture.
 	findProgram func(arch string) (*program, error)
 
+	maxIdle                                   int
 	jumpLogins, directLogins, uploads, asking slots
 
 	mu       sync.Mutex
@@ -51,7 +52,7 @@ type Fleet struct {
 // NewFleet makes no connection yet. ask is nil where there is nobody to vouch for a host key.
 func NewFleet(cluster *bootstrap.Cluster, ask func(question string, secret bool) (string, error)) *Fleet {
 	return &Fleet{
-		cluster: cluster, ask: ask, findProgram: findProgram,
+		cluster: cluster, ask: ask, findProgram: findProgram, maxIdle: maxIdle,
 		jumpLogins: make(slots, maxJumpLogins), directLogins: make(slots, maxDirectLogins),
 		uploads: make(slots, maxUploads), asking: make(slots, 1),
 		machines: map[string]*sshMachine{}, programs: map[string]func() (*program, error){}, users: map[*connection]int{},
@@ -125,7 +126,7 @@ func (f *Fleet) release(conn *connection) {
 	if f.users[conn] > 0 {
 		f.users[conn]--
 	}
-	if len(f.idle) > maxIdle {
+	if len(f.idle) > f.maxIdle {
 		oldest, f.idle = f.idle[0], f.idle[1:]
 		delete(f.users, oldest)
 	}

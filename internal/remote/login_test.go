@@ -40,6 +40,7 @@ func TestTheUsersConfigurationAppliesByNameOrByAddress(t *testing.T) {
 		"one for each":               {"Host cp-1\nConnectTimeout 9\nHost 127.0.0.1\nPort PORT", "127.0.0.1"},
 		"a key known by name alone":  {"Port PORT", "cp-1"},
 		"another address for it":     {"Host cp-1\nHostName localhost\nAddressFamily inet\nPort PORT", "localhost"},
+		"a domain for every name":    {"Port PORT\nHostName %%h.invalid", "127.0.0.1"},
 		"settings for a person only": {"Port PORT\nRequestTTY force\nRemoteCommand tmux\nLogLevel QUIET\nControlPersist 1h", "127.0.0.1"},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -153,6 +153,9 @@ func (f *Fleet) route(ctx context.Context, node bootstrap.Node) (*route, error) 
 	switch {
 	case maps.EqualFunc(unnamed, named, sameButForName):
 		r.destination = address
+		if unnamed["hostname"] != unnamedHost { // such as %h.example.com, which suits no address
+			r.options = slices.Concat(common, options("HostName="+address))
+		}
 	case sameButForName(unnamed["hostname"], named["hostname"]):
 		// The name need not resolve. With CanonicalizeHostname, ssh reads the sections for the address too.
 		r.options = slices.Concat(common, options("HostName="+address, "CanonicalizeHostname=yes"))

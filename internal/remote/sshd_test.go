@@ -30,6 +30,9 @@ import (
 
 // On a node this test binary is the real program, with one stand-in command: `shell CODE WORD...`.
 func TestMain(m *testing.M) {
+	if os.Args[0] == "workstation" {
+		runUntilKilled(os.Args[1])
+	}
 	if filepath.Base(os.Args[0]) != "kubeadm-vsphere" {
 		os.Exit(m.Run())
 	}
@@ -147,6 +150,10 @@ type node struct {
 
 const vmUUID = "42010203-0405-0607-0809-0a0b0c0d0e0f"
 
+func planned(name string) bootstrap.Node {
+	return bootstrap.Node{Name: name, ProviderID: "vsphere://" + vmUUID, IPs: []netip.Addr{netip.MustParseAddr("127.0.0.1")}}
+}
+
 const bootScript = `set -e
 cd "$1"
 mount -n --bind passwd /etc/passwd
@@ -169,7 +176,7 @@ PATH=DIR/bin:/usr/bin:/bin exec /bin/sh "$@"
 func (s *site) boot(name string, sshdOptions ...string) *node {
 	t := s.t
 	n := &node{t: t, dir: t.TempDir(), port: testport.Reserve(t).Port()}
-	n.Node = bootstrap.Node{Name: name, ProviderID: "vsphere://" + vmUUID, IPs: []netip.Addr{netip.MustParseAddr("127.0.0.1")}}
+	n.Node = planned(name)
 	n.hostKey = newKey(t, n.dir+"/host_key")
 	for name, content := range map[string]string{
 		"passwd":                    "root:x:0:0::DIR:/bin/false\nops:x:1000:1000::DIR:DIR/login\n",

@@ -35,11 +35,11 @@ import (
 var ErrNoCluster = diag.WithFix(errors.New("no control plane has "+wellknown.AdminKubeconfig+", so the cluster does not exist yet"),
 	"run `kubeadm-vsphere up`")
 
-const (
-	// dialLimit is how long one way to the API server may take to connect, and guardLimit how long the server may take to prove itself.
-	dialLimit  = 4 * time.Second
-	guardLimit = 30 * time.Second
-)
+// guardLimit is how long an API server may take to prove itself.
+const guardLimit = 30 * time.Second
+
+// directDialer gives up early, since there is another way to try.
+var directDialer = net.Dialer{Timeout: 4 * time.Second}
 
 // AdminCluster is Cluster for a command that needs no kubeconfig. Unless one is named, or the usual one leads to this cluster,
 // it reads a control plane's admin.conf over SSH and keeps it in memory. Every later connection of the run has that access.
@@ -60,7 +60,7 @@ func (c *Context) AdminCluster(ctx context.Context) (*kube.Client, error) {
 
 	var usualFailure error
 	if usual, err := c.connect(""); err == nil && identity.IsEndpoint(usual.Config.Host, cluster) {
-		usual.Config.Dial = (&net.Dialer{Timeout: dialLimit}).DialContext
+		usual.Config.Dial = directDialer.DialContext
 		client, err := c.adopt(ctx, usual.Config)
 		if err == nil {
 			return client, nil
@@ -84,13 +84,17 @@ func (c *Context) adopt(ctx context.Context, config *rest.Config) (*kube.Client,
 	defer cancel()
 	c.admin = config
 	client, err := c.Cluster(limited)
-	if err != nil {
-		c.admin = nil
+	if err == nil {
+		return client, nil
 	}
-	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+	c.admin = nil
+	switch {
+	case limited.Err() != nil && ctx.Err() == nil:
 		return nil, kube.Silent(config.Host, late)
+	case errors.Is(err, remote.ErrNoForwarding):
+		return nil, diag.WithFix(err, "if this machine has no such route, allow TCP forwarding in the control plane's sshd")
 	}
-	return client, err
+	return nil, err
 }
 
 func (c *Context) clusterOverSSH(ctx context.Context) (*kube.Client, error) {
@@ -132,7 +136,6 @@ func (c *Context) clusterOverSSH(ctx context.Context) (*kube.Client, error) {
 	return nil, cmp.Or(failure, findings.Err(), ErrNoCluster)
 }
 
-// readAdminConf takes only the server and the certificates from a node's file: the rest could name a program or a file of this machine.
 func (c *Context) readAdminConf(ctx context.Context, node bootstrap.Node) (*rest.Config, error) {
 	machine, err := c.Machine(ctx, node)
 	if err != nil {
@@ -142,6 +145,16 @@ func (c *Context) readAdminConf(ctx context.Context, node bootstrap.Node) (*rest
 	if err != nil {
 		return nil, err
 	}
+	config, err := parseAdminConf(text, node, c.config)
+	if err != nil {
+		return nil, err
+	}
+	config.Proxy, config.Dial = http.ProxyURL(nil), dialer(machine)
+	return config, nil
+}
+
+// parseAdminConf takes only the server and the certificates from a node's file: the rest could name a program or a file of this machine.
+func parseAdminConf(text []byte, node bootstrap.Node, declared *bootstrap.Cluster) (*rest.Config, error) {
 	unusable := diag.WithFix(
 		fmt.Errorf("%s on %s is no kubeconfig with an https server, a CA, a certificate and a key in it", wellknown.AdminKubeconfig, node.Name),
 		"move it away there and run `kubeadm init phase kubeconfig admin` with the cluster's configuration, or pass --kubeconfig")
@@ -161,12 +174,12 @@ func (c *Context) readAdminConf(ctx context.Context, node bootstrap.Node) (*rest
 		return nil, unusable
 	}
 
-	config := &rest.Config{Host: "https://" + server.Host, TLSClientConfig: tls, Proxy: http.ProxyURL(nil), Dial: dialer(machine)}
+	config := &rest.Config{Host: "https://" + server.Host, TLSClientConfig: tls}
 	address, _ := netip.ParseAddr(server.Hostname()) // a name is no address of the node
-	if !identity.IsEndpoint(config.Host, c.config) && !slices.Contains(node.IPs, address) {
+	if !identity.IsEndpoint(config.Host, declared) && !slices.Contains(node.IPs, address) {
 		return nil, bootstrap.Findings{checks.WrongCluster.Finding(node.Name,
 			fmt.Sprintf("has an admin.conf for %.200q, and cluster.yaml describes %s at %s",
-				config.Host, c.config.Name, c.config.ControlPlane.Endpoint),
+				config.Host, declared.Name, declared.ControlPlane.Endpoint),
 			"if this is the right cluster, correct controlPlane.endpoint or pass --kubeconfig")}.Err()
 	}
 	if _, err := rest.TLSConfigFor(config); err != nil {
@@ -178,28 +191,30 @@ func (c *Context) readAdminConf(ctx context.Context, node bootstrap.Node) (*rest
 // dialer connects directly or, where this machine has no route, as behind a jump host, through a control plane.
 // The way that worked last is tried first.
 func dialer(machine remote.Machine) func(ctx context.Context, network, address string) (net.Conn, error) {
-	direct := func(ctx context.Context, address string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", address)
-	}
-	ways := [2]func(context.Context, string) (net.Conn, error){direct, machine.Dial}
-	var first atomic.Int32
-	return func(ctx context.Context, _, address string) (net.Conn, error) {
-		var failures [2]error
-		start := first.Load()
-		for _, way := range []int32{start, 1 - start} {
-			limited, cancel := context.WithTimeout(ctx, dialLimit)
-			conn, err := ways[way](limited, address)
-			cancel()
-			if err == nil {
-				first.Store(way)
+	var tunnelFirst atomic.Bool
+	return func(ctx context.Context, network, address string) (conn net.Conn, _ error) {
+		var direct, tunnel error
+		if tunnelFirst.Load() {
+			if conn, tunnel = machine.Dial(ctx, address); tunnel == nil {
 				return conn, nil
 			}
-			failures[way] = err
 		}
-		// What the control plane has met says more, if it could try.
-		if _, tried := errors.AsType[syscall.Errno](failures[1]); tried {
-			return nil, failures[1]
+		if conn, direct = directDialer.DialContext(ctx, network, address); direct == nil {
+			tunnelFirst.Store(false)
+			return conn, nil
 		}
-		return nil, failures[0]
+		if tunnel == nil {
+			if conn, tunnel = machine.Dial(ctx, address); tunnel == nil {
+				tunnelFirst.Store(true)
+				return conn, nil
+			}
+		}
+		if _, tried := errors.AsType[syscall.Errno](tunnel); tried {
+			return nil, tunnel // the control plane is nearer, so this says more
+		}
+		if errors.Is(tunnel, remote.ErrNoForwarding) {
+			return nil, errors.Join(direct, tunnel)
+		}
+		return nil, direct
 	}
 }

@@ -42,3 +42,9 @@ func (p *process) lastOutput() string {
 	}
 	return string(output[max(0, len(output)-limit):])
 }
+
+// Start runs a server until the test ends.
+func Start(t testing.TB, program string, args ...string) {
+	t.Helper()
+	start(t, t.TempDir(), program, args...)
+}
