@@ -8,9 +8,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
 )
 
-// vxlanPort is neither 8472 nor 4789, on which a host that is prepared for NSX drops a guest's packets.
-const vxlanPort = 4799
-
 func flannelFolder(cluster *bootstrap.Cluster) (*folder, error) {
 	config, err := json.MarshalIndent(flannelConfig(cluster.Network), "", "  ")
 	if err != nil {
@@ -37,7 +34,7 @@ func flannelConfig(network bootstrap.Network) (config manifest.FlannelConfig) {
 	}
 	config.Backend.Type = string(network.Flannel.Backend)
 	if network.Flannel.Backend == bootstrap.FlannelVXLAN {
-		config.Backend.Port = vxlanPort
+		config.Backend.Port = wellknown.FlannelPort
 	}
 	return config
 }

@@ -301,6 +301,8 @@ var (
 	KubeconfigLifetime = overSSH.warning("kubeconfig-lifetime",
 		"The cluster has signed the certificate of `kubeconfig` for another time than --ttl asks.")
 
+	ProbeFailed = hosts.failure("probe-failed",
+		"`host probe` gets no TCP connection to a target.")
 	HostUnsupported = hosts.failure("host-unsupported",
 		"Without install.command, a host lacks a package and has neither apt nor dnf, or has a kubeadm or kubelet of no package.")
 	HostSettingConflict = hosts.failure("host-setting-conflict",

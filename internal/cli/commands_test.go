@@ -73,6 +73,7 @@ var everyCommand = []commandCase{
 	{args: "secrets", idle: true},
 	// The scene's cluster runs no pods.
 	{args: "doctor --ignore-checks cloud-provider-missing,node-outside-scope,control-plane-unhealthy,kube-proxy-down,dns-down", idle: true},
+	{args: "host probe API-SERVER", idle: true},
 	{args: "kubelet explain", idle: true},
 	{args: "kubelet status", idle: true},
 	{args: "upgrade plan --to v1.34.4", idle: true},

@@ -18,6 +18,8 @@ const (
 	// FlannelName is that of the built-in Flannel's DaemonSet and ConfigMap, which are in FlannelNamespace.
 	FlannelName      = "flannel"
 	FlannelNamespace = "flannel-system"
+	// FlannelPort is its VXLAN port. On 8472 and 4789, a host that is prepared for NSX drops a guest's packets.
+	FlannelPort = 4799
 
 	// StateDir holds this tool's state on a node, and BackupDir its backups.
 	StateDir  = "/var/lib/kubeadm-vsphere"
