@@ -23,7 +23,9 @@ func (a *app) hostRunCommand() *cobra.Command {
 		Hidden: true,
 		Args:   cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			session := serve.Session{In: a.In, Err: a.Err, Progress: a.progress}
+			command, _, _ := cmd.Root().Find(args) // what is no command is reported when it runs
+			name := strings.TrimPrefix(command.CommandPath(), cmd.Root().Name()+" ")
+			session := serve.Session{Name: name, In: a.In, Err: a.Err, Progress: a.progress}
 			if a.events != nil {
 				session.Err = a.events.out // the command makes events of its own
 			}

@@ -78,7 +78,8 @@ func TestKubeconfigIsSignedByTheRealControllerManager(t *testing.T) {
 	must(t, err)
 	client, err := kube.ForConfig(config)
 	must(t, err)
-	review, err := client.AuthenticationV1().SelfSubjectReviews().Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	reviews := client.AuthenticationV1().SelfSubjectReviews()
+	review, err := reviews.Create(t.Context(), &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	must(t, err)
 	if user := review.Status.UserInfo; !strings.HasPrefix(user.Username, "kubeadm-vsphere:ops@") ||
 		!slices.Equal(user.Groups, []string{"kubeadm:cluster-admins", "system:authenticated"}) {

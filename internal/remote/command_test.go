@@ -106,7 +106,7 @@ func TestCommands(t *testing.T) {
 
 	t.Run("words arrive as they are", func(t *testing.T) {
 		words := []string{"", "a b", "it's", `"$(touch /run/x)"`, "`id`", "; exit 9", "one\ntwo\n", `\n\c\0\\`, "%s!*~", "-o", "é"}
-		run(t, shell(`printf '%s\0' "$@" >`+n.dir+"/words", words...))
+		_, _ = run(t, shell(`printf '%s\0' "$@" >`+n.dir+"/words", words...))
 		if diff := cmp.Diff(strings.Join(words, "\x00")+"\x00", read(t, n.dir+"/words")); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
@@ -140,10 +140,16 @@ func TestCommands(t *testing.T) {
 			t.Errorf("got %#v after the phases %q", failure, phases)
 		}
 	})
+	t.Run("a word that is no command", func(t *testing.T) {
+		if _, failure := run(t, remote.Command{Args: []string{"chek"}}); failure == nil || failure.Status != 2 {
+			t.Errorf("got %#v", failure)
+		}
+	})
 	t.Run("a refusal", func(t *testing.T) {
 		_, failure := run(t, shell(`printf %s "$1"; exit 1`, `{"findings": [{"severity": "warning", "message": "first"},
 			{"severity": "error", "check": "swap-on", "message": "red \u001b[31m", "fix": "swapoff"}]}`))
-		if failure == nil || failure.Status != 1 || failure.Message != `red \u001b[31m` || failure.Fix != "swapoff" || len(failure.Findings) != 2 {
+		if failure == nil || failure.Status != 1 || failure.Message != `red \u001b[31m` || failure.Fix != "swapoff" ||
+			len(failure.Findings) != 2 {
 			t.Errorf("got %#v", failure)
 		}
 	})
@@ -171,7 +177,7 @@ func TestCommands(t *testing.T) {
 		if _, err := machine.Run(t.Context(), command); err == nil || len(n.files()) != 6 {
 			t.Fatalf("got %v and the files %q", err, n.files())
 		}
-		run(t, shell(""))
+		_, _ = run(t, shell(""))
 	})
 }
 
@@ -236,7 +242,7 @@ func TestACommandOutlivesItsConnectionAndTheNextWaitsForIt(t *testing.T) {
 	}
 	_, err = machine.Run(t.Context(), second)
 	must(t, err)
-	if len(lines) != 1 || !strings.HasPrefix(lines[0], "Waiting for an earlier run over SSH (process ") {
+	if len(lines) != 1 || !strings.HasPrefix(lines[0], "Waiting for shell (process ") {
 		t.Errorf("the second said %q", lines)
 	}
 	if order := read(t, n.dir+"/order"); order != "first\nsecond\n" {
@@ -275,6 +281,9 @@ func TestACommandWaitsForTheNodesLockOnlyIfAsked(t *testing.T) {
 		if _, err := machine.Run(t.Context(), command); err != nil || !slices.Equal(lines, want) {
 			t.Errorf("got %q, %v; want %q", lines, err, want)
 		}
+	}
+	if note := read(t, n.dir+"/run/kubeadm-vsphere-run.lock"); !strings.HasPrefix(note, "version (process ") {
+		t.Errorf("to those that wait, it calls itself %q", note)
 	}
 }
 

@@ -179,20 +179,19 @@ func isClosed(signal chan struct{}) bool {
 	}
 }
 
-func (c *connection) ended() bool { return isClosed(c.exited) }
+func (c *connection) ended() bool { return isClosed(c.exited) || isClosed(c.cleaned) }
 
 // close lets the holding script clean up, and then ends ssh.
 func (c *connection) close() {
 	_ = c.input.Close()
-	for _, step := range []struct {
-		done  chan struct{}
-		limit time.Duration
-	}{{c.cleaned, closeLimit}, {c.exited, closeLimit / 10}} {
-		select {
-		case <-step.done:
-		case <-c.exited:
-		case <-time.After(step.limit):
-		}
+	select {
+	case <-c.cleaned:
+	case <-c.exited:
+	case <-time.After(closeLimit):
+	}
+	select {
+	case <-c.exited: // it logs out by itself, unless a command or a forwarded connection goes on
+	case <-time.After(time.Second):
 	}
 	c.kill()
 	<-c.exited

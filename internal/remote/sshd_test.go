@@ -40,7 +40,7 @@ func TestMain(m *testing.M) {
 	if at < 0 {
 		os.Exit(cli.Run(context.Background(), cli.Streams{In: os.Stdin, Out: os.Stdout, Err: os.Stderr}, os.Args[1:]))
 	}
-	session := serve.Session{In: os.Stdin, Err: os.Stderr, Progress: term.NewProgress(os.Stderr)}
+	session := serve.Session{Name: "shell", In: os.Stdin, Err: os.Stderr, Progress: term.NewProgress(os.Stderr)}
 	status, err := session.Run(context.Background(), func(ctx context.Context, stderr io.Writer) int {
 		cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", os.Args[at+1], "sh"}, os.Args[at+2:]...)...)
 		cmd.Stderr = stderr
@@ -192,7 +192,8 @@ func (s *site) boot(name string, sshdOptions ...string) *node {
 	for _, folder := range []string{"local", "lib", "run"} {
 		must(t, os.Mkdir(n.dir+"/"+folder, 0o755))
 	}
-	sshd := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", bootScript, "sh", n.dir, testbin.Tool(t, "openssh", "bin", "sshd"))
+	program := testbin.Tool(t, "openssh", "bin", "sshd")
+	sshd := exec.Command("unshare", "--map-root-user", "--mount", "sh", "-c", bootScript, "sh", n.dir, program)
 	sshd.SysProcAttr, sshd.Stderr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}, os.Stderr
 	must(t, sshd.Start())
 	t.Cleanup(func() {

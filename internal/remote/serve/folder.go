@@ -22,11 +22,11 @@ const (
 // folder is a command's working folder.
 type folder struct{ work, scripts string }
 
-func newFolder(root string) (folder, error) {
-	sweep(root + workPrefix)
-	sweep(root + scriptsPrefix)
+func newFolder() (folder, error) {
+	sweep(workPrefix)
+	sweep(scriptsPrefix)
 	own := strconv.Itoa(os.Getpid())
-	f := folder{work: root + workPrefix + own, scripts: root + scriptsPrefix + own}
+	f := folder{work: workPrefix + own, scripts: scriptsPrefix + own}
 	f.remove() // those of an earlier process with this id
 	return f, os.Mkdir(f.work, 0o700)
 }

@@ -27,8 +27,8 @@ const maxRequest = 512 << 20
 
 // Session is one command's connection.
 type Session struct {
-	// Root is the folder that stands for /. Empty means / itself.
-	Root string
+	// Name is the command's, for those that wait for it.
+	Name string
 	// In holds the request. Its end, while the command waits for its turn, means that nobody wants it any more.
 	In io.Reader
 	// Err is where the command's standard error goes.
@@ -56,7 +56,7 @@ func (s Session) Run(ctx context.Context, command func(ctx context.Context, stde
 		}
 		defer giveUp()
 	}
-	folder, err := newFolder(s.Root)
+	folder, err := newFolder()
 	if err != nil {
 		return 0, fmt.Errorf("make a working folder: %w", err)
 	}

@@ -26,7 +26,7 @@ const (
 
 // awaitTurn waits until no other such run is going on, and the node's lock is free.
 func (s Session) awaitTurn(ctx context.Context) (giveUp func(), _ error) {
-	turn, err := os.OpenFile(s.Root+turnFile, os.O_RDWR|os.O_CREATE, 0o600)
+	turn, err := os.OpenFile(turnFile, os.O_RDWR|os.O_CREATE, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -68,9 +68,9 @@ func (s Session) holder(turn *os.File) (string, error) {
 		return earlier, err // a look at the node's lock could make that run fail to take it
 	}
 	if turn.Truncate(0) == nil { // the note is a courtesy
-		_, _ = turn.WriteAt(fmt.Appendf(nil, "an earlier run over SSH (process %d)\n", os.Getpid()), 0)
+		_, _ = turn.WriteAt(fmt.Appendf(nil, "%s (process %d)\n", s.Name, os.Getpid()), 0)
 	}
-	lock, err := os.Open(s.Root + wellknown.LockFile)
+	lock, err := os.Open(wellknown.LockFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	} else if err != nil {
