@@ -4,14 +4,11 @@ import (
 	"context"
 	"slices"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -145,31 +142,11 @@ func (r *NodeRun) runKubeadm(ctx context.Context) error {
 }
 
 func enableNodeServices(ctx context.Context, r *NodeRun) error {
-	is := func(name, property, value string) bool {
-		unit, _ := r.self.Host.Unit(ctx, name, property)
-		return unit[property] == value
-	}
-	// kubeadm only starts the kubelet, and its rpm leaves it disabled, so the node would not come back from a reboot.
-	if is(kubelet.Unit, "UnitFileState", "disabled") || is(kubelet.Unit, "UnitFileState", "enabled-runtime") {
+	for _, unit := range missingUnits(ctx, r.self.Local) {
 		r.Result.Changed = true
-		if err := r.self.Host.Systemctl(ctx, "enable", kubelet.Unit); err != nil {
+		if err := unit.enable(ctx, r.self.Host); err != nil {
 			return err
 		}
-	}
-	cluster := r.self.Cluster
-	agentRuns := func() bool {
-		return is(wellknown.AgentUnit, "UnitFileState", "enabled") && is(wellknown.AgentUnit, "ActiveState", "active")
-	}
-	if cluster.DynamicKubeletConfig && !agentRuns() {
-		r.Result.Changed = true
-		if err := kubelet.InstallAgent(ctx, r.self.Host); err != nil {
-			return err
-		}
-	}
-	// The watcher stays idle until an operator has given it a vCenter account.
-	if cluster.RecoverWatch && r.self.IsControlPlane() && !is(recovery.WatchUnit, "UnitFileState", "enabled") {
-		r.Result.Changed = true
-		return recovery.InstallWatch(ctx, r.self.Host)
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
 // Token makes a bootstrap token, and the command that adds a VM to the cluster with it.
@@ -65,7 +66,7 @@ func tokenConnect(ctx context.Context, r *TokenRun) (err error) {
 	if r.host, err = rc.Host(ctx, ""); err != nil {
 		return err
 	}
-	if err := jointoken.NeedKeys(r.host); err != nil {
+	if err := jointoken.NeedKeys(r.host, r.Bundle != ""); err != nil {
 		return err
 	}
 	if r.host, err = rc.OpenNode(ctx, ""); err != nil {
@@ -79,8 +80,24 @@ func tokenUploadCertificates(ctx context.Context, r *TokenRun) (err error) {
 	if _, err := r.rc.LockNode(ctx, "token --control-plane"); err != nil {
 		return err
 	}
-	r.key, err = jointoken.UploadCertificates(ctx, r.host)
+	initYAML, err := r.initYAML(ctx)
+	if err != nil {
+		return err
+	}
+	r.key, err = jointoken.UploadCertificates(ctx, r.host, initYAML)
 	return err
+}
+
+// initYAML prefers the node's own, which describes it as it runs. A control plane that others have set up has none.
+func (r *TokenRun) initYAML(ctx context.Context) ([]byte, error) {
+	if r.host.Exists(host.InitConfig) {
+		return r.host.ReadText(host.InitConfig)
+	}
+	local, err := r.rc.Identify(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	return local.Files[templates.InitFile], nil
 }
 
 func tokenCreate(ctx context.Context, r *TokenRun) error {

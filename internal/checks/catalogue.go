@@ -309,7 +309,11 @@ var (
 		"A file or unit that a host's owner has set up would keep the node from working. A warning if it only may, or if the node has joined.")
 
 	ChangeUnsupported = up.guard("change-unsupported",
-		"A running cluster cannot take a change: to its subnets, its DNS domain, or a node's role.")
+		"A running cluster cannot take a change: to its subnets, its DNS domain, or a node's name or role.")
+	ControlPlaneUnreachable = up.guard("control-plane-unreachable",
+		"A control plane is down or cannot be asked, so `up` changes nothing.")
+	NodeFailed = up.guard("node-failed",
+		"The work on a node has stopped part way, or was not begun because too many others had.")
 
 	ClusterLocked = anyCommand.guard("cluster-locked",
 		"A kubelet rollout or a removal holds the cluster's lock.")

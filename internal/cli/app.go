@@ -27,6 +27,8 @@ type app struct {
 	started, reported bool
 	// pending says that a dry run has met a change.
 	pending bool
+	// differs says that there are changes, and that the exit status is to tell.
+	differs bool
 	// noted holds the findings so far, of which the first shown are on standard output already.
 	noted bootstrap.Findings
 	shown int

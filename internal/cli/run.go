@@ -18,6 +18,8 @@ const (
 	exitFindings   = 1
 	exitWrongInput = 2
 	exitUnfinished = 3
+	// exitChanges is only for `plan --exit-code`.
+	exitChanges = 4
 )
 
 // Streams are the standard streams. Results go to Out and progress to Err.
@@ -48,6 +50,8 @@ func Run(ctx context.Context, streams Streams, args []string) int {
 		return int(status)
 	}
 	switch {
+	case err == nil && a.differs:
+		return exitChanges
 	case err == nil:
 		return exitFine
 	case refusalOf(err) != nil:

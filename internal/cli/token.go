@@ -35,6 +35,7 @@ What it prints is a secret. 'kubeadm token list' and 'kubeadm token delete' mana
 			})
 		},
 	}
+	a.bundleFlag(cmd)
 	cmd.Flags().BoolVar(&run.ControlPlane, "control-plane", false, "print the command for a further control plane")
 	cmd.Flags().DurationVar(&run.TTL, "ttl", 24*time.Hour, "how long the token is valid; 0 means for ever")
 	return cmd

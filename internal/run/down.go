@@ -18,8 +18,10 @@ import (
 type Memory struct {
 	// Bundle is the folder of an earlier bundle, which need not exist.
 	Bundle string
-	// Cluster connects to a cluster that must answer. Without it, the run tries
-	// the cluster that it was told to use or that its node has joined, and does without an answer.
+	// Dump stands for the cluster.
+	Dump *kube.Snapshot
+	// Cluster connects to a cluster that must answer, unless its error is [ErrNoCluster].
+	// Without it, the run tries the cluster that it was told to use or that its node has joined, and does without an answer.
 	Cluster func(context.Context) (*kube.Client, error)
 }
 
@@ -32,6 +34,10 @@ func (c *Context) makePlan(ctx context.Context) (findings bootstrap.Findings, _ 
 	c.plan, findings = bootstrap.NewPlan(c.config, c.topology)
 	if c.Memory.Bundle != "" && hasUnknownMember(c.plan) {
 		replan(bundle.KnownNodes(c.Memory.Bundle))
+	}
+	if c.Memory.Dump != nil {
+		replan(joinconfig.KnownToDump(c.Memory.Dump))
+		return findings, nil
 	}
 	connect := c.Memory.Cluster
 	if connect == nil {
@@ -81,7 +87,9 @@ func (c *Context) clusterAtHand() func(context.Context) (*kube.Client, error) {
 
 func knownToCluster(ctx context.Context, connect func(context.Context) (*kube.Client, error)) (map[string]bootstrap.KnownNode, error) {
 	client, err := connect(ctx)
-	if err != nil {
+	if errors.Is(err, ErrNoCluster) {
+		return nil, nil
+	} else if err != nil {
 		return nil, err
 	}
 	return joinconfig.KnownNodes(ctx, client)

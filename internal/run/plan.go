@@ -119,9 +119,14 @@ func (c *Context) CheckedPlan(ctx context.Context) (*bootstrap.Plan, error) {
 		// What is worth knowing about other VMs is for check to say, not for each of a thousand nodes.
 		findings = slices.DeleteFunc(findings, func(f bootstrap.Finding) bool { return f.Severity == bootstrap.SeverityInfo })
 	}
-	err = c.Note(findings...)
+	return c.plan, c.AcceptPlan(findings)
+}
+
+// AcceptPlan notes the findings of [Context.CheckPlan], as the caller has weighed them. Without an error the plan counts as checked.
+func (c *Context) AcceptPlan(findings bootstrap.Findings) error {
+	err := c.Note(findings...)
 	c.checked = err == nil
-	return c.plan, err
+	return err
 }
 
 // NamedBundle returns the bundle that [Context.Config] has opened, or nil if the run was given none.

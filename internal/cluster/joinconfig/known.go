@@ -33,7 +33,15 @@ func KnownNodes(ctx context.Context, client *kube.Client) (map[string]bootstrap.
 	if err != nil {
 		return nil, err
 	}
+	return knownNodes(objects, published, rules), nil
+}
 
+// KnownToDump is KnownNodes for the Nodes of a dump.
+func KnownToDump(objects *kube.Snapshot) map[string]bootstrap.KnownNode {
+	return knownNodes(objects, &Config{}, nil)
+}
+
+func knownNodes(objects *kube.Snapshot, published *Config, rules []netip.Prefix) map[string]bootstrap.KnownNode {
 	known := map[string]bootstrap.KnownNode{}
 	add := func(uuid, name string, ips []netip.Addr) {
 		for _, spelling := range identity.Spellings(uuid) {
@@ -55,7 +63,7 @@ func KnownNodes(ctx context.Context, client *kube.Client) (map[string]bootstrap.
 	for _, member := range published.Members {
 		add(member.UUID, member.Name, member.IPs)
 	}
-	return known, nil
+	return known
 }
 
 // providerSubnets returns the internal subnets of the cloud provider's address rules.

@@ -48,25 +48,30 @@ func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires
 	return Info{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: info.hashes()}, err
 }
 
-// NeedKeys refuses a machine on which [UploadCertificates] cannot work.
-func NeedKeys(h *host.Host) error {
-	if _, err := h.ReadFile(host.InitConfig); err == nil && h.Exists(host.AdminKubeconfig) {
+// Revoke deletes a token.
+func Revoke(ctx context.Context, client *kube.Client, gate *change.Gate, token bootstrap.Secret) error {
+	id, _, _ := strings.Cut(token.Reveal(), ".")
+	return gate.Do("delete the bootstrap token", func() error {
+		secrets := client.CoreV1().Secrets(metav1.NamespaceSystem)
+		return kube.IgnoreNotFound(secrets.Delete(ctx, bootstraputil.BootstrapTokenSecretName(id), metav1.DeleteOptions{}))
+	})
+}
+
+// NeedKeys refuses a machine on which [UploadCertificates] cannot work. A bundle stands in for the node's own init.yaml.
+func NeedKeys(h *host.Host, hasBundle bool) error {
+	if _, err := h.ReadFile(host.InitConfig); (err == nil || hasBundle) && h.Exists(host.AdminKubeconfig) {
 		return nil
 	}
 	return diag.Problems{{
 		Message: "--control-plane needs the cluster's keys, " + host.AdminKubeconfig + " and " + host.InitConfig,
-		Fix:     "run it as root on a control plane that kubeadm-vsphere has set up",
+		Fix:     "run it as root on a control plane that kubeadm-vsphere has set up, or on any other with --bundle",
 	}}
 }
 
 // UploadCertificates has kubeadm put this control plane's keys into the cluster for
 // two hours, and returns the key that decrypts them. Any earlier key stops working. The caller holds the node's lock.
-func UploadCertificates(ctx context.Context, h *host.Host) (key bootstrap.Secret, err error) {
+func UploadCertificates(ctx context.Context, h *host.Host, initYAML []byte) (key bootstrap.Secret, err error) {
 	const keyed = host.RunDir + "/upload-certs.yaml"
-	initYAML, err := h.ReadText(host.InitConfig)
-	if err != nil {
-		return "", err
-	}
 	random := make([]byte, 32)
 	_, _ = rand.Read(random) // never fails
 	key = bootstrap.Secret(hex.EncodeToString(random))

@@ -61,6 +61,10 @@ type Change struct {
 	Action  Action
 	Subject string
 	Diff    string
+	// Node is the name of the Node, for a change to its labels and taints.
+	Node string
+	// Bookkeeping marks a change to this tool's own lists of nodes.
+	Bookkeeping bool
 
 	// do is not called in a dry run. It gets the gate for the shared editors, which write only through one.
 	do func(context.Context, *change.Gate) error

@@ -32,7 +32,7 @@ func (c *comparison) compareJoinConfig(ctx context.Context) error {
 		_, err := c.JoinConfig.Publish(ctx, c.client, gate)
 		return err
 	}
-	c.add(Change{Action: action, Subject: "ConfigMap " + kube.Namespace + "/join", Diff: diff, do: publish})
+	c.add(Change{Action: action, Subject: "ConfigMap " + kube.Namespace + "/join", Diff: diff, Bookkeeping: true, do: publish})
 	return nil
 }
 

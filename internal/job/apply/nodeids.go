@@ -50,7 +50,7 @@ func (c *comparison) compareNodeIDs(ctx context.Context) error {
 		action = Create
 	}
 	c.add(Change{Action: action, Subject: "ConfigMap " + kube.Namespace + "/" + kube.NodeIDsName, Diff: valueDiff("", stored, wanted),
-		do: func(ctx context.Context, gate *change.Gate) error {
+		Bookkeeping: true, do: func(ctx context.Context, gate *change.Gate) error {
 			return c.client.UpdateNodeIDs(ctx, gate, set, drop...)
 		}})
 	return nil

@@ -88,7 +88,7 @@ func (c *comparison) compareNode(node *corev1.Node, given, wanted labelsAndTaint
 	if diff == "" {
 		return
 	}
-	c.add(Change{Action: Update, Subject: "Node " + node.Name, Diff: diff, do: func(ctx context.Context, gate *change.Gate) error {
+	patch := func(ctx context.Context, gate *change.Gate) error {
 		err := c.client.PatchNode(ctx, gate, "set its labels and taints", node.Name, func(present *corev1.Node) error {
 			present.Labels, present.Spec.Taints = desiredLabelsAndTaints(present, given, wanted)
 			return nil
@@ -97,7 +97,8 @@ func (c *comparison) compareNode(node *corev1.Node, given, wanted labelsAndTaint
 			return nil
 		}
 		return err
-	}})
+	}
+	c.add(Change{Action: Update, Subject: "Node " + node.Name, Node: node.Name, Diff: diff, do: patch})
 }
 
 // desiredLabelsAndTaints returns a Node's labels and taints with the wanted ones added.

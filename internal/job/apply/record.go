@@ -51,6 +51,10 @@ func (c *comparison) readRecord(ctx context.Context) error {
 	if !found {
 		return err
 	}
+	return c.parseRecord(stored)
+}
+
+func (c *comparison) parseRecord(stored *corev1.ConfigMap) error {
 	if err := format.CheckText(recordTitle, stored.Annotations[format.Annotation], recordFormat); err != nil {
 		return err
 	}

@@ -60,6 +60,17 @@ func (s State) Member() bool { return s.kubelet != nil }
 // Finished reports whether nothing is left for kubeadm to do.
 func (s State) Finished() bool { return s.Member() && s.attempt == nil }
 
+// Attempted returns the action that was cut short, or nothing.
+func (s State) Attempted() Action {
+	if s.attempt == nil {
+		return ""
+	}
+	return s.attempt.Action
+}
+
+// HasLeftovers reports whether kubeadm has written any of the files that it would not write over.
+func (s State) HasLeftovers() bool { return len(s.leftovers) > 0 }
+
 // ForgetResetAttempt removes an attempt that counts for nothing, before the files of a plain kubeadm make it count again.
 func (n *NodeSetup) ForgetResetAttempt() error {
 	if n.attempt != nil {
@@ -76,6 +87,16 @@ const startOver = "to start over and lose what is on this node, run `kubeadm res
 
 // CheckState returns the refusal for a node that kubeadm has made into something else, or has begun to.
 func (n *NodeSetup) CheckState() error {
+	if err := n.CheckPlace(); err != nil || !n.Finished() || kubelet.KubeadmFlag(n.Host, "provider-id") == n.ProviderID {
+		return err
+	}
+	return refuse(checks.NodeInUse.Finding(n.Name, "has already joined, but its kubelet is not started with --provider-id="+n.ProviderID,
+		"take the node over with `kubeadm-vsphere migrate`; "+
+			"if this VM is a clone of a node, run `kubeadm reset` on it while it is off the network"))
+}
+
+// CheckPlace is CheckState, except that it takes a member whose kubelet others have set up.
+func (n *NodeSetup) CheckPlace() error {
 	inUse := func(message, fix string) error { return refuse(checks.NodeInUse.Finding(n.Name, message, fix)) }
 	switch a := n.attempt; {
 	case a != nil && *a != n.newAttempt():
@@ -98,10 +119,6 @@ func (n *NodeSetup) CheckState() error {
 	case n.IsControlPlane() != n.Host.Exists(host.APIServerManifest):
 		return inUse(fmt.Sprintf("has already joined, and not as the %s that pool %s makes it", n.Pool.Role, n.Pool.Name),
 			"correct the pools in cluster.yaml; "+startOver)
-	case kubelet.KubeadmFlag(n.Host, "provider-id") != n.ProviderID:
-		return inUse("has already joined, but its kubelet is not started with --provider-id="+n.ProviderID,
-			"take the node over with `kubeadm-vsphere migrate`; "+
-				"if this VM is a clone of a node, run `kubeadm reset` on it while it is off the network")
 	}
 	return nil
 }

@@ -18,6 +18,9 @@ import (
 
 const defaultProxyMode = "iptables"
 
+// Drift is a setting that one of kubeadm's ConfigMaps has otherwise than cluster.yaml. Its values are fit to print.
+type Drift struct{ ConfigMap, Name, Have, Want string }
+
 // findDrift reports each setting in which kubeadm's ConfigMaps, once repaired, still differ from cluster.yaml.
 func (p *planner) findDrift() error {
 	if p.Templates == nil || p.inTree {
@@ -115,6 +118,9 @@ func (p *planner) reportDrift(configMap string, have, want controlplane.Settings
 }
 
 func (p *planner) addDrift(configMap, name, have, want string) {
+	if drift := (Drift{configMap, name, have, want}); !slices.Contains(p.Drift, drift) {
+		p.Drift = append(p.Drift, drift)
+	}
 	p.add(checks.Drift.Finding(name,
 		fmt.Sprintf("is %s by cluster.yaml and %s in ConfigMap kube-system/%s, which kubeadm goes by; the upgrade does not change it",
 			want, have, configMap),

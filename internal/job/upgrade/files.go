@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"path"
 
+	"k8s.io/apimachinery/pkg/util/version"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodefiles"
@@ -73,3 +75,6 @@ func fileOn(node, file string) string {
 	}
 	return file + " on " + node
 }
+
+// ComponentsAt reports whether the node's control plane, if it has one, is at a release.
+func (f *Files) ComponentsAt(target *version.Version) bool { return componentsAt(f.Manifests, target) }

@@ -51,6 +51,8 @@ type Report struct {
 	Findings bootstrap.Findings
 	// Repairs is what `upgrade apply` and `upgrade node` change before kubeadm runs.
 	Repairs Repairs
+	// Drift has the settings that the drift findings are about.
+	Drift []Drift
 
 	repaired map[bootstrap.Finding]bool
 }
@@ -116,6 +118,20 @@ func NewReport(facts Facts) (*Report, error) {
 	p.listNodes()
 	p.listAddons()
 	return p.Report, p.planConfigMapEdits()
+}
+
+// CheckFiles returns what stands in the way by the nodes' files, and not by the objects alone, which are the same from every node.
+func CheckFiles(facts Facts) (bootstrap.Findings, error) {
+	withFiles, err := NewReport(facts)
+	if err != nil {
+		return nil, err
+	}
+	facts.Files = nil
+	without, err := NewReport(facts)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(withFiles.Blocking(), func(f bootstrap.Finding) bool { return slices.Contains(without.Blocking(), f) }), nil
 }
 
 func (p *planner) readConfigs() error {

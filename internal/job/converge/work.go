@@ -1,0 +1,197 @@
+// Package converge works out what separates a cluster from cluster.yaml, going by vCenter, the API server and each node's own report.
+package converge
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/order"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
+)
+
+// Facts is all that the work is decided from.
+type Facts struct {
+	Plan *bootstrap.Plan
+	// Objects is nil where no control plane has a cluster to show.
+	Objects *kube.Snapshot
+	// Answers has an entry for each node that was asked, by name. It is nil where the objects are a dump, and no node is asked.
+	Answers map[string]Answer
+	// Ignored names the checks whose errors keep no node from its work.
+	Ignored []string
+}
+
+// Answer is what came of asking a node for its report.
+type Answer struct {
+	// Report is nil if there is none, and the findings then say why.
+	Report   *Report
+	Findings bootstrap.Findings
+}
+
+// Node is a planned node, with what is known of it.
+type Node struct {
+	bootstrap.Node
+	// Object is nil until the node has joined. Report is empty where the node was not asked.
+	Object *corev1.Node
+	Report Report
+}
+
+// Work is what brings the nodes to cluster.yaml. Each list is in the order of the work.
+type Work struct {
+	// Nodes holds all that can be worked on, whether or not they need it.
+	Nodes []Node
+	// Init is the control plane that starts the cluster, if it has yet to be.
+	Init     *Node
+	Joins    []Node
+	Upgrades []Node
+	// Removals holds the Nodes whose VM is not in cluster.yaml.
+	Removals []*corev1.Node
+
+	// Findings concerns the cluster or a control plane, so that an error among them stops all the work.
+	Findings bootstrap.Findings
+	// Skipped says why a worker is not among Nodes. The rest of the work goes on without it.
+	Skipped bootstrap.Findings
+
+	target  string
+	ignored []string
+}
+
+// decision is one call of Decide.
+type decision struct {
+	Facts
+	*Work
+	// objectOf holds the Nodes by their VM's UUID, in lower case and in either byte order.
+	objectOf map[string]*corev1.Node
+	named    map[string]*corev1.Node
+}
+
+// Decide reads nothing and changes nothing.
+func Decide(facts Facts) *Work {
+	d := &decision{Facts: facts, Work: &Work{target: facts.Plan.Cluster.KubernetesVersion, ignored: facts.Ignored}}
+	d.indexObjects()
+	d.findNodes()
+	switch {
+	case d.Objects == nil:
+		d.startCluster()
+	case d.Objects.Unread(kube.Nodes) == nil:
+		d.continueCluster()
+	}
+	return d.Work
+}
+
+// findNodes leaves out the nodes that cannot be worked on.
+func (d *decision) findNodes() {
+	planned := slices.SortedFunc(slices.Values(d.Plan.Nodes), func(a, b bootstrap.Node) int {
+		return order.Compare(order.OfPlanned(a), order.OfPlanned(b))
+	})
+	for _, member := range planned {
+		node := Node{Node: member, Object: d.objectOn(member.VM)}
+		d.Findings = append(d.Findings, checkObject(node)...)
+		if member.VM.Down() {
+			continue
+		}
+		answer, asked := d.Answers[member.Name]
+		if asked && answer.Report == nil {
+			d.leaveOut(member, answer.Findings)
+			continue
+		} else if asked {
+			node.Report = *answer.Report
+		}
+		if d.admit(member, answer.Findings) && d.admit(member, d.checkMembership(node)) {
+			d.Nodes = append(d.Nodes, node)
+		}
+	}
+	d.checkControlPlanesUp()
+}
+
+// leaveOut keeps the findings that say why a node has not answered. Ignoring them does not make up for a control plane's answer.
+func (w *Work) leaveOut(node bootstrap.Node, findings bootstrap.Findings) {
+	if !node.IsControlPlane() {
+		w.Skipped = append(w.Skipped, findings...)
+		return
+	}
+	w.Findings = append(w.Findings, findings...)
+	if findings.Ignore(w.ignored).Err() == nil {
+		w.Findings = append(w.Findings, controlPlaneUnreachable(node.Name))
+	}
+}
+
+// admit keeps a node's findings, and reports whether they let the work on it go ahead.
+func (w *Work) admit(node bootstrap.Node, findings bootstrap.Findings) bool {
+	admitted := findings.Ignore(w.ignored).Err() == nil
+	if admitted || node.IsControlPlane() {
+		w.Findings = lists.Union(w.Findings, findings...)
+	} else {
+		w.Skipped = lists.Union(w.Skipped, findings...)
+	}
+	return admitted
+}
+
+// Refuse takes a node out of the work, if there is an error among its findings.
+func (w *Work) Refuse(node Node, findings bootstrap.Findings) {
+	if w.admit(node.Node, findings) {
+		return
+	}
+	for _, list := range []*[]Node{&w.Nodes, &w.Joins, &w.Upgrades} {
+		*list = lists.Filter(*list, func(other Node) bool { return other.Name != node.Name })
+	}
+}
+
+// Unanswered says why those control planes have no report that have none.
+func Unanswered(facts Facts) bootstrap.Findings {
+	d := &decision{Facts: facts, Work: &Work{ignored: facts.Ignored}}
+	d.findNodes()
+	return d.Findings
+}
+
+// AddClusterFindings keeps findings that concern all nodes alike.
+func (w *Work) AddClusterFindings(findings bootstrap.Findings) { w.Findings = lists.Union(w.Findings, findings...) }
+
+// LeftOut names the plan's nodes that are not worked on.
+func (w *Work) LeftOut(plan *bootstrap.Plan) (names []string) {
+	included := sets.New(lists.Map(w.Nodes, func(n Node) string { return n.Name })...)
+	for _, member := range slices.Concat(plan.Nodes, plan.LeftOut) {
+		if !included.Has(member.Name) {
+			names = append(names, cmp.Or(member.Name, member.VM.Name))
+		}
+	}
+	return names
+}
+
+// Keeper returns a control plane that has the cluster's keys by the time of the joins.
+func (w *Work) Keeper() Node {
+	if w.Init != nil {
+		return *w.Init
+	}
+	return w.Nodes[slices.IndexFunc(w.Nodes, Node.isSettledControlPlane)] // without one, Decide has refused
+}
+
+// KubeletSettings has an entry for each node that has joined, with the settings that it lacks.
+func (w *Work) KubeletSettings() map[string][]reconfig.SettingChange {
+	pending := map[string][]reconfig.SettingChange{}
+	for _, node := range w.Nodes {
+		if node.Report.Stage == Joined {
+			pending[node.Name] = node.Report.Kubelet
+		}
+	}
+	return pending
+}
+
+// Unplanned makes a node of a Node that is not in the plan. It has only a name and a role.
+func Unplanned(object *corev1.Node) Node {
+	return Node{Node: bootstrap.Node{Name: object.Name, Pool: &bootstrap.Pool{Role: order.Of(object).Role}}, Object: object}
+}
+
+// IsWorker is the opposite of IsControlPlane, for filters.
+func (n Node) IsWorker() bool { return !n.IsControlPlane() }
+
+// NeedsHost reports whether the node's host is yet to be prepared.
+func (n Node) NeedsHost() bool { return len(n.Report.HostSteps) > 0 }
+
+// NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for.
+func (n Node) NeedsUnits() bool { return len(n.Report.Units) > 0 }

@@ -1,0 +1,95 @@
+package phases
+
+import (
+	"context"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+)
+
+// HostUnits enables the systemd units that cluster.yaml asks for, on a node that has joined.
+func HostUnits() Workflow[*HostUnitsRun] {
+	return Workflow[*HostUnitsRun]{
+		{Name: "identify", Summary: "Find which VM this is", Required: true, Run: identifyForUnits},
+		{Name: "services", Summary: "Enable the kubelet, and the systemd units that cluster.yaml asks for", Run: enableUnits},
+	}
+}
+
+// HostUnitsRun is one run of [HostUnits]. Close it afterwards.
+type HostUnitsRun struct {
+	Options
+
+	// The run fills in the rest.
+
+	Result   HostUnitsResult
+	Findings bootstrap.Findings
+
+	frame
+	self *node.Local
+}
+
+// HostUnitsResult lists the units that were enabled or, in a dry run, would be.
+type HostUnitsResult struct {
+	Node  string   `json:"node"`
+	Units []string `json:"units"`
+}
+
+func identifyForUnits(ctx context.Context, r *HostUnitsRun) error {
+	rc := r.start(r.Options, &r.Findings)
+	setup, err := identifySetup(ctx, rc)
+	if err != nil {
+		return err
+	}
+	if err := setup.CheckPlace(); err != nil {
+		return err
+	}
+	if !setup.Finished() {
+		return node.ErrNotJoined
+	}
+	r.self, r.Result = setup.Local, HostUnitsResult{Node: setup.Name, Units: []string{}}
+	_, err = rc.LockNode(ctx, "host units")
+	return err
+}
+
+func enableUnits(ctx context.Context, r *HostUnitsRun) error {
+	for _, unit := range missingUnits(ctx, r.self) {
+		if err := unit.enable(ctx, r.self.Host); err != nil {
+			return err
+		}
+		r.Result.Units = append(r.Result.Units, unit.name)
+	}
+	return nil
+}
+
+// unit is a systemd unit that a node needs.
+type unit struct {
+	name   string
+	enable func(context.Context, *host.Host) error
+}
+
+func missingUnits(ctx context.Context, self *node.Local) (missing []unit) {
+	is := func(name, property, value string) bool {
+		unit, _ := self.Host.Unit(ctx, name, property)
+		return unit[property] == value
+	}
+	// kubeadm only starts the kubelet, and its rpm leaves it disabled, so the node would not come back from a reboot.
+	if is(kubelet.Unit, "UnitFileState", "disabled") || is(kubelet.Unit, "UnitFileState", "enabled-runtime") {
+		enable := func(ctx context.Context, h *host.Host) error { return h.Systemctl(ctx, "enable", kubelet.Unit) }
+		missing = append(missing, unit{kubelet.Unit, enable})
+	}
+	agentRuns := func() bool {
+		return is(wellknown.AgentUnit, "UnitFileState", "enabled") && is(wellknown.AgentUnit, "ActiveState", "active")
+	}
+	if self.Cluster.DynamicKubeletConfig && !agentRuns() {
+		missing = append(missing, unit{wellknown.AgentUnit, kubelet.InstallAgent})
+	}
+	// The watcher stays idle until an operator has given it a vCenter account.
+	if self.Cluster.RecoverWatch && self.IsControlPlane() && !is(recovery.WatchUnit, "UnitFileState", "enabled") {
+		missing = append(missing, unit{recovery.WatchUnit, recovery.InstallWatch})
+	}
+	return missing
+}

@@ -1,0 +1,127 @@
+package phases
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
+)
+
+// addonWork is the part of the plan that is apply's.
+type addonWork struct {
+	changes []Change
+	// newLogins says that the addons get a vCenter account.
+	newLogins bool
+}
+
+func (r *UpRun) planAddons(ctx context.Context) (err error) {
+	r.addons = addonWork{}
+	if r.Objects != "" {
+		difference, err := apply.CompareDump(ctx, r.objects, r.plan, r.bundle.Objects)
+		if err != nil {
+			return err
+		}
+		r.addons.changes = lists.Map(difference.Changes(), addonChange)
+		return r.rc.Note(difference.Findings...)
+	}
+	if r.accounts, err = r.rc.Accounts.Addons(r.plan.Cluster); err != nil {
+		return err
+	}
+	if r.client == nil {
+		return r.planFirstAddons()
+	}
+	request, err := r.addonsRequest(ctx)
+	if err != nil {
+		return err
+	}
+	// By their turn the control planes are upgraded.
+	upgrading := r.work.UpgradesControlPlane()
+	if upgrading {
+		request.IgnoreChecks = append(slices.Clip(request.IgnoreChecks), checks.VersionSkew.ID)
+	}
+	difference, err := apply.Compare(ctx, r.client, request)
+	if err != nil {
+		return err
+	}
+	r.addons = addonWork{changes: lists.Map(difference.Changes(), addonChange), newLogins: difference.NewLogins}
+	return r.rc.Note(lists.Filter(difference.Findings, func(f bootstrap.Finding) bool { return !upgrading || f.Check != checks.VersionSkew.ID })...)
+}
+
+// planFirstAddons lists what init installs. With gitOps too it does so once, since no agent can run before the cloud provider.
+func (r *UpRun) planFirstAddons() error {
+	secrets, err := addons.Secrets(r.plan.Cluster, r.accounts)
+	if err != nil {
+		return err
+	}
+	ids := lists.Map(r.bundle.Objects, (*manifest.Object).ID)
+	for _, secret := range secrets {
+		ids = append(ids, manifest.ID{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name})
+	}
+	create := func(id manifest.ID) Change { return addonChange(apply.Change{Action: apply.Create, Subject: id.String()}) }
+	r.addons = addonWork{changes: lists.Map(ids, create), newLogins: true}
+	return nil
+}
+
+func addonChange(change apply.Change) Change {
+	if change.Node != "" {
+		return Change{Area: converge.AreaNode, Action: converge.Update, Subject: change.Node, Diff: change.Diff}
+	}
+	return Change{Area: converge.AreaAddon, Action: string(change.Action), Subject: change.Subject, Diff: change.Diff}
+}
+
+func (r *UpRun) addonsRequest(ctx context.Context) (apply.Request, error) {
+	request, err := addonsRequest(ctx, r.rc, r.accounts)
+	request.RefuseInTree, request.Adopt = true, r.Adopt
+	if r.plan.Cluster.GitOps {
+		request.Addons = nil
+	}
+	if r.rc.ReadsVCenter() {
+		request.FindVMs = r.rc.FindVMs
+	}
+	return request, err
+}
+
+func (r *UpRun) hasAddons() bool { return len(r.addons.changes) > 0 }
+
+// updateAddons compares anew, since the work so far has changed the cluster, and makes no change that the plan did not show.
+func updateAddons(ctx context.Context, r *UpRun) error {
+	request, err := r.addonsRequest(ctx)
+	if err != nil {
+		return err
+	}
+	difference, err := apply.Compare(ctx, r.client, request)
+	if err != nil {
+		return err
+	}
+	if unplanned := lists.Filter(difference.Changes(), r.isUnplanned); len(unplanned) > 0 {
+		return diag.WithFix(
+			fmt.Errorf("the cluster has changed since the plan, which did not show this: %s", term.List(lists.Map(unplanned, apply.Change.String))),
+			"run `kubeadm-vsphere up` again, which shows a new plan")
+	}
+	if err := difference.Make(ctx, r.rc.Gate); err != nil || len(difference.Restarted) == 0 {
+		return err
+	}
+	r.outcome.Add(checks.NotChecked.Finding("addons", "the new pods of "+term.List(difference.Restarted)+" were not waited for",
+		"run `kubeadm-vsphere status` in a minute to see that they work"))
+	return nil
+}
+
+func (r *UpRun) isUnplanned(change apply.Change) bool {
+	switch {
+	case r.work.Init != nil, change.Bookkeeping:
+		return false
+	case change.Node != "" && slices.ContainsFunc(r.work.Joins, func(n converge.Node) bool { return n.Name == change.Node }):
+		return false
+	}
+	subject := addonChange(change).Subject
+	return !slices.ContainsFunc(r.addons.changes, func(planned Change) bool { return planned.Subject == subject })
+}

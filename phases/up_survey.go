@@ -1,0 +1,172 @@
+package phases
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
+)
+
+const (
+	defaultParallel = 10
+	// restartLimit is how long an API server may take to come back, after a run that was cut short has restarted it.
+	restartLimit = 3 * time.Minute
+)
+
+func (r *UpRun) load(ctx context.Context) error {
+	rc := r.start(r.Options, &r.Findings)
+	r.Result, r.answers, r.client, r.objects, r.outcome = nil, nil, nil, nil, converge.Outcome{}
+	cluster, err := rc.Config()
+	if err != nil {
+		return err
+	}
+	if err := r.checkOptions(cluster); err != nil {
+		return err
+	}
+	if r.Objects != "" {
+		r.objects, err = rc.Dump(r.Objects)
+		rc.Memory.Dump = r.objects
+	} else {
+		r.script, err = installScript(cluster)
+		rc.Memory.Cluster = rc.AdminCluster
+	}
+	if err != nil {
+		return err
+	}
+
+	plan, findings, err := rc.CheckPlan(ctx)
+	if err != nil {
+		return err
+	}
+	// Every node that this run adds gets its provider ID, and so cannot be taken for its twin.
+	findings = lists.Filter(findings, func(f bootstrap.Finding) bool { return f.Check != checks.HostnameTwin.ID })
+	if err := rc.AcceptPlan(converge.SpareDownWorkers(plan, findings)); err != nil {
+		return err
+	}
+	r.plan = plan
+	r.bundle, err = rc.Bundle(ctx)
+	return err
+}
+
+func (r *UpRun) checkOptions(cluster *bootstrap.Cluster) error {
+	switch {
+	case r.Bundle != "":
+		return diag.Inputf("this renders cluster.yaml itself, and takes no bundle")
+	case r.Objects != "" && r.acting:
+		return diag.Inputf("a dump does not prove what a cluster is now, so only a plan can go by one")
+	case r.Parallel < 0, r.MaxUnavailable < 0, r.DrainTimeout < 0:
+		return diag.Inputf("--parallel, --max-unavailable and --drain-timeout cannot be negative")
+	case r.Adopt && cluster.GitOps:
+		return diag.Inputf("--adopt installs the addons, and with gitOps they belong to git; adopt first, then set gitOps")
+	}
+	return nil
+}
+
+// installScript reads the file beside cluster.yaml that install.command starts with, so that it can go to the nodes.
+func installScript(cluster *bootstrap.Cluster) (map[string][]byte, error) {
+	words := strings.Fields(cluster.Install.Command)
+	if len(words) == 0 || !strings.HasPrefix(words[0], "./") {
+		return nil, nil
+	}
+	script, err := input.ReadFile(cluster.Source.Path(words[0]))
+	return map[string][]byte{words[0]: script}, err
+}
+
+func survey(ctx context.Context, r *UpRun) (err error) {
+	if r.Objects != "" {
+		return r.rc.Note(checks.NotChecked.Finding(r.Objects,
+			"stands for the cluster, so the hosts, the kubelets' files, and all of the addons but their images were not compared",
+			"leave out --objects to ask the nodes and the API server"))
+	}
+	if r.answers, err = r.ask(ctx, r.plan.Nodes); err != nil {
+		return err
+	}
+	// The API server of an init that was cut short may not run yet.
+	if converge.AnyReport(r.answers, func(report converge.Report) bool { return report.Stage == converge.Initializing }) {
+		return nil
+	}
+	err = r.readCluster(ctx)
+	if errors.Is(err, run.ErrNoCluster) {
+		return nil
+	}
+	// What keeps a control plane from answering is the more likely cause, and has the better fix.
+	if err != nil && ctx.Err() == nil {
+		facts := converge.Facts{Plan: r.plan, Answers: r.answers, Ignored: r.rc.IgnoreChecks()}
+		return cmp.Or(r.rc.Note(converge.Unanswered(facts)...), err)
+	}
+	return err
+}
+
+func (r *UpRun) readCluster(ctx context.Context) error {
+	restarting := converge.AnyReport(r.answers, func(report converge.Report) bool {
+		return report.Upgrading || report.Stage == converge.Joining
+	})
+	defer r.rc.Progress.Working("Reading the cluster")()
+	patience, cancel := wait.WithDefaultTimeout(ctx, restartLimit)
+	defer cancel()
+	return wait.For(patience, func(context.Context) (err error) {
+		if r.client, err = r.rc.AdminCluster(ctx); err == nil {
+			r.objects, err = r.client.Read(ctx, upgrade.Kinds()...)
+		}
+		if err == nil {
+			err = r.objects.Unread(kube.Nodes)
+		}
+		if _, away := errors.AsType[*kube.AccessError](err); away && restarting {
+			return err
+		}
+		return wait.Permanent(err)
+	})
+}
+
+// ask gets the reports of those nodes that are up. Only the end of the context is an error: each answer has its own findings.
+func (r *UpRun) ask(ctx context.Context, nodes []bootstrap.Node) (map[string]converge.Answer, error) {
+	defer r.rc.Progress.Working("Asking the nodes")()
+	answers := map[string]converge.Answer{}
+	var mu sync.Mutex
+	running := lists.Filter(nodes, func(node bootstrap.Node) bool { return !node.VM.Down() })
+	err := sideBySide(ctx, running, r.parallel(), func(ctx context.Context, node bootstrap.Node) error {
+		answer := r.askNode(ctx, node)
+		mu.Lock()
+		defer mu.Unlock()
+		answers[node.Name] = answer
+		return nil
+	})
+	return answers, err
+}
+
+func (r *UpRun) askNode(ctx context.Context, node bootstrap.Node) converge.Answer {
+	machine, err := r.rc.Machine(ctx, node)
+	if err != nil {
+		return converge.Answer{Findings: converge.Failure(node.Name, "the connection", err)}
+	}
+	command := r.command(node, "host", "report")
+	// Only a run that will change the node needs it at rest.
+	command.Wait = r.acting
+	command.OnLine = func(line string) { r.rc.Progress.Printf("%s: %s", node.Name, line) }
+	report, findings, err := remote.Result[converge.Report](ctx, machine, command)
+	failed, _ := errors.AsType[*remote.CommandError](err)
+	if refused := failed != nil && findings.Err() != nil && report.Stage != ""; err != nil && !refused {
+		return converge.Answer{Findings: converge.Failure(node.Name, "its report", err)}
+	}
+	if !machine.ProgramCurrent() {
+		report.HostSteps = append([]string{converge.InstallProgram}, report.HostSteps...)
+	}
+	onNode := func(f bootstrap.Finding) bootstrap.Finding { return converge.OnNode(node.Name, "", f) }
+	return converge.Answer{Report: &report, Findings: lists.Map(findings, onNode)}
+}
+
+func (r *UpRun) parallel() int { return cmp.Or(r.Parallel, defaultParallel) }

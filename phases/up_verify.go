@@ -1,0 +1,67 @@
+package phases
+
+import (
+	"context"
+	"slices"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+)
+
+func (r *UpRun) hasKubelets() bool { return r.kubelets != nil && len(r.kubelets.changes()) > 0 }
+
+// changeKubelets plans anew if the work so far has added or changed nodes.
+func changeKubelets(ctx context.Context, r *UpRun) error {
+	sound := r.outcome.Sound(r.work.Nodes)
+	changed := lists.Filter(sound, func(n converge.Node) bool { return r.outcome.Changed(n.Name) })
+	answers, err := r.ask(ctx, lists.Map(changed, func(n converge.Node) bootstrap.Node { return n.Node }))
+	if err != nil {
+		return err
+	}
+	pending := map[string][]SettingChange{}
+	for _, node := range sound {
+		answer, asked := answers[node.Name]
+		switch {
+		case !asked:
+			pending[node.Name] = node.Report.Kubelet
+		case answer.Report != nil && answer.Findings.Err() == nil:
+			pending[node.Name] = answer.Report.Kubelet
+		default:
+			r.outcome.Fail(node.Name, answer.Findings)
+		}
+	}
+	work, err := planKubelets(ctx, r.rc, r.client, pending)
+	if err != nil {
+		return err
+	}
+	r.outcome.Add(work.findings()...)
+	return work.run(ctx, max(r.MaxUnavailable, 1), r.board, func(ctx context.Context, name string, args ...string) error {
+		node, _ := r.plan.Node(name)
+		r.outcome.Begin(name)
+		if err := r.run(ctx, node, args...); err != nil {
+			return stopsTheRun(converge.Failure(name, "the change of its kubelet", err))
+		}
+		return nil
+	})
+}
+
+func verifyCluster(ctx context.Context, r *UpRun) error {
+	done := r.rc.Progress.Working("Waiting for the Nodes")
+	readiness, err := converge.AwaitReady(ctx, r.client, r.plan.Cluster, r.outcome.Sound(r.work.Nodes), r.outcome.Changed)
+	done()
+	if err != nil {
+		return err
+	}
+	r.outcome.Add(readiness.Findings...)
+	if len(readiness.Ready) > 0 {
+		findings, err := checkPodTraffic(ctx, r.rc, r.client, readiness.Ready)
+		if err != nil {
+			return err
+		}
+		r.outcome.Add(findings...)
+	}
+	last := lists.Filter(r.outcome.Take(), func(f bootstrap.Finding) bool { return !slices.Contains(r.Findings, f) })
+	r.Result.Verified = last.Err() == nil && len(readiness.Findings) == 0
+	return r.rc.Note(last...)
+}
