@@ -21,7 +21,7 @@ CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.g
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-X $(shell go list -m)/internal/base/build.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
 
-demo: ## Discover, check and render against a simulated vCenter
+demo: ## Discover, check, render and plan against a simulated vCenter
 	go run ./cmd/kubeadm-vsphere demo
 
 test: ## Run the tests that need only Go

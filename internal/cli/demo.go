@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
@@ -45,6 +46,7 @@ type demo struct {
 	dir     string
 	keep    bool
 	vcenter *vcsim.Server
+	plan    *bootstrap.Plan
 }
 
 type demoResult struct {
@@ -59,9 +61,10 @@ func (a *app) demoCommand() *cobra.Command {
 	var dir string
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Discover, check and render against a simulated vCenter",
-		Long: `Starts a simulated vCenter on loopback, and runs the real discover, check and render
-against it. It needs no network and no account, and without --dir leaves nothing behind.
+		Short: "Discover, check, render and plan against a simulated vCenter",
+		Long: `Starts a simulated vCenter on loopback, and runs the real discover, check, render
+and plan against it. It needs no network and no account, and without --dir leaves
+nothing behind.
 
 --serve then keeps the vCenter up until Ctrl-C, so that the other commands can be tried.`,
 		Example: `  kubeadm-vsphere demo
@@ -98,6 +101,9 @@ func (d *demo) run(ctx context.Context, serve bool) (err error) {
 	}
 	files, err := d.showBundle()
 	if err != nil {
+		return err
+	}
+	if err := d.showPlan(ctx); err != nil {
 		return err
 	}
 	d.showNextSteps(serve)
@@ -143,6 +149,7 @@ func (d *demo) tour(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("the demo: %v", err) //nolint:errorlint // no fault of the user's input
 	}
+	d.plan = discover.Plan
 	d.say("$ kubeadm-vsphere discover")
 	printNodes(d.out, discover.Plan)
 	d.say("\n$ kubeadm-vsphere check")
@@ -194,6 +201,7 @@ func (d *demo) showNextSteps(serve bool) {
   %s
   kubeadm-vsphere discover -o tree
   kubeadm-vsphere render --diff
+  kubeadm-vsphere plan --objects objects.yaml
   kubeadm-vsphere secrets
   VSPHERE_SERVER=%s VSPHERE_THUMBPRINT=%s \
     kubeadm-vsphere config init --folder %s   # the login is in credentials.yaml
