@@ -66,7 +66,9 @@ func (r *UpRun) planFirstAddons() error {
 	for _, secret := range secrets {
 		ids = append(ids, manifest.ID{Kind: "Secret", Namespace: secret.Namespace, Name: secret.Name})
 	}
-	create := func(id manifest.ID) Change { return addonChange(apply.Change{Action: apply.Create, Subject: id.String()}) }
+	create := func(id manifest.ID) Change {
+		return addonChange(apply.Change{Action: apply.Create, Subject: id.String()})
+	}
 	r.addons = addonWork{changes: lists.Map(ids, create), newLogins: true}
 	return nil
 }

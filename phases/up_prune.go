@@ -19,7 +19,9 @@ func pruneDead(ctx context.Context, r *UpRun) error {
 }
 
 // pruneLive comes after the joins, so that its pods have somewhere to go.
-func pruneLive(ctx context.Context, r *UpRun) error { return r.prune(ctx, lists.Filter(r.work.Removals, kube.Ready)) }
+func pruneLive(ctx context.Context, r *UpRun) error {
+	return r.prune(ctx, lists.Filter(r.work.Removals, kube.Ready))
+}
 
 func (r *UpRun) prune(ctx context.Context, objects []*corev1.Node) error {
 	// Nobody is asked for a password a second time.

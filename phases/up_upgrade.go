@@ -43,7 +43,9 @@ func (r *UpRun) upgradeTask(do func(context.Context, converge.Node) error) task 
 	return task{"the upgrade", "runs " + r.plan.Cluster.KubernetesVersion, do}
 }
 
-func (r *UpRun) hasWorkerUpgrades() bool { return slices.ContainsFunc(r.work.Upgrades, converge.Node.IsWorker) }
+func (r *UpRun) hasWorkerUpgrades() bool {
+	return slices.ContainsFunc(r.work.Upgrades, converge.Node.IsWorker)
+}
 
 // upgradeWorkers goes on past a worker that fails, but not once more have been left out of service than may be at a time.
 func upgradeWorkers(ctx context.Context, r *UpRun) error {

@@ -30,7 +30,9 @@ func (d *decision) indexObjects() {
 }
 
 // objectOn returns the Node that is bound to a VM, or nil.
-func (d *decision) objectOn(vm *bootstrap.VM) *corev1.Node { return d.objectOf[strings.ToLower(vm.UUID)] }
+func (d *decision) objectOn(vm *bootstrap.VM) *corev1.Node {
+	return d.objectOf[strings.ToLower(vm.UUID)]
+}
 
 // checkObject finds where cluster.yaml contradicts a Node. That stops all the work, even for a worker:
 // the addons would be rendered for a name or an address that the Node does not have.

@@ -53,7 +53,9 @@ func compareBool(a, b bool) int {
 	return -1
 }
 
-func (n Node) isSettledControlPlane() bool { return n.IsControlPlane() && n.Object != nil && n.Report.Stage == Joined }
+func (n Node) isSettledControlPlane() bool {
+	return n.IsControlPlane() && n.Object != nil && n.Report.Stage == Joined
+}
 
 func (n Node) wasInterrupted() bool { return n.Report.Upgrading || CordonedByUp(n.Object) }
 
@@ -85,7 +87,9 @@ func (w *Work) MovesCluster(node Node) bool {
 }
 
 // UpgradesControlPlane reports whether any control plane is to be upgraded.
-func (w *Work) UpgradesControlPlane() bool { return slices.ContainsFunc(w.Upgrades, Node.IsControlPlane) }
+func (w *Work) UpgradesControlPlane() bool {
+	return slices.ContainsFunc(w.Upgrades, Node.IsControlPlane)
+}
 
 // resumeInit goes on with an init that got through kubeadm and no further: its Node is the only one, and still waits for the provider.
 func (d *decision) resumeInit() {

@@ -150,7 +150,9 @@ func Unanswered(facts Facts) bootstrap.Findings {
 }
 
 // AddClusterFindings keeps findings that concern all nodes alike.
-func (w *Work) AddClusterFindings(findings bootstrap.Findings) { w.Findings = lists.Union(w.Findings, findings...) }
+func (w *Work) AddClusterFindings(findings bootstrap.Findings) {
+	w.Findings = lists.Union(w.Findings, findings...)
+}
 
 // LeftOut names the plan's nodes that are not worked on.
 func (w *Work) LeftOut(plan *bootstrap.Plan) (names []string) {
