@@ -4,7 +4,9 @@ import "github.com/spf13/cobra"
 
 func (a *app) hostCommand() *cobra.Command {
 	return parentCommand("host", "Work on this machine's operating system",
+		a.hostReportCommand(),
 		a.hostPrepareCommand(),
+		a.hostUnitsCommand(),
 		a.hostProbeCommand(),
 		a.hostRunCommand(),
 	)

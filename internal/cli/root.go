@@ -25,6 +25,10 @@ file; 3 could not finish.`,
 	root.SetErr(a.Err)
 	a.addCommonFlags(root)
 
+	addGroup(root, "Edit cluster.yaml, and then:",
+		a.planCommand(),
+		a.upCommand(),
+	)
 	addGroup(root, "Before the cluster exists:",
 		a.demoCommand(),
 		a.configCommand(),

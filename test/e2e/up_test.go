@@ -94,7 +94,7 @@ func (f *fleet) strangers(t *testing.T) {
 	f.edit(t, `pools: [{name: control-plane, role: control-plane, vms: ["cp-*"], labels: {tier: brain}},
   {name: workers, vms: ["w-*"], labels: {node-role.kubernetes.io/worker: ""}}]`)
 	c := f.converge(t, "up", "--yes")
-	errorIf(t, c.is([]string{"host-key-changed w-1", "wrong-vm w-3", "host-unreachable w-2"}))
+	errorIf(t, c.is([]string{"host-key-changed w-1", "host-wrong-vm w-3", "host-unreachable w-2"}))
 	errorIf(t, c.lists("node update cp-1", "node update w-1", "node update w-2"))
 	expectField(t, f.Lab, "node/cp-1", "{.metadata.labels.tier}", "brain")
 	if c.Verified || fingerprint(t, stranger) != untouched {
