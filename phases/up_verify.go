@@ -61,7 +61,7 @@ func verifyCluster(ctx context.Context, r *UpRun) error {
 		}
 		r.outcome.Add(findings...)
 	}
-	last := lists.Filter(r.outcome.Take(), func(f bootstrap.Finding) bool { return !slices.Contains(r.Findings, f) })
+	last := slices.DeleteFunc(r.outcome.Take(), func(f bootstrap.Finding) bool { return slices.Contains(r.Findings, f) })
 	r.Result.Verified = last.Err() == nil && len(readiness.Findings) == 0
 	return r.rc.Note(last...)
 }
