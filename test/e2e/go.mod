@@ -3,6 +3,7 @@ module github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e
 go 1.26.0
 
 require (
+	github.com/google/go-cmp v0.7.0
 	github.com/vmware/govmomi v0.56.2
 	k8s.io/client-go v0.37.2
 )
