@@ -116,8 +116,9 @@ func (f *fleet) useKubeconfig(t *testing.T) {
 // fingerprint changes with any file that a node's set-up writes, and with any restart of its kubelet or runtime.
 func fingerprint(t *testing.T, node *lab.Node) string {
 	t.Helper()
-	return node.Sh(t, `find /etc /usr/local/bin /var/lib/dpkg/status /var/lib/kubeadm-vsphere /var/tmp /var/cache/kubeadm-vsphere \
-  -type f ! -name '*lock' -printf '%p %T@\n' 2>/dev/null | sort; systemctl show --property MainPID kubelet containerd`)
+	return node.Sh(t, `find /etc /usr/local /var/tmp /var/lib -maxdepth 4 -type f ! -name '*lock' \
+  \( ! -path '/var/lib/*' -o -path /var/lib/dpkg/status -o -path '/var/lib/kubeadm-vsphere/*' \) -printf '%p %T@\n' | sort
+systemctl show --property MainPID kubelet containerd`)
 }
 
 func exists(t *testing.T, node *lab.Node, file string) error {

@@ -143,11 +143,12 @@ func (f *fleet) upgradeAll(t *testing.T) {
 	f.RunPod(t, "unowned", "w-2")
 	errorIf(t, f.converge(t, "plan").is([]string{"drain-needed w-2"}, "default/unowned"))
 	f.Kubectl(t, "delete", "pod", "unowned", "--now")
-	errorIf(t, f.converge(t, "plan").lists("node upgrade cp-1", "node upgrade w-1", "node upgrade w-2"))
+	// w-2 is in the first zone.
+	errorIf(t, f.converge(t, "plan").lists("node upgrade cp-1", "node upgrade w-2", "node upgrade w-1"))
 
 	f.killUpAt(t, "cp-1: upgrade apply: Run kubeadm upgrade apply")
-	f.killUpAt(t, "w-1: upgrade node: Install the new kubelet")
-	f.up(t, "node upgrade w-1", "node upgrade w-2")
+	f.killUpAt(t, "w-2: upgrade node: Install the new kubelet")
+	f.up(t, "node upgrade w-2", "node upgrade w-1")
 	f.expectReady(t, "cp-1", "w-1", "w-2")
 	for _, node := range f.Nodes() {
 		const want = "kubeadm\nkubectl\nkubelet\n" + newRelease + " " + newRelease + " " + newRelease + " "

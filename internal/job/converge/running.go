@@ -1,7 +1,6 @@
 package converge
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/order"
 )
 
 // continueCluster decides the work for a cluster that exists.
@@ -31,10 +31,7 @@ func (d *decision) continueCluster() {
 				"make cluster.yaml agree, or leave it to the next upgrade"))
 		}
 	}
-	// An unfinished upgrade holds the cluster's lock, or leaves a worker out of service.
-	slices.SortStableFunc(d.Upgrades, func(a, b Node) int {
-		return cmp.Or(cmp.Compare(a.Pool.Role, b.Pool.Role), compareBool(b.wasInterrupted(), a.wasInterrupted()))
-	})
+	slices.SortFunc(d.Upgrades, compareUpgrades)
 	d.resumeInit()
 	d.findRemovals()
 	if d.Answers != nil && !slices.ContainsFunc(d.Nodes, Node.isSettledControlPlane) && d.Findings.Err() == nil {
@@ -43,14 +40,15 @@ func (d *decision) continueCluster() {
 	}
 }
 
-func compareBool(a, b bool) int {
+// compareUpgrades puts an unfinished upgrade first among its kind: it holds the cluster's lock, or keeps a worker out of service.
+func compareUpgrades(a, b Node) int {
 	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
+	case a.Pool.Role != b.Pool.Role || a.wasInterrupted() == b.wasInterrupted():
+		return order.Compare(order.OfPlanned(a.Node), order.OfPlanned(b.Node))
+	case a.wasInterrupted():
+		return -1
 	}
-	return -1
+	return 1
 }
 
 func (n Node) isSettledControlPlane() bool {

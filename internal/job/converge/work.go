@@ -86,10 +86,7 @@ func Decide(facts Facts) *Work {
 
 // findNodes leaves out the nodes that cannot be worked on.
 func (d *decision) findNodes() {
-	planned := slices.SortedFunc(slices.Values(d.Plan.Nodes), func(a, b bootstrap.Node) int {
-		return order.Compare(order.OfPlanned(a), order.OfPlanned(b))
-	})
-	for _, member := range planned {
+	for _, member := range d.Plan.Nodes {
 		node := Node{Node: member, Object: d.objectOn(member.VM)}
 		d.Findings = append(d.Findings, checkObject(node)...)
 		if member.VM.Down() {
