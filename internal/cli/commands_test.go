@@ -41,6 +41,10 @@ const wrongCluster, nodeInUse = "wrong-cluster", "node-in-use"
 
 // everyCommand must have a row for each command of the program.
 var everyCommand = []commandCase{
+	{args: "up", refusal: nodeInUse, asks: true},
+	{args: "plan", refusal: nodeInUse},
+	{args: "host report", refusal: nodeInUse, idle: true},
+	{args: "host units", refusal: nodeInUse},
 	{args: "host prepare", refusal: wrongCluster},
 	{args: "prepare", refusal: nodeInUse},
 	{args: "init", refusal: nodeInUse},

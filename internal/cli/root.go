@@ -10,6 +10,8 @@ func (a *app) rootCommand() *cobra.Command {
 configuration of kubeadm, the kubelet, the cloud provider and the CSI driver so that
 they all agree. It only ever reads vCenter.
 
+Edit cluster.yaml, read 'plan', run 'up'. The other commands are its parts.
+
 Exit status: 0 fine; 1 a finding of severity error; 2 wrong usage or a wrong input
 file; 3 could not finish.`,
 		SilenceErrors:     true,
@@ -25,9 +27,10 @@ file; 3 could not finish.`,
 	root.SetErr(a.Err)
 	a.addCommonFlags(root)
 
-	addGroup(root, "Edit cluster.yaml, and then:",
+	addGroup(root, "From a workstation, over SSH:",
 		a.planCommand(),
 		a.upCommand(),
+		a.kubeconfigCommand(),
 	)
 	addGroup(root, "Before the cluster exists:",
 		a.demoCommand(),
@@ -46,7 +49,6 @@ file; 3 could not finish.`,
 		a.tokenCommand(),
 	)
 	addGroup(root, "For a running cluster:",
-		a.kubeconfigCommand(),
 		a.applyCommand(),
 		a.kubeletCommand(),
 		a.upgradeCommand(),

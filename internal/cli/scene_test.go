@@ -175,6 +175,7 @@ func (s *scene) runIn(ctx context.Context, stdin, args string, stderr io.Writer)
 	var out, errs bytes.Buffer
 	args = strings.ReplaceAll(args, "API-SERVER", s.endpoint("prod"))
 	ctx = runctx.WithStandIn(ctx, runctx.StandIn{Host: s.node, Settle: time.Millisecond})
+	ctx = runctx.WithMachines(ctx, s.openMachine)
 	exit := Run(ctx, Streams{In: strings.NewReader(stdin), Out: &out, Err: io.MultiWriter(&errs, stderr)}, strings.Fields(args))
 	return outcome{exit, out.String(), errs.String()}
 }
