@@ -198,7 +198,7 @@ func readOwnObjects(ctx context.Context, self *node.Local, facts *upgrade.Facts)
 }
 
 func reportKubelet(ctx context.Context, r *HostReportRun) error {
-	rehearsal := &KubeletRun{Options: r.rehearsal()}
+	rehearsal := &KubeletRun{Options: r.rehearsal(), toPool: true}
 	defer rehearsal.Close()
 	err := KubeletApply().Run(ctx, rehearsal, nil)
 	if change := rehearsal.Result.KubeletChange; change != nil {

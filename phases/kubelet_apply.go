@@ -59,7 +59,9 @@ type KubeletRun struct {
 	Findings bootstrap.Findings
 
 	frame
-	plan *reconfig.Plan
+	// toPool asks for the pool's settings, wherever the plan comes from.
+	toPool bool
+	plan   *reconfig.Plan
 }
 
 // KubeletResult says what a run did to a kubelet.
@@ -91,7 +93,7 @@ func (r *KubeletRun) begin() *run.Context {
 }
 
 func planKubeletApply(ctx context.Context, r *KubeletRun) error {
-	if r.File == "" && r.Bundle != "" {
+	if r.File == "" && r.Bundle != "" || r.toPool {
 		return planKubeletFromBundle(ctx, r)
 	}
 	rc := r.begin()

@@ -2,7 +2,6 @@ package phases
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -68,10 +67,11 @@ func (r *UpRun) compareReleases(ctx context.Context) error {
 	if len(r.work.Upgrades) > 0 {
 		r.work.AddClusterFindings(lists.Filter(report.Blocking(), func(f bootstrap.Finding) bool { return f.Check != checks.Drift.ID }))
 	}
+	r.work.Carried = lists.Map(report.Carried, upgrade.Drift.String)
 	var kubeletDiff string
 	for _, drift := range report.Drift {
 		if drift.ConfigMap == wellknown.KubeletConfigMap {
-			kubeletDiff += fmt.Sprintf("%s: %s -> %s\n", drift.Name, drift.Have, drift.Want)
+			kubeletDiff += drift.String() + "\n"
 		} else {
 			r.work.AddClusterFindings(bootstrap.Findings{converge.SettingDiffers(drift.ConfigMap, drift.Name, drift.Have, drift.Want)})
 		}
@@ -140,6 +140,11 @@ func confirmChanges(ctx context.Context, r *UpRun) error {
 	r.outcome.Add(converge.DownWorkers(r.plan)...)
 	if len(r.Result.Changes) == 0 {
 		return nil
+	}
+	for _, finding := range r.work.Skipped {
+		if finding.Severity == bootstrap.SeverityError {
+			r.rc.Progress.Printf("%s is left out: %s", finding.Subject, finding.Message)
+		}
 	}
 	if r.addons.newLogins {
 		if err := tryLogins(ctx, r.rc, r.plan.Cluster, r.accounts); err != nil {

@@ -117,6 +117,17 @@ func TestUpStopsAtAControlPlane(t *testing.T) {
 	s.expectRan(t, "cp-2 upgrade node", "cp-3 upgrade node", "w-1 upgrade node phase install-kubeadm", "w-1 upgrade node")
 }
 
+func TestPlanShowsWhatAnUpgradeCarries(t *testing.T) {
+	s := newUpSite(t, oldRelease, "cp-1")
+	s.edit("dns: {", "apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}, dns: {")
+	s.reports["cp-1"].StaleFiles = []string{"manifests/kube-vip.yaml"}
+	result := s.run("", "plan")
+	result.expect(t, exitFine, "apiServer.extraArgs.event-ttl: unset -> 2h", "write manifests/kube-vip.yaml")
+	if strings.Contains(result.stdout, "drift") {
+		t.Errorf("it calls that drift:\n%s", result.stdout)
+	}
+}
+
 func TestUpDrainsNoMoreWorkersThanAllowedAndLiftsOnlyItsOwnCordons(t *testing.T) {
 	s := newUpSite(t, oldRelease, "cp-1", "w-1", "w-2", "w-3", "w-4", "w-5")
 	s.editNode("w-5", func(object *corev1.Node) { object.Spec.Unschedulable = true })

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -82,7 +83,11 @@ func (w *Work) UpgradeChanges(wanted func(Node) bool) []Change {
 		if n.wasInterrupted() {
 			text = "to " + w.target + "; resumed"
 		}
-		return Change{AreaNode, Upgrade, n.Name, text + "\n"}
+		diff := []string{text}
+		if n.IsControlPlane() {
+			diff = slices.Concat(diff, w.Carried, lists.Map(n.Report.StaleFiles, func(file string) string { return "write " + file }))
+		}
+		return Change{AreaNode, Upgrade, n.Name, lines(diff)}
 	})
 }
 

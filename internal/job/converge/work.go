@@ -49,6 +49,8 @@ type Work struct {
 	Init     *Node
 	Joins    []Node
 	Upgrades []Node
+	// Carried words the settings of the control plane that change with its upgrade.
+	Carried []string
 	// Removals holds the Nodes whose VM is not in cluster.yaml.
 	Removals []*corev1.Node
 

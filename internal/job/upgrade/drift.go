@@ -21,6 +21,8 @@ const defaultProxyMode = "iptables"
 // Drift is a setting that one of kubeadm's ConfigMaps has otherwise than cluster.yaml. Its values are fit to print.
 type Drift struct{ ConfigMap, Name, Have, Want string }
 
+func (d Drift) String() string { return d.Name + ": " + d.Have + " -> " + d.Want }
+
 // findDrift reports each setting in which kubeadm's ConfigMaps, once repaired, still differ from cluster.yaml.
 func (p *planner) findDrift() error {
 	if p.Templates == nil || p.inTree {
@@ -39,8 +41,23 @@ func (p *planner) findDrift() error {
 		return err
 	}
 	p.reportDrift("kubeadm-config", have, want)
+	return p.findCarried(have)
+}
+
+func (p *planner) findCarried(next controlplane.Settings) error {
+	now, err := p.clusterSettings(p.config)
+	if err != nil {
+		return err
+	}
+	for _, name := range now.Unlike(next) {
+		if now[name] != reported && next[name] != reported {
+			p.Carried = append(p.Carried, Drift{"kubeadm-config", name, shownOrUnset(name, now), shownOrUnset(name, next)})
+		}
+	}
 	return nil
 }
+
+func shownOrUnset(name string, settings controlplane.Settings) string { return cmp.Or(shown(name, settings[name]), "unset") }
 
 // clusterSettings leaves out the release, and marks the flags that have a finding of their own.
 func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Settings, error) {
@@ -112,7 +129,7 @@ func (p *planner) findProxyDrift() error {
 func (p *planner) reportDrift(configMap string, have, want controlplane.Settings) {
 	for _, name := range have.Unlike(want) {
 		if have[name] != reported && want[name] != reported {
-			p.addDrift(configMap, name, cmp.Or(shown(name, have[name]), "unset"), cmp.Or(shown(name, want[name]), "unset"))
+			p.addDrift(configMap, name, shownOrUnset(name, have), shownOrUnset(name, want))
 		}
 	}
 }

@@ -53,6 +53,8 @@ type Report struct {
 	Repairs Repairs
 	// Drift has the settings that the drift findings are about.
 	Drift []Drift
+	// Carried has the settings that the first control plane's upgrade changes in kubeadm-config.
+	Carried []Drift
 
 	repaired map[bootstrap.Finding]bool
 }
