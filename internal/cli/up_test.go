@@ -122,7 +122,7 @@ func TestPlanShowsWhatAnUpgradeCarries(t *testing.T) {
 	s.edit("dns: {", "apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}, dns: {")
 	s.reports["cp-1"].StaleFiles = []string{"manifests/kube-vip.yaml"}
 	result := s.run("", "plan")
-	result.expect(t, exitFine, "apiServer.extraArgs.event-ttl: unset -> 2h", "write manifests/kube-vip.yaml")
+	result.expect(t, exitFine, "apiServer.extraArgs.event-ttl from unset to 2h", "write manifests/kube-vip.yaml")
 	if strings.Contains(result.stdout, "drift") {
 		t.Errorf("it calls that drift:\n%s", result.stdout)
 	}

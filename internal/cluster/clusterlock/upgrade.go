@@ -69,4 +69,6 @@ func EndUpgrade(ctx context.Context, client *kube.Client, gate *change.Gate, hol
 }
 
 // IsUpgrading reports whether a worker's Node has the mark of an unfinished upgrade.
-func IsUpgrading(node *corev1.Node) bool { return metav1.HasAnnotation(node.ObjectMeta, markAnnotation) }
+func IsUpgrading(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, markAnnotation)
+}

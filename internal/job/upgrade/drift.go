@@ -21,7 +21,7 @@ const defaultProxyMode = "iptables"
 // Drift is a setting that one of kubeadm's ConfigMaps has otherwise than cluster.yaml. Its values are fit to print.
 type Drift struct{ ConfigMap, Name, Have, Want string }
 
-func (d Drift) String() string { return d.Name + ": " + d.Have + " -> " + d.Want }
+func (d Drift) String() string { return d.Name + " from " + d.Have + " to " + d.Want }
 
 // findDrift reports each setting in which kubeadm's ConfigMaps, once repaired, still differ from cluster.yaml.
 func (p *planner) findDrift() error {
@@ -57,7 +57,9 @@ func (p *planner) findCarried(next controlplane.Settings) error {
 	return nil
 }
 
-func shownOrUnset(name string, settings controlplane.Settings) string { return cmp.Or(shown(name, settings[name]), "unset") }
+func shownOrUnset(name string, settings controlplane.Settings) string {
+	return cmp.Or(shown(name, settings[name]), "unset")
+}
 
 // clusterSettings leaves out the release, and marks the flags that have a finding of their own.
 func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Settings, error) {
