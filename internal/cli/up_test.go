@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -197,6 +198,20 @@ func TestUpMakesNoChangeThatThePlanDidNotShow(t *testing.T) {
 		return nil
 	}
 	s.run("", "up --yes").expect(t, exitUnfinished, "which did not show this: create DaemonSet kube-system/vsphere-cloud-controller-manager")
+}
+
+func TestUpWaitsOnlyForANodeThatIsOnItsWayToReady(t *testing.T) {
+	s := newUpSite(t, newRelease, "cp-1", "w-1")
+	setReady := func(status corev1.ConditionStatus, since time.Time) {
+		s.editNode("w-1", func(object *corev1.Node) {
+			object.Status.Conditions[0].Status, object.Status.Conditions[0].LastTransitionTime = status, metav1.NewTime(since)
+		})
+	}
+	setReady(corev1.ConditionFalse, time.Now().Add(-time.Hour))
+	s.run("", "up --yes -o json --timeout 1m").expect(t, exitFindings, "node-unready", `"verified": false`)
+
+	setReady(corev1.ConditionFalse, time.Now())
+	s.run("", "up --yes --timeout 3s").expect(t, exitUnfinished, "--timeout 3s has passed")
 }
 
 func TestUpLeavesTheAddonsToGit(t *testing.T) {

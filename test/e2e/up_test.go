@@ -21,7 +21,7 @@ func TestUpTakesBareVMsToAClusterAndKeepsItSo(t *testing.T) {
 	added := s.run("a node is added, though up is killed and the node loses power in its join", f.addNode, up)
 	left := s.run("a node is removed and reset, and joins again", f.rejoin, added)
 	pruned := s.run("a Node whose VM has left goes only with --prune", f.pruneNode, left)
-	upgraded := s.run("the cluster is upgraded, though up is killed twice", f.upgradeAll, pruned)
+	upgraded := s.run("the cluster is upgraded, though up is killed twice and a worker loses power", f.upgradeAll, pruned)
 	s.run("kubelet settings reach every node over SSH", f.changeKubelets, upgraded)
 	s.run("status answers with the API server down", f.statusWithoutAPIServer, upgraded)
 }
@@ -148,6 +148,8 @@ func (f *fleet) upgradeAll(t *testing.T) {
 
 	f.killUpAt(t, "cp-1: upgrade apply: Run kubeadm upgrade apply")
 	f.killUpAt(t, "w-2: upgrade node: Install the new kubelet")
+	f.Node(t, "w-2").PowerOff(t)
+	f.Node(t, "w-2").PowerOn(t)
 	f.up(t, "node upgrade w-2", "node upgrade w-1")
 	f.expectReady(t, "cp-1", "w-1", "w-2")
 	for _, node := range f.Nodes() {
@@ -190,7 +192,7 @@ func TestUpStartsOneClusterOnly(t *testing.T) {
 		second.Run(t, "systemctl", "stop", "ssh")
 		errorIf(t, f.converge(t, "up", "--yes").is([]string{"host-unreachable cp-2"}))
 		second.PowerOff(t)
-		errorIf(t, f.converge(t, "up", "--yes", "--ignore-checks", "vm-powered-off").is([]string{"control-plane-unreachable cp-2"}))
+		errorIf(t, f.converge(t, "up", "--yes", "--ignore-checks", "vm-powered-off").is([]string{"host-unreachable cp-2"}))
 		if first.Exists(t, "/usr/local/bin/kubeadm-vsphere") {
 			t.Error("cp-1 was changed")
 		}

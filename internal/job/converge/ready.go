@@ -15,8 +15,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
-// networkGrace is how long a Node may wait for a pod network that cluster.yaml does not install.
-const networkGrace = 30 * time.Second
+// grace is how long a Node may wait for a pod network that cluster.yaml does not install.
+const grace = 30 * time.Second
 
 // Readiness is how the nodes were found in the end.
 type Readiness struct {
@@ -24,7 +24,7 @@ type Readiness struct {
 	Findings bootstrap.Findings
 }
 
-// AwaitReady waits for the nodes that were changed to be Ready, and then judges all of these nodes.
+// AwaitReady waits for the nodes that were changed, by this run or just before it, to be Ready, and then judges all of these nodes.
 func AwaitReady(
 	ctx context.Context, client *kube.Client, cluster *bootstrap.Cluster, nodes []Node, changed func(name string) bool,
 ) (result Readiness, _ error) {
@@ -41,13 +41,15 @@ func AwaitReady(
 		var awaited []string
 		result, seen = Readiness{}, true
 		for _, node := range nodes {
-			finding, ready := judge(node.Name, objects.Node(node.Name), bringsNetwork)
+			object := objects.Node(node.Name)
+			finding, ready := judge(node.Name, object, bringsNetwork)
 			if ready {
 				result.Ready = append(result.Ready, node.Node)
 				continue
 			}
 			result.Findings = append(result.Findings, finding)
-			if changed(node.Name) && (finding.Severity == bootstrap.SeverityError || time.Since(start) < networkGrace) {
+			settling := changed(node.Name) || changedLately(object, start)
+			if settling && (finding.Severity == bootstrap.SeverityError || time.Since(start) < grace) {
 				awaited = append(awaited, node.Name)
 			}
 		}
@@ -60,6 +62,11 @@ func AwaitReady(
 		return result, nil // the findings say who was waited for in vain
 	}
 	return Readiness{}, err
+}
+
+// changedLately is for a Node that a killed run, or a reboot, has left on its way to Ready.
+func changedLately(object *corev1.Node, now time.Time) bool {
+	return object != nil && now.Sub(kube.ReadyCondition(object).LastTransitionTime.Time) < wait.DefaultLimit
 }
 
 func judge(name string, object *corev1.Node, bringsNetwork bool) (_ bootstrap.Finding, ready bool) {
