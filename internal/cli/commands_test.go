@@ -78,6 +78,8 @@ var everyCommand = []commandCase{
 	// The scene's cluster runs no pods.
 	{args: "doctor --ignore-checks cloud-provider-missing,node-outside-scope,control-plane-unhealthy,kube-proxy-down,dns-down", idle: true},
 	{args: "host probe API-SERVER", idle: true},
+	{args: "status --context stand-in --ignore-checks " +
+		"cloud-provider-missing,node-outside-scope,control-plane-unhealthy,kube-proxy-down,dns-down", idle: true},
 	{args: "kubelet explain", idle: true},
 	{args: "kubelet status", idle: true},
 	{args: "upgrade plan --to v1.34.4", idle: true},

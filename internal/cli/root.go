@@ -49,6 +49,8 @@ file; 3 could not finish.`,
 		a.tokenCommand(),
 	)
 	addGroup(root, "For a running cluster:",
+		a.kubeconfigCommand(),
+		a.statusCommand(),
 		a.applyCommand(),
 		a.kubeletCommand(),
 		a.upgradeCommand(),

@@ -90,6 +90,23 @@ func (m *machine) hostLost() bool {
 	return m.ESXi.Connection != "" && m.ESXi.Connection != bootstrap.Connected
 }
 
+// States returns what vCenter alone proves of each VM of a topology.
+func States(topology *bootstrap.Topology) map[*bootstrap.VM]State {
+	states := map[*bootstrap.VM]State{}
+	for _, inventory := range topology.VCenters {
+		hosts := map[string]bootstrap.Host{}
+		for _, host := range inventory.Hosts {
+			hosts[host.Path] = host
+		}
+		for _, vms := range [][]bootstrap.VM{inventory.VMs, inventory.Others} {
+			for i, vm := range vms {
+				states[&vms[i]] = (&machine{vm, hosts[vm.Host]}).state()
+			}
+		}
+	}
+	return states
+}
+
 // state is what vCenter alone proves.
 func (m *machine) state() State {
 	switch {

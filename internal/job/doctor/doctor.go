@@ -34,6 +34,19 @@ type Report struct {
 	Findings bootstrap.Findings
 	// Unfinished says that a vCenter gave no answer or let nobody in. The findings then cover only the rest.
 	Unfinished bool
+
+	// Plan is nil without a cluster.yaml, or if a vCenter was not read. Topology holds the vCenters that were.
+	Plan     *bootstrap.Plan
+	Topology *bootstrap.Topology
+	// VMOf holds each Node's VM, where that was found. Members is empty if etcd was not asked.
+	VMOf    map[string]*bootstrap.VM
+	Members []etcd.Member
+}
+
+// Limits bounds the waits of an examination that must answer soon. Zero means the usual limit.
+type Limits struct {
+	// Login is for reaching one vCenter, and must not have to cover a prompt.
+	Login, Etcd time.Duration
 }
 
 // ExaminedNode is a Node beside the VM that runs its kubelet. The VM's fields are empty if none was found.
@@ -50,6 +63,7 @@ type diagnosis struct {
 	objects   *kube.Snapshot
 	workloads []kube.Workload
 	agents    Agents
+	limits    Limits
 	// kubeadm is nil if kubeadm-config was not read, and members is empty if etcd was not asked.
 	kubeadm *kube.KubeadmSettings
 	members []etcd.Member
@@ -93,8 +107,15 @@ func newDiagnosis(cluster *bootstrap.Cluster, objects *kube.Snapshot) *diagnosis
 func Examine(
 	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot, agents Agents,
 ) (*Report, error) {
+	return Limits{}.Examine(ctx, accounts, cluster, objects, agents)
+}
+
+// Examine is [Examine] within the limits.
+func (l Limits) Examine(
+	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot, agents Agents,
+) (*Report, error) {
 	d := newDiagnosis(cluster, objects)
-	d.workloads, d.agents = objects.Workloads(), agents
+	d.workloads, d.agents, d.limits = objects.Workloads(), agents, l
 	d.readKubeadm()
 	for _, read := range []func(context.Context) error{d.readLock, d.readAddons, d.readEtcd} {
 		if err := read(ctx); err != nil {
@@ -154,11 +175,15 @@ func (d *diagnosis) checkCoverage() {
 }
 
 func (d *diagnosis) report() *Report {
-	report := &Report{Nodes: []ExaminedNode{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished}
+	report := &Report{
+		Nodes: []ExaminedNode{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished,
+		Plan: d.planned, Topology: d.topology, VMOf: map[string]*bootstrap.VM{}, Members: d.members,
+	}
 	for _, n := range d.nodes {
 		row := ExaminedNode{Name: n.Name, Ready: kube.Ready(n.Node)}
 		if n.vm != nil {
 			row.VM, row.Hostname, row.Power = n.vm.Path, n.vm.Hostname, n.vm.Power
+			report.VMOf[n.Name] = n.vm.VM
 		}
 		report.Nodes = append(report.Nodes, row)
 	}

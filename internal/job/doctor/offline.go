@@ -40,7 +40,13 @@ var outageCauses = map[string]string{
 
 // ExamineVMs is [Examine] for a cluster whose API server cannot be used, for that reason. It goes by cluster.yaml and vCenter.
 func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
+	return Limits{}.ExamineVMs(ctx, accounts, cluster, reason)
+}
+
+// ExamineVMs is [ExamineVMs] within the limits.
+func (l Limits) ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
 	d := newDiagnosis(cluster, &kube.Snapshot{})
+	d.limits = l
 	d.add(warning(checks.NotChecked).Finding("API server",
 		fmt.Sprintf("%v\nnot checked: the Nodes, the workloads and the addons", reason), diag.Fix(reason)))
 	d.effective = d.effectiveCluster()
@@ -59,6 +65,7 @@ func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bo
 		}
 		d.add(finding)
 	}
+	d.planned = plan
 	report := d.report()
 	for _, member := range slices.Concat(plan.Nodes, plan.LeftOut) {
 		row := ExaminedVM{VM: member.VM.Path, Role: bootstrap.RoleWorker, Hostname: member.VM.Hostname, Power: member.VM.Power}

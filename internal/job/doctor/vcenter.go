@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
@@ -122,6 +123,11 @@ type vcenterProbe struct {
 
 // connect opens a session: with cluster.yaml as the operator first, and without it as an addon first.
 func (v *vcenterProbe) connect(ctx context.Context) (err error) {
+	if limit := v.limits.Login; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, limit, wait.TimeoutError(fmt.Sprintf("it has not answered within %s", limit)))
+		defer cancel()
+	}
 	if v.server.CAFile != "" {
 		if v.authorities, err = v.declared.Source.Read(v.server.CAFile); err != nil {
 			return err
