@@ -90,7 +90,6 @@ func TestStatusOfAThousandNodesFitsOneScreen(t *testing.T) {
 	if lines := strings.Count(result.stdout, "\n"); lines > 32 {
 		t.Errorf("it takes %d lines:\n%s", lines, result.stdout)
 	}
-	t.Log(result.stdout)
 	if rows := run(t, "status", "--objects", "objects.yaml", "-o", "json").statusNodes(t, exitFindings); strings.Count(rows, ";") != 999 {
 		t.Errorf("the JSON has %s", rows)
 	}
@@ -129,7 +128,6 @@ func TestStatusAnswersWithoutTheCluster(t *testing.T) {
 				return outcome{exit, out.String(), errs.String()}
 			}
 			status("").expect(t, c.exit, c.says, "/dc1/vm/prod/w-1")
-			t.Log(status(""))
 			if got := status(" -o json").statusNodes(t, c.exit); got != c.nodes {
 				t.Errorf("got %s, want %s", got, c.nodes)
 			}
