@@ -27,6 +27,15 @@ const (
 	statusEtcdLimit = 15 * time.Second
 )
 
+// statusLimit lets a long deadline stretch one of those limits, and leaves time to answer once it has passed.
+func statusLimit(ctx context.Context, usual time.Duration) time.Duration {
+	const waits = 4
+	if deadline, set := ctx.Deadline(); set {
+		return max(usual, (time.Until(deadline) / waits).Round(time.Second))
+	}
+	return usual
+}
+
 // Status sums up the cluster of cluster.yaml, with the findings of [Doctor]. It changes nothing.
 func Status() Workflow[*StatusRun] {
 	return Workflow[*StatusRun]{{Name: "status", Summary: "Read the cluster and vCenter", Required: true, Run: readStatus}}
@@ -130,7 +139,7 @@ func (r *StatusRun) readObjects(ctx context.Context, cluster *bootstrap.Cluster)
 			limit = statusSSHLimit
 		}
 	}
-	if err := r.connect(ctx, limit); err != nil && unplanned != nil && !diag.IsInput(err) {
+	if err := r.connect(ctx, statusLimit(ctx, limit)); err != nil && unplanned != nil && !diag.IsInput(err) {
 		return nil, diag.WithFix(fmt.Errorf("the usual kubeconfig gives no access, and without vCenter no control plane can be asked: %w", err),
 			"pass --kubeconfig")
 	} else if err != nil {
@@ -142,7 +151,7 @@ func (r *StatusRun) readObjects(ctx context.Context, cluster *bootstrap.Cluster)
 }
 
 func (r *StatusRun) planIfVCenterAnswers(ctx context.Context, cluster *bootstrap.Cluster) error {
-	limited, cancel := context.WithTimeout(ctx, statusAnswerLimit)
+	limited, cancel := context.WithTimeout(ctx, statusLimit(ctx, statusAnswerLimit))
 	defer cancel()
 	sessions, err := r.rc.LogIn(limited, cluster)
 	if err != nil {
@@ -156,7 +165,7 @@ func (r *StatusRun) planIfVCenterAnswers(ctx context.Context, cluster *bootstrap
 func (r *StatusRun) connect(ctx context.Context, limit time.Duration) error {
 	defer r.rc.Progress.Working("Connecting to the cluster")()
 	late := diag.WithFix(wait.TimeoutError(fmt.Sprintf("no answer has come within %s", limit)),
-		"`kubeadm-vsphere plan` waits longer, and says whether SSH or the API server is silent")
+		"see that the control planes run and can be reached, or allow more time with --timeout")
 	limited, cancel := context.WithCancelCause(ctx)
 	r.rc.Defer(func() { cancel(nil) })
 	r.giveUp = time.AfterFunc(limit, func() { cancel(late) })
@@ -171,7 +180,7 @@ func (r *StatusRun) connect(ctx context.Context, limit time.Duration) error {
 
 // examine has doctor judge all that was read. unread is why there are no objects.
 func (r *StatusRun) examine(ctx context.Context, cluster *bootstrap.Cluster, objects *kube.Snapshot, unread error) (*doctor.Report, error) {
-	limits := doctor.Limits{Login: statusAnswerLimit, Etcd: statusEtcdLimit}
+	limits := doctor.Limits{Login: statusLimit(ctx, statusAnswerLimit), Etcd: statusLimit(ctx, statusEtcdLimit)}
 	if unread == nil {
 		agents, err := readAgents(ctx, objects)
 		if err != nil {

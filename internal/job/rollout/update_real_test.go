@@ -82,7 +82,7 @@ func (f *upFleet) planUp(file string) *Update {
 
 func (f *upFleet) run(ctx context.Context, update *Update, gate *change.Gate) error {
 	f.reached = nil
-	return update.Run(ctx, UpdateOptions{Gate: gate, MaxUnavailable: 1, ApplyBundle: func(ctx context.Context, node string, drained bool) error {
+	apply := func(ctx context.Context, node string, drained bool) error {
 		f.mu.Lock()
 		f.reached = append(f.reached, node)
 		f.mu.Unlock()
@@ -94,7 +94,8 @@ func (f *upFleet) run(ctx context.Context, update *Update, gate *change.Gate) er
 			f.after(node)
 		}
 		return err
-	}})
+	}
+	return update.Run(ctx, UpdateOptions{Gate: gate, MaxUnavailable: 1, ApplyBundle: apply})
 }
 
 func (f *upFleet) up(file string) error { return f.run(f.t.Context(), f.planUp(file), &change.Gate{}) }
@@ -188,7 +189,11 @@ func updateStops(t *testing.T, f *upFleet) {
 
 func updateStopsAtUnwell(t *testing.T, f *upFleet) {
 	f.after = func(node string) {
-		f.setReady(node, map[bool]string{true: "False", false: "True"}[f.kubelets[node].Running("maxPods") == "1"])
+		ready := "True"
+		if f.kubelets[node].Running("maxPods") == "1" {
+			ready = "False"
+		}
+		f.setReady(node, ready)
 	}
 	for range 2 {
 		update := f.planUp(withoutAgents(clusterFile("maxPods: 1", "")))
