@@ -139,7 +139,8 @@ func TestStatusAnswersWithoutVCenter(t *testing.T) {
 	s := newScene(t, "prod")
 	config, err := os.ReadFile("cluster.yaml")
 	must(t, err)
-	must(t, os.WriteFile("cluster.yaml", bytes.Replace(config, []byte(os.Getenv("VSPHERE_SERVER")), []byte(testport.Reserve(t).String()), 1), 0o600))
+	config = bytes.Replace(config, []byte(os.Getenv("VSPHERE_SERVER")), []byte(testport.Reserve(t).String()), 1)
+	must(t, os.WriteFile("cluster.yaml", config, 0o600))
 	const status = "status -o json --ignore-checks cloud-provider-missing,control-plane-unhealthy,kube-proxy-down,dns-down"
 	if got := s.run(t, "", status).statusNodes(t, exitUnfinished); got != "cp-1 Ready unknown; w-1 NotReady unknown" {
 		t.Errorf("got %s", got)
