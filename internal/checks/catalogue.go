@@ -270,6 +270,8 @@ var (
 		"There is no proof that the node's VM has stopped writing to its volumes.")
 	RemoveUnsafe = running.guard("remove-unsafe",
 		"Removing the node now could lose data, or cut the cluster off from its API server.")
+	ResetUnsafe = running.guard("reset-unsafe",
+		"A VM is not known to have left its cluster, or still has a volume mounted.")
 	EtcdQuorum = running.guard("etcd-quorum",
 		"Without this control plane, etcd would have no quorum.")
 	Drift = running.warning("drift",

@@ -66,6 +66,8 @@ var everyCommand = []commandCase{
 	{args: "recover --undo cp-1", refusal: wrongCluster, idle: true},
 	{args: "recover --watch", refusal: wrongCluster, serves: true},
 	{args: "remove w-1", refusal: wrongCluster, asks: true},
+	{args: "reset cp-1 --abandon-init", refusal: wrongCluster, asks: true},
+	{args: "host reset", refusal: wrongCluster, asks: true},
 	{args: "migrate --ignore-checks node-outside-scope", refusal: wrongCluster, asks: true},
 	{args: "migrate node", refusal: wrongCluster, asks: true},
 

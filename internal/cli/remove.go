@@ -43,6 +43,6 @@ func removalSummary(result phases.RemoveResult) string {
 		return fmt.Sprintf("Node %s is out of the cluster.", result.Node)
 	}
 	return fmt.Sprintf("Node %s is out of the cluster, and VM %s is safe to destroy. If it restarts first, its kubelet registers again.\n"+
-		"To bring the VM back instead, run `kubeadm reset` on it, and then `kubeadm-vsphere join`.",
+		"To bring the VM back instead, run `kubeadm-vsphere reset %[1]s`, and then `kubeadm-vsphere up`.",
 		result.Node, result.Path)
 }

@@ -56,6 +56,7 @@ file; 3 could not finish.`,
 		a.doctorCommand(),
 		a.recoverCommand(),
 		a.removeCommand(),
+		a.resetCommand(),
 		a.migrateCommand(),
 	)
 	root.AddCommand(a.versionCommand(), a.manCommand())

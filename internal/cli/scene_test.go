@@ -34,6 +34,8 @@ type scene struct {
 	clusters map[string]*apistandin.Server
 	node     *host.Host
 	machine  *hosttest.Machine
+	// removed is made for the commands that reset a machine.
+	removed *host.Host
 }
 
 // sceneObjects takes a cluster's name, and the first part of its VMs' UUIDs.
@@ -176,6 +178,7 @@ func (s *scene) runIn(ctx context.Context, stdin, args string, stderr io.Writer)
 	args = strings.ReplaceAll(args, "API-SERVER", s.endpoint("prod"))
 	ctx = runctx.WithStandIn(ctx, runctx.StandIn{Host: s.node, Settle: time.Millisecond})
 	ctx = runctx.WithMachines(ctx, s.openMachine)
+	ctx = s.forReset(ctx, args)
 	exit := Run(ctx, Streams{In: strings.NewReader(stdin), Out: &out, Err: io.MultiWriter(&errs, stderr)}, strings.Fields(args))
 	return outcome{exit, out.String(), errs.String()}
 }

@@ -45,7 +45,7 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses ident
 		return bootstrap.Findings{checks.NodeUninitialized.Finding(l.Name,
 			"is not in the cluster: its kubelet has not registered it, or it was deleted",
 			"read `journalctl -u kubelet`; `systemctl restart kubelet` registers the Node again; "+
-				"if `kubeadm-vsphere remove` took it out, run `kubeadm reset` instead, and join again")}, nil
+				"if `kubeadm-vsphere remove` took it out, run `kubeadm-vsphere host reset` instead, and join again")}, nil
 	case node == nil:
 		return nil, fmt.Errorf("read Node %s: %w", l.Name, err)
 	}

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +32,18 @@ type Member struct {
 	// Healthy and Fault, which is etcdctl's reason, are set by [Etcdctl.Health] alone.
 	Healthy bool   `json:"-"`
 	Fault   string `json:"-"`
+}
+
+// BelongsTo reports whether the member is a node's. One that never started has no name yet.
+func (m Member) BelongsTo(node string, ips []netip.Addr) bool {
+	return m.Name == node || slices.ContainsFunc(m.PeerURLs, func(peer string) bool {
+		parsed, err := url.Parse(peer)
+		if err != nil {
+			return false
+		}
+		ip, _ := netip.ParseAddr(parsed.Hostname())
+		return slices.Contains(ips, ip)
+	})
 }
 
 // Etcdctl runs that program with further arguments.

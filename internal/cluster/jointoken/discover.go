@@ -126,6 +126,12 @@ func (c clusterInfo) hashes() (texts []string) {
 	return texts
 }
 
+// CAHashes returns the hashes of a cluster's authorities, as a join pins them.
+func CAHashes(ctx context.Context, client *kube.Client) ([]string, error) {
+	info, err := readClusterInfo(ctx, client)
+	return info.hashes(), err
+}
+
 func readClusterInfo(ctx context.Context, client *kube.Client) (clusterInfo, error) {
 	configMap, err := client.CoreV1().ConfigMaps(metav1.NamespacePublic).Get(ctx, bootstrapapi.ConfigMapClusterInfo, metav1.GetOptions{})
 	if err != nil {

@@ -176,7 +176,7 @@ func (d *diagnosis) memberDrift() {
 	if len(absent) > 0 {
 		d.add(checks.Drift.Finding("pools",
 			fmt.Sprintf("these VMs are in a pool and have no Node: %s", term.List(absent)),
-			"run `kubeadm-vsphere join` on each, after `kubeadm reset` if it was a node before; "+
+			"run `kubeadm-vsphere join` on each, after `host reset` if it was a node before; "+
 				"or destroy it, or move it out of the cluster's folders"))
 	}
 }

@@ -46,7 +46,7 @@ func TestANodeThatIsSomethingElseIsLeftAlone(t *testing.T) {
 func TestSomebodyElsesHalfDoneRunIsNotResumed(t *testing.T) {
 	cp, _ := freshVM(t, "cp-1", Init)
 	hosttest.Write(t, cp.Host, map[string]string{host.EtcdManifest: ""})
-	nodetest.Expect(t, "init", nodetest.Outcome(nextRun(t, cp, Init).CheckState()), "node-in-use…did not start…etcd.yaml…kubeadm reset")
+	nodetest.Expect(t, "init", nodetest.Outcome(nextRun(t, cp, Init).CheckState()), "node-in-use…did not start…etcd.yaml…host reset")
 }
 
 func TestInitResumesPastItsOwnLeftoversAndNoOthers(t *testing.T) {

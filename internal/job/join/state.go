@@ -83,7 +83,7 @@ func (n *NodeSetup) newAttempt() attempt {
 	return attempt{Action: n.Action, Node: n.Name, ProviderID: n.ProviderID, Endpoint: n.Cluster.ControlPlane.Endpoint}
 }
 
-const startOver = "to start over and lose what is on this node, run `kubeadm reset` first"
+const startOver = "to start over and lose what is on this node, run `kubeadm-vsphere host reset` first"
 
 // CheckState returns the refusal for a node that kubeadm has made into something else, or has begun to.
 func (n *NodeSetup) CheckState() error {

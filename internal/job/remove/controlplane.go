@@ -53,7 +53,7 @@ func (r *Removal) inspectControlPlane(ctx context.Context, v *fencing.Verdict, c
 
 func (r *Removal) etcdctl() etcd.Etcdctl { return etcd.InPod(r.Client, r.Name) }
 
-func (r *Removal) isMember(m etcd.Member) bool { return belongsTo(m, r.Name, r.ips) }
+func (r *Removal) isMember(m etcd.Member) bool { return m.BelongsTo(r.Name, r.ips) }
 
 // leavingMember returns the node's member, if it has one and etcd keeps its quorum without it.
 func (r *Removal) leavingMember(ctx context.Context) (_ *etcd.Member, err error) {

@@ -3,9 +3,6 @@ package remove
 import (
 	"errors"
 	"fmt"
-	"net/netip"
-	"net/url"
-	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
@@ -13,14 +10,6 @@ import (
 )
 
 var errNoEtcdPod = diag.WithFix(errors.New("no etcd pod is ready on another control plane"), "join or repair another control plane first")
-
-// belongsTo reports whether the member is a node's. One that never started has no name yet.
-func belongsTo(m etcd.Member, node string, ips []netip.Addr) bool {
-	return m.Name == node || slices.ContainsFunc(m.PeerURLs, func(peer string) bool {
-		parsed, err := url.Parse(peer)
-		return err == nil && isOneOf(parsed.Hostname(), ips)
-	})
-}
 
 // checkQuorumWithout says why etcd could not do without a member.
 func checkQuorumWithout(members []etcd.Member, leaving etcd.Member) error {

@@ -33,7 +33,7 @@ func TestAMemberThatNeverStartedIsToldByItsAddress(t *testing.T) {
 	ips := []netip.Addr{netip.MustParseAddr("2001:db8::12")}
 	unnamed := etcd.Member{PeerURLs: []string{"https://[2001:db8::12]:2380"}}
 	other := etcd.Member{Name: "cp-1", PeerURLs: []string{"https://192.0.2.11:2380"}}
-	if !belongsTo(unnamed, "cp-2", ips) || belongsTo(other, "cp-2", ips) {
+	if !unnamed.BelongsTo("cp-2", ips) || other.BelongsTo("cp-2", ips) {
 		t.Error("cp-2 is given the wrong member")
 	}
 }

@@ -120,7 +120,7 @@ func (s Baseline) checkIdentity(request *Request, wanted kubelet.Fields) error {
 	for _, name := range identityFields {
 		if _, set := wanted[name]; set {
 			problems = append(problems, request.problem(name, "is part of the node's identity, which a running node cannot change",
-				"remove it from the file; to change it, remove the node, run `kubeadm reset` on it, and join it again"))
+				"remove it from the file; to change it, run `kubeadm-vsphere remove` and `reset` for the node, and join it again"))
 		}
 	}
 	return problems.Err()
