@@ -1,52 +1,18 @@
 package cli
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"io"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
 	runctx "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
-
-// inProcess is a stand-in for SSH, which runs each command in this process on a stand-in for the machine.
-type inProcess struct {
-	remote.Machine
-	t    *testing.T
-	node *host.Host
-}
-
-func (m inProcess) ReadFile(_ context.Context, name string) ([]byte, error) {
-	return m.node.ReadFile(name)
-}
-
-func (m inProcess) Run(ctx context.Context, command remote.Command) (json.RawMessage, error) {
-	args := slices.Clone(command.Args)
-	for name, content := range command.Files {
-		local := filepath.Join(m.t.TempDir(), name)
-		must(m.t, os.WriteFile(local, content, 0o600))
-		args[slices.Index(args, name)] = local
-	}
-	var object bytes.Buffer
-	ctx = runctx.WithStandIn(ctx, runctx.StandIn{Host: m.node})
-	status := Run(ctx, Streams{In: strings.NewReader(""), Out: &object, Err: io.Discard}, append(args, "-o", "json"))
-	if status != exitFine {
-		return object.Bytes(), &remote.CommandError{Status: status, Message: object.String()}
-	}
-	return object.Bytes(), nil
-}
 
 // removedMachine returns a worker of the scene's cluster that has no Node any more. The scene's own machine could never be reset.
 func (s *scene) removedMachine() *host.Host {
@@ -73,10 +39,7 @@ func (s *scene) forReset(ctx context.Context, args string) context.Context {
 	if !strings.HasPrefix(strings.TrimPrefix(args, "host "), "reset") {
 		return ctx
 	}
-	ctx = runctx.WithStandIn(ctx, runctx.StandIn{Host: s.removedMachine()})
-	return runctx.WithMachines(ctx, func(context.Context, bootstrap.Node) (remote.Machine, error) {
-		return inProcess{t: s.t, node: s.removedMachine()}, nil
-	})
+	return runctx.WithStandIn(ctx, runctx.StandIn{Host: s.removedMachine()})
 }
 
 func TestResetGoesByWhatTheWorkstationSees(t *testing.T) {

@@ -27,6 +27,7 @@ func (m sceneMachine) Run(ctx context.Context, command remote.Command) (json.Raw
 		must(m.t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
 	args := strings.Replace(strings.Join(command.Args, " "), "--bundle ", "--bundle "+dir+"/", 1)
+	args = strings.Replace(args, "--request ", "--request "+dir+"/", 1)
 	result := m.runIn(ctx, "", args+" -o json", io.Discard)
 	if result.exit == exitFine {
 		return json.RawMessage(result.stdout), nil
