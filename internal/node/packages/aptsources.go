@@ -85,7 +85,7 @@ func (a apt) use(ctx context.Context, repository, minor string) error {
 	if slices.ContainsFunc(sources, func(s source) bool { return !s.ours && withoutScheme(s.url) == withoutScheme(url) }) {
 		return a.removeListsBut("", sources)
 	}
-	key, err := fetchKey(ctx, repository, url+"/Release.key", a.Proxy.orManagers(a.configuredProxy(ctx, url)))
+	key, err := fetchKey(ctx, repository, minor, "/deb/Release.key", a.Proxy.orManagers(a.configuredProxy(ctx, url)))
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (d dnf) use(ctx context.Context, repository, minor string) error {
 	if _, err := firstFree(d.Host, repoFile); err != nil {
 		return err
 	}
-	key, err := fetchKey(ctx, repository, url+"/repodata/repomd.xml.key", d.Proxy.orManagers(d.configuredProxy()))
+	key, err := fetchKey(ctx, repository, minor, "/rpm/repodata/repomd.xml.key", d.Proxy.orManagers(d.configuredProxy()))
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,7 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/owned"
@@ -31,21 +31,32 @@ type signingKey struct {
 	armored []byte
 	// valid lists the fingerprints of the keys that can sign today.
 	valid []string
+	// expired is the fingerprint of a key that is refused for its age alone.
+	expired string
 }
 
 const ownSource = "or give the host a source for this release's folder yourself, which is then used with the key that you name"
 
-func fetchKey(ctx context.Context, repository, address string, proxy func(*http.Request) (*url.URL, error)) (signingKey, error) {
+// fetchKey gets the key from a file in a minor release's folder.
+func fetchKey(ctx context.Context, repository, minor, file string, proxy proxyFunc) (signingKey, error) {
+	address := repository + wellknown.MinorFolder + minor + file
 	content, err := download(ctx, address, proxy)
 	if err != nil {
 		return signingKey{}, diag.WithFix(fmt.Errorf("fetch the repository's signing key: %w", err),
 			"check install.repository in cluster.yaml, that it has this minor release, and that this host reaches it; "+ownSource)
 	}
 	key, err := checkKey(content, pinFor(repository), time.Now())
-	if err != nil {
-		return signingKey{}, fmt.Errorf("the signing key %s %w", address, err)
+	if err == nil {
+		return key, nil
 	}
-	return key, nil
+	// When the project extends its key's life, the folders of old releases keep the expired copy.
+	for later := release.Newest; key.expired != "" && fmt.Sprintf("1.%d", later) != minor && later > release.Oldest; later-- {
+		content, _ := download(ctx, fmt.Sprintf("%s%s1.%d%s", repository, wellknown.MinorFolder, later, file), proxy) // or the next one
+		if extended, err := checkKey(content, key.expired, time.Now()); err == nil {
+			return extended, nil
+		}
+	}
+	return signingKey{}, fmt.Errorf("the signing key %s %w", address, err)
 }
 
 // pinFor is empty for a mirror, which may sign with a key of its own.
@@ -56,7 +67,7 @@ func pinFor(repository string) string {
 	return ""
 }
 
-func download(ctx context.Context, address string, proxy func(*http.Request) (*url.URL, error)) ([]byte, error) {
+func download(ctx context.Context, address string, proxy proxyFunc) ([]byte, error) {
 	const mostBytes, mostRedirects = 1 << 20, 10
 	client := http.Client{
 		Timeout:   time.Minute,
@@ -112,8 +123,11 @@ func checkKey(content []byte, pin string, now time.Time) (key signingKey, _ erro
 		}
 	}
 	if len(key.valid) == 0 {
-		return key, diag.WithFix(errors.New(whyInvalid(entities[0], now)),
-			"check this host's clock. Refresh a mirror's copy of the key; a release that is out of support may have no newer one")
+		why, expired := whyInvalid(entities[0], now)
+		if expired {
+			key.expired = fmt.Sprintf("%X", entities[0].PrimaryKey.Fingerprint)
+		}
+		return key, diag.WithFix(errors.New(why), "check this host's clock, and refresh a mirror's copy of the key")
 	}
 	if err := encoder.Close(); err != nil {
 		return key, err
@@ -122,17 +136,17 @@ func checkKey(content []byte, pin string, now time.Time) (key signingKey, _ erro
 	return key, nil
 }
 
-func whyInvalid(entity *openpgp.Entity, now time.Time) string {
+func whyInvalid(entity *openpgp.Entity, now time.Time) (why string, expired bool) {
 	created := entity.PrimaryKey.CreationTime
 	switch signature, _ := entity.PrimarySelfSignature(); {
 	case entity.Revoked(now):
-		return "has been revoked"
+		return "has been revoked", false
 	case now.Before(created):
-		return "is not valid before " + created.UTC().Format(time.DateOnly)
+		return "is not valid before " + created.UTC().Format(time.DateOnly), false
 	case signature != nil && entity.PrimaryKey.KeyExpired(signature, now):
-		return "expired on " + created.Add(time.Duration(*signature.KeyLifetimeSecs)*time.Second).UTC().Format(time.DateOnly)
+		return "expired on " + created.Add(time.Duration(*signature.KeyLifetimeSecs)*time.Second).UTC().Format(time.DateOnly), true
 	}
-	return "cannot sign today"
+	return "cannot sign today", false
 }
 
 // isIn reports whether a file has the same keys, in a form that is still valid.

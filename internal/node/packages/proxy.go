@@ -31,8 +31,11 @@ func inEnvironment() bool {
 	return config.HTTPProxy != "" || config.HTTPSProxy != ""
 }
 
+// proxyFunc is that of [http.Transport].
+type proxyFunc = func(*http.Request) (*url.URL, error)
+
 // orManagers chooses the proxy for a download of our own as the package manager would, given the one in its settings.
-func (p Proxy) orManagers(configured string) func(*http.Request) (*url.URL, error) {
+func (p Proxy) orManagers(configured string) proxyFunc {
 	config := httpproxy.FromEnvironment()
 	if !inEnvironment() {
 		config = &httpproxy.Config{HTTPProxy: p.URL, HTTPSProxy: p.URL, NoProxy: p.NoProxy}
