@@ -44,7 +44,7 @@ type Cluster struct {
 	GitOps bool `json:"gitOps,omitempty"`
 	// Installs the ServiceAccount and rights that `recover --watch` needs, and its systemd unit on control planes.
 	RecoverWatch bool `json:"recoverWatch,omitempty"`
-	// The proxy through which the addons reach vCenter.
+	// The proxy through which the addons reach vCenter, and hosts that this tool prepares get their packages and images.
 	HTTPProxy *HTTPProxy `json:"httpProxy,omitempty"`
 	// The vSphere CSI driver. Present means on.
 	CSI *CSI `json:"csi,omitempty"`
@@ -84,7 +84,7 @@ type SSH struct {
 type Install struct {
 	// A mirror with the layout of the Kubernetes project's repositories: the URL below which core:/stable:/v1.34 is.
 	Repository string `json:"repository,omitempty"`
-	// A shell command to run in place of apt and dnf, as --install-command.
+	// A shell command to run on the node in place of apt and dnf, as --install-command. It goes into the bundle, so it must hold no secret.
 	Command string `json:"command,omitempty"`
 }
 
@@ -224,7 +224,7 @@ type Zones struct {
 	ZoneCategory string `json:"zoneCategory"`
 }
 
-// HTTPProxy is the proxy through which the addons reach vCenter.
+// HTTPProxy is the proxy of the addons and the hosts.
 type HTTPProxy struct {
 	// The proxy's URL, without a password.
 	URL string `json:"url"`

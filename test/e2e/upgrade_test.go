@@ -59,16 +59,17 @@ func turnArgs(command string, more ...string) []string {
 	return append([]string{command, "--bundle", "bundle", "--install-command", installFromLab, "--yes"}, more...)
 }
 
-// aptArgs are turnArgs for a node that has real packages.
+// aptArgs are turnArgs for a node that has real packages, and so needs no command.
 func aptArgs(command string, more ...string) []string {
-	return append([]string{command, "--bundle", "bundle", "--install-command", lab.AptInstall, "--yes"}, more...)
+	return append([]string{command, "--bundle", "bundle", "--yes"}, more...)
 }
 
-// expectHeldAt checks what dpkg has of the two packages that an upgrade installs.
+// expectHeldAt checks what dpkg has of the packages that an upgrade installs.
 func expectHeldAt(t testing.TB, node *lab.Node, release string) {
 	t.Helper()
-	got := node.Run(t, "dpkg-query", "--show", "--showformat=${Package} ${Version} ${Status}\n", "kubeadm", "kubelet")
-	if want := fmt.Sprintf("kubeadm %s-1.1 hold ok installed\nkubelet %[1]s-1.1 hold ok installed\n", release); got != want {
+	got := node.Run(t, "dpkg-query", "--show", "--showformat=${Package} ${Version} ${Status}\n", "kubeadm", "kubectl", "kubelet")
+	held := release + "-1.1 hold ok installed"
+	if want := fmt.Sprintf("kubeadm %s\nkubectl %[1]s\nkubelet %[1]s\n", held); got != want {
 		t.Errorf("dpkg on %s has\n%swant\n%s", node.Name, got, want)
 	}
 }
@@ -94,14 +95,19 @@ func oldCluster(t testing.TB, names ...string) *lab.Lab {
 	return l
 }
 
-// oldClusterFromPackages is oldCluster on bare nodes, which get containerd and Kubernetes from apt.
+// oldClusterFromPackages is oldCluster on bare nodes, which get containerd and Kubernetes from apt:
+// the first through host prepare, and the others by hand.
 func oldClusterFromPackages(t testing.TB, names ...string) *lab.Lab {
 	t.Helper()
 	l := lab.New(t)
-	for _, name := range names {
+	for i, name := range names {
 		node := l.BootSpec(t, lab.NodeSpec{Name: name, Bare: true})
-		node.Prepare(t, oldRelease)
 		l.Workstation.Run(t, "scp", "/usr/bin/kubeadm-vsphere", name+":/usr/bin/")
+		if i == 0 {
+			node.Run(t, "kubeadm-vsphere", "host", "prepare", "--kubernetes-version", oldRelease, "--repository", lab.PackageRepository)
+		} else {
+			node.Prepare(t, oldRelease)
+		}
 	}
 	joinOldCluster(t, l, names)
 	return l
@@ -239,7 +245,7 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 				t.Fatalf("want status 3 and %q, got %s", text, failed)
 			}
 		}
-		runUpgrade(t, worker.Machine, 0, "restore", "--install-command", lab.AptInstall, "--yes")
+		runUpgrade(t, worker.Machine, 0, "restore", "--yes")
 		if after := worker.Sh(t, files); after != before {
 			t.Errorf("before:\n%s\nafter:\n%s", before, after)
 		}
@@ -264,6 +270,10 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 			if again := runUpgrade(t, node.Machine, 0, aptArgs(command)...); again.Changed || upgradeFootprint(t, node) != before {
 				t.Errorf("on %s: %+v", node.Name, again)
 			}
+		}
+		const prepared = "Nothing was changed on cp-1.\n"
+		if got := controlPlane.Run(t, "kubeadm-vsphere", "host", "prepare", "--bundle", "bundle"); got != prepared {
+			t.Errorf("host prepare says %q", got)
 		}
 	})
 

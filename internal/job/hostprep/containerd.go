@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
@@ -73,11 +74,21 @@ func (p *Preparation) Containerd(ctx context.Context) ([]Step, error) {
 	switch {
 	case !state.active:
 		steps = append(steps, step("start "+containerdService, restart))
-	case p.joined && p.isDue(config): // a restart could change the cgroup driver under running pods
-	case p.isDue(config), p.isDue(proxyDropIn):
+	case p.joined && p.isDue(config) && p.changedSinceStart(config):
+		p.note(advice.Finding(config, "has not been read by containerd, whose restart could change the cgroup driver under running pods",
+			"drain the node and reboot it"))
+	case p.isDue(proxyDropIn), !p.joined && (p.isDue(config) || p.changedSinceStart(config)):
 		steps = append(steps, step("restart "+containerdService, restart))
 	}
 	return steps, nil
+}
+
+// changedSinceStart goes by containerd's socket, which it makes anew at each start.
+func (p *Preparation) changedSinceStart(config string) bool {
+	file, fileErr := p.Host.Stat(config)
+	socket, socketErr := p.Host.Stat(strings.TrimPrefix(cri.ContainerdEndpoint, "unix://"))
+	// No restart would catch up with a time in the future.
+	return fileErr == nil && socketErr == nil && file.ModTime().After(socket.ModTime()) && file.ModTime().Before(time.Now())
 }
 
 func (p *Preparation) restartContainerd(ctx context.Context, config string) error {

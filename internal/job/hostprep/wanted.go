@@ -14,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/cri"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
@@ -92,7 +93,10 @@ func (p *Preparation) followKubelet() {
 	if err != nil {
 		return // the commands that work on the kubelet report that
 	}
-	p.toleratesSwap = p.toleratesSwap || config.Get(swapField) == "false"
+	// The plan takes the place of the pool's drop-in, and a kubelet that is to lose the setting needs swap off first.
+	if swap := config.Settings[swapField]; swap.Value == "false" && (swap.Source != host.PoolDropIn || !p.planned) {
+		p.toleratesSwap = true
+	}
 	p.cgroupDriver = config.Get(cri.CgroupDriverField).Text()
 	p.endpoint = config.Get("containerRuntimeEndpoint").Text()
 }

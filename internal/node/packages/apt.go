@@ -2,7 +2,7 @@ package packages
 
 import (
 	"context"
-	"crypto/md5" //nolint:gosec // dpkg records this digest
+	"crypto/md5"
 	"errors"
 	"fmt"
 	"regexp"
@@ -35,7 +35,7 @@ func (a apt) query(ctx context.Context) (map[Package]status, error) {
 
 func (a apt) pristine(ctx context.Context, path string, content []byte) bool {
 	list, _ := a.Host.Output(ctx, "dpkg-query", "--show", `--showformat=${Conffiles}\n`) // without an answer, no file is
-	return strings.Contains(" "+list, fmt.Sprintf(" %s %x", path, md5.Sum(content)))     //nolint:gosec // as above
+	return strings.Contains(" "+list, fmt.Sprintf(" %s %x", path, md5.Sum(content)))
 }
 
 // repair leaves a failure to apt, which can also fetch what is missing, and has the better message.

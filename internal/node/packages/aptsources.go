@@ -1,6 +1,7 @@
 package packages
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -82,12 +83,16 @@ func (a apt) use(ctx context.Context, repository, minor string) error {
 	if err != nil {
 		return err
 	}
-	if slices.ContainsFunc(sources, func(s source) bool { return !s.ours && withoutScheme(s.url) == withoutScheme(url) }) {
-		return a.removeListsBut("", sources)
+	listed := slices.IndexFunc(sources, func(s source) bool { return !s.ours && withoutScheme(s.url) == withoutScheme(url) })
+	if listed >= 0 && sources[listed].key != aptKey {
+		return cmp.Or(a.removeListsBut("", sources), checkOwnersKey(a.Host, sources[listed].key))
 	}
 	key, err := fetchKey(ctx, repository, minor, "/deb/Release.key", a.Proxy.orManagers(a.configuredProxy(ctx, url)))
 	if err != nil {
 		return err
+	}
+	if listed >= 0 { // the owner has edited our entry, and kept our key
+		return cmp.Or(a.removeListsBut("", sources), writeKey(a.Host, aptKey, key))
 	}
 	keyFile := a.ownersKey(sources, repository, key)
 	if keyFile == "" {

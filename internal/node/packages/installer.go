@@ -194,7 +194,7 @@ func (i Installer) runCommand(ctx context.Context, names []Package, release *ver
 		env := append(i.Proxy.variables(), "PACKAGE="+string(name), "VERSION="+number, "MINOR="+minorOf(release))
 		err := i.Host.Run(ctx, change.Command{Name: "sh", Args: []string{"-c", i.Command}, Env: env, Output: i.Output})
 		if err == nil {
-			err = i.verify(ctx, name, release, "--install-command")
+			err = i.verify(ctx, name, release, "the install command")
 		}
 		if err != nil && name == Containerd {
 			return diag.WithFix(err, "on a host without a runtime, the command must also install containerd, for which $VERSION is empty")

@@ -158,10 +158,23 @@ func (k signingKey) isIn(content []byte) bool {
 // writeKey leaves a file in which the owner has put another key, which is then the one that counts.
 func writeKey(h *host.Host, path string, key signingKey) error {
 	file, err := owned.Read(h, path)
-	if err != nil || file.Foreign() {
+	if err != nil {
 		return err
 	}
+	if present, _ := checkKey(file.Content, "", time.Now()); file.Foreign() && !slices.Contains(key.valid, present.expired) {
+		return checkOwnersKey(h, path)
+	}
 	return owned.Write(h, path, key.armored)
+}
+
+// checkOwnersKey finds a key that has expired, of which apt would only say that a repository is not signed.
+func checkOwnersKey(h *host.Host, path string) error {
+	content, _ := h.ReadFile(path) // all else is for the package manager to judge
+	if key, err := checkKey(content, "", time.Now()); key.expired != "" {
+		return diag.WithFix(fmt.Errorf("the signing key %s %s", path, err.Error()),
+			"fetch it again from the repository, or remove the source that names it, so that this tool adds its own")
+	}
+	return nil
 }
 
 // firstFree returns the first of some files that is not the owner's.
