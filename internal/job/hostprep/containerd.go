@@ -219,7 +219,7 @@ func (p *Preparation) judgeContainerd(ctx context.Context, config cri.Containerd
 	mirror := cmp.Or(p.ImageRepository, kubeadm.DefaultImageRepository)
 	fromUpstream := config.SandboxImage == "" || strings.HasPrefix(config.SandboxImage, kubeadm.DefaultImageRepository+"/")
 	if !p.joined && mirror != kubeadm.DefaultImageRepository && fromUpstream {
-		p.note(advice.Finding(config.Path, "does not take the sandbox image from "+mirror+", so no pod starts unless this host has another way to it",
+		p.note(advice.Finding(config.Path, "does not take the sandbox image from "+mirror+", and no pod starts without that image",
 			config.ToSandboxImage(p.sandboxImage(ctx))+thenRestart))
 	}
 }

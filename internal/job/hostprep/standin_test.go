@@ -133,9 +133,10 @@ func (v *vm) systemctl(args []string) (string, error) {
 	switch args[0] {
 	case "show":
 		load, active := "loaded", "inactive"
-		if v.units[unit] == "" {
+		switch v.units[unit] {
+		case "":
 			load = "not-found"
-		} else if v.units[unit] == "masked" {
+		case "masked":
 			load = "masked"
 		}
 		if v.read[unit] != "" {

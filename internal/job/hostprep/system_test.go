@@ -63,7 +63,8 @@ func TestIPv6ForwardingKeepsARouteFromARouter(t *testing.T) {
 	})
 	r := withIPv6()
 	v.must(v.run(r))
-	v.expectText(fmt.Sprint(r.Result.Steps), "[write "+sysctlFile+" set net.ipv6.conf.eth0/7.accept_ra = 2 set net.ipv6.conf.all.forwarding = 1]")
+	v.expectText(fmt.Sprint(r.Result.Steps),
+		"[write "+sysctlFile+" set net.ipv6.conf.eth0/7.accept_ra = 2 set net.ipv6.conf.all.forwarding = 1]")
 	v.expectText(v.text(sysctlFile), "\nnet.ipv6.conf.eth0/7.accept_ra = 2\nnet.ipv6.conf.all.forwarding = 1\n")
 	v.expectSteps()
 }

@@ -72,7 +72,9 @@ func (s *aptSite) try(program string, args ...string) (string, error) {
 	}
 	command := exec.Command(program, args...)
 	command.Dir = s.dir
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "HOME=" + s.dir, "APT_CONFIG=" + s.dir + "/apt.conf", "DPKG_ROOT=" + s.root}
+	command.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "LC_ALL=C", "HOME=" + s.dir, "APT_CONFIG=" + s.dir + "/apt.conf", "DPKG_ROOT=" + s.root,
+	}
 	output, err := command.CombinedOutput()
 	return string(output), err
 }
@@ -113,7 +115,8 @@ func (s *aptSite) sign(minor string, key *openpgp.Entity, index string) {
 	var signed strings.Builder
 	release, err := clearsign.Encode(&signed, key.PrivateKey, nil)
 	s.must(err)
-	fmt.Fprintf(release, "Date: %s\nSHA256:\n %x %d Packages\n", time.Now().UTC().Format(time.RFC1123), sha256.Sum256([]byte(index)), len(index))
+	fmt.Fprintf(release, "Date: %s\nSHA256:\n %x %d Packages\n",
+		time.Now().UTC().Format(time.RFC1123), sha256.Sum256([]byte(index)), len(index))
 	s.must(release.Close())
 	s.serve(minor+"/deb/InRelease", signed.String()+"\n")
 }

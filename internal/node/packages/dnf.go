@@ -51,7 +51,8 @@ func (dnf) repair(context.Context) error { return nil }
 func (dnf) hold(context.Context, []Package) error { return nil }
 
 func readINI(content []byte) (*ini.File, error) {
-	return ini.LoadSources(ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true, SkipUnrecognizableLines: true}, content)
+	options := ini.LoadOptions{AllowPythonMultilineValues: true, IgnoreInlineComment: true, SkipUnrecognizableLines: true}
+	return ini.LoadSources(options, content)
 }
 
 func (d dnf) sources() (sources []source, _ error) {

@@ -33,7 +33,7 @@ func newSite(t *testing.T, onHost files) *site {
 	s.Host, s.machine = hosttest.New(t, onHost)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if content, found := s.served.Load(strings.TrimPrefix(r.URL.Path, "/core:/stable:/v")); found {
-			io.WriteString(w, content.(string))
+			_, _ = io.WriteString(w, content.(string))
 		} else {
 			http.NotFound(w, r)
 		}
