@@ -39,7 +39,7 @@ func HostReport() Workflow[*HostReportRun] {
 	}.guarded()
 }
 
-// HostReportRun is one run of [HostReport]. It has its result also if it is refused.
+// HostReportRun is one run of [HostReport]. It has its result as far as it came, also if it fails.
 type HostReportRun struct {
 	Options
 

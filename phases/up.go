@@ -89,7 +89,9 @@ type UpRun struct {
 	// script is the file that install.command names, if it names one.
 	script map[string][]byte
 
-	answers map[string]converge.Answer
+	// planLacksCluster says that the API server could not be asked about the VMs that are down.
+	planLacksCluster bool
+	answers          map[string]converge.Answer
 	// client and objects are nil while there is no cluster. A dump has only the objects.
 	client  *kube.Client
 	objects *kube.Snapshot

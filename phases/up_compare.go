@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -32,6 +33,9 @@ func (r *UpRun) compareCluster(ctx context.Context) (err error) {
 			return err
 		}
 		if err := r.checkDrains(ctx); err != nil {
+			return err
+		}
+		if err := r.checkRemovals(ctx); err != nil {
 			return err
 		}
 	}
@@ -64,8 +68,11 @@ func (r *UpRun) compareReleases(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(r.work.Upgrades) > 0 {
-		r.work.AddClusterFindings(lists.Filter(report.Blocking(), func(f bootstrap.Finding) bool { return f.Check != checks.Drift.ID }))
+	r.work.AddClusterFindings(lists.Filter(report.Blocking(), func(f bootstrap.Finding) bool {
+		return f.Check == checks.VersionSkew.ID || len(r.work.Upgrades) > 0 && f.Check != checks.Drift.ID
+	}))
+	if _, unread := r.objects.KubeadmConfig(); unread == nil && !moves && report.From != "" && release.IsBefore(report.From, report.To) {
+		r.work.AddClusterFindings(bootstrap.Findings{converge.SettingDiffers("kubeadm-config", "kubernetesVersion", report.From, report.To)})
 	}
 	r.work.Carried = lists.Map(report.Carried, upgrade.Drift.String)
 	var kubeletDiff string
@@ -152,7 +159,7 @@ func confirmChanges(ctx context.Context, r *UpRun) error {
 		}
 	}
 	question := "Make " + term.Count(len(r.Result.Changes), "change")
-	if left := r.work.LeftOut(r.plan); len(left) > 0 {
+	if left := converge.Others(r.plan, lists.Map(r.work.Nodes, converge.Node.Planned)); len(left) > 0 {
 		question += ", and leave out " + term.List(left)
 	}
 	if err := r.rc.Confirm(question + "?"); err != nil {

@@ -42,14 +42,8 @@ func initCluster(ctx context.Context, r *UpRun) error {
 	if err := r.each(ctx, []converge.Node{*r.work.Init}, 1, task{"the start of the cluster", "has started the cluster", start}); err != nil {
 		return err
 	}
-	// kube-vip may have just restarted.
-	return wait.For(ctx, func(ctx context.Context) (err error) {
-		r.client, err = r.rc.AdminCluster(ctx)
-		if _, away := errors.AsType[*kube.AccessError](err); away {
-			return err
-		}
-		return wait.Permanent(err)
-	})
+	r.client, err = r.awaitCluster(ctx, wait.DefaultLimit) // kube-vip may have just restarted
+	return err
 }
 
 func (r *UpRun) hasJoins() bool { return len(r.outcome.Sound(r.work.Joins)) > 0 }

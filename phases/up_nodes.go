@@ -136,18 +136,22 @@ func prepareHosts(ctx context.Context, r *UpRun) error {
 				return err
 			}
 		}
-		if slices.Equal(node.Report.HostSteps, []string{converge.InstallProgram}) {
+		if !node.NeedsMoreThanProgram() {
 			return nil
 		}
 		return r.run(ctx, node.Node, "host", "prepare")
 	}}
-	// A control plane that runs may have its container runtime restarted.
-	serving := func(n converge.Node) bool { return n.IsControlPlane() && n.Object != nil }
+	// A node that is in service may have its container runtime restarted.
+	disturbed := func(n converge.Node) bool { return n.Object != nil && n.NeedsMoreThanProgram() }
 	hosts := lists.Filter(r.work.Nodes, converge.Node.NeedsHost)
-	if err := r.each(ctx, lists.Filter(hosts, serving), 1, prepare); err != nil {
+	serving := lists.Filter(hosts, disturbed)
+	if err := r.each(ctx, slices.DeleteFunc(hosts, disturbed), r.parallel(), prepare); err != nil {
 		return err
 	}
-	return r.each(ctx, slices.DeleteFunc(hosts, serving), r.parallel(), prepare)
+	if err := r.each(ctx, lists.Filter(serving, converge.Node.IsControlPlane), 1, prepare); err != nil {
+		return err
+	}
+	return r.each(ctx, lists.Filter(serving, converge.Node.IsWorker), r.maxUnavailable(), prepare)
 }
 
 func (r *UpRun) hasUnits() bool { return slices.ContainsFunc(r.work.Nodes, converge.Node.NeedsUnits) }

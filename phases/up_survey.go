@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,11 +22,10 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
-const (
-	defaultParallel = 10
-	// restartLimit is how long an API server may take to come back, after a run that was cut short has restarted it.
-	restartLimit = 3 * time.Minute
-)
+const defaultParallel = 10
+
+// restartLimit is how long an API server may take to come back, after a run that was cut short has restarted it.
+const restartLimit = 90 * time.Second
 
 func (r *UpRun) load(ctx context.Context) error {
 	rc := r.start(r.Options, &r.Findings)
@@ -42,24 +42,63 @@ func (r *UpRun) load(ctx context.Context) error {
 		rc.Memory.Dump = r.objects
 	} else {
 		r.script, err = installScript(cluster)
-		rc.Memory.Cluster = rc.AdminCluster
+		rc.Memory.Cluster = r.clusterForPlan
 	}
 	if err != nil {
 		return err
 	}
+	return r.render(ctx)
+}
 
+// render makes the plan and its bundle.
+func (r *UpRun) render(ctx context.Context) error {
+	rc := r.rc
+	r.planLacksCluster = false
 	plan, findings, err := rc.CheckPlan(ctx)
 	if err != nil {
 		return err
 	}
 	// Every node that this run adds gets its provider ID, and so cannot be taken for its twin.
-	findings = lists.Filter(findings, func(f bootstrap.Finding) bool { return f.Check != checks.HostnameTwin.ID })
-	if err := rc.AcceptPlan(converge.SpareDownWorkers(plan, findings)); err != nil {
+	findings = lists.Filter(converge.SpareDownWorkers(plan, findings), func(f bootstrap.Finding) bool {
+		return f.Check != checks.HostnameTwin.ID && !slices.Contains(r.Findings, f)
+	})
+	if err := rc.AcceptPlan(findings); err != nil {
 		return err
 	}
 	r.plan = plan
 	r.bundle, err = rc.Bundle(ctx)
 	return err
+}
+
+// clusterForPlan is asked about the VMs that are down. It does without an API server that is away,
+// since only the nodes' reports, which need a plan, can tell whether that is because a run was cut short.
+func (r *UpRun) clusterForPlan(ctx context.Context) (*kube.Client, error) {
+	client, err := r.rc.AdminCluster(ctx)
+	if isAway(err) && ctx.Err() == nil {
+		r.planLacksCluster = true
+		return nil, run.ErrNoCluster
+	}
+	return client, err
+}
+
+// awaitCluster gives an API server that is away some time to come back.
+func (r *UpRun) awaitCluster(ctx context.Context, limit time.Duration) (client *kube.Client, _ error) {
+	patience, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var last error
+	_ = wait.For(patience, func(context.Context) error { // its own error says less than the last try's
+		client, last = r.rc.AdminCluster(ctx)
+		if isAway(last) {
+			return last
+		}
+		return nil
+	})
+	return client, last
+}
+
+func isAway(err error) bool {
+	_, away := errors.AsType[*kube.AccessError](err)
+	return away
 }
 
 func (r *UpRun) checkOptions(cluster *bootstrap.Cluster) error {
@@ -68,6 +107,8 @@ func (r *UpRun) checkOptions(cluster *bootstrap.Cluster) error {
 		return diag.Inputf("this renders cluster.yaml itself, and takes no bundle")
 	case r.Objects != "" && r.acting:
 		return diag.Inputf("a dump does not prove what a cluster is now, so only a plan can go by one")
+	case r.Prune && !r.rc.ReadsVCenter():
+		return diag.Inputf("a saved topology may lack a VM that has joined since, so --prune needs vCenter itself; leave out --topology")
 	case r.Parallel < 0, r.MaxUnavailable < 0, r.DrainTimeout < 0:
 		return diag.Inputf("--parallel, --max-unavailable and --drain-timeout cannot be negative")
 	case r.Adopt && cluster.GitOps:
@@ -95,8 +136,7 @@ func survey(ctx context.Context, r *UpRun) (err error) {
 	if r.answers, err = r.ask(ctx, r.plan.Nodes); err != nil {
 		return err
 	}
-	// The API server of an init that was cut short may not run yet.
-	if converge.AnyReport(r.answers, func(report converge.Report) bool { return report.Stage == converge.Initializing }) {
+	if converge.Starting(r.plan, r.answers) {
 		return nil
 	}
 	err = r.readCluster(ctx)
@@ -111,25 +151,30 @@ func survey(ctx context.Context, r *UpRun) (err error) {
 	return err
 }
 
-func (r *UpRun) readCluster(ctx context.Context) error {
-	restarting := converge.AnyReport(r.answers, func(report converge.Report) bool {
-		return report.Upgrading || report.Stage == converge.Joining
-	})
+func (r *UpRun) readCluster(ctx context.Context) (err error) {
 	defer r.rc.Progress.Working("Reading the cluster")()
-	patience, cancel := wait.WithDefaultTimeout(ctx, restartLimit)
-	defer cancel()
-	return wait.For(patience, func(context.Context) (err error) {
-		if r.client, err = r.rc.AdminCluster(ctx); err == nil {
-			r.objects, err = r.client.Read(ctx, upgrade.Kinds()...)
-		}
-		if err == nil {
-			err = r.objects.Unread(kube.Nodes)
-		}
-		if _, away := errors.AsType[*kube.AccessError](err); away && restarting {
+	var patience time.Duration
+	if converge.AnyReport(r.answers, func(report converge.Report) bool { return report.Upgrading || report.Stage == converge.Joining }) {
+		patience = restartLimit
+	}
+	client, err := r.awaitCluster(ctx, patience)
+	if err != nil {
+		return err
+	}
+	if r.planLacksCluster {
+		if err := r.render(ctx); err != nil {
 			return err
 		}
-		return wait.Permanent(err)
-	})
+	}
+	if r.planLacksCluster {
+		return diag.WithFix(errors.New("the API server comes and goes"), "run `kubeadm-vsphere status`")
+	}
+	objects, err := client.Read(ctx, upgrade.Kinds()...)
+	if err != nil {
+		return err
+	}
+	r.client, r.objects = client, objects
+	return objects.Unread(kube.Nodes)
 }
 
 // ask gets the reports of those nodes that are up. Only the end of the context is an error: each answer has its own findings.
@@ -158,15 +203,20 @@ func (r *UpRun) askNode(ctx context.Context, node bootstrap.Node) converge.Answe
 	command.Wait = r.acting
 	command.OnLine = func(line string) { r.rc.Progress.Printf("%s: %s", node.Name, line) }
 	report, findings, err := remote.Result[converge.Report](ctx, machine, command)
-	failed, _ := errors.AsType[*remote.CommandError](err)
-	if refused := failed != nil && findings.Err() != nil && report.Stage != ""; err != nil && !refused {
-		return converge.Answer{Findings: converge.Failure(node.Name, "its report", err)}
+	// Whether kubeadm has run there counts even if the rest of the report has failed.
+	if err != nil && report.Stage == "" {
+		return converge.Answer{Reached: true, Findings: converge.Failure(node.Name, "its report", err)}
+	}
+	if err != nil && findings.Err() == nil {
+		findings = append(findings, converge.Failure(node.Name, "its report", err)...)
 	}
 	if !machine.ProgramCurrent() {
 		report.HostSteps = append([]string{converge.InstallProgram}, report.HostSteps...)
 	}
 	onNode := func(f bootstrap.Finding) bootstrap.Finding { return converge.OnNode(node.Name, "", f) }
-	return converge.Answer{Report: &report, Findings: lists.Map(findings, onNode)}
+	return converge.Answer{Report: &report, Reached: true, Findings: lists.Map(findings, onNode)}
 }
 
 func (r *UpRun) parallel() int { return cmp.Or(r.Parallel, defaultParallel) }
+
+func (r *UpRun) maxUnavailable() int { return min(cmp.Or(r.MaxUnavailable, 1), r.parallel()) }

@@ -1,7 +1,6 @@
 package phases
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
 )
 
 func (r *UpRun) hasControlPlaneUpgrades() bool { return r.work.UpgradesControlPlane() }
@@ -25,6 +25,7 @@ func (r *UpRun) hasControlPlaneUpgrades() bool { return r.work.UpgradesControlPl
 func upgradeControlPlanes(ctx context.Context, r *UpRun) error {
 	flags := []string{
 		fmt.Sprint("--delete-emptydir-data=", r.DeleteEmptyDirData), fmt.Sprint("--force=", r.Force), "--drain-timeout=" + r.DrainTimeout.String(),
+		"--skip-phases", "addons", // they come next, held to the plan
 	}
 	upgrade := func(ctx context.Context, node converge.Node) error {
 		verb := "node"
@@ -49,38 +50,41 @@ func (r *UpRun) hasWorkerUpgrades() bool {
 
 // upgradeWorkers goes on past a worker that fails, but not once more have been left out of service than may be at a time.
 func upgradeWorkers(ctx context.Context, r *UpRun) error {
-	limit := cmp.Or(r.MaxUnavailable, 1)
+	limit := r.maxUnavailable()
 	var stranded atomic.Int64
 	upgrade := func(ctx context.Context, node converge.Node) error {
 		if lost := stranded.Load(); lost > int64(limit) {
 			return diag.WithFix(fmt.Errorf("it was not begun, since %d workers have failed and are out of service", lost),
 				"mend those, and run `kubeadm-vsphere up` again")
 		}
-		err := r.upgradeWorker(ctx, node)
+		atRest, err := r.upgradeWorker(ctx, node)
 		if ctx.Err() != nil {
 			return err
 		}
-		if err != nil && !r.fitForService(ctx, node.Name) {
+		if err != nil && (!atRest || !r.fitForService(ctx, node.Name)) {
 			stranded.Add(1)
 			return err
 		}
 		return errors.Join(err, converge.Uncordon(ctx, r.client, r.rc.Gate, node.Name))
 	}
-	return r.each(ctx, lists.Filter(r.work.Upgrades, converge.Node.IsWorker), min(limit, r.parallel()), r.upgradeTask(upgrade))
+	return r.each(ctx, lists.Filter(r.work.Upgrades, converge.Node.IsWorker), limit, r.upgradeTask(upgrade))
 }
 
-func (r *UpRun) upgradeWorker(ctx context.Context, node converge.Node) error {
+// upgradeWorker also reports whether the node is at rest. After a lost connection it is not: its command goes on.
+func (r *UpRun) upgradeWorker(ctx context.Context, node converge.Node) (atRest bool, _ error) {
 	// The checks and the package repository can fail, and should while the node is still in service.
 	if err := r.run(ctx, node.Node, "upgrade", "node", "phase", "install-kubeadm"); err != nil {
-		return err
+		return true, err
 	}
 	r.board.Set(node.Name, "draining")
 	options := r.drainOptions()
 	options.Progress = statusWriter{r.board, node.Name}
 	if err := converge.Drain(ctx, r.client, r.rc.Gate, node.Name, options); err != nil {
-		return diag.WithFix(err, "see which pods are left with `kubectl get pods,pdb -A -o wide`; --drain-timeout sets the limit")
+		return true, diag.WithFix(err, "see which pods are left with `kubectl get pods,pdb -A -o wide`; --drain-timeout sets the limit")
 	}
-	return r.run(ctx, node.Node, "upgrade", "node", "--skip-phases", "drain")
+	err := r.run(ctx, node.Node, "upgrade", "node", "--skip-phases", "drain")
+	_, ended := errors.AsType[*remote.CommandError](err)
+	return err == nil || ended, err
 }
 
 // fitForService reports whether a worker whose upgrade has failed is Ready, and was not touched.

@@ -15,7 +15,7 @@ func (r *UpRun) hasKubelets() bool { return r.kubelets != nil && len(r.kubelets.
 func changeKubelets(ctx context.Context, r *UpRun) error {
 	sound := r.outcome.Sound(r.work.Nodes)
 	changed := lists.Filter(sound, func(n converge.Node) bool { return r.outcome.Changed(n.Name) })
-	answers, err := r.ask(ctx, lists.Map(changed, func(n converge.Node) bootstrap.Node { return n.Node }))
+	answers, err := r.ask(ctx, lists.Map(changed, converge.Node.Planned))
 	if err != nil {
 		return err
 	}
@@ -27,6 +27,8 @@ func changeKubelets(ctx context.Context, r *UpRun) error {
 			pending[node.Name] = node.Report.Kubelet
 		case answer.Report != nil && answer.Findings.Err() == nil:
 			pending[node.Name] = answer.Report.Kubelet
+		case node.IsControlPlane():
+			return answer.Findings.Err()
 		default:
 			r.outcome.Fail(node.Name, answer.Findings)
 		}
@@ -36,7 +38,7 @@ func changeKubelets(ctx context.Context, r *UpRun) error {
 		return err
 	}
 	r.outcome.Add(work.findings()...)
-	return work.run(ctx, max(r.MaxUnavailable, 1), r.board, func(ctx context.Context, name string, args ...string) error {
+	return work.run(ctx, r.maxUnavailable(), r.board, func(ctx context.Context, name string, args ...string) error {
 		node, _ := r.plan.Node(name)
 		r.outcome.Begin(name)
 		if err := r.run(ctx, node, args...); err != nil {
@@ -46,22 +48,26 @@ func changeKubelets(ctx context.Context, r *UpRun) error {
 	})
 }
 
+func (r *UpRun) awaitReady(ctx context.Context) (converge.Readiness, error) {
+	defer r.rc.Progress.Working("Waiting for the Nodes")()
+	return converge.AwaitReady(ctx, r.client, r.plan.Cluster, r.outcome.Sound(r.work.Nodes), r.outcome.Changed)
+}
+
 func verifyCluster(ctx context.Context, r *UpRun) error {
-	done := r.rc.Progress.Working("Waiting for the Nodes")
-	readiness, err := converge.AwaitReady(ctx, r.client, r.plan.Cluster, r.outcome.Sound(r.work.Nodes), r.outcome.Changed)
-	done()
+	readiness, err := r.awaitReady(ctx)
 	if err != nil {
 		return err
 	}
-	r.outcome.Add(readiness.Findings...)
+	doubts := readiness.Findings
 	if len(readiness.Ready) > 0 {
-		findings, err := checkPodTraffic(ctx, r.rc, r.client, readiness.Ready)
+		traffic, err := checkPodTraffic(ctx, r.rc, r.client, readiness.Ready)
 		if err != nil {
 			return err
 		}
-		r.outcome.Add(findings...)
+		doubts = append(doubts, traffic...)
 	}
+	r.outcome.Add(doubts...)
 	last := slices.DeleteFunc(r.outcome.Take(), func(f bootstrap.Finding) bool { return slices.Contains(r.Findings, f) })
-	r.Result.Verified = last.Err() == nil && len(readiness.Findings) == 0
+	r.Result.Verified = last.Err() == nil && doubts.Count(bootstrap.SeverityWarning) == 0
 	return r.rc.Note(last...)
 }

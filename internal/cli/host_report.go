@@ -24,11 +24,7 @@ settings are pending, and what an upgrade would break or lose here. It changes n
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			run.Options = a.options()
 			err := execute(a, cmd, phases.HostReport(), run)
-			result := run.Result
-			if err != nil && refusalOf(err) == nil {
-				result = nil
-			}
-			return report(a, run.Findings, result, err, printHostReport)
+			return report(a, run.Findings, run.Result, err, printHostReport)
 		},
 	}
 	a.bundleFlag(cmd)

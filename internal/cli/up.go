@@ -74,7 +74,7 @@ resumes a run that was cut short, and changes nothing in a cluster that is up to
 	flags := cmd.Flags()
 	flags.IntVar(&run.MaxUnavailable, "max-unavailable", 1, "how many workers may be drained or restarted at a time")
 	flags.BoolVar(&run.Prune, "prune", false, "remove the Nodes whose VM is in no pool")
-	flags.DurationVar(&run.DrainTimeout, "drain-timeout", 15*time.Minute, "how long pods may take to leave a node; 0 sets no limit")
+	flags.DurationVar(&run.DrainTimeout, "drain-timeout", 15*time.Minute, "how long pods may take to leave a node for its upgrade; 0 sets no limit")
 	return cmd
 }
 

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,10 +31,11 @@ import (
 
 // upSite is a simulated vCenter, a stand-in API server, and stand-ins for the nodes, which only do to the API server what their commands would.
 type upSite struct {
-	t      *testing.T
-	api    *apistandin.Server
-	client *kube.Client
-	names  []string
+	t       *testing.T
+	api     *apistandin.Server
+	vcenter *vcsim.Server
+	client  *kube.Client
+	names   []string
 
 	mu      sync.Mutex
 	reports map[string]*converge.Report
@@ -42,6 +44,8 @@ type upSite struct {
 	sent map[string]remote.Command
 	// before may fail a command, or do something while it runs.
 	before func(node, words string) error
+	// asked says that a node has been asked for its report.
+	asked atomic.Bool
 	// silent nodes cannot be reached.
 	silent []string
 }
@@ -83,7 +87,7 @@ func newUpSite(t *testing.T, release string, names ...string) *upSite {
 		})
 		s.join(name, release)
 	}
-	atSite(t, vms, "clusterConfiguration: {dns: {disabled: true}}\n")
+	s.vcenter = atSite(t, vms, "clusterConfiguration: {dns: {disabled: true}}\n")
 	s.edit("192.0.2.100", s.endpoint())
 	s.setRelease(release)
 	t.Setenv("KUBECONFIG", s.api.Kubeconfig)
@@ -129,6 +133,10 @@ func (s *upSite) leave(names ...string) {
 		must(s.t, s.client.CoreV1().Nodes().Delete(s.t.Context(), name, metav1.DeleteOptions{}))
 		s.reports[name] = &converge.Report{Node: name, Stage: converge.Bare, HostSteps: []string{"install kubeadm"}}
 	}
+}
+
+func (s *upSite) powerOff(name string) {
+	must(s.t, s.vcenter.UpdateVM("/dc1/vm/prod/"+name, func(vm *vcsim.VM) { vm.PoweredOff = true }))
 }
 
 func (s *upSite) node(name string) *corev1.Node {
@@ -189,6 +197,7 @@ func (m scriptedMachine) Run(_ context.Context, command remote.Command) (json.Ra
 	m.mu.Lock()
 	if words == "host report" {
 		defer m.mu.Unlock()
+		m.asked.Store(true)
 		return json.Marshal(m.reports[m.name])
 	}
 	m.ran, m.sent[m.name+" "+words] = append(m.ran, m.name+" "+words), command

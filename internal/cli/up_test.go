@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
@@ -162,6 +165,28 @@ func TestAFailedUpgradeLeavesNoSoundWorkerCordoned(t *testing.T) {
 	}
 }
 
+func TestAWorkerStaysCordonedWhileItsUpgradeMayGoOnUnseen(t *testing.T) {
+	s := newUpSite(t, oldRelease, "cp-1", "w-1", "w-2")
+	s.before = func(node, words string) error {
+		if node == "w-1" && words == "upgrade node" {
+			return errors.New("the connection was lost")
+		}
+		return nil
+	}
+	s.run("", "up --yes").expect(t, exitFindings, "node-failed  w-1")
+	if cordoned := s.cordoned(); !slices.Equal(cordoned, []string{"w-1"}) {
+		t.Errorf("%v are cordoned", cordoned)
+	}
+}
+
+func TestUpRefusesAFileThatIsBehindTheCluster(t *testing.T) {
+	s := newUpSite(t, newRelease, "cp-1", "w-1")
+	s.leave("w-1")
+	s.setRelease("v1.35.0")
+	s.run("", "up --yes").expect(t, exitFindings, "version-skew")
+	s.expectRan(t)
+}
+
 func TestUpBeginsNoMoreWorkersOnceTooManyAreBroken(t *testing.T) {
 	s := newUpSite(t, oldRelease, "cp-1", "w-1", "w-2", "w-3", "w-4")
 	setReady := func(name string, status corev1.ConditionStatus) {
@@ -253,6 +278,32 @@ func TestUpStartsNoClusterBesideANodeOfOne(t *testing.T) {
 	if !strings.Contains(string(s.sent["cp-1 init"].Files["secrets.yaml"]), "kind: Secret") || s.sent["cp-1 host prepare"].Files["secrets.yaml"] != nil {
 		t.Error("want the addons' account to go to init alone")
 	}
+}
+
+func TestUpResumesWithAWorkerOffThoughTheAPIServerIsAway(t *testing.T) {
+	away := apierrors.NewServiceUnavailable("starting")
+	t.Run("an init", func(t *testing.T) {
+		s := newUpSite(t, newRelease, "cp-1", "w-1")
+		s.leave("cp-1", "w-1")
+		s.powerOff("w-1")
+		s.api.Intercept(func(*http.Request) error { return away })
+		s.reports["cp-1"], s.before = &converge.Report{Stage: converge.Initializing}, failing("init", "cp-1")
+		s.run("", "up --yes --kubeconfig "+s.api.Kubeconfig).expect(t, exitUnfinished, "the start of the cluster stopped")
+		s.expectRan(t, "cp-1 init")
+	})
+	t.Run("an upgrade, in which the worker keeps its place", func(t *testing.T) {
+		s := newUpSite(t, oldRelease, "cp-1", "w-1")
+		s.powerOff("w-1")
+		s.reports["cp-1"].Upgrading = true
+		s.api.Intercept(func(*http.Request) error {
+			if s.asked.Load() {
+				return nil
+			}
+			return away
+		})
+		s.run("", "up --yes --kubeconfig "+s.api.Kubeconfig).expect(t, exitFindings, "+node w-1=VM", "host-unreachable  w-1", "left for later")
+		s.expectRan(t, "cp-1 upgrade apply")
+	})
 }
 
 func TestUpSendsTheInstallScriptThatIsBesideClusterYAML(t *testing.T) {

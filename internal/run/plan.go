@@ -98,6 +98,9 @@ func (c *Context) CheckPlan(ctx context.Context) (*bootstrap.Plan, bootstrap.Fin
 	if _, err := c.Topology(ctx); err != nil {
 		return nil, nil, err
 	}
+	if c.options.Bundle == "" {
+		c.bundle = nil // one that was built is an earlier plan's
+	}
 	findings, err := c.makePlan(ctx)
 	if err != nil {
 		return nil, nil, err

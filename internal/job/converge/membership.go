@@ -70,7 +70,10 @@ func (d *decision) checkMembership(node Node) bootstrap.Findings {
 	case stage == Joined && node.Object == nil:
 		return one(checks.NodeInUse, "has joined a cluster, and this one has no Node for it, as after `remove`",
 			"to have it join again, run "+reset+"; otherwise move the VM out of the cluster's folders")
-	case stage == Bare && node.Object != nil && node.IsControlPlane():
+	case stage == Initializing:
+		return one(checks.NodeInUse, "has an unfinished `init`, and the cluster has been started elsewhere",
+			"to have it join, run "+reset)
+	case stage == Bare && node.Object != nil && (node.IsControlPlane() || kube.IsControlPlane(node.Object)):
 		return one(checks.NodeNameTaken, "is a control plane of the cluster, and has lost its files, so etcd still counts on its old member",
 			"run "+remove+", and it joins anew")
 	case node.Report.Authority != "" && authority != "" && node.Report.Authority != authority:
@@ -95,9 +98,6 @@ func (d *decision) authority() string {
 
 // checkControlPlanesUp goes by the VMs, since one that is down may have no place in the plan. It could hold a cluster that nothing else shows.
 func (d *decision) checkControlPlanesUp() {
-	if d.Answers == nil {
-		return
-	}
 	planned := map[*bootstrap.VM]bool{}
 	for _, member := range d.Plan.Nodes {
 		planned[member.VM] = true
@@ -109,13 +109,17 @@ func (d *decision) checkControlPlanesUp() {
 			if pool == nil || pool.Role != bootstrap.RoleControlPlane || vm.Template || vm.Placeholder || planned[vm] && !vm.Down() {
 				continue
 			}
-			d.Findings = append(d.Findings, controlPlaneUnreachable(vm.Name))
+			finding := controlPlaneUnreachable(vm.Name)
+			if d.Answers == nil { // a plan from a dump is not carried out
+				finding.Severity = bootstrap.SeverityWarning
+			}
+			d.Findings = append(d.Findings, finding)
 		}
 	}
 }
 
 func controlPlaneUnreachable(name string) bootstrap.Finding {
-	return checks.ControlPlaneUnreachable.Finding(name, "is a control plane that is down or cannot be asked, so nothing is changed",
+	return checks.ControlPlaneUnreachable.Finding(name, "is a control plane that is down or cannot be asked, so `up` changes nothing",
 		"bring it back; or take it out with `kubeadm-vsphere remove`, and move its VM out of the cluster's folders")
 }
 
@@ -147,7 +151,7 @@ func SpareDownWorkers(plan *bootstrap.Plan, findings bootstrap.Findings) bootstr
 		switch finding.Check {
 		case checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID:
 			if spared[finding.Subject] && finding.Severity == bootstrap.SeverityError {
-				finding.Severity, finding.Fix = bootstrap.SeverityWarning, "it joins once it is up; or move it out of the cluster's folders"
+				finding.Severity, finding.Fix = bootstrap.SeverityWarning, "bring it back, or move it out of the cluster's folders"
 			}
 		}
 		result = append(result, finding)

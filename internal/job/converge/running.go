@@ -70,6 +70,15 @@ func (w *Work) needsUpgrade(node Node) bool {
 	return !sameRelease(node.Object.Status.NodeInfo.KubeletVersion, w.target) || node.Report.Behind || node.wasInterrupted()
 }
 
+// noteLeftBehind says that a node which is down has an upgrade to come.
+func (w *Work) noteLeftBehind(node Node) {
+	if node.Object != nil && w.needsUpgrade(node) {
+		w.Findings = append(w.Findings, checks.Drift.Finding(node.Name,
+			"is down, so its upgrade from "+node.Object.Status.NodeInfo.KubeletVersion+" to "+w.target+" is left for later",
+			"bring it back, and run `kubeadm-vsphere up` again"))
+	}
+}
+
 // sameRelease counts a version that is not known as the same: a Node that has just been made has none.
 func sameRelease(a, b string) bool {
 	first, firstErr := version.ParseGeneric(a)
@@ -127,5 +136,13 @@ func (w *Work) Unpruned() bootstrap.Findings {
 	return lists.Map(w.Removals, func(object *corev1.Node) bootstrap.Finding {
 		return checks.Drift.Finding(object.Name, "is a Node whose VM is in no pool of cluster.yaml, and it stays",
 			"`kubeadm-vsphere up --prune` removes it; to keep it, put its VM back into the cluster's folders and a pool")
+	})
+}
+
+// Kept has an error for each Node that is not removed, since a node that may have to take its pods is not Ready.
+func Kept(objects []*corev1.Node, unready []string) bootstrap.Findings {
+	return lists.Map(objects, func(object *corev1.Node) bootstrap.Finding {
+		return checks.RemoveUnsafe.Finding(object.Name, "stays, since these nodes of cluster.yaml are not Ready: "+term.List(unready),
+			"mend those, and run `kubeadm-vsphere up --prune` again; or run `kubeadm-vsphere remove "+object.Name+"`")
 	})
 }

@@ -29,7 +29,9 @@ type Facts struct {
 // Answer is what came of asking a node for its report.
 type Answer struct {
 	// Report is nil if there is none, and the findings then say why.
-	Report   *Report
+	Report *Report
+	// Reached says that the machine has answered at all.
+	Reached  bool
 	Findings bootstrap.Findings
 }
 
@@ -80,7 +82,7 @@ func Decide(facts Facts) *Work {
 	switch {
 	case d.Objects == nil:
 		d.startCluster()
-	case d.Objects.Unread(kube.Nodes) == nil:
+	case d.Answers != nil || d.dumpShowsNodes():
 		d.continueCluster()
 	}
 	return d.Work
@@ -92,6 +94,7 @@ func (d *decision) findNodes() {
 		node := Node{Node: member, Object: d.objectOn(member.VM)}
 		d.Findings = append(d.Findings, checkObject(node)...)
 		if member.VM.Down() {
+			d.noteLeftBehind(node)
 			continue
 		}
 		answer, asked := d.Answers[member.Name]
@@ -139,6 +142,7 @@ func (w *Work) Refuse(node Node, findings bootstrap.Findings) {
 	for _, list := range []*[]Node{&w.Nodes, &w.Joins, &w.Upgrades} {
 		*list = lists.Filter(*list, func(other Node) bool { return other.Name != node.Name })
 	}
+	w.Removals = lists.Filter(w.Removals, func(object *corev1.Node) bool { return object.Name != node.Name })
 }
 
 // Unanswered says why those control planes have no report that have none.
@@ -153,9 +157,9 @@ func (w *Work) AddClusterFindings(findings bootstrap.Findings) {
 	w.Findings = lists.Union(w.Findings, findings...)
 }
 
-// LeftOut names the plan's nodes that are not worked on.
-func (w *Work) LeftOut(plan *bootstrap.Plan) (names []string) {
-	included := sets.New(lists.Map(w.Nodes, func(n Node) string { return n.Name })...)
+// Others names the plan's nodes, with or without a place in it, that are not among these.
+func Others(plan *bootstrap.Plan, nodes []bootstrap.Node) (names []string) {
+	included := sets.New(lists.Map(nodes, func(n bootstrap.Node) string { return n.Name })...)
 	for _, member := range slices.Concat(plan.Nodes, plan.LeftOut) {
 		if !included.Has(member.Name) {
 			names = append(names, cmp.Or(member.Name, member.VM.Name))
@@ -188,11 +192,19 @@ func Unplanned(object *corev1.Node) Node {
 	return Node{Node: bootstrap.Node{Name: object.Name, Pool: &bootstrap.Pool{Role: order.Of(object).Role}}, Object: object}
 }
 
+// Planned is the node as the plan has it.
+func (n Node) Planned() bootstrap.Node { return n.Node }
+
 // IsWorker is the opposite of IsControlPlane, for filters.
 func (n Node) IsWorker() bool { return !n.IsControlPlane() }
 
 // NeedsHost reports whether the node's host is yet to be prepared.
 func (n Node) NeedsHost() bool { return len(n.Report.HostSteps) > 0 }
+
+// NeedsMoreThanProgram reports whether preparing the host takes more than a copy of this program.
+func (n Node) NeedsMoreThanProgram() bool {
+	return slices.ContainsFunc(n.Report.HostSteps, func(step string) bool { return step != InstallProgram })
+}
 
 // NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for.
 func (n Node) NeedsUnits() bool { return len(n.Report.Units) > 0 }

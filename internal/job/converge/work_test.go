@@ -135,6 +135,10 @@ func TestDecide(t *testing.T) {
 			refusal := bootstrap.Findings{checks.NodeInUse.Finding("w-2", "has joined elsewhere", "")}
 			s.Answers["w-2"] = Answer{Report: &Report{Stage: Joined}, Findings: refusal}
 		}, "stop cluster-exists prod"},
+		"nor beside one that has answered without a report": {func(s *site) {
+			s.silence("w-2")
+			s.Answers["w-2"] = Answer{Reached: true, Findings: s.Answers["w-2"].Findings}
+		}, "stop cluster-exists prod"},
 		"nor with a control plane off": {func(s *site) { s.powerOff("cp-2") }, "stop control-plane-unreachable cp-2"},
 		"nor with one that has no address": {func(s *site) {
 			s.Plan.Nodes = slices.Delete(s.Plan.Nodes, 0, 1)
@@ -162,6 +166,13 @@ func TestDecide(t *testing.T) {
 		"a wiped worker takes its Node back": {func(s *site) { s.joinAll(current); s.report("w-1").Stage = Bare }, "join w-1"},
 		"a wiped control plane does not": {
 			func(s *site) { s.joinAll(current); s.report("cp-2").Stage = Bare }, "stop node-name-taken cp-2",
+		},
+		"not even as a worker": {func(s *site) {
+			s.joinAll(current)
+			s.report("w-1").Stage, s.object("w-1").Labels[kube.LabelControlPlane] = Bare, ""
+		}, "skip node-name-taken w-1"},
+		"an abandoned init keeps only its own node out": {
+			func(s *site) { s.join(current, "cp-1", "cp-2"); s.report("w-2").Stage = Initializing }, "join w-1, skip node-in-use w-2",
 		},
 		"a removed worker needs a reset": {
 			func(s *site) { s.joinAll(current); s.Objects.Nodes = s.Objects.Nodes[:3] }, "skip node-in-use w-2",
@@ -217,6 +228,12 @@ func TestDecide(t *testing.T) {
 			s.joinAll(current)
 			s.Plan.Nodes, s.Plan.LeftOut = s.Plan.Nodes[:3], []bootstrap.Node{{VM: s.planned("w-2").VM}}
 		}, ""},
+		"a dump without Nodes proves none absent": {func(s *site) { s.join(current); s.Answers = nil }, ""},
+		"nor one without control planes":          {func(s *site) { s.join(current, "w-1"); s.Answers = nil }, "join w-2"},
+		"a dump of another cluster": {func(s *site) {
+			s.join(current, "cp-1")
+			s.Answers, s.object("cp-1").Spec.ProviderID = nil, "vsphere://43000000-0000-0000-0000-000000000000"
+		}, "stop node-name-taken cp-1, stop wrong-cluster nodes"},
 		"a dump is enough for joins and upgrades": {func(s *site) {
 			s.join(old, "cp-1", "w-1")
 			s.Answers = nil
