@@ -22,6 +22,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -131,6 +132,7 @@ func reportHost(ctx context.Context, r *HostReportRun) error {
 
 func reportFiles(ctx context.Context, r *HostReportRun) error {
 	r.Result.Units = lists.Map(missingUnits(ctx, r.self.Local), func(u unit) string { return u.name })
+	r.Result.OutdatedUnits = outdatedUnits(ctx, r.self.Host, !kubelet.RunsInstalled(r.self.Host))
 	if !r.self.Host.Exists(host.UpgradeConfig) {
 		return nil // others have set this node up, and its first upgrade brings all the files
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
@@ -16,6 +17,7 @@ func HostUnits() Workflow[*HostUnitsRun] {
 	return Workflow[*HostUnitsRun]{
 		{Name: "identify", Summary: "Find which VM this is", Required: true, Run: identifyForUnits},
 		{Name: "services", Summary: "Enable the kubelet, and the systemd units that cluster.yaml asks for", Run: enableUnits},
+		{Name: "restart", Summary: "Restart this program's units that still run an earlier build", Run: restartUnits},
 	}
 }
 
@@ -36,6 +38,8 @@ type HostUnitsRun struct {
 type HostUnitsResult struct {
 	Node  string   `json:"node"`
 	Units []string `json:"units"`
+	// Restarted lists those that ran an earlier build.
+	Restarted []string `json:"restarted,omitempty"`
 }
 
 func identifyForUnits(ctx context.Context, r *HostUnitsRun) error {
@@ -63,6 +67,23 @@ func enableUnits(ctx context.Context, r *HostUnitsRun) error {
 		r.Result.Units = append(r.Result.Units, unit.name)
 	}
 	return nil
+}
+
+// restartUnits cuts no kubelet change short, since the run holds the node's lock.
+func restartUnits(ctx context.Context, r *HostUnitsRun) error {
+	for _, name := range outdatedUnits(ctx, r.self.Host, false) {
+		if err := r.self.Host.Systemctl(ctx, "try-restart", name); err != nil {
+			return err
+		}
+		r.Result.Restarted = append(r.Result.Restarted, name)
+	}
+	return nil
+}
+
+func outdatedUnits(ctx context.Context, h *host.Host, installing bool) []string {
+	return lists.Filter([]string{wellknown.AgentUnit, recovery.WatchUnit}, func(name string) bool {
+		return kubelet.RunsReplacedProgram(ctx, h, name, installing)
+	})
 }
 
 // unit is a systemd unit that a node needs.

@@ -41,6 +41,9 @@ func printHostReport(w io.Writer, result *phases.HostReportResult) {
 	for _, unit := range result.Units {
 		pending = append(pending, "enable "+unit)
 	}
+	for _, unit := range result.OutdatedUnits {
+		pending = append(pending, "restart "+unit+" on this build")
+	}
 	for _, file := range result.StaleFiles {
 		pending = append(pending, "take "+file+" from the bundle")
 	}
@@ -58,7 +61,8 @@ func (a *app) hostUnitsCommand() *cobra.Command {
 		Use:   "units",
 		Short: "Enable the systemd units that cluster.yaml asks for",
 		Long: `Does what the phase 'services' of init and join does, on a node that has joined already:
-it enables the kubelet, the agent with dynamicKubeletConfig, and the watcher with recoverWatch.`,
+it enables the kubelet, the agent with dynamicKubeletConfig, and the watcher with recoverWatch.
+It also restarts those two if their program has been replaced since they started.`,
 		Example: `  kubeadm-vsphere host units --bundle bundle`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -66,7 +70,8 @@ it enables the kubelet, the agent with dynamicKubeletConfig, and the watcher wit
 			err := execute(a, cmd, phases.HostUnits(), run)
 			return report(a, run.Findings, ifDone(run.Result, err), err, func(w io.Writer, result *phases.HostUnitsResult) {
 				if !run.DryRun {
-					_, _ = fmt.Fprintf(w, "%s has its units; %s had to be enabled.\n", result.Node, term.Count(len(result.Units), "unit"))
+					_, _ = fmt.Fprintf(w, "%s has its units; %s had to be enabled, and %d restarted.\n",
+						result.Node, term.Count(len(result.Units), "unit"), len(result.Restarted))
 				}
 			})
 		},

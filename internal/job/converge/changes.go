@@ -91,10 +91,17 @@ func (w *Work) UpgradeChanges(wanted func(Node) bool) []Change {
 	})
 }
 
-// UnitChanges lists the nodes that get systemd units.
+// UnitChanges lists the nodes whose systemd units are enabled or restarted.
 func (w *Work) UnitChanges() []Change {
 	return lists.Map(lists.Filter(w.Nodes, Node.NeedsUnits), func(n Node) Change {
-		return Change{AreaNode, Update, n.Name, "enable " + term.List(n.Report.Units) + "\n"}
+		var diff []string
+		if len(n.Report.Units) > 0 {
+			diff = append(diff, "enable "+term.List(n.Report.Units))
+		}
+		if len(n.Report.OutdatedUnits) > 0 {
+			diff = append(diff, "restart "+term.List(n.Report.OutdatedUnits)+" on this build")
+		}
+		return Change{AreaNode, Update, n.Name, lines(diff)}
 	})
 }
 

@@ -33,6 +33,8 @@ type Report struct {
 	Upgrading bool `json:"upgrading,omitempty"`
 	// Units lists the systemd units that are yet to be enabled.
 	Units []string `json:"units,omitempty"`
+	// OutdatedUnits lists this program's units that run another build, or will once this one is installed.
+	OutdatedUnits []string `json:"outdatedUnits,omitempty"`
 	// StaleFiles lists the bundle's patches and static pods that the node has in another form, or not at all.
 	StaleFiles []string `json:"staleFiles,omitempty"`
 	// Kubelet lists the settings that its pool's would change.

@@ -206,5 +206,5 @@ func (n Node) NeedsMoreThanProgram() bool {
 	return slices.ContainsFunc(n.Report.HostSteps, func(step string) bool { return step != InstallProgram })
 }
 
-// NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for.
-func (n Node) NeedsUnits() bool { return len(n.Report.Units) > 0 }
+// NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for, or has an outdated one.
+func (n Node) NeedsUnits() bool { return len(n.Report.Units)+len(n.Report.OutdatedUnits) > 0 }
