@@ -210,5 +210,5 @@ func reportKubelet(ctx context.Context, r *HostReportRun) error {
 	if r.behind {
 		return context.Cause(ctx)
 	}
-	return r.adopt(rehearsal.Findings, err)
+	return r.adopt(withoutKubeletAdvice(rehearsal.Findings), err)
 }

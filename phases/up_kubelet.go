@@ -6,6 +6,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/rollout"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
@@ -38,7 +39,16 @@ func (w *kubeletWork) changes() []kubeletPoolChange {
 	if w == nil {
 		return nil
 	}
-	return lists.Map(w.update.Diffs(), func(diff rollout.PoolDiff) kubeletPoolChange { return kubeletPoolChange(diff) })
+	return lists.Map(w.update.Diffs(), func(diff rollout.PoolDiff) kubeletPoolChange {
+		return kubeletPoolChange{diff.Pool, diff.Diff + "\n"}
+	})
+}
+
+// withoutKubeletAdvice drops from a node's findings what is meant for a person who runs `kubelet apply`. `up` does those things itself.
+func withoutKubeletAdvice(findings bootstrap.Findings) bootstrap.Findings {
+	return lists.Filter(findings, func(f bootstrap.Finding) bool {
+		return f.Check != checks.KubeletDrainAdvised.ID && f.Check != checks.Drift.ID
+	})
 }
 
 // findings holds warnings only.
