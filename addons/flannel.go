@@ -16,7 +16,8 @@ func flannelFolder(cluster *bootstrap.Cluster) (*folder, error) {
 	text := string(config) + "\n"
 	f := baseFolder("flannel")
 	f.setTags(map[string]string{flannelImage: flannelRelease, flannelPluginImage: flannelPluginRelease})
-	addTyped(f, "config.yaml", configMap(wellknown.FlannelNamespace, wellknown.FlannelName, map[string]string{manifest.FlannelConfigKey: text}))
+	data := map[string]string{manifest.FlannelConfigKey: text}
+	addTyped(f, "config.yaml", configMap(wellknown.FlannelNamespace, wellknown.FlannelName, data))
 
 	settings := appendTo(container(0, "command"), nodeIPFlags(cluster.Network.Families())...)
 	settings = append(settings, appendTo(container(0, "env"), endpointEnv(cluster)...)...)

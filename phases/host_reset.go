@@ -96,8 +96,8 @@ func resetOwnHost(ctx context.Context, r *HostResetRun) error {
 			return err
 		}
 	}
-	// The plain lock: a kubelet change that was cut off is about to go, and could not be undone without a cluster.
-	unlock, err := r.reset.Host.Flock("host reset")
+	// To undo a kubelet change that was cut off would restart the kubelet, which would register its Node again.
+	unlock, err := r.reset.Host.Flock("host reset") //nolint:forbidigo // that change goes with all the rest
 	if err != nil {
 		return err
 	}

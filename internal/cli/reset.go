@@ -64,8 +64,8 @@ func abandonInitFlag(cmd *cobra.Command, abandon *bool) {
 func printReset(w io.Writer, result *phases.ResetResult) {
 	switch {
 	case result.Changed:
-		_, _ = fmt.Fprintf(w, "%s is reset, and `kubeadm-vsphere up` would make it a node again. A reboot clears its old routes and iptables rules.\n",
-			result.Node)
+		_, _ = fmt.Fprintf(w, "%s is reset, and `kubeadm-vsphere up` would make it a node again.\n"+
+			"A reboot clears its old routes and iptables rules.\n", result.Node)
 	case len(result.Steps) == 0:
 		_, _ = fmt.Fprintf(w, "There is nothing to reset on %s.\n", result.Node)
 	}

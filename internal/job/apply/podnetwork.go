@@ -25,7 +25,8 @@ var (
 )
 
 // Nothing but a restart clears the links and routes of the old network, and gives each pod an address from the new one.
-var acceptOutage = "to accept an outage of pod traffic, pass --ignore-checks " + checks.PodNetworkChanged.ID + ", and then reboot every node"
+var acceptOutage = "to accept an outage of pod traffic, pass --ignore-checks " + checks.PodNetworkChanged.ID +
+	", and then reboot every node"
 
 // checkPodNetwork refuses to add, remove or change the built-in Flannel where that would cut running pods off.
 func (c *comparison) checkPodNetwork(wanted []*manifest.Object) error {

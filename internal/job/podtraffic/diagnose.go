@@ -165,7 +165,8 @@ func (c Check) finding(why cause, failed []attempt, tried int, e evidence) boots
 }
 
 func (e evidence) networkDownFinding(failed []attempt) bootstrap.Finding {
-	down := lists.Filter(lists.SortedSet(slices.Concat(sourcesOf(failed), hostsOf(failed))), func(n string) bool { return e.agentDown[n] != "" })
+	ends := lists.SortedSet(slices.Concat(sourcesOf(failed), hostsOf(failed)))
+	down := lists.Filter(ends, func(n string) bool { return e.agentDown[n] != "" })
 	return checks.PodNetworkDown.Finding(subject,
 		fmt.Sprintf("%s has no ready pod on %s, so TCP between pods there and other nodes fails", e.agentDown[down[0]], term.List(down)),
 		"see why with `kubeadm-vsphere doctor`")
@@ -189,7 +190,8 @@ func (c Check) whyVanished(failed []attempt) (message, fix string) {
 		nsx = fmt.Sprintf("let UDP port %d pass between the nodes, in NSX's distributed firewall too", wellknown.FlannelPort)
 	}
 	if slices.ContainsFunc(failed, func(a attempt) bool { return a.Ping == probe.Answered }) {
-		return healthy + "Ping gets through, which points to vmxnet3's checksum offload for tunnels, or else to a rule for TCP in NSX or on a node",
+		return healthy + "Ping gets through, which points to vmxnet3's checksum offload for tunnels, " +
+				"or else to a rule for TCP in NSX or on a node",
 			offload + "; " + firewall + ", and that NSX's distributed firewall does not"
 	}
 	return healthy + "Ping fails too, which points to NSX or a firewall dropping the tunnel's packets, or else to vmxnet3's checksum offload",

@@ -60,7 +60,9 @@ type attempt struct {
 // Run changes nothing. It returns no finding only if every node has reached a pod on another.
 func (c Check) Run(ctx context.Context) (bootstrap.Findings, error) {
 	c.Limits = Limits{
-		Ready: cmp.Or(c.Limits.Ready, 4*time.Minute), Grace: cmp.Or(c.Limits.Grace, 20*time.Second), Connect: cmp.Or(c.Limits.Connect, time.Minute),
+		Ready:   cmp.Or(c.Limits.Ready, 4*time.Minute),
+		Grace:   cmp.Or(c.Limits.Grace, 20*time.Second),
+		Connect: cmp.Or(c.Limits.Connect, time.Minute),
 	}
 	if len(c.Nodes) == 0 {
 		return bootstrap.Findings{notChecked(bootstrap.SeverityWarning, "there is no node to probe from", "")}, nil

@@ -102,7 +102,9 @@ func (s scenario) run(t *testing.T) (findings bootstrap.Findings, probes []strin
 func TestEveryNodeProbesEachAddressOfPodsOnOtherNodes(t *testing.T) {
 	dualStack := dnsPod("b", "w-1", "10.244.1.2}, {ip: 'fd00::2'", "True")
 	findings, probes := scenario{objects: slices.Concat(spread, []string{dualStack}), pods: connects}.run(t)
-	want := []string{"cp-1>10.244.1.2:53", "cp-1>[fd00::2]:53", "w-1>10.244.0.2:53", "w-2>10.244.0.2:53", "w-2>10.244.1.2:53", "w-2>[fd00::2]:53"}
+	want := []string{
+		"cp-1>10.244.1.2:53", "cp-1>[fd00::2]:53", "w-1>10.244.0.2:53", "w-2>10.244.0.2:53", "w-2>10.244.1.2:53", "w-2>[fd00::2]:53",
+	}
 	if len(findings) > 0 || !slices.Equal(probes, want) {
 		t.Errorf("got %v from %q, want nothing from %q", findings, probes, want)
 	}
@@ -126,7 +128,9 @@ func TestEachCauseHasOneFinding(t *testing.T) {
 		"the built-in tunnel is cut": {
 			scenario{objects: spread, network: flannel("vxlan"), pods: silent, hosts: onlyPings}, blocked, "let UDP port 4799 pass", true,
 		},
-		"there is no tunnel":  {scenario{objects: spread, network: flannel("host-gw"), pods: silent, hosts: connects}, blocked, "SpoofGuard", false},
+		"there is no tunnel": {
+			scenario{objects: spread, network: flannel("host-gw"), pods: silent, hosts: connects}, blocked, "SpoofGuard", false,
+		},
 		"the nodes are apart": {scenario{objects: spread, pods: silent, hosts: silent}, blocked, "between the nodes first", false},
 		"there is no route": {
 			scenario{objects: spread, pods: probe.Result{TCP: probe.Unreachable, Error: "no route to host"}, hosts: connects},
@@ -159,7 +163,8 @@ func TestEachCauseHasOneFinding(t *testing.T) {
 			warning, "could not be run on cp-1, w-1, w-2; on cp-1: ssh: no", false,
 		},
 		"both pods are on one node": {
-			scenario{objects: with(spread, dnsPod("b", "cp-1", "10.244.0.3", "True")), pods: connects}, info, "every ready CoreDNS pod is on cp-1", false,
+			scenario{objects: with(spread, dnsPod("b", "cp-1", "10.244.0.3", "True")), pods: connects},
+			info, "every ready CoreDNS pod is on cp-1", false,
 		},
 		"a node is not Ready": {scenario{objects: with(spread, node("w-2", 22, "Unknown")), pods: connects}, warning, "not Ready: w-2", false},
 		"there is one node": {

@@ -32,7 +32,8 @@ func CheckRemoved(ctx context.Context, client *kube.Client, subject Subject) err
 		return CannotTell(ctx, subject.Name, err)
 	}
 	for i := range cluster.Nodes {
-		if node := &cluster.Nodes[i]; node.Name == subject.Name || identity.IsVM(node, subject.UUID) || identity.KubeletRunsOn(node, subject.UUID) {
+		node := &cluster.Nodes[i]
+		if node.Name == subject.Name || identity.IsVM(node, subject.UUID) || identity.KubeletRunsOn(node, subject.UUID) {
 			return unsafe(subject.Name, "is still in the cluster as Node "+node.Name, "run `kubeadm-vsphere remove "+node.Name+"` first")
 		}
 	}
@@ -54,8 +55,8 @@ func checkNoMember(members []etcd.Member, subject Subject) error {
 	}
 	fix := "run `kubeadm-vsphere remove " + subject.Name + "` first"
 	if members[i].Name != subject.Name {
-		fix = fmt.Sprintf("if its join was cut off, finish that, and then %s; or run `etcdctl member remove %x` in another control plane's etcd pod",
-			fix, members[i].ID)
+		fix = fmt.Sprintf("if its join was cut off, finish that, and then %s; "+
+			"or run `etcdctl member remove %x` in another control plane's etcd pod", fix, members[i].ID)
 	}
 	return unsafe(subject.Name, fmt.Sprintf("is still etcd's member %x, which counts toward the quorum", members[i].ID), fix)
 }

@@ -64,10 +64,11 @@ func (r *Reset) checkLeft(ctx context.Context) error {
 	return err
 }
 
-// neverRan reports whether the machine lacks all that it takes to have been a Node or an etcd member, as after a join that was cut off early.
+// neverRan reports whether the machine cannot have been a Node or an etcd member, as after a join that was cut off early.
 func (r *Reset) neverRan() bool {
 	pods, _ := r.Host.ReadDir(host.KubeletDir + "/pods")
-	return len(pods) == 0 && !r.resumes && !r.Host.Exists(host.KubeletKubeconfig) && !r.Host.Exists(host.AdminKubeconfig) && !r.isControlPlane()
+	hasKubeconfig := r.Host.Exists(host.KubeletKubeconfig) || r.Host.Exists(host.AdminKubeconfig)
+	return len(pods) == 0 && !r.resumes && !hasKubeconfig && !r.isControlPlane()
 }
 
 func (r *Reset) isControlPlane() bool { return slices.ContainsFunc(staticPods, r.Host.Exists) }
@@ -113,7 +114,9 @@ func (r *Reset) checkAlone(ctx context.Context, client *kube.Client, subject Sub
 		r.Progress.Printf("the cluster does not answer: %v", unanswered)
 		return nil
 	}
-	others := lists.Filter(cluster.Nodes, func(n corev1.Node) bool { return n.Name != subject.Name && !identity.KubeletRunsOn(&n, subject.UUID) })
+	others := lists.Filter(cluster.Nodes, func(n corev1.Node) bool {
+		return n.Name != subject.Name && !identity.KubeletRunsOn(&n, subject.UUID)
+	})
 	if len(others) == 0 {
 		return nil
 	}
@@ -161,6 +164,6 @@ func (r *Reset) checkEndpoint() error {
 
 func (r *Reset) otherCluster(message string) error {
 	return bootstrap.Findings{checks.WrongCluster.Finding(r.Name, message+", so it belongs to another cluster",
-		"remove and reset it with that cluster's cluster.yaml; if that cluster is gone for good, run `kubeadm reset` on the VM, and then this again",
-	)}.Err()
+		"remove and reset it with that cluster's cluster.yaml; "+
+			"if that cluster is gone for good, run `kubeadm reset` on the VM, and then this again")}.Err()
 }

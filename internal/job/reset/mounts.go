@@ -40,7 +40,8 @@ var ephemeralVolumes = []string{
 // holdsData is false for a pod's token, say, and for a subPath of its ConfigMap.
 func (m mount) holdsData() bool {
 	inMemory := slices.Contains([]string{"tmpfs", "ramfs", "hugetlbfs"}, m.fileSystem) && !strings.Contains(m.point, "/volumeDevices/")
-	return !inMemory && !slices.ContainsFunc(ephemeralVolumes, func(kind string) bool { return strings.Contains(m.root, "/volumes/"+kind+"/") })
+	ephemeral := slices.ContainsFunc(ephemeralVolumes, func(kind string) bool { return strings.Contains(m.root, "/volumes/"+kind+"/") })
+	return !inMemory && !ephemeral
 }
 
 // isKubelets also finds the volumes of a kubelet with another --root-dir.

@@ -100,8 +100,8 @@ func (s *site) becomeControlPlane() {
 
 // beCleared stands for a workstation that has looked into the cluster.
 func (s *site) beCleared() {
-	s.server.Put(s.T, fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: cluster-info, namespace: kube-public}, data: {kubeconfig: %q}}",
-		s.read(s.server.Kubeconfig)))
+	s.server.Put(s.T, fmt.Sprintf(`{apiVersion: v1, kind: ConfigMap, metadata: {name: cluster-info, namespace: kube-public},
+  data: {kubeconfig: %q}}`, s.read(s.server.Kubeconfig)))
 	client, err := kube.ForConfig(s.server.Config)
 	s.must(err)
 	s.request.RemovedFrom, err = jointoken.CAHashes(s.Context(), client)
@@ -148,7 +148,8 @@ func TestARemovedWorkerIsResetOnce(t *testing.T) {
 	for _, k := range r.Kept {
 		kept = append(kept, k.Path)
 	}
-	if diff := cmp.Diff([]string{"/etc/cni/net.d/10-own.conflist", "/var/lib/kubeadm-vsphere/backups", "/var/lib/etcd/member"}, kept); diff != "" {
+	wantKept := []string{"/etc/cni/net.d/10-own.conflist", "/var/lib/kubeadm-vsphere/backups", "/var/lib/etcd/member"}
+	if diff := cmp.Diff(wantKept, kept); diff != "" {
 		t.Error(diff)
 	}
 	want := []string{
@@ -234,12 +235,16 @@ func TestWhatStopsAReset(t *testing.T) {
 			s.must(os.Chtimes(s.host.Root+journalFile.Path(), time.Time{}, time.Now().Add(-time.Hour)))
 			s.remove(host.KubeletKubeconfig)
 		}, "reset-unsafe", "no kubeconfig left"},
-		"a volume":        {mounted("7 1 8:16 / " + pod + `/volumes/kubernetes.io~csi/my\040db rw - ext4 /dev/sdc rw`), "reset-unsafe", "csi/my db"},
+		"a volume": {
+			mounted("7 1 8:16 / " + pod + `/volumes/kubernetes.io~csi/my\040db rw - ext4 /dev/sdc rw`), "reset-unsafe", "csi/my db",
+		},
 		"a host's folder": {mounted("7 1 8:1 /srv/a " + pod + "/volume-subpaths/a/0 rw - ext4 /dev/sda1 rw"), "reset-unsafe", "subpaths/a/0"},
 		"a raw device": {
 			mounted("7 1 0:5 /sdc /var/lib/kubelet/plugins/kubernetes.io/csi/volumeDevices/a rw - tmpfs dev rw"), "reset-unsafe", "volumeDevices",
 		},
-		"a volume elsewhere":         {mounted("7 1 0:9 / /big/pods/u/volumes/kubernetes.io~nfs/a rw - nfs4 a:/ rw"), "reset-unsafe", "/big/pods"},
+		"a volume elsewhere": {
+			mounted("7 1 0:9 / /big/pods/u/volumes/kubernetes.io~nfs/a rw - nfs4 a:/ rw"), "reset-unsafe", "/big/pods",
+		},
 		"a mount among our files":    {mounted("7 1 0:9 / /etc/kubernetes/vsphere rw - nfs4 a:/ rw"), "reset-unsafe", "/etc/kubernetes/vsphere"},
 		"mounts that cannot be read": {func(s *site) { s.remove(mountInfo) }, "reset-unsafe", "cannot be read"},
 	} {

@@ -59,7 +59,9 @@ func (r *Reset) plan(ctx context.Context) error {
 		return err
 	}
 	if r.journal.Kubeadm {
-		r.Steps = append(r.Steps, Step{"stop the kubelet", r.stopKubelet}, Step{"run kubeadm reset, which deletes all pods and keys", r.runKubeadm})
+		r.Steps = append(r.Steps,
+			Step{"stop the kubelet", r.stopKubelet},
+			Step{"run kubeadm reset, which deletes all pods and keys", r.runKubeadm})
 	}
 	if err := errors.Join(r.planNetworkFiles(), r.planLinks()); err != nil {
 		return err
