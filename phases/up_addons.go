@@ -53,7 +53,8 @@ func (r *UpRun) planAddons(ctx context.Context) (err error) {
 		return err
 	}
 	r.addons = addonWork{changes: lists.Map(difference.Changes(), addonChange), newLogins: difference.NewLogins}
-	return r.rc.Note(lists.Filter(difference.Findings, func(f bootstrap.Finding) bool { return !upgrading || f.Check != checks.VersionSkew.ID })...)
+	settled := func(f bootstrap.Finding) bool { return upgrading && f.Check == checks.VersionSkew.ID }
+	return r.rc.Note(slices.DeleteFunc(difference.Findings, settled)...)
 }
 
 // planFirstAddons lists what init installs. With gitOps too it does so once, since no agent can run before the cloud provider.

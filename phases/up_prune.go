@@ -41,7 +41,8 @@ func (r *UpRun) prune(ctx context.Context, objects []*corev1.Node) error {
 	return r.each(ctx, lists.Map(objects, converge.Unplanned), 1, task{"the removal", "is removed", remove})
 }
 
-// checkRemovals takes out of the plan the removals that would be refused. It cannot tell before an upgrade, which may hold the cluster's lock.
+// checkRemovals takes out of the plan the removals that would be refused.
+// It cannot tell before an upgrade, which may hold the cluster's lock.
 func (r *UpRun) checkRemovals(ctx context.Context) error {
 	if !r.Prune || len(r.work.Upgrades) > 0 {
 		return nil

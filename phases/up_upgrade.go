@@ -24,7 +24,8 @@ func (r *UpRun) hasControlPlaneUpgrades() bool { return r.work.UpgradesControlPl
 // upgradeControlPlanes has each control plane drain itself: that must come after kubeadm, and with the API server back.
 func upgradeControlPlanes(ctx context.Context, r *UpRun) error {
 	flags := []string{
-		fmt.Sprint("--delete-emptydir-data=", r.DeleteEmptyDirData), fmt.Sprint("--force=", r.Force), "--drain-timeout=" + r.DrainTimeout.String(),
+		fmt.Sprint("--delete-emptydir-data=", r.DeleteEmptyDirData), fmt.Sprint("--force=", r.Force),
+		"--drain-timeout=" + r.DrainTimeout.String(),
 		"--skip-phases", "addons", // they come next, held to the plan
 	}
 	upgrade := func(ctx context.Context, node converge.Node) error {

@@ -74,7 +74,8 @@ resumes a run that was cut short, and changes nothing in a cluster that is up to
 	flags := cmd.Flags()
 	flags.IntVar(&run.MaxUnavailable, "max-unavailable", 1, "how many workers may be drained or restarted at a time")
 	flags.BoolVar(&run.Prune, "prune", false, "remove the Nodes whose VM is in no pool")
-	flags.DurationVar(&run.DrainTimeout, "drain-timeout", 15*time.Minute, "how long pods may take to leave a node for its upgrade; 0 sets no limit")
+	flags.DurationVar(&run.DrainTimeout, "drain-timeout", 15*time.Minute,
+		"how long pods may take to leave a node for its upgrade; 0 sets no limit")
 	return cmd
 }
 
@@ -84,7 +85,8 @@ func (a *app) addUpFlags(cmd *cobra.Command, run *phases.UpRun) {
 	flags := cmd.Flags()
 	flags.IntVar(&run.Parallel, "parallel", 10, "how many nodes to work on at a time")
 	flags.BoolVar(&run.Adopt, "adopt", false, "take over a cloud provider or CSI driver that was installed by hand or by Helm")
-	flags.BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false, "let a drain evict pods with an emptyDir volume, whose content is lost")
+	flags.BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false,
+		"let a drain evict pods with an emptyDir volume, whose content is lost")
 	flags.BoolVar(&run.Force, "force", false, "let a drain evict pods that no controller would replace")
 }
 
@@ -100,17 +102,17 @@ func printPlanned(w io.Writer, run *phases.UpRun) {
 	switch count := len(run.Result.Changes); {
 	case count > 0:
 		_, _ = fmt.Fprintf(w, "\n%s. Nothing was changed.\n", term.Count(count, "change"))
-	case isWhollyCompared(run.Findings):
+	case run.Objects == "" && isWhollyCompared(run.Findings):
 		_, _ = fmt.Fprintln(w, "The cluster is up to date.")
 	default:
 		_, _ = fmt.Fprintln(w, "There is nothing to change, apart from what the findings name.")
 	}
 }
 
-// isWhollyCompared reports whether no finding tells of a difference that stays, or of something that was not looked at.
+// isWhollyCompared reports whether no finding tells of a difference that stays, or of a node that was not looked at.
 func isWhollyCompared(findings bootstrap.Findings) bool {
 	partial := []string{
-		checks.Drift.ID, checks.NotChecked.ID, checks.HostUnreachable.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
+		checks.Drift.ID, checks.HostUnreachable.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
 	}
 	return findings.Err() == nil && !slices.ContainsFunc(findings, func(f bootstrap.Finding) bool { return slices.Contains(partial, f.Check) })
 }

@@ -29,7 +29,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
-// upSite is a simulated vCenter, a stand-in API server, and stand-ins for the nodes, which only do to the API server what their commands would.
+// upSite is a simulated vCenter, a stand-in API server, and stand-ins for
+// the nodes, which only do to the API server what their commands would.
 type upSite struct {
 	t       *testing.T
 	api     *apistandin.Server

@@ -23,7 +23,8 @@ import (
 const oldRelease, newRelease = "v1.33.4", "v1.34.3"
 
 var kubeadmFailure = &remote.CommandError{
-	Status: exitUnfinished, Phase: "kubeadm", Message: "kubeadm: exit status 1", Fix: "mend it", LastLines: []string{"no space left on device"},
+	Status: exitUnfinished, Phase: "kubeadm", Message: "kubeadm: exit status 1", Fix: "mend it",
+	LastLines: []string{"no space left on device"},
 }
 
 // failing fails a command on some nodes.
@@ -275,7 +276,8 @@ func TestUpStartsNoClusterBesideANodeOfOne(t *testing.T) {
 	result := s.run("", "up --yes")
 	result.expect(t, exitUnfinished, "cp-1: the start of the cluster stopped")
 	s.expectRan(t, "cp-1 host prepare", "cp-1 init")
-	if !strings.Contains(string(s.sent["cp-1 init"].Files["secrets.yaml"]), "kind: Secret") || s.sent["cp-1 host prepare"].Files["secrets.yaml"] != nil {
+	secrets := func(command string) string { return string(s.sent[command].Files["secrets.yaml"]) }
+	if !strings.Contains(secrets("cp-1 init"), "kind: Secret") || secrets("cp-1 host prepare") != "" {
 		t.Error("want the addons' account to go to init alone")
 	}
 }
@@ -329,7 +331,8 @@ func TestPlanWithADumpAsksNobody(t *testing.T) {
 	must(t, os.WriteFile("objects.yaml", []byte(dump), 0o600))
 	t.Setenv("KUBECONFIG", os.DevNull)
 	result := s.run("", "plan --objects objects.yaml --exit-code")
-	result.expect(t, exitChanges, "upgrade  cp-1", "update   w-1", "+label tier", "join     w-2", "upgrade  w-1", "remove   w-9", "not-checked")
+	result.expect(t, exitChanges,
+		"upgrade  cp-1", "update   w-1", "+label tier", "join     w-2", "upgrade  w-1", "remove   w-9", "not-checked")
 	if strings.Contains(result.stdout, "DaemonSet") {
 		t.Errorf("a dump without DaemonSets proves none absent:\n%s", result.stdout)
 	}

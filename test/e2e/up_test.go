@@ -57,7 +57,8 @@ func (f *fleet) firstUp(t *testing.T) {
 	f.useKubeconfig(t)
 	f.expectReady(t, "cp-1", "w-1", "w-2")
 	for _, node := range f.Nodes() {
-		if left := node.Sh(t, "grep -rls -e '"+vcsim.Password+"' -e 'token: ' /run/kubeadm-vsphere* /var/lib/kubeadm-vsphere /var/tmp || true"); left != "" {
+		search := "grep -rls -e '" + vcsim.Password + "' -e 'token: ' /run/kubeadm-vsphere* /var/lib/kubeadm-vsphere /var/tmp || true"
+		if left := node.Sh(t, search); left != "" {
 			t.Errorf("%s has secrets in %s", node.Name, left)
 		}
 	}

@@ -96,7 +96,8 @@ func (d *decision) authority() string {
 	return ""
 }
 
-// checkControlPlanesUp goes by the VMs, since one that is down may have no place in the plan. It could hold a cluster that nothing else shows.
+// checkControlPlanesUp goes by the VMs, since one that is down may have no place in the plan.
+// It could hold a cluster that nothing else shows.
 func (d *decision) checkControlPlanesUp() {
 	planned := map[*bootstrap.VM]bool{}
 	for _, member := range d.Plan.Nodes {

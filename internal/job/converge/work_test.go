@@ -41,7 +41,9 @@ func newSite(t *testing.T) *site {
 	s := &site{Facts{Plan: plan, Answers: map[string]Answer{}}}
 	for i, name := range names {
 		uuid := fmt.Sprintf("42010001-0405-0607-0809-00000000000%d", i)
-		vms[i] = bootstrap.VM{Name: name, Path: "/dc1/vm/prod/" + name, UUID: uuid, Power: bootstrap.PoweredOn, ToolsRunning: true, Hostname: name}
+		vms[i] = bootstrap.VM{
+			Name: name, Path: "/dc1/vm/prod/" + name, UUID: uuid, Power: bootstrap.PoweredOn, ToolsRunning: true, Hostname: name,
+		}
 		plan.Nodes = append(plan.Nodes, bootstrap.Node{
 			Name: name, ProviderID: bootstrap.ProviderID(uuid), Pool: cluster.PoolOf(name), VM: &vms[i],
 			IPs: []netip.Addr{netip.AddrFrom4([4]byte{192, 0, 2, byte(11 + i)})},
