@@ -7,6 +7,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/podtraffic"
 )
 
 func (r *UpRun) hasKubelets() bool { return r.kubelets != nil && len(r.kubelets.changes()) > 0 }
@@ -58,6 +59,9 @@ func verifyCluster(ctx context.Context, r *UpRun) error {
 	if err != nil {
 		return err
 	}
+	if r.hasInit() {
+		r.spreadDNS(ctx, readiness.Ready)
+	}
 	doubts := readiness.Findings
 	if len(readiness.Ready) > 0 {
 		traffic, err := checkPodTraffic(ctx, r.rc, r.client, readiness.Ready)
@@ -70,4 +74,13 @@ func verifyCluster(ctx context.Context, r *UpRun) error {
 	last := slices.DeleteFunc(r.outcome.Take(), func(f bootstrap.Finding) bool { return slices.Contains(r.Findings, f) })
 	r.Result.Verified = last.Err() == nil && doubts.Count(bootstrap.SeverityWarning) == 0
 	return r.rc.Note(last...)
+}
+
+// spreadDNS is a part of starting a cluster. If it fails, the proof that follows says what that leaves untried.
+func (r *UpRun) spreadDNS(ctx context.Context, ready []bootstrap.Node) {
+	names := lists.Map(ready, func(n bootstrap.Node) string { return n.Name })
+	check := podtraffic.Check{Client: r.client, Progress: r.rc.Progress, Nodes: names}
+	if err := check.SpreadDNS(ctx, r.rc.Gate); err != nil && ctx.Err() == nil {
+		r.rc.Progress.Printf("CoreDNS's pods stay where they are: %v", err)
+	}
 }
