@@ -52,8 +52,8 @@ func execute[Result any](ctx context.Context, r *UpRun, node bootstrap.Node, com
 	r.board.Set(node.Name, name)
 	result, findings, err := remote.Result[Result](ctx, machine, command)
 	for _, finding := range findings {
-		// The plan has shown what differs, and an unfinished upgrade's advice is for a person on the node.
-		known := finding.Check == checks.Drift.ID || finding.Check == checks.UpgradeUnfinished.ID
+		// The plan has shown what differs and where a drain is advised, and an unfinished upgrade's advice is for a person on the node.
+		known := slices.Contains([]string{checks.Drift.ID, checks.KubeletDrainAdvised.ID, checks.UpgradeUnfinished.ID}, finding.Check)
 		if finding.Severity == bootstrap.SeverityWarning && !known {
 			r.outcome.Add(converge.OnNode(node.Name, "", finding))
 		}
