@@ -51,7 +51,8 @@ func (f *fleet) upWithFlannel(t *testing.T) {
 	f.useKubeconfig(t)
 	f.expectReady(t, "cp-1", "cp-2", "cp-3")
 	// The lab's own routes to pods would hide a tunnel that does not work.
-	for _, pod := range strings.Fields(f.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-dns", "-o", "jsonpath={..podIP}")) {
+	pods := f.Kubectl(t, "-n", "kube-system", "get", "pods", "-l", "k8s-app=kube-dns", "-o", "jsonpath={..podIP}")
+	for pod := range strings.FieldsSeq(pods) {
 		for _, node := range f.Nodes() {
 			if route := node.Run(t, "ip", "route", "get", pod); !strings.Contains(route, "dev flannel.1") && !strings.Contains(route, "dev cni0") {
 				t.Errorf("the route from %s to CoreDNS is %s", node.Name, route)
