@@ -41,6 +41,9 @@ func (r *UpRun) command(node bootstrap.Node, args ...string) remote.Command {
 	return remote.Command{Args: append(slices.Clip(args), "--yes"), Files: files, Wait: true}
 }
 
+// toldByThePlan holds the checks whose warnings on a node repeat the plan, with advice for a person who works there.
+var toldByThePlan = []string{checks.Drift.ID, checks.UpgradeUnfinished.ID, checks.KubeletDrainAdvised.ID}
+
 // execute runs a command that changes a node, shows its phases, and keeps its warnings.
 func execute[Result any](ctx context.Context, r *UpRun, node bootstrap.Node, command remote.Command) (result Result, _ error) {
 	machine, err := r.rc.Machine(ctx, node)
@@ -52,9 +55,7 @@ func execute[Result any](ctx context.Context, r *UpRun, node bootstrap.Node, com
 	r.board.Set(node.Name, name)
 	result, findings, err := remote.Result[Result](ctx, machine, command)
 	for _, finding := range findings {
-		// The plan has shown what differs and where a drain is advised, and an unfinished upgrade's advice is for a person on the node.
-		known := slices.Contains([]string{checks.Drift.ID, checks.KubeletDrainAdvised.ID, checks.UpgradeUnfinished.ID}, finding.Check)
-		if finding.Severity == bootstrap.SeverityWarning && !known {
+		if finding.Severity == bootstrap.SeverityWarning && !slices.Contains(toldByThePlan, finding.Check) {
 			r.outcome.Add(converge.OnNode(node.Name, "", finding))
 		}
 	}
@@ -86,7 +87,7 @@ func (r *UpRun) each(ctx context.Context, nodes []converge.Node, limit int, t ta
 			r.board.Done(node.Name, t.done)
 			return nil
 		case ctx.Err() != nil:
-			return diag.WithFix(fmt.Errorf("%s of %s was interrupted: %w", t.noun, node.Name, context.Cause(ctx)),
+			return diag.WithFix(fmt.Errorf("%s: %s was not seen to its end: %w", node.Name, t.noun, context.Cause(ctx)),
 				"a command that had begun on a node goes on to its end; run `kubeadm-vsphere up` again, which waits for it and resumes")
 		}
 		r.board.Done(node.Name, t.noun+" has failed")

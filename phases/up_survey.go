@@ -124,7 +124,7 @@ func installScript(cluster *bootstrap.Cluster) (map[string][]byte, error) {
 		return nil, nil
 	}
 	script, err := input.ReadFile(cluster.Source.Path(words[0]))
-	return map[string][]byte{words[0]: script}, err
+	return map[string][]byte{words[0]: script}, diag.WithFix(err, "install.command names it")
 }
 
 func survey(ctx context.Context, r *UpRun) (err error) {

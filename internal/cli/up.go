@@ -123,8 +123,9 @@ func printUp(w io.Writer, run *phases.UpRun, err error) {
 	case run.DryRun:
 		printPlanned(w, run)
 	case err != nil && result.Changed:
-		_, _ = fmt.Fprintln(w, "\nNot all is done. Once the cause is mended, the same command goes on from here.")
+		_, _ = fmt.Fprintln(w, "\nNot all is done. The same command goes on from here.")
 	case err != nil:
+		_, _ = fmt.Fprintln(w, "Nothing was changed.")
 	case !result.Changed:
 		printPlanned(w, run)
 	case result.Verified:

@@ -17,6 +17,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
 )
 
@@ -112,6 +114,8 @@ func TestUpStopsAtAControlPlane(t *testing.T) {
 	s.silent = []string{"cp-3"}
 	s.run("", "up --yes").expect(t, exitFindings, "host-unreachable  cp-3")
 	s.expectRan(t)
+	s.silent = s.names
+	s.run("", "plan --kubeconfig "+os.DevNull).expect(t, exitFindings, "host-unreachable  cp-3", "host-unreachable  w-1")
 
 	s.silent, s.before = nil, failing("upgrade node", "cp-2")
 	s.run("", "up --yes").expect(t, exitUnfinished, "cp-2: the upgrade stopped in the phase kubeadm", "no space left on device", "mend it")
@@ -340,4 +344,15 @@ func TestPlanWithADumpAsksNobody(t *testing.T) {
 	dump += "---\n{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: kube-proxy, namespace: kube-system}}"
 	must(t, os.WriteFile("objects.yaml", []byte(dump), 0o600))
 	s.run("", "plan --objects objects.yaml").expect(t, exitFine, "create   DaemonSet kube-system/vsphere-cloud-controller-manager")
+}
+
+func TestPlanDoesNotTakeAControlPlaneWithoutItsAPIServerForAWorker(t *testing.T) {
+	s := newScene(t, "prod")
+	hosttest.Write(t, s.node, map[string]string{host.CAKey: "key"})
+	must(t, s.node.Remove(host.APIServerManifest))
+	result := s.run(t, "", "plan")
+	result.expect(t, exitFindings, "has joined as a control plane, and has no", "put that file back")
+	if strings.Contains(result.stdout, "reset") {
+		t.Errorf("it advises a reset:\n%s", result.stdout)
+	}
 }

@@ -48,7 +48,10 @@ func Connect(kubeconfig, kubeContext string) (*Client, error) {
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides).ClientConfig()
 	switch {
 	case clientcmd.IsEmptyConfig(err):
-		return nil, diag.Problems{{File: kubeconfig, Message: "no kubeconfig names a cluster", Fix: "pass --kubeconfig FILE or set KUBECONFIG"}}
+		return nil, diag.Problems{{
+			File: kubeconfig, Message: "no kubeconfig names a cluster",
+			Fix: "pass --kubeconfig FILE or set KUBECONFIG; `kubeadm-vsphere kubeconfig` prints one",
+		}}
 	case err != nil:
 		return nil, diag.Problems{{Message: "the kubeconfig cannot be used: " + err.Error(), Fix: "pass a --kubeconfig with which kubectl works"}}
 	}

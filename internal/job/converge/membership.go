@@ -130,7 +130,8 @@ func DownWorkers(plan *bootstrap.Plan) (findings bootstrap.Findings) {
 		for _, member := range members {
 			if member.VM.Down() && !member.IsControlPlane() {
 				findings = append(findings, checks.HostUnreachable.Finding(cmp.Or(member.Name, member.VM.Name),
-					"its VM "+member.VM.Path+" is down, so it was left as it is", "bring it back, and run `kubeadm-vsphere up` again"))
+					"its VM "+member.VM.Path+" is down, so it was left as it is",
+					"bring it back, and run `kubeadm-vsphere up` again; while it is meant to be away, pass --ignore-checks host-unreachable"))
 			}
 		}
 	}

@@ -145,11 +145,14 @@ func (w *Work) Refuse(node Node, findings bootstrap.Findings) {
 	w.Removals = lists.Filter(w.Removals, func(object *corev1.Node) bool { return object.Name != node.Name })
 }
 
-// Unanswered says why those control planes have no report that have none.
+// Unanswered says what is wrong with the nodes, if anything is with a control plane.
 func Unanswered(facts Facts) bootstrap.Findings {
 	d := &decision{Facts: facts, Work: &Work{ignored: facts.Ignored}}
 	d.findNodes()
-	return d.Findings
+	if d.Findings.Err() == nil {
+		return nil
+	}
+	return slices.Concat(d.Findings, d.Skipped)
 }
 
 // AddClusterFindings keeps findings that concern all nodes alike.

@@ -40,7 +40,9 @@ func (p *Preparation) Packages(ctx context.Context) ([]Step, error) {
 		}
 		return "install " + string(name)
 	})
-	if source != "" {
+	if p.Installer.HasCommand() {
+		lines = slices.Insert(lines, 0, "use your install command")
+	} else if source != "" {
 		lines = slices.Insert(lines, 0, "use the package repository "+source)
 	}
 	return []Step{{Lines: lines, Do: func(ctx context.Context) error { return p.Installer.InstallAll(ctx, names, p.Release) }}}, nil

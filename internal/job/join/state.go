@@ -116,6 +116,9 @@ func (n *NodeSetup) CheckPlace() error {
 	case !n.talksToThisCluster(n.kubelet.Server):
 		return inUse(fmt.Sprintf("has already joined the cluster at %s, not %s", n.kubelet.Server, n.Cluster.ControlPlane.Endpoint),
 			"check that this is the VM and the cluster that you meant; "+startOver)
+	case n.IsControlPlane() && !n.Host.Exists(host.APIServerManifest) && n.Host.Exists(host.CAKey):
+		return inUse("has joined as a control plane, and has no "+host.APIServerManifest,
+			"put that file back; after an upgrade that was cut short, `kubeadm-vsphere upgrade restore` there does")
 	case n.IsControlPlane() != n.Host.Exists(host.APIServerManifest):
 		return inUse(fmt.Sprintf("has already joined, and not as the %s that pool %s makes it", n.Pool.Role, n.Pool.Name),
 			"correct the pools in cluster.yaml; "+startOver)
