@@ -135,6 +135,6 @@ func printUp(w io.Writer, run *phases.UpRun, err error) {
 	}
 	started := slices.ContainsFunc(result.Changes, func(c phases.Change) bool { return c.Action == "init" })
 	if err == nil && result.Changed && started {
-		_, _ = fmt.Fprintln(w, "Use the cluster:  kubeadm-vsphere kubeconfig >admin.conf && export KUBECONFIG=$PWD/admin.conf")
+		_, _ = fmt.Fprintln(w, "Use the cluster:  (umask 077; kubeadm-vsphere kubeconfig >admin.conf) && export KUBECONFIG=$PWD/admin.conf")
 	}
 }
