@@ -27,7 +27,7 @@ func TestABareHostGetsEverythingOnce(t *testing.T) {
 		"write /etc/sysctl.d/90-kubeadm-vsphere.conf", "set net.ipv4.ip_forward = 1",
 		"write /etc/modules-load.d/kubeadm-vsphere.conf", "load the kernel module overlay", "load the kernel module br_netfilter",
 		"mask swap.target", "comment out swap in /etc/fstab", "turn swap off",
-		"install kubeadm 1.34.3", "install kubelet 1.34.3", "install containerd",
+		"use your install command", "install kubeadm 1.34.3", "install kubelet 1.34.3", "install containerd",
 		"write /etc/containerd/config.toml", "write "+proxyDropIn, "enable containerd.service", "start containerd.service",
 		"write /etc/vmware-tools/tools.conf", "write /etc/multipath/conf.d/kubeadm-vsphere.conf", "reload multipathd.service",
 		"enable kubelet.service")
@@ -86,7 +86,7 @@ func TestAHostThatWasPreparedByHandIsLeftAlone(t *testing.T) {
 func TestOnlyAHostThatHasNotJoinedChangesItsRelease(t *testing.T) {
 	v := byHand(t)
 	v.install("1.33.4")
-	v.expectSteps("install kubeadm 1.34.3", "install kubelet 1.34.3")
+	v.expectSteps("use your install command", "install kubeadm 1.34.3", "install kubelet 1.34.3")
 
 	v.install("1.33.4")
 	v.join(nil)
