@@ -27,7 +27,7 @@ func Holders(ctx context.Context, client *kube.Client) ([]Holder, error) {
 		return nil, fmt.Errorf("list Nodes: %w", err)
 	}
 	for _, node := range nodes.Items {
-		if metav1.HasAnnotation(node.ObjectMeta, markAnnotation) {
+		if IsUpgrading(&node) {
 			holders = append(holders, markHolder(&node))
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -21,7 +20,7 @@ func Report(ctx context.Context, objects *kube.Snapshot, now time.Time) (finding
 		findings = append(findings, leaseFinding(lease, now))
 	}
 	for i := range objects.Nodes {
-		if node := &objects.Nodes[i]; metav1.HasAnnotation(node.ObjectMeta, markAnnotation) {
+		if node := &objects.Nodes[i]; IsUpgrading(node) {
 			findings = append(findings, markHolder(node).refusal())
 		}
 	}

@@ -33,7 +33,7 @@ func markWorker(ctx context.Context, client *kube.Client, gate *change.Gate, hol
 	if err != nil {
 		return fmt.Errorf("read Node %s: %w", holder.Node, err)
 	}
-	if metav1.HasAnnotation(node.ObjectMeta, markAnnotation) {
+	if IsUpgrading(node) {
 		return nil
 	}
 	err = client.PatchNode(ctx, gate, "mark Node "+holder.Node+" as being upgraded", holder.Node, func(node *corev1.Node) error {
