@@ -36,6 +36,8 @@ type Cluster struct {
 	ClusterConfiguration Settings `json:"clusterConfiguration,omitempty" settings:"kubeadm"`
 	// KubeProxyConfiguration fields.
 	KubeProxy Settings `json:"kubeProxy,omitempty" settings:"kube-proxy"`
+	// Encrypts Secrets in etcd. The key is made on a control plane, and is in no bundle.
+	EncryptSecrets bool `json:"encryptSecrets,omitempty"`
 	// Runs the node agent that `kubelet rollout` needs.
 	DynamicKubeletConfig bool `json:"dynamicKubeletConfig,omitempty"`
 	// Lets a VM that `apply` has not listed join by token alone. The folders are then not enforced.
@@ -118,6 +120,8 @@ type ControlPlane struct {
 	Endpoint string `json:"endpoint"`
 	// Lets kube-vip, as a static pod, hold the endpoint's address.
 	KubeVIP bool `json:"kubeVIP,omitempty"`
+	// Files, such as an audit policy, that every control plane component finds at /etc/kubernetes/vsphere/files/NAME. They go into the bundle.
+	Files *[]string `json:"files,omitempty"` // a pointer, so that this type stays comparable
 }
 
 // Pool is a group of alike nodes.

@@ -46,7 +46,11 @@ func (r *NodeRun) guardCluster(ctx context.Context) error {
 }
 
 func writeNodeFiles(ctx context.Context, r *NodeRun) error {
-	changed, err := node.WriteFiles(r.self.Host, r.self.Files)
+	write := node.WriteFiles
+	if r.self.Finished() {
+		write = node.UpdateFiles
+	}
+	changed, err := write(r.self.Host, r.self.Files)
 	if err != nil {
 		return err
 	}

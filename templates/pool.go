@@ -22,6 +22,7 @@ const (
 	UpgradeFile = "upgrade.yaml"
 	DropInFile  = "kubelet.conf.d/50-pool.conf"
 	PatchesDir  = "patches"
+	FilesDir    = "files"
 )
 
 // Each of these stands for a whole YAML value in a pool's files.

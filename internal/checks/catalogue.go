@@ -156,6 +156,10 @@ var (
 	ControlPlaneFlagUnknown = bundle.failure("control-plane-flag-unknown",
 		"No known release of a control plane component has a flag or feature gate that it is given. "+
 			"From 1.35 on, a warning for another component's flag.")
+	PathNotMounted = bundle.warning("path-not-mounted",
+		"A control plane component's flag names a file that no volume of its pod provides.")
+	SecretInFiles = bundle.failure("secret-in-files",
+		"A file of controlPlane.files holds a key or a token, which would be in the bundle and in the join configuration.")
 	ImageTagsAssumed = bundle.warning("image-tags-assumed",
 		"No kubeadm of the cluster's version is on PATH, so the tags of coredns, etcd and pause are another patch release's.")
 
@@ -311,14 +315,20 @@ var (
 		"A file or unit that a host's owner has set up would keep the node from working. A warning if it only may, or if the node has joined.")
 
 	ChangeUnsupported = up.guard("change-unsupported",
-		"A running cluster cannot take a change: to its subnets, its DNS domain, or a node's name or role.")
+		"A running cluster cannot take a change, such as one to its subnets, its DNS domain, or a node's name or role.")
+	ChangePending = up.warning("change-pending",
+		"cluster.yaml has a change to the control plane or kube-proxy that only `up` makes.")
+	ChangeInterrupted = up.guard("change-interrupted",
+		"A change to a control plane is under way, or was cut off and is not yet undone.")
+	EncryptionUnsafe = up.guard("encryption-unsafe",
+		"A step could leave a Secret that some API server cannot read.")
 	ControlPlaneUnreachable = up.guard("control-plane-unreachable",
 		"A control plane is down or cannot be asked, so `up` changes nothing.")
 	NodeFailed = up.guard("node-failed",
 		"The work on a node has stopped part way, or was not begun because too many others had.")
 
 	ClusterLocked = anyCommand.guard("cluster-locked",
-		"A kubelet rollout or a removal holds the cluster's lock.")
+		"A kubelet rollout, a removal or a change to a control plane holds the cluster's lock.")
 	NotChecked = anyCommand.info("not-checked",
 		"Something could not be read, so the checks that need it did not run.")
 )

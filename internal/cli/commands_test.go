@@ -59,6 +59,7 @@ var everyCommand = []commandCase{
 	{args: "kubelet rollout --ignore-checks kubelet-node-not-ready", refusal: wrongCluster, asks: true},
 	{args: "kubelet agent", refusal: wrongCluster, serves: true},
 	{args: "kubelet agent --install", refusal: wrongCluster},
+	{args: "control-plane rollback", refusal: wrongCluster, idle: true},
 	{args: "upgrade apply", refusal: wrongCluster, asks: true},
 	{args: "upgrade node", refusal: wrongCluster, asks: true},
 	{args: "upgrade restore", refusal: wrongCluster, asks: true},

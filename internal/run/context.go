@@ -14,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 )
@@ -70,6 +71,8 @@ type Context struct {
 	self *node.Local
 	// settle is how long a restarted kubelet must stay healthy. Zero means the default.
 	settle time.Duration
+	// runtime is nil but in tests.
+	runtime staticpod.Runtime
 }
 
 // New starts a run that keeps its findings in that list.

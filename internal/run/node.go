@@ -11,13 +11,15 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 )
 
 // StandIn takes the place of the running machine in tests. The Before of its host's gate becomes the run's.
 type StandIn struct {
 	Host *host.Host
-	// Settle is how long a restarted kubelet must stay healthy.
-	Settle time.Duration
+	// Settle is how long a restarted kubelet or static pod must stay healthy.
+	Settle  time.Duration
+	Runtime staticpod.Runtime
 }
 
 type standInKey struct{}
@@ -30,7 +32,7 @@ func WithStandIn(ctx context.Context, standIn StandIn) context.Context {
 // Host opens this machine, or the copy of a node's files in root, for reading.
 func (c *Context) Host(ctx context.Context, root string) (_ *host.Host, err error) {
 	if standIn, ok := ctx.Value(standInKey{}).(StandIn); ok && root == "" {
-		c.Gate.Before, c.settle = standIn.Host.Gate.Before, standIn.Settle
+		c.Gate.Before, c.settle, c.runtime = standIn.Host.Gate.Before, standIn.Settle, standIn.Runtime
 		c.host = &host.Host{Root: standIn.Host.Root, Gate: c.Gate, Machine: standIn.Host.Machine}
 		return c.host, nil
 	}
@@ -117,11 +119,25 @@ func (c *Context) Trial() reconfig.Trial {
 	return reconfig.Trial{Service: kubelet.Service{Host: c.host, Settle: c.settle}, Progress: c.Progress}
 }
 
-// LockNode holds the open node's lock until Close. undone says that a kubelet change was cut off, and is now undone.
+// StaticPods changes the open node's control plane. To do more than undo, the node must be identified.
+func (c *Context) StaticPods() staticpod.Trial {
+	trial := staticpod.Trial{Host: c.host, Progress: c.Progress, Runtime: c.runtime, Settle: c.settle}
+	if c.self != nil {
+		trial.Node = c.self.Name
+	}
+	return trial
+}
+
+// LockNode holds the open node's lock until Close. It first undoes a change to the
+// kubelet or the control plane that was cut off. undone says that the kubelet had one.
 func (c *Context) LockNode(ctx context.Context, holder string) (undone bool, err error) {
 	unlock, undone, err := c.Trial().Lock(ctx, holder)
-	if err == nil {
-		c.Defer(unlock)
+	if err != nil {
+		return undone, err
+	}
+	c.Defer(unlock)
+	if c.host.Live() {
+		_, err = c.StaticPods().UndoPending(ctx)
 	}
 	return undone, err
 }

@@ -15,6 +15,16 @@ const (
 	// MasterRole is that key in older releases.
 	MasterRole = "node-role.kubernetes.io/master"
 
+	// FilesDir holds controlPlane.files, on the node and in the control plane's pods.
+	FilesDir = "/etc/kubernetes/vsphere/files"
+	// FilesAnnotation is on each static pod that names that folder. It is a digest of the files, so that a change restarts the pod.
+	FilesAnnotation = "kubeadm-vsphere.dev/files-sha256"
+	// EncryptionFlag is the API server's flag, and EncryptionConfig its value with encryptSecrets. That file holds the keys.
+	EncryptionFlag   = "encryption-provider-config"
+	EncryptionConfig = "/etc/kubernetes/pki/encryption-config.yaml"
+	// RetiredKeysDir holds the encryption keys that only earlier snapshots of etcd need.
+	RetiredKeysDir = BackupDir + "/encryption-keys"
+
 	// FlannelName is that of the built-in Flannel's DaemonSet and ConfigMap, which are in FlannelNamespace.
 	FlannelName      = "flannel"
 	FlannelNamespace = "flannel-system"

@@ -1,6 +1,6 @@
-// Package clusterlock keeps upgrades, kubelet rollouts and removals apart.
+// Package clusterlock keeps upgrades, changes to a control plane, kubelet rollouts and removals apart.
 //
-// The lock is one Lease. A control plane's upgrade holds it until it is finished or undone. A rollout or a
+// The lock is one Lease. A control plane's upgrade or change holds it until it is finished or undone. A rollout or a
 // removal renews it while it runs. Workers upgrade side by side and may not write a Lease, so each marks its
 // own Node instead. Both sides write first and then look for the other, so two that start at once never both go on.
 package clusterlock
@@ -21,7 +21,7 @@ type Holder struct {
 	Machine string    `json:"machine,omitempty"`
 	User    string    `json:"user,omitempty"`
 	Since   time.Time `json:"since,omitzero"`
-	// Node is set for an upgrade only. Worker says that it marks its Node and leaves the Lease alone.
+	// Node is set for an upgrade or a change only. Worker says that it marks its Node and leaves the Lease alone.
 	Node   string `json:"-"`
 	Worker bool   `json:"-"`
 
@@ -50,6 +50,23 @@ func ForUpgrade(node string, worker bool) Holder {
 	return holder
 }
 
+// ForChange describes this process as a command that changes the control plane that it runs on. It holds the lock as an upgrade does.
+func ForChange(node, command string) Holder {
+	holder := thisProcess(command)
+	holder.Node = node
+	return holder
+}
+
+func (h Holder) isChange() bool { return h.Node != "" && h.Command != upgradeCommand }
+
+// identity is the Lease's holderIdentity for an upgrade or a change.
+func (h Holder) identity() string {
+	if h.isChange() {
+		return changePrefix + h.Node
+	}
+	return h.Node
+}
+
 func thisProcess(command string) Holder {
 	holder := Holder{Command: command, User: os.Getenv("SUDO_USER"), Since: time.Now().UTC().Truncate(time.Second)}
 	holder.Machine, _ = os.Hostname() // only shown to people
@@ -62,7 +79,7 @@ func thisProcess(command string) Holder {
 // Succeeds reports whether h may take the lock over from other: it is the same command, or removes other's dead node.
 func (h Holder) Succeeds(other Holder) bool {
 	if other.Node != "" {
-		return other.Node == h.Node || other.Node == h.deadNode
+		return other.identity() == h.identity() || other.Node == h.deadNode
 	}
 	return other.Command == h.Command
 }
@@ -101,6 +118,12 @@ func (h Holder) refusal() bootstrap.Finding {
 			fmt.Sprintf("holds the cluster's lock, and was %s. Two commands at once could take down too many nodes", h.origin()),
 			fmt.Sprintf("wait for it or, if it was killed, run %s again, from any machine. "+
 				"If it was killed and is not to be finished, run %s", again, h.FreeCommand()))
+	}
+	if h.isChange() {
+		return checks.ClusterLocked.Finding(h.Command,
+			fmt.Sprintf("holds the cluster's lock for %s, and was %s. Two control planes at once could cost etcd its quorum", h.Node, h.origin()),
+			fmt.Sprintf("wait for it; if it was killed, that node undoes the change and frees the lock as soon as it runs. "+
+				"If its VM is gone for good, run `kubeadm-vsphere remove %s`, or %s", h.Node, h.FreeCommand()))
 	}
 	risk := "Two control planes at once could cost etcd its quorum"
 	if h.Worker {

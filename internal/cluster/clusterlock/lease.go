@@ -132,7 +132,8 @@ func returnToUpgrade(ctx context.Context, client *kube.Client, lease *coordinati
 	if err := json.Unmarshal([]byte(lease.Annotations[displacedAnnotation]), &former); err != nil {
 		return wait.Permanent(fmt.Errorf("its annotation %s is damaged: %w", displacedAnnotation, err))
 	}
-	upgrade := newLease(former.Upgrade, former.Node, 0)
+	former.Upgrade.Node = former.Node
+	upgrade := newLease(former.Upgrade, former.Upgrade.identity(), 0)
 	lease.Annotations, lease.Spec = upgrade.Annotations, upgrade.Spec
 	_, err := client.CoordinationV1().Leases(leaseNamespace).Update(ctx, lease, metav1.UpdateOptions{})
 	return err

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -20,8 +21,10 @@ const (
 	leaseNamespace = metav1.NamespaceSystem
 	leasePlace     = "Lease " + leaseNamespace + "/" + leaseName
 
-	formatVersion    = 1
-	upgradeCommand   = "upgrade"
+	formatVersion  = 1
+	upgradeCommand = "upgrade"
+	// changePrefix comes before the Node's name in the identity of a change, which is not that node's upgrade.
+	changePrefix     = "change of "
 	holderAnnotation = "kubeadm-vsphere.dev/holder"
 	// displacedAnnotation is on a removal's Lease if that was an unfinished upgrade's before.
 	displacedAnnotation = "kubeadm-vsphere.dev/displaced"
@@ -66,8 +69,11 @@ func leaseHolder(lease *coordinationv1.Lease) (Holder, error) {
 	}
 	holder := Holder{Since: lease.CreationTimestamp.UTC()}
 	err := json.Unmarshal([]byte(lease.Annotations[holderAnnotation]), &holder)
-	if lease.Spec.LeaseDurationSeconds == nil {
-		holder.Command, holder.Node = upgradeCommand, ptr.Deref(lease.Spec.HolderIdentity, "")
+	switch node, isChange := strings.CutPrefix(ptr.Deref(lease.Spec.HolderIdentity, ""), changePrefix); {
+	case isChange:
+		holder.Node = node
+	case lease.Spec.LeaseDurationSeconds == nil:
+		holder.Command, holder.Node = upgradeCommand, node
 	}
 	if holder.Node == "" && (err != nil || holder.Command == "") {
 		return Holder{}, errNoHolder

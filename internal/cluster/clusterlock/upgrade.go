@@ -13,7 +13,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
 
-// BeginUpgrade takes the lock for a node's upgrade, or refuses. It writes nothing if the node holds it
+// BeginUpgrade takes the lock for a node's upgrade or change, or refuses. It writes nothing if the node holds it
 // already: the caller has the node's own lock, which proves that the earlier run is dead.
 //
 // The hold never expires. Nothing could renew it while the API server restarts,
@@ -22,7 +22,7 @@ func BeginUpgrade(ctx context.Context, client *kube.Client, gate *change.Gate, h
 	if holder.Worker {
 		return markWorker(ctx, client, gate, holder)
 	}
-	return takeLease(ctx, client, gate, holder, newLease(holder, holder.Node, 0))
+	return takeLease(ctx, client, gate, holder, newLease(holder, holder.identity(), 0))
 }
 
 func markWorker(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder) error {
@@ -51,10 +51,10 @@ func markWorker(ctx context.Context, client *kube.Client, gate *change.Gate, hol
 	return nil
 }
 
-// EndUpgrade ends the hold of a node's upgrade, if it has one. It waits for an API server that restarts.
+// EndUpgrade ends the hold of a node's upgrade or change, if it has one. It waits for an API server that restarts.
 func EndUpgrade(ctx context.Context, client *kube.Client, gate *change.Gate, holder Holder) error {
 	if !holder.Worker {
-		return releaseLease(ctx, client, gate, holder.Node, false, outageLimit)
+		return releaseLease(ctx, client, gate, holder.identity(), false, outageLimit)
 	}
 	clearMark := func(node *corev1.Node) error {
 		delete(node.Annotations, markAnnotation)

@@ -188,7 +188,7 @@ func (n *NodeMigration) SwitchKubelet(ctx context.Context, service kubelet.Servi
 	}
 	// The flags name the folder of drop-ins, so that comes first.
 	if n.Files != nil {
-		if _, err := node.WriteFiles(n.Host, n.Files); err != nil {
+		if _, err := node.UpdateFiles(n.Host, n.Files); err != nil {
 			return err
 		}
 	}

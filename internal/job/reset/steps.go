@@ -40,7 +40,9 @@ var (
 	networkLink = regexp.MustCompile(`^(cni0|flannel(-v6)?\.\d+|vxlan(-v6)?\.calico|cilium_(host|vxlan|geneve)|kube-bridge|kube-ipvs0)$`)
 
 	// membershipState is this tool's state about a node. The records of the host's preparation stay, as the preparation does.
-	membershipState = []string{"files.json", "kubelet.json", "kubelet-agent.json", "upgrade.json", "unfinished.json"}
+	membershipState = []string{
+		"files.json", "applied.json", "kubelet.json", "kubelet-agent.json", "static-pods.json", "upgrade.json", "unfinished.json",
+	}
 )
 
 // ownedPaths lists what is deleted whole after kubeadm has done its part, whether or not it exists.

@@ -122,7 +122,7 @@ func (u *NodeUpgrade) Repair(ctx context.Context) error {
 		return err
 	}
 	// The drop-in folder must exist before a flag names it.
-	if _, err := node.WriteFiles(u.Host, u.Files); err != nil {
+	if _, err := node.UpdateFiles(u.Host, u.Files); err != nil {
 		return err
 	}
 	if err := flags.Write(); err != nil || !u.First || u.journal.KubeadmDone {

@@ -1,4 +1,4 @@
-// Package cri reads a container runtime's own configuration.
+// Package cri reads a container runtime's own configuration, and asks it what runs.
 package cri
 
 import (

@@ -28,6 +28,8 @@ const (
 	InitConfig    = NodeDir + "/init.yaml"
 	UpgradeConfig = NodeDir + "/upgrade.yaml"
 	PatchesDir    = NodeDir + "/patches"
+	// FilesDir holds controlPlane.files, and the control plane's pods have it mounted.
+	FilesDir = wellknown.FilesDir
 
 	// DropInDir is the kubelet's --config-dir. A later drop-in wins.
 	DropInDir     = NodeDir + "/kubelet.conf.d"

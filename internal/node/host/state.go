@@ -18,6 +18,9 @@ type State[T any] struct {
 	Version int
 }
 
+// BundleFiles lists the files in NodeDir that came from a bundle. Every other one is somebody else's.
+var BundleFiles = State[[]string]{Name: "files.json", Version: 1}
+
 type stateFile[T any] struct {
 	Version int `json:"version"`
 	State   T   `json:"state"`
@@ -52,11 +55,17 @@ func (s State[T]) Read(h *Host) (state T, found bool, err error) {
 
 // Write replaces the state atomically. Only root may read it.
 func (s State[T]) Write(h *Host, state T) error {
-	data, err := json.MarshalIndent(stateFile[T]{Version: s.Version, State: state}, "", "  ")
+	data, err := s.Encode(state)
 	if err != nil {
 		return err
 	}
-	return h.WriteFile(s.Path(), append(data, '\n'), 0o600)
+	return h.WriteFile(s.Path(), data, 0o600)
+}
+
+// Encode returns the file's content.
+func (s State[T]) Encode(state T) ([]byte, error) {
+	data, err := json.MarshalIndent(stateFile[T]{Version: s.Version, State: state}, "", "  ")
+	return append(data, '\n'), err
 }
 
 // Remove removes the state.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
@@ -64,6 +65,23 @@ func OwnProgram(node *host.Host) (string, error) {
 			return installed, nil
 		}
 	}
+	return runningProgram(node)
+}
+
+// ProgramWith is OwnProgram for a unit whose command an earlier release lacks. It passes over an installed copy of such a release.
+func ProgramWith(ctx context.Context, node *host.Host, command ...string) (string, error) {
+	for _, installed := range []string{packagedProgram, localProgram} {
+		if !node.Exists(installed) {
+			continue
+		}
+		if help, _ := node.Output(ctx, installed, append(command, "--help")...); strings.Contains(help, strings.Join(command, " ")) {
+			return installed, nil
+		}
+	}
+	return runningProgram(node)
+}
+
+func runningProgram(node *host.Host) (string, error) {
 	program, err := os.Executable()
 	if err != nil {
 		return "", err

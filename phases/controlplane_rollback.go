@@ -1,0 +1,67 @@
+package phases
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
+)
+
+// ControlPlaneRollback undoes a change to this control plane that was cut off. It waits for one that is under way.
+func ControlPlaneRollback() Workflow[*ControlPlaneRollbackRun] {
+	locked := func(r *ControlPlaneRollbackRun) bool { return r.Result.Undone && r.rc.StaticPods().HoldsCluster() }
+	return Workflow[*ControlPlaneRollbackRun]{
+		{Name: "undo", Summary: "Put back the files of a change that was cut off", Required: true, Run: undoInterrupted},
+		{Name: "unlock", Summary: "Give back the cluster's lock", Run: unlockInterrupted, When: locked},
+	}.guarded()
+}
+
+// ControlPlaneRollbackRun is one run of [ControlPlaneRollback]. Close it afterwards.
+type ControlPlaneRollbackRun struct {
+	Options
+
+	// The run fills in the rest.
+
+	Result   ControlPlaneRollbackResult
+	Findings bootstrap.Findings
+
+	frame
+}
+
+// ControlPlaneRollbackResult says whether a change had been cut off.
+type ControlPlaneRollbackResult struct {
+	Undone bool `json:"undone"`
+}
+
+func undoInterrupted(ctx context.Context, r *ControlPlaneRollbackRun) error {
+	rc := r.start(r.Options, &r.Findings)
+	r.Result = ControlPlaneRollbackResult{}
+	h, err := rc.OpenNode(ctx, "")
+	if err != nil {
+		return err
+	}
+	return wait.Until(ctx, 500*time.Millisecond, func(ctx context.Context) error {
+		if !staticpod.UnderWay(h) {
+			return nil
+		}
+		_, err := rc.LockNode(ctx, "control-plane rollback")
+		if errors.Is(err, host.ErrLocked) {
+			return err
+		}
+		r.Result.Undone = true
+		return wait.Permanent(err)
+	})
+}
+
+func unlockInterrupted(ctx context.Context, r *ControlPlaneRollbackRun) error {
+	client, err := r.rc.NodeCluster(ctx, run.NodeAccess{Restarting: true})
+	if err != nil {
+		return err
+	}
+	return r.rc.StaticPods().UnlockCluster(ctx, client)
+}
