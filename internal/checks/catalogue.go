@@ -274,6 +274,8 @@ var (
 		"A Node is not Ready, for no reason that lies in vSphere; or upgrade plan finds its kubelet silent.")
 	NodeOutOfService = running.warning("node-out-of-service",
 		"A Node is back and still has the out-of-service taint.")
+	WatcherDown = running.warning("watcher-down",
+		"recoverWatch is set, and no watcher can free the volumes of a node that is powered off.")
 	RecoverUnsafe = running.guard("recover-unsafe",
 		"There is no proof that the node's VM has stopped writing to its volumes.")
 	RemoveUnsafe = running.guard("remove-unsafe",
