@@ -44,7 +44,7 @@ func (b *builder) componentPatches() map[string]string {
 			b.matched[i] = true
 			body, err := patch.Body()
 			if err == nil {
-				for _, problem := range component.validate(patch, body) {
+				for _, problem := range component.validate(patch, body, b.cluster.EncryptSecrets) {
 					where := strings.TrimSpace(fmt.Sprintf("%s %s %s", component.kind, component.name, problem.Field))
 					b.report(patch.Problem(where+": "+problem.Message, problem.Fix))
 				}
@@ -66,7 +66,7 @@ func (b *builder) componentPatches() map[string]string {
 
 var flagInPatch = regexp.MustCompile(`"--([\w-]+)`)
 
-func (c component) validate(patch kustomize.Patch, body []byte) []diag.Problem {
+func (c component) validate(patch kustomize.Patch, body []byte, encrypted bool) []diag.Problem {
 	var g guard
 	switch {
 	case patch.Operations:
@@ -79,7 +79,9 @@ func (c component) validate(patch kustomize.Patch, body []byte) []diag.Problem {
 	}
 	if c.name == "kube-apiserver" {
 		for _, flag := range flagInPatch.FindAllSubmatch(body, -1) {
-			g.apiServerFlag("", flagName(string(flag[1])))
+			name := flagName(string(flag[1]))
+			g.apiServerFlag("", name)
+			g.forbid("", encrypted && name == wellknown.EncryptionFlag, ownEncryptionFlag, fixEncryptionFlag)
 		}
 	}
 	// Keys such as $patch belong to the patch, not to the object.

@@ -40,6 +40,7 @@ func (b *builder) clusterConfiguration() *draft {
 	b.set(d, settings)
 	b.merge(d, "clusterConfiguration", c.ClusterConfiguration)
 	b.patch(d, c.Name)
+	b.encryptSecrets(d)
 	return d
 }
 
