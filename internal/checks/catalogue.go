@@ -267,7 +267,7 @@ var (
 	ClusterCertificateExpiring = running.warning("cluster-certificate-expiring",
 		"A certificate of the control plane or a kubelet expires within 30 days. An error within 7, unless `up` is about to renew it.")
 	CertificateNotRenewable = running.guard("certificate-not-renewable",
-		"A certificate cannot be renewed here: its CA is external or about to expire, or its file cannot be read.")
+		"A certificate cannot be renewed here: its CA is external or has expired, or its kubelet has no Node.")
 	MachineIDDuplicate = running.warning("machine-id-duplicate",
 		"Several Nodes have one /etc/machine-id.")
 	NodeNotReady = running.warning("node-not-ready",
