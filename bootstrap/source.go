@@ -77,6 +77,7 @@ func (v *validator) readFiles() {
 			v.readFile(fmt.Sprintf("patches[%d].path", i), v.Source.Path(patch.Path))
 		}
 	}
+	v.readControlPlaneFiles()
 	visited := map[string]bool{}
 	for i, manifest := range v.Manifests {
 		field, path := fmt.Sprintf("manifests[%d]", i), v.Source.Path(manifest)

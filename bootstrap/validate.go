@@ -94,6 +94,7 @@ func (v *validator) validate() {
 	v.validateNetwork()
 	v.validatePlugin()
 	v.validateControlPlane()
+	v.validateControlPlaneFiles()
 	v.validatePools()
 	v.validateOverrides()
 	v.validateZones()

@@ -55,17 +55,19 @@ func Build(cluster *bootstrap.Cluster) (*Set, error) {
 		drafts[i] = b.poolDrafts(i)
 	}
 	b.propagateDisabledAddons(shared, proxy, drafts)
+	userFiles := b.readFiles()
+	b.mountFiles(shared, userFiles)
 
 	set := &Set{ClusterConfiguration: b.finish(shared), KubeletConfiguration: b.finish(kubelet), Pools: map[string]Pool{}, Matched: b.matched}
 	if text := b.finish(proxy); !proxy.isEmpty() {
 		set.KubeProxyConfiguration = text
 	}
-	componentPatches := b.componentPatches()
+	controlPlaneFiles := b.withFiles(b.componentPatches(), shared, userFiles)
 	for i, pool := range cluster.Pools {
 		files := map[string]string{JoinFile: b.finish(drafts[i].join), UpgradeFile: b.finish(drafts[i].upgrade), DropInFile: b.dropIn(i, kubelet)}
 		if pool.Role == bootstrap.RoleControlPlane {
 			files[InitFile] = joinDocuments(b.finish(drafts[i].init), set.ClusterConfiguration, set.KubeletConfiguration, set.KubeProxyConfiguration)
-			maps.Copy(files, componentPatches)
+			maps.Copy(files, controlPlaneFiles)
 		}
 		set.Pools[pool.Name] = Pool{Version: poolVersion, Name: pool.Name, Role: pool.Role, Files: files}
 	}

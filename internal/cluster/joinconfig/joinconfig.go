@@ -47,6 +47,7 @@ func New(plan *bootstrap.Plan, pools map[string]templates.Pool) *Config {
 		Network: cluster.Network, OpenJoin: cluster.OpenJoin, IgnoreChecks: cluster.IgnoreChecks,
 		DynamicKubeletConfig: cluster.DynamicKubeletConfig, RecoverWatch: cluster.RecoverWatch, CSI: cluster.CSI != nil,
 	}
+	c.ControlPlane.Files = nil // these are paths on the workstation, and the pools hold the files
 	// A guest cannot see its port group, and the cloud provider accepts no subnet but those in use.
 	c.Network.NodeNetwork = ""
 	if len(c.Network.NodeSubnets) == 0 {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/crosscheck"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/kustomize"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
@@ -83,8 +81,7 @@ func render(plan *bootstrap.Plan) (*Bundle, error) {
 		return nil, err
 	}
 	b.Files[imagesFile] = encodeImages(images)
-	holdsSecrets := slices.ContainsFunc(built.Findings, func(f bootstrap.Finding) bool { return f.Check == checks.SecretInManifests.ID })
-	if b.Files[readmeFile], err = readme(plan, holdsSecrets); err != nil {
+	if b.Files[readmeFile], err = readme(plan, findings); err != nil {
 		return nil, err
 	}
 	if b.Files[clusterFile], err = plan.Cluster.Marshal(); err != nil {

@@ -57,10 +57,10 @@ func (b *Bundle) Diff(dir string) ([]Difference, error) {
 		return cmp.Or(cmp.Compare(rank(a.Path), rank(b.Path)), cmp.Compare(a.Path, b.Path))
 	})
 
-	shown := 0
+	shown, redactOld, redactNew := 0, redactor(old.files), redactor(files)
 	for i, d := range differences {
 		if d.Change == "change" && shown < maxDiffs {
-			differences[i].Diff = unified(d.Path, redactSecrets(old.files[d.Path]), redactSecrets(files[d.Path]))
+			differences[i].Diff = unified(d.Path, redactOld(old.files[d.Path]), redactNew(files[d.Path]))
 			shown++
 		}
 	}

@@ -18,7 +18,7 @@ const fixOut = "give --out a folder of its own, which may be new, empty or an ea
 // Write makes dir hold the bundle, whole or not at all.
 func (b *Bundle) Write(gate *change.Gate, dir string) error {
 	refill := change.Refill{Marker: formatFile, Check: func() error { return Replaceable(dir) }}
-	return gate.RefillDir(dir, change.Tree{Files: b.Files, Redact: redactSecrets}, refill)
+	return gate.RefillDir(dir, change.Tree{Files: b.Files, Redact: redactor(b.Files)}, refill)
 }
 
 // FinishWrite completes a write into a mount point that was cut off.

@@ -17,10 +17,12 @@ import (
 
 // Run judges a plan's kubeadm files and its built addons.
 func Run(plan *bootstrap.Plan, set *templates.Set, objects []*manifest.Object) (bootstrap.Findings, error) {
-	flags, err := controlPlaneFlags(set)
+	config, err := decode[kubeadm.ClusterConfiguration](set.ClusterConfiguration)
 	if err != nil {
 		return nil, err
 	}
+	files := controlPlaneFiles(set)
+	flags := controlPlaneFlags(config, files)
 	kubeletDirs, err := csiKubeletDirs(plan.Cluster, set, objects)
 	if err != nil {
 		return nil, err
@@ -29,6 +31,7 @@ func Run(plan *bootstrap.Plan, set *templates.Set, objects []*manifest.Object) (
 	return slices.Concat(
 		refusedFlags(plan.Cluster.Minor(), flags), podSubnetsSmall(plan, ranges),
 		secondPodNetwork(plan.Cluster, objects), podNetworks(ranges, objects), kubeletDirs,
+		pathsNotMounted(config, files, flags), secretsInFiles(files),
 	), nil
 }
 

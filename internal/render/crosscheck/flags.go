@@ -1,8 +1,7 @@
 package crosscheck
 
 import (
-	"encoding/json"
-	"maps"
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -15,8 +14,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
+
+const etcd = "etcd"
 
 // givenFlags is what a program is given besides kubeadm's own flags.
 type givenFlags struct {
@@ -28,30 +28,22 @@ type givenFlags struct {
 func (g givenFlags) all() []release.Flag { return slices.Concat(g.extra, g.patched) }
 
 // controlPlaneFlags returns the flags by program.
-func controlPlaneFlags(set *templates.Set) (map[string]givenFlags, error) {
-	config, err := decode[kubeadm.ClusterConfiguration](set.ClusterConfiguration)
-	if err != nil {
-		return nil, err
-	}
+func controlPlaneFlags(config kubeadm.ClusterConfiguration, files poolFiles) map[string]givenFlags {
 	flags := map[string]givenFlags{
 		release.APIServer:         {field: "apiServer", extra: flagsOf(config.APIServer.ExtraArgs)},
 		release.ControllerManager: {field: "controllerManager", extra: flagsOf(config.ControllerManager.ExtraArgs)},
 		release.Scheduler:         {field: "scheduler", extra: flagsOf(config.Scheduler.ExtraArgs)},
 	}
-	// Every pool of control planes has the same patch files.
-	files := map[string]string{}
-	for _, pool := range set.Pools {
-		maps.Copy(files, pool.Files)
+	if config.Etcd.External == nil {
+		flags[etcd] = givenFlags{field: "etcd.local", extra: flagsOf(cmp.Or(config.Etcd.Local, &kubeadm.LocalEtcd{}).ExtraArgs)}
 	}
 	for program, given := range flags {
-		for _, name := range slices.Sorted(maps.Keys(files)) {
-			if strings.HasPrefix(name, path.Join(templates.PatchesDir, program)) {
-				given.patched = append(given.patched, flagsIn(patchedWords(program, name, files[name]))...)
-			}
+		for _, name := range files.patchesOf(program) {
+			given.patched = append(given.patched, flagsIn(patchedWords(program, name, files[name]))...)
 		}
 		flags[program] = given
 	}
-	return flags, nil
+	return flags
 }
 
 func refusedFlags(minor int, flags map[string]givenFlags) bootstrap.Findings {
@@ -81,19 +73,14 @@ var (
 // patchedWords lists the words that a patch file puts on a program's command line.
 // The patch is not applied: it may address a word by its place in a pod that only kubeadm can make.
 func patchedWords(program, name, text string) []string {
-	if !strings.HasSuffix(name, "+json.yaml") {
+	if !isJSONPatch(name) {
 		pod, _ := decode[corev1.Pod](text) // rendering has validated it
 		return wordsOf(program, pod.Spec.Containers)
 	}
-	operations, _ := decode[[]struct {
-		Op, Path string
-		Value    json.RawMessage
-	}](text)
 	var words []string
-	for _, operation := range operations {
+	for _, operation := range additions(text) {
 		// A value of another shape gives no words.
 		switch value := string(operation.Value); {
-		case operation.Op != "add" && operation.Op != "replace":
 		case wordPath.MatchString(operation.Path):
 			word, _ := decode[string](value)
 			words = append(words, word)
