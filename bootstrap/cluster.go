@@ -38,6 +38,8 @@ type Cluster struct {
 	KubeProxy Settings `json:"kubeProxy,omitempty" settings:"kube-proxy"`
 	// Encrypts Secrets in etcd. The key is made on a control plane, and is in no bundle.
 	EncryptSecrets bool `json:"encryptSecrets,omitempty"`
+	// Keeps backups on each control plane, on a timer.
+	Backups *Backups `json:"backups,omitempty"`
 	// Runs the node agent that `kubelet rollout` needs.
 	DynamicKubeletConfig bool `json:"dynamicKubeletConfig,omitempty"`
 	// Lets a VM that `apply` has not listed join by token alone. The folders are then not enforced.
@@ -68,6 +70,18 @@ type Cluster struct {
 
 	// Source is where the cluster was read from.
 	Source Source `json:"-"`
+}
+
+// Backups says how often each control plane writes an archive for `restore`, and how many it keeps.
+type Backups struct {
+	// The time between two backups, such as 6h. At least 1m.
+	Every string `json:"every"`
+	// How many archives each control plane keeps. The oldest goes only after a good new one.
+	Keep int `json:"keep"`
+	// An existing folder on the control planes, such as a mounted share. By default /var/lib/kubeadm-vsphere/backups/scheduled.
+	Directory string `json:"directory,omitempty"`
+	// An age public key, age1..., to encrypt the archives to.
+	Recipient string `json:"recipient,omitempty"`
 }
 
 // SSH says how the nodes are reached.

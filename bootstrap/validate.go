@@ -101,6 +101,7 @@ func (v *validator) validate() {
 	v.validateCSI()
 	v.validateProxy()
 	v.validateInstall()
+	v.validateBackups()
 	v.validateImages()
 	v.validateManifestsAndPatches()
 	v.validateSettings()

@@ -16,6 +16,7 @@ const (
 	overSSH    group = "over SSH"
 	hosts      group = "hosts"
 	up         group = "plan and up"
+	backups    group = "backup and restore"
 	anyCommand group = "any command"
 )
 
@@ -332,6 +333,17 @@ var (
 		"A control plane is down or cannot be asked, so `up` changes nothing.")
 	NodeFailed = up.guard("node-failed",
 		"The work on a node has stopped part way, or was not begun because too many others had.")
+
+	BackupStale = backups.warning("backup-stale",
+		"A control plane's newest backup is older than two periods, or a backup is from an etcd member without a quorum.")
+	RestoreUnsafe = backups.guard("restore-unsafe",
+		"An etcd member is not proved stopped, or the control plane cannot be rebuilt from this archive or node.")
+	RestoreUnfinished = backups.guard("restore-unfinished",
+		"A restore has begun on a control plane, and has not ended.")
+	OldMemberLeft = backups.warning("old-member-left",
+		"A control plane was off during a restore, and still holds the etcd member of before.")
+	VolumeMismatch = backups.warning("volume-mismatch",
+		"The restored cluster and vCenter disagree on a volume, or on where it is attached.")
 
 	ClusterLocked = anyCommand.guard("cluster-locked",
 		"A kubelet rollout, a removal or a change to a control plane holds the cluster's lock.")
