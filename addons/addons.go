@@ -110,7 +110,9 @@ func addonsRoot(plan *bootstrap.Plan) (*folder, error) {
 		parts["kubelet-agent"] = baseFolder("kubelet-agent")
 	}
 	if cluster.RecoverWatch {
-		parts["recover-watch"] = baseFolder("recover-watch")
+		if parts["recover-watch"], err = watcherFolder(cluster); err != nil {
+			return nil, err
+		}
 	}
 	root := newFolder()
 	for _, name := range slices.Sorted(maps.Keys(parts)) {

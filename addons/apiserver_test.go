@@ -178,6 +178,8 @@ func wrongRights(t *testing.T, server apiServer) (wrong []string) {
 			"update configmaps kubeadm-vsphere/vsphere-nodes": true,
 			"delete nodes": false, "patch volumeattachments.storage.k8s.io": false,
 			"list secrets kubeadm-vsphere/": false, "update configmaps kubeadm-vsphere/join": false,
+			"get secrets kubeadm-vsphere/vsphere-cloud-secret": true, "get secrets vmware-system-csi/vsphere-config-secret": false,
+			"update configmaps kubeadm-vsphere/recover-watch": false, "create serviceaccounts/token kubeadm-vsphere/recover": false,
 		},
 		node: {
 			"get configmaps kubeadm-vsphere/join": true, "get nodes/configz /w-1": true,

@@ -46,7 +46,7 @@ type Cluster struct {
 	OpenJoin bool `json:"openJoin,omitempty"`
 	// After init, leaves the addons to a GitOps agent and writes only Secrets and live state.
 	GitOps bool `json:"gitOps,omitempty"`
-	// Installs the ServiceAccount and rights that `recover --watch` needs, and its systemd unit on control planes.
+	// Runs `recover --watch` on the control planes, with the addons' vCenter login. It frees the volumes of a node that is powered off.
 	RecoverWatch bool `json:"recoverWatch,omitempty"`
 	// The proxy through which the addons reach vCenter, and hosts that this tool prepares get their packages and images.
 	HTTPProxy *HTTPProxy `json:"httpProxy,omitempty"`

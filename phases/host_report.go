@@ -19,6 +19,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -133,6 +134,9 @@ func reportHost(ctx context.Context, r *HostReportRun) error {
 func reportFiles(ctx context.Context, r *HostReportRun) error {
 	r.Result.Units = lists.Map(missingUnits(ctx, r.self.Local), func(u unit) string { return u.name })
 	r.Result.OutdatedUnits = outdatedUnits(ctx, r.self.Host, !kubelet.RunsInstalled(r.self.Host))
+	if hasSurplusWatcher(r.self.Local) {
+		r.Result.SurplusUnits = append(r.Result.SurplusUnits, recovery.WatchUnit)
+	}
 	if !r.self.Host.Exists(host.UpgradeConfig) {
 		return nil // others have set this node up, and its first upgrade brings all the files
 	}

@@ -62,6 +62,7 @@ func inspectOwnReset(ctx context.Context, r *HostResetRun) error {
 		return err
 	}
 	r.reset = reset.Reset{Host: h, AbandonInit: r.AbandonInit, Units: []string{wellknown.AgentUnit, recovery.WatchUnit}, Progress: rc.Progress}
+	r.reset.DropIns = []string{recovery.WatchDropIn}
 	if r.RequestFile != "" {
 		text, err := input.ReadFile(r.RequestFile)
 		if err != nil {

@@ -17,6 +17,7 @@ func HostUnits() Workflow[*HostUnitsRun] {
 	return Workflow[*HostUnitsRun]{
 		{Name: "identify", Summary: "Find which VM this is", Required: true, Run: identifyForUnits},
 		{Name: "services", Summary: "Enable the kubelet, and the systemd units that cluster.yaml asks for", Run: enableUnits},
+		{Name: "remove", Summary: "Remove the units that cluster.yaml no longer asks for", Run: removeUnits},
 		{Name: "restart", Summary: "Restart this program's units that still run an earlier build", Run: restartUnits},
 	}
 }
@@ -40,6 +41,8 @@ type HostUnitsResult struct {
 	Units []string `json:"units"`
 	// Restarted lists those that ran an earlier build.
 	Restarted []string `json:"restarted,omitempty"`
+	// Removed lists those that cluster.yaml no longer asks for.
+	Removed []string `json:"removed,omitempty"`
 }
 
 func identifyForUnits(ctx context.Context, r *HostUnitsRun) error {
@@ -67,6 +70,21 @@ func enableUnits(ctx context.Context, r *HostUnitsRun) error {
 		r.Result.Units = append(r.Result.Units, unit.name)
 	}
 	return nil
+}
+
+func removeUnits(ctx context.Context, r *HostUnitsRun) error {
+	if !hasSurplusWatcher(r.self) {
+		return nil
+	}
+	r.Result.Removed = append(r.Result.Removed, recovery.WatchUnit)
+	return recovery.RemoveWatch(ctx, r.self.Host)
+}
+
+func wantsWatcher(self *node.Local) bool { return self.Cluster.RecoverWatch && self.IsControlPlane() }
+
+// hasSurplusWatcher is false for a watcher that its operator has set up.
+func hasSurplusWatcher(self *node.Local) bool {
+	return !wantsWatcher(self) && self.Host.Exists(recovery.WatchDropIn)
 }
 
 // restartUnits cuts no kubelet change short, since the run holds the node's lock.
@@ -108,8 +126,7 @@ func missingUnits(ctx context.Context, self *node.Local) (missing []unit) {
 	if self.Cluster.DynamicKubeletConfig && !agentRuns() {
 		missing = append(missing, unit{wellknown.AgentUnit, kubelet.InstallAgent})
 	}
-	// The watcher stays idle until an operator has given it a vCenter account.
-	if self.Cluster.RecoverWatch && self.IsControlPlane() && !is(recovery.WatchUnit, "UnitFileState", "enabled") {
+	if wantsWatcher(self) && !recovery.WatchInstalled(ctx, self.Host) {
 		missing = append(missing, unit{recovery.WatchUnit, recovery.InstallWatch})
 	}
 	return missing

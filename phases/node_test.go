@@ -275,7 +275,7 @@ func TestANodeGetsTheUnitsThatTheClusterAsksOfItsRole(t *testing.T) {
 	}{
 		{"", "cp-1", nil},
 		{"recoverWatch: true\n", "w-1", nil},
-		{"recoverWatch: true\ndynamicKubeletConfig: true\n", "cp-1", []string{agent, watch}},
+		{"recoverWatch: true\ndynamicKubeletConfig: true\n", "cp-1", []string{agent, watch, watch + ".d/50-from-cluster.conf"}},
 	} {
 		s := newSite(t, test.config)
 		vm, run := s.boot(test.vm), s.byToken()

@@ -82,11 +82,13 @@ func (o *TargetOptions) open(ctx context.Context) (target fencing.Target, err er
 	return target, err
 }
 
+var errSavedTopology = diag.Inputf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
+
 // openTarget connects to the cluster, or reads a dump of it, and logs in to vCenter until the run is closed.
 func openTarget(ctx context.Context, rc *run.Context, dump string) (target fencing.Target, err error) {
 	target = fencing.Target{Gate: rc.Gate, Progress: rc.Progress}
 	if !rc.ReadsVCenter() {
-		return target, diag.Inputf("a saved topology does not prove what a VM is doing now; give cluster.yaml and let this ask vCenter")
+		return target, errSavedTopology
 	}
 	cluster, err := rc.Config()
 	if err != nil {

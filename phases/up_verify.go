@@ -70,6 +70,7 @@ func verifyCluster(ctx context.Context, r *UpRun) error {
 		}
 		doubts = append(doubts, traffic...)
 	}
+	doubts = append(doubts, r.awaitWatcher(ctx)...)
 	r.outcome.Add(doubts...)
 	last := slices.DeleteFunc(r.outcome.Take(), func(f bootstrap.Finding) bool { return slices.Contains(r.Findings, f) })
 	r.Result.Verified = last.Err() == nil && doubts.Count(bootstrap.SeverityWarning) == 0

@@ -45,6 +45,7 @@ var everyCommand = []commandCase{
 	{args: "plan", refusal: nodeInUse},
 	{args: "host report", refusal: nodeInUse, idle: true},
 	{args: "host units", refusal: nodeInUse},
+	{args: "host watcher-kubeconfig", refusal: wrongCluster},
 	{args: "host prepare", refusal: wrongCluster},
 	{args: "prepare", refusal: nodeInUse},
 	{args: "init", refusal: nodeInUse},

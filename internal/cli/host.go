@@ -7,6 +7,7 @@ func (a *app) hostCommand() *cobra.Command {
 		a.hostReportCommand(),
 		a.hostPrepareCommand(),
 		a.hostUnitsCommand(),
+		a.hostWatcherKubeconfigCommand(),
 		a.hostProbeCommand(),
 		a.hostResetCommand(),
 		a.hostRunCommand(),

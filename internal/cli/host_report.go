@@ -41,6 +41,9 @@ func printHostReport(w io.Writer, result *phases.HostReportResult) {
 	for _, unit := range result.Units {
 		pending = append(pending, "enable "+unit)
 	}
+	for _, unit := range result.SurplusUnits {
+		pending = append(pending, "remove "+unit)
+	}
 	for _, unit := range result.OutdatedUnits {
 		pending = append(pending, "restart "+unit+" on this build")
 	}
@@ -62,7 +65,8 @@ func (a *app) hostUnitsCommand() *cobra.Command {
 		Short: "Enable the systemd units that cluster.yaml asks for",
 		Long: `Does what the phase 'services' of init and join does, on a node that has joined already:
 it enables the kubelet, the agent with dynamicKubeletConfig, and the watcher with recoverWatch.
-It also restarts those two if their program has been replaced since they started.`,
+It also restarts those two if their program has been replaced since they started, and
+removes the watcher once recoverWatch is off.`,
 		Example: `  kubeadm-vsphere host units --bundle bundle`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -46,16 +46,26 @@ which --yes does not stand in, and is refused when vCenter shows otherwise.`,
 	cmd.Flags().DurationVar(&watcher.Grace, "grace", 2*time.Minute, "with --watch, how long the proof must hold first")
 	cmd.Flags().DurationVar(&watcher.Interval, "interval", 10*time.Second, "with --watch, the time between looks")
 	cmd.Flags().IntVar(&watcher.MaxDown, "max-down", 34, "with --watch, pause while more than this `percentage` of the nodes is down")
+	cmd.Flags().BoolVar(&watcher.FromCluster, "from-cluster", false,
+		"with --watch, take the vCenters and the addons' login from the cluster, and follow their changes")
+	cmd.Flags().DurationVar(&watcher.LoginInterval, "login-interval", phases.DefaultLoginInterval,
+		"with --watch, the time between two proofs of the vCenter login")
+	cmd.Flags().StringVar(&watcher.MetricsAddress, "metrics-address", "127.0.0.1:10290",
+		"with --watch, the `address` at which to serve Prometheus metrics; empty for none")
 
 	workflowCommand(cmd, phases.Recover(), func(cmd *cobra.Command, args []string, chosen phases.Workflow[*phases.RecoverRun]) error {
 		if watch {
 			watcher.Options = a.options()
+			watcher.AllowOneDown = watcher.FromCluster && !cmd.Flags().Changed("max-down")
+			if watcher.DryRun && !cmd.Flags().Changed("metrics-address") {
+				watcher.MetricsAddress = "" // the port is for the real watcher beside it
+			}
 			defer watcher.Close()
 			err := phases.Watch().Run(cmd.Context(), &watcher, nil) // its one phase never ends, so a line for it says nothing
 			a.pending = watcher.Pending()
 			return err
 		}
-		for _, name := range []string{"grace", "interval", "max-down"} {
+		for _, name := range []string{"grace", "interval", "max-down", "from-cluster", "login-interval", "metrics-address"} {
 			if cmd.Flags().Changed(name) {
 				return diag.Inputf("--%s has no effect without --watch", name)
 			}

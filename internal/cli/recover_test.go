@@ -87,6 +87,9 @@ func TestRecoverAndRemoveRefuseWrongUsage(t *testing.T) {
 		"recover w-1 --grace 1s":                       "no effect without --watch",
 		"recover --watch w-1":                          "accepts 0 arg",
 		"recover --watch --max-down 0":                 "no percentage",
+		"recover --watch --login-interval 1ms":         "at least 1s",
+		"recover --watch --metrics-address 10290":      "no IP address with a port",
+		"recover w-1 --from-cluster":                   "no effect without --watch",
 		"remove w-1 --ignore-checks etcd-quorum":       "cannot be ignored",
 	} {
 		t.Run(args, func(t *testing.T) { run(t, strings.Fields(args)...).expect(t, 2, says) })

@@ -41,12 +41,21 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [recover-watch]
+    resourceNames: [recover-watch, recover-status]
     verbs: [get, update]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [vsphere-nodes]
     verbs: [get, update]
+  # How it reaches vCenter, and the login that it shares with the cloud provider.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [recover-watch]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [vsphere-cloud-secret]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/watchers"
 )
 
 // Area says what a change is made to.
@@ -73,6 +74,9 @@ func (w *Work) describe(n Node) string {
 	case n.Report.Stage != Bare && n.Report.Stage != "":
 		text += "; resumed"
 	}
+	if w.watched && n.IsControlPlane() {
+		text += "\nenable " + watchers.Unit
+	}
 	return text + "\n"
 }
 
@@ -97,6 +101,9 @@ func (w *Work) UnitChanges() []Change {
 		var diff []string
 		if len(n.Report.Units) > 0 {
 			diff = append(diff, "enable "+term.List(n.Report.Units))
+		}
+		if len(n.Report.SurplusUnits) > 0 {
+			diff = append(diff, "remove "+term.List(n.Report.SurplusUnits))
 		}
 		if len(n.Report.OutdatedUnits) > 0 {
 			diff = append(diff, "restart "+term.List(n.Report.OutdatedUnits)+" on this build")

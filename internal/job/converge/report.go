@@ -35,6 +35,8 @@ type Report struct {
 	Units []string `json:"units,omitempty"`
 	// OutdatedUnits lists this program's units that run another build, or will once this one is installed.
 	OutdatedUnits []string `json:"outdatedUnits,omitempty"`
+	// SurplusUnits lists this program's units that cluster.yaml no longer asks for.
+	SurplusUnits []string `json:"surplusUnits,omitempty"`
 	// StaleFiles lists the bundle's patches and static pods that the node has in another form, or not at all.
 	StaleFiles []string `json:"staleFiles,omitempty"`
 	// Kubelet lists the settings that its pool's would change.

@@ -63,6 +63,8 @@ type Work struct {
 
 	target  string
 	ignored []string
+	// watched says that a new control plane gets a watcher.
+	watched bool
 }
 
 // decision is one call of Decide.
@@ -77,6 +79,7 @@ type decision struct {
 // Decide reads nothing and changes nothing.
 func Decide(facts Facts) *Work {
 	d := &decision{Facts: facts, Work: &Work{target: facts.Plan.Cluster.KubernetesVersion, ignored: facts.Ignored}}
+	d.watched = facts.Plan.Cluster.RecoverWatch
 	d.indexObjects()
 	d.findNodes()
 	switch {
@@ -209,5 +212,7 @@ func (n Node) NeedsMoreThanProgram() bool {
 	return slices.ContainsFunc(n.Report.HostSteps, func(step string) bool { return step != InstallProgram })
 }
 
-// NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for, or has an outdated one.
-func (n Node) NeedsUnits() bool { return len(n.Report.Units)+len(n.Report.OutdatedUnits) > 0 }
+// NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for, or has an outdated or surplus one.
+func (n Node) NeedsUnits() bool {
+	return len(n.Report.Units)+len(n.Report.OutdatedUnits)+len(n.Report.SurplusUnits) > 0
+}

@@ -117,7 +117,7 @@ func (l Limits) Examine(
 	d := newDiagnosis(cluster, objects)
 	d.workloads, d.agents, d.limits = objects.Workloads(), agents, l
 	d.readKubeadm()
-	for _, read := range []func(context.Context) error{d.readLock, d.readAddons, d.readEtcd} {
+	for _, read := range []func(context.Context) error{d.readLock, d.readAddons, d.readEtcd, d.readWatchers} {
 		if err := read(ctx); err != nil {
 			return nil, err
 		}

@@ -14,22 +14,30 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/watchers"
 )
 
-const leaseName = "recover-watch"
+const leaseName = watchers.ElectionLease
+
+// preflight finds what would keep the watcher from its work. The election would retry for ever and in silence.
+func (w *Watcher) preflight(ctx context.Context) error {
+	if w.Gate.DryRun {
+		return nil
+	}
+	if _, err := w.Client.CoordinationV1().Leases(kube.Namespace).Get(ctx, leaseName, metav1.GetOptions{}); kube.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("get Lease %s/%s, for which recoverWatch in cluster.yaml installs the rights: %w", kube.Namespace, leaseName, err)
+	}
+	if _, err := w.Client.NodeIDs(ctx); err != nil {
+		return diag.WithFix(err, "`kubeadm-vsphere apply` writes it")
+	}
+	return nil
+}
 
 // Run watches for as long as the context lasts, and acts only while it holds the
 // Lease. A dry run takes no Lease, so it can try settings out beside a real watcher.
 func (w *Watcher) Run(ctx context.Context) error {
 	if w.Gate.DryRun {
 		return w.watch(ctx)
-	}
-	// The election would retry for ever and in silence.
-	if _, err := w.Client.CoordinationV1().Leases(kube.Namespace).Get(ctx, leaseName, metav1.GetOptions{}); kube.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("get Lease %s/%s, for which recoverWatch in cluster.yaml installs the rights: %w", kube.Namespace, leaseName, err)
-	}
-	if _, err := w.Client.NodeIDs(ctx); err != nil {
-		return diag.WithFix(err, "`kubeadm-vsphere apply` writes it")
 	}
 	host, _ := os.Hostname()
 	identity := host + "_" + rand.Text()[:8]

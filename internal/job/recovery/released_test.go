@@ -17,8 +17,10 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // Watchers of two releases exclude each other only while they use one Lease.
@@ -88,5 +90,16 @@ func TestTheWatchersLeaseIsWrittenAsReleased(t *testing.T) {
 	varying := regexp.MustCompile(`("holderIdentity"|Time"):"[^"]+"`)
 	if varying.ReplaceAllString(written, "$1") != varying.ReplaceAllString(releasedLease, "$1") {
 		t.Errorf("the Lease is\n%s\nwant\n%s", written, releasedLease)
+	}
+}
+
+// Watchers of two releases keep each other from a rejected login only while they agree on its digest.
+func TestALoginHasTheReleasedDigest(t *testing.T) {
+	got, err := digest(vcenter.Access{
+		Server:  bootstrap.VCenter{Server: "vc.example.com", Port: 443},
+		Account: bootstrap.Account{User: "k8s@vsphere.local", Password: "secret"},
+	})
+	if got != "ddbb2ab7" || err != nil {
+		t.Errorf("got %q, %v", got, err)
 	}
 }

@@ -33,8 +33,13 @@ type Watcher struct {
 	Grace time.Duration
 	// MaxDown is the percentage of nodes that may be down. More points to a wider fault, which is for a person.
 	MaxDown int
+	// AllowOne recovers a single node whatever MaxDown says, since one is half of a cluster of two.
+	AllowOne bool
+	Metrics  Metrics
 
 	nodes map[string]*watchedNode
+	// paused says why the last pass has left a node alone that is down with volumes, or is nil.
+	paused error
 }
 
 // watchedNode is a node that is down with volumes, or back with the watcher's taint.
@@ -50,10 +55,12 @@ type watchedNode struct {
 func (w *Watcher) watch(ctx context.Context) error {
 	const passLimit = 5 * time.Minute
 	w.nodes = nil
+	defer w.Metrics.resigned()
 	for lastError := ""; ; {
 		limited, cancel := context.WithTimeout(ctx, passLimit)
 		err := w.pass(limited, time.Now())
 		cancel()
+		w.Metrics.passed(cmp.Or(err, w.paused))
 		switch {
 		case vcenter.IsRejected(err):
 			return err
@@ -73,6 +80,7 @@ func (w *Watcher) watch(ctx context.Context) error {
 
 // pass looks at every node once. It asks vCenter only about those that are down with volumes, or back with its taint.
 func (w *Watcher) pass(ctx context.Context, now time.Time) error {
+	w.paused = nil
 	cluster, err := w.Client.Read(ctx, kube.Nodes, kube.VolumeAttachments)
 	if err == nil {
 		err = cluster.Unread(kube.Nodes, kube.VolumeAttachments)
@@ -84,6 +92,7 @@ func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 	failures := []error{w.Client.UpdateNodeIDs(ctx, w.Gate, provedIDs(cluster))}
 
 	down, total := downNodes(cluster)
+	w.Metrics.sawDown(len(down))
 	before := w.nodes
 	w.nodes = map[string]*watchedNode{}
 	handle := func(name string, step func(*watchedNode) error) {
@@ -97,12 +106,14 @@ func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 			continue
 		}
 		handle(name, func(n *watchedNode) error {
-			if len(down)*100 <= w.MaxDown*total {
+			if len(down)*100 <= w.MaxDown*total || w.AllowOne && len(down) == 1 {
 				return w.release(ctx, n, now)
 			}
 			n.provedSince = time.Time{}
-			return w.recordEvent(ctx, n, corev1.EventTypeWarning, "RecoveryPaused",
-				fmt.Sprintf("%d of %d nodes are down, more than %d%%, so none is recovered unattended", len(down), total, w.MaxDown))
+			w.paused = diag.WithFix(
+				fmt.Errorf("%d of %d nodes are down, more than %d%%, so none is recovered unattended", len(down), total, w.MaxDown),
+				"find the wider fault; `kubeadm-vsphere recover NODE` frees the volumes of one node")
+			return w.recordEvent(ctx, n, corev1.EventTypeWarning, "RecoveryPaused", w.paused.Error())
 		})
 	}
 	for _, node := range cluster.Nodes {
@@ -197,6 +208,7 @@ func (w *Watcher) recordEvent(ctx context.Context, n *watchedNode, eventType, re
 		return nil
 	}
 	n.lastEvent = reason + message
+	w.Metrics.countEvent(reason)
 	w.Progress.Printf("%s: %s: %s", n.name, reason, message)
 	return w.Client.NodeEvent(ctx, w.Gate, n.name, eventType, reason, message)
 }

@@ -33,9 +33,9 @@ type Reset struct {
 	Request
 	// UnfinishedInit says that an init of this tool began here and has not ended, and AbandonInit that it may be given up.
 	UnfinishedInit, AbandonInit bool
-	// Units names this tool's systemd units.
-	Units    []string
-	Progress *term.Progress
+	// Units names this tool's systemd units, and DropIns the files with which it amends them.
+	Units, DropIns []string
+	Progress       *term.Progress
 
 	// Inspect fills in the rest.
 

@@ -104,6 +104,11 @@ func (r *Reset) planUnits(ctx context.Context) error {
 			}})
 		}
 	}
+	for _, file := range r.DropIns {
+		if r.Host.Exists(file) {
+			r.Steps = append(r.Steps, Step{"remove " + file, func(context.Context) error { return r.Host.Remove(file) }})
+		}
+	}
 	return nil
 }
 

@@ -75,7 +75,7 @@ func (r *discovery) privilegeQueries(datastores []datastore) []privilegeQuery {
 
 // missingPrivilegesAsAddon logs in as the addons' account, for when this one may not read another's privileges.
 func (r *discovery) missingPrivilegesAsAddon(ctx context.Context, queries []privilegeQuery) ([]bootstrap.MissingPrivileges, error) {
-	addon, err := connect(ctx, r.server, r.trust, r.addon)
+	addon, err := connect(ctx, r.server, r.proxy, r.trust, r.addon)
 	if err != nil {
 		return nil, err
 	}

@@ -28,6 +28,7 @@ import (
 // Session is a login to one vCenter. It renews itself when it has expired, and is safe for concurrent use.
 type Session struct {
 	server  bootstrap.VCenter
+	proxy   string
 	account bootstrap.Account
 	trust   *trust
 	vim     *vim25.Client
@@ -47,15 +48,11 @@ type Session struct {
 // in PEM, are the content of the server's caFile. The error is, or wraps, an
 // [*UntrustedError] or a [*RejectedError] where that is the cause.
 func Connect(ctx context.Context, server bootstrap.VCenter, authorities []byte, account bootstrap.Account) (*Session, error) {
-	trust, err := newTrust(server, authorities)
-	if err != nil {
-		return nil, err
-	}
-	return connect(ctx, server, trust, account)
+	return Access{Server: server, Authorities: string(authorities), Account: account}.Connect(ctx)
 }
 
-func connect(ctx context.Context, server bootstrap.VCenter, trust *trust, account bootstrap.Account) (*Session, error) {
-	s := &Session{server: server, account: account, trust: trust}
+func connect(ctx context.Context, server bootstrap.VCenter, proxy string, trust *trust, account bootstrap.Account) (*Session, error) {
+	s := &Session{server: server, proxy: proxy, account: account, trust: trust}
 	s.vimLogin = login{logIn: s.loginSOAP, logOut: s.logoutSOAP, expired: isNotAuthenticated}
 	s.restLogin = login{logIn: s.loginREST, logOut: s.logoutREST, expired: isUnauthorized}
 
@@ -73,7 +70,7 @@ func isNotAuthenticated(err error) bool { return fault.Is(err, &types.NotAuthent
 func isUnauthorized(err error) bool { return rest.IsStatusError(err, http.StatusUnauthorized) }
 
 func (s *Session) open(ctx context.Context) (err error) {
-	if s.vim, err = dial(ctx, s.server, s.trust); err != nil {
+	if s.vim, err = dial(ctx, s.server, s.proxy, s.trust); err != nil {
 		return err
 	}
 	content := s.vim.ServiceContent
@@ -144,7 +141,7 @@ func Verify(ctx context.Context, server bootstrap.VCenter, authorities []byte) (
 	}
 	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
-	vim, err := dial(ctx, server, trust)
+	vim, err := dial(ctx, server, "", trust)
 	vim.Client.Client.CloseIdleConnections()
 	if err != nil {
 		return bootstrap.Certificate{}, wrapError(ctx, server, err)
@@ -153,11 +150,11 @@ func Verify(ctx context.Context, server bootstrap.VCenter, authorities []byte) (
 }
 
 // dial makes the first call, which needs no login and verifies the certificate. The client comes also with an error.
-func dial(ctx context.Context, server bootstrap.VCenter, trust *trust) (vim *vim25.Client, err error) {
+func dial(ctx context.Context, server bootstrap.VCenter, proxy string, trust *trust) (vim *vim25.Client, err error) {
 	address := &url.URL{Scheme: "https", Host: server.HostPort(), Path: vim25.Path}
 	client := soap.NewClient(address, false)
 	client.Namespace, client.Version, client.UserAgent = "urn:"+vim25.Namespace, vim25.Version, "kubeadm-vsphere"
-	client.Transport = newTransport(server, address, trust)
+	client.Transport = newTransport(server, address, proxy, trust)
 	// A redirect would take the password to a server that nobody named.
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	vim = &vim25.Client{Client: client, RoundTripper: emptyReplyCheck{client}}

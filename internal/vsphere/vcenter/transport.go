@@ -34,9 +34,14 @@ const (
 // broke. That is safe because no request changes anything.
 type transport struct{ *http.Transport }
 
-func newTransport(server bootstrap.VCenter, address *url.URL, trust *trust) transport {
+// newTransport uses the environment's proxy unless proxyURL names one.
+func newTransport(server bootstrap.VCenter, address *url.URL, proxyURL string, trust *trust) transport {
 	dialer := &net.Dialer{Timeout: connectTimeout}
-	proxy, proxyErr := httpproxy.FromEnvironment().ProxyFunc()(address)
+	proxies := httpproxy.FromEnvironment()
+	if proxyURL != "" {
+		proxies = &httpproxy.Config{HTTPSProxy: proxyURL}
+	}
+	proxy, proxyErr := proxies.ProxyFunc()(address)
 	base := &http.Transport{
 		Proxy:               func(*http.Request) (*url.URL, error) { return proxy, proxyErr },
 		TLSClientConfig:     trust.config(),

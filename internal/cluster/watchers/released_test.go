@@ -1,0 +1,34 @@
+package watchers
+
+import (
+	"errors"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
+)
+
+const releasedStatus = `{"version":1,"reports":{"cp-1":{"time":"2026-03-01T12:00:00Z","problem":"rejected","fix":"rotate"},` +
+	`"cp-2":{"time":"2026-03-01T12:00:05Z"}},"rejected":["0a1b2c3d"]}`
+
+func TestTheReleasedStatusIsReadAndWrittenBack(t *testing.T) {
+	client := serve(t, statusLease(releasedStatus))
+	err := Update(t.Context(), client, &change.Gate{}, func(status *Status) {
+		if status.Reports["cp-1"].Fix != "rotate" || len(status.Rejected) != 1 {
+			t.Errorf("read %+v", status)
+		}
+	})
+	lease, unread := client.CoordinationV1().Leases("kubeadm-vsphere").Get(t.Context(), "recover-status", metav1.GetOptions{})
+	if got := lease.Annotations["kubeadm-vsphere.dev/watchers"]; err != nil || unread != nil || got != releasedStatus {
+		t.Errorf("wrote %s: %v, %v", got, err, unread)
+	}
+}
+
+func TestALaterStatusIsNotOverwritten(t *testing.T) {
+	err := Update(t.Context(), serve(t, statusLease(`{"version":2}`)), &change.Gate{}, func(*Status) {})
+	if !errors.Is(err, format.ErrNewer) {
+		t.Errorf("got %v", err)
+	}
+}
