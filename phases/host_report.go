@@ -22,6 +22,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
@@ -80,6 +81,7 @@ func reportStage(ctx context.Context, r *HostReportRun) (err error) {
 		return err
 	}
 	r.Result = &HostReportResult{Node: r.self.Name, Stage: stageOf(r.self.State)}
+	r.Result.Encryption = encryption.ReadState(r.self.Host)
 	if r.Result.Stage != converge.Bare {
 		r.Result.Authority = authorityOf(r.self.Host)
 	}

@@ -21,7 +21,10 @@ func preflightNode(ctx context.Context, r *NodeRun) error {
 			return err
 		}
 	}
-	if err := r.guardCluster(ctx); err != nil || r.cluster == nil || r.self.Member() {
+	if err := r.guardCluster(ctx); err != nil {
+		return err
+	}
+	if _, err := r.findEncryptionKeys(ctx); err != nil || r.cluster == nil || r.self.Member() {
 		return err
 	}
 	if err := r.rc.Note(r.self.CheckJoinedSettings(ctx, r.cluster)...); err != nil {
@@ -60,6 +63,9 @@ func writeNodeFiles(ctx context.Context, r *NodeRun) error {
 			host.PoolDropIn+" differs from what the running kubelet has read", "restart the kubelet when it suits you"))
 	}
 	if err != nil {
+		return err
+	}
+	if err := r.writeEncryptionKeys(ctx); err != nil {
 		return err
 	}
 	return r.placeKubeVIP(ctx)
@@ -138,6 +144,12 @@ func (r *NodeRun) runKubeadm(ctx context.Context) error {
 	}
 	if err := r.guardCluster(ctx); err != nil {
 		return err
+	}
+	// The write phase may have run before a rotation.
+	if !r.DryRun {
+		if err := r.writeEncryptionKeys(ctx); err != nil {
+			return err
+		}
 	}
 	r.Result.Changed = true
 	err := r.self.RunKubeadm(ctx)

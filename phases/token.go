@@ -8,6 +8,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/jointoken"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
@@ -84,8 +85,10 @@ func tokenUploadCertificates(ctx context.Context, r *TokenRun) (err error) {
 	if err != nil {
 		return err
 	}
-	r.key, err = jointoken.UploadCertificates(ctx, r.host, initYAML)
-	return err
+	if r.key, err = jointoken.UploadCertificates(ctx, r.host, initYAML); err != nil {
+		return err
+	}
+	return encryption.HandOver(ctx, r.host, r.client, r.key)
 }
 
 // initYAML prefers the node's own, which describes it as it runs. A control plane that others have set up has none.

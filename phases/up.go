@@ -24,6 +24,7 @@ func Up() Workflow[*UpRun] {
 		upStep("init", "Start the cluster", initCluster, (*UpRun).hasInit),
 		upStep("prune-dead", "Remove the Nodes that have left cluster.yaml and are down", pruneDead, (*UpRun).hasRemovals),
 		upStep("control-planes", "Upgrade the control planes, one at a time", upgradeControlPlanes, (*UpRun).hasControlPlaneUpgrades),
+		upStep("encryption", "Encrypt the Secrets, or finish a change of keys", encryptSecrets, (*UpRun).hasEncryption),
 		upStep("addons", "Bring the addons, labels and taints up to date", updateAddons, (*UpRun).hasAddons),
 		upStep("join", "Add the new nodes", joinNodes, (*UpRun).hasJoins),
 		upStep("workers", "Drain and upgrade the workers", upgradeWorkers, (*UpRun).hasWorkerUpgrades),
@@ -101,6 +102,8 @@ type UpRun struct {
 	kubelets *kubeletWork
 	// settings holds the kubelet changes that a dump shows.
 	settings []Change
+	// encryption holds the change of keys, if there is one.
+	encryption []Change
 
 	board   *term.Board
 	outcome converge.Outcome

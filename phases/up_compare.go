@@ -17,7 +17,7 @@ import (
 
 func compareAll(ctx context.Context, r *UpRun) error {
 	r.work = converge.Decide(converge.Facts{Plan: r.plan, Objects: r.objects, Answers: r.answers, Ignored: r.rc.IgnoreChecks()})
-	r.settings, r.kubelets = nil, nil
+	r.settings, r.kubelets, r.encryption = nil, nil, nil
 	// A worker's error would stop the run if it were noted now, so it waits for the end.
 	err := r.compareCluster(ctx)
 	r.outcome.Add(r.work.Skipped...)
@@ -32,6 +32,7 @@ func (r *UpRun) compareCluster(ctx context.Context) (err error) {
 		if err := r.compareReleases(ctx); err != nil {
 			return err
 		}
+		r.compareEncryption()
 		if err := r.checkDrains(ctx); err != nil {
 			return err
 		}
@@ -112,7 +113,7 @@ func (r *UpRun) drainOptions() kube.DrainOptions {
 func (r *UpRun) list(withRemovals bool) {
 	w := r.work
 	changes := slices.Concat(
-		w.HostChanges(), w.InitChanges(), w.UpgradeChanges(converge.Node.IsControlPlane), r.addons.changes,
+		w.HostChanges(), w.InitChanges(), w.UpgradeChanges(converge.Node.IsControlPlane), r.encryption, r.addons.changes,
 		w.JoinChanges(), w.UpgradeChanges(converge.Node.IsWorker), w.UnitChanges(), r.settings,
 	)
 	if r.kubelets != nil {

@@ -57,6 +57,9 @@ func restorePlan(ctx context.Context, r *UpgradeRestoreRun) error {
 	}
 	r.restore.Kubelet = rc.Trial().Service
 	r.Result = UpgradeRestoreResult{Backup: r.restore.Backup.Dir, Version: r.restore.Backup.Kubernetes}
+	if err := rc.Judge(r.restore.CheckEncryption()); err != nil {
+		return err
+	}
 	if err := rc.Note(r.restore.Check()...); err != nil {
 		return err
 	}

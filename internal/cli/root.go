@@ -32,6 +32,7 @@ file; 3 could not finish.`,
 		a.upCommand(),
 		a.statusCommand(),
 		a.kubeconfigCommand(),
+		a.encryptionCommand(),
 	)
 	addGroup(root, "Before the cluster exists:",
 		a.demoCommand(),

@@ -17,10 +17,11 @@ type Area string
 
 // The areas.
 const (
-	AreaHost    Area = "host"
-	AreaNode    Area = "node"
-	AreaKubelet Area = "kubelet"
-	AreaAddon   Area = "addon"
+	AreaHost         Area = "host"
+	AreaNode         Area = "node"
+	AreaControlPlane Area = "control-plane"
+	AreaKubelet      Area = "kubelet"
+	AreaAddon        Area = "addon"
 )
 
 // The actions, besides those of apply.

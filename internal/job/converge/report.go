@@ -1,6 +1,9 @@
 package converge
 
-import "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
+import (
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
+)
 
 // Stage says how far kubeadm has come on a node.
 type Stage string
@@ -23,6 +26,8 @@ type Report struct {
 	Stage Stage  `json:"stage"`
 	// Authority is a digest of the certificate authority that the node has, which tells clusters of one endpoint apart.
 	Authority string `json:"authority,omitempty"`
+	// Encryption names the keys of its API server, if it has one.
+	Encryption *encryption.State `json:"encryption,omitempty"`
 	// HostSteps is what preparing the host would do.
 	HostSteps []string `json:"hostSteps,omitempty"`
 

@@ -43,26 +43,31 @@ func EtcdOf(apiServer *controlplane.Manifest) (*Etcd, error) {
 	}, nil
 }
 
+// ClientConfig loads the credentials.
+func (e *Etcd) ClientConfig(h *host.Host) (clientv3.Config, error) {
+	files := rest.TLSClientConfig{CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}
+	if err := h.LoadTLSFiles(&files); err != nil {
+		return clientv3.Config{}, err
+	}
+	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: files})
+	return clientv3.Config{
+		Endpoints: []string{strings.TrimSuffix(e.URL, "/")},
+		TLS:       tlsConfig,
+		// The API server, whose credentials these are, has no proxy from the shell either.
+		DialOptions:       []grpc.DialOption{grpc.WithNoProxy(), grpc.WithStreamInterceptor(failFast)},
+		DialKeepAliveTime: time.Minute, DialKeepAliveTimeout: time.Minute,
+	}, err
+}
+
 // save streams a snapshot into a file that only root can read, and that `etcdutl snapshot restore` takes.
 func (e *Etcd) save(ctx context.Context, h *host.Host, name string) error {
 	local, err := h.Resolve(name)
 	if err != nil {
 		return err
 	}
-	files := rest.TLSClientConfig{CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}
-	if err := h.LoadTLSFiles(&files); err != nil {
-		return err
-	}
-	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: files})
+	config, err := e.ClientConfig(h)
 	if err != nil {
 		return err
-	}
-	config := clientv3.Config{
-		Endpoints: []string{strings.TrimSuffix(e.URL, "/")},
-		TLS:       tlsConfig,
-		// The API server, whose credentials these are, has no proxy from the shell either.
-		DialOptions:       []grpc.DialOption{grpc.WithNoProxy(), grpc.WithStreamInterceptor(failFast)},
-		DialKeepAliveTime: time.Minute, DialKeepAliveTimeout: time.Minute,
 	}
 	ctx, cancel := wait.WithDefaultTimeout(ctx, 30*time.Minute)
 	defer cancel()

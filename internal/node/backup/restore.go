@@ -87,6 +87,12 @@ func (b *Backup) Paths() []string {
 	return paths
 }
 
+// Saved returns the saved files as a copy of the node, for reading.
+func (b *Backup) Saved(h *host.Host) (*host.Host, error) {
+	root, err := h.Resolve(b.copyOf("/"))
+	return &host.Host{Root: root}, err
+}
+
 // Restore puts the files back, and removes those that an upgrade adds. Other new files stay. So does
 // the manifest of an etcd whose image has changed, since an older etcd cannot read a newer one's data.
 func (b *Backup) Restore(h *host.Host) (keptEtcd bool, err error) {

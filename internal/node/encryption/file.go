@@ -12,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
@@ -65,7 +66,7 @@ func (k Keys) Marshal() []byte {
 		box := providers[len(providers)-1].Secretbox
 		box.Keys = append(box.Keys, storedKey{key.Name, key.Secret.Reveal()})
 	}
-	text, _ := yaml.Marshal(configuration{apiVersion, kind, []rule{{[]string{resource}, providers}}}) // plain values always encode
+	text, _ := toyaml.Marshal(configuration{apiVersion, kind, []rule{{[]string{resource}, providers}}}) // plain values always encode
 	return text
 }
 
