@@ -1,0 +1,2 @@
+// Package examples holds the tests that run the examples on real programs.
+package examples
