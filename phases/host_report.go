@@ -25,6 +25,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -38,6 +39,7 @@ func HostReport() Workflow[*HostReportRun] {
 		{Name: "host", Summary: "Find what the host lacks", Run: reportHost},
 		{Name: "files", Summary: "Compare the node's units and files", Run: reportFiles, When: joined},
 		{Name: "upgrade", Summary: "Find what an upgrade would break or lose", Run: reportUpgrade, When: joined},
+		{Name: "kubelet-flags", Summary: "Compare the kubelet's flags", Run: reportKubeletFlags, When: joined},
 		{Name: "kubelet", Summary: "Compare the kubelet's settings", Run: reportKubelet, When: joined},
 	}.guarded()
 }
@@ -55,6 +57,8 @@ type HostReportRun struct {
 	self *join.NodeSetup
 	// behind says that the node is yet to reach the plan's release.
 	behind bool
+	// flags is what the kubelet gets before its settings change.
+	flags *reconfig.RenderedFlags
 }
 
 // HostReportResult has a machine's Node name and Stage, and its pending HostSteps, Units and Kubelet settings. docs/json.md has all fields.
@@ -206,7 +210,7 @@ func readOwnObjects(ctx context.Context, self *node.Local, facts *upgrade.Facts)
 }
 
 func reportKubelet(ctx context.Context, r *HostReportRun) error {
-	rehearsal := &KubeletRun{Options: r.rehearsal(), toPool: true}
+	rehearsal := &KubeletRun{Options: r.rehearsal(), toPool: true, afterFlags: r.flags}
 	defer rehearsal.Close()
 	err := KubeletApply().Run(ctx, rehearsal, nil)
 	if change := rehearsal.Result.KubeletChange; change != nil {

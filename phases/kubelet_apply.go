@@ -10,8 +10,10 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
@@ -33,7 +35,7 @@ func KubeletRollback() Workflow[*KubeletRun] {
 	}.guarded()
 }
 
-// KubeletRun is one run of [KubeletApply] or [KubeletRollback]. Close it afterwards.
+// KubeletRun is one run of [KubeletApply], [KubeletFlags] or [KubeletRollback]. Close it afterwards.
 type KubeletRun struct {
 	Options
 	// Root is a copy of a node's files to work on in place of this machine. Nothing is restarted then.
@@ -61,7 +63,9 @@ type KubeletRun struct {
 	frame
 	// toPool asks for the pool's settings, wherever the plan comes from.
 	toPool bool
-	plan   *reconfig.Plan
+	// afterFlags, in a rehearsal, holds the flags that the kubelet gets first.
+	afterFlags *reconfig.RenderedFlags
+	plan       *reconfig.Plan
 }
 
 // KubeletResult says what a run did to a kubelet.
@@ -75,6 +79,8 @@ type KubeletResult struct {
 // KubeletChange is a change to one kubelet. It holds no secret.
 type KubeletChange struct {
 	Changes []SettingChange `json:"changes"`
+	// Flags lists what [KubeletFlags] changes.
+	Flags []FlagChange `json:"flags,omitempty"`
 	// MovedFlags lists the flags that are removed, and Files the files that are written or removed.
 	MovedFlags []string `json:"movedFlags,omitempty"`
 	Files      []string `json:"files"`
@@ -108,10 +114,7 @@ func planKubeletApply(ctx context.Context, r *KubeletRun) error {
 	if _, err := rc.OpenNode(ctx, r.Root); err != nil {
 		return err
 	}
-	if r.Result.Undone, err = rc.LockNode(ctx, "kubelet apply"); err != nil {
-		return err
-	}
-	before, err := r.readKubelet(ctx)
+	before, err := r.lockKubelet(ctx, "kubelet apply")
 	if err != nil {
 		return err
 	}
@@ -119,24 +122,18 @@ func planKubeletApply(ctx context.Context, r *KubeletRun) error {
 }
 
 func planKubeletFromBundle(ctx context.Context, r *KubeletRun) error {
-	rc := r.begin()
-	rendered, err := rc.Bundle(ctx)
+	rendered, self, err := r.identify(ctx)
 	if err != nil {
 		return err
 	}
-	if _, err := rc.OpenNode(ctx, r.Root); err != nil {
-		return err
-	}
-	self, err := rc.Identify(ctx, r.Node)
+	before, err := r.lockKubelet(ctx, "kubelet apply")
 	if err != nil {
 		return err
 	}
-	if r.Result.Undone, err = rc.LockNode(ctx, "kubelet apply"); err != nil {
-		return err
-	}
-	before, err := r.readKubelet(ctx)
-	if err != nil {
-		return err
+	if r.afterFlags != nil {
+		if before, err = before.AfterFlags(*r.afterFlags); err != nil {
+			return err
+		}
 	}
 	return r.adopt(reconfig.PlanRendered(before, reconfig.Rendered{
 		Cluster: []byte(rendered.Templates.KubeletConfiguration), DropIn: self.Files[templates.DropInFile],
@@ -162,6 +159,28 @@ func planKubeletRollback(ctx context.Context, r *KubeletRun) error {
 		return err
 	}
 	return r.adopt(reconfig.PlanRollback(h, before, reconfig.Options{Drained: r.Drained}))
+}
+
+// identify begins a run that goes by the plan, and finds this node in it.
+func (r *KubeletRun) identify(ctx context.Context) (*bundle.Bundle, *node.Local, error) {
+	rc := r.begin()
+	rendered, err := rc.Bundle(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if _, err := rc.OpenNode(ctx, r.Root); err != nil {
+		return nil, nil, err
+	}
+	self, err := rc.Identify(ctx, r.Node)
+	return rendered, self, err
+}
+
+// lockKubelet takes the node's lock, and only then reads the kubelet.
+func (r *KubeletRun) lockKubelet(ctx context.Context, holder string) (_ reconfig.Baseline, err error) {
+	if r.Result.Undone, err = r.rc.LockNode(ctx, holder); err != nil {
+		return reconfig.Baseline{}, err
+	}
+	return r.readKubelet(ctx)
 }
 
 // readKubelet takes the release from cluster.yaml where a copy cannot tell it.
@@ -194,20 +213,25 @@ func (r *KubeletRun) adopt(plan *reconfig.Plan, err error) error {
 		return err
 	}
 	r.plan = plan
-	r.Result.KubeletChange = &KubeletChange{Changes: plan.Differences, MovedFlags: plan.MovedFlags, Files: plan.Files, Restart: plan.Restart}
+	r.Result.KubeletChange = &KubeletChange{
+		Changes: plan.Differences, Flags: plan.FlagChanges, MovedFlags: plan.MovedFlags, Files: plan.Files, Restart: plan.Restart,
+	}
 	r.rc.Preview(r.Result.describe())
 	return nil
 }
 
 func (c *KubeletChange) describe() string {
 	var text strings.Builder
+	for _, change := range c.Flags {
+		text.WriteString("Flags: " + change.String() + "\n")
+	}
 	var rows [][]string
 	for _, change := range c.Changes {
 		rows = append(rows, []string{change.Name, change.From.String(), change.To.String()})
 	}
 	if len(rows) > 0 {
 		term.Table(&text, []string{"SETTING", "FROM", "TO"}, rows)
-	} else {
+	} else if len(c.Flags) == 0 {
 		text.WriteString("No setting changes its value.\n")
 	}
 	if len(c.MovedFlags) > 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/rollout"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 )
 
@@ -29,6 +30,7 @@ func Up() Workflow[*UpRun] {
 		upStep("join", "Add the new nodes", joinNodes, (*UpRun).hasJoins),
 		upStep("workers", "Drain and upgrade the workers", upgradeWorkers, (*UpRun).hasWorkerUpgrades),
 		upStep("units", "Enable the systemd units that cluster.yaml asks for", enableNodeUnits, (*UpRun).hasUnits),
+		upStep("kubelet-flags", "Change the kubelets' flags, a canary first", changeKubeletFlags, (*UpRun).hasKubeletFlags),
 		upStep("kubelets", "Change the kubelets' settings, a canary first", changeKubelets, (*UpRun).hasKubelets),
 		upStep("prune", "Drain and remove the other Nodes that have left cluster.yaml", pruneLive, (*UpRun).hasRemovals),
 		upStep("verify", "See the Nodes Ready, and TCP reach pods on other nodes", verifyCluster, func(*UpRun) bool { return true }),
@@ -99,7 +101,7 @@ type UpRun struct {
 
 	work     *converge.Work
 	addons   addonWork
-	kubelets *kubeletWork
+	kubelets *rollout.Update
 	// settings holds the kubelet changes that a dump shows.
 	settings []Change
 	// encryption holds the change of keys, if there is one.

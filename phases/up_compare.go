@@ -27,7 +27,7 @@ func compareAll(ctx context.Context, r *UpRun) error {
 	return nil
 }
 
-func (r *UpRun) compareCluster(ctx context.Context) (err error) {
+func (r *UpRun) compareCluster(ctx context.Context) error {
 	if r.work.Findings.Ignore(r.rc.IgnoreChecks()).Err() == nil && r.objects != nil {
 		if err := r.compareReleases(ctx); err != nil {
 			return err
@@ -46,11 +46,7 @@ func (r *UpRun) compareCluster(ctx context.Context) (err error) {
 	if err := r.planAddons(ctx); err != nil || r.client == nil {
 		return err
 	}
-	if r.kubelets, err = planKubelets(ctx, r.rc, r.client, r.work.KubeletSettings()); err != nil {
-		return err
-	}
-	r.outcome.Add(r.kubelets.findings()...)
-	return nil
+	return r.planKubelets(ctx, r.work.KubeletSettings())
 }
 
 // compareReleases runs the upgrade's checks on the cluster's objects, and holds kubeadm's ConfigMaps against cluster.yaml.
@@ -114,13 +110,9 @@ func (r *UpRun) list(withRemovals bool) {
 	w := r.work
 	changes := slices.Concat(
 		w.HostChanges(), w.InitChanges(), w.UpgradeChanges(converge.Node.IsControlPlane), r.encryption, r.addons.changes,
-		w.JoinChanges(), w.UpgradeChanges(converge.Node.IsWorker), w.UnitChanges(), r.settings,
+		w.JoinChanges(), w.UpgradeChanges(converge.Node.IsWorker), w.UnitChanges(),
+		w.KubeletFlagChanges(), r.settings, r.kubeletChanges(),
 	)
-	if r.kubelets != nil {
-		for _, pool := range r.kubelets.changes() {
-			changes = append(changes, converge.KubeletChange(pool.Pool, pool.Diff))
-		}
-	}
 	if withRemovals {
 		changes = append(changes, w.RemoveChanges()...)
 	}

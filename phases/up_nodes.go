@@ -32,9 +32,7 @@ func (r *UpRun) command(node bootstrap.Node, args ...string) remote.Command {
 		files[path.Join(bundleFolder, name)] = content
 	}
 	maps.Copy(files, r.script)
-	if !slices.Contains(args, "--bundle") {
-		args = append(slices.Clip(args), "--bundle", bundleFolder)
-	}
+	args = append(slices.Clip(args), "--bundle", bundleFolder)
 	if len(r.IgnoreChecks) > 0 {
 		args = append(slices.Clip(args), "--ignore-checks", strings.Join(r.IgnoreChecks, ","))
 	}

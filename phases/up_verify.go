@@ -10,45 +10,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/podtraffic"
 )
 
-func (r *UpRun) hasKubelets() bool { return r.kubelets != nil && len(r.kubelets.changes()) > 0 }
-
-// changeKubelets plans anew if the work so far has added or changed nodes.
-func changeKubelets(ctx context.Context, r *UpRun) error {
-	sound := r.outcome.Sound(r.work.Nodes)
-	changed := lists.Filter(sound, func(n converge.Node) bool { return r.outcome.Changed(n.Name) })
-	answers, err := r.ask(ctx, lists.Map(changed, converge.Node.Planned))
-	if err != nil {
-		return err
-	}
-	pending := map[string][]SettingChange{}
-	for _, node := range sound {
-		answer, asked := answers[node.Name]
-		switch {
-		case !asked:
-			pending[node.Name] = node.Report.Kubelet
-		case answer.Report != nil && answer.Findings.Err() == nil:
-			pending[node.Name] = answer.Report.Kubelet
-		case node.IsControlPlane():
-			return answer.Findings.Err()
-		default:
-			r.outcome.Fail(node.Name, answer.Findings)
-		}
-	}
-	work, err := planKubelets(ctx, r.rc, r.client, pending)
-	if err != nil {
-		return err
-	}
-	r.outcome.Add(work.findings()...)
-	return work.run(ctx, r.maxUnavailable(), r.board, func(ctx context.Context, name string, args ...string) error {
-		node, _ := r.plan.Node(name)
-		r.outcome.Begin(name)
-		if err := r.run(ctx, node, args...); err != nil {
-			return stopsTheRun(converge.Failure(name, "the change of its kubelet", err))
-		}
-		return nil
-	})
-}
-
 func (r *UpRun) awaitReady(ctx context.Context) (converge.Readiness, error) {
 	defer r.rc.Progress.Working("Waiting for the Nodes")()
 	return converge.AwaitReady(ctx, r.client, r.plan.Cluster, r.outcome.Sound(r.work.Nodes), r.outcome.Changed)

@@ -56,6 +56,7 @@ var everyCommand = []commandCase{
 	{args: "apply", refusal: wrongCluster, asks: true},
 	{args: "apply --secrets-only", refusal: wrongCluster, asks: true},
 	{args: "kubelet apply -f change.yaml", refusal: wrongCluster},
+	{args: "kubelet flags", refusal: wrongCluster, idle: true},
 	{args: "kubelet rollback --interrupted", refusal: wrongCluster, idle: true},
 	{args: "kubelet rollout --ignore-checks kubelet-node-not-ready", refusal: wrongCluster, asks: true},
 	{args: "kubelet agent", refusal: wrongCluster, serves: true},

@@ -12,7 +12,7 @@ import (
 
 func (a *app) kubeletCommand() *cobra.Command {
 	return parentCommand("kubelet", "Explain and change the settings of running kubelets",
-		a.kubeletExplainCommand(), a.kubeletApplyCommand(), a.kubeletRollbackCommand(),
+		a.kubeletExplainCommand(), a.kubeletApplyCommand(), a.kubeletFlagsCommand(), a.kubeletRollbackCommand(),
 		a.kubeletRolloutCommand(), a.kubeletStatusCommand(), a.kubeletAgentCommand(),
 	)
 }

@@ -1,7 +1,9 @@
 package cli
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -29,4 +31,23 @@ func TestKubeletApplyTakesABundle(t *testing.T) {
 
 	s.boot("staging")
 	s.run(t, "", apply).expect(t, exitFindings, wrongCluster)
+}
+
+func TestKubeletFlagsShowsNoSecretInADryRun(t *testing.T) {
+	s := newScene(t, "prod")
+	config, err := os.ReadFile("cluster.yaml")
+	must(t, err)
+	const patches = "patches: [{target: {kind: JoinConfiguration}, " +
+		"patch: 'nodeRegistration: {kubeletExtraArgs: [{name: storage-driver-password, value: hush}]}'}]\n"
+	must(t, os.WriteFile("cluster.yaml", append(config, patches...), 0o600))
+	s.run(t, "", "render").expect(t, exitFine)
+	before := s.state()
+	result := s.run(t, "", "kubelet flags --bundle bundle --dry-run")
+	result.expect(t, exitFine, "add --storage-driver-password=[redacted]")
+	if output := fmt.Sprint(result); strings.Contains(output, "hush") {
+		t.Errorf("the secret is printed: %s", output)
+	}
+	if diff := cmp.Diff(before, s.state()); diff != "" {
+		t.Errorf("the dry run changed the node (-before +after):\n%s", diff)
+	}
 }

@@ -23,6 +23,7 @@ func TestUpTakesBareVMsToAClusterAndKeepsItSo(t *testing.T) {
 	pruned := s.run("a Node whose VM has left goes only with --prune", f.pruneNode, left)
 	upgraded := s.run("the cluster is upgraded, though up is killed twice and a worker loses power", f.upgradeAll, pruned)
 	s.run("kubelet settings reach every node over SSH", f.changeKubelets, upgraded)
+	s.run("a kubelet flag is added, a bad one undone, and both removed", f.changeKubeletFlags, upgraded)
 	s.run("status answers with the API server down", f.statusWithoutAPIServer, upgraded)
 }
 

@@ -46,4 +46,7 @@ type Report struct {
 	StaleFiles []string `json:"staleFiles,omitempty"`
 	// Kubelet lists the settings that its pool's would change.
 	Kubelet []reconfig.SettingChange `json:"kubelet,omitempty"`
+	// KubeletFlags lists the flags that change. UnrecordedFlags says that none does, and only the node's record of them is behind.
+	KubeletFlags    []reconfig.FlagChange `json:"kubeletFlags,omitempty"`
+	UnrecordedFlags bool                  `json:"unrecordedFlags,omitempty"`
 }

@@ -43,6 +43,8 @@ type route string
 const (
 	byAgent route = "agent"
 	bySSH   route = "ssh"
+	// byFlags is a change of the kubelet's flags, which goes over SSH too.
+	byFlags route = "flags"
 )
 
 // report is the agent's annotation.

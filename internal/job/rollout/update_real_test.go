@@ -32,6 +32,7 @@ func TestUpdate(t *testing.T) {
 		"stops at a canary that fails":                       updateStops,
 		"goes no further than a canary that is unwell":       updateStopsAtUnwell,
 		"leaves out nodes that are down or not Ready":        updateLeavesOut,
+		"changes flags, a canary first":                      updatesFlags,
 		"resumes after a kill at any step":                   updateResumes,
 	} {
 		t.Run(name, func(t *testing.T) { scenario(t, &upFleet{fleet: newFleet(t, client, "cp-1", "w-1", "w-2")}) })
@@ -252,4 +253,47 @@ func updateResumes(t *testing.T, f *upFleet) {
 	}
 	f.expectRunning("maxPods", "170 170 170")
 	f.expectRestarts("2 2 2")
+}
+
+func updatesFlags(t *testing.T, f *upFleet) {
+	verbose := []reconfig.FlagChange{{Name: "v", To: []string{"2"}}}
+	run := func(onNode func(node string) error, nodes ...string) (bootstrap.Findings, error) {
+		pending := map[string][]reconfig.FlagChange{}
+		for _, node := range nodes {
+			pending[node] = verbose
+		}
+		update := f.planUp(clusterFile("maxPods: 150", ""))
+		update.rollout.NodeTimeout, f.reached = time.Second, nil
+		return update.RunFlags(t.Context(), pending, UpdateOptions{Gate: &change.Gate{}, ApplyFlags: func(ctx context.Context, node string) error {
+			f.reached = append(f.reached, node)
+			held, err := update.rollout.lockLeft(ctx)
+			expect(t, "the lock is held", held, true)
+			return errors.Join(err, onNode(node))
+		}})
+	}
+	becomes := func(ready string) func(string) error {
+		return func(node string) error {
+			f.setReady(node, ready)
+			return nil
+		}
+	}
+
+	_, err := run(func(string) error { return errors.New("undone") }, f.names...)
+	expectError(t, err, "undone")
+	f.expectReached("w-1")
+	f.expectDiffs(clusterFile("maxPods: 150", ""), "[]")
+
+	// A canary that has its flags and is unwell stops the next run too.
+	for _, pending := range [][]string{f.names, {"cp-1", "w-2"}} {
+		_, err = run(becomes("False"), pending...)
+		expectError(t, err, "Node w-1: it is not Ready")
+		f.expectReached("w-1")
+	}
+
+	f.setReady("w-2", "False")
+	leftOut, err := run(becomes("True"), f.names...)
+	must(t, err)
+	f.expectReached("w-1 cp-1")
+	expectError(t, leftOut.Err(), "w-2")
+	f.expectDiffs(clusterFile("maxPods: 150", ""), "[]")
 }

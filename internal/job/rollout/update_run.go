@@ -29,6 +29,8 @@ type UpdateOptions struct {
 	MaxUnavailable int
 	// ApplyBundle runs `kubelet apply --bundle` on a node. It is called for several nodes at once.
 	ApplyBundle func(ctx context.Context, node string, drained bool) error
+	// ApplyFlags runs `kubelet flags --bundle` on a node, likewise.
+	ApplyFlags func(ctx context.Context, node string) error
 }
 
 // updateRun is an Update that is under way.
@@ -146,10 +148,14 @@ func (r updateRun) changeKubelet(ctx context.Context, t task, assigned *assignme
 	if t.assign {
 		return r.changeByAgent(ctx, t, assigned)
 	}
-	r.options.Board.Set(t.Name, "waiting until it is Ready")
-	err := wait.Until(ctx, cmp.Or(r.Interval, time.Second), func(ctx context.Context) error { return r.isReady(ctx, t.Name) })
+	return r.awaitReady(ctx, t.Name)
+}
+
+func (r updateRun) awaitReady(ctx context.Context, name string) error {
+	r.options.Board.Set(name, "waiting until it is Ready")
+	err := wait.Until(ctx, cmp.Or(r.Interval, time.Second), func(ctx context.Context) error { return r.isReady(ctx, name) })
 	if err != nil {
-		return unsettledError{diag.WithFix(fmt.Errorf("the kubelet settings go no further than Node %s: %w", t.Name, err),
+		return unsettledError{diag.WithFix(fmt.Errorf("the kubelet settings go no further than Node %s: %w", name, err),
 			"they may be at fault: correct cluster.yaml or mend the node, and run the same command again")}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/nodefiles"
 )
@@ -25,6 +26,8 @@ type Files struct {
 	// patches holds kubeadm's patch files by name.
 	patches map[string]string
 	nics    host.Interfaces
+	// kubeletRecord tells the kubelet flags of cluster.yaml from those of others.
+	kubeletRecord applied.Record
 	// journal is that of an unfinished upgrade, or nil.
 	journal *journal
 }
@@ -56,6 +59,9 @@ func ReadFiles(h *host.Host) (*Files, error) {
 		if f.nics, err = h.Interfaces(); err != nil {
 			return nil, err
 		}
+	}
+	if f.kubeletRecord, err = applied.Read(h); err != nil {
+		return nil, err
 	}
 	if state, found, err := journalState.Read(h); err != nil {
 		return nil, err

@@ -211,7 +211,7 @@ func (u *NodeUpgrade) InstallKubelet(ctx context.Context) error {
 	return u.Installer.Install(ctx, packages.Kubelet, u.Target)
 }
 
-// Restart starts the new kubelet, and the bundle's kube-vip.
+// Restart starts the new kubelet with the bundle's flags, and the bundle's kube-vip.
 func (u *NodeUpgrade) Restart(ctx context.Context) error {
 	if err := u.lockAndRecord(ctx, func(j *journal) { j.Restarted = false }); err != nil {
 		return err
@@ -219,7 +219,11 @@ func (u *NodeUpgrade) Restart(ctx context.Context) error {
 	if _, err := u.InstallKubeVIP(false); err != nil {
 		return err
 	}
-	if err := u.Kubelet.Restart(ctx); err != nil {
+	restarted, err := u.changeFlags(ctx)
+	if err == nil && !restarted {
+		err = u.Kubelet.Restart(ctx)
+	}
+	if err != nil {
 		return err
 	}
 	return u.record(func(j *journal) { j.Restarted = true })

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -92,6 +93,7 @@ func NewReport(facts Facts) (*Report, error) {
 	if err := p.readConfigs(); err != nil {
 		return nil, err
 	}
+	p.Files = lists.Map(p.Files, p.withWantedFlags)
 	p.checkVersions()
 	p.checkInTreeProvider()
 	p.checkVolumes()

@@ -145,6 +145,16 @@ func lastFlag(flags []Flag, name string) (Flag, bool) {
 	return Flag{}, false
 }
 
+// Values lists the value of each occurrence of a flag.
+func Values(flags []Flag, name string) (values []string) {
+	for _, flag := range flags {
+		if flag.Name == name {
+			values = append(values, flag.Value)
+		}
+	}
+	return values
+}
+
 // Value returns a flag's value, or the fallback where it is not given or empty.
 func (c *CommandLine) Value(name, fallback string) string {
 	if flag, _ := c.Get(name); flag.Value != "" {

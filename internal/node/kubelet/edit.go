@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/systemd"
 )
@@ -103,7 +105,38 @@ func (c *CommandLine) WithTidyKubeadmFlags() (*CommandLine, error) {
 	return edited, err
 }
 
+// WithKubeadmFlag returns the command line with kubeadm-flags.env giving a flag those values, or none. Other files stay as they are.
+func (c *CommandLine) WithKubeadmFlag(name string, values ...string) (*CommandLine, error) {
+	flags, err := c.readKubeadmFlags()
+	if err != nil {
+		return nil, err
+	}
+	flags = slices.DeleteFunc(flags, func(flag Flag) bool { return flag.Name == name })
+	for _, value := range values {
+		flags = append(flags, Flag{Name: name, Value: value})
+	}
+	edited, err := c.writeKubeadmFlags(flags)
+	if err == nil && !slices.Equal(edited.KubeadmValues(name), values) {
+		return nil, diag.WithFix(fmt.Errorf("cannot set --%s: the kubelet's unit does not take its flags from %s", name, host.KubeletFlagsEnv),
+			"let it use $"+kubeadmVariable+" of that file, as the unit of kubeadm's packages does")
+	}
+	return edited, err
+}
+
+// KubeadmValues lists the values that the kubelet gets for a flag from kubeadm-flags.env.
+func (c *CommandLine) KubeadmValues(name string) []string {
+	return Values(lists.Filter(c.Flags, func(flag Flag) bool { return flag.Source == host.KubeletFlagsEnv }), name)
+}
+
 func (c *CommandLine) withKubeadmFlags(added ...Flag) (*CommandLine, error) {
+	flags, err := c.readKubeadmFlags()
+	if err != nil {
+		return nil, err
+	}
+	return c.writeKubeadmFlags(append(flags, added...))
+}
+
+func (c *CommandLine) readKubeadmFlags() ([]Flag, error) {
 	content, err := c.files.ReadFile(host.KubeletFlagsEnv)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -120,7 +153,10 @@ func (c *CommandLine) withKubeadmFlags(added ...Flag) (*CommandLine, error) {
 	if len(stray) > 0 {
 		return nil, diag.WithFix(fmt.Errorf("%s holds %q, which is no flag", host.KubeletFlagsEnv, stray[0].Text), "remove it")
 	}
-	flags = append(flags, added...)
+	return flags, nil
+}
+
+func (c *CommandLine) writeKubeadmFlags(flags []Flag) (*CommandLine, error) {
 	for _, flag := range flags {
 		if strings.ContainsAny(flag.Value, " \t\r\n\"'\\") {
 			return nil, diag.WithFix(fmt.Errorf("kubeadm cannot read --%s in %s, whose value needs quotes", flag.Name, host.KubeletFlagsEnv),
@@ -173,7 +209,8 @@ func (f File) Write(node *host.Host) error {
 	if info, err := node.Stat(f.Path); err == nil {
 		mode = info.Mode().Perm()
 	}
-	if f.Path == host.KubeletFlagsEnv {
+	isSecret := func(flag Flag) bool { return redact.IsSecret(flag.Name, flag.Value) }
+	if f.Path == host.KubeletFlagsEnv && !slices.ContainsFunc(KubeadmFlags(f.Content), isSecret) {
 		return node.WriteFile(f.Path, f.Content, mode)
 	}
 	// Units and environment files may hold a proxy's password.

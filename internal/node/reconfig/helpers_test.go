@@ -76,7 +76,9 @@ func (n node) apply(change string, options Options) Outcome {
 // files returns all that the kubelet reads.
 func (n node) files() files {
 	all := hosttest.Files(n.t, n.Host, "/")
-	maps.DeleteFunc(all, func(name, _ string) bool { return strings.HasPrefix(name, host.StateDir) || name == GuardUnitFile })
+	maps.DeleteFunc(all, func(name, _ string) bool {
+		return strings.HasPrefix(name, host.StateDir) || strings.HasPrefix(name, "/proc/") || name == GuardUnitFile
+	})
 	return all
 }
 

@@ -51,6 +51,8 @@ type Plan struct {
 	Differences []SettingChange
 	// MovedFlags lists the flags that are removed.
 	MovedFlags []string
+	// FlagChanges lists those that a plan of [PlanFlags] makes.
+	FlagChanges []FlagChange
 	// Files lists the files that are written or removed.
 	Files []string
 	// Restart says whether the kubelet is restarted.
@@ -59,6 +61,8 @@ type Plan struct {
 
 	before Baseline
 	after  *kubelet.Config
+	// ofFlags says that the proof is the process's command line, and not /configz.
+	ofFlags bool
 	// readBack lists the fields that the kubelet must report as after has them.
 	readBack []string
 	// staleState lists the kubelet's state files that are removed.

@@ -178,6 +178,9 @@ func (t Trial) readBack(ctx context.Context, plan *Plan) (Outcome, error) {
 		return Outcome{Findings: bootstrap.Findings{checks.NotChecked.Finding(kubelet.Unit,
 			"a copy has no kubelet to restart and ask, so only files were changed", "")}}, nil
 	}
+	if plan.ofFlags {
+		return t.readBackFlags(ctx, plan)
+	}
 	running := plan.before.Running
 	if plan.Restart {
 		running.Fields, running.Unread = t.AwaitConfigz(ctx, plan.after)
@@ -253,6 +256,9 @@ func (t Trial) undo(ctx context.Context, change record, history []record) error 
 }
 
 func (t Trial) confirmRestored(ctx context.Context, plan *Plan) error {
+	if plan.ofFlags && plan.Restart && plan.before.Running.Flags != nil {
+		return t.runsWith(ctx, plan.before.Config.CommandLine, plan.FlagChanges)
+	}
 	if plan.before.Running.Unread != nil || !plan.Restart {
 		return nil
 	}

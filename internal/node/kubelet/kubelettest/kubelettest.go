@@ -8,12 +8,16 @@ import (
 	"context"
 	"crypto/tls"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -21,6 +25,7 @@ import (
 
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
@@ -34,6 +39,9 @@ const (
 	UnitFile  = "/usr/lib/systemd/system/kubelet.service"
 	ExtraArgs = "/etc/default/kubelet"
 )
+
+// ShowsArguments is a file. On a node that has it, the stand-in's command line can be read in /proc.
+const ShowsArguments = "/proc/stand-in"
 
 // Files returns the files of a joined node, with others in their place or beside them.
 func Files(others map[string]string) map[string]string {
@@ -142,7 +150,17 @@ func (k *Kubelet) start() error {
 	if k.behaviour.Crash != nil {
 		k.crash = k.behaviour.Crash(k.running)
 	}
-	return nil
+	return k.writeArguments(config.CommandLine)
+}
+
+// writeArguments shows the command line in /proc, on a node that has the file ShowsArguments.
+func (k *Kubelet) writeArguments(line *kubelet.CommandLine) error {
+	if !k.Host.Exists(ShowsArguments) {
+		return nil
+	}
+	folder := filepath.Join(k.Host.Root, "proc", strconv.Itoa(100+k.starts))
+	words := append([]string{line.Program}, lists.Map(line.Flags, kubelet.Flag.String)...)
+	return errors.Join(os.MkdirAll(folder, 0o755), os.WriteFile(filepath.Join(folder, "cmdline"), []byte(strings.Join(words, "\x00")), 0o644))
 }
 
 func (k *Kubelet) systemctl(args []string) (string, error) {
