@@ -10,7 +10,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
 )
 
@@ -142,6 +144,9 @@ func applyCompare(ctx context.Context, r *ApplyRun) error {
 	if r.difference, err = compareAddons(ctx, r.rc, client, r.request); err != nil {
 		return err
 	}
+	if err := r.notePending(ctx, client); err != nil {
+		return err
+	}
 	r.Changes = nil
 	for _, change := range r.difference.Changes() {
 		r.Changes = append(r.Changes, ClusterChange{Action: string(change.Action), Subject: change.Subject, Diff: change.Diff})
@@ -150,6 +155,22 @@ func applyCompare(ctx context.Context, r *ApplyRun) error {
 		r.rc.Preview(describeChanges(r.Changes))
 	}
 	return nil
+}
+
+// notePending says what apply leaves undone, so that it never passes for all of cluster.yaml.
+func (r *ApplyRun) notePending(ctx context.Context, client *kube.Client) error {
+	if r.SecretsOnly {
+		return nil
+	}
+	rendered, err := r.rc.OptionalBundle(ctx)
+	if err != nil || rendered == nil {
+		return err
+	}
+	objects, err := client.ReadSystem(ctx)
+	if err != nil {
+		return err
+	}
+	return r.rc.Note(pendingFindings(ctx, objects, func() (applied.ControlPlane, error) { return wantedOf(rendered.Templates) })...)
 }
 
 func describeChanges(changes []ClusterChange) string {

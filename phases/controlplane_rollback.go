@@ -7,6 +7,9 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/reconfigure"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
@@ -17,7 +20,7 @@ func ControlPlaneRollback() Workflow[*ControlPlaneRollbackRun] {
 	locked := func(r *ControlPlaneRollbackRun) bool { return r.Result.Undone && r.rc.StaticPods().HoldsCluster() }
 	return Workflow[*ControlPlaneRollbackRun]{
 		{Name: "undo", Summary: "Put back the files of a change that was cut off", Required: true, Run: undoInterrupted},
-		{Name: "unlock", Summary: "Give back the cluster's lock", Run: unlockInterrupted, When: locked},
+		{Name: "unlock", Summary: "Put kube-proxy and CoreDNS back, and free the cluster's lock", Run: unlockInterrupted, When: locked},
 	}.guarded()
 }
 
@@ -63,5 +66,18 @@ func unlockInterrupted(ctx context.Context, r *ControlPlaneRollbackRun) error {
 	if err != nil {
 		return err
 	}
-	return r.rc.StaticPods().UnlockCluster(ctx, client)
+	trial := r.rc.StaticPods()
+	trial.Node = trial.Holder()
+	self := &reconfigure.Node{Local: &node.Local{Host: trial.Host, Progress: trial.Progress}, Client: client, Trial: trial}
+	self.Name = trial.Node
+	// A hold that was freed by hand may be another's by now, and so may a change to the addons.
+	if err := trial.LockCluster(ctx, client, "control-plane rollback"); clusterlock.IsRefusal(err) {
+		return trial.UnlockCluster(ctx, client)
+	} else if err != nil {
+		return err
+	}
+	if err := self.UndoAddons(ctx); err != nil {
+		return err
+	}
+	return trial.UnlockCluster(ctx, client)
 }

@@ -65,6 +65,7 @@ func examine(ctx context.Context, r *DoctorRun) error {
 	if err != nil {
 		return err
 	}
+	report.Findings = append(report.Findings, pendingOf(ctx, objects, cluster, report.Plan)...)
 	r.Result = &DoctorResult{Nodes: report.Nodes}
 	if err := rc.Note(report.Findings...); err != nil || !report.Unfinished {
 		return err

@@ -8,6 +8,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/joinconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 )
 
 // findAddonAccounts comes before kubeadm, so that a missing password does not leave half a cluster.
@@ -67,6 +68,9 @@ func installAddons(ctx context.Context, r *NodeRun) error {
 		return r.self.Host.Gate.Do("install the addons, their Secrets and the list of nodes", func() error { return node.ErrNotJoined })
 	}
 
+	if err := r.recordSettings(ctx); err != nil {
+		return err
+	}
 	request, err := addonsRequest(ctx, r.rc, r.accounts)
 	if err != nil {
 		return err
@@ -75,4 +79,13 @@ func installAddons(ctx context.Context, r *NodeRun) error {
 		request.Addons = nil
 	}
 	return applyAddons(ctx, r.rc, r.cluster, request)
+}
+
+// recordSettings notes in a new cluster which of kubeadm's settings are cluster.yaml's.
+func (r *NodeRun) recordSettings(ctx context.Context) error {
+	record, err := applied.Read(r.self.Host)
+	if err != nil {
+		return err
+	}
+	return applied.EditCluster(ctx, r.cluster, r.rc.Gate, record.ControlPlane, func(*applied.Cluster) {})
 }

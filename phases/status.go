@@ -186,7 +186,11 @@ func (r *StatusRun) examine(ctx context.Context, cluster *bootstrap.Cluster, obj
 		if err != nil {
 			return nil, err
 		}
-		return limits.Examine(ctx, r.rc.Accounts, cluster, objects, agents)
+		report, err := limits.Examine(ctx, r.rc.Accounts, cluster, objects, agents)
+		if err == nil {
+			report.Findings = append(report.Findings, pendingOf(ctx, objects, cluster, report.Plan)...)
+		}
+		return report, err
 	}
 	var causes bootstrap.Findings
 	if refusal, refused := errors.AsType[*bootstrap.Refusal](unread); refused {

@@ -25,6 +25,7 @@ func Up() Workflow[*UpRun] {
 		upStep("init", "Start the cluster", initCluster, (*UpRun).hasInit),
 		upStep("prune-dead", "Remove the Nodes that have left cluster.yaml and are down", pruneDead, (*UpRun).hasRemovals),
 		upStep("control-planes", "Upgrade the control planes, one at a time", upgradeControlPlanes, (*UpRun).hasControlPlaneUpgrades),
+		upStep("settings", "Change the control planes' settings, one at a time", changeSettings, (*UpRun).hasSettings),
 		upStep("encryption", "Encrypt the Secrets, or finish a change of keys", encryptSecrets, (*UpRun).hasEncryption),
 		upStep("addons", "Bring the addons, labels and taints up to date", updateAddons, (*UpRun).hasAddons),
 		upStep("join", "Add the new nodes", joinNodes, (*UpRun).hasJoins),
@@ -119,7 +120,7 @@ type UpResult struct {
 	Verified bool `json:"verified"`
 }
 
-// Change has an Area (host, node, kubelet or addon), an Action, a Subject and a Diff. It shows no secret.
+// Change has an Area (such as node, control-plane or addon), an Action, a Subject and a Diff. It shows no secret.
 type Change = converge.Change
 
 // Pending reports whether a dry run has met anything that a real run would change.

@@ -32,6 +32,9 @@ func (r *UpRun) compareCluster(ctx context.Context) error {
 		if err := r.compareReleases(ctx); err != nil {
 			return err
 		}
+		if err := r.compareSettings(ctx); err != nil {
+			return err
+		}
 		r.compareEncryption()
 		if err := r.checkDrains(ctx); err != nil {
 			return err
@@ -69,15 +72,13 @@ func (r *UpRun) compareReleases(ctx context.Context) error {
 		return f.Check == checks.VersionSkew.ID || len(r.work.Upgrades) > 0 && f.Check != checks.Drift.ID
 	}))
 	if _, unread := r.objects.KubeadmConfig(); unread == nil && !moves && report.From != "" && release.IsBefore(report.From, report.To) {
-		r.work.AddClusterFindings(bootstrap.Findings{converge.SettingDiffers("kubeadm-config", "kubernetesVersion", report.From, report.To)})
+		r.work.AddClusterFindings(bootstrap.Findings{converge.ReleaseDiffers(report.From, report.To)})
 	}
 	r.work.Carried = lists.Map(report.Carried, upgrade.Drift.String)
 	var kubeletDiff string
 	for _, drift := range report.Drift {
 		if drift.ConfigMap == wellknown.KubeletConfigMap {
 			kubeletDiff += drift.String() + "\n"
-		} else {
-			r.work.AddClusterFindings(bootstrap.Findings{converge.SettingDiffers(drift.ConfigMap, drift.Name, drift.Have, drift.Want)})
 		}
 	}
 	// Where the nodes can be asked, their own settings count.
@@ -109,7 +110,7 @@ func (r *UpRun) drainOptions() kube.DrainOptions {
 func (r *UpRun) list(withRemovals bool) {
 	w := r.work
 	changes := slices.Concat(
-		w.HostChanges(), w.InitChanges(), w.UpgradeChanges(converge.Node.IsControlPlane), r.encryption, r.addons.changes,
+		w.HostChanges(), w.InitChanges(), w.UpgradeChanges(converge.Node.IsControlPlane), w.Settings, r.encryption, r.addons.changes,
 		w.JoinChanges(), w.UpgradeChanges(converge.Node.IsWorker), w.UnitChanges(),
 		w.KubeletFlagChanges(), r.settings, r.kubeletChanges(),
 	)

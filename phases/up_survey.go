@@ -169,6 +169,9 @@ func (r *UpRun) readCluster(ctx context.Context) (err error) {
 	if r.planLacksCluster {
 		return diag.WithFix(errors.New("the API server comes and goes"), "run `kubeadm-vsphere status`")
 	}
+	if err := r.askAgainForSettings(ctx); err != nil {
+		return err
+	}
 	objects, err := client.Read(ctx, upgrade.Kinds()...)
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/reconfigure"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/packages"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
@@ -29,7 +30,7 @@ func upgradeWorkflow(first bool, kubeadm string) Workflow[*UpgradeRun] {
 		upgradeStep("install-kubeadm", "Install the new kubeadm", (*job).InstallKubeadm),
 		upgradeStep("images", "Pull a control plane's images", (*job).PullImages),
 		upgradeStep("backup", "Back up the node's files, and a control plane's etcd", (*job).BackUp),
-		upgradeStep("repair", "Write the bundle's files and repair flags", (*job).Repair),
+		upgradeStep("repair", "Try changed settings, write the bundle's files and repair flags", (*job).Repair),
 		upgradeStep("kubeadm", kubeadm, (*job).RunKubeadm),
 		upgradeStep("drain", "Cordon the node and evict its pods", (*job).Drain),
 		upgradeStep("install-kubelet", "Install the new kubelet", (*job).InstallKubelet),
@@ -158,6 +159,7 @@ func (r *UpgradeRun) identify(ctx context.Context, first bool) error {
 		return err
 	}
 	r.node.Client, err = connect(ctx)
+	r.node.TrySettings = (&reconfigure.Node{Local: local, Client: r.node.Client, Trial: rc.StaticPods()}).TryUpgrade
 	return err
 }
 

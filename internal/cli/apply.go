@@ -3,10 +3,13 @@ package cli
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
 
@@ -45,12 +48,17 @@ Secrets alone if it is given no account.`,
 		if err != nil {
 			result = nil
 		}
-		return report(a, run.Findings, result, err, printApplied)
+		return report(a, run.Findings, result, err, func(w io.Writer, result *phases.ApplyResult) { printApplied(w, result, run.Findings) })
 	})
 }
 
-func printApplied(w io.Writer, result *phases.ApplyResult) {
+func printApplied(w io.Writer, result *phases.ApplyResult, findings bootstrap.Findings) {
+	differs := func(f bootstrap.Finding) bool {
+		return f.Check == checks.ChangePending.ID || f.Check == checks.Drift.ID
+	}
 	switch count := term.Count(len(result.Changes), "change"); {
+	case len(result.Changes) == 0 && slices.ContainsFunc(findings, differs):
+		_, _ = fmt.Fprintln(w, "The addons, labels and taints are up to date. What else differs from cluster.yaml is not for apply to change.")
 	case len(result.Changes) == 0:
 		_, _ = fmt.Fprintln(w, "The cluster is up to date.")
 	case result.Changed:

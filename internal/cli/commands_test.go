@@ -61,6 +61,7 @@ var everyCommand = []commandCase{
 	{args: "kubelet rollout --ignore-checks kubelet-node-not-ready", refusal: wrongCluster, asks: true},
 	{args: "kubelet agent", refusal: wrongCluster, serves: true},
 	{args: "kubelet agent --install", refusal: wrongCluster},
+	{args: "control-plane apply", refusal: nodeInUse, idle: true},
 	{args: "control-plane rollback", refusal: wrongCluster, idle: true},
 	{args: "encryption rotate --context stand-in", refusal: nodeInUse, asks: true},
 	{args: "encryption add-key", refusal: nodeInUse},

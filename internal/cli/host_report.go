@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
@@ -49,6 +51,11 @@ func printHostReport(w io.Writer, result *phases.HostReportResult) {
 	}
 	for _, file := range result.StaleFiles {
 		pending = append(pending, "take "+file+" from the bundle")
+	}
+	if report := result.ControlPlane; report != nil {
+		for _, change := range slices.Concat(report.Changes, report.ClusterChanges) {
+			pending = lists.Union(pending, change.Subject+": "+strings.Join(change.Lines, "; "))
+		}
 	}
 	for _, change := range result.Kubelet {
 		pending = append(pending, fmt.Sprintf("change the kubelet's %s from %s to %s", change.Name, change.From, change.To))

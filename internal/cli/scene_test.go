@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/netip"
 	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -133,11 +135,17 @@ func (s *scene) boot(cluster string) {
 	kubelet := kubelettest.Start(s.t, map[string]string{
 		"/sys/class/dmi/id/product_uuid": uuid, "/proc/700/comm": "vmtoolsd\n", "/var/run/containerd/containerd.sock": "",
 		"/usr/bin/kubeadm-vsphere": "", host.APIServerManifest: sceneAPIServer, host.InitConfig: "kind: InitConfiguration\n",
-		host.CACertificate: string(s.clusters[cluster].Config.CAData),
+		host.CACertificate: string(s.clusters[cluster].Config.CAData), "/run/utmp": "",
+		"/etc/kubernetes/pki/apiserver.crt": string(s.clusters[cluster].Config.CAData),
 	})
 	s.node, s.machine = kubelet.Host, kubelet.Machine
 	s.machine.NICs = []host.Interface{{Name: "eth0", Up: true, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}}}
-	s.machine.Programs["kubeadm"] = func([]string) (string, error) { return "v1.34.3", nil }
+	s.machine.Programs["kubeadm"] = func(args []string) (string, error) {
+		if slices.Contains(args, "control-plane") { // its dry run writes beside the configuration
+			return "", os.WriteFile(filepath.Join(filepath.Dir(args[len(args)-1]), "kube-apiserver.yaml"), []byte(sceneAPIServer), 0o600)
+		}
+		return "v1.34.3", nil
+	}
 	hosttest.Join(s.t, s.node, "cp-1", s.endpoint(cluster), "vsphere://"+uuid)
 	credentials := s.withEmbeddedFiles(host.KubeletKubeconfig)
 	hosttest.Write(s.t, s.node, map[string]string{

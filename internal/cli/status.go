@@ -208,7 +208,7 @@ func describeAddons(addons []phases.StatusAddon) string {
 
 func describeWork(work phases.StatusWork, version string) string {
 	what := map[string]string{
-		"join": "not joined", "upgrade": "behind " + version, "remove": "no VM in a pool",
+		"join": "not joined", "change": "not as cluster.yaml says", "upgrade": "behind " + version, "remove": "no VM in a pool",
 		"lock": "holding the cluster's lock", "unfinished-upgrade": "in an unfinished upgrade",
 	}[string(work.Kind)]
 	return what + ": " + term.List(work.Subjects)

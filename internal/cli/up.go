@@ -112,9 +112,12 @@ func printPlanned(w io.Writer, run *phases.UpRun) {
 // isWhollyCompared reports whether no finding tells of a difference that stays, or of a node that was not looked at.
 func isWhollyCompared(findings bootstrap.Findings) bool {
 	partial := []string{
-		checks.Drift.ID, checks.HostUnreachable.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
+		checks.Drift.ID, checks.ChangePending.ID,
+		checks.HostUnreachable.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
 	}
-	return findings.Err() == nil && !slices.ContainsFunc(findings, func(f bootstrap.Finding) bool { return slices.Contains(partial, f.Check) })
+	return findings.Err() == nil && !slices.ContainsFunc(findings, func(f bootstrap.Finding) bool {
+		return slices.Contains(partial, f.Check) || f.Check == checks.NotChecked.ID && f.Severity == bootstrap.SeverityWarning
+	})
 }
 
 func printUp(w io.Writer, run *phases.UpRun, err error) {

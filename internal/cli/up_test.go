@@ -258,7 +258,7 @@ func TestPlanNamesWhatUpDoesNotChange(t *testing.T) {
 	s := newUpSite(t, newRelease, "cp-1")
 	s.run("", "up --yes").expect(t, exitFine)
 	s.edit("dns: {", "apiServer: {certSANs: [api.example.com]}, dns: {")
-	s.run("", "up --yes").expect(t, exitFine, "drift  apiServer.certSANs")
+	s.run("", "up --yes").expect(t, exitFine, "change-pending  certSANs")
 	s.run("", "plan").expect(t, exitFine, "There is nothing to change, apart from what the findings name.")
 
 	s.edit("name: prod", "name: prod\nnetwork: {serviceSubnets: [10.200.0.0/16]}")

@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 )
 
@@ -26,9 +27,18 @@ func (l *Local) InstallKubeVIP(duringInit bool) (changed bool, err error) {
 	if !wanted {
 		return false, nil
 	}
+	pod, err := l.KubeVIPPod(template, duringInit)
+	if err != nil || staticpod.Has(l.Host, host.KubeVIPManifest, pod) {
+		return false, err
+	}
+	return true, l.Host.WriteFile(host.KubeVIPManifest, pod, 0o600)
+}
+
+// KubeVIPPod returns the manifest that InstallKubeVIP would write.
+func (l *Local) KubeVIPPod(template []byte, duringInit bool) ([]byte, error) {
 	interfaces, err := l.Host.Interfaces()
 	if err != nil {
-		return false, fmt.Errorf("find kube-vip's interface: %w", err)
+		return nil, fmt.Errorf("find kube-vip's interface: %w", err)
 	}
 	address := l.IPs[0]
 	for _, ip := range l.IPs {
@@ -38,13 +48,9 @@ func (l *Local) InstallKubeVIP(duringInit bool) (changed bool, err error) {
 	}
 	nic, found := interfaces.Holder(address)
 	if !found {
-		return false, fmt.Errorf("find kube-vip's interface: none has the node IP %s", address)
+		return nil, fmt.Errorf("find kube-vip's interface: none has the node IP %s", address)
 	}
-	pod, err := addons.KubeVIPOnNode(template, nic.Name, duringInit)
-	if err != nil || holds(l.Host, host.KubeVIPManifest, pod) {
-		return false, err
-	}
-	return true, l.Host.WriteFile(host.KubeVIPManifest, pod, 0o600)
+	return addons.KubeVIPOnNode(template, nic.Name, duringInit)
 }
 
 // settleLimit bounds the wait for a kubelet whose metrics the API server cannot read.

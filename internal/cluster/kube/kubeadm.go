@@ -14,6 +14,8 @@ import (
 )
 
 const (
+	// AppliedName is the ConfigMap in kube-system that says which of kubeadm's settings came from cluster.yaml.
+	AppliedName       = "kubeadm-vsphere-applied"
 	kubeadmConfigName = "kubeadm-config"
 	// defaultClusterName is what kubeadm calls every cluster that was given no name.
 	defaultClusterName = "kubernetes"

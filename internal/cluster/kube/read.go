@@ -123,6 +123,18 @@ func (c *Client) ReadVisible(ctx context.Context, ownNode string, kinds ...Kind)
 
 // ReadNode is Read with only one node's Node, Lease and pods.
 func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Snapshot, error) {
+	return c.read(ctx, scope{node: node}, kinds)
+}
+
+// ReadSystem reads the Nodes, and of kube-system alone the pods, their workloads and kubeadm's ConfigMaps.
+func (c *Client) ReadSystem(ctx context.Context) (*Snapshot, error) {
+	return c.read(ctx, scope{namespace: metav1.NamespaceSystem}, []Kind{Nodes, Pods, DaemonSets, Deployments, ConfigMaps})
+}
+
+// scope narrows a read. Its zero value is all.
+type scope struct{ node, namespace string }
+
+func (c *Client) read(ctx context.Context, within scope, kinds []Kind) (*Snapshot, error) {
 	s := &Snapshot{unread: map[Kind]error{}, missed: map[objectName]error{}, client: c}
 	for _, reader := range s.readers() {
 		if !slices.Contains(kinds, reader.kind) {
@@ -132,7 +144,7 @@ func (c *Client) ReadNode(ctx context.Context, node string, kinds ...Kind) (*Sna
 		if reader.kind == ConfigMaps || reader.kind == Secrets {
 			continue
 		}
-		switch err := c.readPages(ctx, reader, node); {
+		switch err := c.readPages(ctx, reader, within); {
 		case apierrors.IsForbidden(err):
 			s.unread[reader.kind] = fmt.Errorf("this account may not list %s", reader.resource)
 		case err != nil:
@@ -162,9 +174,9 @@ func (s *Snapshot) fetchNamed(ctx context.Context) error {
 // pageSize is kubectl's. In one piece, a large cluster's pods cost the API server gigabytes.
 const pageSize = "500"
 
-func (c *Client) readPages(ctx context.Context, reader kindReader, node string) error {
+func (c *Client) readPages(ctx context.Context, reader kindReader, within scope) error {
 	for next := ""; ; {
-		request := c.list(reader, node).Param("limit", pageSize)
+		request := c.list(reader, within).Param("limit", pageSize)
 		if next != "" {
 			request = request.Param("continue", next)
 		}
@@ -182,7 +194,7 @@ func (c *Client) readPages(ctx context.Context, reader kindReader, node string) 
 	}
 }
 
-func (c *Client) list(reader kindReader, node string) *rest.Request {
+func (c *Client) list(reader kindReader, within scope) *rest.Request {
 	request := map[string]rest.Interface{
 		"":                    c.CoreV1().RESTClient(),
 		"apps":                c.AppsV1().RESTClient(),
@@ -191,10 +203,12 @@ func (c *Client) list(reader kindReader, node string) *rest.Request {
 	}[reader.resource.Group].Get().Resource(reader.resource.Resource)
 	if reader.kind == Leases {
 		request = request.Namespace(corev1.NamespaceNodeLease)
+	} else if reader.kind != Nodes && within.namespace != "" {
+		request = request.Namespace(within.namespace)
 	}
 	field := map[Kind]string{Nodes: metav1.ObjectNameField, Leases: metav1.ObjectNameField, Pods: "spec.nodeName"}[reader.kind]
-	if field != "" && node != "" {
-		request = request.Param("fieldSelector", fields.OneTermEqualSelector(field, node).String())
+	if field != "" && within.node != "" {
+		request = request.Param("fieldSelector", fields.OneTermEqualSelector(field, within.node).String())
 	}
 	return request
 }
@@ -203,7 +217,7 @@ func (c *Client) list(reader kindReader, node string) *rest.Request {
 // one by one, so that no other team's Secret is ever fetched.
 func (s *Snapshot) objectsToFetch() []objectName {
 	names := []objectName{{ConfigMaps, Namespace, NodeIDsName}}
-	for _, name := range []string{kubeadmConfigName, wellknown.KubeletConfigMap, "kube-proxy", "coredns"} {
+	for _, name := range []string{kubeadmConfigName, wellknown.KubeletConfigMap, "kube-proxy", "coredns", AppliedName} {
 		names = append(names, objectName{ConfigMaps, metav1.NamespaceSystem, name})
 	}
 	for _, addon := range s.Providers() {

@@ -89,7 +89,7 @@ func (w *Work) UpgradeChanges(wanted func(Node) bool) []Change {
 			text = "to " + w.target + "; resumed"
 		}
 		diff := []string{text}
-		if n.IsControlPlane() {
+		if n.IsControlPlane() && len(w.Settings) == 0 {
 			diff = slices.Concat(diff, w.Carried, lists.Map(n.Report.StaleFiles, func(file string) string { return "write " + file }))
 		}
 		return Change{AreaNode, Upgrade, n.Name, lines(diff)}

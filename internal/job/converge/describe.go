@@ -11,6 +11,10 @@ import (
 // Describe words a list of changes for a person. Neighbours that differ only in their subject share an entry.
 func Describe(changes []Change) string {
 	var text strings.Builder
+	width := len(AreaKubelet)
+	for _, change := range changes {
+		width = max(width, len(change.Area))
+	}
 	for len(changes) > 0 {
 		first, alike := changes[0], 1
 		for alike < len(changes) && changes[alike] == (Change{first.Area, first.Action, changes[alike].Subject, first.Diff}) {
@@ -23,10 +27,10 @@ func Describe(changes []Change) string {
 			subjects = []string{strings.Join(subjects, ", ")}
 		}
 		for _, subject := range subjects {
-			fmt.Fprintf(&text, "%-7s  %-7s  %s\n", first.Area, first.Action, subject)
+			fmt.Fprintf(&text, "%-*s  %-7s  %s\n", width, first.Area, first.Action, subject)
 		}
 		for line := range strings.Lines(first.Diff) {
-			text.WriteString(strings.Repeat(" ", 20) + line)
+			text.WriteString(strings.Repeat(" ", width+13) + line)
 		}
 	}
 	return text.String()

@@ -44,6 +44,8 @@ type Report struct {
 	SurplusUnits []string `json:"surplusUnits,omitempty"`
 	// StaleFiles lists the bundle's patches and static pods that the node has in another form, or not at all.
 	StaleFiles []string `json:"staleFiles,omitempty"`
+	// ControlPlane is set on a control plane whose kubeadm can read what is rendered.
+	ControlPlane *ControlPlaneReport `json:"controlPlane,omitempty"`
 	// Kubelet lists the settings that its pool's would change.
 	Kubelet []reconfig.SettingChange `json:"kubelet,omitempty"`
 	// KubeletFlags lists the flags that change. UnrecordedFlags says that none does, and only the node's record of them is behind.

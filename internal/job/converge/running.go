@@ -25,10 +25,6 @@ func (d *decision) continueCluster() {
 		d.checkRole(node)
 		if d.needsUpgrade(node) {
 			d.Upgrades = append(d.Upgrades, node)
-		} else if stale := node.Report.StaleFiles; len(stale) > 0 {
-			d.Findings = append(d.Findings, checks.Drift.Finding(node.Name,
-				"does not have "+term.List(stale)+" as cluster.yaml renders it, and `up` brings that only with an upgrade",
-				"make cluster.yaml agree, or leave it to the next upgrade"))
 		}
 	}
 	slices.SortFunc(d.Upgrades, compareUpgrades)

@@ -51,8 +51,9 @@ type Work struct {
 	Init     *Node
 	Joins    []Node
 	Upgrades []Node
-	// Carried words the settings of the control plane that change with its upgrade.
-	Carried []string
+	// Settings holds the changes to the control plane's settings. Without any, Carried words what its upgrade repairs in kubeadm-config.
+	Settings []Change
+	Carried  []string
 	// Removals holds the Nodes whose VM is not in cluster.yaml.
 	Removals []*corev1.Node
 

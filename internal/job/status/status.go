@@ -93,13 +93,14 @@ type Work struct {
 	Subjects []string `json:"subjects"`
 }
 
-// WorkKind says what is left to do. The subjects of Lock are commands, and all others are nodes.
+// WorkKind says what is left to do. The subjects of Lock are commands, those of Change are components, and all others are nodes.
 type WorkKind string
 
 // The kinds of work.
 const (
 	Join              WorkKind = "join"
 	Upgrade           WorkKind = "upgrade"
+	Change            WorkKind = "change"
 	Remove            WorkKind = "remove"
 	Lock              WorkKind = "lock"
 	UnfinishedUpgrade WorkKind = "unfinished-upgrade"
@@ -120,13 +121,13 @@ func Summarize(f Facts) *Summary {
 			subjects[Upgrade] = append(subjects[Upgrade], node.Name)
 		}
 	}
-	kindOf := map[string]WorkKind{checks.ClusterLocked.ID: Lock, checks.UpgradeUnderWay.ID: UnfinishedUpgrade}
+	kindOf := map[string]WorkKind{checks.ChangePending.ID: Change, checks.ClusterLocked.ID: Lock, checks.UpgradeUnderWay.ID: UnfinishedUpgrade}
 	for _, finding := range f.Findings {
 		if kind, found := kindOf[finding.Check]; found {
 			subjects[kind] = append(subjects[kind], finding.Subject)
 		}
 	}
-	for _, kind := range []WorkKind{Lock, UnfinishedUpgrade, Join, Upgrade, Remove} {
+	for _, kind := range []WorkKind{Lock, UnfinishedUpgrade, Join, Upgrade, Change, Remove} {
 		if len(subjects[kind]) > 0 {
 			s.Work = append(s.Work, Work{kind, subjects[kind]})
 		}

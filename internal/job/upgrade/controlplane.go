@@ -111,7 +111,7 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 		name := string(component)
 		container := corev1.Container{Name: name, Command: []string{name}, VolumeMounts: []corev1.VolumeMount{{}}}
 		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{container}, Volumes: []corev1.Volume{{}}}}
-		collect(argsOf(patched(p, pod, name), name), "patches of cluster.yaml")
+		collect(controlplane.ArgsOf(patched(p, pod, name), name), "patches of cluster.yaml")
 	}
 	wanted := len(found)
 	if p.config != nil {
@@ -122,7 +122,7 @@ func (p *planner) checkComponent(component controlplane.Component) error {
 		if pod.Component == component {
 			// kubeadm drops the flags that it wrote itself.
 			args := slices.DeleteFunc(pod.Args(), func(arg controlplane.Arg) bool {
-				return strings.HasPrefix(arg.Name, "experimental-") && isStockFlag(component, arg)
+				return strings.HasPrefix(arg.Name, "experimental-") && controlplane.IsStockFlag(component, arg)
 			})
 			for _, r := range removedFlags(string(component), p.minor, args...) {
 				found.add(r, pod.place)

@@ -5,9 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
+	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
@@ -15,8 +15,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
-
-const defaultProxyMode = "iptables"
 
 // Drift is a setting that one of kubeadm's ConfigMaps has otherwise than cluster.yaml. Its values are fit to print.
 type Drift struct{ ConfigMap, Name, Have, Want string }
@@ -58,7 +56,7 @@ func (p *planner) findCarried(next controlplane.Settings) error {
 }
 
 func shownOrUnset(name string, settings controlplane.Settings) string {
-	return cmp.Or(shown(name, settings[name]), "unset")
+	return cmp.Or(controlplane.Shown(name, settings[name]), "unset")
 }
 
 // clusterSettings leaves out the release, and marks the flags that have a finding of their own.
@@ -68,10 +66,10 @@ func (p *planner) clusterSettings(config *controlplane.Config) (controlplane.Set
 		return nil, err
 	}
 	typed.KubernetesVersion = ""
-	for i, name := range typed.APIServer.CertSANs {
-		typed.APIServer.CertSANs[i] = strings.ToLower(name) // as kubeadm stores them
-	}
-	slices.Sort(typed.APIServer.CertSANs)
+	typed.APIServer.CertSANs = slices.Sorted(slices.Values(config.SANs()))
+	// The steps that look after its keys speak for this flag.
+	isEncryption := func(arg kubeadm.Arg) bool { return controlplane.Arg(arg) == controlplane.Encryption }
+	typed.APIServer.ExtraArgs = slices.DeleteFunc(typed.APIServer.ExtraArgs, isEncryption)
 	all := settingsOf(typed)
 	for _, component := range controlplane.Components() {
 		for _, arg := range config.Args(component) {
@@ -121,7 +119,7 @@ func (p *planner) findProxyDrift() error {
 	wanted.ClusterCIDR = cmp.Or(wanted.ClusterCIDR, stored.ClusterCIDR)
 	wanted.ClientConnection.Kubeconfig = cmp.Or(wanted.ClientConnection.Kubeconfig, stored.ClientConnection.Kubeconfig)
 	// No mode means iptables, which kubeadm writes out from 1.37 on.
-	if cmp.Or(wanted.Mode, defaultProxyMode) == cmp.Or(stored.Mode, defaultProxyMode) {
+	if cmp.Or(wanted.Mode, controlplane.DefaultProxyMode) == cmp.Or(stored.Mode, controlplane.DefaultProxyMode) {
 		wanted.Mode = stored.Mode
 	}
 	p.reportDrift("kube-proxy", settingsOf(stored), settingsOf(wanted))
@@ -140,11 +138,14 @@ func (p *planner) addDrift(configMap, name, have, want string) {
 	if drift := (Drift{configMap, name, have, want}); !slices.Contains(p.Drift, drift) {
 		p.Drift = append(p.Drift, drift)
 	}
+	fix := "`kubeadm-vsphere plan` says whether `up` changes it, or which lines of cluster.yaml keep it"
+	if configMap == wellknown.KubeletConfigMap {
+		fix = "make cluster.yaml agree, or make the change with `kubectl -n kube-system edit configmap " + configMap + "` before the upgrade"
+	}
 	p.add(checks.Drift.Finding(name,
 		fmt.Sprintf("is %s by cluster.yaml and %s in ConfigMap kube-system/%s, which kubeadm goes by; the upgrade does not change it",
 			want, have, configMap),
-		fmt.Sprintf("make cluster.yaml agree; or, if a running cluster can take the change, "+
-			"make it with `kubectl -n kube-system edit configmap %s` before the upgrade", configMap)))
+		fix))
 }
 
 // reported stands for a value that another finding is about.

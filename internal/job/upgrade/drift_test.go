@@ -29,28 +29,28 @@ func TestWhatAnUpgradeDoesNotCarryOverIsReported(t *testing.T) {
 			cluster: "kubelet: {evictionHard: {}, enforceNodeAllocatable: []}",
 			objects: kubeadmConfig("v1.34.3", "") + kubeletConfig(""),
 		},
-		"a mirror": {
-			cluster: "imageRepository: mirror.example/k8s",
+		"a mirror and a name": {
+			cluster: "imageRepository: mirror.example/k8s\nclusterConfiguration: {apiServer: {certSANs: [api.example]}}",
 			objects: old(""),
-			want:    "imageRepository", says: "is mirror.example/k8s by cluster.yaml and registry.k8s.io in",
 		},
-		"a name": {
-			cluster: "clusterConfiguration: {apiServer: {certSANs: [api.example]}}",
-			objects: old(""),
-			want:    "apiServer.certSANs", says: "edit configmap kubeadm-config",
+		"our own flag, deleted": {
+			cluster: "#",
+			objects: old(schedulerFlag) + strings.Replace(
+				configMap("kubeadm-vsphere-applied", "applied.json", `{"config": {"clusterConfiguration": "`+schedulerFlag+`"}}`),
+				"namespace:", "annotations: {kubeadm-vsphere.dev/format: '1'}, namespace:", 1),
 		},
 		"a subnet": {
 			cluster: "network: {podSubnets: [10.1.0.0/16]}",
 			objects: old("networking: {podSubnet: 10.2.0.0/16}"),
 			want:    "networking.podSubnet",
 		},
-		"a deleted flag": {cluster: "#", objects: old(schedulerFlag), want: "scheduler.extraArgs.v", says: "is unset by cluster.yaml and 2 in"},
+		"a foreign flag": {cluster: "#", objects: old(schedulerFlag), want: "scheduler.extraArgs.v", says: "is unset by cluster.yaml and 2 in"},
 		"a deleted field": {
 			cluster: "#",
 			objects: kubeletConfig("failSwapOn: false"),
 			want:    "failSwapOn", says: "edit configmap kubelet-config",
 		},
-		"a proxy's mode": {cluster: "kubeProxy: {mode: nftables}", objects: proxyConfig(""), want: "mode", says: "edit configmap kube-proxy"},
+		"a proxy's mode": {cluster: "kubeProxy: {mode: nftables}", objects: proxyConfig(""), want: "mode", says: "whether `up` changes it"},
 		"kubeadm's mode": {cluster: "#", objects: proxyConfig("mode: iptables")},
 		"the usual mode": {cluster: "kubeProxy: {mode: iptables}", objects: proxyConfig("")},
 		"a deleted mode": {cluster: "#", objects: proxyConfig("mode: ipvs"), want: "mode"},

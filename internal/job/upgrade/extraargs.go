@@ -22,7 +22,7 @@ func (p *planner) withWantedFlags(node *Files) *Files {
 	if node.Kubelet == nil || pool.Name == "" {
 		return node
 	}
-	rendered := reconfig.RenderedFlags{Files: map[string][]byte{}, Pool: pool.Name, Minor: p.minor, Applied: node.kubeletRecord}
+	rendered := reconfig.RenderedFlags{Files: map[string][]byte{}, Pool: pool.Name, Minor: p.minor, Applied: node.record}
 	for name, text := range pool.Files {
 		rendered.Files[name] = []byte(text)
 	}

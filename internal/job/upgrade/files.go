@@ -26,8 +26,8 @@ type Files struct {
 	// patches holds kubeadm's patch files by name.
 	patches map[string]string
 	nics    host.Interfaces
-	// kubeletRecord tells the kubelet flags of cluster.yaml from those of others.
-	kubeletRecord applied.Record
+	// record tells cluster.yaml's settings and kubelet flags from those of others.
+	record applied.Record
 	// journal is that of an unfinished upgrade, or nil.
 	journal *journal
 }
@@ -60,7 +60,7 @@ func ReadFiles(h *host.Host) (*Files, error) {
 			return nil, err
 		}
 	}
-	if f.kubeletRecord, err = applied.Read(h); err != nil {
+	if f.record, err = applied.Read(h); err != nil {
 		return nil, err
 	}
 	if state, found, err := journalState.Read(h); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -40,6 +41,8 @@ type NodeUpgrade struct {
 	Installer packages.Installer
 	Draining  kube.DrainOptions
 	Kubelet   kubelet.Service
+	// TrySettings proves cluster.yaml's settings on this control plane, with kubeadm-config as it is to be, or undoes them.
+	TrySettings func(ctx context.Context, next *controlplane.Config, carries bool, target *version.Version) error
 	// Target is the release that the node goes to. Preflight sets it.
 	Target *version.Version
 
@@ -99,7 +102,8 @@ func (u *NodeUpgrade) BackUp(ctx context.Context) (err error) {
 	if u.journal.Touched {
 		return nil
 	}
-	request := backup.Request{Reason: backup.BeforeUpgrade, Kubernetes: u.journal.From, Time: time.Now(), Paths: u.files.BackupPaths()}
+	paths := append(u.files.BackupPaths(), applied.Path())
+	request := backup.Request{Reason: backup.BeforeUpgrade, Kubernetes: u.journal.From, Time: time.Now(), Paths: paths}
 	if apiServer := u.files.APIServer(); apiServer != nil {
 		if request.Etcd, err = backup.EtcdOf(apiServer); err != nil {
 			return err
@@ -112,13 +116,18 @@ func (u *NodeUpgrade) BackUp(ctx context.Context) (err error) {
 	return u.record(func(j *journal) { j.Backup = taken.Dir })
 }
 
-// Repair writes the bundle's files, and makes the kubelet's flags and kubeadm's configuration fit the target. Nothing restarts.
+// Repair writes the bundle's files, and makes the kubelet's flags and kubeadm's configuration fit the target.
+// Only a component whose settings cluster.yaml changes restarts, since those are proved before kubeadm-config has them.
 func (u *NodeUpgrade) Repair(ctx context.Context) error {
 	flags, err := u.repairs.KubeletFlags(u.files.Kubelet.CommandLine, u.Node)
 	if err != nil {
 		return err
 	}
+	untouched := !u.journal.Touched
 	if err := u.lockAndRecord(ctx, func(j *journal) { j.Touched = true }); err != nil {
+		return err
+	}
+	if err := u.trySettings(ctx, untouched); err != nil {
 		return err
 	}
 	// The drop-in folder must exist before a flag names it.
@@ -136,7 +145,7 @@ func (u *NodeUpgrade) Repair(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	return u.recordSettings(ctx)
 }
 
 // keepOld puts a ConfigMap's text beside the backup, where it is easier to find than in the snapshot.

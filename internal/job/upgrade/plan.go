@@ -14,6 +14,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -199,7 +200,33 @@ func (p *planner) mergeWanted() (err error) {
 			return err
 		}
 	}
-	return p.next.Merge(p.wanted)
+	for _, component := range controlplane.Components() {
+		if err := p.next.SetArgs(component, p.next.Args(component)); err != nil { // mends their shape
+			return err
+		}
+	}
+	if p.Templates == nil {
+		return nil
+	}
+	before, err := p.lastApplied()
+	if err != nil {
+		return err
+	}
+	update, err := p.next.Update(before, p.wanted)
+	p.Repairs.carries = err == nil && len(update.Changes()) > 0
+	return err
+}
+
+// lastApplied says which of kubeadm-config's settings are cluster.yaml's: by the cluster's record, or else by a control plane's.
+func (p *planner) lastApplied() (*controlplane.Config, error) {
+	record, found, err := applied.ReadCluster(p.objects)
+	if err != nil {
+		return nil, err
+	}
+	if at := slices.IndexFunc(p.Files, func(f *Files) bool { return f.record.ControlPlane.ClusterConfiguration != "" }); !found && at >= 0 {
+		record.Config = p.Files[at].record.ControlPlane
+	}
+	return record.Config.Config()
 }
 
 func (p *planner) add(findings ...bootstrap.Finding) {

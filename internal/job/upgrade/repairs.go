@@ -16,8 +16,9 @@ type Repairs struct {
 	// SkipSystemCheck says that the node stays on cgroup v1, which kubeadm's preflight refuses.
 	SkipSystemCheck bool
 
-	// config is what kubeadm-config then holds.
-	config *controlplane.Config
+	// config is what kubeadm-config then holds, and carries says that it takes settings from cluster.yaml.
+	config  *controlplane.Config
+	carries bool
 
 	dropped []refusedFlag
 	tidy    bool

@@ -122,6 +122,9 @@ func Pin(h *host.Host) error {
 	return state.Write(h, record)
 }
 
+// Path is the record's file on the node.
+func Path() string { return state.Path() }
+
 // Forget is for a node that kubeadm is about to set up from its folder.
 func Forget(h *host.Host) error { return state.Remove(h) }
 

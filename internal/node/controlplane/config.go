@@ -1,7 +1,6 @@
 package controlplane
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -186,53 +185,3 @@ func (c *Config) Gates() Args { return argsIn(lookup(c.tree, "featureGates")) }
 
 // DropGate removes one of kubeadm's own feature gates.
 func (c *Config) DropGate(name string) { remove(lookup(c.tree, "featureGates"), name) }
-
-// Merge takes over each component's extraArgs, extraVolumes and extraEnvs, by name. Other
-// fields, such as subnets and certificates, cannot change under a running cluster.
-func (c *Config) Merge(wanted *Config) error {
-	for _, component := range Components() {
-		if component == Etcd && lookup(c.tree, "etcd", "external") != nil {
-			continue
-		}
-		err := cmp.Or(
-			c.mergeArgs(wanted, component),
-			c.mergeList(wanted, component, "extraVolumes"),
-			c.mergeList(wanted, component, "extraEnvs"),
-		)
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Config) mergeArgs(wanted *Config, component Component) error {
-	args, over := c.Args(component), wanted.Args(component)
-	for _, arg := range over {
-		other := func(a Arg) bool { return a.Name != arg.Name }
-		same := slices.DeleteFunc(slices.Clone(over), other)
-		if !slices.Equal(slices.DeleteFunc(slices.Clone(args), other), same) {
-			args = append(args.Without(arg.Name), same...)
-		}
-	}
-	return c.SetArgs(component, args)
-}
-
-func (c *Config) mergeList(wanted *Config, component Component, list string) error {
-	over := wanted.field(component, list)
-	if over == nil || list == "extraEnvs" && !c.IsCurrent() { // kubeadm would pass over a field that the API version lacks
-		return nil
-	}
-	merged, names := kyaml.NewListRNode(), c.Names(component, list)
-	if present := c.field(component, list); present != nil {
-		merged = present
-	}
-	for _, element := range over.Copy().Content() {
-		if at := slices.Index(names, text(kyaml.NewRNode(element), "name")); at >= 0 {
-			merged.YNode().Content[at] = element
-		} else {
-			merged.YNode().Content = append(merged.YNode().Content, element)
-		}
-	}
-	return set(c.tree, merged, append(component.Field(), list)...)
-}

@@ -64,31 +64,6 @@ scheduler:
 `)
 }
 
-func TestMergeGoesByNameAndLeavesWhatCannotChange(t *testing.T) {
-	c := config(t, `apiServer:
-  extraArgs:
-  - {name: kept, value: "1"}
-  - {name: changed, value: "1"}
-  extraVolumes:
-  - {name: audit, hostPath: /old}
-networking: {podSubnet: 10.244.0.0/16}
-`)
-	err := c.Merge(config(t, `{"apiServer": {"extraArgs": [{"name": "changed", "value": "2"}],
-		"extraVolumes": [{"name": "audit", "hostPath": "/new"}, {"name": "more"}]},
-		"networking": {"podSubnet": "10.1.0.0/16"}}`))
-	expectYAML(t, c, err, `apiServer:
-  extraArgs:
-  - name: kept
-    value: "1"
-  - name: changed
-    value: "2"
-  extraVolumes:
-  - {"name": "audit", "hostPath": "/new"}
-  - {"name": "more"}
-networking: {podSubnet: 10.244.0.0/16}
-`)
-}
-
 const controllerManager = `kind: Pod
 spec:
   containers:
@@ -171,7 +146,7 @@ func FuzzConfig(f *testing.F) {
 		}
 		c.Unmount(APIServer, "/x")
 		c.Gates()
-		if c.Merge(c.Copy()) == nil && c.Convert() == nil && c.Misshapen(APIServer) {
+		if _, err := c.Update(EmptyConfig(), c.Copy()); err == nil && c.Convert() == nil && c.Misshapen(APIServer) {
 			t.Error("extraArgs has the wrong shape after Convert")
 		}
 	})

@@ -81,6 +81,9 @@ func Find(manifests []*Manifest, component Component) *Manifest {
 	return nil
 }
 
+// Text is the file's content. A mirror has none.
+func (m *Manifest) Text() []byte { return m.text }
+
 // Container is the one that runs the component.
 func (m *Manifest) Container() *corev1.Container { return &m.Pod.Spec.Containers[m.containerIndex()] }
 

@@ -90,6 +90,18 @@ func describe(ctx context.Context, runtime runtimeapi.RuntimeServiceClient, entr
 	}, nil
 }
 
+// Stop asks a container to end, and kills it once the grace period has passed.
+func (c Client) Stop(ctx context.Context, id string, grace time.Duration) error {
+	connection, err := c.dial()
+	if err != nil {
+		return err
+	}
+	defer connection.Close()
+	request := &runtimeapi.StopContainerRequest{ContainerId: id, Timeout: int64(grace.Seconds())}
+	_, err = runtimeapi.NewRuntimeServiceClient(connection).StopContainer(ctx, request)
+	return err
+}
+
 // Pull gets an image, unless the node has it.
 func (c Client) Pull(ctx context.Context, image string) error {
 	connection, err := c.dial()

@@ -43,6 +43,15 @@ func (h *Host) Kubeadm(ctx context.Context, output io.Writer, args ...string) er
 	return err
 }
 
+// KubeadmIn runs a phase of kubeadm that writes only into a scratch folder, also in a dry run. That is where its own --dry-run writes.
+func (h *Host) KubeadmIn(ctx context.Context, scratch string, args ...string) (string, error) {
+	if !h.Live() {
+		return "", ErrNotLive
+	}
+	env := append(cleanEnvironment(os.Environ()), "KUBEADM_INIT_DRYRUN_DIR="+scratch)
+	return h.Machine.Output(ctx, change.Command{Name: "kubeadm", Args: args, Env: env})
+}
+
 // Systemctl runs a systemctl command that changes something, such as "restart", "kubelet".
 func (h *Host) Systemctl(ctx context.Context, args ...string) error {
 	return h.Run(ctx, change.Command{Name: "systemctl", Args: args})

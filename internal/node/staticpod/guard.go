@@ -59,9 +59,12 @@ func (t Trial) LockCluster(ctx context.Context, client *kube.Client, command str
 }
 
 // HoldsCluster reports whether this node may hold the cluster's lock for a change.
-func (t Trial) HoldsCluster() bool {
+func (t Trial) HoldsCluster() bool { return t.Holder() != "" }
+
+// Holder is the name under which it does, or empty.
+func (t Trial) Holder() string {
 	state, _, _ := journalFile.Read(t.Host) // taking the node's lock has reported a damaged one
-	return state.Leased != ""
+	return state.Leased
 }
 
 // UnlockCluster gives the cluster's lock back, also if ctx has ended. It keeps it while a change is yet to be undone.

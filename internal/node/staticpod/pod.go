@@ -6,12 +6,14 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/cri"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
@@ -43,6 +45,18 @@ func (p *pod) on(node, container string) cri.ContainerName {
 // made reports whether a container comes from this form of the manifest.
 func (p *pod) made(container cri.Container) bool {
 	return container.PodAnnotations[TrialAnnotation] == p.Annotations[TrialAnnotation]
+}
+
+// Has reports whether a manifest on the node is that pod, apart from the mark of a trial.
+func Has(h *host.Host, path string, manifest []byte) bool {
+	file, _ := kubelet.ReadFile(h, path) // one that cannot be read is no pod
+	present, presentErr := parsePod(file)
+	wanted, wantedErr := parsePod(kubelet.File{Content: manifest})
+	if presentErr != nil || wantedErr != nil {
+		return false
+	}
+	delete(present.Annotations, TrialAnnotation)
+	return equality.Semantic.DeepEqual(present.Pod, wanted.Pod)
 }
 
 // Annotate returns a manifest with an annotation set. All else stays.

@@ -1,12 +1,14 @@
 package staticpod
 
 import (
+	"context"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/cri"
 )
 
 // readBack holds the running process's own command line and environment against the manifest.
@@ -46,4 +48,17 @@ func (w *watch) readProcess(file string) ([]string, error) {
 			"run this on the node itself, and not in a container")
 	}
 	return strings.Split(string(content), "\x00"), nil
+}
+
+// ReadInContainer returns a file as a running container of this node sees it.
+func (t Trial) ReadInContainer(ctx context.Context, name cri.ContainerName, file string) ([]byte, error) {
+	runs, err := t.runtime().Containers(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(runs, func(run cri.Container) bool { return run.Running })
+	if at < 0 {
+		return nil, fmt.Errorf("%s does not run", name.Pod)
+	}
+	return t.Host.ReadFile(fmt.Sprintf("/proc/%d/root%s", runs[at].PID, file))
 }

@@ -21,6 +21,7 @@ import (
 // Runtime is the container runtime. Package staticpodtest has a stand-in.
 type Runtime interface {
 	Containers(context.Context, cri.ContainerName) ([]cri.Container, error)
+	Stop(ctx context.Context, id string, grace time.Duration) error
 	Pull(ctx context.Context, image string) error
 }
 

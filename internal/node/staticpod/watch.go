@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
@@ -23,10 +24,15 @@ const (
 	exitsToFail = 2
 )
 
+// SettleTime is how long a new process must stay healthy.
+func (t Trial) SettleTime() time.Duration { return cmp.Or(t.Settle, defaultSettle) }
+
 // watch follows one pod, as its manifest is now.
 type watch struct {
 	Trial
 	pod *pod
+	// aliveOnly leaves out the readiness probe.
+	aliveOnly bool
 	// exits holds the runs that were seen to end, since the kubelet deletes all but the last.
 	exits map[string]bool
 	// running is the main container's run, and healthySince is zero while that is not healthy.
@@ -47,6 +53,7 @@ func (t Trial) awaitNew(ctx context.Context, manifest kubelet.File) (*watch, err
 		return nil, err
 	}
 	t.Progress.Printf("Restarting %s, and watching that it stays healthy", w.pod.Name)
+	w.stopEarlier(ctx)
 	// The kubelet's own limits: it waits two minutes for a volume, and then the old process has its grace period.
 	limited, cancel := context.WithTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
@@ -64,6 +71,24 @@ func (t Trial) awaitNew(ctx context.Context, manifest kubelet.File) (*watch, err
 		return nil, err
 	}
 	return w, w.readBack()
+}
+
+// stopEarlier cuts the old API server's exit short. It closes its port at once, and would then
+// wait for its watches until the kubelet kills it after 30 seconds. A pod that says how it is to end is left to the kubelet.
+func (w *watch) stopEarlier(ctx context.Context) {
+	const forRequests = 5 * time.Second
+	main := w.pod.main()
+	setsShutdown := slices.ContainsFunc(main.Command, func(word string) bool { return strings.HasPrefix(word, "--shutdown-") })
+	setsGrace := main.Lifecycle != nil || w.pod.Spec.TerminationGracePeriodSeconds != nil
+	if main.Name != string(controlplane.APIServer) || setsShutdown || setsGrace {
+		return
+	}
+	runs, _ := w.Runtime.Containers(ctx, w.pod.on(w.Node, main.Name)) // if either call fails, the kubelet still stops it
+	for _, run := range runs {
+		if run.Running && !w.pod.made(run) {
+			_ = w.Runtime.Stop(ctx, run.ID, forRequests)
+		}
+	}
 }
 
 // checkExits ends the wait for a pod in which a container keeps exiting.
@@ -104,6 +129,9 @@ func (w *watch) check(ctx context.Context) error {
 	case runs[0].ID != w.running.ID:
 		w.running, w.healthySince = runs[0], time.Time{}
 	}
+	if w.aliveOnly {
+		main.ReadinessProbe = nil
+	}
 	return probeAll(ctx, main)
 }
 
@@ -115,7 +143,7 @@ func (w *watch) checkSettled(ctx context.Context) error {
 	if w.healthySince.IsZero() {
 		w.healthySince = time.Now()
 	}
-	if time.Since(w.healthySince) < cmp.Or(w.Settle, defaultSettle) {
+	if time.Since(w.healthySince) < w.SettleTime() {
 		return fmt.Errorf("%s does not stay healthy", w.pod.Name)
 	}
 	return nil
@@ -149,6 +177,9 @@ func (t Trial) awaitHealthy(ctx context.Context, manifests []string) error {
 		if err != nil {
 			return err
 		}
+		// They are ready only once they have found the API server again, and they wait up to a minute between two tries.
+		w.aliveOnly = path == controlplane.Scheduler.Path() || path == controlplane.ControllerManager.Path()
+		w.stopEarlier(ctx)
 		watches = append(watches, w)
 	}
 	limited, cancel := context.WithTimeout(ctx, wait.DefaultLimit)

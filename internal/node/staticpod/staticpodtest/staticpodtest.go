@@ -79,6 +79,9 @@ func (r *Runtime) run(pod *corev1.Pod, id string) []cri.Container {
 	return []cri.Container{run}
 }
 
+// Stop implements staticpod.Runtime. A pod is replaced at once, so there is none to stop.
+func (r *Runtime) Stop(context.Context, string, time.Duration) error { return nil }
+
 // Pull implements staticpod.Runtime.
 func (r *Runtime) Pull(_ context.Context, image string) error {
 	if slices.Contains(r.Missing, image) {

@@ -1,4 +1,4 @@
-package upgrade
+package controlplane
 
 import (
 	"slices"
@@ -9,26 +9,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 )
 
 // stockFlags are those that kubeadm writes itself. Where a value is given, it is the same on every cluster.
-var stockFlags = map[controlplane.Component]string{
-	controlplane.APIServer: `
+var stockFlags = map[Component]string{
+	APIServer: `
 		advertise-address allow-privileged=true authorization-mode=Node,RBAC client-ca-file enable-admission-plugins=NodeRestriction
 		enable-bootstrap-token-auth=true etcd-cafile etcd-certfile etcd-keyfile etcd-servers kubelet-client-certificate
 		kubelet-client-key kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname proxy-client-cert-file proxy-client-key-file
 		requestheader-allowed-names=front-proxy-client requestheader-client-ca-file requestheader-extra-headers-prefix
 		requestheader-group-headers requestheader-username-headers secure-port service-account-issuer service-account-key-file
 		service-account-signing-key-file service-cluster-ip-range tls-cert-file tls-private-key-file`,
-	controlplane.ControllerManager: `
+	ControllerManager: `
 		allocate-node-cidrs authentication-kubeconfig authorization-kubeconfig bind-address=127.0.0.1 client-ca-file cluster-cidr
 		cluster-name cluster-signing-cert-file cluster-signing-key-file controllers=*,bootstrapsigner,tokencleaner kubeconfig
 		leader-elect=true requestheader-client-ca-file root-ca-file service-account-private-key-file service-cluster-ip-range
 		use-service-account-credentials=true`,
-	controlplane.Scheduler: `
+	Scheduler: `
 		authentication-kubeconfig authorization-kubeconfig bind-address=127.0.0.1 kubeconfig leader-elect=true`,
-	controlplane.Etcd: `
+	Etcd: `
 		advertise-client-urls cert-file client-cert-auth=true data-dir experimental-initial-corrupt-check
 		experimental-watch-progress-notify-interval feature-gates=InitialCorruptCheck=true initial-advertise-peer-urls initial-cluster
 		initial-cluster-state key-file listen-client-urls listen-metrics-urls=http://127.0.0.1:2381
@@ -36,7 +35,8 @@ var stockFlags = map[controlplane.Component]string{
 		peer-trusted-ca-file snapshot-count=10000 trusted-ca-file watch-progress-notify-interval`,
 }
 
-func isStockFlag(component controlplane.Component, arg controlplane.Arg) bool {
+// IsStockFlag reports whether kubeadm writes that flag itself.
+func IsStockFlag(component Component, arg Arg) bool {
 	stock := strings.Fields(stockFlags[component])
 	return slices.Contains(stock, arg.Name) || slices.Contains(stock, arg.Name+"="+arg.Value)
 }
@@ -47,8 +47,8 @@ var stockVolumes = strings.Fields(`
 	etcd-data flexvolume-dir k8s-certs kubeconfig usr-local-share-ca-certificates usr-share-ca-certificates config-volume kube-proxy
 	lib-modules xtables-lock`)
 
-// stockPod returns a pod as kubeadm would make it, as far as people edit it. extra names the volumes and variables of its configuration.
-func stockPod(name string, live *corev1.PodSpec, extra []string) *corev1.PodSpec {
+// StockPod returns a pod as kubeadm would make it, as far as people edit it. extra names the volumes and variables of its configuration.
+func StockPod(name string, live *corev1.PodSpec, extra []string) *corev1.PodSpec {
 	pod := live.DeepCopy()
 	main := mainContainer(pod, name)
 	added := func(name string) bool { return !slices.Contains(stockVolumes, name) && !slices.Contains(extra, name) }
@@ -97,7 +97,8 @@ func mainContainer(pod *corev1.PodSpec, name string) corev1.Container {
 	return pod.Containers[max(0, slices.IndexFunc(pod.Containers, func(c corev1.Container) bool { return c.Name == name }))]
 }
 
-func argsOf(pod *corev1.Pod, name string) controlplane.Args {
+// ArgsOf lists the flags of a pod's container of that name, or else of its first.
+func ArgsOf(pod *corev1.Pod, name string) Args {
 	main := mainContainer(&pod.Spec, name)
-	return controlplane.ParseArgs(slices.Concat(main.Command, main.Args))
+	return ParseArgs(slices.Concat(main.Command, main.Args))
 }
