@@ -51,7 +51,8 @@ func (b *builder) mountFiles(shared *draft, files map[string][]byte) {
 		}
 	}
 	mount := object{"extraVolumes": []kubeadm.HostPathMount{{
-		Name: filesVolume, HostPath: wellknown.FilesDir, MountPath: wellknown.FilesDir, ReadOnly: true, PathType: corev1.HostPathDirectoryOrCreate,
+		Name: filesVolume, HostPath: wellknown.FilesDir, MountPath: wellknown.FilesDir,
+		ReadOnly: true, PathType: corev1.HostPathDirectoryOrCreate,
 	}}}
 	b.set(shared, object{"apiServer": mount, "controllerManager": mount, "scheduler": mount})
 }

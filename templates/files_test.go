@@ -36,7 +36,8 @@ patches:
 	if got := strings.Join(patches, " "); got != "etcd100+json.yaml etcd_files+strategic.yaml kube-scheduler_files+strategic.yaml" {
 		t.Errorf("the patch files are %s", got)
 	}
-	if config := set.ClusterConfiguration; strings.Count(config, "name: kubeadm-vsphere-files") != 3 || !strings.Contains(config, "name: logs") {
+	config := set.ClusterConfiguration
+	if strings.Count(config, "name: kubeadm-vsphere-files") != 3 || !strings.Contains(config, "name: logs") {
 		t.Errorf("a volume is missing:\n%s", config)
 	}
 }

@@ -264,12 +264,13 @@ func updatesFlags(t *testing.T, f *upFleet) {
 		}
 		update := f.planUp(clusterFile("maxPods: 150", ""))
 		update.rollout.NodeTimeout, f.reached = time.Second, nil
-		return update.RunFlags(t.Context(), pending, UpdateOptions{Gate: &change.Gate{}, ApplyFlags: func(ctx context.Context, node string) error {
+		apply := func(ctx context.Context, node string) error {
 			f.reached = append(f.reached, node)
 			held, err := update.rollout.lockLeft(ctx)
 			expect(t, "the lock is held", held, true)
 			return errors.Join(err, onNode(node))
-		}})
+		}
+		return update.RunFlags(t.Context(), pending, UpdateOptions{Gate: &change.Gate{}, ApplyFlags: apply})
 	}
 	becomes := func(ready string) func(string) error {
 		return func(node string) error {

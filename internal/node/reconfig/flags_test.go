@@ -70,7 +70,9 @@ func TestFlagsAreMergedWithWhatOthersHaveSet(t *testing.T) {
 		"removed by hand":     {before: "v=2", wanted: "v=2", changes: "add --v=2", after: "v=2"},
 		"there already":       {live: "max-pods=9", wanted: "max_pods=9", after: "max-pods=9"},
 		"there in their file": {extra: "--v=2", wanted: "v=2"},
-		"not ours to manage":  {before: "node-labels=a=b", live: "node-labels=a=b", wanted: "container-runtime-endpoint=/a", after: "node-labels=a=b"},
+		"not ours to manage": {
+			before: "node-labels=a=b", live: "node-labels=a=b", wanted: "container-runtime-endpoint=/a", after: "node-labels=a=b",
+		},
 		"repeated": {
 			wanted: "vmodule=a*=1 vmodule=b=2", changes: "add --vmodule=a*=1 --vmodule=b=2", after: "vmodule=a*=1 vmodule=b=2",
 		},
@@ -81,9 +83,11 @@ func TestFlagsAreMergedWithWhatOthersHaveSet(t *testing.T) {
 			before: "v=2", live: "v=5", wanted: "v=2", changes: "change --v=5 to --v=2", after: "v=2",
 			finding: "warning drift --v: somebody has set --v=5 in /var/lib/kubelet/kubeadm-flags.env, and cluster.yaml's --v=2 replaces it",
 		},
-		"an edit that stays":    {before: "v=2", live: "v=5", after: "v=5", finding: "and stays, although cluster.yaml no longer has it"},
-		"theirs that stays":     {before: "v=2", extra: "--v=2", finding: "warning drift --v: --v=2 in /etc/default/kubelet stays"},
-		"hidden, and no change": {before: "v=2", live: "v=2", extra: "--v=5", wanted: "v=2", after: "v=2", finding: "warning kubelet-setting-hidden --v"},
+		"an edit that stays": {before: "v=2", live: "v=5", after: "v=5", finding: "and stays, although cluster.yaml no longer has it"},
+		"theirs that stays":  {before: "v=2", extra: "--v=2", finding: "warning drift --v: --v=2 in /etc/default/kubelet stays"},
+		"hidden, and no change": {
+			before: "v=2", live: "v=2", extra: "--v=5", wanted: "v=2", after: "v=2", finding: "warning kubelet-setting-hidden --v",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			n := joined(t, workerFolder(c.before), c.live, c.extra)
