@@ -13,7 +13,7 @@ func TestUpChangesKubeletFlagsBesideTheAgentAndInAnUpgrade(t *testing.T) {
 	f := newFleet(t, oldRelease, "cp-1", "w-1")
 	s := steps{t}
 	up := s.run("a new cluster has its flags, and shows no change", func(t *testing.T) {
-		f.Workstation.WriteFile(t, "policy.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: None}]}\n")
+		f.Workstation.WriteFile(t, "policy.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: None}]\n")
 		f.edit(t, "controlPlane: {endpoint: '"+lab.Endpoint+"', files: [policy.yaml]}", `clusterConfiguration: {
   apiServer: {extraArgs: [{name: audit-policy-file, value: /etc/kubernetes/vsphere/files/policy.yaml}]},
   etcd: {local: {extraEnvs: [{name: SSL_CERT_DIR, value: /etc/kubernetes/vsphere/files}]}}}`)
