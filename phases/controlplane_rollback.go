@@ -79,5 +79,8 @@ func unlockInterrupted(ctx context.Context, r *ControlPlaneRollbackRun) error {
 	if err := self.UndoAddons(ctx); err != nil {
 		return err
 	}
+	if err := self.AwaitMirrors(ctx); err != nil {
+		return err
+	}
 	return trial.UnlockCluster(ctx, client)
 }

@@ -39,7 +39,7 @@ func (r *UpRun) compareSettings(ctx context.Context) error {
 	}
 	r.work.AddClusterFindings(plan.Findings)
 	if r.client == nil {
-		r.work.Settings = lists.Map(plan.WithEncryption(), converge.SettingsChange)
+		r.work.Settings = lists.Map(plan.Changes, converge.SettingsChange)
 	} else if !r.work.UpgradesControlPlane() {
 		r.work.AddClusterFindings(plan.Pending()) // no control plane could say what it would do about them
 	}

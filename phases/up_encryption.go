@@ -26,6 +26,7 @@ func (r *UpRun) encryptionGoal() encrypt.Goal {
 
 // compareEncryption plans what turns encryption on, or finishes a change of keys.
 func (r *UpRun) compareEncryption() {
+	r.checkOwnEncryptionFlag()
 	if r.client == nil {
 		r.compareEncryptionInDump()
 		return
@@ -46,6 +47,20 @@ func (r *UpRun) compareEncryption() {
 	r.work.AddClusterFindings(findings)
 	if len(plan.Steps) > 0 {
 		r.encryption = encryptionChange(plan)
+	}
+}
+
+// checkOwnEncryptionFlag refuses the flag of encryptSecrets without that key, since nothing would add it to a running cluster.
+func (r *UpRun) checkOwnEncryptionFlag() {
+	wanted, err := controlplane.ParseConfig("clusterConfiguration", []byte(r.bundle.Templates.ClusterConfiguration))
+	_, unread := r.objects.KubeadmConfig()
+	if err != nil || unread != nil || r.plan.Cluster.EncryptSecrets {
+		return
+	}
+	if encryption.HasFlag(wanted.Args(controlplane.APIServer)) && !hasEncryptionFlag(r.objects) {
+		r.work.AddClusterFindings(bootstrap.Findings{checks.ChangeUnsupported.Finding("--"+wellknown.EncryptionFlag,
+			"names "+wellknown.EncryptionConfig+", which is the file of encryptSecrets, and kubeadm-config lacks that flag",
+			"set encryptSecrets: true in its place, or give your own file another name")})
 	}
 }
 

@@ -36,8 +36,27 @@ func TestUpstreamFromOneUp(t *testing.T) {
 	}, up)
 	s.run("doctor finds nothing", func(t *testing.T) { u.expectDoctorFinds(t) }, up)
 	s.run("a second up changes nothing", f.secondUp, up)
+	s.run("kube-vip's manifest is changed on every control plane, and a bad one undone", f.changeKubeVIP, up)
 	s.run("no addon was denied anything", u.nothingForbidden, up)
 	s.run("the watchers free the volume of the control plane that had the endpoint", u.watchersOutliveTheLeader, up)
+}
+
+func (f *fleet) changeKubeVIP(t *testing.T) {
+	patch := func(word string) string {
+		return `patches: [{target: {kind: Pod, name: kube-vip}, patch: "[{op: add, path: /spec/containers/0/args/-, value: '` + word + `'}]"}]`
+	}
+	f.edit(t, patch("--no-such-flag"))
+	if c := f.converge(t, "up", "--yes"); c.ExitCode != 3 || !strings.Contains(c.Stdout, "unknown flag: --no-such-flag") {
+		t.Error(c.Result)
+	}
+	f.edit(t, patch("--log=4"))
+	f.up(t, "control-plane update kube-vip")
+	for _, node := range f.Nodes() {
+		if got := commandLine(t, node, "kube-vip"); !strings.Contains(got, "--log=4") {
+			t.Errorf("kube-vip runs on %s as %s", node.Name, got)
+		}
+	}
+	f.expectNothingToDo(t)
 }
 
 func (f *fleet) upWithFlannel(t *testing.T) {

@@ -22,7 +22,7 @@ var (
 	namedSecret = regexp.MustCompile(`(?i)(passw\w*|secret|token|api[-_]?key|authorization)\s*[=:]|bearer\s`)
 
 	secretName = regexp.MustCompile(`(?i)passw|passphrase|secret|token|credential|headers$|(access|api|private)[-_]?key|` +
-		`(^|[-_])(pass|pwd|pw|key|auth)$`)
+		`(^|[-_])(pass|peerpass|pwd|pw|key|auth)$|^bgp_?peers$`)
 	secretSuffix = regexp.MustCompile(`(?i)(password|passwd|secret|token|credentials?|key)$`)
 	// aboutSecret matches the names of settings that only say where a secret is, or how it is treated.
 	aboutSecret = regexp.MustCompile(`(?i)[-_](file|dir|path|ttl|expiration|period|version|syncs)$|^requestheader-`)

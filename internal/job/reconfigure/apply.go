@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
@@ -18,10 +20,10 @@ func (n *Node) Try(ctx context.Context, p *Plan) error {
 	if err := n.note(ctx, p, func(*applied.Cluster) {}); err != nil {
 		return err
 	}
-	if err := n.try(ctx, p); err != nil {
+	if err := n.try(ctx, p); err != nil || len(p.trial.Pods) == 0 {
 		return err
 	}
-	return n.awaitMirrors(ctx, p)
+	return n.AwaitMirrors(ctx)
 }
 
 func (n *Node) try(ctx context.Context, p *Plan) error {
@@ -93,6 +95,10 @@ func (n *Node) Store(ctx context.Context, p *Plan) error {
 		}
 	}
 	return n.note(ctx, p, func(record *applied.Cluster) {
+		if len(p.Changes) > 0 && !record.Config.Equal(p.wanted) {
+			record.Behind = lists.Map(n.otherControlPlanes(p.Cluster.objects), func(node corev1.Node) string { return node.Name })
+		}
+		record.Behind = lists.Filter(record.Behind, func(name string) bool { return name != n.Name })
 		record.Config = p.wanted
 		if !p.Cluster.HasAddonChanges() {
 			record.Addons = p.wanted

@@ -1,14 +1,13 @@
 package reconfigure
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"strconv"
 
 	certutil "k8s.io/client-go/util/cert"
 
@@ -56,7 +55,8 @@ func (c *comparison) compareSANs() error {
 		return nil
 	}
 	c.Changes.Add(CertSANs, lines...)
-	c.newSANs = names
+	apiServer := cmp.Or(c.newManifest(controlplane.APIServer), controlplane.Find(c.manifests, controlplane.APIServer))
+	c.newSANs, c.address = names, addressOf(c.endpointOf(apiServer), apiServer)
 	c.checkCanSign(file)
 	return nil
 }
@@ -83,12 +83,10 @@ func (p *Plan) newCertificate(ctx context.Context) ([]kubelet.File, func(context
 	if err != nil {
 		return nil, nil, err
 	}
-	endpoint := p.kubeadm.local.LocalAPIEndpoint
-	address := net.JoinHostPort(endpoint.AdvertiseAddress, strconv.Itoa(int(endpoint.BindPort)))
 	files := []kubelet.File{
 		{Path: p.certificatesDir + "/apiserver.key", Content: key}, {Path: p.certificatesDir + "/apiserver.crt", Content: certificate},
 	}
-	return files, func(ctx context.Context) error { return checkServes(ctx, address, parsed[0]) }, nil
+	return files, func(ctx context.Context) error { return checkServes(ctx, p.address, parsed[0]) }, nil
 }
 
 func checkServes(ctx context.Context, address string, certificate *x509.Certificate) error {

@@ -100,6 +100,23 @@ func TestTheClustersObjectsAreHeldAgainstClusterYAML(t *testing.T) {
 			proxy: "mode: nftables", more: configMap("kube-proxy", "config.conf", "{mode: '', oomScoreAdj: 5}"),
 			changes: "kube-proxy: change mode from iptables to nftables", findings: "drift oomScoreAdj", says: "kubeProxy:\n  oomScoreAdj: 5",
 		},
+		"kube-proxy's usual mode": {
+			proxy: "mode: iptables", more: configMap("kube-proxy", "config.conf", "mode: ipvs"),
+			changes: "kube-proxy: change mode from ipvs to iptables", findings: "drift mode",
+		},
+		"CoreDNS's own mirror": {
+			stored: "imageRepository: m.example\ndns: {imageRepository: own.example}", wanted: "imageRepository: m.example",
+			more: workload("Deployment", "coredns", "own.example/coredns:1"), findings: "drift dns.imageRepository",
+		},
+		"kube-vip's passwords": {
+			wanted:  "scheduler: {extraEnvs: [{name: bgp_peerpass, value: hunter2}, {name: bgp_peers, value: '192.0.2.1:65000:hunter2'}]}",
+			changes: "kube-scheduler: add the variable bgp_peerpass=[redacted], add the variable bgp_peers=[redacted]",
+		},
+		"a change that has stopped half way": {
+			more: "---\n{apiVersion: v1, kind: Node, metadata: {name: cp-1}}\n" + mirror("--v=2") +
+				configMap(kube.AppliedName, "applied.json", `{"behind": ["cp-1", "cp-9"]}`),
+			changes: "kube-apiserver: take on cp-1 the change that another control plane has taken",
+		},
 		"a subnet":           {wanted: "networking: {podSubnet: 10.1.0.0/16}", findings: "change-unsupported networking.podSubnet"},
 		"etcd's folder":      {before: "{}", wanted: "etcd: {local: {dataDir: /data}}", findings: "change-unsupported etcd.local.dataDir"},
 		"an imported folder": {stored: "etcd: {local: {dataDir: /data}}", findings: "drift etcd.local.dataDir"},
@@ -122,7 +139,7 @@ func TestTheClustersObjectsAreHeldAgainstClusterYAML(t *testing.T) {
 			must(t, err)
 			plan, err := CompareRunning(t.Context(), objects, applied.ControlPlane{ClusterConfiguration: c.wanted, KubeProxyConfiguration: c.proxy})
 			must(t, err)
-			if got := describeChanges(plan.WithEncryption()); got != c.changes {
+			if got := describeChanges(plan.withEncryption()); got != c.changes {
 				t.Errorf("the changes are %q, want %q", got, c.changes)
 			}
 			all := fmt.Sprint(plan.Findings, plan.Warnings())

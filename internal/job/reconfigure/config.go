@@ -10,8 +10,6 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/threeway"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
@@ -22,8 +20,6 @@ import (
 type ClusterPlan struct {
 	Changes  Changes
 	Findings bootstrap.Findings
-	// Encryption says that cluster.yaml has encryptSecrets, and an API server runs without it. Only CompareRunning sets it.
-	Encryption bool
 
 	objects *kube.Snapshot
 	wanted  applied.ControlPlane
@@ -33,6 +29,8 @@ type ClusterPlan struct {
 	// config is kubeadm-config as it is, and next as it is to be.
 	config, next *controlplane.Config
 	proxy        proxyChange
+	// lacksEncryption says that cluster.yaml has encryptSecrets, and an API server runs without it. Only CompareRunning sets it.
+	lacksEncryption bool
 	// coreDNS is the Deployment as it is to be, or nil if kubeadm has none.
 	coreDNS *appsv1.Deployment
 }
@@ -88,19 +86,6 @@ func subjectOf(path []string) string {
 		return string(controlplane.ComponentAt(path))
 	}
 	return KubeadmConfig
-}
-
-// checkKeepsSecretsReadable is for an encryption configuration that is the user's own.
-func (p *ClusterPlan) checkKeepsSecretsReadable(d threeway.Difference) {
-	if nameOf(d.Path) == "--"+wellknown.EncryptionFlag && d.From != nil {
-		p.Findings = append(p.Findings, losesKeys(valueOf(d.Path, d.From)))
-	}
-}
-
-func losesKeys(file string) bootstrap.Finding {
-	return checks.ChangeUnsupported.Finding("--"+wellknown.EncryptionFlag,
-		"would no longer name "+file+", whose keys the stored Secrets may need",
-		"put it back into cluster.yaml; to leave that file, follow Kubernetes' guide to decrypting data at rest on every control plane first")
 }
 
 // compareFixed looks at the settings that a running cluster cannot take a change to.

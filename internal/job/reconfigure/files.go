@@ -39,6 +39,8 @@ func (c *comparison) compareFiles() error {
 		c.trial.Files, c.fileNames = append(c.trial.Files, file), append(c.fileNames, name)
 		if folder == templates.FilesDir {
 			c.noteFile(file)
+		} else if folder == templates.PatchesDir && c.wasEdited(file.Path, c.record.ControlPlane.Patches[path.Base(name)]) {
+			c.Findings = append(c.Findings, fileEdited(file.Path, "patches"))
 		}
 	}
 	return nil
@@ -57,7 +59,7 @@ func (c *comparison) noteFile(file kubelet.File) {
 		if !c.restarts(component.Path()) {
 			live := controlplane.Find(c.manifests, component)
 			c.trial.Pods = append(c.trial.Pods, kubelet.File{Path: component.Path(), Content: live.Text()})
-			c.Findings = append(c.Findings, fileEdited(file.Path))
+			c.Findings = append(c.Findings, fileEdited(file.Path, "controlPlane.files"))
 		}
 		c.Changes.Add(string(component), line)
 	}
@@ -66,9 +68,14 @@ func (c *comparison) noteFile(file kubelet.File) {
 	}
 }
 
-func fileEdited(path string) bootstrap.Finding {
+func (c *comparison) wasEdited(file, applied string) bool {
+	present, err := c.Host.ReadFile(file)
+	return err == nil && string(present) != applied
+}
+
+func fileEdited(path, key string) bootstrap.Finding {
 	return checks.Drift.Finding(path, "was edited or deleted on the node; `up` overwrites that with cluster.yaml's file",
-		"to keep the edit, copy it into the file that controlPlane.files names")
+		"to keep the edit, make it under "+key+" of cluster.yaml")
 }
 
 // filesDigest returns the annotation that a component gets if it reads controlPlane.files.

@@ -6,7 +6,9 @@ import (
 	"strings"
 
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/threeway"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 )
 
@@ -36,6 +38,9 @@ func (p *ClusterPlan) addonImage(name, live string) (string, error) {
 		}
 	}
 	before, wanted := sides[0], sides[1]
+	if own := p.next.Text("dns", "imageRepository"); name == CoreDNS && own != "" && own != wanted.ImageRepository {
+		return live, nil // somebody else has given it a repository of its own
+	}
 	image, version := splitImage(live)
 	if wanted.ImageRepository != kubeadm.DefaultImageRepository || image == imageIn(before.ImageRepository, name) {
 		image = imageIn(wanted.ImageRepository, name)
@@ -55,3 +60,31 @@ func imageIn(repository, name string) string {
 }
 
 func describeImage(from, to string) string { return "change image from " + from + " to " + to }
+
+func imageOf(pod *kyaml.Node, container string) *kyaml.Node {
+	return threeway.At(pod, "spec", "containers", container, "image")
+}
+
+func keepImage(sides threeway.Sides, container string) {
+	for _, pod := range []*kyaml.Node{sides.Stock, sides.Before, sides.Wanted} {
+		if image := imageOf(pod, container); image != nil {
+			image.Value = threeway.Text(imageOf(sides.Live, container))
+		}
+	}
+}
+
+// keepVersion gives kubeadm's images the tag that runs. Only an upgrade changes that, whichever kubeadm is installed.
+func keepVersion(sides threeway.Sides, container string) {
+	_, running := splitImage(threeway.Text(imageOf(sides.Live, container)))
+	_, usual := splitImage(threeway.Text(imageOf(sides.Stock, container)))
+	_, applied := splitImage(threeway.Text(imageOf(sides.Before, container)))
+	if running == applied && applied != usual {
+		return // a patch has set it, and may since have gone
+	}
+	for _, pod := range []*kyaml.Node{sides.Stock, sides.Before, sides.Wanted} {
+		image := imageOf(pod, container)
+		if name, version := splitImage(threeway.Text(image)); version == usual && image != nil {
+			image.Value = name + running
+		}
+	}
+}

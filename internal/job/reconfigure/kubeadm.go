@@ -21,6 +21,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/redact"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/toyaml"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -97,6 +98,12 @@ func (s scratch) writeConfig(config *controlplane.Config, patches map[string]str
 	config = config.Copy()
 	if err := errors.Join(config.Convert(), config.SetVersion("v"+s.version.String())); err != nil {
 		return err
+	}
+	// A kubeadm that is ahead of the cluster may no longer know one of its gates.
+	for _, gate := range config.Gates() {
+		if _, refused := release.RefusedKubeadmGate(int(s.version.Minor()), gate.Name, gate.Value); refused {
+			config.DropGate(gate.Name)
+		}
 	}
 	localText, localErr := toyaml.Marshal(local)
 	clusterText, clusterErr := config.Marshal()

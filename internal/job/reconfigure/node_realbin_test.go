@@ -5,6 +5,7 @@ package reconfigure
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -130,6 +131,9 @@ func newSite(t *testing.T, release, keys, patches string) *site {
 		"{apiVersion: v1, kind: Node, metadata: {name: cp-1}}")
 	s.Client, err = kube.ForConfig(s.api.Config)
 	must(t, err)
+	s.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, network, strings.TrimPrefix(s.api.URL, "https://"))
+	}
 	return s
 }
 
@@ -242,6 +246,41 @@ func TestABadValueLeavesNothingInKubeadmConfig(t *testing.T) {
 	if diff := cmp.Diff(before, s.state()); diff != "" {
 		t.Error(diff)
 	}
+	s.render("", "")
+	s.expect("", "")
+}
+
+func TestAnAPIServerThatShutsItsAdministratorOutIsUndoneThoughTheEndpointAnswers(t *testing.T) {
+	s := newSite(t, testbin.Latest, "", "")
+	before, other := s.state(), apistandin.Start(t)
+	s.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return (&net.Dialer{}).DialContext(ctx, network, strings.TrimPrefix(other.URL, "https://"))
+	}
+	s.render(settings(flags("etcd-prefix=/other")), "")
+	err := s.apply(s.expect("kube-apiserver: add --etcd-prefix=/other", ""))
+	if err == nil || !strings.Contains(err.Error(), "does not show its administrator this Node") {
+		t.Errorf("got %v", err)
+	}
+	if diff := cmp.Diff(before, s.state()); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestTheUsersOwnKeyFileIsAddedOnlyWhileItEncryptsNothing(t *testing.T) {
+	const file, change = "/etc/kubernetes/pki/own.yaml", "kube-apiserver: add --encryption-provider-config=/etc/kubernetes/pki/own.yaml"
+	s := newSite(t, testbin.Latest, "", "")
+	s.render(settings(flags("encryption-provider-config="+file)), "")
+	for providers, findings := range map[string]string{
+		"{identity: {}}, {kms: {}}": "", "{kms: {}}, {identity: {}}": "change-unsupported --encryption-provider-config",
+	} {
+		hosttest.Write(t, s.Host, map[string]string{file: "resources: [{providers: [" + providers + "]}]"})
+		s.expect(change, findings)
+	}
+}
+
+func TestANewerKubeadmIsNotGivenAGateThatItHasDropped(t *testing.T) {
+	s := newSite(t, "1.32.3", settings("featureGates: {EtcdLearnerMode: true}"), "")
+	s.release = "1.33.4"
 	s.render("", "")
 	s.expect("", "")
 }

@@ -18,7 +18,7 @@ import (
 // CheckPeers refuses a restart that would take the cluster down because another control plane is unwell.
 func (n *Node) CheckPeers(ctx context.Context, p *Plan) (findings bootstrap.Findings) {
 	objects := p.Cluster.objects
-	others := lists.Filter(objects.Nodes, func(node corev1.Node) bool { return kube.IsControlPlane(&node) && node.Name != n.Name })
+	others := n.otherControlPlanes(objects)
 	if len(others) == 0 {
 		return nil
 	}
@@ -32,11 +32,18 @@ func (n *Node) CheckPeers(ctx context.Context, p *Plan) (findings bootstrap.Find
 			"has the only API server that is ready, and the change restarts it",
 			"mend the others first, which `kubeadm-vsphere status` shows; or accept the outage with --ignore-checks"))
 	}
-	if p.restarts(controlplane.Etcd.Path()) {
-		members, err := etcd.InPod(n.Client, "").Health(ctx)
-		findings = append(findings, n.checkQuorum(members, err)...)
+	return append(findings, n.checkEtcd(ctx, p)...)
+}
+
+func (n *Node) otherControlPlanes(objects *kube.Snapshot) []corev1.Node {
+	return lists.Filter(objects.Nodes, func(node corev1.Node) bool { return kube.IsControlPlane(&node) && node.Name != n.Name })
+}
+
+func (n *Node) checkEtcd(ctx context.Context, p *Plan) bootstrap.Findings {
+	if !p.restarts(controlplane.Etcd.Path()) {
+		return nil
 	}
-	return findings
+	return n.checkQuorum(etcd.InPod(n.Client, "").Health(ctx))
 }
 
 // checkQuorum lets etcd with one or two members pause, since it cannot restart otherwise.

@@ -3,6 +3,7 @@ package reconfigure
 import (
 	"cmp"
 	"context"
+	"net"
 	"slices"
 
 	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
@@ -24,6 +25,8 @@ type Node struct {
 	*node.Local
 	Client *kube.Client
 	Trial  staticpod.Trial
+	// Dial reaches this node's own API server. It is nil but in tests.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Plan is what separates one control plane from cluster.yaml.
@@ -46,8 +49,9 @@ type Plan struct {
 	// fileNames holds the trial's files as the bundle names them.
 	fileNames       []string
 	certificatesDir string
-	// newSANs is nil unless the API server needs a new certificate.
+	// newSANs is nil unless the API server, which listens at address, needs a new certificate.
 	newSANs []string
+	address string
 }
 
 // comparison is one call of Compare.
@@ -56,6 +60,8 @@ type comparison struct {
 	*Plan
 	wantedConfig *controlplane.Config
 	manifests    []*controlplane.Manifest
+	// upgrading says that kubeadm's upgrade is to follow.
+	upgrading bool
 }
 
 // Compare changes nothing. It runs kubeadm in a scratch folder.
@@ -136,5 +142,5 @@ func (p *Plan) AllChanges() (all Changes) {
 func (p *Plan) Unrecorded() bool {
 	record := p.Cluster.record
 	return len(p.trial.Files) > 0 || !p.record.ControlPlane.Equal(p.wanted) ||
-		!p.Cluster.recorded || !record.Config.Equal(p.wanted) || !record.Addons.Equal(p.wanted)
+		slices.Contains(record.Behind, p.kubeadm.local.NodeRegistration.Name) || !p.Cluster.recorded || !record.Config.Equal(p.wanted) || !record.Addons.Equal(p.wanted)
 }

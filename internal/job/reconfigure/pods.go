@@ -40,9 +40,14 @@ func (c *comparison) comparePods(ctx context.Context) error {
 	}
 	before := wanted
 	if earlier := c.record.ControlPlane; !earlier.Equal(c.wanted) {
-		// This kubeadm may refuse what an earlier one took. Then nothing counts as ours, and nothing is removed.
-		if before, err = c.generate(ctx, earlier); err != nil {
+		// This kubeadm may refuse what an earlier one took.
+		if before, err = c.generate(ctx, earlier); err != nil && ctx.Err() == nil {
 			before = stock
+			c.Findings = append(c.Findings, checks.NotChecked.As(bootstrap.SeverityWarning).Finding(c.Name,
+				"kubeadm refuses the settings that were last applied, so none of them is removed from this node's pods: "+err.Error(),
+				"afterwards `kubeadm-vsphere plan` shows each as drift, and says how to remove it"))
+		} else if err != nil {
+			return err
 		}
 	}
 	for _, component := range restartOrder {
@@ -78,6 +83,9 @@ func (c *comparison) comparePod(live *controlplane.Manifest, stockText, beforeTe
 		return err
 	}
 	keepVersion(sides, string(component))
+	if component == controlplane.Etcd && (c.upgrading || c.hasForeignEtcdRepository()) {
+		keepImage(sides, string(component)) // a new mirror may hold only the next release's
+	}
 	merged, err := c.mergePod(string(component), component.Path(), sides, func(d threeway.Difference) string {
 		if list, _ := listAndKey(d.Path); threeway.IsCommandLine(list) && len(namedValues(d.Path, d.From)) > 0 {
 			return controlplane.KeepArg(component, namedValues(d.Path, d.From)[0])
@@ -91,14 +99,19 @@ func (c *comparison) comparePod(live *controlplane.Manifest, stockText, beforeTe
 	if err != nil {
 		return err
 	}
-	if file := live.Args().Value(wellknown.EncryptionFlag); file != "" && next.Args().Value(wellknown.EncryptionFlag) != file {
-		c.Findings = append(c.Findings, losesKeys(file))
-	}
+	c.Findings = append(c.Findings, c.checkOwnKeys(live, next)...)
 	wanted, err := controlplane.ParseManifest(component, wantedText)
 	if err == nil {
 		c.Findings = append(c.Findings, c.editsOf(next, wanted)...)
 	}
 	return err
+}
+
+// hasForeignEtcdRepository reports whether kubeadm-config names a repository for etcd that cluster.yaml never has.
+func (c *comparison) hasForeignEtcdRepository() bool {
+	field := append(controlplane.Etcd.Field(), "imageRepository")
+	before, err := c.record.ControlPlane.Config()
+	return err == nil && c.config.Text(field...) != "" && before.Text(field...) == "" && c.wantedConfig.Text(field...) == ""
 }
 
 const giveThatValue = "to keep it, give it that value in cluster.yaml"
@@ -125,22 +138,6 @@ func sidesOf(stock, before, wanted, live []byte) (sides threeway.Sides, err erro
 		}
 	}
 	return sides, nil
-}
-
-// keepVersion gives kubeadm's images the tag that runs. Only an upgrade changes that, whichever kubeadm is installed.
-func keepVersion(sides threeway.Sides, container string) {
-	imageOf := func(pod *kyaml.Node) *kyaml.Node { return threeway.At(pod, "spec", "containers", container, "image") }
-	_, running := splitImage(threeway.Text(imageOf(sides.Live)))
-	_, usual := splitImage(threeway.Text(imageOf(sides.Stock)))
-	_, applied := splitImage(threeway.Text(imageOf(sides.Before)))
-	if running == applied && applied != usual {
-		return // a patch has set it, and may since have gone
-	}
-	for _, pod := range []*kyaml.Node{sides.Stock, sides.Before, sides.Wanted} {
-		if name, version := splitImage(threeway.Text(imageOf(pod))); version == usual && imageOf(pod) != nil {
-			imageOf(pod).Value = name + running
-		}
-	}
 }
 
 // mergePod adds a static pod to the trial if it is to change, and returns it as it is to be.

@@ -4,13 +4,21 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 )
 
@@ -33,19 +41,66 @@ func awaitAll(ctx context.Context, proofs []proof) error {
 
 // proofsOf lists what must hold beyond each pod's own probes.
 func (n *Node) proofsOf(p *Plan) []proof {
-	proofs := []proof{n.endpointAdmits}
+	var proofs []proof
+	if manifest := p.newManifest(controlplane.APIServer); manifest != nil {
+		proofs = append(proofs, n.serverAdmits(manifest))
+	}
+	proofs = append(proofs, n.endpointAdmits)
 	for _, component := range []controlplane.Component{controlplane.ControllerManager, controlplane.Scheduler} {
-		for _, file := range p.trial.Pods {
-			manifest, err := controlplane.ParseManifest(component, file.Content)
-			if err == nil && file.Path == component.Path() && manifest.Args().Value("leader-elect") != "false" {
-				proofs = append(proofs, n.hasLeader(manifest))
-			}
+		if manifest := p.newManifest(component); manifest != nil && manifest.Args().Value("leader-elect") != "false" {
+			proofs = append(proofs, n.hasLeader(manifest))
 		}
 	}
 	return proofs
 }
 
-// endpointAdmits catches a change that leaves the API server healthy, and shuts its administrators out or takes its address away.
+// newManifest is nil for a component that does not restart.
+func (p *Plan) newManifest(component controlplane.Component) *controlplane.Manifest {
+	at := slices.IndexFunc(p.trial.Pods, func(file kubelet.File) bool { return file.Path == component.Path() })
+	if at < 0 {
+		return nil
+	}
+	manifest, _ := controlplane.ParseManifest(component, p.trial.Pods[at].Content) // the comparison has parsed it
+	return manifest
+}
+
+// serverAdmits catches a change that leaves this node's API server healthy, and shuts
+// administrators out or shows them other data. At the endpoint, another could answer for it.
+func (n *Node) serverAdmits(manifest *controlplane.Manifest) proof {
+	const tries = 30
+	failed := 0
+	return func(ctx context.Context) error {
+		config := rest.CopyConfig(n.Client.Config)
+		if endpoint, err := url.Parse(config.Host); err == nil {
+			config.ServerName = cmp.Or(config.ServerName, endpoint.Hostname())
+		}
+		config.Host, config.Dial = "https://"+addressOf(n.endpointOf(manifest), manifest), n.Dial
+		client, err := kube.ForConfig(config)
+		if err == nil {
+			_, err = client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
+		}
+		if err == nil {
+			return nil
+		}
+		failed++
+		err = fmt.Errorf("the new API server does not show its administrator this Node: %w", err)
+		if failed >= tries {
+			return wait.Permanent(err)
+		}
+		return err
+	}
+}
+
+// addressOf is where an API server listens.
+func addressOf(endpoint kubeadm.APIEndpoint, apiServer *controlplane.Manifest) string {
+	address := endpoint.AdvertiseAddress
+	if bound, err := netip.ParseAddr(apiServer.Args().Value("bind-address")); err == nil && !bound.IsUnspecified() {
+		address = bound.String()
+	}
+	return net.JoinHostPort(address, strconv.Itoa(int(endpoint.BindPort)))
+}
+
+// endpointAdmits catches a change that takes the endpoint's address away.
 func (n *Node) endpointAdmits(ctx context.Context) error {
 	if _, err := n.Client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{}); err != nil {
 		return fmt.Errorf("the cluster's endpoint does not serve its administrator: %w", err)
@@ -76,8 +131,8 @@ func (n *Node) hasLeader(manifest *controlplane.Manifest) proof {
 	}
 }
 
-// awaitMirrors lets the API server learn of the new pods, which is what the next control plane's turn, and doctor, go by.
-func (n *Node) awaitMirrors(ctx context.Context, p *Plan) error {
+// AwaitMirrors lets the API server learn of this node's pods, which is what the next control plane's turn, and doctor, go by.
+func (n *Node) AwaitMirrors(ctx context.Context) error {
 	if n.Host.Gate.DryRun {
 		return nil
 	}
@@ -88,9 +143,6 @@ func (n *Node) awaitMirrors(ctx context.Context, p *Plan) error {
 		return err
 	}
 	for _, manifest := range manifests {
-		if !p.restarts(manifest.Component.Path()) {
-			continue
-		}
 		name, trial := manifest.Pod.Name+"-"+n.Name, manifest.Pod.Annotations[staticpod.TrialAnnotation]
 		err := wait.For(limited, func(ctx context.Context) error {
 			pod, err := n.Client.CoreV1().Pods(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
@@ -100,7 +152,7 @@ func (n *Node) awaitMirrors(ctx context.Context, p *Plan) error {
 			return err
 		})
 		if err != nil && ctx.Err() == nil {
-			n.Progress.Printf("%s is healthy, but: %v", manifest.Pod.Name, err)
+			n.Progress.Printf("going on, though: %v", err)
 		}
 	}
 	return context.Cause(ctx)

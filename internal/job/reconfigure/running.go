@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -37,7 +38,7 @@ func CompareRunning(ctx context.Context, objects *kube.Snapshot, wanted applied.
 	if err != nil {
 		return nil, err
 	}
-	p.Encryption = slices.Contains(config.Args(controlplane.APIServer), controlplane.Encryption) &&
+	p.lacksEncryption = slices.Contains(config.Args(controlplane.APIServer), controlplane.Encryption) &&
 		!p.config.Args(controlplane.APIServer).Has(wellknown.EncryptionFlag)
 	for i := range objects.Pods {
 		if mirror := controlplane.Mirror(&objects.Pods[i]); mirror != nil && len(mirror.Args()) > 0 {
@@ -45,6 +46,9 @@ func CompareRunning(ctx context.Context, objects *kube.Snapshot, wanted applied.
 		}
 	}
 	p.comparePatches()
+	if behind := lists.Filter(p.record.Behind, func(name string) bool { return objects.Node(name) != nil }); len(behind) > 0 {
+		p.Changes.Add(string(controlplane.APIServer), "take on "+term.List(behind)+" the change that another control plane has taken")
+	}
 	if objects.Client() == nil || len(config.SANs()) == 0 {
 		return p, nil
 	}
@@ -73,7 +77,7 @@ func (p *ClusterPlan) compareMirror(mirror *controlplane.Manifest, before, wante
 		switch {
 		case slices.Contains(args, arg):
 		case arg == controlplane.Encryption && !args.Has(arg.Name):
-			p.Encryption = true
+			p.lacksEncryption = true
 		case args.Has(arg.Name):
 			p.Changes.Add(subject, changed("--"+arg.Name, controlplane.Shown(arg.Name, args.Value(arg.Name)), shown))
 		default:
@@ -81,7 +85,7 @@ func (p *ClusterPlan) compareMirror(mirror *controlplane.Manifest, before, wante
 		}
 	}
 	for _, arg := range lists.Filter(foreignFlags(mirror, slices.Concat(p.config.Args(component), before.Args(component))), unpatched) {
-		if !wanted.Args(component).Has(arg.Name) {
+		if !wanted.Args(component).Has(arg.Name) && !slices.Contains(p.record.Behind, mirror.Pod.Spec.NodeName) {
 			p.Findings = append(p.Findings, foreignFlag(component, arg, place))
 		}
 	}
@@ -99,7 +103,7 @@ func (p *ClusterPlan) compareMirror(mirror *controlplane.Manifest, before, wante
 		p.Changes.Add(subject, newFiles)
 	}
 	image, _ := splitImage(mirror.Container().Image)
-	repository := cmp.Or(wanted.Text(append(component.Field(), "imageRepository")...), wanted.Text("imageRepository"))
+	repository := cmp.Or(p.next.Text(append(component.Field(), "imageRepository")...), wanted.Text("imageRepository"))
 	if repository != "" && path.Dir(image) != repository && !strings.Contains(patched, image) {
 		p.Changes.Add(subject, "take its image from "+repository)
 	}
@@ -149,10 +153,10 @@ func servedCertificate(ctx context.Context, client *kube.Client) (*x509.Certific
 	return response.TLS.PeerCertificates[0], nil
 }
 
-// WithEncryption returns the changes, and among them the one that Encryption stands for.
-func (p *ClusterPlan) WithEncryption() (changes Changes) {
+// withEncryption returns the changes, and among them the one that lacksEncryption stands for.
+func (p *ClusterPlan) withEncryption() (changes Changes) {
 	changes.Join(p.Changes)
-	if p.Encryption {
+	if p.lacksEncryption {
 		changes.Add(string(controlplane.APIServer), "encrypt Secrets, with --"+wellknown.EncryptionFlag)
 	}
 	return changes
@@ -160,7 +164,7 @@ func (p *ClusterPlan) WithEncryption() (changes Changes) {
 
 // Pending has a finding for each subject that is to change.
 func (p *ClusterPlan) Pending() bootstrap.Findings {
-	return lists.Map(p.WithEncryption(), func(change Change) bootstrap.Finding {
+	return lists.Map(p.withEncryption(), func(change Change) bootstrap.Finding {
 		return checks.ChangePending.Finding(change.Subject, "is not yet as cluster.yaml says. It is to: "+strings.Join(change.Lines, "; "),
 			"read `kubeadm-vsphere plan`, and run `kubeadm-vsphere up`")
 	})

@@ -36,10 +36,11 @@ func (n *Node) TryUpgrade(ctx context.Context, next *controlplane.Config, carrie
 			Fix:     "run the phase install-kubeadm first",
 		}}
 	}
+	c.upgrading = true
 	if err := c.compareNode(ctx, next); err != nil {
 		return err
 	}
-	if err := c.Findings.Err(); err != nil {
+	if err := append(c.Findings, n.checkEtcd(ctx, c.Plan)...).Err(); err != nil {
 		return err
 	}
 	if err := c.atNewRelease(ctx); err != nil {

@@ -109,6 +109,7 @@ type given struct {
 	objects string
 	// cluster is added to the smallest example's cluster.yaml.
 	cluster string
+	later   bool
 }
 
 func (g given) read(t testing.TB) *Files {
@@ -122,7 +123,7 @@ func (g given) read(t testing.TB) *Files {
 
 func (g given) plan(t testing.TB) *Report {
 	t.Helper()
-	facts := Facts{Target: version.MustParseGeneric(g.to)}
+	facts := Facts{Target: version.MustParseGeneric(g.to), Later: g.later}
 	if g.files != nil {
 		facts.Files = []*Files{g.read(t)}
 	}

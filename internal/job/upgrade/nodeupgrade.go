@@ -134,7 +134,7 @@ func (u *NodeUpgrade) Repair(ctx context.Context) error {
 	if _, err := node.UpdateFiles(u.Host, u.Files); err != nil {
 		return err
 	}
-	if err := flags.Write(); err != nil || !u.First || u.journal.KubeadmDone {
+	if err := flags.Write(); err != nil || !u.First && !u.repairs.carries || u.journal.KubeadmDone {
 		return err
 	}
 	for _, edit := range u.repairs.ConfigMaps {

@@ -14,7 +14,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -42,6 +41,8 @@ type Facts struct {
 	Plan *bootstrap.Plan
 	// First marks the plan of `upgrade apply`, which may edit kubeadm's ConfigMaps even where they name the target.
 	First bool
+	// Later marks that of a later control plane, which edits kubeadm-config too if cluster.yaml's settings have changed since the first.
+	Later bool
 }
 
 // Report says how an upgrade would go.
@@ -185,8 +186,14 @@ func (p *planner) mergeWanted() (err error) {
 			return err
 		}
 	}
-	if p.wanted, err = controlplane.ParseConfig("clusterConfiguration", []byte(wanted)); err != nil || p.afterFirst {
+	if p.wanted, err = controlplane.ParseConfig("clusterConfiguration", []byte(wanted)); err != nil {
 		return err
+	}
+	if p.afterFirst && !p.Later {
+		return nil
+	}
+	if p.afterFirst {
+		return p.carrySettings()
 	}
 	if p.nextKubelet != nil {
 		maps.Copy(p.nextKubelet, p.wantedKubelet)
@@ -205,28 +212,7 @@ func (p *planner) mergeWanted() (err error) {
 			return err
 		}
 	}
-	if p.Templates == nil {
-		return nil
-	}
-	before, err := p.lastApplied()
-	if err != nil {
-		return err
-	}
-	update, err := p.next.Update(before, p.wanted)
-	p.Repairs.carries = err == nil && len(update.Changes()) > 0
-	return err
-}
-
-// lastApplied says which of kubeadm-config's settings are cluster.yaml's: by the cluster's record, or else by a control plane's.
-func (p *planner) lastApplied() (*controlplane.Config, error) {
-	record, found, err := applied.ReadCluster(p.objects)
-	if err != nil {
-		return nil, err
-	}
-	if at := slices.IndexFunc(p.Files, func(f *Files) bool { return f.record.ControlPlane.ClusterConfiguration != "" }); !found && at >= 0 {
-		record.Config = p.Files[at].record.ControlPlane
-	}
-	return record.Config.Config()
+	return p.carrySettings()
 }
 
 func (p *planner) add(findings ...bootstrap.Finding) {

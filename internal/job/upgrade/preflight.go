@@ -60,7 +60,8 @@ func (u *NodeUpgrade) Preflight(ctx context.Context) (findings bootstrap.Finding
 	}
 
 	report, err := NewReport(Facts{
-		Target: u.Target, Files: []*Files{u.files}, Objects: u.objects, First: u.First && u.Needed(),
+		Target: u.Target, Files: []*Files{u.files}, Objects: u.objects,
+		First: u.First && u.Needed(), Later: !u.First && u.Needed() && u.IsControlPlane(),
 		Cluster: u.Cluster, Templates: u.Templates, Plan: u.Plan,
 	})
 	if err != nil {
@@ -71,6 +72,9 @@ func (u *NodeUpgrade) Preflight(ctx context.Context) (findings bootstrap.Finding
 		return slices.DeleteFunc(report.Findings, func(f bootstrap.Finding) bool { return f.Check != checks.Drift.ID }), nil
 	}
 	u.repairs = report.Repairs
+	if !u.First && !clusterAt(u.objects, u.Target) {
+		u.repairs.ConfigMaps, u.repairs.carries = nil, false // those are for the first, even if version-skew is ignored
+	}
 	holders, err := clusterlock.Check(ctx, u.Client, u.holder())
 	return append(holders, u.checkThisNode(report.Blocking())...), err
 }

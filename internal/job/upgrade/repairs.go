@@ -24,13 +24,13 @@ type Repairs struct {
 	tidy    bool
 }
 
-// planConfigMapEdits sets what the first control plane changes in kubeadm's ConfigMaps.
+// planConfigMapEdits sets what a control plane changes in kubeadm's ConfigMaps.
 func (p *planner) planConfigMapEdits() error {
 	p.Repairs.config = p.next
-	if p.afterFirst {
+	if p.afterFirst && !p.Repairs.carries {
 		return nil
 	}
-	if !maps.Equal(p.kubeletConfig, p.nextKubelet) {
+	if !p.afterFirst && !maps.Equal(p.kubeletConfig, p.nextKubelet) {
 		old, _ := p.objects.KubeletConfig() // kubeletConfig was read from it
 		p.Repairs.ConfigMaps = append(p.Repairs.ConfigMaps, controlplane.KubeletConfigEdit(old, p.nextKubelet.YAML()))
 	}

@@ -15,7 +15,7 @@ func (u *NodeUpgrade) trySettings(ctx context.Context, untouched bool) error {
 		return nil
 	}
 	// The trial replaces this node's record, which until now stands for the cluster's.
-	if u.First && u.repairs.carries {
+	if u.repairs.carries {
 		if err := applied.EditCluster(ctx, u.Client, u.Host.Gate, u.files.record.ControlPlane, func(*applied.Cluster) {}); err != nil {
 			return err
 		}

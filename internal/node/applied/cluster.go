@@ -31,6 +31,8 @@ type Cluster struct {
 	// Config is for kubeadm-config, and Addons for kube-proxy and CoreDNS, which follow later.
 	Config ControlPlane `json:"config"`
 	Addons ControlPlane `json:"addons"`
+	// Behind names the control planes that have yet to take Config.
+	Behind []string `json:"behind,omitempty"`
 	// ProxyInEffect is a digest of the configuration that all of kube-proxy's pods were last seen to run with.
 	ProxyInEffect string `json:"proxyInEffect,omitempty"`
 	// Pending is a change to those addons that is not confirmed.

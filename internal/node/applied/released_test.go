@@ -20,7 +20,7 @@ func TestANodesRecordOfFormat1IsReadWhole(t *testing.T) {
 }
 
 func TestAClustersRecordOfFormat1IsReadWholeAndANewerOneRefused(t *testing.T) {
-	const text = `{"config":` + controlPlane1 + `,"addons":` + controlPlane1 + `,"proxyInEffect":"00","pending":{` +
+	const text = `{"config":` + controlPlane1 + `,"addons":` + controlPlane1 + `,"behind":["cp-2"],"proxyInEffect":"00","pending":{` +
 		`"kubeProxy":{"config":"d","image":"e","pods":["f"],"inEffect":true},` +
 		`"coreDNS":{"replicas":2,"selector":null,"template":{"metadata":{},"spec":{"containers":null}},"strategy":{}}}}`
 	stored := &corev1.ConfigMap{

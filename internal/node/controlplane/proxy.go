@@ -9,6 +9,8 @@ import (
 	kubeproxy "k8s.io/kube-proxy/config/v1alpha1"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 	"sigs.k8s.io/yaml"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/threeway"
 )
 
 // DefaultProxyMode is what no mode means. kubeadm writes it out from 1.37 on.
@@ -19,6 +21,12 @@ func (c *Config) UpdateProxy(before, wanted, live string) (update Update, text s
 	for side, text := range map[**kyaml.Node]string{&update.Stock: "", &update.Before: before, &update.Wanted: wanted, &update.Live: live} {
 		if *side, err = c.proxySettings(text); err != nil {
 			return update, "", err
+		}
+	}
+	// A field that cluster.yaml names is ours, also where it names the default.
+	if named, err := parse("kubeProxy", []byte(wanted)); err == nil { // otherwise it is empty
+		for _, d := range threeway.Diff(nil, named.YNode()) {
+			remove(lookup(kyaml.NewRNode(update.Stock), d.Path[:len(d.Path)-1]...), d.Path[len(d.Path)-1])
 		}
 	}
 	update.Merged = update.Merge()
