@@ -20,6 +20,8 @@ const (
 	defaultSettle = 5 * time.Second
 	// healthyLimit is how long a process that keeps running may take to become healthy.
 	healthyLimit = 2 * time.Minute
+	// longestBackOff is how long the kubelet may wait to restart a component that has exited several times, as with each API server restart.
+	longestBackOff = 5 * time.Minute
 	// One exit may come from a port that the old process still held. The kubelet tries again at once.
 	exitsToFail = 2
 )
@@ -182,7 +184,7 @@ func (t Trial) awaitHealthy(ctx context.Context, manifests []string) error {
 		w.stopEarlier(ctx)
 		watches = append(watches, w)
 	}
-	limited, cancel := context.WithTimeout(ctx, wait.DefaultLimit)
+	limited, cancel := context.WithTimeout(ctx, longestBackOff+healthyLimit)
 	defer cancel()
 	return wait.For(limited, func(ctx context.Context) (err error) {
 		for _, w := range watches {
