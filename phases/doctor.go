@@ -67,7 +67,8 @@ func examine(ctx context.Context, r *DoctorRun) error {
 	}
 	report.Findings = append(report.Findings, pendingOf(ctx, objects, cluster, report.Plan)...)
 	r.Result = &DoctorResult{Nodes: report.Nodes}
-	if err := rc.Note(report.Findings...); err != nil || !report.Unfinished {
+	_, expiring := certificateCheck{r.Options, report.Plan, objects, nil}.run(ctx)
+	if err := rc.Note(append(report.Findings, expiring...)...); err != nil || !report.Unfinished {
 		return err
 	}
 	return diag.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"),
@@ -87,6 +88,10 @@ func readAgents(ctx context.Context, objects *kube.Snapshot) (doctor.Agents, err
 // examineVMs reports what vCenter shows, and then fails for the reason that the API server could not be used.
 func examineVMs(ctx context.Context, r *DoctorRun, rc *run.Context, cluster *bootstrap.Cluster, reason error) error {
 	if cluster == nil {
+		_, expiring := certificateCheck{r.Options, nil, nil, reason}.run(ctx)
+		if expiring.Err() != nil {
+			return cmp.Or(rc.Note(expiring...), reason)
+		}
 		return diag.WithFix(reason, "with the cluster's cluster.yaml as --config, this command reports what vCenter shows")
 	}
 	report, err := doctor.ExamineVMs(ctx, rc.Accounts, cluster, reason)
@@ -96,5 +101,6 @@ func examineVMs(ctx context.Context, r *DoctorRun, rc *run.Context, cluster *boo
 	if len(report.VMs) > 0 {
 		r.Result = &DoctorResult{Nodes: report.Nodes, VMs: report.VMs}
 	}
-	return cmp.Or(rc.Note(report.Findings...), reason)
+	_, expiring := certificateCheck{r.Options, report.Plan, nil, reason}.run(ctx)
+	return cmp.Or(rc.Note(append(expiring, report.Findings...)...), reason)
 }

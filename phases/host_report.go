@@ -34,16 +34,18 @@ import (
 // HostReport says how this machine differs from what cluster.yaml makes of it. It changes nothing.
 func HostReport() Workflow[*HostReportRun] {
 	joined := func(r *HostReportRun) bool { return r.Result.Stage == converge.Joined }
-	isControlPlane := func(r *HostReportRun) bool { return joined(r) && r.self.IsControlPlane() }
+	loggedIn := func(r *HostReportRun) bool { return joined(r) && !r.awaitsRenewal() }
+	isControlPlane := func(r *HostReportRun) bool { return loggedIn(r) && r.self.IsControlPlane() }
 	return Workflow[*HostReportRun]{
 		{Name: "identify", Summary: "Find which VM this is, and how far kubeadm has come", Required: true, Run: reportStage},
 		{Name: "trial", Summary: "Wait for a change to the control plane that is under way", Run: awaitTrial, When: isControlPlane},
+		{Name: "certificates", Summary: "Read the node's certificates", Run: reportCertificates, When: joined},
 		{Name: "host", Summary: "Find what the host lacks", Run: reportHost},
 		{Name: "files", Summary: "Compare the node's units and files", Run: reportFiles, When: joined},
 		{Name: "upgrade", Summary: "Find what an upgrade would break or lose", Run: reportUpgrade, When: joined},
 		{Name: "control-plane", Summary: "Compare the control plane's settings", Run: reportControlPlane, When: isControlPlane},
-		{Name: "kubelet-flags", Summary: "Compare the kubelet's flags", Run: reportKubeletFlags, When: joined},
-		{Name: "kubelet", Summary: "Compare the kubelet's settings", Run: reportKubelet, When: joined},
+		{Name: "kubelet-flags", Summary: "Compare the kubelet's flags", Run: reportKubeletFlags, When: loggedIn},
+		{Name: "kubelet", Summary: "Compare the kubelet's settings", Run: reportKubelet, When: loggedIn},
 	}.guarded()
 }
 

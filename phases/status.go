@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -95,13 +96,15 @@ func readStatus(ctx context.Context, r *StatusRun) error {
 	if err != nil {
 		return err
 	}
-	refusal := rc.Note(report.Findings...)
+	certificates, expiring := certificateCheck{r.Options, report.Plan, objects, unread}.run(ctx)
+	refusal := rc.Note(slices.Concat(expiring, report.Findings)...)
 	// What ignoreChecks hides was still not looked at.
 	unchecked := slices.DeleteFunc(slices.Clone(report.Findings), func(f bootstrap.Finding) bool { return f.Check != checks.NotChecked.ID })
 	r.Result = status.Summarize(status.Facts{
 		Cluster: cluster, Objects: objects, NoCluster: errors.Is(unread, run.ErrNoCluster),
 		Plan: report.Plan, Topology: report.Topology, VMOf: report.VMOf, Members: report.Members,
-		Findings: slices.Concat(r.Findings, unchecked),
+		Certificates: certificates,
+		Findings:     slices.Concat(lists.Filter(r.Findings, bearsOnHealth), unchecked),
 	})
 	switch {
 	case refusal != nil:
@@ -112,6 +115,11 @@ func readStatus(ctx context.Context, r *StatusRun) error {
 		return diag.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"), doAsFound)
 	}
 	return nil
+}
+
+// bearsOnHealth leaves out certificates that were not read: a component that works proves that its own are valid today.
+func bearsOnHealth(f bootstrap.Finding) bool {
+	return f.Check != checks.NotChecked.ID || f.Subject != certificatesSubject
 }
 
 const doAsFound = "do what the findings say, and run this again"

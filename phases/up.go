@@ -24,6 +24,8 @@ func Up() Workflow[*UpRun] {
 		upStep("hosts", "Prepare the hosts", prepareHosts, (*UpRun).hasHosts),
 		upStep("init", "Start the cluster", initCluster, (*UpRun).hasInit),
 		upStep("prune-dead", "Remove the Nodes that have left cluster.yaml and are down", pruneDead, (*UpRun).hasRemovals),
+		upStep("certificates", "Renew the certificates that are due", renewCertificates, (*UpRun).hasRenewals),
+		{Name: "compare-again", Summary: "Compare what expired certificates had hidden", Run: compareAgain, When: (*UpRun).hasRenewedExpired},
 		upStep("control-planes", "Upgrade the control planes, one at a time", upgradeControlPlanes, (*UpRun).hasControlPlaneUpgrades),
 		upStep("settings", "Change the control planes' settings, one at a time", changeSettings, (*UpRun).hasSettings),
 		upStep("encryption", "Encrypt the Secrets, or finish a change of keys", encryptSecrets, (*UpRun).hasEncryption),
@@ -96,6 +98,10 @@ type UpRun struct {
 	// planLacksCluster says that the API server could not be asked about the VMs that are down.
 	planLacksCluster bool
 	answers          map[string]converge.Answer
+	// lockedOut is why the cluster cannot be read, where a control plane has expired certificates.
+	lockedOut error
+	// renewedExpired says that this run has renewed some that had expired.
+	renewedExpired bool
 	// client and objects are nil while there is no cluster. A dump has only the objects.
 	client  *kube.Client
 	objects *kube.Snapshot

@@ -18,8 +18,12 @@ import (
 func compareAll(ctx context.Context, r *UpRun) error {
 	r.work = converge.Decide(converge.Facts{Plan: r.plan, Objects: r.objects, Answers: r.answers, Ignored: r.rc.IgnoreChecks()})
 	r.settings, r.kubelets, r.encryption = nil, nil, nil
+	if r.lockedOut != nil {
+		return r.compareCertificates()
+	}
 	// A worker's error would stop the run if it were noted now, so it waits for the end.
 	err := r.compareCluster(ctx)
+	r.work.ChooseRenewals(false)
 	r.outcome.Add(r.work.Skipped...)
 	if err != nil {
 		return r.stop(err)
@@ -110,7 +114,8 @@ func (r *UpRun) drainOptions() kube.DrainOptions {
 func (r *UpRun) list(withRemovals bool) {
 	w := r.work
 	changes := slices.Concat(
-		w.HostChanges(), w.InitChanges(), w.UpgradeChanges(converge.Node.IsControlPlane), w.Settings, r.encryption, r.addons.changes,
+		w.HostChanges(), w.InitChanges(), w.CertificateChanges(),
+		w.UpgradeChanges(converge.Node.IsControlPlane), w.Settings, r.encryption, r.addons.changes,
 		w.JoinChanges(), w.UpgradeChanges(converge.Node.IsWorker), w.UnitChanges(),
 		w.KubeletFlagChanges(), r.settings, r.kubeletChanges(),
 	)

@@ -30,6 +30,7 @@ const restartLimit = 90 * time.Second
 func (r *UpRun) load(ctx context.Context) error {
 	rc := r.start(r.Options, &r.Findings)
 	r.Result, r.answers, r.client, r.objects, r.outcome = nil, nil, nil, nil, converge.Outcome{}
+	r.renewedExpired = false
 	cluster, err := rc.Config()
 	if err != nil {
 		return err
@@ -128,6 +129,7 @@ func installScript(cluster *bootstrap.Cluster) (map[string][]byte, error) {
 }
 
 func survey(ctx context.Context, r *UpRun) (err error) {
+	r.lockedOut = nil
 	if r.Objects != "" {
 		return r.rc.Note(checks.NotChecked.Finding(r.Objects,
 			"stands for the cluster, so the hosts, the kubelets' files, and all of the addons but their images were not compared",
@@ -141,6 +143,10 @@ func survey(ctx context.Context, r *UpRun) (err error) {
 	}
 	err = r.readCluster(ctx)
 	if errors.Is(err, run.ErrNoCluster) {
+		return nil
+	}
+	if r.mayBeLockedOut(ctx, err) {
+		r.lockedOut, r.client, r.objects = err, nil, nil
 		return nil
 	}
 	// What keeps a control plane from answering is the more likely cause, and has the better fix.

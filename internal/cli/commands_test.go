@@ -44,6 +44,9 @@ var everyCommand = []commandCase{
 	{args: "up", refusal: nodeInUse, asks: true},
 	{args: "plan", refusal: nodeInUse},
 	{args: "host report", refusal: nodeInUse, idle: true},
+	{args: "certs renew", refusal: nodeInUse, asks: true},
+	{args: "host certs renew --all", refusal: nodeInUse, asks: true},
+	{args: "host certs sign --certificate w-1.crt", refusal: nodeInUse},
 	{args: "host units", refusal: nodeInUse},
 	{args: "host watcher-kubeconfig", refusal: wrongCluster},
 	{args: "host prepare", refusal: wrongCluster},
@@ -84,6 +87,8 @@ var everyCommand = []commandCase{
 	{args: "discover --save topology.yaml"},
 	{args: "check", idle: true},
 	{args: "check --print-roles", idle: true},
+	{args: "certs", idle: true},
+	{args: "host certs", idle: true},
 	{args: "images", idle: true},
 	{args: "secrets", idle: true},
 	// The scene's cluster runs no pods.
@@ -156,7 +161,7 @@ func TestACommandOnANodeRefusesTheKubeconfigOfAnotherCluster(t *testing.T) {
 
 func TestNeitherATypoNorALeftOverAdminConfTurnsTheGuardOff(t *testing.T) {
 	s := newScene(t, "staging")
-	must(t, s.node.Remove(host.APIServerManifest))
+	must(t, errors.Join(s.node.Remove(host.APIServerManifest), s.node.Remove(host.CAKey)))
 	credentials, err := s.node.ReadFile(host.AdminKubeconfig)
 	must(t, err)
 	hosttest.Write(t, s.node, map[string]string{

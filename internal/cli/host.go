@@ -8,6 +8,7 @@ func (a *app) hostCommand() *cobra.Command {
 		a.hostPrepareCommand(),
 		a.hostUnitsCommand(),
 		a.hostWatcherKubeconfigCommand(),
+		a.hostCertsCommand(),
 		a.hostProbeCommand(),
 		a.hostResetCommand(),
 		a.hostRunCommand(),

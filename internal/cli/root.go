@@ -33,6 +33,7 @@ file; 3 could not finish.`,
 		a.statusCommand(),
 		a.kubeconfigCommand(),
 		a.encryptionCommand(),
+		a.certsCommand(),
 	)
 	addGroup(root, "Before the cluster exists:",
 		a.demoCommand(),

@@ -2,10 +2,16 @@ package cli
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
+	runctx "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // outcome is what a user sees of one run.
@@ -23,7 +29,11 @@ func run(t *testing.T, args ...string) outcome {
 func runWithInput(t *testing.T, stdin string, args ...string) outcome {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
-	exit := Run(t.Context(), Streams{In: strings.NewReader(stdin), Out: &stdout, Err: &stderr}, args)
+	// The addresses in a test's vCenter are nobody's to dial.
+	ctx := runctx.WithMachines(t.Context(), func(context.Context, bootstrap.Node) (remote.Machine, error) {
+		return nil, errors.New("this test has no SSH")
+	})
+	exit := Run(ctx, Streams{In: strings.NewReader(stdin), Out: &stdout, Err: &stderr}, args)
 	return outcome{exit, stdout.String(), stderr.String()}
 }
 

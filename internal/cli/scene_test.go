@@ -102,6 +102,7 @@ func newScene(t *testing.T, joined string) *scene {
 	must(t, os.WriteFile("cluster.yaml", bytes.Replace(config, []byte("192.0.2.100"), []byte(s.endpoint("prod")), 1), 0o600))
 	must(t, os.WriteFile("change.yaml", []byte("maxPods: 200\n"), 0o600))
 	s.boot(joined)
+	s.addCertificates()
 	return s
 }
 

@@ -29,9 +29,10 @@ func (a *app) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the cluster on one screen",
-		Long: `Shows each node beside its VM, etcd, the addons, the work that is left, and the gravest of
-doctor's findings. A large cluster is summed up by pool, with the nodes that need attention;
--o json has every node and finding. It changes nothing, and installs nothing on a node.
+		Long: `Shows each node beside its VM, etcd, the addons, the certificates, the work that is left, and
+the gravest of doctor's findings. A large cluster is summed up by pool, with the nodes that
+need attention; -o json has every node and finding. It changes nothing, and installs nothing
+on a node.
 
 It needs no kubeconfig: unless one is named, or the usual one leads to this cluster, it gets
 its access from a control plane over SSH. If the API server or SSH fails, it shows what vCenter
@@ -85,6 +86,9 @@ func printStatus(w io.Writer, result *phases.StatusResult, findings bootstrap.Fi
 	}
 	if len(result.Addons) > 0 {
 		line("Addons", describeAddons(result.Addons))
+	}
+	if len(result.Certificates) > 0 {
+		line("Certs", describeCertificates(result.Certificates))
 	}
 	for _, work := range result.Work {
 		line("Pending", describeWork(work, result.KubernetesVersion))

@@ -194,9 +194,9 @@ type scriptedMachine struct {
 const standInToken, standInKey = "abcdef.0123456789abcdef", "00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff"
 
 func (m scriptedMachine) Run(_ context.Context, command remote.Command) (json.RawMessage, error) {
-	words := strings.Join(command.Args[:slices.IndexFunc(command.Args, func(arg string) bool { return arg[0] == '-' })], " ")
+	words, _, _ := strings.Cut(strings.Join(command.Args, " "), " -")
 	m.mu.Lock()
-	if words == "host report" {
+	if words == "host report" || words == "host certs" {
 		defer m.mu.Unlock()
 		m.asked.Store(true)
 		return json.Marshal(m.reports[m.name])
@@ -215,6 +215,8 @@ func (m scriptedMachine) Run(_ context.Context, command remote.Command) (json.Ra
 	switch words {
 	case "host prepare":
 		m.reports[m.name].HostSteps = nil
+	case "host certs renew", "host certs sign":
+		result = m.renewCertificates(words)
 	case "token":
 		result = fmt.Sprintf(`{"token": %q, "certificateKey": %q, "caCertHashes": ["sha256:00"]}`, standInToken, standInKey)
 	case "join":

@@ -21,8 +21,11 @@ func (w ward) healthy(t *testing.T) {
 	// With no cluster.yaml and no account, all comes from the cluster.
 	bare := w.Workstation.Sh(t, "cd /tmp && env -u VSPHERE_USER -u VSPHERE_PASSWORD kubeadm-vsphere doctor")
 	t.Log(bare)
-	if !strings.Contains(bare, lab.Folder+"/w-1") || strings.Contains(bare, "not-checked") || strings.Contains(bare, "drift") {
+	if !strings.Contains(bare, lab.Folder+"/w-1") || strings.Count(bare, "not-checked") != 1 || strings.Contains(bare, "drift") {
 		t.Error("doctor has not seen everything")
+	}
+	if !strings.Contains(bare, "only what the API servers serve was read") {
+		t.Error("doctor does not say that it has not seen the certificate files")
 	}
 }
 

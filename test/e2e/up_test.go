@@ -24,6 +24,8 @@ func TestUpTakesBareVMsToAClusterAndKeepsItSo(t *testing.T) {
 	upgraded := s.run("the cluster is upgraded, though up is killed twice and a worker loses power", f.upgradeAll, pruned)
 	s.run("kubelet settings reach every node over SSH", f.changeKubelets, upgraded)
 	s.run("a kubelet flag is added, a bad one undone, and both removed", f.changeKubeletFlags, upgraded)
+	s.run("certs, doctor and status warn of certificates near their end", f.warnOfCertificates, upgraded)
+	s.run("up renews the expired certificates of a control plane and a worker", f.renewExpired, upgraded)
 	s.run("status answers with the API server down", f.statusWithoutAPIServer, upgraded)
 }
 

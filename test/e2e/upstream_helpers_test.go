@@ -32,14 +32,14 @@ func (u *upstream) waitForValue(t *testing.T, want, object, path string) {
 	})
 }
 
-// expectDoctorFinds waits until doctor has no error, has checked everything, and warns with exactly these checks.
+// expectDoctorFinds waits until doctor has no error, has checked all that needs no SSH, and warns with exactly these checks.
 func (u *upstream) expectDoctorFinds(t *testing.T, warnings ...string) {
 	t.Helper()
 	lab.Within(t, 2*time.Minute, fmt.Sprintf("doctor finds only %q", warnings), func() error {
 		v := u.ask(t, "doctor")
 		var found []string
 		for _, finding := range v.Findings {
-			if finding.Severity != "info" || finding.Check == "not-checked" {
+			if finding.Severity != "info" || finding.Check == "not-checked" && finding.Subject != "certificates" {
 				found = append(found, finding.Check)
 			}
 		}

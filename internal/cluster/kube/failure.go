@@ -20,7 +20,7 @@ import (
 const (
 	fixDown = "see that a control plane's VM runs, and there `crictl ps -a` and `crictl logs` for kube-apiserver and etcd; " +
 		"if both run, check the load balancer or kube-vip, and the route from this machine"
-	fixRenew = "run `kubeadm certs renew all` on each control plane, restart its static pods, and copy the new admin.conf from there"
+	fixRenew = "run `kubeadm-vsphere certs renew`; for a workstation's own kubeconfig, `kubeadm-vsphere kubeconfig` prints a new one"
 	fixClock = "set the clock and keep it right with NTP; a VM takes its time from its ESXi host when it starts or resumes"
 )
 
@@ -159,7 +159,7 @@ func renewalOf(certificate *x509.Certificate) string {
 	case certificate.IsCA && name == "kubernetes":
 		return unless + "replace the cluster's certificate authority by hand, which kubeadm does not renew"
 	case strings.HasPrefix(name, "system:node:"):
-		return unless + "make a new kubelet.conf on a control plane with `kubeadm kubeconfig user --org system:nodes --client-name " + name + "`"
+		return unless + "run `kubeadm-vsphere certs renew` on a workstation, which brings this kubelet back"
 	}
 	return unless + fixRenew
 }

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 )
@@ -33,6 +34,7 @@ type Report struct {
 
 	// The rest is set only on a node that has joined.
 
+	certs.Inventory
 	// Behind says that a control plane component is not at the bundle's release, and Upgrading that an upgrade is unfinished.
 	Behind    bool `json:"behind,omitempty"`
 	Upgrading bool `json:"upgrading,omitempty"`

@@ -51,6 +51,8 @@ type Work struct {
 	Init     *Node
 	Joins    []Node
 	Upgrades []Node
+	// Renewals has the control planes first.
+	Renewals []Renewal
 	// Settings holds the changes to the control plane's settings. Without any, Carried words what its upgrade repairs in kubeadm-config.
 	Settings []Change
 	Carried  []string

@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
 )
 
@@ -31,6 +32,8 @@ type Facts struct {
 	VMOf     map[string]*bootstrap.VM
 	Members  []etcd.Member
 	Findings bootstrap.Findings
+	// Certificates holds those that could be read.
+	Certificates []certs.Certificate
 }
 
 // Summary is how a cluster stands.
@@ -46,6 +49,8 @@ type Summary struct {
 	Etcd   *Etcd   `json:"etcd,omitempty"`
 	Addons []Addon `json:"addons"`
 	Work   []Work  `json:"work"`
+	// Certificates holds those that could be read.
+	Certificates []certs.Certificate `json:"certificates,omitempty"`
 }
 
 // Node is a Node beside its VM. Either may be missing.
@@ -111,6 +116,7 @@ func Summarize(f Facts) *Summary {
 	s := &Summary{
 		Cluster: f.Cluster.Name, KubernetesVersion: f.Cluster.KubernetesVersion,
 		Etcd: etcdOf(f.Members), Addons: addonsOf(f.Objects), Work: []Work{},
+		Certificates: f.Certificates,
 	}
 	subjects := map[WorkKind][]string{}
 	s.Nodes, subjects[Remove] = f.nodes()

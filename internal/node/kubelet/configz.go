@@ -47,7 +47,7 @@ func (s Service) Configz(ctx context.Context, config *Config) (Fields, error) {
 			VerifyConnection:   func(state tls.ConnectionState) error { return s.verifyServer(config, state) },
 		}}
 		var body []byte
-		if body, err = get(ctx, transport, "https://"+localAddress(config.Get("address"), config.Get("port"))+"/configz"); err == nil {
+		if body, err = get(ctx, transport, "https://"+config.ServerAddress()+"/configz"); err == nil {
 			return parseConfigz(body)
 		}
 		refused, ok := errors.AsType[statusError](err)
@@ -83,7 +83,7 @@ func parseConfigz(body []byte) (Fields, error) {
 }
 
 func (s Service) verifyServer(config *Config, state tls.ConnectionState) error {
-	folder := config.CommandLine.Value("cert-dir", host.KubeletDir+"/pki")
+	folder := config.CertificateDir()
 	files := []string{config.Get("tlsCertFile").Text(), folder + "/kubelet.crt", folder + "/kubelet-server-current.pem"}
 	if slices.ContainsFunc(files, func(file string) bool {
 		content, _ := s.Host.ReadFile(file)

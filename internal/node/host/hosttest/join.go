@@ -8,6 +8,7 @@ import (
 	"encoding/pem"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
@@ -18,7 +19,7 @@ func Join(t testing.TB, node *host.Host, name, endpoint, providerID string) {
 	t.Helper()
 	const credential = host.KubeletDir + "/pki/kubelet-client-current.pem"
 	key := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	subject := &x509.Certificate{Subject: pkix.Name{CommonName: "system:node:" + name}}
+	subject := &x509.Certificate{Subject: pkix.Name{CommonName: "system:node:" + name}, NotAfter: time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)}
 	certificate, err := x509.CreateCertificate(rand.Reader, subject, subject, key.Public(), key)
 	if err != nil {
 		t.Fatal(err)

@@ -25,6 +25,8 @@ type Runtime struct {
 	Crash func(*corev1.Pod) string
 	// Missing lists the images that cannot be pulled.
 	Missing []string
+	// Stopped counts the runs that were ended. Each is back at once.
+	Stopped int
 
 	t    testing.TB
 	node *host.Host
@@ -79,8 +81,13 @@ func (r *Runtime) run(pod *corev1.Pod, id string) []cri.Container {
 	return []cri.Container{run}
 }
 
-// Stop implements staticpod.Runtime. A pod is replaced at once, so there is none to stop.
-func (r *Runtime) Stop(context.Context, string, time.Duration) error { return nil }
+// Stop implements staticpod.Runtime.
+func (r *Runtime) Stop(context.Context, string, time.Duration) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Stopped++
+	return nil
+}
 
 // Pull implements staticpod.Runtime.
 func (r *Runtime) Pull(_ context.Context, image string) error {
