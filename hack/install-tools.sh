@@ -2,7 +2,7 @@
 # Installs the programs that the linter, the packages and the tests against real components need.
 # What is already there is left alone, so running it again is cheap.
 #
-# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|openssh|etcd|coredns|crictl|rootfs|packages|lab|debian]...    (default: all)
+# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|openssh|etcd|etcdutl|coredns|crictl|rootfs|packages|lab|debian]...    (default: all)
 #
 # lab is all that a lab needs. Everything lands in $KUBEADM_VSPHERE_TOOLS, except debian: programs for this machine, from apt.
 set -euo pipefail
@@ -57,6 +57,8 @@ build_program() {
 }
 
 install_etcd() { build_program etcd; }
+
+install_etcdutl() { build_program etcdutl; }
 
 install_coredns() { build_program coredns; }
 
@@ -122,7 +124,7 @@ install_packages() {
 	echo "$sum" >"$stamp"
 }
 
-install_lab() { need kubernetes etcd coredns crictl rootfs packages; }
+install_lab() { need kubernetes etcd etcdutl coredns crictl rootfs packages; }
 
 # need TOOL... installs each under a lock of its own.
 need() {

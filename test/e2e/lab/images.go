@@ -40,6 +40,7 @@ func imageFor(repository, tag string, busybox []byte) (image, error) {
 	case "etcd":
 		etcd := linkedImage(name, "/lab/tools/etcd")
 		etcd.links["/usr/local/bin/etcdctl"] = "/lab/tools/etcdctl"
+		etcd.links["/usr/local/bin/etcdutl"] = "/lab/tools/etcdutl"
 		return etcd, nil
 	case "coredns":
 		return linkedImage(name, "/lab/tools/"+name), nil
