@@ -2,6 +2,7 @@ package phases
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -20,6 +21,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
@@ -42,6 +44,7 @@ func HostReport() Workflow[*HostReportRun] {
 		{Name: "certificates", Summary: "Read the node's certificates", Run: reportCertificates, When: joined},
 		{Name: "host", Summary: "Find what the host lacks", Run: reportHost},
 		{Name: "files", Summary: "Compare the node's units and files", Run: reportFiles, When: joined},
+		{Name: "backups", Summary: "Compare the backup timer", Run: reportBackupTimer, When: joined},
 		{Name: "upgrade", Summary: "Find what an upgrade would break or lose", Run: reportUpgrade, When: joined},
 		{Name: "control-plane", Summary: "Compare the control plane's settings", Run: reportControlPlane, When: isControlPlane},
 		{Name: "kubelet-flags", Summary: "Compare the kubelet's flags", Run: reportKubeletFlags, When: loggedIn},
@@ -94,7 +97,7 @@ func reportStage(ctx context.Context, r *HostReportRun) (err error) {
 	if r.Result.Stage != converge.Bare {
 		r.Result.Authority = authorityOf(r.self.Host)
 	}
-	return r.self.CheckPlace()
+	return cmp.Or(restore.CheckFinished(r.self.Host, r.self.Name), r.self.CheckPlace())
 }
 
 func stageOf(state join.State) converge.Stage {

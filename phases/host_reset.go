@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/backups"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/reset"
@@ -61,7 +62,8 @@ func inspectOwnReset(ctx context.Context, r *HostResetRun) error {
 	if err != nil {
 		return err
 	}
-	r.reset = reset.Reset{Host: h, AbandonInit: r.AbandonInit, Units: []string{wellknown.AgentUnit, recovery.WatchUnit}, Progress: rc.Progress}
+	units := []string{wellknown.AgentUnit, recovery.WatchUnit, backups.TimerUnit, backups.ServiceUnit}
+	r.reset = reset.Reset{Host: h, AbandonInit: r.AbandonInit, Units: units, Progress: rc.Progress}
 	r.reset.DropIns = []string{recovery.WatchDropIn}
 	if r.RequestFile != "" {
 		text, err := input.ReadFile(r.RequestFile)

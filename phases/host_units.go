@@ -18,6 +18,7 @@ func HostUnits() Workflow[*HostUnitsRun] {
 		{Name: "identify", Summary: "Find which VM this is", Required: true, Run: identifyForUnits},
 		{Name: "services", Summary: "Enable the kubelet, and the systemd units that cluster.yaml asks for", Run: enableUnits},
 		{Name: "remove", Summary: "Remove the units that cluster.yaml no longer asks for", Run: removeUnits},
+		{Name: "backups", Summary: "Install, change or remove the backup timer", Run: updateOwnBackupTimer},
 		{Name: "restart", Summary: "Restart this program's units that still run an earlier build", Run: restartUnits},
 	}
 }
@@ -43,6 +44,8 @@ type HostUnitsResult struct {
 	Restarted []string `json:"restarted,omitempty"`
 	// Removed lists those that cluster.yaml no longer asks for.
 	Removed []string `json:"removed,omitempty"`
+	// Backups words the change to the backup timer.
+	Backups string `json:"backups,omitempty"`
 }
 
 func identifyForUnits(ctx context.Context, r *HostUnitsRun) error {

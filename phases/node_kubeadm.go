@@ -164,7 +164,12 @@ func enableNodeServices(ctx context.Context, r *NodeRun) error {
 			return err
 		}
 	}
-	return nil
+	if r.planFromCluster {
+		return nil // the cluster does not publish its cluster.yaml, which the backups hold
+	}
+	done, err := updateBackupTimer(ctx, r.rc, r.self.Local)
+	r.Result.Changed = r.Result.Changed || done != ""
+	return err
 }
 
 func verifyNewNode(ctx context.Context, r *NodeRun) error {

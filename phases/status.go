@@ -65,6 +65,8 @@ type (
 	StatusNode = status.Node
 	// StatusAddon has an addon's Name, and the counts of its Ready and Desired pods.
 	StatusAddon = status.Addon
+	// StatusBackup says when a control plane, its Node, has last Taken a backup.
+	StatusBackup = status.Backup
 	// StatusWork has the Kind of work that is left, and its Subjects.
 	StatusWork = status.Work
 )

@@ -88,6 +88,9 @@ type UpRun struct {
 	Findings bootstrap.Findings
 
 	frame
+	// resumeWith is the command that goes on after a failure. Empty means up.
+	resumeWith string
+
 	acting   bool
 	plan     *bootstrap.Plan
 	bundle   *bundle.Bundle

@@ -75,7 +75,7 @@ func (r *UpRun) issueToken(ctx context.Context, withKeys bool) (jointoken.Info, 
 	keeper := r.work.Keeper()
 	issued, err := execute[TokenResult](ctx, r, keeper.Node, r.command(keeper.Node, "token", "--control-plane", "--ttl", tokenLife.String()))
 	if err != nil {
-		return jointoken.Info{}, stopsTheRun(converge.Failure(keeper.Name, "the handover of the cluster's keys", err))
+		return jointoken.Info{}, stopsTheRun(converge.FailureOf(r.commandName(), keeper.Name, "the handover of the cluster's keys", err))
 	}
 	r.board.Done(keeper.Name, "has handed over the cluster's keys")
 	return jointoken.Info{

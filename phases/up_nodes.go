@@ -86,10 +86,11 @@ func (r *UpRun) each(ctx context.Context, nodes []converge.Node, limit int, t ta
 			return nil
 		case ctx.Err() != nil:
 			return diag.WithFix(fmt.Errorf("%s: %s was not seen to its end: %w", node.Name, t.noun, context.Cause(ctx)),
-				"a command that had begun on a node goes on to its end; run `kubeadm-vsphere up` again, which waits for it and resumes")
+				"a command that had begun on a node goes on to its end; "+
+					"run `kubeadm-vsphere "+r.commandName()+"` again, which waits for it and resumes")
 		}
 		r.board.Done(node.Name, t.noun+" has failed")
-		failure := converge.Failure(node.Name, t.noun, err)
+		failure := converge.FailureOf(r.commandName(), node.Name, t.noun, err)
 		if node.IsWorker() {
 			r.outcome.Fail(node.Name, failure)
 			return nil
@@ -97,6 +98,8 @@ func (r *UpRun) each(ctx context.Context, nodes []converge.Node, limit int, t ta
 		return stopsTheRun(failure)
 	})
 }
+
+func (r *UpRun) commandName() string { return cmp.Or(r.resumeWith, "up") }
 
 // stopsTheRun is a refusal if the node has refused, and otherwise says that the work could not be finished.
 func stopsTheRun(failure bootstrap.Findings) error {

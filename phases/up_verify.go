@@ -16,6 +16,16 @@ func (r *UpRun) awaitReady(ctx context.Context) (converge.Readiness, error) {
 }
 
 func verifyCluster(ctx context.Context, r *UpRun) error {
+	if err := r.prove(ctx); err != nil {
+		return err
+	}
+	last := slices.DeleteFunc(r.outcome.Take(), func(f bootstrap.Finding) bool { return slices.Contains(r.Findings, f) })
+	r.Result.Verified = r.Result.Verified && last.Err() == nil
+	return r.rc.Note(last...)
+}
+
+// prove keeps its findings for the end of the run, and sets Verified unless there is a warning among them.
+func (r *UpRun) prove(ctx context.Context) error {
 	readiness, err := r.awaitReady(ctx)
 	if err != nil {
 		return err
@@ -33,9 +43,8 @@ func verifyCluster(ctx context.Context, r *UpRun) error {
 	}
 	doubts = append(doubts, r.awaitWatcher(ctx)...)
 	r.outcome.Add(doubts...)
-	last := slices.DeleteFunc(r.outcome.Take(), func(f bootstrap.Finding) bool { return slices.Contains(r.Findings, f) })
-	r.Result.Verified = last.Err() == nil && doubts.Count(bootstrap.SeverityWarning) == 0
-	return r.rc.Note(last...)
+	r.Result.Verified = doubts.Count(bootstrap.SeverityWarning) == 0
+	return nil
 }
 
 // spreadDNS is a part of starting a cluster. If it fails, the proof that follows says what that leaves untried.

@@ -56,6 +56,9 @@ var everyCommand = []commandCase{
 	{args: "token", refusal: wrongCluster},
 	{args: "token --control-plane", refusal: wrongCluster},
 	{args: "kubeconfig --context stand-in", refusal: wrongCluster},
+	{args: "backup --out new.tar.gz", refusal: wrongCluster},
+	{args: "host backup --out new.tar.gz", refusal: wrongCluster},
+	{args: "restore prod.tar.gz", refusal: wrongCluster},
 	{args: "apply", refusal: wrongCluster, asks: true},
 	{args: "apply --secrets-only", refusal: wrongCluster, asks: true},
 	{args: "kubelet apply -f change.yaml", refusal: wrongCluster},
@@ -89,6 +92,7 @@ var everyCommand = []commandCase{
 	{args: "check --print-roles", idle: true},
 	{args: "certs", idle: true},
 	{args: "host certs", idle: true},
+	{args: "host restore", idle: true},
 	{args: "images", idle: true},
 	{args: "secrets", idle: true},
 	// The scene's cluster runs no pods.

@@ -10,6 +10,8 @@ func (a *app) hostCommand() *cobra.Command {
 		a.hostWatcherKubeconfigCommand(),
 		a.hostCertsCommand(),
 		a.hostProbeCommand(),
+		a.hostBackupCommand(),
+		a.hostRestoreCommand(),
 		a.hostResetCommand(),
 		a.hostRunCommand(),
 	)

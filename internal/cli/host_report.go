@@ -49,6 +49,9 @@ func printHostReport(w io.Writer, result *phases.HostReportResult) {
 	for _, unit := range result.OutdatedUnits {
 		pending = append(pending, "restart "+unit+" on this build")
 	}
+	if result.Backups != "" {
+		pending = append(pending, result.Backups)
+	}
 	for _, file := range result.StaleFiles {
 		pending = append(pending, "take "+file+" from the bundle")
 	}
@@ -73,7 +76,7 @@ func (a *app) hostUnitsCommand() *cobra.Command {
 		Long: `Does what the phase 'services' of init and join does, on a node that has joined already:
 it enables the kubelet, the agent with dynamicKubeletConfig, and the watcher with recoverWatch.
 It also restarts those two if their program has been replaced since they started, and
-removes the watcher once recoverWatch is off.`,
+removes the watcher once recoverWatch is off. It installs, changes or removes the timer of backups.`,
 		Example: `  kubeadm-vsphere host units --bundle bundle`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

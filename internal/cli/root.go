@@ -34,6 +34,8 @@ file; 3 could not finish.`,
 		a.kubeconfigCommand(),
 		a.encryptionCommand(),
 		a.certsCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
 	)
 	addGroup(root, "Before the cluster exists:",
 		a.demoCommand(),

@@ -44,3 +44,6 @@ func (m sceneMachine) ReadFile(_ context.Context, name string) ([]byte, error) {
 func (sceneMachine) ProgramCurrent() bool                           { return true }
 func (sceneMachine) InstallProgram(context.Context) error           { return nil }
 func (sceneMachine) Dial(context.Context, string) (net.Conn, error) { return nil, net.ErrClosed }
+
+func (sceneMachine) TakeFile(context.Context, string, io.Writer) error { return os.ErrNotExist }
+func (sceneMachine) SendFile(context.Context, string, io.Reader) error { return os.ErrPermission }

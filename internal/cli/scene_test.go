@@ -189,6 +189,7 @@ func (s *scene) runIn(ctx context.Context, stdin, args string, stderr io.Writer)
 	ctx = runctx.WithMachines(ctx, s.openMachine)
 	ctx = s.forReset(ctx, args)
 	defer s.forEncryption(args)()
+	s.writeArchive(args)
 	exit := Run(ctx, Streams{In: strings.NewReader(stdin), Out: &out, Err: io.MultiWriter(&errs, stderr)}, strings.Fields(args))
 	return outcome{exit, out.String(), errs.String()}
 }

@@ -90,6 +90,9 @@ func printStatus(w io.Writer, result *phases.StatusResult, findings bootstrap.Fi
 	if len(result.Certificates) > 0 {
 		line("Certs", describeCertificates(result.Certificates))
 	}
+	if len(result.Backups) > 0 {
+		line("Backups", describeBackups(result.Backups))
+	}
 	for _, work := range result.Work {
 		line("Pending", describeWork(work, result.KubernetesVersion))
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -232,3 +233,6 @@ func (scriptedMachine) ProgramCurrent() bool                             { retur
 func (scriptedMachine) InstallProgram(context.Context) error             { return nil }
 func (scriptedMachine) ReadFile(context.Context, string) ([]byte, error) { return nil, fs.ErrNotExist }
 func (scriptedMachine) Dial(context.Context, string) (net.Conn, error)   { return nil, net.ErrClosed }
+
+func (scriptedMachine) TakeFile(context.Context, string, io.Writer) error { return fs.ErrNotExist }
+func (scriptedMachine) SendFile(context.Context, string, io.Reader) error { return fs.ErrPermission }

@@ -211,6 +211,9 @@ func (c *connection) sharedArgs(more ...string) []string {
 type call struct {
 	script script
 	input  []byte
+	// stream follows input, and output gets what the script prints in place of the outcome. Both may be nil.
+	stream io.Reader
+	output io.Writer
 	// holdInput keeps standard input open, so that its end tells the script that the connection is lost.
 	holdInput bool
 	// onLine gets each line of its standard error as it is. It may be nil.
@@ -249,6 +252,9 @@ func (c *connection) run(ctx context.Context, call call) (outcome, error) {
 	}}
 	cmd := sshCommand(ctx, "ssh", append(c.sharedArgs(), call.script.command(c.user))...)
 	cmd.Stdout, cmd.Stderr = printed, lines
+	if call.output != nil {
+		cmd.Stdout = call.script.divert(printed, call.output, cancel)
+	}
 	input, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
@@ -260,6 +266,9 @@ func (c *connection) run(ctx context.Context, call call) (outcome, error) {
 		// A write fails only if the script or ssh has ended, which its output shows.
 		_, _ = io.WriteString(input, call.script.line())
 		_, _ = input.Write(call.input)
+		if call.stream != nil {
+			_, _ = io.Copy(input, reportingReader{call.stream, cancel})
+		}
 		if !call.holdInput {
 			_ = input.Close()
 		}
@@ -269,7 +278,7 @@ func (c *connection) run(ctx context.Context, call call) (outcome, error) {
 
 	own, status, ended := call.script.unframe(printed.data)
 	switch {
-	case ended:
+	case ended && (call.stream == nil || ctx.Err() == nil):
 		return outcome{status, own, said}, nil
 	case ctx.Err() != nil:
 		return outcome{}, context.Cause(ctx)

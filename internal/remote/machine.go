@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -23,6 +24,10 @@ type Machine interface {
 	Run(ctx context.Context, command Command) (json.RawMessage, error)
 	// ReadFile reads a file as root. The error for a missing one is fs.ErrNotExist.
 	ReadFile(ctx context.Context, name string) ([]byte, error)
+	// TakeFile streams a file of any size from the node, and removes it there.
+	TakeFile(ctx context.Context, name string, out io.Writer) error
+	// SendFile streams one to the node, where only root can read it. After an error a part of it may be there.
+	SendFile(ctx context.Context, name string, in io.Reader) error
 	// Dial opens a TCP connection from the node.
 	Dial(ctx context.Context, address string) (net.Conn, error)
 }

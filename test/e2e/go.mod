@@ -3,13 +3,13 @@ module github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e
 go 1.26.0
 
 require (
+	filippo.io/age v1.3.1
 	github.com/google/go-cmp v0.7.0
 	github.com/vmware/govmomi v0.56.2
 	k8s.io/client-go v0.37.2
 )
 
 require (
-	filippo.io/age v1.3.1 // indirect
 	filippo.io/hpke v0.4.0 // indirect
 	golang.org/x/crypto v0.54.0 // indirect
 )

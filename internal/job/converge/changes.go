@@ -109,6 +109,9 @@ func (w *Work) UnitChanges() []Change {
 		if len(n.Report.OutdatedUnits) > 0 {
 			diff = append(diff, "restart "+term.List(n.Report.OutdatedUnits)+" on this build")
 		}
+		if n.Report.Backups != "" {
+			diff = append(diff, n.Report.Backups)
+		}
 		return Change{AreaNode, Update, n.Name, lines(diff)}
 	})
 }

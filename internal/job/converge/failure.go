@@ -16,7 +16,12 @@ import (
 // Failure words how the work on a node has stopped: in which phase, with the last words of what ran there, and what to do.
 // work is a noun, such as "the join".
 func Failure(node, work string, err error) bootstrap.Findings {
-	const again = "mend the cause, and run `kubeadm-vsphere up` again, which resumes"
+	return FailureOf("up", node, work, err)
+}
+
+// FailureOf is Failure within any command.
+func FailureOf(command, node, work string, err error) bootstrap.Findings {
+	again := "mend the cause, and run `kubeadm-vsphere " + command + "` again, which resumes"
 	failed, ran := errors.AsType[*remote.CommandError](err)
 	if refusal, refused := errors.AsType[*bootstrap.Refusal](err); refused && !ran {
 		return errorsOf(refusal.Findings)

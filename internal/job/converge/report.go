@@ -44,6 +44,8 @@ type Report struct {
 	OutdatedUnits []string `json:"outdatedUnits,omitempty"`
 	// SurplusUnits lists this program's units that cluster.yaml no longer asks for.
 	SurplusUnits []string `json:"surplusUnits,omitempty"`
+	// Backups words what the backup timer needs, if anything.
+	Backups string `json:"backups,omitempty"`
 	// StaleFiles lists the bundle's patches and static pods that the node has in another form, or not at all.
 	StaleFiles []string `json:"staleFiles,omitempty"`
 	// ControlPlane is set on a control plane whose kubeadm can read what is rendered.

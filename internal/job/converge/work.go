@@ -217,5 +217,5 @@ func (n Node) NeedsMoreThanProgram() bool {
 
 // NeedsUnits reports whether a node that has joined lacks a systemd unit that cluster.yaml asks for, or has an outdated or surplus one.
 func (n Node) NeedsUnits() bool {
-	return len(n.Report.Units)+len(n.Report.OutdatedUnits)+len(n.Report.SurplusUnits) > 0
+	return len(n.Report.Units)+len(n.Report.OutdatedUnits)+len(n.Report.SurplusUnits) > 0 || n.Report.Backups != ""
 }

@@ -134,7 +134,7 @@ func (l Limits) Examine(
 		d.checkImages, d.checkInTree, d.checkDeadlock, d.checkProvider, d.checkCSI,
 		d.checkVolumes, d.checkIdentities, d.checkGuests, d.checkAddresses, d.runPlanChecks,
 		d.checkInitialised, d.checkControlPlanes, d.checkKubeProxy, d.checkPodNetwork, d.checkDNS, d.checkCSINodes,
-		d.checkSchedulable, d.checkMachineIDs, d.checkKubelets, d.checkDrift,
+		d.checkSchedulable, d.checkMachineIDs, d.checkKubelets, d.checkBackups, d.checkDrift,
 	} {
 		check()
 	}

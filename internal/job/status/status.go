@@ -51,6 +51,8 @@ type Summary struct {
 	Work   []Work  `json:"work"`
 	// Certificates holds those that could be read.
 	Certificates []certs.Certificate `json:"certificates,omitempty"`
+	// Backups is empty unless cluster.yaml asks for them.
+	Backups []Backup `json:"backups,omitempty"`
 }
 
 // Node is a Node beside its VM. Either may be missing.
@@ -116,7 +118,7 @@ func Summarize(f Facts) *Summary {
 	s := &Summary{
 		Cluster: f.Cluster.Name, KubernetesVersion: f.Cluster.KubernetesVersion,
 		Etcd: etcdOf(f.Members), Addons: addonsOf(f.Objects), Work: []Work{},
-		Certificates: f.Certificates,
+		Certificates: f.Certificates, Backups: f.backups(),
 	}
 	subjects := map[WorkKind][]string{}
 	s.Nodes, subjects[Remove] = f.nodes()

@@ -115,7 +115,7 @@ func (b *Backup) fill(ctx context.Context, h *host.Host, request Request) error 
 		}
 	}
 	if request.Etcd != nil {
-		if err := request.Etcd.save(ctx, h, b.Snapshot()); err != nil {
+		if err := request.Etcd.Save(ctx, h, b.Snapshot()); err != nil {
 			return fmt.Errorf("take a snapshot of etcd at %s into %s: %w", request.Etcd.URL, b.Dir, err)
 		}
 	}

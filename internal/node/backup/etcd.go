@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -43,24 +44,8 @@ func EtcdOf(apiServer *controlplane.Manifest) (*Etcd, error) {
 	}, nil
 }
 
-// ClientConfig loads the credentials.
-func (e *Etcd) ClientConfig(h *host.Host) (clientv3.Config, error) {
-	files := rest.TLSClientConfig{CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile}
-	if err := h.LoadTLSFiles(&files); err != nil {
-		return clientv3.Config{}, err
-	}
-	tlsConfig, err := rest.TLSConfigFor(&rest.Config{TLSClientConfig: files})
-	return clientv3.Config{
-		Endpoints: []string{strings.TrimSuffix(e.URL, "/")},
-		TLS:       tlsConfig,
-		// The API server, whose credentials these are, has no proxy from the shell either.
-		DialOptions:       []grpc.DialOption{grpc.WithNoProxy(), grpc.WithStreamInterceptor(failFast)},
-		DialKeepAliveTime: time.Minute, DialKeepAliveTimeout: time.Minute,
-	}, err
-}
-
-// save streams a snapshot into a file that only root can read, and that `etcdutl snapshot restore` takes.
-func (e *Etcd) save(ctx context.Context, h *host.Host, name string) error {
+// Save streams a snapshot into a file that only root can read, and that `etcdutl snapshot restore` takes.
+func (e *Etcd) Save(ctx context.Context, h *host.Host, name string) error {
 	local, err := h.Resolve(name)
 	if err != nil {
 		return err
@@ -75,6 +60,45 @@ func (e *Etcd) save(ctx context.Context, h *host.Host, name string) error {
 		return err
 	}
 	return checkSnapshot(local)
+}
+
+// CheckQuorum makes a read that needs a quorum. A member without one still gives a snapshot, of what it last heard.
+func (e *Etcd) CheckQuorum(ctx context.Context, h *host.Host) error {
+	config, err := e.ClientConfig(h)
+	if err != nil {
+		return err
+	}
+	config.Logger = zap.NewNop()
+	client, err := clientv3.New(config)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	if _, err := client.Get(ctx, "health"); err != nil {
+		return fmt.Errorf("etcd at %s shows no quorum: %w", e.URL, err)
+	}
+	return nil
+}
+
+// ClientConfig loads the credentials.
+func (e *Etcd) ClientConfig(h *host.Host) (clientv3.Config, error) {
+	tlsConfig, err := loadTLS(h, rest.TLSClientConfig{CAFile: e.CAFile, CertFile: e.CertFile, KeyFile: e.KeyFile})
+	return clientv3.Config{
+		Endpoints: []string{strings.TrimSuffix(e.URL, "/")},
+		TLS:       tlsConfig,
+		// The API server, whose credentials these are, has no proxy from the shell either.
+		DialOptions:       []grpc.DialOption{grpc.WithNoProxy(), grpc.WithStreamInterceptor(failFast)},
+		DialKeepAliveTime: time.Minute, DialKeepAliveTimeout: time.Minute,
+	}, err
+}
+
+func loadTLS(h *host.Host, files rest.TLSClientConfig) (*tls.Config, error) {
+	if err := h.LoadTLSFiles(&files); err != nil {
+		return nil, err
+	}
+	return rest.TLSConfigFor(&rest.Config{TLSClientConfig: files})
 }
 
 // failFast replaces the client's own interceptor, which retries for ever and so never reports a wrong address or certificate.

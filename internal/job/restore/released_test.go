@@ -1,0 +1,14 @@
+package restore
+
+import (
+	"testing"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+)
+
+func TestAJournalOfFormat1IsReadWhole(t *testing.T) {
+	hosttest.ExpectKept(t, journalFile, "restore.json", `{"version": 1, "state": {
+		"id": "A", "snapshotSHA256": "00", "survivor": "cp-1", "first": "cp-1",
+		"origin": {"cluster": "prod", "endpoint": "192.0.2.100:6443", "kubernetes": "v1.34.3", "node": "cp-1", "taken": "2026-03-04T05:06:07Z"},
+		"stage": "stopped", "kept": "/var/lib/kubeadm-vsphere/backups/20260304-060000-restore", "dataDir": "/var/lib/etcd"}}`)
+}
