@@ -133,7 +133,7 @@ patches:
 
 func (f *fleet) writeAuditPolicy(t *testing.T, resource string) {
 	f.Workstation.WriteFile(t, "audit.yaml",
-		"{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, resources: [{resources: ["+resource+"]}]}]}\n")
+		"apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, resources: [{resources: ["+resource+"]}]}]\n")
 }
 
 func (f *fleet) expectAudited(t *testing.T, resource string) {
