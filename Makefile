@@ -8,6 +8,8 @@ VERSION ?= $(shell hack/version.sh)
 TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 # Narrows the tests: make e2e RUN=TestBringUp
 RUN ?= .
+# How many scenarios run at a time. They mostly wait, so even two cores take two.
+LABS ?= 2
 
 # Not the few lines in test/e2e/programs: checking them would mean analysing all of etcd and CoreDNS.
 MODULES := . test/e2e
@@ -38,7 +40,7 @@ test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apis
 # With -p 1, go test prints each scenario as it ends, not when its package does.
 e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
 	hack/install-tools.sh lab
-	go test -C test/e2e -p 1 -count 1 -timeout 90m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
+	go test -C test/e2e -p 1 -parallel $(LABS) -count 1 -timeout 150m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
 
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios

@@ -12,6 +12,7 @@ import (
 )
 
 func TestAnsibleBringsAClusterUpAndUpgradesIt(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	ws := l.Workstation
 	ws.Upload(t, lab.Repository(t, "examples", "ansible"), "/root")

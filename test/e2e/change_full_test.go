@@ -11,6 +11,7 @@ import (
 )
 
 func TestThreeControlPlanesAreChangedInTurn(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1", "cp-2", "cp-3")
 	s := steps{t}
 	up := s.run("the cluster starts", func(t *testing.T) {
@@ -72,6 +73,7 @@ func (f *fleet) changeAll(t *testing.T, hasFlag bool, edit string) {
 }
 
 func TestEveryKindOfSettingReachesAControlPlaneAndItsUpgrade(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, oldRelease, "cp-1")
 	s := steps{t}
 	up := s.run("the cluster starts", func(t *testing.T) {

@@ -21,6 +21,7 @@ const (
 )
 
 func TestTheOnlyControlPlaneIsChangedOrPutBack(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1")
 	s := steps{t}
 	up := s.run("the cluster starts", func(t *testing.T) {

@@ -13,6 +13,7 @@ const (
 )
 
 func TestControlPlanesWithCSIAreUpgradedJoinedAndRemoved(t *testing.T) {
+	t.Parallel()
 	c := controlPlanes{ward{Lab: oldCluster(t, "cp-1", "cp-2")}}
 	s := steps{t}
 	installed := s.run("apply puts a CSI controller on each control plane", c.installCSI)

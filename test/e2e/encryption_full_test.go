@@ -12,6 +12,7 @@ import (
 const retiredKeys = "/var/lib/kubeadm-vsphere/backups/encryption-keys/"
 
 func TestARunningClusterIsEncryptedJoinedAndRotated(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1")
 	s := steps{t}
 	plain := s.run("without encryptSecrets etcd has the plain text", f.startPlain)

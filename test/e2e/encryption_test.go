@@ -18,6 +18,7 @@ const (
 var keyInFile = regexp.MustCompile(`name: (key-\d+-\w+)\s+secret: (\S+)`)
 
 func TestSecretsAreEncryptedFromInit(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1")
 	f.edit(t, "encryptSecrets: true")
 	f.up(t, "host prepare cp-1", "node init cp-1")

@@ -10,6 +10,7 @@ import (
 
 // From 1.33 on a control plane joins etcd before its kubelet has a certificate, so this also resumes the other order.
 func TestAnIPv6OnlyClusterTakesAWorkerAndAControlPlane(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	boot := func(name string) *lab.Node { return bootWithIPv6(t, l, lab.NodeSpec{Name: name, NoCNI: true}) }
 	cp1, cp2, w1 := boot("cp-1"), boot("cp-2"), boot("w-1")

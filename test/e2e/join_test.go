@@ -36,6 +36,7 @@ network:
 )
 
 func TestAClusterGrowsDespiteKilledRuns(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	g := growth{Lab: l,
 		cp1: bootWithIPv6(t, l, lab.NodeSpec{Name: "cp-1", Version: growthVersion, NoCNI: true}),

@@ -42,6 +42,7 @@ zone = k8s-zone
 
 // The real in-tree provider of 1.29.4 talks to the simulator here.
 func TestMigrateFromTheInTreeProvider(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	ws, cp, worker := l.Workstation, l.Boot(t, "cp-1", "1.29.4"), l.Boot(t, "w-1", "1.29.4")
 	// It knows no other kind of thumbprint.

@@ -13,6 +13,7 @@ import (
 )
 
 func TestMigrateAClusterWithNoProvider(t *testing.T) {
+	t.Parallel()
 	l := lab.New(t)
 	ws, cp, worker := l.Workstation, l.Boot(t, "cp-1", "1.34.3"), l.Boot(t, "w-1", "1.34.3")
 	l.PlainInit(t, cp)

@@ -23,6 +23,7 @@ type watched struct {
 }
 
 func TestUpKeepsAWatcherAtWork(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1", "w-1")
 	w := watched{f, f.Node(t, "cp-1")}
 	f.up(t, "host prepare cp-1", "host prepare w-1", "node init cp-1", "node join w-1")

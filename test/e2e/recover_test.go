@@ -21,6 +21,7 @@ type ward struct {
 }
 
 func TestABrokenClusterIsDiagnosedAndMended(t *testing.T) {
+	t.Parallel()
 	w := newWard(t, "{}", "w-1", "w-2", "w-3")
 	s := steps{t}
 	s.run("doctor finds no error in a healthy cluster", w.healthy)

@@ -10,6 +10,7 @@ import (
 )
 
 func TestUpChangesKubeletFlagsBesideTheAgentAndInAnUpgrade(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, oldRelease, "cp-1", "w-1")
 	s := steps{t}
 	up := s.run("a new cluster has its flags, and shows no change", func(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 )
 
 func TestUpTakesOverAClusterWithNoProvider(t *testing.T) {
+	t.Parallel()
 	f := newPlainFleet(t, func(*lab.Node) {})
 	expectUndisturbed := watchOver(t, f.Lab)
 	f.importCluster(t)
@@ -28,6 +29,7 @@ done`)
 }
 
 func TestUpTakesOverAProviderThatWasInstalledByHand(t *testing.T) {
+	t.Parallel()
 	f := newPlainFleet(t, func(node *lab.Node) {
 		node.WriteFile(t, "/etc/default/kubelet", `KUBELET_EXTRA_ARGS="--cloud-provider=external --node-ip=`+node.IP+"\"\n")
 	})

@@ -12,6 +12,7 @@ import (
 )
 
 func TestUpTakesBareVMsToAClusterAndKeepsItSo(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, oldRelease, "cp-1", "w-1", "w-2")
 	s := steps{t}
 	s.run("plan lists the work, and changes nothing", f.planOnBareNodes)
@@ -189,6 +190,7 @@ func (f *fleet) statusWithoutAPIServer(t *testing.T) {
 }
 
 func TestUpStartsOneClusterOnly(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1", "cp-2")
 	first, second := f.Node(t, "cp-1"), f.Node(t, "cp-2")
 	s := steps{t}

@@ -34,6 +34,7 @@ func oldClusterFromPackages(t testing.TB, names ...string) *lab.Lab {
 }
 
 func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
+	t.Parallel()
 	l := oldClusterFromPackages(t, "cp-1", "w-1")
 	controlPlane, worker := l.Node(t, "cp-1"), l.Node(t, "w-1")
 	worker.Pipe(t, "containerLogMaxFiles: 9", "kubeadm-vsphere", "kubelet", "apply", "-f", "-", "--yes")
