@@ -89,7 +89,7 @@ func TestEveryKindOfSettingReachesAControlPlaneAndItsUpgrade(t *testing.T) {
 func (f *fleet) cutChange(t *testing.T) {
 	before := f.controlPlaneState(t)
 	f.edit(t, badValue)
-	defer f.edit(t, noValue)
+	defer f.edit(t, "clusterConfiguration: {apiServer: null}")
 	run := f.startChange(t, "--event-ttl")
 	f.Node(t, "cp-1").PowerOff(t)
 	run.Kill()
