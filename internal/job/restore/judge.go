@@ -136,7 +136,7 @@ func CheckEncryption(source string, from *archive.Archive, files map[string][]by
 	switch {
 	case config == "" && NamesEncryption(files):
 		message = "has Secrets that are not encrypted, and cluster.yaml gives the API server --" + wellknown.EncryptionFlag
-	case config != "" && !(NamesEncryption(files) && mentions(files, path.Base(config))):
+	case config != "" && (!NamesEncryption(files) || !mentions(files, path.Base(config))):
 		message = "has Secrets that are encrypted with " + config + ", which cluster.yaml does not give to the API server"
 	case isRendered && !bytes.Equal(rendered, from.Keys[config].Content):
 		message = "has Secrets that are encrypted with another " + config + " than that of controlPlane.files"
