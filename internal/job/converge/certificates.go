@@ -12,11 +12,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 )
 
-// AreaCertificate has the action Renew.
-const (
-	AreaCertificate Area = "certificate"
-	Renew                = "renew"
-)
+// AreaCertificate has the nodes as its subjects.
+const AreaCertificate Area = "certificate"
+
+// Renew is its one action.
+const Renew = "renew"
 
 // Lapsed reports whether a certificate of the node has expired, or the renewal of such a one is unfinished.
 func (n Node) Lapsed() bool { return n.Report.Lapsed(time.Now()) }

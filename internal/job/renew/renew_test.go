@@ -72,9 +72,10 @@ func newSite(t *testing.T, left time.Duration) *site {
 	hosttest.Write(t, s.Host, s.ca.Worker(t, "cp-1", s.url, 300*day))
 	hosttest.Write(t, s.Host, s.ca.ControlPlane(t, s.url, left))
 	hosttest.Write(t, s.Host, map[string]string{
-		host.APIServerManifest: manifest("kube-apiserver", "--advertise-address=127.0.0.1", "--secure-port="+port, "--tls-cert-file="+apiServerCrt),
-		host.EtcdManifest:      manifest("etcd"),
-		host.KubeVIPManifest:   manifest("kube-vip", "--k8sConfigPath=/etc/kubernetes/admin.conf"),
+		host.APIServerManifest: manifest("kube-apiserver",
+			"--advertise-address=127.0.0.1", "--secure-port="+port, "--tls-cert-file="+apiServerCrt),
+		host.EtcdManifest:    manifest("etcd"),
+		host.KubeVIPManifest: manifest("kube-vip", "--k8sConfigPath=/etc/kubernetes/admin.conf"),
 	})
 	s.Machine.Programs["kubeadm-vsphere"] = func(args []string) (string, error) { return strings.Join(args, " "), nil }
 	s.Machine.Programs["kubeadm"] = func(args []string) (string, error) {

@@ -56,7 +56,8 @@ const replaceAuthority = "replace the CA by hand, as Kubernetes' page \"Manual R
 // Refusal is the finding for a control plane whose inventory has that CannotSign.
 func Refusal(node, reason string) bootstrap.Finding {
 	return checks.CertificateNotRenewable.Finding(node, "cannot renew certificates: "+reason,
-		"with an external CA, have it sign new ones, for which `kubeadm certs generate-csr` makes requests; if one has expired, "+replaceAuthority)
+		"with an external CA, have it sign new ones, for which `kubeadm certs generate-csr` makes requests; "+
+			"if one has expired, "+replaceAuthority)
 }
 
 // Expiry words when it ends, such as "expires on 2030-01-02 15:04 UTC, in 47 hours".
