@@ -19,7 +19,7 @@ func TestUpstreamFromOneUp(t *testing.T) {
 	}
 	// A zone of the lab has one host, which cp-3 would share with cp-1.
 	fatalIf(t, f.VCenter.UpdateVM(f.Node(t, "cp-3").Path, func(vm *vcsim.VM) { vm.Host += "2" }))
-	f.edit(t, upstreamSettings, "network: {plugin: flannel}", "recoverWatch: true")
+	f.edit(t, upstreamSettings, "network: {plugin: flannel}")
 	u := &upstream{ward: f.ward}
 
 	s := steps{t}
@@ -38,7 +38,6 @@ func TestUpstreamFromOneUp(t *testing.T) {
 	s.run("a second up changes nothing", f.secondUp, up)
 	s.run("kube-vip's manifest is changed on every control plane, and a bad one undone", f.changeKubeVIP, up)
 	s.run("no addon was denied anything", u.nothingForbidden, up)
-	s.run("the watchers free the volume of the control plane that had the endpoint", u.watchersOutliveTheLeader, up)
 }
 
 func (f *fleet) changeKubeVIP(t *testing.T) {

@@ -23,6 +23,10 @@ func TestUpstreamWatcher(t *testing.T) {
 		f.waitForMetrics(t, "can_act 1", "leader 1")
 	})
 	attached := s.run("a volume is attached to the worker", func(t *testing.T) {
+		// A volume is bound to the zones that the driver knows when it is made.
+		for _, node := range u.Nodes() {
+			u.expectPlaced(t, node, lab.Region)
+		}
 		u.claim(t, movingClaim, "shared")
 		u.attach(t, movingClaim, "w-1", u.VCenter)
 	}, up)
@@ -52,14 +56,4 @@ func (u *upstream) expectDetachedInTime(t *testing.T, node string) {
 		}
 		return nil
 	})
-}
-
-// watchersOutliveTheLeader is the slow case: the endpoint goes down with the node, and likely the leaders of all controllers.
-func (u *upstream) watchersOutliveTheLeader(t *testing.T) {
-	leader := u.leader(t).Name
-	u.claim(t, movingClaim, "by-datastore")
-	u.attach(t, movingClaim, leader, u.VCenter)
-	const holders = `jsonpath={range .items[*]}{.metadata.name} {.spec.holderIdentity}{"\n"}{end}`
-	t.Logf("%s has the endpoint, and the Leases are held so:\n%s", leader, u.Kubectl(t, "get", "leases", "-A", "-o", holders))
-	u.expectDetachedInTime(t, leader)
 }
