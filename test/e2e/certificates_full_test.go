@@ -64,3 +64,28 @@ func TestCertificatesOfThreeControlPlanesAreRenewed(t *testing.T) {
 		f.expectNothingToDo(t)
 	}, up)
 }
+
+func TestARenewalOfCertificatesOutlastsAPowerCut(t *testing.T) {
+	f := newFleet(t, newRelease, "cp-1", "w-1", "w-2")
+	s := steps{t}
+	up := s.run("the cluster starts", f.firstUp)
+	s.run("a worker alone is locked out, and up brings it back", func(t *testing.T) {
+		f.redate(t, f.Node(t, "w-2"), -day)
+		f.Node(t, "w-2").Run(t, "systemctl", "restart", "kubelet")
+		f.Workstation.Run(t, "kubectl", "wait", "node/w-2", "--for=condition=Ready=Unknown", "--timeout="+lab.Patience.String())
+		f.up(t, "certificate renew w-2")
+		f.expectReady(t, "cp-1", "w-1", "w-2")
+	}, up)
+	s.run("a control plane loses power in the renewal of expired ones", func(t *testing.T) {
+		node := f.Node(t, "cp-1")
+		f.redate(t, node, -day)
+		f.killUpAt(t, "cp-1: host certs renew: Renew them")
+		lab.Eventually(t, "the renewal has begun", func() error { return exists(t, node, "/var/lib/kubeadm-vsphere/certificates.json") })
+		node.PowerOff(t)
+		node.PowerOn(t)
+		errorIf(t, f.up(t, "certificate renew cp-1").is(nil, "resumed"))
+		f.expectReady(t, "cp-1", "w-1", "w-2")
+		f.expectFreshCertificates(t, 16+3+3)
+		f.expectNothingToDo(t)
+	}, up)
+}
