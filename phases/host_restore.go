@@ -7,6 +7,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/join"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 )
 
 // HostRestore is a node's part of [Restore]. Without a request it only says how far a restore has come there.
@@ -54,10 +55,16 @@ func takeRestoreStep(ctx context.Context, r *HostRestoreRun) error {
 	if r.DryRun {
 		return diag.Inputf("each step of a restore rests on the one before, so only `restore --dry-run` can rehearse it")
 	}
-	if _, err := r.rc.LockNode(ctx, "restore"); err != nil {
-		return err
-	}
-	if err := r.node.Take(ctx); err != nil {
+	err := staticpod.WithoutGuard(ctx, r.node.Host, func() error {
+		// LockNode would undo a change to the control plane that is being replaced, and wait for its pods.
+		unlock, _, err := r.rc.Trial().Lock(ctx, "restore")
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		return r.node.Take(ctx)
+	})
+	if err != nil {
 		return err
 	}
 	return r.setup.ReadState()

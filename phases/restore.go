@@ -21,7 +21,7 @@ func Restore() Workflow[*RestoreRun] {
 		{Name: "inspect", Summary: "Check the cluster's identity, and etcd's members", Required: true, Run: inspectRestore},
 		{Name: "confirm", Summary: "Say what is lost, and ask", Required: true, Run: confirmRestore},
 		restoreStep("hosts", "Prepare the bare hosts", prepareRestoredHosts),
-		restoreStep("upload", "Give the first control plane the snapshot", beginRestore),
+		restoreStep("upload", "Pull the images, and give the first control plane the snapshot", beginRestore),
 		restoreStep("stop", "Stop every control plane, and keep its files and data", stopControlPlanes),
 		restoreStep("etcd", "Make a new etcd of one member from the data", seedEtcd),
 		restoreStep("init", "Start the first control plane", startRestored),

@@ -209,6 +209,7 @@ func (r *RestoreRun) checkSource(ctx context.Context) error {
 	}
 	return r.rc.Note(slices.Concat(
 		restore.CheckSettings(restore.SettingsOf(files)),
+		restore.CheckNetwork(source, r.from.Network, restore.SettingsOf(files)),
 		restore.CheckNodes(source, r.from, cluster, r.nodes),
 		restore.CheckEncryption(source, r.from, files),
 	)...)
@@ -216,21 +217,23 @@ func (r *RestoreRun) checkSource(ctx context.Context) error {
 
 func (r *RestoreRun) chooseAttempt(context.Context) error {
 	controlPlanes := r.controlPlanes()
+	members := restore.KnownMembers(r.from.Members, controlPlanes)
 	if journal := restore.Resumed(r.attempt.Source, controlPlanes); journal != nil {
 		r.attempt, r.stage = journal.Attempt, journal.Stage
+		r.attempt.Members = members
 		return nil
 	}
 	first := restore.ChooseFirst(controlPlanes)
 	if r.FromNode != "" {
 		first = r.node(r.FromNode)
 	}
-	r.attempt.ID, r.attempt.First, r.attempt.Origin = rand.Text(), first.Name, r.from.Origin
+	r.attempt.ID, r.attempt.First, r.attempt.Origin, r.attempt.Members = rand.Text(), first.Name, r.from.Origin, members
 	return r.rc.Note(restore.CheckFirst(first, r.from.Origin, controlPlanes)...)
 }
 
 // proveStopped asks vCenter and the network about every member that the restore does not stop itself.
 func (r *RestoreRun) proveStopped(ctx context.Context) (err error) {
-	absent, peers := restore.Absentees(r.up.plan, r.from.Members, r.controlPlanes())
+	absent, peers := restore.Absentees(r.up.plan, r.attempt.Members, r.controlPlanes())
 	found, status := &bootstrap.Topology{}, &restore.Status{}
 	if uuids := slices.DeleteFunc(lists.Map(absent, func(a restore.Absent) string { return a.UUID }), isEmpty); len(uuids) > 0 {
 		if found, err = r.rc.FindVMs(ctx, uuids...); err != nil {

@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -10,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
@@ -35,6 +37,10 @@ func prepareRestoredHosts(ctx context.Context, r *RestoreRun) error {
 func beginRestore(ctx context.Context, r *RestoreRun) error {
 	if r.stage != "" {
 		return nil
+	}
+	pull := task{noun: "pulling the images", done: "has the images"}
+	if err := r.take(ctx, r.controlPlanes(), defaultParallel, restore.Request{Step: restore.Pull}, pull); err != nil {
+		return err
 	}
 	if r.File != "" {
 		r.up.board.Set(r.attempt.First, "receiving the archive")
@@ -186,7 +192,29 @@ func verifyRestored(ctx context.Context, r *RestoreRun) error {
 		up.outcome.Begin(name) // so that each is waited for
 	}
 	up.work.Init = nil // the cluster is not new, so its pods stay where they are
-	return up.prove(ctx)
+	if err := up.prove(ctx); err != nil {
+		return err
+	}
+	return r.noteUnproved(ctx)
+}
+
+// noteUnproved warns of the nodes that the proof has left out, and of the upgrades' marks that came back with the data.
+func (r *RestoreRun) noteUnproved(ctx context.Context) error {
+	objects, err := r.up.client.Read(ctx, kube.Nodes)
+	if err != nil {
+		return err
+	}
+	if err := objects.Unread(kube.Nodes); err != nil {
+		return err
+	}
+	missed := restore.NotLookedAt(r.up.plan, objects.Nodes, r.nodes)
+	r.up.Result.Verified = r.up.Result.Verified && len(missed) == 0
+	holds, err := clusterlock.Report(ctx, objects, time.Now())
+	for i := range holds {
+		holds[i].Severity = bootstrap.SeverityWarning
+	}
+	r.up.outcome.Add(append(missed, holds...)...)
+	return err
 }
 
 // compareRestoredVolumes stops at nothing, since the cluster runs by now.

@@ -1,12 +1,14 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -158,7 +160,7 @@ func (c Cluster) AwaitMembers(ctx context.Context, count int) error {
 	return wait.For(ctx, func(ctx context.Context) error {
 		members, err := etcd.InPod(c.Client, "").Health(ctx)
 		if err != nil {
-			return err
+			return errors.Join(err, c.checkServingRequests(ctx))
 		}
 		healthy := lists.Filter(members, func(m etcd.Member) bool { return m.Healthy && !m.IsLearner })
 		if len(members) != count || len(healthy) != count {
@@ -166,4 +168,44 @@ func (c Cluster) AwaitMembers(ctx context.Context, count int) error {
 		}
 		return nil
 	})
+}
+
+// checkServingRequests names the requests without which kubelets run no command in a pod.
+func (c Cluster) checkServingRequests(ctx context.Context) error {
+	requests, err := c.Client.CertificatesV1().CertificateSigningRequests().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil //nolint:nilerr // it only explains another error
+	}
+	return awaitingApproval(requests.Items)
+}
+
+func awaitingApproval(requests []certificatesv1.CertificateSigningRequest) error {
+	var pending []string
+	for _, request := range requests {
+		if request.Spec.SignerName == certificatesv1.KubeletServingSignerName && len(request.Status.Conditions) == 0 {
+			pending = append(pending, request.Name+" of "+request.Spec.Username)
+		}
+	}
+	if len(pending) == 0 {
+		return nil
+	}
+	return errors.New("a kubelet has no serving certificate until you run `kubectl certificate approve`; pending: " + term.List(pending))
+}
+
+// NotLookedAt has a warning for each Node, and each worker of the plan, that the restore has not reached.
+func NotLookedAt(plan *bootstrap.Plan, objects []corev1.Node, answered []Answer) (findings bootstrap.Findings) {
+	names := lists.Map(objects, func(object corev1.Node) string { return object.Name })
+	down := lists.Filter(plan.LeftOut, func(node bootstrap.Node) bool { return node.VM.Down() })
+	for _, node := range slices.Concat(plan.Nodes, down) {
+		if !node.IsControlPlane() {
+			names = lists.Union(names, cmp.Or(node.Name, node.VM.Name))
+		}
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(answered, func(a Answer) bool { return a.Name == name }) {
+			findings = append(findings, checks.NotChecked.Finding(name, "was not reached, so it is not known to work in the restored cluster",
+				"run `kubeadm-vsphere status` once it is back"))
+		}
+	}
+	return findings
 }

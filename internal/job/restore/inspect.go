@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/archive"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
 
@@ -34,6 +35,8 @@ type Status struct {
 	NoRoom string `json:"noRoom,omitempty"`
 	// Quorum says that its etcd has one. That is asked only for a restore from a survivor.
 	Quorum bool `json:"quorum,omitempty"`
+	// Members lists those that its etcd knows now, if that runs.
+	Members []archive.Member `json:"members,omitempty"`
 	// Origin, and the modes of the Keys, are the survivor's.
 	Origin *archive.Origin        `json:"origin,omitempty"`
 	Keys   map[string]fs.FileMode `json:"keys,omitempty"`
@@ -66,8 +69,8 @@ func (n *Node) Status(ctx context.Context) (*Status, error) {
 }
 
 func (n *Node) inspect(ctx context.Context, status *Status) error {
-	status.Endpoint = n.endpoint(ctx)
-	resumes := status.Restore != nil && status.Restore.Source == n.Source
+	status.Endpoint, status.Members = n.endpoint(ctx), n.liveMembers(ctx)
+	resumes := status.Restore != nil && status.Restore.Source == n.Source && status.Restore.Stage != Begun
 	if n.Survivor != "" && !resumes {
 		status.Quorum = n.hasQuorum(ctx)
 	}
@@ -102,6 +105,19 @@ func (n *Node) endpoint(ctx context.Context) (addresses []netip.Addr) {
 		}
 	}
 	return addresses
+}
+
+func (n *Node) liveMembers(ctx context.Context) []archive.Member {
+	text, err := n.Host.ReadFile(host.EtcdManifest)
+	if err != nil {
+		return nil
+	}
+	etcd, err := controlplane.ParseManifest(controlplane.Etcd, text)
+	if err != nil {
+		return nil
+	}
+	members, _ := backup.Members(ctx, n.Host, etcd) // an etcd that is down is what a restore is for
+	return members
 }
 
 func (n *Node) hasQuorum(ctx context.Context) bool {

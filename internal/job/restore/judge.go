@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
-	"path"
 	"slices"
 	"strings"
 
@@ -86,6 +85,23 @@ func CheckSettings(settings Settings) bootstrap.Findings {
 	return nil
 }
 
+// CheckNetwork refuses other subnets or another domain than those that the data's Nodes, Services and pods were made with.
+func CheckNetwork(source string, had archive.Network, settings Settings) (findings bootstrap.Findings) {
+	wanted := settings.network()
+	for _, setting := range []struct{ name, had, wanted string }{
+		{"pod subnet", had.PodSubnet, wanted.PodSubnet},
+		{"service subnet", had.ServiceSubnet, wanted.ServiceSubnet},
+		{"DNS domain", had.DNSDomain, wanted.DNSDomain},
+	} {
+		if setting.had != "" && setting.had != setting.wanted {
+			findings = append(findings, unsafe(source,
+				fmt.Sprintf("has the %s %.200q, and cluster.yaml gives %q; a cluster cannot change that", setting.name, setting.had, setting.wanted),
+				"put the earlier value back into cluster.yaml"))
+		}
+	}
+	return findings
+}
+
 // CheckNodes refuses a source whose keys the nodes do not trust, and nodes that cannot run its release.
 func CheckNodes(source string, from *archive.Archive, cluster *bootstrap.Cluster, answers []Answer) (findings bootstrap.Findings) {
 	var strangers []string
@@ -136,7 +152,7 @@ func CheckEncryption(source string, from *archive.Archive, files map[string][]by
 	switch {
 	case config == "" && NamesEncryption(files):
 		message = "has Secrets that are not encrypted, and cluster.yaml gives the API server --" + wellknown.EncryptionFlag
-	case config != "" && (!NamesEncryption(files) || !mentions(files, path.Base(config))):
+	case config != "" && config != encryptionConfigOf(files):
 		message = "has Secrets that are encrypted with " + config + ", which cluster.yaml does not give to the API server"
 	case isRendered && !bytes.Equal(rendered, from.Keys[config].Content):
 		message = "has Secrets that are encrypted with another " + config + " than that of controlPlane.files"
@@ -148,10 +164,17 @@ func CheckEncryption(source string, from *archive.Archive, files map[string][]by
 }
 
 // Resumed finds the journal of an unfinished restore from that source, on the control plane that it began with.
+// One that has stopped nothing yet does not count: the cluster may have changed since, so all is checked anew.
 func Resumed(source Source, controlPlanes []Answer) *Journal {
 	for _, answer := range controlPlanes {
 		if journal := answer.Status.Restore; journal != nil && journal.Source == source && journal.First == answer.Name {
-			return journal
+			isStopping := func(a Answer) bool {
+				own := a.Status.Restore
+				return own != nil && own.ID == journal.ID && own.Stage != Begun
+			}
+			if slices.ContainsFunc(controlPlanes, isStopping) {
+				return journal
+			}
 		}
 	}
 	return nil
@@ -166,10 +189,12 @@ func (a Answer) holdsEndpoint() bool {
 	return slices.ContainsFunc(a.IPs, func(ip netip.Addr) bool { return slices.Contains(a.Status.Endpoint, ip) })
 }
 
-// CheckFirst refuses a new restore that could not start on that control plane.
+// CheckFirst refuses a new restore that could not start on that control plane, or not go on to the others.
 func CheckFirst(first Answer, origin archive.Origin, controlPlanes []Answer) (findings bootstrap.Findings) {
-	if first.Status.NoRoom != "" {
-		findings = append(findings, unsafe(first.Name, "has no room for the restore: "+first.Status.NoRoom, "free some space there"))
+	for _, answer := range controlPlanes {
+		if answer.Status.NoRoom != "" {
+			findings = append(findings, unsafe(answer.Name, "has no room for the restore: "+answer.Status.NoRoom, "free some space there"))
+		}
 	}
 	isEndpoint := func(peer netip.AddrPort) bool { return slices.Contains(first.Status.Endpoint, peer.Addr()) }
 	for _, member := range origin.Members {

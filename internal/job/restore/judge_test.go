@@ -3,9 +3,11 @@ package restore
 import (
 	"net/netip"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -68,17 +70,24 @@ func TestWhatASourceIsRefusedFor(t *testing.T) {
 }
 
 func TestAnEncryptionConfigurationOfTheUsersMustFitTheData(t *testing.T) {
-	const flag, rendered = "name: encryption-provider-config\nvalue: /keys/config.yaml", "/etc/kubernetes/vsphere/files/config.yaml"
+	const rendered = "/etc/kubernetes/vsphere/files/config.yaml"
+	const flag = `apiServer: {extraArgs: [{name: encryption-provider-config, value: /keys/config.yaml}],
+  extraVolumes: [{mountPath: /keys, hostPath: /srv}]}`
+	const inFiles = "apiServer: {extraArgs: [{name: encryption-provider-config, value: " + rendered + "}]}"
 	for _, c := range []struct {
-		archived, initYAML, file string
-		fits                     bool
+		archived, initYAML, file, patch string
+		fits                            bool
 	}{
 		{fits: true}, {initYAML: flag}, {archived: "/srv/config.yaml"}, {archived: "/srv/other.yaml", initYAML: flag},
 		{archived: "/srv/config.yaml", initYAML: flag, fits: true},
-		{archived: rendered, initYAML: flag, file: "then", fits: true}, {archived: rendered, initYAML: flag, file: "now"},
+		{archived: "/etc/cron.d/config.yaml", initYAML: flag}, {archived: "/keys/config.yaml", initYAML: flag},
+		{archived: "/srv/config.yaml", patch: `[{op: add, value: "--encryption-provider-config=/srv/config.yaml"}]`, fits: true},
+		{archived: rendered, initYAML: inFiles, file: "then", fits: true}, {archived: rendered, initYAML: inFiles, file: "now"},
 	} {
 		from := &archive.Archive{Origin: archive.Origin{EncryptionConfig: c.archived}, Keys: archive.Keys{c.archived: {Content: []byte("then")}}}
-		got := CheckEncryption("a", from, map[string][]byte{"init.yaml": []byte(c.initYAML), "files/config.yaml": []byte(c.file)})
+		got := CheckEncryption("a", from, map[string][]byte{
+			"init.yaml": []byte(c.initYAML), "files/config.yaml": []byte(c.file), "patches/kube-apiserver+json.yaml": []byte(c.patch),
+		})
 		if (len(got) == 0) != c.fits {
 			t.Errorf("%+v: got %+v", c, got)
 		}
@@ -96,6 +105,8 @@ func TestTheRestoreStartsWhereTheEndpointLeads(t *testing.T) {
 	}
 	expectFindings(t, "there", CheckFirst(nodes[1], origin, nodes))
 	expectFindings(t, "elsewhere", CheckFirst(nodes[0], origin, nodes), "restore-unsafe controlPlane.endpoint")
+	nodes[0].Status.NoRoom = "full"
+	expectFindings(t, "no room on another", CheckFirst(nodes[1], origin, nodes), "restore-unsafe cp-1")
 }
 
 func vCenterWith(vms ...bootstrap.VM) *bootstrap.Topology {
@@ -162,5 +173,61 @@ func TestVolumesOnWhichTheClusterAndVCenterDisagree(t *testing.T) {
 	}
 	for name, csi := range map[string]*bootstrap.CSI{"a declared cluster ID": {ClusterID: "prod"}, "one that the driver made up": nil} {
 		expectFindings(t, name, CompareVolumes(objects, volumes, csi), "volume-mismatch pv-deleted-since", "volume-mismatch made-since")
+	}
+}
+
+func TestTheNetworkMustBeThatOfTheData(t *testing.T) {
+	had := archive.Network{PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12", DNSDomain: "cluster.local"}
+	for initYAML, want := range map[string]int{
+		"networking: {podSubnet: 10.244.0.0/16}":                                       0,
+		"controllerManager: {extraArgs: [{name: cluster-cidr, value: 10.244.0.0/16}]}": 0,
+		"networking: {}": 1,
+		"networking: {podSubnet: 10.245.0.0/16, serviceSubnet: 10.97.0.0/16, dnsDomain: other.local}": 3,
+	} {
+		if got := CheckNetwork("a", had, SettingsOf(map[string][]byte{"init.yaml": []byte(initYAML)})); len(got) != want {
+			t.Errorf("%s: got %+v", initYAML, got)
+		}
+	}
+}
+
+func TestAMemberThatJoinedAfterTheBackupMustBeProvedStoppedToo(t *testing.T) {
+	live := []archive.Member{{Name: "cp-1", PeerURLs: member("1").PeerURLs}, {Name: "cp-2", PeerURLs: member("2").PeerURLs}}
+	for name, status := range map[string]*Status{"live": {Members: live}, "resumed": {Restore: &Journal{Attempt: Attempt{Members: live}}}} {
+		nodes := []Answer{{Node: controlPlane("1").Node, Status: status}}
+		absent, peers := Absentees(&bootstrap.Plan{}, KnownMembers([]archive.Member{member("1")}, nodes), nodes)
+		if diff := cmp.Diff([]Absent{{Name: "cp-2"}}, absent) + cmp.Diff([]string{"192.0.2.12:2380"}, peers); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+	}
+}
+
+func TestARestoreIsResumedOnlyOnceAControlPlaneIsStopping(t *testing.T) {
+	attempt := Attempt{ID: "a", First: "cp-1", Source: Source{Survivor: "cp-1"}}
+	nodes := []Answer{controlPlane("1"), controlPlane("2")}
+	nodes[0].Status.Restore = &Journal{Attempt: attempt, Stage: Begun}
+	for other, want := range map[*Journal]bool{
+		nil: false, {Attempt: Attempt{ID: "earlier"}, Stage: Stopped}: false, {Attempt: attempt, Stage: Stopping}: true,
+	} {
+		nodes[1].Status.Restore = other
+		if got := Resumed(attempt.Source, nodes); (got != nil) != want {
+			t.Errorf("beside %+v, got %+v", other, got)
+		}
+	}
+}
+
+func TestNodesThatWereNotReachedAreNamed(t *testing.T) {
+	worker := bootstrap.Node{Name: "w-1", VM: &bootstrap.VM{}, Pool: &bootstrap.Pool{Role: "worker"}}
+	plan := &bootstrap.Plan{Nodes: []bootstrap.Node{controlPlane("1").Node, controlPlane("2").Node, worker}}
+	objects := []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "cp-1"}}, {ObjectMeta: metav1.ObjectMeta{Name: "w-2"}}}
+	expectFindings(t, "left out", NotLookedAt(plan, objects, []Answer{controlPlane("1")}), "not-checked w-2", "not-checked w-1")
+}
+
+func TestAServingRequestThatWaitsIsNamed(t *testing.T) {
+	requests := make([]certificatesv1.CertificateSigningRequest, 3)
+	requests[0].Name, requests[0].Spec.Username = "csr-1", "system:node:cp-1"
+	requests[0].Spec.SignerName, requests[1].Spec.SignerName = certificatesv1.KubeletServingSignerName, certificatesv1.KubeletServingSignerName
+	requests[1].Status.Conditions = []certificatesv1.CertificateSigningRequestCondition{{Type: certificatesv1.CertificateApproved}}
+	if err := awaitingApproval(requests); err == nil || !strings.HasSuffix(err.Error(), "pending: csr-1 of system:node:cp-1") {
+		t.Errorf("got %v", err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/archive"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
 // leaves lists the certificates that are one control plane's own. kubeadm makes them anew, so that none is expired or names another VM.
@@ -41,7 +42,7 @@ func SharedKeys(keys archive.Keys, origin archive.Origin) archive.Keys {
 
 // replaceKeys leaves the files in the PKI's folder that neither kubeadm nor the source knows.
 func (n *Node) replaceKeys() error {
-	for _, name := range slices.Concat(kubeconfigs, leaves, []string{kubeletPKI, wellknown.EncryptionConfig}) {
+	for _, name := range slices.Concat(kubeconfigs, leaves, n.kubeletKeys(), []string{wellknown.EncryptionConfig}) {
 		if _, stays := n.Keys[name]; stays {
 			continue
 		}
@@ -58,4 +59,19 @@ func (n *Node) replaceKeys() error {
 		}
 	}
 	return nil
+}
+
+// kubeletKeys lists those that the kubelet gets anew by itself. A serving certificate that somebody has approved or made is not one.
+func (n *Node) kubeletKeys() (names []string) {
+	entries, _ := n.Host.ReadDir(kubeletPKI) // a bare VM has none
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "kubelet-client") {
+			names = append(names, kubeletPKI+"/"+entry.Name())
+		}
+	}
+	const certificate, key = kubeletPKI + "/kubelet.crt", kubeletPKI + "/kubelet.key"
+	if config, err := kubelet.Load(n.Host); err == nil && config.Get("tlsCertFile").Text() != "" {
+		return names
+	}
+	return append(names, certificate, key)
 }

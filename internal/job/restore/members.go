@@ -21,7 +21,31 @@ type Absent struct {
 	UUID string
 }
 
-// Absentees lists the control planes of the plan and the members of the source that have not answered, and the members' addresses.
+// KnownMembers adds to a source's members those that have joined since: as an etcd lists them, or as an unfinished restore has noted.
+func KnownMembers(archived []archive.Member, controlPlanes []Answer) []archive.Member {
+	all := slices.Clone(archived)
+	for _, answer := range controlPlanes {
+		if journal := answer.Status.Restore; journal != nil {
+			all = append(all, journal.Members...)
+		}
+	}
+	for _, answer := range controlPlanes {
+		all = append(all, answer.Status.Members...)
+	}
+	var known []archive.Member
+	for _, member := range all {
+		isSame := func(m archive.Member) bool {
+			sameVM := member.ProviderID == "" || member.ProviderID == m.ProviderID
+			return sameVM && m.Name == member.Name && slices.Equal(m.PeerURLs, member.PeerURLs)
+		}
+		if !slices.ContainsFunc(known, isSame) {
+			known = append(known, member)
+		}
+	}
+	return known
+}
+
+// Absentees lists the control planes of the plan and the members that have not answered, and the members' addresses.
 func Absentees(plan *bootstrap.Plan, members []archive.Member, answered []Answer) (absent []Absent, peers []string) {
 	isAnswering := func(uuid string) bool {
 		return slices.ContainsFunc(answered, func(a Answer) bool { return bootstrap.SameUUID(a.VM.UUID, uuid) })
@@ -35,7 +59,7 @@ func Absentees(plan *bootstrap.Plan, members []archive.Member, answered []Answer
 		foreign := lists.Filter(peersOf(member), func(peer netip.AddrPort) bool {
 			return !slices.ContainsFunc(answered, func(a Answer) bool { return slices.Contains(a.IPs, peer.Addr()) })
 		})
-		peers = append(peers, lists.Map(foreign, netip.AddrPort.String)...)
+		peers = lists.Union(peers, lists.Map(foreign, netip.AddrPort.String)...)
 
 		uuid, known := bootstrap.ParseProviderID(member.ProviderID)
 		listed := slices.ContainsFunc(absent, func(a Absent) bool { return bootstrap.SameUUID(a.UUID, uuid) || !known && a.Name == member.Name })

@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -47,6 +48,9 @@ func (n *Node) register(ctx context.Context) error {
 	if err != nil || !n.IsControlPlane() {
 		return err
 	}
+	if err := n.dropEarlierWork(ctx, client); err != nil {
+		return err
+	}
 	if err := n.uploadSettings(ctx, client); err != nil {
 		return err
 	}
@@ -65,5 +69,34 @@ func (n *Node) uploadSettings(ctx context.Context, client *kube.Client) error {
 	if err != nil {
 		return err
 	}
-	return applied.EditCluster(ctx, client, n.Host.Gate, own.ControlPlane, func(record *applied.Cluster) { record.Config = own.ControlPlane })
+	return applied.EditCluster(ctx, client, n.Host.Gate, own.ControlPlane, func(record *applied.Cluster) {
+		record.Config, record.Behind = own.ControlPlane, nil // every control plane starts anew from it
+	})
+}
+
+// dropEarlierWork ends, once, what was under way when the data was saved. No node has the journal that would finish it.
+func (n *Node) dropEarlierWork(ctx context.Context, client *kube.Client) error {
+	journal, err := n.journal()
+	if err != nil || n.Name != n.First || journal.Unlocked {
+		return err
+	}
+	own, err := applied.Of(n.Files)
+	if err != nil {
+		return err
+	}
+	if err := clusterlock.Break(ctx, client, n.Host.Gate); err != nil {
+		return err
+	}
+	if err := applied.EditCluster(ctx, client, n.Host.Gate, own.ControlPlane, dropPending); err != nil {
+		return err
+	}
+	journal.Unlocked = true
+	return journalFile.Write(n.Host, journal)
+}
+
+func dropPending(record *applied.Cluster) {
+	if record.Pending != nil && record.Pending.Proxy != nil {
+		record.ProxyInEffect = "" // its pods may run with either configuration
+	}
+	record.Pending = nil
 }

@@ -1,6 +1,6 @@
 // Package restore rebuilds a control plane around one copy of etcd's data: an archive's, or a surviving member's.
 //
-// The workstation judges, and has each node take its steps: Begin on the first control plane, Stop on all of them, and Seed on the first.
+// The workstation judges, and has the control planes take their steps: Pull on all, Begin on the first, Stop on all, and Seed on the first.
 // The usual init then starts that one, Register sees to its Node, the others join it, and Close and Finish end the restore.
 package restore
 
@@ -30,6 +30,7 @@ type Step string
 const (
 	Inspect  Step = ""
 	Probe    Step = "probe"
+	Pull     Step = "pull"
 	Begin    Step = "begin"
 	Stop     Step = "stop"
 	Seed     Step = "seed"
@@ -56,6 +57,8 @@ type Attempt struct {
 	// First is the control plane that gets the data, and that the others join.
 	First  string         `json:"first"`
 	Origin archive.Origin `json:"origin"`
+	// Members lists every member that etcd is known to have had, in the source or since.
+	Members []archive.Member `json:"members,omitempty"`
 }
 
 // Source says where the data is from. One of its fields is set.
@@ -84,14 +87,21 @@ type Journal struct {
 	// Kept is the folder with what the restore has replaced, and DataDir where etcd had its data.
 	Kept    string `json:"kept,omitempty"`
 	DataDir string `json:"dataDir,omitempty"`
+	// Supersedes says that an earlier, unfinished restore had already changed this control plane.
+	Supersedes bool `json:"supersedes,omitempty"`
+	// Unlocked says that the lock which came back with the data is gone, so that any other is somebody's.
+	Unlocked bool `json:"unlocked,omitempty"`
 }
+
+// hasChanged is false as long as the restore can be abandoned, as far as this control plane goes.
+func (j Journal) hasChanged() bool { return j.Stage != Begun || j.Supersedes }
 
 var journalFile = host.State[Journal]{Name: "restore.json", Version: 1}
 
 // CheckFinished refuses a control plane in the middle of a restore, which would pass for a bare VM or for a new cluster.
 func CheckFinished(h *host.Host, name string) error {
 	journal, found, err := journalFile.Read(h)
-	if !found {
+	if !found || !journal.hasChanged() {
 		return err
 	}
 	again := "run `kubeadm-vsphere restore` again with the archive of " + journal.Origin.Taken.Format(time.RFC3339)
@@ -104,6 +114,7 @@ func CheckFinished(h *host.Host, name string) error {
 // Runtime is the container runtime. [cri.Client] is the real one.
 type Runtime interface {
 	RemovePod(ctx context.Context, namespace, name string, grace time.Duration) error
+	Pull(ctx context.Context, image string) error
 	Run(context.Context, cri.Task) (string, error)
 }
 
@@ -124,9 +135,9 @@ func (n *Node) runtime() Runtime {
 
 // journal returns this attempt's, which has no stage before the node's first step.
 func (n *Node) journal() (Journal, error) {
-	journal, _, err := journalFile.Read(n.Host)
+	journal, found, err := journalFile.Read(n.Host)
 	if journal.ID != n.ID {
-		journal = Journal{Attempt: n.Attempt}
+		journal = Journal{Attempt: n.Attempt, Supersedes: found && journal.hasChanged()}
 	}
 	return journal, err
 }

@@ -26,6 +26,8 @@ func (n *Node) Take(ctx context.Context) error {
 		return err
 	}
 	switch n.Step {
+	case Pull:
+		return n.pull(ctx)
 	case Begin:
 		return n.begin(journal)
 	case Stop:
@@ -51,11 +53,15 @@ func (n *Node) begin(journal Journal) error {
 			return err
 		}
 	}
-	return n.advance(journal, Begun)
+	earlier, found, _ := journalFile.Read(n.Host) // it has just been read without an error
+	if err := n.advance(journal, Begun); err != nil || !found {
+		return err
+	}
+	return n.Host.Remove(earlier.snapshotFile())
 }
 
 // snapshotFile is named for the attempt, so that an earlier one never resumes with a later one's snapshot.
-func (n *Node) snapshotFile() string { return workDir + "/" + n.ID + ".db" }
+func (a Attempt) snapshotFile() string { return workDir + "/" + a.ID + ".db" }
 
 func (n *Node) unpack() error {
 	incoming, incomingErr := n.Host.Resolve(IncomingFile)

@@ -22,6 +22,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/cri"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host/hosttest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testport"
 )
 
@@ -44,6 +45,12 @@ type standInRuntime struct {
 	host     *host.Host
 	stopped  []string
 	restored []string
+	pulled   []string
+}
+
+func (r *standInRuntime) Pull(_ context.Context, image string) error {
+	r.pulled = append(r.pulled, image)
+	return nil
 }
 
 func (r *standInRuntime) RemovePod(_ context.Context, _, name string, _ time.Duration) error {
@@ -79,9 +86,14 @@ func runningControlPlane(t *testing.T, survives bool) (*Node, *standInRuntime) {
 		host.EtcdManifest: etcdPod, host.APIServerManifest: "", host.ManifestsDir + "/own.yaml": "the owner's", liveData: "live data",
 		host.CAKey: "live ca.key", archive.PKIDir + "/apiserver.key": "live leaf", archive.PKIDir + "/oidc.crt": "the owner's",
 		host.AdminKubeconfig: "", wellknown.EncryptionConfig: "a later key", IncomingFile: string(file),
+		staticpod.JournalPath(): "a change", kubeletPKI + "/kubelet-client-current.pem": "client", kubeletPKI + "/kubelet.crt": "self-signed",
+		kubeletPKI + "/kubelet-server-current.pem": "approved",
 	})
 	machine.Programs["systemctl"] = func([]string) (string, error) { return "", nil }
-	machine.Programs["kubeadm"] = func([]string) (string, error) {
+	machine.Programs["kubeadm"] = func(args []string) (string, error) {
+		if args[0] == "config" {
+			return "example.com/etcd:1\nexample.com/pause:2\n", nil
+		}
 		hosttest.Write(t, h, map[string]string{host.EtcdManifest: etcdPod})
 		return "", nil
 	}
@@ -136,6 +148,8 @@ func TestARestoreThatIsCutOffAnywhereEndsTheSameAndLosesNothing(t *testing.T) {
 				wellknown.EncryptionConfig: "", journal.Kept + "/files" + wellknown.EncryptionConfig: "a later key",
 				archive.PKIDir + "/apiserver.key": "", host.EtcdManifest: "",
 				archive.PKIDir + "/oidc.crt": "the owner's", host.ManifestsDir + "/own.yaml": "the owner's",
+				staticpod.JournalPath(): "", kubeletPKI + "/kubelet-client-current.pem": "", kubeletPKI + "/kubelet.crt": "",
+				kubeletPKI + "/kubelet-server-current.pem": "approved",
 			} {
 				if files[name] != want {
 					t.Fatalf("cut off at change %d (%v): %s holds %q, want %q", cut, first, name, files[name], want)
@@ -177,6 +191,7 @@ func TestAResumedRestoreDoesNotStopTheNewControlPlaneAndAnotherOneDoes(t *testin
 
 func TestAnArchiveThatArrivesDamagedBeginsNothing(t *testing.T) {
 	n, _ := runningControlPlane(t, false)
+	must(t, n.Host.Remove(staticpod.JournalPath()))
 	whole, err := n.Host.ReadFile(IncomingFile)
 	must(t, err)
 	hosttest.Write(t, n.Host, map[string]string{IncomingFile: string(whole[:len(whole)-1])})
@@ -210,6 +225,31 @@ func TestASecondRestoreGoesBeyondTheRevisionsOfTheFirst(t *testing.T) {
 	} {
 		if got := c.revision + revisionBump(c.revision, c.now); got != c.want {
 			t.Errorf("%d at %s becomes %d, want %d", c.revision, c.now, got, c.want)
+		}
+	}
+}
+
+func TestTheImagesArePulledWithoutAnyOtherChange(t *testing.T) {
+	n, runtime := runningControlPlane(t, true)
+	before := hosttest.Files(t, n.Host, "/")
+	must(t, n.takeAll(t.Context(), Pull))
+	diff := cmp.Diff(before, hosttest.Files(t, n.Host, "/")) + cmp.Diff([]string{"example.com/etcd:1", "example.com/pause:2"}, runtime.pulled)
+	if diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestARestoreThatHasOnlyBegunBlocksNothingUnlessAnEarlierOneDid(t *testing.T) {
+	n, _ := runningControlPlane(t, true)
+	for _, n.ID = range []string{"abandoned", "attempt"} {
+		must(t, n.takeAll(t.Context(), Begin))
+		must(t, CheckFinished(n.Host, "cp-1"))
+	}
+	must(t, n.takeAll(t.Context(), Stop))
+	for _, n.ID = range []string{"second", "third"} {
+		must(t, n.takeAll(t.Context(), Begin))
+		if CheckFinished(n.Host, "cp-1") == nil {
+			t.Errorf("after the %s has begun, a stopped control plane passes for finished", n.ID)
 		}
 	}
 }

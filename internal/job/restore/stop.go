@@ -19,6 +19,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 )
 
 const kubeletPKI = host.KubeletDir + "/pki"
@@ -39,7 +40,9 @@ var staticPods = []staticPod{
 }
 
 // unfinishedWork is this tool's state about work on the control plane that is replaced.
-var unfinishedWork = []string{host.StateDir + "/unfinished.json", host.StateDir + "/upgrade.json", host.StateDir + "/certificates.json"}
+var unfinishedWork = []string{
+	staticpod.JournalPath(), host.StateDir + "/unfinished.json", host.StateDir + "/upgrade.json", host.StateDir + "/certificates.json",
+}
 
 // etcdPorts are those of its clients and of its peers.
 var etcdPorts = []uint16{2379, 2380}
@@ -53,6 +56,10 @@ func (n *Node) stop(ctx context.Context, journal Journal) (err error) {
 	}
 	if journal.Stage != Stopping {
 		return nil
+	}
+	// The guard goes by this, and must put no manifest back from here on.
+	if err := n.Host.Remove(staticpod.JournalPath()); err != nil {
+		return err
 	}
 	if err := n.stopPods(ctx); err != nil {
 		return err

@@ -42,8 +42,19 @@ type Origin struct {
 	Members      []Member `json:"members,omitempty"`
 	ExternalEtcd bool     `json:"externalEtcd,omitempty"`
 	// EncryptionConfig is the file that the API server had its encryption keys from, if any. It is among the keys.
-	EncryptionConfig string `json:"encryptionConfig,omitempty"`
+	EncryptionConfig string  `json:"encryptionConfig,omitempty"`
+	Network          Network `json:"network,omitzero"`
 }
+
+// Network is what a cluster's objects were made with, and cannot do without. An empty field is not known.
+type Network struct {
+	PodSubnet     string `json:"podSubnet,omitempty"`
+	ServiceSubnet string `json:"serviceSubnet,omitempty"`
+	DNSDomain     string `json:"dnsDomain,omitempty"`
+}
+
+// NoSubnet is the PodSubnet of a cluster that gives its Nodes none.
+const NoSubnet = "none"
 
 // Member is a member of etcd.
 type Member struct {

@@ -30,6 +30,9 @@ type edit struct {
 	After  kubelet.File `json:"after"`
 }
 
+// JournalPath is the file that the guard goes by.
+func JournalPath() string { return journalFile.Path() }
+
 // UnderWay reports whether a change is running, or was cut off and is not yet cleared up.
 func UnderWay(h *host.Host) bool { return h.Exists(journalFile.Path()) }
 
