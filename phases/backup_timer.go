@@ -31,7 +31,10 @@ func updateBackupTimer(ctx context.Context, rc *run.Context, self *node.Local) (
 	if pending == "" {
 		return "", err
 	}
-	return pending, timer.Apply(ctx)
+	if err := timer.Apply(ctx); err != nil {
+		return pending, err
+	}
+	return pending, rc.Note(timer.Warnings(self.Name)...)
 }
 
 func reportBackupTimer(ctx context.Context, r *HostReportRun) (err error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/backups"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/archive"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -124,7 +125,9 @@ func backUpOnce(ctx context.Context, r *HostBackupRun) error {
 }
 
 func backUpInSeries(ctx context.Context, r *HostBackupRun) error {
-	made, pruned, err := backups.MakeNext(ctx, r.host, r.subject)
+	// A restore that goes wrong needs the earlier archives.
+	notRestoring := func() bool { return restore.CheckFinished(r.host, "") == nil }
+	made, pruned, err := backups.MakeNext(ctx, r.host, r.subject, notRestoring)
 	if err != nil {
 		return err
 	}

@@ -138,6 +138,8 @@ func (s *scene) boot(cluster string) {
 		"/usr/bin/kubeadm-vsphere": "", host.APIServerManifest: sceneAPIServer, host.InitConfig: "kind: InitConfiguration\n",
 		host.CACertificate: string(s.clusters[cluster].Config.CAData), "/run/utmp": "",
 		"/etc/kubernetes/pki/apiserver.crt": string(s.clusters[cluster].Config.CAData),
+		// How full this machine's disk is must not refuse a backup.
+		host.KubeletConfig: kubelettest.Head + "evictionHard: {nodefs.available: 1Mi}\n",
 	})
 	s.node, s.machine = kubelet.Host, kubelet.Machine
 	s.machine.NICs = []host.Interface{{Name: "eth0", Up: true, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}}}

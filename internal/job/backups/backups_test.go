@@ -90,8 +90,11 @@ func controlPlane(t *testing.T) (*host.Host, *standInEtcd) {
 	h, _ := hosttest.New(t, map[string]string{
 		host.APIServerManifest: `{apiVersion: v1, kind: Pod, spec: {volumes: [{name: keys, hostPath: {path: /srv/keys}}],
   containers: [{image: "example.com/kube-apiserver:v1.34.1", volumeMounts: [{name: keys, mountPath: /keys}],
-    command: [kube-apiserver, "--encryption-provider-config=/keys/config.yaml",
+    command: [kube-apiserver, "--encryption-provider-config=/keys/config.yaml", "--service-cluster-ip-range=10.96.0.0/12",
+      "--service-account-issuer=https://kubernetes.default.svc.prod.local",
       "--etcd-servers=http://` + listener.Addr().String() + `"]}]}}`,
+		host.ManifestsDir + "/kube-controller-manager.yaml": `{apiVersion: v1, kind: Pod,
+  spec: {containers: [{command: [kube-controller-manager, "--cluster-cidr=10.244.0.0/16"]}]}}`,
 		host.EtcdManifest: `{apiVersion: v1, kind: Pod,
   spec: {containers: [{command: [etcd, "--initial-advertise-peer-urls=` + peer.URL + `"]}]}}`,
 		host.CACertificate:                string(archivetest.Authority(t)),
@@ -120,6 +123,7 @@ func TestAnArchiveHasTheKeysThatTheAPIServerReads(t *testing.T) {
 	want := archive.Origin{
 		Cluster: "prod", Endpoint: "192.0.2.100:6443", Kubernetes: "v1.34.1", Node: "cp-1", Taken: made.Taken,
 		EncryptionConfig: "/srv/keys/config.yaml",
+		Network:          archive.Network{PodSubnet: "10.244.0.0/16", ServiceSubnet: "10.96.0.0/12", DNSDomain: "prod.local"},
 		Members: []archive.Member{
 			{Name: "cp-1", PeerURLs: []string{"https://192.0.2.11:2380"}, ProviderID: "vsphere://42000000-0000-0000-0000-000000000001"},
 		},
@@ -134,25 +138,42 @@ func TestAnArchiveHasTheKeysThatTheAPIServerReads(t *testing.T) {
 	}
 }
 
-var earlier = []string{
-	"notes.txt", "prod_cp-1_20200101T000000Z.tar.gz", "prod_cp-1_20200102T000000Z.tar.gz.age", "prod_cp-1_29990101T000000Z.tar.gz",
-	"prod_cp-2_20100101T000000Z.tar.gz",
-}
+func always() bool { return true }
 
-func withEarlier(t *testing.T) (*host.Host, *standInEtcd) {
+// withEarlier has three archives of its own in the folder, after a lost cluster's, and before another node's and a stranger's file.
+func withEarlier(t *testing.T) (_ *host.Host, _ *standInEtcd, earlier []string) {
 	h, etcd := controlPlane(t)
+	bundle, err := h.ReadFile(host.CACertificate)
+	must(t, err)
+	own := "prod_" + archive.Authorities(bundle)[0][len("sha256:"):][:8]
+	earlier = []string{
+		"prod_00000000_cp-1_20100101T000000Z.tar.gz",
+		own + "_cp-1_20200101T000000Z.tar.gz", own + "_cp-1_20200102T000000Z.tar.gz.age", own + "_cp-1_29990101T000000Z.tar.gz",
+		own + "_cp-2_20100101T000000Z.tar.gz", "readme.txt",
+	}
 	for _, name := range earlier {
 		hosttest.Write(t, h, map[string]string{"/mnt/backups/" + name: ""})
 	}
-	return h, etcd
+	return h, etcd, earlier
+}
+
+func TestNothingIsPrunedDuringARestore(t *testing.T) {
+	h, _, earlier := withEarlier(t)
+	subject := subjectWith(t, "backups: {every: 1h, keep: 1, directory: /mnt/backups}")
+	_, _, err := MakeNext(t.Context(), h, subject, func() bool { return false })
+	must(t, err)
+	if left := names(t, h, "/mnt/backups"); len(left) != len(earlier)+1 {
+		t.Errorf("the folder has %q", left)
+	}
 }
 
 func TestTheTimerPrunesOnlyItsOwnAndNeverTheNewOne(t *testing.T) {
-	h, _ := withEarlier(t)
-	hosttest.Write(t, h, map[string]string{"/mnt/backups/.prod_cp-1_20200103T000000Z.tar.gz.123.partial": ""})
-	made, pruned, err := MakeNext(t.Context(), h, subjectWith(t, "backups: {every: 1h, keep: 1, directory: /mnt/backups}"))
+	h, _, earlier := withEarlier(t)
+	hosttest.Write(t, h, map[string]string{"/mnt/backups/." + earlier[1] + ".123.partial": ""})
+	made, pruned, err := MakeNext(t.Context(), h, subjectWith(t, "backups: {every: 1h, keep: 1, directory: /mnt/backups}"), always)
 	must(t, err)
-	if diff := cmp.Diff([]string{earlier[0], path.Base(made.Path), earlier[4]}, names(t, h, "/mnt/backups")); diff != "" || len(pruned) != 3 {
+	want := []string{earlier[0], path.Base(made.Path), earlier[4], earlier[5]}
+	if diff := cmp.Diff(want, names(t, h, "/mnt/backups")); diff != "" || len(pruned) != 3 {
 		t.Errorf("it has pruned %q; (-want +got):\n%s", pruned, diff)
 	}
 }
@@ -166,14 +187,14 @@ func TestNothingIsPrunedWithoutAGoodNewArchive(t *testing.T) {
 			etcd.duringSnapshot = func() { hosttest.Write(t, h, map[string]string{"/srv/keys/config.yaml": "next key"}) }
 		},
 	} {
-		h, etcd := withEarlier(t)
+		h, etcd, earlier := withEarlier(t)
 		spoil(h, etcd)
 		limit := time.Minute
 		if etcd.noQuorum {
 			limit = 2 * time.Second
 		}
 		ctx, cancel := context.WithTimeout(t.Context(), limit)
-		_, _, err := MakeNext(ctx, h, subjectWith(t, "backups: {every: 1h, keep: 1, directory: /mnt/backups}"))
+		_, _, err := MakeNext(ctx, h, subjectWith(t, "backups: {every: 1h, keep: 1, directory: /mnt/backups}"), always)
 		cancel()
 		if left := names(t, h, "/mnt/backups"); err == nil || !strings.Contains(err.Error(), says) || !slices.Equal(left, earlier) {
 			t.Errorf("%s: got %v, and the folder has %q", says, err, left)
@@ -211,7 +232,8 @@ func TestTheTimerIsInstalledChangedAndRemoved(t *testing.T) {
 		}
 	}
 	unmounted := Timer{Host: h, Subject: subjectWith(t, "backups: {every: 6h, keep: 3, directory: /mnt/share}")}
-	if err := unmounted.Apply(t.Context()); err == nil || h.Exists("/mnt/share") || h.Exists(timerFile) {
-		t.Errorf("without its folder, got %v", err)
+	must(t, unmounted.Apply(t.Context()))
+	if got := unmounted.Warnings("cp-1"); len(got) != 1 || got.Err() != nil || h.Exists("/mnt/share") || !h.Exists(timerFile) {
+		t.Errorf("without its folder, got %+v", got)
 	}
 }

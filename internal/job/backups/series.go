@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"regexp"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,8 +49,8 @@ type series struct {
 	folder, prefix string
 }
 
-// MakeNext adds an archive to the timer's series, and only then removes the oldest.
-func MakeNext(ctx context.Context, h *host.Host, subject Subject) (_ *Made, pruned []string, _ error) {
+// MakeNext adds an archive to the timer's series, and only then removes the oldest, if mayPrune agrees.
+func MakeNext(ctx context.Context, h *host.Host, subject Subject, mayPrune func() bool) (_ *Made, pruned []string, _ error) {
 	wanted := subject.Cluster.Backups
 	recipient, err := archive.ParseRecipient(wanted.Recipient)
 	if err != nil {
@@ -61,7 +62,10 @@ func MakeNext(ctx context.Context, h *host.Host, subject Subject) (_ *Made, prun
 	if err := awaitQuorum(ctx, h); err != nil {
 		return nil, nil, err
 	}
-	s := series{host: h, folder: directoryOf(wanted), prefix: subject.Cluster.Name + "_" + backup.NodeName(h) + "_"}
+	s := series{host: h, folder: directoryOf(wanted)}
+	if s.prefix, err = prefixOf(h, subject.Cluster.Name); err != nil {
+		return nil, nil, err
+	}
 	if err := errors.Join(h.Mkdir(s.folder, 0o700), s.removePartial()); err != nil {
 		return nil, nil, err
 	}
@@ -70,11 +74,24 @@ func MakeNext(ctx context.Context, h *host.Host, subject Subject) (_ *Made, prun
 		name += ".age"
 	}
 	made, err := Make(ctx, h, subject, path.Join(s.folder, name), recipient)
-	if err != nil || made.NoQuorum != nil {
+	if err != nil || made.NoQuorum != nil || !mayPrune() {
 		return made, nil, err
 	}
 	pruned, err = s.prune(name, wanted.Keep)
 	return made, pruned, err
+}
+
+// prefixOf has the CA in it, so that a new cluster does not take the archives of a lost one of its name for its own.
+func prefixOf(h *host.Host, cluster string) (string, error) {
+	bundle, err := h.ReadFile(host.CACertificate)
+	if err != nil {
+		return "", err
+	}
+	authorities := archive.Authorities(bundle)
+	if len(authorities) == 0 {
+		return "", errors.New(host.CACertificate + " holds no certificate")
+	}
+	return fmt.Sprintf("%s_%.8s_%s_", cluster, strings.TrimPrefix(authorities[0], "sha256:"), backup.NodeName(h)), nil
 }
 
 // awaitQuorum lets etcd start after a boot, and keeps a member that is cut off from replacing good archives with stale ones.

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
@@ -100,14 +102,21 @@ func (t Timer) timerText() []byte {
 	return fmt.Appendf(nil, timerText, int64(t.Subject.Cluster.Backups.Period().Seconds()))
 }
 
+// Warnings says why the timer's backups will fail on that node. That is no reason to stop a join or a restore.
+func (t Timer) Warnings(node string) bootstrap.Findings {
+	if wanted := t.Subject.Cluster.Backups; wanted != nil {
+		if err := checkDirectory(t.Host, wanted); err != nil {
+			return bootstrap.Findings{checks.BackupStale.Finding(node, "has a timer whose backups will fail: "+err.Error(), diag.Fix(err))}
+		}
+	}
+	return nil
+}
+
 // Apply installs, changes or removes the timer.
 func (t Timer) Apply(ctx context.Context) error {
 	h := t.Host
 	if t.Subject.Cluster.Backups == nil {
 		return t.remove(ctx)
-	}
-	if err := checkDirectory(h, t.Subject.Cluster.Backups); err != nil {
-		return err
 	}
 	program, err := kubelet.ProgramWith(ctx, h, "host", "backup")
 	if err != nil {

@@ -151,7 +151,10 @@ func TestOnlyAnArchiveIsReplaced(t *testing.T) {
 	file := archive.File{Path: filepath.Join(t.TempDir(), "a")}
 	must(t, file.CheckReplaceable())
 	earlier := string(archivetest.Bytes(t, archivetest.New(t)))
-	for content, replaceable := range map[string]bool{"": true, earlier: true, "name: prod\n": false} {
+	foreign := string(repacked(t, []byte(earlier), "archive.json", "other.json"))
+	for content, replaceable := range map[string]bool{
+		"": true, earlier: true, "name: prod\n": false, foreign: false, "age-encryption.org/v1\n": false,
+	} {
 		must(t, os.WriteFile(file.Path, []byte(content), 0o600))
 		if err := file.CheckReplaceable(); (err == nil) != replaceable {
 			t.Errorf("%.20q: got %v", content, err)

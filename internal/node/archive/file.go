@@ -1,12 +1,15 @@
 package archive
 
 import (
+	"archive/tar"
 	"bufio"
 	"bytes"
+	"compress/gzip"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -16,8 +19,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 )
 
-// How the two kinds of archive begin.
-const gzipStart, ageStart = "\x1f\x8b", "age-encryption.org/"
+// ageStart is how an encrypted file begins.
+const ageStart = "age-encryption.org/"
 
 // File is an archive on this machine's disk.
 type File struct {
@@ -99,7 +102,7 @@ func (f File) problem(message, fix string) error {
 	return diag.Problems{{File: f.Path, Message: message, Fix: fix}}
 }
 
-// CheckReplaceable refuses a path that has anything but an earlier archive, or an empty file.
+// CheckReplaceable refuses a path that has anything but an earlier archive that is not encrypted, or an empty file.
 func (f File) CheckReplaceable() error {
 	info, err := os.Lstat(f.Path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -107,20 +110,35 @@ func (f File) CheckReplaceable() error {
 	} else if err != nil {
 		return f.problem(err.Error(), "name another file")
 	}
-	if info.Mode().IsRegular() && (info.Size() == 0 || f.startsLikeOne()) {
+	if !info.Mode().IsRegular() {
+		return f.problem("exists and is no archive, so it is not replaced", "name another file")
+	}
+	if info.Size() == 0 {
 		return nil
 	}
-	return f.problem("exists and is no archive, so it is not replaced", "name another file")
+	file, err := os.Open(f.Path)
+	if err != nil {
+		return f.problem("exists and cannot be read, so it is not replaced", "name another file")
+	}
+	defer file.Close()
+	in := bufio.NewReader(file)
+	if start, _ := in.Peek(len(ageStart)); string(start) == ageStart {
+		return f.problem("exists and is encrypted, so nothing shows that it is an archive, and it is not replaced",
+			"name another file, or delete this one")
+	}
+	if !beginsAsArchive(in) {
+		return f.problem("exists and is no archive, so it is not replaced", "name another file")
+	}
+	return nil
 }
 
-func (f File) startsLikeOne() bool {
-	file, err := os.Open(f.Path)
+func beginsAsArchive(in io.Reader) bool {
+	unzipped, err := gzip.NewReader(in)
 	if err != nil {
 		return false
 	}
-	defer file.Close()
-	start, _ := bufio.NewReader(file).Peek(len(ageStart))
-	return strings.HasPrefix(string(start), gzipStart) || string(start) == ageStart
+	table, err := readContents(tar.NewReader(unzipped))
+	return err == nil && slices.ContainsFunc(table.Files, func(file entry) bool { return file.Name == snapshotName })
 }
 
 // ParseRecipient reads an age public key. It gives nil for an empty text, and never shows what may be a private key.

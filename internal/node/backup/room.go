@@ -4,11 +4,15 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
 
 // SpoolDir holds a snapshot or an archive on its way. Only root can read it.
@@ -25,6 +29,7 @@ type disk struct {
 
 // CheckRoom refuses to write so many bytes into a folder if they do not fit. On the disk of etcd's dataDir
 // there must stay room for etcd to grow, which is a tenth up to largestDatabase, and beside that to defragment.
+// On the kubelet's disk there must stay so much that it evicts no pod.
 func CheckRoom(h *host.Host, folder string, size int64, dataDir string) error {
 	target, err := diskOf(h, folder)
 	if err != nil {
@@ -38,15 +43,42 @@ func CheckRoom(h *host.Host, folder string, size int64, dataDir string) error {
 	if target.device == etcd.device {
 		reserve = min(target.total/10, largestDatabase) + DatabaseSize(h, dataDir)
 	}
+	if config, err := kubelet.Load(h); err == nil && h.Exists(host.KubeletConfig) { // or else no kubelet runs
+		if own, err := diskOf(h, config.RootDir()); err == nil && own.device == target.device {
+			reserve = max(reserve, evictionReserve(config, target.total))
+		}
+	}
 	if size+reserve <= target.free {
 		return nil
 	}
 	const mebibyte = 1 << 20
 	message := fmt.Sprintf("%s has %d MiB free, and this takes up to %d MiB", folder, target.free/mebibyte, size/mebibyte+1)
 	if reserve > 0 {
-		message += fmt.Sprintf(" beside the %d MiB that stay free for etcd", reserve/mebibyte)
+		message += fmt.Sprintf(" beside the %d MiB that stay free for etcd and the kubelet", reserve/mebibyte)
 	}
 	return diag.WithFix(fmt.Errorf("%s: %w", message, unix.ENOSPC), "free some space there, for example of old backups")
+}
+
+// evictionReserve is the highest of a kubelet's thresholds for free space, on a disk of that size. By default that is 15%.
+func evictionReserve(config *kubelet.Config, total int64) (reserve int64) {
+	for _, kind := range []string{"evictionHard", "evictionSoft"} {
+		for _, signal := range []string{"nodefs.available", "imagefs.available"} {
+			reserve = max(reserve, bytesOf(config.Get(kind+"."+signal).Text(), total))
+		}
+	}
+	return reserve
+}
+
+// bytesOf reads a threshold, which is a percentage or a quantity. 100% turns one off.
+func bytesOf(threshold string, total int64) int64 {
+	if number, isShare := strings.CutSuffix(threshold, "%"); isShare {
+		if percent, err := strconv.ParseFloat(number, 64); err == nil && percent < 100 {
+			return int64(float64(total) * percent / 100)
+		}
+		return 0
+	}
+	quantity, _ := resource.ParseQuantity(threshold) // one that is unset is 0
+	return quantity.Value()
 }
 
 // DatabaseSize bounds the size of a snapshot. It is 0 where there is no stacked etcd.
