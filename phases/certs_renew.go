@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 )
 
 // CertsRenew renews every control plane's certificates, and those of the kubelets that are due. They may have expired.
@@ -109,7 +110,7 @@ func verifyRenewals(ctx context.Context, r *CertsRenewRun) error {
 		return r.up.stop(err)
 	}
 	last := slices.Concat(r.up.outcome.Take(), readiness.Findings)
-	r.Result.Verified = last.Err() == nil && len(readiness.Findings) == 0
+	r.Result.Verified = last.Err() == nil && len(readiness.Findings) == 0 && len(certs.Unread(last)) == 0
 	return r.rc.Note(last...)
 }
 

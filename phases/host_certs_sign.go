@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/renew"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
@@ -70,12 +71,16 @@ func inspectSigning(ctx context.Context, r *HostCertsSignRun) (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+	object, err := client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return rc.Note(checks.CertificateNotRenewable.Finding(name, "has no Node, as after `remove`, and a new certificate would let it back in",
 			"to have it join again, run `kubeadm-vsphere reset "+name+"`, and then `up`"))
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	plan, _ := rc.Plan(ctx) // this node was found in it
+	return rc.Note(renew.CheckSigning(plan, object)...)
 }
 
 func signKubelet(_ context.Context, r *HostCertsSignRun) error {

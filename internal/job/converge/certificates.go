@@ -34,7 +34,11 @@ func ControlPlaneLapsed(plan *bootstrap.Plan, answers map[string]Answer) bool {
 // DecideRenewals is Decide for certificates alone. It needs no API server. With all, every control plane is renewed.
 func DecideRenewals(facts Facts, all bool) *Work {
 	w := &Work{ignored: facts.Ignored}
-	lapsed := ControlPlaneLapsed(facts.Plan, facts.Answers)
+	var stopped, upgrading bool
+	for _, member := range controlPlanesAt(facts.Plan, facts.Answers, Joined) {
+		report := facts.Answers[member.Name].Report
+		stopped, upgrading = stopped || report.StopsServing(time.Now()), upgrading || report.Upgrading
+	}
 	for _, member := range slices.Concat(facts.Plan.Nodes, facts.Plan.LeftOut) {
 		answer, asked := facts.Answers[member.Name]
 		if !asked {
@@ -45,9 +49,10 @@ func DecideRenewals(facts Facts, all bool) *Work {
 		switch report := answer.Report; {
 		case report != nil && len(report.Certificates) > 0:
 			w.Nodes = append(w.Nodes, forRenewal(member, *report))
+			w.Skipped = append(w.Skipped, certs.Unread(answer.Findings)...)
 		case report != nil && report.Stage != Joined:
-		case member.IsControlPlane() && !lapsed:
-			// Another restart of etcd could cost it its quorum. With expired certificates there is none to lose.
+		case member.IsControlPlane() && !stopped:
+			// Another restart of etcd could cost it its quorum. Where expired certificates have stopped the cluster, that is no loss.
 			w.leaveOut(member, answer.Findings)
 		default:
 			w.Skipped = append(w.Skipped, answer.Findings...)
@@ -58,7 +63,15 @@ func DecideRenewals(facts Facts, all bool) *Work {
 			w.Findings = append(w.Findings, certs.Refusal(node.Name, reason))
 		}
 	}
-	w.ChooseRenewals(all)
+	postponed := w.chooseRenewals(all, upgrading)
+	if !all {
+		return w // `up` goes on to finish the upgrade
+	}
+	for _, name := range postponed {
+		w.Skipped = append(w.Skipped, checks.UpgradeUnderWay.Finding(name,
+			"keeps its certificates, since the upgrade of a control plane is unfinished",
+			"run `kubeadm-vsphere up`, which finishes that, and then this again"))
+	}
 	return w
 }
 
@@ -94,10 +107,13 @@ func (w *Work) Signer() (Node, bool) {
 
 // ChooseRenewals sets Renewals, and has a finding for each certificate that is due and stays.
 func (w *Work) ChooseRenewals(all bool) {
+	w.chooseRenewals(all, slices.ContainsFunc(w.Nodes, func(n Node) bool { return n.IsControlPlane() && n.Report.Upgrading }))
+}
+
+// chooseRenewals names the control planes that wait for an unfinished upgrade, which holds the cluster's lock.
+func (w *Work) chooseRenewals(all, upgrading bool) (postponed []string) {
 	now := time.Now()
 	_, canSign := w.Signer()
-	// An unfinished upgrade holds the cluster's lock, and kubeadm renews as it upgrades.
-	upgrading := slices.ContainsFunc(w.Nodes, func(n Node) bool { return n.IsControlPlane() && n.Report.Upgrading })
 	var staying []certs.Certificate
 	w.Renewals = nil
 	for _, node := range w.Nodes {
@@ -112,24 +128,30 @@ func (w *Work) ChooseRenewals(all bool) {
 				staying = append(staying, *c)
 			}
 		}
-		chosen := inventory.ToRenew(now, all)
-		if len(chosen) > 0 && (node.IsWorker() || node.Lapsed() || !upgrading) {
+		switch chosen := inventory.ToRenew(now, all); {
+		case len(chosen) == 0:
+		case upgrading && node.IsControlPlane() && !node.Lapsed():
+			postponed = append(postponed, node.Name)
+		default:
 			w.Renewals = append(w.Renewals, Renewal{node, chosen})
 		}
 	}
 	slices.SortStableFunc(w.Renewals, func(a, b Renewal) int { return cmp.Compare(a.rank(), b.rank()) })
 	w.Skipped = append(w.Skipped, certs.Findings(staying, now)...)
+	return postponed
 }
 
 // rank puts first the control planes that are locked out, since the others' trials need a cluster that works.
 func (r Renewal) rank() int {
 	switch {
 	case r.IsWorker():
-		return 2
-	case r.Lapsed():
+		return 3
+	case r.Report.StopsServing(time.Now()):
 		return 0
+	case r.Lapsed():
+		return 1
 	}
-	return 1
+	return 2
 }
 
 // CertificateChanges lists the renewals.
@@ -138,7 +160,7 @@ func (w *Work) CertificateChanges() []Change {
 	return lists.Map(w.Renewals, func(r Renewal) Change {
 		first := certs.First(r.Certificates)
 		diff := []string{strings.Join(certs.Names(r.Certificates), ", "), first.Name + " " + first.Expiry(now)}
-		if r.Report.Renewing {
+		if r.Report.Renewing || first.Unproved {
 			diff[1] = "resumed"
 		}
 		return Change{AreaCertificate, Renew, r.Name, lines(diff)}

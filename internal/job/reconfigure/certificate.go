@@ -3,7 +3,6 @@ package reconfigure
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 )
@@ -56,7 +56,7 @@ func (c *comparison) compareSANs() error {
 	}
 	c.Changes.Add(CertSANs, lines...)
 	apiServer := cmp.Or(c.newManifest(controlplane.APIServer), controlplane.Find(c.manifests, controlplane.APIServer))
-	c.newSANs, c.address = names, addressOf(c.endpointOf(apiServer), apiServer)
+	c.newSANs, c.address = names, c.addressOf(apiServer)
 	c.checkCanSign(file)
 	return nil
 }
@@ -90,15 +90,9 @@ func (p *Plan) newCertificate(ctx context.Context) ([]kubelet.File, func(context
 }
 
 func checkServes(ctx context.Context, address string, certificate *x509.Certificate) error {
-	// It is compared whole, which says more than any verification.
-	dialer := tls.Dialer{Config: &tls.Config{InsecureSkipVerify: true}}
-	connection, err := dialer.DialContext(ctx, "tcp", address)
-	if err != nil {
-		return err
-	}
-	defer connection.Close()
-	if !connection.(*tls.Conn).ConnectionState().PeerCertificates[0].Equal(certificate) {
+	served, err := certs.ServedAt(ctx, address)
+	if err == nil && !served.Equal(certificate) {
 		return errors.New("the API server at " + address + " does not serve its new certificate")
 	}
-	return nil
+	return err
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -43,29 +42,6 @@ func (n *Node) checkEtcd(ctx context.Context, p *Plan) bootstrap.Findings {
 	if !p.restarts(controlplane.Etcd.Path()) {
 		return nil
 	}
-	return n.checkQuorum(etcd.InPod(n.Client, "").Health(ctx))
-}
-
-// checkQuorum lets etcd with one or two members pause, since it cannot restart otherwise.
-func (n *Node) checkQuorum(members []etcd.Member, unread error) bootstrap.Findings {
-	const fix = "mend etcd first; `kubeadm-vsphere status` shows its members"
-	if unread != nil {
-		return bootstrap.Findings{checks.EtcdQuorum.Finding(n.Name,
-			"the change restarts its etcd, whose members cannot be asked: "+unread.Error(), fix)}
-	}
-	voters := lists.Filter(members, func(m etcd.Member) bool { return !m.IsLearner })
-	var unwell []string
-	for _, member := range voters {
-		switch own := member.BelongsTo(n.Name, n.IPs); {
-		case own && !member.Healthy:
-			return nil // nothing rests on it
-		case !own && !member.Healthy:
-			unwell = append(unwell, member.Name)
-		}
-	}
-	if left := len(voters) - 1 - len(unwell); len(unwell) == 0 || left > len(voters)/2 {
-		return nil
-	}
-	return bootstrap.Findings{checks.EtcdQuorum.Finding(n.Name,
-		"the change restarts its etcd, and that would cost the quorum while these members are unhealthy: "+term.List(unwell), fix)}
+	members, unread := etcd.InPod(n.Client, "").Health(ctx)
+	return etcd.CheckRestart(n.Node, members, unread)
 }

@@ -4,16 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net"
-	"net/netip"
 	"net/url"
 	"slices"
-	"strconv"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	kubeadm "k8s.io/kubernetes/cmd/kubeadm/app/apis/kubeadm/v1beta4"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -74,7 +70,7 @@ func (n *Node) serverAdmits(manifest *controlplane.Manifest) proof {
 		if endpoint, err := url.Parse(config.Host); err == nil {
 			config.ServerName = cmp.Or(config.ServerName, endpoint.Hostname())
 		}
-		config.Host, config.Dial = "https://"+addressOf(n.endpointOf(manifest), manifest), n.Dial
+		config.Host, config.Dial = "https://"+n.addressOf(manifest), n.Dial
 		client, err := kube.ForConfig(config)
 		if err == nil {
 			_, err = client.CoreV1().Nodes().Get(ctx, n.Name, metav1.GetOptions{})
@@ -91,13 +87,8 @@ func (n *Node) serverAdmits(manifest *controlplane.Manifest) proof {
 	}
 }
 
-// addressOf is where an API server listens.
-func addressOf(endpoint kubeadm.APIEndpoint, apiServer *controlplane.Manifest) string {
-	address := endpoint.AdvertiseAddress
-	if bound, err := netip.ParseAddr(apiServer.Args().Value("bind-address")); err == nil && !bound.IsUnspecified() {
-		address = bound.String()
-	}
-	return net.JoinHostPort(address, strconv.Itoa(int(endpoint.BindPort)))
+func (n *Node) addressOf(apiServer *controlplane.Manifest) string {
+	return controlplane.APIServerAddress(apiServer.Args(), n.IPs[0].String())
 }
 
 // endpointAdmits catches a change that takes the endpoint's address away.

@@ -2,17 +2,16 @@ package renew
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
-
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
@@ -23,6 +22,8 @@ import (
 const (
 	// answerLimit lets an endpoint come back from the restart of the control plane before this one.
 	answerLimit = 45 * time.Second
+	// settleLimit lets the API server learn that the etcd pod of the control plane before this one is ready again.
+	settleLimit = time.Minute
 	// expiredAnswerLimit is short, since no answer is expected.
 	expiredAnswerLimit = 5 * time.Second
 	// quorumLimit is how long a restarted etcd member gets to find the others, before they are taken to need renewal too.
@@ -49,12 +50,24 @@ func (r *Renewal) renewOnTrial(ctx context.Context, files []kubelet.File) (err e
 		}
 		change.Pods = append(change.Pods, manifest)
 	}
-	client, err := r.lockCluster(ctx, files, answerLimit)
+	client, err := r.connect(files)
 	if err != nil {
 		return err
 	}
-	if client != nil {
+	switch silence := awaitAnswer(ctx, client, cmp.Or(r.patience, answerLimit)); {
+	case silence == nil:
+		if err := r.Pods.LockCluster(ctx, client, lockCommand); err != nil {
+			return err
+		}
 		defer func() { err = errors.Join(err, r.Pods.UnlockCluster(ctx, client)) }()
+		if err := r.checkQuorum(ctx, client); err != nil {
+			return err
+		}
+	case r.HasPeers || ctx.Err() != nil:
+		return diag.WithFix(fmt.Errorf("nothing is renewed, since another control plane may be down or restarting: %w", silence),
+			"mend what `kubeadm-vsphere status` shows, and run this again")
+	default:
+		r.Progress.Printf("Going on without the cluster's lock: %v", silence)
 	}
 	if err := r.Pods.Run(ctx, change); err != nil {
 		return err
@@ -69,17 +82,29 @@ func (r *Renewal) renewExpired(ctx context.Context, files []kubelet.File) (waiti
 	if err != nil {
 		return false, err
 	}
-	client, err := r.lockCluster(ctx, files, expiredAnswerLimit)
+	client, err := r.connect(files)
 	if err != nil {
 		return false, err
 	}
-	if client != nil {
+	silence := awaitAnswer(ctx, client, expiredAnswerLimit)
+	switch {
+	case ctx.Err() != nil:
+		return false, context.Cause(ctx)
+	case silence != nil:
+		r.Progress.Printf("Going on without the cluster's lock: %v", silence)
+	default:
+		if err := r.lockUnlessUpgrading(ctx, client); err != nil {
+			return false, err
+		}
 		defer func() {
 			// Without a quorum the lock cannot be given back, and the guard unit does that later.
 			if unlocked := r.Pods.UnlockCluster(ctx, client); !waiting {
 				err = errors.Join(err, unlocked)
 			}
 		}()
+		if err := r.checkQuorum(ctx, client); err != nil {
+			return false, err
+		}
 	}
 	if err := certs.Journal.Write(r.Host, certs.Unfinished{}); err != nil {
 		return false, err
@@ -91,12 +116,11 @@ func (r *Renewal) renewExpired(ctx context.Context, files []kubelet.File) (waiti
 	if err := r.Pods.Restart(ctx, r.manifests()); err != nil || r.Host.Gate.DryRun {
 		return false, withResume(err)
 	}
-	if err := certs.Journal.Write(r.Host, certs.Unfinished{Restarted: true}); err != nil {
+	if err := certs.Journal.Write(r.Host, certs.Unfinished{Restarted: true, Time: r.now.UTC()}); err != nil {
 		return false, withResume(err)
 	}
 	// In a cluster that worked a moment ago, a member that stays away is a fault, unless the members could not have met again.
-	peerExpired := slices.ContainsFunc(r.ofKubeadm, func(c certs.Certificate) bool { return c.Name == certs.EtcdPeer && c.Expired(r.now) })
-	return r.finish(ctx, client == nil || peerExpired)
+	return r.finish(ctx, silence != nil || r.inventory.HasExpired(r.now, certs.EtcdPeer))
 }
 
 // resume goes on with a renewal of which only the proof is left.
@@ -119,6 +143,9 @@ func (r *Renewal) finish(ctx context.Context, mayLackQuorum bool) (waiting bool,
 	if err := r.proveInUse(ctx); err != nil {
 		return false, withResume(err)
 	}
+	if err := certs.KubeletJournal.Remove(r.Host); err != nil {
+		return false, err
+	}
 	return false, certs.Journal.Remove(r.Host)
 }
 
@@ -131,31 +158,4 @@ func (r *Renewal) etcdIsReady(ctx context.Context) bool {
 func withResume(err error) error {
 	return diag.WithFix(err, "the new certificates stay, since the old ones had expired; "+
 		"read `crictl ps -a` and `journalctl -u kubelet` on the node, mend the cause, and run this again, which resumes")
-}
-
-// lockCluster takes the cluster's lock if the API server answers, and otherwise returns no client.
-// It logs in with the new admin.conf, since the node's own may have expired.
-func (r *Renewal) lockCluster(ctx context.Context, files []kubelet.File, limit time.Duration) (*kube.Client, error) {
-	admin, err := r.Host.ReadKubeconfig(host.AdminKubeconfig)
-	if err != nil {
-		return nil, err
-	}
-	if i := slices.IndexFunc(files, func(f kubelet.File) bool { return f.Path == host.AdminKubeconfig }); i >= 0 {
-		renewed, err := clientcmd.RESTConfigFromKubeConfig(files[i].Content)
-		if err != nil {
-			return nil, errors.New("kubeadm has made an admin.conf that is no kubeconfig") // the decoder's words could quote the key
-		}
-		admin.TLS.CertData, admin.TLS.KeyData = renewed.CertData, renewed.KeyData
-	}
-	client, err := kube.Direct(admin.Server, admin.TLS, "")
-	if err != nil {
-		return nil, err
-	}
-	limited, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	if err := client.AwaitReady(limited); err != nil {
-		r.Progress.Printf("Going on without the cluster's lock: %v", err)
-		return nil, context.Cause(ctx)
-	}
-	return client, r.Pods.LockCluster(ctx, client, "certs renew")
 }

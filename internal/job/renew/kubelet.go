@@ -63,8 +63,14 @@ func (r *Renewal) renewKubelet(ctx context.Context) error {
 		}
 	}
 	r.Progress.Printf("Restarting the kubelet with a new %s", strings.Join(certs.Names(r.ofKubelet), " and "))
+	if err := certs.KubeletJournal.Write(r.Host, certs.Unproved{Names: certs.Names(r.ofKubelet)}); err != nil {
+		return err
+	}
 	err = r.restartKubelet(ctx, files)
-	if err == nil || len(earlier) == 0 {
+	if err == nil {
+		return certs.KubeletJournal.Remove(r.Host)
+	}
+	if len(earlier) == 0 {
 		return diag.WithFix(err, "read `journalctl -u kubelet` on the node")
 	}
 	if unrestored := cmp.Or(r.write(earlier), r.Kubelet.Restart(context.WithoutCancel(ctx))); unrestored != nil {

@@ -3,11 +3,7 @@ package renew
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"net"
-	"net/netip"
 	"strings"
 	"time"
 
@@ -36,11 +32,7 @@ var (
 )
 
 func apiServerAddress(args controlplane.Args) string {
-	address := cmp.Or(args.Value("advertise-address"), "localhost")
-	if bound, err := netip.ParseAddr(args.Value("bind-address")); err == nil && !bound.IsUnspecified() {
-		address = bound.String()
-	}
-	return net.JoinHostPort(address, cmp.Or(args.Value("secure-port"), "6443"))
+	return controlplane.APIServerAddress(args, "localhost")
 }
 
 func firstURL(flag string) func(controlplane.Args) string {
@@ -102,10 +94,10 @@ func (r *Renewal) awaitServed(ctx context.Context, who, address, file string) er
 	if err != nil {
 		return err
 	}
-	limited, cancel := context.WithTimeout(ctx, proofLimit)
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(r.patience, proofLimit))
 	defer cancel()
 	err = wait.For(limited, func(ctx context.Context) error {
-		served, err := servedAt(ctx, address)
+		served, err := certs.ServedAt(ctx, address)
 		if err == nil && !served.Equal(wanted[0]) {
 			return fmt.Errorf("it serves one that %s", certs.Describe(r.Name, who, served).Expiry(time.Now()))
 		}
@@ -116,25 +108,6 @@ func (r *Renewal) awaitServed(ctx context.Context, who, address, file string) er
 	}
 	r.Progress.Printf("%s serves %s, which %s", who, file, certs.Describe(r.Name, who, wanted[0]).Expiry(time.Now()))
 	return nil
-}
-
-// servedAt verifies nothing and sends nothing. It has the certificate also from a server that then demands the client's.
-func servedAt(ctx context.Context, address string) (served *x509.Certificate, _ error) {
-	dialer := tls.Dialer{NetDialer: &net.Dialer{Timeout: 5 * time.Second}, Config: &tls.Config{
-		InsecureSkipVerify: true,
-		VerifyConnection: func(state tls.ConnectionState) error {
-			served = state.PeerCertificates[0]
-			return nil
-		},
-	}}
-	connection, err := dialer.DialContext(ctx, "tcp", address)
-	if err == nil {
-		_ = connection.Close()
-	}
-	if served == nil {
-		return nil, err
-	}
-	return served, nil
 }
 
 func (r *Renewal) proveLogin(ctx context.Context, kubeconfig, server string) error {

@@ -9,11 +9,15 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 )
+
+// sameRenewal is how long the certificates of an unfinished renewal count as new.
+const sameRenewal = 24 * time.Hour
 
 // Renewal is that of one node. Its caller holds the node's lock.
 type Renewal struct {
@@ -27,6 +31,10 @@ type Renewal struct {
 	HasPeers bool
 	// Signed is the new certificate for a worker's kubelet, in PEM.
 	Signed []byte
+
+	// etcdctl, and patience in place of the waits for the cluster, are set only in tests.
+	etcdctl  etcd.Etcdctl
+	patience time.Duration
 
 	inventory certs.Inventory
 	// ofKubeadm and ofKubelet are what is to be renewed.
@@ -62,7 +70,14 @@ func (r *Renewal) Run(ctx context.Context) (waiting bool, _ error) {
 	case len(r.ofKubeadm) == 0:
 		return false, r.renewKubelet(ctx)
 	case unfinished.Restarted && !expired:
-		return r.resume(ctx)
+		if waiting, err := r.resume(ctx); err != nil || waiting || r.Host.Gate.DryRun || r.now.Sub(unfinished.Time) < sameRenewal {
+			return waiting, err
+		}
+		// The journal was a leftover, and is gone now. What has been asked for, or become due since, is still to do.
+		if _, findings := r.Inspect(); findings.Err() != nil {
+			return false, findings.Err()
+		}
+		return r.Run(ctx)
 	}
 	files, err := certs.Renew(ctx, r.Host, r.Settings, r.ofKubeadm)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -23,12 +24,14 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
@@ -60,6 +63,12 @@ type site struct {
 	url     string
 	runtime *staticpodtest.Runtime
 	admin   *kube.Client
+	// etcdctl, if set, gives the node peers.
+	etcdctl etcd.Etcdctl
+	all     bool
+	// patience is set where a wait is to fail.
+	patience time.Duration
+	api      *apistandin.Server
 	// stale, if set, is served in place of the file.
 	stale atomic.Pointer[tls.Certificate]
 }
@@ -94,6 +103,7 @@ func manifest(name string, args ...string) string {
 
 func (s *site) serve(t *testing.T) {
 	api := apistandin.Start(t)
+	s.api = api
 	target, err := url.Parse(api.URL)
 	must(t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
@@ -134,6 +144,7 @@ func (s *site) renew(ctx context.Context) error {
 	progress := term.NewProgress(nil)
 	renewal := &Renewal{
 		Local: &node.Local{Host: s.Host, Node: self, Progress: progress}, Kubelet: s.Service,
+		All: s.all, HasPeers: s.etcdctl != nil, etcdctl: s.etcdctl, patience: s.patience,
 		Pods: staticpod.Trial{Host: s.Host, Node: self.Name, Runtime: s.runtime, Settle: time.Millisecond, Progress: progress},
 	}
 	if _, findings := renewal.Inspect(); findings.Err() != nil {
@@ -192,9 +203,8 @@ func TestACertificateThatIsNotServedIsPutBack(t *testing.T) {
 	s := newSite(t, 20*day)
 	s.keepServing(t)
 	before := hosttest.Files(t, s.Host, host.KubernetesDir)
-	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
-	defer cancel()
-	err := s.renew(ctx)
+	s.patience = 5 * time.Second
+	err := s.renew(t.Context())
 	if _, undone := errors.AsType[*staticpod.UndoneError](err); !undone || !strings.Contains(err.Error(), "does not serve "+apiServerCrt) {
 		t.Errorf("got %v", err)
 	}
@@ -208,7 +218,7 @@ func TestAnotherHolderOfTheLockIsRespectedAlsoWithAnExpiredLogin(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 20*day)
 	s.expireAdmin(t)
-	must(t, clusterlock.BeginUpgrade(t.Context(), s.admin, &change.Gate{}, clusterlock.ForUpgrade("cp-2", false)))
+	must(t, clusterlock.BeginUpgrade(t.Context(), s.admin, &change.Gate{}, clusterlock.ForChange("cp-2", "control-plane apply")))
 	before := hosttest.Files(t, s.Host, "/")
 	if err := s.renew(t.Context()); !clusterlock.IsRefusal(err) || !maps.Equal(before, hosttest.Files(t, s.Host, "/")) {
 		t.Errorf("got %v, or a file has changed", err)
@@ -219,9 +229,8 @@ func TestExpiredCertificatesAreNeverPutBack(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, -day)
 	s.keepServing(t)
-	ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
-	defer cancel()
-	if err := s.renew(ctx); err == nil || !strings.Contains(err.Error(), "it serves one that expired") || !s.inventory().Renewing {
+	s.patience = 5 * time.Second
+	if err := s.renew(t.Context()); err == nil || !strings.Contains(err.Error(), "it serves one that expired") || !s.inventory().Renewing {
 		t.Errorf("got %v, or the renewal counts as finished", err)
 	}
 	if s.runtime.Stopped != 3 || s.Restarts() != 1 {
@@ -276,4 +285,153 @@ func TestARenewalOfExpiredCertificatesIsFinishedAfterAStopAtEachStep(t *testing.
 		})
 	}
 	group.Wait()
+}
+
+// members is a stand-in for etcdctl. Each letter is a member, this node's first: healthy or unhealthy. Without any it fails.
+func members(health string) etcd.Etcdctl {
+	return func(_ context.Context, args ...string) ([]byte, error) {
+		type report struct {
+			Endpoint string
+			Health   bool
+		}
+		var list struct{ Members []etcd.Member }
+		var reports []report
+		for i, letter := range health {
+			name := fmt.Sprint("cp-", i+1)
+			list.Members = append(list.Members, etcd.Member{Name: name, ClientURLs: []string{name}})
+			reports = append(reports, report{name, letter == 'h'})
+		}
+		if args[0] == "member" {
+			return json.Marshal(list)
+		}
+		return json.Marshal(reports)
+	}
+}
+
+func TestEtcdIsNotRestartedAtTheCostOfItsQuorum(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ health, expired, refusal string }{
+		"all are healthy":                      {health: "hhh"},
+		"one is down":                          {health: "hhu", refusal: "would cost the quorum"},
+		"one is down, and a login has expired": {health: "hhu", expired: "super-admin.conf", refusal: "would cost the quorum"},
+		"none can be asked":                    {expired: "super-admin.conf", refusal: "cannot be asked"},
+		"what would ask them has expired":      {expired: "pki/apiserver-kubelet-client.crt"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, 20*day)
+			s.etcdctl = members(c.health)
+			if c.refusal != "" {
+				s.patience = 5 * time.Second
+			}
+			if file := host.KubernetesDir + "/" + c.expired; c.expired != "" {
+				hosttest.Write(t, s.Host, map[string]string{file: s.ca.ControlPlane(t, s.url, -day)[file]})
+			}
+			before := hosttest.Files(t, s.Host, host.KubernetesDir)
+			err := s.renew(t.Context())
+			s.expectUnlocked(t)
+			if c.refusal == "" {
+				must(t, err)
+				s.expectRenewed(t)
+				return
+			}
+			refusal, refused := errors.AsType[*bootstrap.Refusal](err)
+			if !refused || !strings.Contains(refusal.Findings[0].Message, c.refusal) {
+				t.Errorf("got %v", err)
+			}
+			if !maps.Equal(before, hosttest.Files(t, s.Host, host.KubernetesDir)) {
+				t.Error("a file has changed")
+			}
+		})
+	}
+}
+
+func TestATrialBesideOtherControlPlanesNeedsTheAPIServer(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 20*day)
+	s.etcdctl, s.patience = members("hhh"), time.Second
+	hosttest.Write(t, s.Host, map[string]string{host.AdminKubeconfig: s.ca.Kubeconfig("https://127.0.0.1:1", s.ca.Issue(t, day, "admin"))})
+	before := hosttest.Files(t, s.Host, host.KubernetesDir)
+	err := s.renew(t.Context())
+	if !strings.Contains(fmt.Sprint(err), "nothing is renewed") || !maps.Equal(before, hosttest.Files(t, s.Host, host.KubernetesDir)) {
+		t.Errorf("got %v, or a file has changed", err)
+	}
+}
+
+func TestAnUnfinishedUpgradeKeepsItsLockAndStopsOnlyATrial(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 20*day)
+	must(t, clusterlock.BeginUpgrade(t.Context(), s.admin, &change.Gate{}, clusterlock.ForUpgrade("cp-1", false)))
+	if err := s.renew(t.Context()); !clusterlock.IsRefusal(err) {
+		t.Errorf("got %v", err)
+	}
+	s.expireAdmin(t)
+	must(t, s.renew(t.Context()))
+	s.expectRenewed(t)
+	if holders, err := clusterlock.Holders(t.Context(), s.admin); err != nil || len(holders) != 1 || holders[0].Command != "upgrade" {
+		t.Errorf("the lock is held by %v, %v", holders, err)
+	}
+}
+
+func TestALeftoverJournalDoesNotStandInForARenewal(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		age, left    time.Duration
+		all, renewed bool
+	}{
+		"due since":          {age: 345 * day, left: 20 * day, renewed: true},
+		"asked for":          {age: 100 * day, left: 265 * day, all: true, renewed: true},
+		"not due":            {age: 100 * day, left: 265 * day},
+		"an ordinary resume": {age: time.Minute, left: 365 * day, all: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, c.left)
+			s.all = c.all
+			must(t, certs.Journal.Write(s.Host, certs.Unfinished{Restarted: true, Time: time.Now().Add(-c.age)}))
+			before := hosttest.Files(t, s.Host, host.KubernetesDir)
+			must(t, s.renew(t.Context()))
+			s.expectRenewed(t)
+			if renewed := !maps.Equal(before, hosttest.Files(t, s.Host, host.KubernetesDir)); renewed != c.renewed {
+				t.Errorf("renewed is %t", renewed)
+			}
+		})
+	}
+}
+
+func TestAKubeletIsRestartedAfterAStopThatFollowsTheWrite(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, 300*day)
+	const file = certstest.KubeletClient
+	hosttest.Write(t, s.Host, map[string]string{file: s.ca.Worker(t, "cp-1", s.url, 20*day)[file]})
+	s.api.Put(t, fmt.Sprintf("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: cp-1, namespace: kube-node-lease}, "+
+		"spec: {renewTime: '%d-01-01T00:00:00.000000Z'}}", time.Now().Year()+2))
+	written := false
+	s.Host.Gate.Before = func(step string) error {
+		if written {
+			return errors.New("stopped")
+		}
+		written = strings.HasSuffix(step, file)
+		return nil
+	}
+	if err := s.renew(t.Context()); err == nil || !written || s.Restarts() != 0 {
+		t.Fatalf("got %v after %d restarts", err, s.Restarts())
+	}
+	s.Host.Gate.Before = nil
+	must(t, s.renew(t.Context()))
+	s.expectRenewed(t)
+	if s.Restarts() != 1 {
+		t.Errorf("the kubelet was restarted %d times", s.Restarts())
+	}
+}
+
+func TestNoCertificateIsSignedForTheNodeOfAnotherVM(t *testing.T) {
+	plan := &bootstrap.Plan{Nodes: []bootstrap.Node{{Name: "w-1", ProviderID: "vsphere://aa"}}}
+	for providerID, refused := range map[string]bool{"vsphere://aa": false, "vsphere://AA": false, "": false, "vsphere://bb": true} {
+		object := &corev1.Node{Spec: corev1.NodeSpec{ProviderID: providerID}}
+		object.Name = "w-1"
+		if got := CheckSigning(plan, object); (got.Err() != nil) != refused {
+			t.Errorf("%q: got %v", providerID, got)
+		}
+	}
 }

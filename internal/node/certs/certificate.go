@@ -35,6 +35,8 @@ type Certificate struct {
 	Authority  bool `json:"authority,omitempty"`
 	Rotates    bool `json:"rotates,omitempty"`
 	SelfSigned bool `json:"selfSigned,omitempty"`
+	// Unproved marks a kubelet's whose renewal was cut off, so that the kubelet may still use the earlier one.
+	Unproved bool `json:"unproved,omitempty"`
 	// NotRenewable says why this tool cannot renew it.
 	NotRenewable string `json:"notRenewable,omitempty"`
 }
@@ -80,7 +82,7 @@ type Inventory struct {
 	CannotSign string `json:"cannotSign,omitempty"`
 	// Renewing says that a renewal of expired certificates has begun, and is not yet proved.
 	Renewing bool `json:"renewing,omitempty"`
-	// KubeletCertificate is the kubelet's client certificate in PEM, without its key, while it is due.
+	// KubeletCertificate is the kubelet's client certificate in PEM, without its key, while it is due or unproved.
 	KubeletCertificate string `json:"kubeletCertificate,omitempty"`
 }
 
@@ -89,7 +91,7 @@ type Inventory struct {
 func (i Inventory) ToRenew(now time.Time, all bool) []Certificate {
 	renewable := lists.Filter(i.Certificates, func(c Certificate) bool { return c.NotRenewable == "" })
 	all = all || i.Lapsed(now) || slices.ContainsFunc(renewable, func(c Certificate) bool { return !c.OfKubelet() && c.Due(now) })
-	return lists.Filter(renewable, func(c Certificate) bool { return c.Due(now) || all && !c.OfKubelet() })
+	return lists.Filter(renewable, func(c Certificate) bool { return c.Due(now) || c.Unproved || all && !c.OfKubelet() })
 }
 
 // Lapsed reports whether something on the node may be locked out, because a certificate has expired or its renewal is unfinished.
@@ -98,4 +100,19 @@ func (i Inventory) Lapsed(now time.Time) bool {
 		// One that only its owner can renew, such as an admin.conf that was left on a worker, would count for ever.
 		return c.Expired(now) && c.Name != KubeletServing && (c.NotRenewable == "" || i.CannotSign != "")
 	})
+}
+
+// StopsServing reports whether what has lapsed keeps etcd or the API server from serving, so that a restart takes nothing more away.
+func (i Inventory) StopsServing(now time.Time) bool {
+	return i.Renewing || i.HasExpired(now, APIServer, apiServerEtcdClient, etcdServer, EtcdPeer)
+}
+
+// HidesEtcd reports whether what has lapsed can be why etcd's members cannot be asked through the API server and a kubelet.
+func (i Inventory) HidesEtcd(now time.Time) bool {
+	return i.StopsServing(now) || i.HasExpired(now, apiServerKubeletClient, KubeletClient)
+}
+
+// HasExpired reports whether one of the certificates with those names has.
+func (i Inventory) HasExpired(now time.Time, names ...string) bool {
+	return slices.ContainsFunc(i.Certificates, func(c Certificate) bool { return slices.Contains(names, c.Name) && c.Expired(now) })
 }

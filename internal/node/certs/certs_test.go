@@ -238,3 +238,19 @@ func TestAKubeadmThatRenewsNothingIsFoundOut(t *testing.T) {
 		t.Errorf("got %v, or a file is changed or left behind", err)
 	}
 }
+
+func TestAMissingFileOfAControlPlaneIsNamed(t *testing.T) {
+	h, _ := newControlPlane(t, certstest.NewCA(t, "kubernetes", 9*year), year)
+	must(t, errors.Join(h.Remove(host.SuperAdminKubeconfig), h.Remove(pkiDir+"/etcd/peer.crt"), h.Remove(pkiDir+"/apiserver.crt")))
+	expect := func(want ...string) {
+		t.Helper()
+		_, findings := Read(h, "cp-1", time.Now())
+		got := lists.Map(Unread(findings), func(f bootstrap.Finding) string { return strings.Fields(f.Message)[2] })
+		if !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", findings, want)
+		}
+	}
+	expect("apiserver")
+	hosttest.Write(t, h, map[string]string{host.EtcdManifest: ""})
+	expect("apiserver", "etcd-peer")
+}

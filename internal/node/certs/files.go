@@ -21,26 +21,30 @@ const pkiDir = host.KubernetesDir + "/pki"
 type source struct{ name, path, signer string }
 
 const (
-	frontProxyCA = "front-proxy-ca"
-	etcdCA       = "etcd-ca"
+	frontProxyCA           = "front-proxy-ca"
+	etcdCA                 = "etcd-ca"
+	etcdServer             = "etcd-server"
+	apiServerEtcdClient    = "apiserver-etcd-client"
+	apiServerKubeletClient = "apiserver-kubelet-client"
+	superAdmin             = "super-admin.conf"
 )
 
 // sources has each CA before what it signs.
 var sources = []source{
 	{ClusterCA, host.CACertificate, ""},
 	{APIServer, pkiDir + "/apiserver.crt", ClusterCA},
-	{"apiserver-kubelet-client", pkiDir + "/apiserver-kubelet-client.crt", ClusterCA},
+	{apiServerKubeletClient, pkiDir + "/apiserver-kubelet-client.crt", ClusterCA},
 	{"admin.conf", host.AdminKubeconfig, ClusterCA},
-	{"super-admin.conf", host.SuperAdminKubeconfig, ClusterCA},
+	{superAdmin, host.SuperAdminKubeconfig, ClusterCA},
 	{"controller-manager.conf", host.KubernetesDir + "/controller-manager.conf", ClusterCA},
 	{"scheduler.conf", host.KubernetesDir + "/scheduler.conf", ClusterCA},
 	{frontProxyCA, pkiDir + "/front-proxy-ca.crt", ""},
 	{"front-proxy-client", pkiDir + "/front-proxy-client.crt", frontProxyCA},
 	{etcdCA, pkiDir + "/etcd/ca.crt", ""},
-	{"etcd-server", pkiDir + "/etcd/server.crt", etcdCA},
+	{etcdServer, pkiDir + "/etcd/server.crt", etcdCA},
 	{EtcdPeer, pkiDir + "/etcd/peer.crt", etcdCA},
 	{"etcd-healthcheck-client", pkiDir + "/etcd/healthcheck-client.crt", etcdCA},
-	{"apiserver-etcd-client", pkiDir + "/apiserver-etcd-client.crt", etcdCA},
+	{apiServerEtcdClient, pkiDir + "/apiserver-etcd-client.crt", etcdCA},
 }
 
 func sourceOf(name string) (source, bool) {

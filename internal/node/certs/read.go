@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -23,10 +25,11 @@ type reader struct {
 	now          time.Time
 	controlPlane bool
 	authorities  map[string][]*x509.Certificate
+	unproved     []string
 	findings     bootstrap.Findings
 }
 
-// Read lists the certificates that a node has. The findings name the files that cannot be read.
+// Read lists the certificates that a node has. The findings name the files that are missing or cannot be read.
 func Read(h *host.Host, node string, now time.Time) (Inventory, bootstrap.Findings) {
 	r := &reader{host: h, node: node, now: now, controlPlane: h.Exists(host.APIServerManifest), authorities: map[string][]*x509.Certificate{}}
 	r.Renewing = h.Exists(Journal.Path())
@@ -44,7 +47,11 @@ func Read(h *host.Host, node string, now time.Time) (Inventory, bootstrap.Findin
 			r.note(s.name, r.readSigned(s))
 		}
 	}
+	r.noteMissing()
 	if h.Exists(host.KubeletKubeconfig) {
+		journal, _, err := KubeletJournal.Read(h)
+		r.note(KubeletClient, err)
+		r.unproved = journal.Names
 		r.note(KubeletClient, r.readKubeletClient())
 		r.note(KubeletServing, r.readKubeletServing())
 	}
@@ -53,10 +60,34 @@ func Read(h *host.Host, node string, now time.Time) (Inventory, bootstrap.Findin
 
 func (r *reader) note(name string, err error) {
 	if err != nil {
-		r.findings = append(r.findings, checks.NotChecked.As(bootstrap.SeverityWarning).Finding(r.node,
-			fmt.Sprintf("its certificate %s cannot be read, and so is neither judged nor renewed: %v", name, err),
-			"run this as root; if the file is damaged, put it back from a backup"))
+		r.leaveOut(fmt.Sprintf("%s cannot be read, and so is neither judged nor renewed: %v", name, err),
+			"run this as root; if the file is damaged, put it back from a backup")
 	}
+}
+
+// noteMissing allows for a control plane that has joined, and for an external etcd.
+func (r *reader) noteMissing() {
+	ownEtcd := r.host.Exists(host.EtcdManifest)
+	for _, s := range sources {
+		ofEtcd := s.name == etcdCA || s.signer == etcdCA
+		if r.controlPlane && s.name != superAdmin && (ownEtcd || !ofEtcd) && !r.host.Exists(s.path) {
+			r.leaveOut(fmt.Sprintf("%s is not at %s, and so is neither judged nor renewed", s.name, s.path),
+				"put it back from a backup; with another certificatesDir, use `kubeadm certs check-expiration` and `kubeadm certs renew`")
+		}
+	}
+}
+
+const unreadPrefix = "its certificate "
+
+func (r *reader) leaveOut(message, fix string) {
+	r.findings = append(r.findings, checks.NotChecked.As(bootstrap.SeverityWarning).Finding(r.node, unreadPrefix+message, fix))
+}
+
+// Unread picks the findings of [Read] from among others.
+func Unread(findings bootstrap.Findings) bootstrap.Findings {
+	return lists.Filter(findings, func(f bootstrap.Finding) bool {
+		return f.Check == checks.NotChecked.ID && strings.HasPrefix(f.Message, unreadPrefix)
+	})
 }
 
 func (r *reader) readAuthority(s source) error {
@@ -129,7 +160,8 @@ func (r *reader) readKubeletClient() error {
 	if config, err := kubelet.Load(r.host); err == nil && config.Get("rotateCertificates") != "true" {
 		c.Rotates = false
 	}
-	if c.Due(r.now) {
+	c.Unproved = slices.Contains(r.unproved, c.Name)
+	if c.Due(r.now) || c.Unproved {
 		r.KubeletCertificate = string(encode(parsed.Raw))
 	}
 	r.Certificates = append(r.Certificates, c)
@@ -149,6 +181,7 @@ func (r *reader) readKubeletServing() error {
 	}
 	c := Describe(r.node, KubeletServing, chain[0])
 	c.Rotates, c.SelfSigned = serving.rotates, serving.keyPath != "" && kubeletIssuer.MatchString(chain[0].Issuer.CommonName)
+	c.Unproved = slices.Contains(r.unproved, c.Name)
 	if serving.rotates {
 		c.NotRenewable = "with serverTLSBootstrap the kubelet asks for a new one, and `kubectl get csr` shows what waits for approval"
 	} else if !c.SelfSigned {

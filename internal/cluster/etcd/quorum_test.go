@@ -1,4 +1,4 @@
-package reconfigure
+package etcd
 
 import (
 	"errors"
@@ -6,25 +6,23 @@ import (
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
 func TestEtcdIsNotRestartedAtTheCostOfItsQuorum(t *testing.T) {
-	n := &Node{Local: &node.Local{Node: bootstrap.Node{Name: "cp-0"}}}
+	node := bootstrap.Node{Name: "cp-0"}
 	// Each letter is a member, this node's first: healthy or unhealthy.
 	for health, refused := range map[string]bool{
 		"h": false, "hh": false, "hhh": false, "hhu": true, "uhu": false, "hhhhu": false, "hhhuu": true,
 	} {
-		var members []etcd.Member
+		var members []Member
 		for i, letter := range health {
-			members = append(members, etcd.Member{Name: fmt.Sprint("cp-", i), Healthy: letter == 'h'})
+			members = append(members, Member{Name: fmt.Sprint("cp-", i), Healthy: letter == 'h'})
 		}
-		if got := n.checkQuorum(members, nil); (got.Err() != nil) != refused {
+		if got := CheckRestart(node, members, nil); (got.Err() != nil) != refused {
 			t.Errorf("%s: got %v", health, got)
 		}
 	}
-	if n.checkQuorum(nil, errors.New("no pod")).Err() == nil {
+	if CheckRestart(node, nil, errors.New("no pod")).Err() == nil {
 		t.Error("members that cannot be asked pass")
 	}
 }
