@@ -148,6 +148,7 @@ func reportHost(ctx context.Context, r *HostReportRun) error {
 func reportFiles(ctx context.Context, r *HostReportRun) error {
 	r.Result.Units = lists.Map(missingUnits(ctx, r.self.Local), func(u unit) string { return u.name })
 	r.Result.OutdatedUnits = outdatedUnits(ctx, r.self.Host, !kubelet.RunsInstalled(r.self.Host))
+	r.Result.OwnWatcher = recovery.HasOwnWatcher(r.self.Host)
 	if hasSurplusWatcher(r.self.Local) {
 		r.Result.SurplusUnits = append(r.Result.SurplusUnits, recovery.WatchUnit)
 	}

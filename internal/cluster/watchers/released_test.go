@@ -11,7 +11,7 @@ import (
 )
 
 const releasedStatus = `{"version":1,"reports":{"cp-1":{"time":"2026-03-01T12:00:00Z","problem":"rejected","fix":"rotate"},` +
-	`"cp-2":{"time":"2026-03-01T12:00:05Z"}},"rejected":["0a1b2c3d"]}`
+	`"cp-2":{"time":"2026-03-01T12:00:05Z"}},"rejected":["0a1b2c3d"],"loggingIn":"cp-2"}`
 
 func TestTheReleasedStatusIsReadAndWrittenBack(t *testing.T) {
 	client := serve(t, statusLease(releasedStatus))

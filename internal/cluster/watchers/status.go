@@ -49,6 +49,8 @@ type Status struct {
 	Reports map[string]Report `json:"reports"`
 	// Rejected holds a digest of each login that vCenter has rejected, and that no watcher may try.
 	Rejected []string `json:"rejected,omitempty"`
+	// LoggingIn names the machine whose watcher tries a login that is not proved. The others wait for the result.
+	LoggingIn string `json:"loggingIn,omitempty"`
 }
 
 // Report is what one watcher says about itself.

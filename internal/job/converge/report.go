@@ -44,6 +44,8 @@ type Report struct {
 	OutdatedUnits []string `json:"outdatedUnits,omitempty"`
 	// SurplusUnits lists this program's units that cluster.yaml no longer asks for.
 	SurplusUnits []string `json:"surplusUnits,omitempty"`
+	// OwnWatcher says that its operator has set up its watcher, with an account of its own.
+	OwnWatcher bool `json:"ownWatcher,omitempty"`
 	// Backups words what the backup timer needs, if anything.
 	Backups string `json:"backups,omitempty"`
 	// StaleFiles lists the bundle's patches and static pods that the node has in another form, or not at all.

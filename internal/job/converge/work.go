@@ -85,6 +85,7 @@ func Decide(facts Facts) *Work {
 	d.watched = facts.Plan.Cluster.RecoverWatch
 	d.indexObjects()
 	d.findNodes()
+	d.Findings = append(d.Findings, d.checkWatchersAlike()...)
 	switch {
 	case d.Objects == nil:
 		d.startCluster()

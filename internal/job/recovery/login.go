@@ -68,7 +68,8 @@ func (l *logins) use(access []vcenter.Access) (err error) {
 func (l *logins) proved(now time.Time) bool { return l.failure == nil && now.Before(l.due) }
 
 // prove logs in if that is due, and then returns the sessions, which the caller closes. The error says why the login is of no use.
-func (l *logins) prove(ctx context.Context, shared watchers.Status, now time.Time) (vcenter.Sessions, error) {
+// mayTry is asked right before a login.
+func (l *logins) prove(ctx context.Context, shared watchers.Status, now time.Time, mayTry func() error) (vcenter.Sessions, error) {
 	for i, digest := range l.digests {
 		if !slices.Contains(shared.Rejected, digest) && !slices.Contains(l.rejected, digest) {
 			continue
@@ -81,6 +82,9 @@ func (l *logins) prove(ctx context.Context, shared watchers.Status, now time.Tim
 	}
 	if now.Before(l.due) {
 		return nil, l.failure
+	}
+	if err := mayTry(); err != nil {
+		return nil, err
 	}
 
 	sessions, err := l.connect(ctx)

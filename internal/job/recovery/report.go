@@ -21,7 +21,7 @@ func (s *Service) report(ctx context.Context, problem error) {
 	s.Watcher.Metrics.judged(problem)
 	report := s.reportOf(problem)
 	s.print(report)
-	unchanged := report.Problem == s.reported.Problem && !s.logins.unshared()
+	unchanged := report.Problem == s.reported.Problem && !s.logins.unshared() && !s.turn.held
 	if s.Watcher.Gate.DryRun || unchanged && report.Time.Sub(s.reported.Time) < watchers.ReportInterval {
 		return
 	}
@@ -33,10 +33,13 @@ func (s *Service) report(ctx context.Context, problem error) {
 		maps.DeleteFunc(status.Reports, func(_ string, old watchers.Report) bool { return report.Time.Sub(old.Time) > reportKept })
 		status.Reports[s.Machine] = report
 		s.logins.share(status)
+		if status.LoggingIn == s.Machine {
+			status.LoggingIn = "" // in the same write as a rejection
+		}
 	})
 	// After a failure the next step tries again, and the check takes silence for a watcher that is down.
 	if err == nil {
-		s.reported = report
+		s.reported, s.turn.held = report, false
 		s.logins.shared()
 	}
 }

@@ -31,6 +31,7 @@ type Service struct {
 	LoginInterval time.Duration
 
 	logins logins
+	turn   turn
 	// running is nil while the watcher does not run, and started says that it once has.
 	running *runningWatcher
 	started bool
@@ -89,7 +90,7 @@ func (s *Service) isFatal(problem error) bool {
 	switch {
 	case apierrors.IsUnauthorized(problem): // its unit starts it again, with a new token
 		return true
-	case s.FromCluster && !s.Watcher.Gate.DryRun:
+	case errors.Is(problem, errNotItsTurn), s.FromCluster && !s.Watcher.Gate.DryRun:
 		return false
 	}
 	return !s.started || vcenter.IsRejected(problem)
@@ -122,7 +123,7 @@ func (s *Service) keepRunning(ctx context.Context) error {
 			return err
 		}
 	}
-	sessions, err := s.logins.prove(ctx, shared, time.Now())
+	sessions, err := s.logins.prove(ctx, shared, time.Now(), func() error { return s.takeTurn(ctx, shared) })
 	if sessions == nil {
 		return err
 	}

@@ -283,3 +283,28 @@ func (s *site) expectMetrics(service *Service, lines ...string) {
 		return err
 	})
 }
+
+func TestWatchersThatStartTogetherTryAWrongPasswordOnce(t *testing.T) {
+	s := newSite(t)
+	s.storePassword("wrong")
+	for _, machine := range []string{"cp-1", "cp-2", "cp-3"} {
+		s.start(s.service(machine))
+	}
+	s.expectCheck("cp-1, cp-2, cp-3: vCenter")
+	s.expectLogins(1)
+	s.storePassword("wrong too")
+	s.expectLogins(2)
+	s.storePassword(s.sim.Account().Password.Reveal())
+	s.expectLogins(5)
+}
+
+func TestTheTurnOfADeadWatcherIsTakenOver(t *testing.T) {
+	var seen turn
+	now := time.Now()
+	if seen.isFree("cp-1", "cp-2", now) || seen.isFree("cp-1", "cp-2", now.Add(39*time.Second)) {
+		t.Error("it does not wait")
+	}
+	if !seen.isFree("cp-1", "cp-2", now.Add(41*time.Second)) {
+		t.Error("it waits for ever")
+	}
+}

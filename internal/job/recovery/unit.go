@@ -28,9 +28,12 @@ var (
 	watchDropIn []byte
 )
 
+// HasOwnWatcher reports whether the node's operator has set up its watcher.
+func HasOwnWatcher(node *host.Host) bool { return node.Exists(ownKubeconfig) }
+
 // wantedDropIn returns nil beside an operator's own set-up.
 func wantedDropIn(ctx context.Context, node *host.Host) ([]byte, error) {
-	if node.Exists(ownKubeconfig) {
+	if HasOwnWatcher(node) {
 		return nil, nil
 	}
 	program, err := kubelet.ProgramWith(ctx, node, "host", "watcher-kubeconfig")
