@@ -10,6 +10,7 @@ import (
 )
 
 func TestCertificatesOfThreeControlPlanesAreRenewed(t *testing.T) {
+	t.Parallel()
 	names := []string{"cp-1", "cp-2", "cp-3"}
 	f := newFleet(t, newRelease, names...)
 	f.edit(t, "controlPlane: {endpoint: "+virtualIP+", kubeVIP: true}")
@@ -66,6 +67,7 @@ func TestCertificatesOfThreeControlPlanesAreRenewed(t *testing.T) {
 }
 
 func TestARenewalOfCertificatesOutlastsAPowerCut(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1", "w-1", "w-2")
 	s := steps{t}
 	up := s.run("the cluster starts", f.firstUp)

@@ -139,7 +139,8 @@ func (f *fleet) changeOnlyControlPlane(t *testing.T) {
 				pending = append(pending, finding.Subject)
 			}
 		}
-		if slices.Sort(pending); fmt.Sprint(pending) != "[certSANs kube-apiserver kube-proxy]" {
+		slices.Sort(pending)
+		if fmt.Sprint(pending) != "[certSANs kube-apiserver kube-proxy]" {
 			t.Errorf("%s says that these are pending: %s", command, pending)
 		}
 	}

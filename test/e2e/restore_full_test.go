@@ -14,6 +14,7 @@ import (
 )
 
 func TestThreeControlPlanesAreBackedUpAndRestored(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1", "cp-2", "cp-3", "w-1")
 	s := steps{t}
 	up := s.run("up makes the cluster", func(t *testing.T) {

@@ -19,6 +19,7 @@ const (
 )
 
 func TestTheOnlyControlPlaneIsWipedAndRestored(t *testing.T) {
+	t.Parallel()
 	f := newFleet(t, newRelease, "cp-1", "w-1")
 	s := steps{t}
 	up := s.run("up makes a cluster with encrypted Secrets and backups", func(t *testing.T) {
