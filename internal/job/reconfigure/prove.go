@@ -127,7 +127,7 @@ func (n *Node) AwaitMirrors(ctx context.Context) error {
 	if n.Host.Gate.DryRun {
 		return nil
 	}
-	limited, cancel := context.WithTimeout(ctx, time.Minute)
+	limited, cancel := context.WithTimeout(ctx, watchRecovery)
 	defer cancel()
 	manifests, err := controlplane.ReadManifests(n.Host)
 	if err != nil {
@@ -144,6 +144,7 @@ func (n *Node) AwaitMirrors(ctx context.Context) error {
 		})
 		if err != nil && ctx.Err() == nil {
 			n.Progress.Printf("going on, though: %v", err)
+			break
 		}
 	}
 	return context.Cause(ctx)

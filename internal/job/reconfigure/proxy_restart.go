@@ -59,6 +59,9 @@ func (n *Node) listProxyPods(ctx context.Context) ([]corev1.Pod, error) {
 // restartProxy replaces pods: this node's first, and then a tenth at a time. The DaemonSet's own update would not
 // do. It has no probe, so it passes over a pod that exits after a second, and it stalls while any node is down.
 func (n *Node) restartProxy(ctx context.Context, pods []corev1.Pod, config string) error {
+	if err := n.awaitKubeletWatches(ctx); err != nil {
+		return err
+	}
 	nodes, err := n.Client.Read(ctx, kube.Nodes)
 	if err != nil {
 		return err
@@ -148,7 +151,8 @@ func (n *Node) checkProxySettled(ctx context.Context, pod *corev1.Pod, runningSi
 	name := cri.ContainerName{Namespace: pod.Namespace, Pod: pod.Name, Container: status.Name}
 	read, err := n.Trial.ReadInContainer(ctx, name, "/var/lib/kube-proxy/"+proxyConfigKey)
 	if err == nil && string(read) != config {
-		return wait.Permanent(errors.New("the running kube-proxy does not have the configuration that was written"))
+		// The kubelet had not yet seen the change when it started this pod.
+		return cmp.Or(n.deletePods(ctx, []corev1.Pod{*pod}), errors.New("the running kube-proxy does not have the configuration that was written"))
 	}
 	return err
 }
