@@ -94,7 +94,8 @@ func (r *ControlPlaneRollbackRun) unlockCluster(ctx context.Context, client *kub
 	self := &reconfigure.Node{Local: &node.Local{Host: trial.Host, Progress: trial.Progress}, Client: client, Trial: trial}
 	self.Name = trial.Node
 	// A hold that was freed by hand may be another's by now, and so may a change to the addons.
-	if err := trial.LockCluster(ctx, client, "control-plane rollback"); clusterlock.IsRefusal(err) {
+	err := trial.LockCluster(ctx, client, "control-plane rollback")
+	if clusterlock.IsRefusal(err) {
 		return trial.UnlockCluster(ctx, client)
 	} else if err != nil {
 		return err

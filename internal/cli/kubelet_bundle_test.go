@@ -12,15 +12,18 @@ import (
 func TestKubeletApplyTakesABundle(t *testing.T) {
 	const apply = "kubelet apply --bundle bundle"
 	s := newScene(t, "prod")
-	s.run(t, "", "render").expect(t, exitFine)
+	config, err := os.ReadFile("cluster.yaml")
+	must(t, err)
+	render := func(settings string) {
+		must(t, os.WriteFile("cluster.yaml", fmt.Appendf(nil, "%skubelet: {%s}\n", config, settings), 0o600))
+		s.run(t, "", "render").expect(t, exitFine)
+	}
+	render(sceneKubelet)
 	s.run(t, "", apply+" --dry-run -o json").expect(t, exitFine, `"changes": []`, `"files": []`, `"pending": false`)
 	s.run(t, "", apply+" -f change.yaml").expect(t, exitWrongInput)
 	s.run(t, "", "kubelet apply").expect(t, exitWrongInput)
 
-	config, err := os.ReadFile("cluster.yaml")
-	must(t, err)
-	must(t, os.WriteFile("cluster.yaml", append(config, "kubelet: {maxPods: 200}\n"...), 0o600))
-	s.run(t, "", "render").expect(t, exitFine)
+	render(sceneKubelet + ", maxPods: 200")
 	before := s.state()
 	s.run(t, "", apply+" --dry-run").expect(t, exitFine, "maxPods   110    200")
 	if diff := cmp.Diff(before, s.state()); diff != "" {

@@ -130,6 +130,9 @@ func (s *scene) startCluster(name, uuid string) {
 	}
 }
 
+// sceneKubelet keeps a full disk on the machine that tests from refusing a backup.
+const sceneKubelet = "evictionHard: {nodefs.available: 1Mi}"
+
 // boot makes the machine a control plane of that cluster, with a running kubelet and a backup.
 func (s *scene) boot(cluster string) {
 	const uuid = "42000000-0000-0000-0000-000000000001"
@@ -138,8 +141,7 @@ func (s *scene) boot(cluster string) {
 		"/usr/bin/kubeadm-vsphere": "", host.APIServerManifest: sceneAPIServer, host.InitConfig: "kind: InitConfiguration\n",
 		host.CACertificate: string(s.clusters[cluster].Config.CAData), "/run/utmp": "",
 		"/etc/kubernetes/pki/apiserver.crt": string(s.clusters[cluster].Config.CAData),
-		// How full this machine's disk is must not refuse a backup.
-		host.KubeletConfig: kubelettest.Head + "evictionHard: {nodefs.available: 1Mi}\n",
+		host.KubeletConfig:                  kubelettest.Head + sceneKubelet + "\n",
 	})
 	s.node, s.machine = kubelet.Host, kubelet.Machine
 	s.machine.NICs = []host.Interface{{Name: "eth0", Up: true, Addresses: []netip.Prefix{netip.MustParsePrefix("192.0.2.11/24")}}}
