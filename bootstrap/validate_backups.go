@@ -22,7 +22,7 @@ func (v *validator) validateBackups() {
 		return
 	}
 	if v.require("backups.every", backups.Every != "", "every: 6h") && backups.Period() < time.Minute {
-		v.reject("backups.every", fmt.Sprintf("%q is no duration of a minute or more", backups.Every), "write it as 30m, 6h or 24h")
+		v.reject("backups.every", fmt.Sprintf("%q is no duration in h, m or s of a minute or more", backups.Every), "write it as 30m, 6h or 24h")
 	}
 	if backups.Keep < 1 {
 		v.reject("backups.keep", "must be 1 or more", "say how many archives to keep, for example keep: 28")

@@ -51,17 +51,29 @@ const requestFile = "request.json"
 
 func loadForBackup(ctx context.Context, r *BackupRun) (err error) {
 	rc := r.start(r.Options, &r.Findings)
-	if r.recipient, err = archive.ParseRecipient(r.Recipient); err != nil {
+	if r.recipient, err = recipientOf(r.Out, r.Recipient); err != nil {
 		return err
 	}
 	if folder, err := os.Stat(filepath.Dir(r.Out)); r.Out == "" || err != nil || !folder.IsDir() {
-		return diag.Problems{{Field: "--out", Message: fmt.Sprintf("%q is in no folder that exists", r.Out), Fix: "name the archive's file"}}
+		return diag.Problems{{
+			Field: "--out", Message: fmt.Sprintf("%q is in no folder that exists", r.Out), Fix: "create the folder, or name a file in another",
+		}}
 	}
 	if err := (archive.File{Path: r.Out}).CheckReplaceable(); err != nil {
 		return err
 	}
 	r.plan, err = rc.Plan(ctx) // a cluster with faults needs its backup all the more
 	return err
+}
+
+// recipientOf is nil for an archive that is not encrypted, whose name must then not say that it is.
+func recipientOf(out, key string) (age.Recipient, error) {
+	if key == "" && filepath.Ext(out) == ".age" {
+		return nil, diag.Problems{{
+			Field: "--out", Message: fmt.Sprintf("%q ends in .age, but would not be encrypted", out), Fix: "pass --recipient, or choose another name",
+		}}
+	}
+	return archive.ParseRecipient(key)
 }
 
 // spooled is an archive that waits on a control plane.

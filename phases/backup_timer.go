@@ -37,9 +37,13 @@ func updateBackupTimer(ctx context.Context, rc *run.Context, self *node.Local) (
 	return pending, rc.Note(timer.Warnings(self.Name)...)
 }
 
-func reportBackupTimer(ctx context.Context, r *HostReportRun) (err error) {
-	_, r.Result.Backups, err = backupTimer(ctx, r.rc, r.self.Local)
-	return err
+func reportBackupTimer(ctx context.Context, r *HostReportRun) error {
+	timer, pending, err := backupTimer(ctx, r.rc, r.self.Local)
+	if err != nil || !r.self.IsControlPlane() {
+		return err
+	}
+	r.Result.Backups = pending
+	return r.rc.Note(timer.Warnings(r.self.Name)...)
 }
 
 func updateOwnBackupTimer(ctx context.Context, r *HostUnitsRun) (err error) {

@@ -105,7 +105,7 @@ func readRequest[Request any](file string) (request Request, _ error) {
 }
 
 func backUpOnce(ctx context.Context, r *HostBackupRun) error {
-	recipient, err := archive.ParseRecipient(r.Recipient)
+	recipient, err := recipientOf(r.Out, r.Recipient)
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/phases"
 )
@@ -63,6 +64,13 @@ func (a *app) hostBackupCommand() *cobra.Command {
 func archiveFlags(cmd *cobra.Command, out, recipient *string) {
 	cmd.Flags().StringVar(out, "out", "", "the archive's `file`")
 	cmd.Flags().StringVar(recipient, "recipient", "", "an age public `key` to encrypt the archive to")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		// A failed "$(age-keygen -y ...)" must not yield a readable archive.
+		if *recipient == "" && cmd.Flags().Changed("recipient") {
+			return diag.Inputf("--recipient is empty: give an age public key, or leave the flag out for an archive that is not encrypted")
+		}
+		return nil
+	}
 }
 
 func printBackup(w io.Writer, result *phases.BackupResult) {

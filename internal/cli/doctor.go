@@ -21,8 +21,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Joins the Nodes, the control plane, workloads, storage and the addons' configuration with
 vCenter, and names causes rather than symptoms. It changes nothing and reads no pod logs.
 It runs etcdctl in one of etcd's pods, to learn the members' health. It reads the nodes'
-certificates over SSH if it has a cluster.yaml and no kubeconfig is named, and otherwise those
-that the API servers serve.
+certificates over SSH if it has a cluster.yaml and neither --kubeconfig nor --context is given,
+and otherwise those that the API servers serve.
 
 It also works on clusters that this tool did not build. Without a cluster.yaml it takes
 vCenter, trust and login from the cloud provider's or the CSI driver's configuration.

@@ -50,7 +50,7 @@ func printRestore(w io.Writer, run *phases.RestoreRun) {
 	result := run.Result
 	switch {
 	case run.DryRun:
-		_, _ = fmt.Fprintln(w, result.Lost)
+		_, _ = fmt.Fprintf(w, "%s\nNothing was changed.\n", result.Lost)
 	case !result.Changed:
 		_, _ = fmt.Fprintln(w, "Nothing was changed.")
 	case result.Verified:

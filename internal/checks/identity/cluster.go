@@ -97,6 +97,6 @@ func anyPlanned(nodes []corev1.Node, plan *bootstrap.Plan) bool {
 }
 
 func wrongCluster(subject, message string, declared *bootstrap.Cluster, field string) error {
-	fix := "pass the --kubeconfig of cluster " + declared.Name + "; if this is the right one, correct " + field
+	fix := "pass the --kubeconfig of cluster " + declared.Name + "; if this is the right one, correct " + field + " in cluster.yaml"
 	return bootstrap.Findings{checks.WrongCluster.Finding(subject, message, fix)}.Err()
 }

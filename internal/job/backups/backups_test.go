@@ -218,7 +218,7 @@ func TestTheTimerIsInstalledChangedAndRemoved(t *testing.T) {
 	for _, c := range []struct{ settings, pending, timer string }{
 		{"backups: {every: 6h, keep: 3}", "back up every 6h to /var/lib/kubeadm-vsphere/backups/scheduled, and keep 3", "OnUnitActiveSec=21600"},
 		{"backups: {every: 90m, keep: 3}", "back up every 90m", "OnUnitActiveSec=5400"},
-		{"backups: {every: 90m, keep: 3}, openJoin: true", "the present cluster.yaml", "OnUnitActiveSec=5400"},
+		{"backups: {every: 90m, keep: 3}, openJoin: true", "copy of cluster.yaml", "OnUnitActiveSec=5400"},
 		{"", "remove the backup timer", ""},
 	} {
 		timer := Timer{Host: h, Subject: subjectWith(t, c.settings)}

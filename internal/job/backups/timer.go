@@ -82,7 +82,7 @@ func (t Timer) Pending(ctx context.Context) string {
 		return fmt.Sprintf("back up every %s to %s, and keep %d", wanted.Every, directoryOf(wanted), wanted.Keep)
 	}
 	if encoded, err := settings.Encode(t.Subject); err != nil || !t.holds(settings.Path(), encoded) {
-		return "give the backups the present cluster.yaml and control planes"
+		return "update the backup timer's copy of cluster.yaml and of the list of control planes"
 	}
 	return ""
 }

@@ -68,7 +68,7 @@ func describe(d threeway.Difference) string {
 	return changed(name, from, to)
 }
 
-const newFiles = "restart with controlPlane.files as they are now"
+const newFiles = "restart with the changed controlPlane.files"
 
 func changed(name, from, to string) string {
 	if from == to { // secrets, or values that are not shown

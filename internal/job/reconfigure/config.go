@@ -110,7 +110,7 @@ func (p *ClusterPlan) compareFixed(before, wanted *controlplane.Config) error {
 			// Another name or endpoint is another cluster, which is refused. So this is kubeadm's default name, or another spelling.
 		case strings.HasPrefix(name, "networking."), asked && !isOftenUnrecorded(name, p.record.Config):
 			p.Findings = append(p.Findings, checks.ChangeUnsupported.Finding(name, differs+", and a running cluster cannot take that change",
-				"put the cluster's value back into cluster.yaml; another needs a new cluster, or a change by hand of which kubeadm-config is told"))
+				"put the cluster's value back into cluster.yaml; for another, build a new cluster, or change it by hand and in kubeadm-config"))
 		default:
 			p.Findings = append(p.Findings, checks.Drift.Finding(name, differs+", and `up` does not change that",
 				"give it the cluster's value in cluster.yaml, under clusterConfiguration"))

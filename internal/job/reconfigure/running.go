@@ -114,7 +114,7 @@ func (p *ClusterPlan) comparePatches() {
 	if !p.recorded {
 		return
 	}
-	const line = "take its patches as they are now"
+	const line = "take its changed patches"
 	ownPatches := func(files map[string]string, component controlplane.Component) []string {
 		isOwn := func(text string) bool { return !strings.Contains(text, wellknown.FilesAnnotation) }
 		return lists.Filter(patchTexts(files, string(component)), isOwn)
