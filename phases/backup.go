@@ -70,7 +70,8 @@ func loadForBackup(ctx context.Context, r *BackupRun) (err error) {
 func recipientOf(out, key string) (age.Recipient, error) {
 	if key == "" && filepath.Ext(out) == ".age" {
 		return nil, diag.Problems{{
-			Field: "--out", Message: fmt.Sprintf("%q ends in .age, but would not be encrypted", out), Fix: "pass --recipient, or choose another name",
+			Field: "--out", Message: fmt.Sprintf("%q ends in .age, but would not be encrypted", out),
+			Fix: "pass --recipient, or choose another name",
 		}}
 	}
 	return archive.ParseRecipient(key)

@@ -74,13 +74,13 @@ func (n *Node) Compare(ctx context.Context) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.Plan.Cluster, err = CompareCluster(objects, c.wanted, c.record.ControlPlane); err != nil {
+	if c.Cluster, err = CompareCluster(objects, c.wanted, c.record.ControlPlane); err != nil {
 		return nil, err
 	}
-	if err := c.compareNode(ctx, c.Plan.Cluster.config); err != nil {
+	if err := c.compareNode(ctx, c.Cluster.config); err != nil {
 		return nil, err
 	}
-	return c.Plan, c.Plan.Cluster.compareCoreDNSPatches(ctx, c.kubeadm)
+	return c.Plan, c.Cluster.compareCoreDNSPatches(ctx, c.kubeadm)
 }
 
 func (n *Node) newComparison() (_ *comparison, err error) {
@@ -142,5 +142,6 @@ func (p *Plan) AllChanges() (all Changes) {
 func (p *Plan) Unrecorded() bool {
 	record := p.Cluster.record
 	return len(p.trial.Files) > 0 || !p.record.ControlPlane.Equal(p.wanted) ||
-		slices.Contains(record.Behind, p.kubeadm.local.NodeRegistration.Name) || !p.Cluster.recorded || !record.Config.Equal(p.wanted) || !record.Addons.Equal(p.wanted)
+		slices.Contains(record.Behind, p.kubeadm.local.NodeRegistration.Name) ||
+		!p.Cluster.recorded || !record.Config.Equal(p.wanted) || !record.Addons.Equal(p.wanted)
 }

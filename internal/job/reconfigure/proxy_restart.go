@@ -152,7 +152,8 @@ func (n *Node) checkProxySettled(ctx context.Context, pod *corev1.Pod, runningSi
 	read, err := n.Trial.ReadInContainer(ctx, name, "/var/lib/kube-proxy/"+proxyConfigKey)
 	if err == nil && string(read) != config {
 		// The kubelet had not yet seen the change when it started this pod.
-		return cmp.Or(n.deletePods(ctx, []corev1.Pod{*pod}), errors.New("the running kube-proxy does not have the configuration that was written"))
+		stale := errors.New("the running kube-proxy does not have the configuration that was written")
+		return cmp.Or(n.deletePods(ctx, []corev1.Pod{*pod}), stale)
 	}
 	return err
 }
