@@ -88,7 +88,8 @@ func unlockInterrupted(ctx context.Context, r *ControlPlaneRollbackRun) error {
 
 func (r *ControlPlaneRollbackRun) unlockCluster(ctx context.Context, client *kube.Client) error {
 	trial := r.rc.StaticPods()
-	if trial.Node = trial.Holder(); trial.Node == "" {
+	trial.Node = trial.Holder()
+	if trial.Node == "" {
 		return nil
 	}
 	self := &reconfigure.Node{Local: &node.Local{Host: trial.Host, Progress: trial.Progress}, Client: client, Trial: trial}
