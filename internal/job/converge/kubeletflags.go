@@ -21,8 +21,7 @@ func (w *Work) KubeletFlagChanges() []Change {
 // KubeletFlagWork lists the nodes whose flags, or whose record of them, no upgrade or join brings up to date.
 func (w *Work) KubeletFlagWork() []Node {
 	return lists.Filter(w.Nodes, func(n Node) bool {
-		isNode := func(other Node) bool { return other.Name == n.Name }
 		pending := n.ChangesFlags() || n.Report.UnrecordedFlags
-		return pending && !slices.ContainsFunc(w.Upgrades, isNode) && !slices.ContainsFunc(w.Joins, isNode)
+		return pending && !slices.ContainsFunc(w.Upgrades, n.Is) && !slices.ContainsFunc(w.Joins, n.Is)
 	})
 }

@@ -49,7 +49,7 @@ func (c Client) Containers(ctx context.Context, name ContainerName) ([]Container
 
 	listed, err := runtime.ListContainers(ctx, &runtimeapi.ListContainersRequest{Filter: &runtimeapi.ContainerFilter{
 		LabelSelector: map[string]string{
-			"io.kubernetes.pod.namespace": name.Namespace, "io.kubernetes.pod.name": name.Pod, "io.kubernetes.container.name": name.Container,
+			podNamespaceLabel: name.Namespace, podNameLabel: name.Pod, "io.kubernetes.container.name": name.Container,
 		},
 	}})
 	if err != nil {

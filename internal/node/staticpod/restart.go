@@ -42,8 +42,3 @@ func (w *watch) stop(ctx context.Context) error {
 	}
 	return nil
 }
-
-// AwaitHealthy waits until the pods of those manifests have all stayed healthy.
-func (t Trial) AwaitHealthy(ctx context.Context, manifests ...string) error {
-	return t.awaitHealthy(ctx, manifests)
-}

@@ -156,7 +156,7 @@ func (t Trial) apply(ctx context.Context, change Change, healthy []string) error
 		started = append(started, w)
 	}
 	// A component that has lost its API server or etcd for a while may have exited, and must come back.
-	if err := t.awaitHealthy(ctx, healthy); err != nil || change.Prove == nil {
+	if err := t.AwaitHealthy(ctx, healthy...); err != nil || change.Prove == nil {
 		return err
 	}
 	return whileRunning(ctx, started, change.Prove)
@@ -178,7 +178,7 @@ func (t Trial) undo(ctx context.Context, undo *record) error {
 	}
 	var unhealthy error
 	if !t.Host.Gate.DryRun {
-		unhealthy = t.awaitHealthy(ctx, undo.Healthy)
+		unhealthy = t.AwaitHealthy(ctx, undo.Healthy...)
 	}
 	if err := t.Host.Gate.Do("note that the change is undone", func() error { return t.notePending(nil) }); err != nil {
 		return err

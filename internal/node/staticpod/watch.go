@@ -171,8 +171,8 @@ func (t Trial) healthyManifests(ctx context.Context) []string {
 	})
 }
 
-// awaitHealthy waits until the pods of those manifests have all stayed healthy.
-func (t Trial) awaitHealthy(ctx context.Context, manifests []string) error {
+// AwaitHealthy waits until the pods of those manifests have all stayed healthy.
+func (t Trial) AwaitHealthy(ctx context.Context, manifests ...string) error {
 	var watches []*watch
 	for _, path := range manifests {
 		w, err := t.watchFile(path)
