@@ -57,6 +57,8 @@ lab: ## Open a shell beside bare VMs, or run SCRIPT=FILE there; also NODES, KUBE
 vet: ## Run go vet on the product and the end-to-end tests
 	for module in $(MODULES); do go vet -C $$module -tags $(TAGS) ./... || exit; done
 
+# The linter's cache names files by their full path, so a second checkout must not share it.
+lint: export GOLANGCI_LINT_CACHE := $(KUBEADM_VSPHERE_TOOLS)/lint-cache$(CURDIR)
 lint: ## Run golangci-lint on the product and the end-to-end tests
 	hack/install-tools.sh lint
 	for module in $(MODULES); do \
