@@ -48,6 +48,8 @@ type Cluster struct {
 	GitOps bool `json:"gitOps,omitempty"`
 	// Runs `recover --watch` on the control planes, with the addons' vCenter login. It frees the volumes of a node that is powered off.
 	RecoverWatch bool `json:"recoverWatch,omitempty"`
+	// With recoverWatch, lets the watcher power off a VM that runs while its node has been silent for five minutes and holds volumes.
+	Fencing bool `json:"fencing,omitempty"`
 	// The proxy through which the addons reach vCenter, and hosts that this tool prepares get their packages and images.
 	HTTPProxy *HTTPProxy `json:"httpProxy,omitempty"`
 	// The vSphere CSI driver. Present means on.
@@ -122,6 +124,10 @@ type VCenter struct {
 	CredentialsFile string `json:"credentialsFile,omitempty"`
 	// Like credentialsFile, for the account that the cloud provider and the CSI driver use, if it is another.
 	AddonCredentialsFile string `json:"addonCredentialsFile,omitempty"`
+	// Like credentialsFile, for the account that makes and destroys the VMs of machines, if it is another. It never leaves the workstation.
+	MachineCredentialsFile string `json:"machineCredentialsFile,omitempty"`
+	// Like credentialsFile, for an account that may only read and power off. fencing needs it.
+	FencingCredentialsFile string `json:"fencingCredentialsFile,omitempty"`
 	// The server's address, given to the addons as a host alias where no DNS knows its name.
 	Address netip.Addr `json:"address,omitzero"`
 	// Datacenters that the addons search besides those of the folders.
@@ -152,6 +158,8 @@ type Pool struct {
 	Taints []Taint `json:"taints,omitempty"`
 	// KubeletConfiguration fields for this pool, over the cluster's.
 	Kubelet Settings `json:"kubelet,omitempty" settings:"kubelet"`
+	// Has `up` make the pool's VMs from a template, in the first folder of the first vCenter.
+	Machines *Machines `json:"machines,omitempty"`
 }
 
 // Role is a node's part in the cluster.

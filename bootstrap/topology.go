@@ -88,6 +88,8 @@ type VM struct {
 	NICs        []NIC `json:"nics,omitempty"`
 	// LastKnown keeps a member in the plan while it is down. It comes from [Topology.WithKnown], never from vCenter.
 	LastKnown *KnownNode `json:"lastKnown,omitempty"`
+	// Mark is read only for a cluster with machines. It may be another cluster's, or a copy: see [Cluster.Made].
+	Mark *Mark `json:"mark,omitempty"`
 	// CPUs and MemoryMB need only be read for control planes.
 	CPUs     int `json:"cpus,omitempty"`
 	MemoryMB int `json:"memoryMB,omitempty"`
@@ -179,7 +181,7 @@ type PlainDisk struct {
 	Own bool `json:"own,omitempty"`
 }
 
-// Host is an ESXi host that runs a VM of the topology or, with CSI topology, is in the zone of one.
+// Host is an ESXi host that runs a VM of the topology, is in a placement of machines or, with CSI topology, is in the zone of one.
 type Host struct {
 	Name       string     `json:"name"`
 	Path       string     `json:"path"`

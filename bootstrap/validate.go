@@ -96,6 +96,8 @@ func (v *validator) validate() {
 	v.validateControlPlane()
 	v.validateControlPlaneFiles()
 	v.validatePools()
+	v.validateMachines()
+	v.validateFencing()
 	v.validateOverrides()
 	v.validateZones()
 	v.validateCSI()

@@ -16,6 +16,7 @@ const (
 	overSSH    group = "over SSH"
 	hosts      group = "hosts"
 	up         group = "plan and up"
+	machines   group = "machines"
 	backups    group = "backup and restore"
 	anyCommand group = "any command"
 )
@@ -333,6 +334,29 @@ var (
 		"A control plane is down or cannot be asked, so `up` changes nothing.")
 	NodeFailed = up.guard("node-failed",
 		"The work on a node has stopped part way, or was not begun because too many others had.")
+
+	TemplateNotFound = machines.guard("template-not-found",
+		"A pool's template or library item does not exist, or the account may not see it.")
+	TemplateUnusable = machines.guard("template-unusable",
+		"A pool's template cannot give the VM that cluster.yaml describes: it runs, has no disk, or has a larger one.")
+	PlacementNotFound = machines.guard("placement-not-found",
+		"A compute cluster, resource pool, host or datastore of placement does not exist, or no host there can take the VM.")
+	NetworkNotFound = machines.guard("network-not-found",
+		"No host of a placement has a network of machines, or several networks have its name.")
+	DatastoreFull = machines.failure("datastore-full",
+		"A datastore has less free space than the new VMs' disks may take.")
+	AddressPoolExhausted = machines.guard("address-pool-exhausted",
+		"A range of machines has fewer free addresses than there are VMs to make.")
+	MachinePrivilegeMissing = machines.failure("machine-privilege-missing",
+		"The account that changes VMs lacks a privilege that a change needs.")
+	VMNotOurs = machines.failure("vm-not-ours",
+		"A VM that would have to be changed does not carry this cluster's mark. Ignored or not, it is left as it is.")
+	VMOutdated = machines.warning("vm-outdated",
+		"A VM was made from another template, size, placement or networks than cluster.yaml has now. `replace` makes it anew.")
+	PowerOnUnsafe = machines.failure("power-on-unsafe",
+		"A VM stays off, since it has volumes and its Node is out of service or cannot be read. Ignored or not, it is left as it is.")
+	AntiAffinityOff = machines.info("anti-affinity-off",
+		"No DRS rule keeps the control planes apart, for lack of DRS or of the privilege. They are placed on different hosts when made.")
 
 	BackupStale = backups.warning("backup-stale",
 		"A control plane's newest backup is older than two periods, or a backup is from an etcd member without a quorum.")

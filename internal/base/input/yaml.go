@@ -173,8 +173,11 @@ func (d Document) Get(key string) string {
 	return ""
 }
 
-// Has reports whether a top-level key is there, even without a value.
-func (d Document) Has(key string) bool { return d.lookUp(key) != nil }
+// Has reports whether a field is there, even without a value.
+func (d Document) Has(field string) bool {
+	_, found := d.find(field)
+	return found
+}
 
 func (d Document) lookUp(key string) *yaml.Node {
 	for name, value := range Entries(d.Root) {
@@ -187,6 +190,11 @@ func (d Document) lookUp(key string) *yaml.Node {
 
 // Line returns the line of a field path such as pools[1].name, or of its nearest ancestor in the document.
 func (d Document) Line(field string) int {
+	line, _ := d.find(field)
+	return line
+}
+
+func (d Document) find(field string) (line int, found bool) {
 	node, line := resolve(d.Root), d.Root.Line
 	for field != "" {
 		var next *yaml.Node
@@ -206,11 +214,11 @@ func (d Document) Line(field string) int {
 			}
 		}
 		if next == nil {
-			break
+			return line, false
 		}
 		node, field = next, strings.TrimPrefix(field, ".")
 	}
-	return line
+	return line, true
 }
 
 // Problem places a problem at a field of the document.

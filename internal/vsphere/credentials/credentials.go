@@ -66,6 +66,15 @@ func (r *Resolver) addon(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter) 
 	return r.Reader(cluster, vcenter)
 }
 
+// Machines returns the account that makes and destroys VMs, all of which are in the first vCenter.
+func (r *Resolver) Machines(cluster *bootstrap.Cluster) (bootstrap.Account, error) {
+	vcenter := cluster.VCenters[0]
+	if vcenter.MachineCredentialsFile != "" {
+		return readFile(cluster.Source.Path(vcenter.MachineCredentialsFile))
+	}
+	return r.Reader(cluster, vcenter)
+}
+
 // Addons returns the addons' account for every vCenter, in the order of cluster.yaml.
 func (r *Resolver) Addons(cluster *bootstrap.Cluster) ([]bootstrap.Account, error) {
 	accounts := make([]bootstrap.Account, len(cluster.VCenters))
