@@ -102,7 +102,7 @@ type VM struct {
 	ChangeTracking  bool `json:"changeTracking,omitempty"`
 	// Disks lists the attached first-class disks, which are CSI's volumes.
 	Disks []Disk `json:"disks,omitempty"`
-	// PlainDisks lists the other disks. It is read only for a VM that is looked up by its UUID or host name.
+	// PlainDisks lists the other disks. It is read only for a cluster with machines, and for a VM looked up by its UUID or host name.
 	PlainDisks []PlainDisk `json:"plainDisks,omitempty"`
 }
 

@@ -32,6 +32,8 @@ type Query struct {
 type readOptions struct {
 	csi, anyTags bool
 	categories   []string
+	// marks reads each VM's mark and disks, for a cluster with machines.
+	marks bool
 	// csiCategories are those of the categories by which the CSI driver places volumes.
 	csiCategories []string
 	// endpoint, if valid, is an address whose holders are read.
@@ -45,10 +47,9 @@ type readOptions struct {
 func (o readOptions) tags() bool { return o.anyTags || len(o.categories) > 0 }
 
 func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
-	cluster = cmp.Or(cluster, &bootstrap.Cluster{})
 	options := readOptions{
 		csi: cluster.CSI != nil, categories: cluster.TagCategories(), csiCategories: cluster.CSICategories(),
-		anyTags: query.AnyTags, everywhere: len(query.UUIDs)+len(query.Hostnames) > 0,
+		anyTags: query.AnyTags, everywhere: len(query.UUIDs)+len(query.Hostnames) > 0, marks: cluster.HasMachines(),
 	}
 	poolOf := cluster.PoolFinder()
 	options.needsSize = func(m *machine) bool {
@@ -66,9 +67,13 @@ func optionsFor(cluster *bootstrap.Cluster, query Query) readOptions {
 func (all Sessions) Discover(ctx context.Context, cluster *bootstrap.Cluster, query Query) (*bootstrap.Topology, error) {
 	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
+	cluster = cmp.Or(cluster, &bootstrap.Cluster{})
 	discoveries, err := all.start(ctx, optionsFor(cluster, query), (*discovery).readVMs)
 	if err != nil {
 		return nil, err
+	}
+	if cluster.HasMachines() && len(discoveries) > 0 {
+		discoveries[0].planned = discoveries[0].tree.plannedVMs(cluster)
 	}
 
 	// The cloud provider searches every vCenter, so a duplicate in one affects a node in another.

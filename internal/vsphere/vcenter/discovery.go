@@ -26,6 +26,8 @@ type discovery struct {
 	datastoreURLs   map[ref]string
 	// addressHolders are further VMs that hold a node's address. Their hosts, tags and privileges do not matter.
 	addressHolders []*machine
+	// planned stands for the VMs that machines may make. What is read of a VM's surroundings is read of theirs too.
+	planned []*machine
 	// zoneHosts holds the hosts in the zones of the VMs.
 	zoneHosts []*entity
 	result    bootstrap.Inventory
@@ -130,10 +132,10 @@ func (r *discovery) candidates() []*machine {
 	return r.members
 }
 
-// hosts lists the ESXi hosts that run one of the machines.
+// hosts lists the ESXi hosts that run one of the machines, or may run a planned one.
 func (r *discovery) hosts(machines []*machine) []*entity {
 	used := map[ref]bool{}
-	for _, m := range machines {
+	for _, m := range slices.Concat(machines, r.planned) {
 		used[m.host] = true
 	}
 	return r.tree.where(func(e *entity) bool { return used[e.ref] })

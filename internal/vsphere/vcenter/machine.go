@@ -40,11 +40,14 @@ func (t *tree) machineProperties(options readOptions) types.PropertySpec {
 	if options.tags() {
 		paths = append(paths, "resourcePool")
 	}
-	if options.csi || options.everywhere {
+	if options.csi || options.everywhere || options.marks {
 		paths = append(paths, "config.version", "config.flags.diskUuidEnabled", "config.changeTrackingEnabled", devicesProperty)
 	}
-	if options.everywhere {
+	if options.everywhere || options.marks {
 		paths = append(paths, vmxProperty)
+	}
+	if options.marks {
+		paths = append(paths, markProperty)
 	}
 	return types.PropertySpec{Type: "VirtualMachine", PathSet: paths}
 }
@@ -71,6 +74,7 @@ func (t *tree) machineOf(o object) *machine {
 		Template:       property[bool](o, "summary.config.template"),
 		Placeholder:    property[types.ManagedByInfo](o, "summary.config.managedBy").Type == "placeholderVm",
 		NICs:           nicsOf(o),
+		Mark:           markOf(o),
 		DiskUUID:       property[bool](o, "config.flags.diskUuidEnabled"),
 		ChangeTracking: property[bool](o, "config.changeTrackingEnabled"),
 	}

@@ -64,6 +64,11 @@ func (r *discovery) privilegeQueries(datastores []datastore) []privilegeQuery {
 			vms[m.ref] = m.Path
 		}
 	}
+	for _, m := range r.planned {
+		if folder := r.tree.pathOf(m.parent); folder != "" {
+			vms[m.parent] = folder // a new VM has the permissions of its folder
+		}
+	}
 	for _, host := range r.hosts(r.candidates()) {
 		hosts[host.ref] = host.path
 	}

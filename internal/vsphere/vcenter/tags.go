@@ -85,6 +85,8 @@ func (r *discovery) taggableObjects() map[ref][]string {
 	}
 	for _, m := range r.machines() {
 		note(m.ref, m.Path)
+	}
+	for _, m := range slices.Concat(r.machines(), r.planned) {
 		for _, e := range slices.Concat(r.tree.ancestors(m.parent, byParent), r.tree.ancestors(m.host, byParent)) {
 			note(e.ref, e.path)
 		}
