@@ -73,7 +73,7 @@ func (f *Fleet) prepare(ctx context.Context, node bootstrap.Node) (*route, hostK
 		return nil, hostKey{}, err
 	}
 	defer done()
-	r, err := f.route(ctx, node)
+	r, err := f.route(ctx, node.Name, node.IPs[0])
 	if err != nil {
 		return nil, hostKey{}, err
 	}

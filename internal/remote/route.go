@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -60,7 +61,7 @@ func (r *route) String() string {
 	return text
 }
 
-// settings is the output of ssh -G, by keyword.
+// settings is the output of ssh -G, by keyword. The values of one that repeats are on a line each.
 type settings map[string]string
 
 func readSettings(ctx context.Context, args []string, destination string) (settings, error) {
@@ -72,7 +73,7 @@ func readSettings(ctx context.Context, args []string, destination string) (setti
 	found := settings{}
 	for line := range strings.Lines(printed) {
 		keyword, value, _ := strings.Cut(strings.TrimSpace(line), " ")
-		found[keyword] = strings.TrimSpace(found[keyword] + " " + value)
+		found[keyword] = strings.TrimSpace(found[keyword] + "\n" + value)
 	}
 	return found, nil
 }
@@ -131,7 +132,8 @@ func clusterOptions(cluster *bootstrap.Cluster) (args []string, _ error) {
 }
 
 // route reaches a node as `ssh ADDRESS` would, unless the user's configuration has a section for its name.
-func (f *Fleet) route(ctx context.Context, node bootstrap.Node) (*route, error) {
+// Without a valid ip, only the sections for the name apply.
+func (f *Fleet) route(ctx context.Context, name string, ip netip.Addr) (*route, error) {
 	common, err := clusterOptions(f.cluster)
 	if err != nil {
 		return nil, err
@@ -142,15 +144,16 @@ func (f *Fleet) route(ctx context.Context, node bootstrap.Node) (*route, error) 
 	if err != nil {
 		return nil, err
 	}
-	named, err := readSettings(ctx, neutral, node.Name)
+	named, err := readSettings(ctx, neutral, name)
 	if err != nil {
 		return nil, err
 	}
-	sameButForName := func(a, b string) bool { return strings.ReplaceAll(a, unnamedHost, node.Name) == b }
+	sameButForName := func(a, b string) bool { return strings.ReplaceAll(a, unnamedHost, name) == b }
 
-	r := &route{options: common, destination: node.Name}
-	address := node.IPs[0].String()
+	r := &route{options: common, destination: name}
+	address := ip.String()
 	switch {
+	case !ip.IsValid():
 	case maps.EqualFunc(unnamed, named, sameButForName):
 		r.destination = address
 		if unnamed["hostname"] != unnamedHost { // such as %h.example.com, which suits no address
