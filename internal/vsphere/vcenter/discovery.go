@@ -106,9 +106,8 @@ func (r *discovery) readDetails(ctx context.Context, asked, members identitySet)
 }
 
 func (r *discovery) readSizes(ctx context.Context) error {
-	const cpus, memory = "summary.config.numCpu", "summary.config.memorySizeMB"
-	return r.readMore(ctx, r.members, r.options.needsSize, []string{cpus, memory}, func(m *machine, o object) {
-		m.CPUs, m.MemoryMB = int(property[int32](o, cpus)), int(property[int32](o, memory))
+	return r.readMore(ctx, r.members, r.options.needsSize, []string{cpusProperty, memoryProperty}, func(m *machine, o object) {
+		m.CPUs, m.MemoryMB = int(property[int32](o, cpusProperty)), int(property[int32](o, memoryProperty))
 	})
 }
 
@@ -166,8 +165,12 @@ func (r *discovery) inventory() bootstrap.Inventory {
 	return result
 }
 
+func byPath(a, b *machine) int {
+	return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Ref, b.Ref))
+}
+
 func sortedVMs(machines []*machine) []bootstrap.VM {
-	slices.SortFunc(machines, func(a, b *machine) int { return cmp.Or(strings.Compare(a.Path, b.Path), strings.Compare(a.Ref, b.Ref)) })
+	slices.SortFunc(machines, byPath)
 	var vms []bootstrap.VM
 	for _, m := range machines {
 		vms = append(vms, m.VM)

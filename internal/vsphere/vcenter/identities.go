@@ -52,14 +52,14 @@ func (set identitySet) match(s vmIdentity) bool {
 // readIdentities reads the identity of every VM below some containers. vCenter's
 // searches would need a call for each node, and match whole host names only.
 func (r *discovery) readIdentities(ctx context.Context, containers []ref) ([]vmIdentity, error) {
-	paths := []string{uuidProperty, hostnameProperty, "guest.ipAddress", "network"}
+	paths := []string{uuidProperty, hostnameProperty, firstAddressProperty, "network"}
 	if r.options.endpoint.IsValid() {
 		paths = append(paths, nicsProperty)
 	}
 	return readBelow(ctx, r.Session, containers, []types.PropertySpec{{Type: "VirtualMachine", PathSet: paths}}, func(o object) vmIdentity {
 		vm := bootstrap.VM{Hostname: o.text(hostnameProperty)}
 		seen := vmIdentity{ref: o.ref(), uuid: strings.ToLower(o.text(uuidProperty)), hostname: vm.ShortHostname()}
-		seen.address, seen.networks = parseIP(o.text("guest.ipAddress")), o.links("network")
+		seen.address, seen.networks = parseIP(o.text(firstAddressProperty)), o.links("network")
 		for _, nic := range nicsOf(o) {
 			if slices.ContainsFunc(nic.Addresses, func(a bootstrap.Address) bool { return a.IP == r.options.endpoint }) {
 				seen.holdsEndpoint = true

@@ -14,11 +14,14 @@ import (
 
 // The summary is what the cloud provider reads, and it stays available when a VM's files are unreadable.
 const (
-	uuidProperty     = "summary.config.uuid"
-	hostnameProperty = "guest.hostName"
-	nicsProperty     = "guest.net"
-	devicesProperty  = "config.hardware.device"
-	vmxProperty      = "summary.config.vmPathName"
+	uuidProperty         = "summary.config.uuid"
+	hostnameProperty     = "guest.hostName"
+	nicsProperty         = "guest.net"
+	devicesProperty      = "config.hardware.device"
+	vmxProperty          = "summary.config.vmPathName"
+	cpusProperty         = "summary.config.numCpu"
+	memoryProperty       = "summary.config.memorySizeMB"
+	firstAddressProperty = "guest.ipAddress"
 )
 
 // machine is a VM with the references that its paths came from.

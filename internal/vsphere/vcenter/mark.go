@@ -3,7 +3,6 @@ package vcenter
 import (
 	"encoding/json"
 	"net/netip"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -11,6 +10,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/guestinfo"
 )
 
 const (
@@ -47,9 +47,6 @@ func parseMark(text string) *bootstrap.Mark {
 	return nil
 }
 
-// hostKeyText lets nothing through that could add a field or a line to a file of known hosts.
-var hostKeyText = regexp.MustCompile(`^[a-z][a-z0-9-]* [A-Za-z0-9+/]+={0,2}$`)
-
 func isSoundMark(mark *bootstrap.Mark) bool {
 	place := mark.Placement
 	texts := []string{mark.Cluster, mark.Endpoint, mark.Template, place.Cluster, place.Datastore, place.ResourcePool, place.Host}
@@ -64,6 +61,8 @@ func isSoundMark(mark *bootstrap.Mark) bool {
 
 	named := mark.Cluster != "" && bootstrap.SwapUUID(mark.InstanceUUID) != ""
 	sized := mark.CPUs >= 0 && mark.MemoryMB >= 0 && mark.DiskMB >= 0
-	keyed := mark.HostKey == "" || hostKeyText.MatchString(mark.HostKey)
+	// The key goes into a file of known hosts, where anything beside it could add a field or a line.
+	key, err := guestinfo.ParseHostKey(mark.HostKey)
+	keyed := mark.HostKey == "" || err == nil && key == mark.HostKey
 	return named && sized && keyed && !slices.ContainsFunc(texts, hasControls) && !slices.ContainsFunc(addresses, isOdd)
 }

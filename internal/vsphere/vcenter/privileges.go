@@ -15,7 +15,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
 
-// role is what the CSI driver needs on one kind of object, beyond reading it.
+// role is what an account needs on one kind of object, beyond reading it.
 type role struct {
 	name       string
 	privileges []string
@@ -43,11 +43,7 @@ func (r *discovery) readPrivileges(ctx context.Context, datastores []datastore) 
 	if r.addon.User == "" {
 		return nil
 	}
-	queries := r.privilegeQueries(datastores)
-	missing, err := r.missingPrivileges(ctx, r.addon.User, queries)
-	if fault.Is(err, &types.NoPermission{}) && r.addon.User != r.account.User {
-		missing, err = r.missingPrivilegesAsAddon(ctx, queries)
-	}
+	missing, err := r.missingPrivilegesOf(ctx, r.addon, r.privilegeQueries(datastores))
 	if err != nil {
 		return fmt.Errorf("read the privileges of %s: %w", r.addon.User, err)
 	}
@@ -78,14 +74,20 @@ func (r *discovery) privilegeQueries(datastores []datastore) []privilegeQuery {
 	return []privilegeQuery{{rootRole, map[ref]string{r.tree.root: "/"}}, {vmRole, vms}, {readOnly, hosts}, {datastoreRole, stores}}
 }
 
-// missingPrivilegesAsAddon logs in as the addons' account, for when this one may not read another's privileges.
-func (r *discovery) missingPrivilegesAsAddon(ctx context.Context, queries []privilegeQuery) ([]bootstrap.MissingPrivileges, error) {
-	addon, err := connect(ctx, r.server, r.proxy, r.trust, r.addon)
+// missingPrivilegesOf logs in as the account only if this one may not read another's privileges.
+func (s *Session) missingPrivilegesOf(
+	ctx context.Context, account bootstrap.Account, queries []privilegeQuery,
+) ([]bootstrap.MissingPrivileges, error) {
+	missing, err := s.missingPrivileges(ctx, account.User, queries)
+	if !fault.Is(err, &types.NoPermission{}) || account.User == s.account.User {
+		return missing, err
+	}
+	other, err := connect(ctx, s.server, s.proxy, s.trust, account)
 	if err != nil {
 		return nil, err
 	}
-	defer addon.Close()
-	return addon.missingPrivileges(ctx, r.addon.User, queries)
+	defer other.Close()
+	return other.missingPrivileges(ctx, account.User, queries)
 }
 
 func (s *Session) missingPrivileges(

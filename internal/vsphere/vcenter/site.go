@@ -10,6 +10,8 @@ import (
 type Site struct {
 	// Templates holds those that were found, by their text in cluster.yaml.
 	Templates map[string]Template
+	// TemplateProblems says of each of the others why not, such as "does not exist, or this account may not see it".
+	TemplateProblems map[string]string
 	// Places has an entry for each placement of cluster.yaml.
 	Places map[bootstrap.Placement]Place
 	// Held names a VM, anywhere in the vCenter, for each address that VMware Tools reports or a mark records.
