@@ -41,7 +41,7 @@ type Fleet struct {
 	// users counts what is running on each connection, and idle lists those with none, the oldest first.
 	users map[*connection]int
 	idle  []*connection
-	// folder holds the control sockets. Nothing else may use them, since a shared connection checks no host key.
+	// folder holds the pinned host keys and the control sockets. Nothing else may use those, since a shared connection checks no host key.
 	folder string
 	files  int
 
@@ -79,6 +79,23 @@ func (f *Fleet) Open(ctx context.Context, node bootstrap.Node) (Machine, error) 
 	return machine, nil
 }
 
+// Forget ends a node's connection and drops all that is known of it, a failure too. The next Open starts afresh,
+// with the node that it is given. Call it when the VM was started or replaced, and use no earlier [Machine] of it afterwards.
+func (f *Fleet) Forget(name string) {
+	f.mu.Lock()
+	machine := f.machines[name]
+	delete(f.machines, name)
+	f.mu.Unlock()
+	if machine == nil {
+		return
+	}
+	done, _ := machine.connecting.take(context.Background()) // a login that is under way has a limit of its own
+	defer done()
+	if f.drop(machine.conn) {
+		machine.conn.close()
+	}
+}
+
 // Close ends every connection, which removes the temporary copies of the program. A command that still runs on a node goes on.
 func (f *Fleet) Close() {
 	f.mu.Lock()
@@ -103,6 +120,16 @@ func (f *Fleet) add(conn *connection) bool {
 		f.users[conn] = 1
 	}
 	return !f.closed
+}
+
+// drop gives up a connection, and reports whether it is still to be closed.
+func (f *Fleet) drop(conn *connection) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	_, open := f.users[conn]
+	delete(f.users, conn)
+	f.idle = slices.DeleteFunc(f.idle, func(other *connection) bool { return other == conn })
+	return open
 }
 
 // reuse marks a connection as in use, unless it has ended.

@@ -18,12 +18,14 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
 
-// hostKey says where the user keeps a node's host key.
+// hostKey says where a node's host key is kept.
 type hostKey struct {
 	// name is what ssh looks up.
 	name string
 	// knownIn is the file that has a key for it, if one has. newIn is the file for a new key.
 	knownIn, newIn string
+	// pinned says that the key is from the VM's mark, and knownIn this run's own file.
+	pinned bool
 }
 
 // findHostKey looks for the node's key under its address and then under its name, and makes the route look there.
@@ -94,24 +96,31 @@ func (k hostKey) isUnknown(said *tail) bool {
 	return said.find("host key is known for "+k.name+" and you have requested strict checking") != ""
 }
 
-func (k hostKey) isChanged(said *tail) bool {
-	return said.find(" key for "+k.name+" has changed and you have requested strict checking") != "" ||
+func (k hostKey) isChanged(r *route, said *tail) bool {
+	return k.pinned && lacksPinnedType(r, said) ||
+		said.find(" key for "+k.name+" has changed and you have requested strict checking") != "" ||
 		said.find(" key for "+k.name+" was revoked") != "" || said.find(" host key for "+k.name+" is marked as revoked") != "" ||
 		k.knownIn != "" && k.isUnknown(said) // an older ssh calls a key of another type unknown
 }
 
 const compareFingerprint = "on the VM's console, compare it with `ssh-keygen -lf /etc/ssh/ssh_host_TYPE_key.pub`"
 
-func (k hostKey) changed(node bootstrap.Node, r *route, said *tail) error {
-	shown := "a host key"
+func shownKey(said *tail) string {
 	if fingerprint := said.find("SHA256:"); strings.HasPrefix(fingerprint, "SHA256:") {
-		shown = "the host key " + strings.TrimSuffix(fingerprint, ".")
+		return "the host key " + strings.TrimSuffix(fingerprint, ".")
+	}
+	return "a host key"
+}
+
+func (k hostKey) changed(node bootstrap.Node, r *route, said *tail) error {
+	if k.pinned {
+		return pinBroken(node, r, said)
 	}
 	file := cmp.Or(k.knownIn, k.newIn)
 	forget := change.Command{Name: "ssh-keygen", Args: []string{"-R", k.name, "-f", file}}
 	return refuse(checks.HostKeyChanged.Finding(node.Name,
 		fmt.Sprintf("%s shows %s, which %s does not allow for %s. Another machine may be answering, so nothing was sent to it",
-			r.settings["hostname"], shown, file, k.name),
+			r.settings["hostname"], shownKey(said), file, k.name),
 		fmt.Sprintf("%s. If it is the VM's own, as after a new install, run `%s`", compareFingerprint, forget)))
 }
 

@@ -41,7 +41,7 @@ func (f *Fleet) logIn(ctx context.Context, node bootstrap.Node) (*connection, er
 		return nil, err
 	}
 	conn, err := f.connect(ctx, r)
-	if errors.Is(err, errLogin) && key.isUnknown(&conn.said) && !key.isChanged(&conn.said) {
+	if errors.Is(err, errLogin) && key.isUnknown(&conn.said) && !key.isChanged(r, &conn.said) {
 		if err := f.vouch(ctx, node, r, key); err != nil {
 			return nil, err
 		}
@@ -49,7 +49,7 @@ func (f *Fleet) logIn(ctx context.Context, node bootstrap.Node) (*connection, er
 		conn, err = f.connect(ctx, r)
 	}
 	switch {
-	case errors.Is(err, errLogin) && key.isChanged(&conn.said):
+	case errors.Is(err, errLogin) && key.isChanged(r, &conn.said):
 		return nil, key.changed(node, r, &conn.said)
 	case errors.Is(err, errLogin):
 		return nil, loginFailure(node, r, &conn.said)
@@ -65,6 +65,10 @@ func (f *Fleet) logIn(ctx context.Context, node bootstrap.Node) (*connection, er
 
 // prepare reads only this machine's files.
 func (f *Fleet) prepare(ctx context.Context, node bootstrap.Node) (*route, hostKey, error) {
+	made := node.VM != nil && f.cluster.Made(node.VM)
+	if made && f.cluster.Unfinished(node.VM) {
+		return nil, hostKey{}, unfinished(node)
+	}
 	if node.Name == "" || len(node.IPs) == 0 {
 		return nil, hostKey{}, diag.WithFix(errors.New("has no known name and address"), "run `kubeadm-vsphere check`, which says why")
 	}
@@ -76,6 +80,10 @@ func (f *Fleet) prepare(ctx context.Context, node bootstrap.Node) (*route, hostK
 	r, err := f.route(ctx, node.Name, node.IPs[0])
 	if err != nil {
 		return nil, hostKey{}, err
+	}
+	if made {
+		key, err := f.pinHostKey(r, node)
+		return r, key, err
 	}
 	key, err := findHostKey(ctx, r, node.Name)
 	return r, key, err
