@@ -3,7 +3,6 @@ package vcsim
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/types"
@@ -19,7 +18,7 @@ func (s *Server) AddVM(vm VM) error {
 	return s.inventory.addVM(vm)
 }
 
-// VM returns the description of the VM with that Path, with its UUID and host filled in.
+// VM returns the description of the VM with that Path, with its UUIDs, sizes and host filled in.
 func (s *Server) VM(path string) (vm VM, exists bool) {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
@@ -29,13 +28,24 @@ func (s *Server) VM(path string) (vm VM, exists bool) {
 	return VM{}, false
 }
 
+// VMs returns the descriptions of all VMs, the oldest first.
+func (s *Server) VMs() []VM {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	vms := make([]VM, len(s.inventory.machines))
+	for i, m := range s.inventory.machines {
+		vms[i] = m.spec
+	}
+	return vms
+}
+
 // PathOf returns the path by which Config and this server's methods know an object, or nothing if there is none.
 func (s *Server) PathOf(object types.ManagedObjectReference) string {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	// The path of a VM in a vApp leaves the vApp out.
-	if i := slices.IndexFunc(s.inventory.machines, func(m *machine) bool { return m.Self == key(object) }); i >= 0 {
-		return s.inventory.machines[i].spec.Path
+	if m := s.inventory.machine(object); m != nil {
+		return m.spec.Path
 	}
 	return s.inventory.paths[key(object)]
 }
@@ -54,9 +64,11 @@ func (s *Server) UpdateVM(path string, change func(*VM)) error {
 	if m == nil {
 		return fmt.Errorf("no VM %s", path)
 	}
-	spec := m.spec
-	spec.NICs, spec.Disks = slices.Clone(spec.NICs), slices.Clone(spec.Disks)
+	spec := m.spec.copy()
 	change(&spec)
+	if spec.UUID != m.spec.UUID && spec.InstanceUUID == m.spec.InstanceUUID {
+		spec.InstanceUUID = "" // it stands for another VM now
+	}
 	if spec.Path != m.spec.Path || spec.VApp != m.spec.VApp {
 		return fmt.Errorf("%s cannot be moved; delete it and add another", path)
 	}
@@ -88,12 +100,7 @@ func (s *Server) DeleteVM(path string) error {
 	if m == nil {
 		return fmt.Errorf("no VM %s", path)
 	}
-	s.inventory.removeVM(m)
-	var errs []error
-	for _, id := range m.spec.Disks {
-		errs = append(errs, s.inventory.removeDisk(id))
-	}
-	return errors.Join(errs...)
+	return s.inventory.destroy(m)
 }
 
 // SetHostConnected cuts a host off from vCenter, or brings it back. Its VMs keep their last known state.

@@ -4,6 +4,10 @@
 // Unlike the bare simulator it answers in pages, keeps the searches that this project
 // makes within the datacenter, lists vApps in their folder, can deny privileges, takes
 // no permission on a datacenter's own folders, and rejects a login in vCenter's words.
+//
+// It has its own clone, reconfigure, upgrade, power, destroy, DRS rules and content library,
+// which refuse what vCenter's API reference says that vCenter refuses. No guest boots unless
+// Config.Guests plays one. WaitForUpdates reports changes of tasks, and not of VMs.
 package vcsim
 
 import (
@@ -31,6 +35,14 @@ type Config struct {
 	Folders []string
 	// Hosts describes those that are not ordinary.
 	Hosts []Host
+	// Clusters, Datastores and Networks describe those that are not ordinary, or that nothing else names.
+	Clusters   []Cluster
+	Datastores []Datastore
+	Networks   []Network
+	// Library holds the items of the content libraries.
+	Library []LibraryItem
+	// Guests plays the guests of the VMs that clients power on, as CloudInitStandIn does.
+	Guests Guests
 	// Tags maps an object's path to category and tag.
 	Tags     map[string]map[string]string
 	Accounts []Account
@@ -58,12 +70,22 @@ type VM struct {
 	Path string
 	// UUID is the BIOS UUID; derived from Path by default.
 	UUID string
+	// InstanceUUID is vCenter's own id of the VM; derived from Path and UUID by default.
+	InstanceUUID string
 	// Hostname is what VMware Tools reports; the VM's name by default.
 	Hostname string
 	// Host is such as /dc1/host/CLUSTER/HOST; by default esx-1 to esx-3 of the cluster "compute" in turn.
 	Host string
 	// VApp names a vApp in Path's folder that holds the VM; outer/inner nests two.
 	VApp string
+	// ResourcePool is a path such as /dc1/host/CLUSTER/Resources/NAME; the cluster's own by default.
+	ResourcePool string
+	// Datastore names the one that holds its own files; "shared" by default.
+	Datastore string
+	// CPUs, MemoryMB and DiskMB, the size of the boot disk, are 4, 8192 and 20480 by default.
+	CPUs             int
+	MemoryMB, DiskMB int64
+	// NICs is one on "VM Network" by default for a template.
 	NICs []NIC
 	// Disks lists the ids of the attached first-class disks.
 	Disks []string
@@ -73,6 +95,11 @@ type VM struct {
 	Hardware int
 	// ExtraConfig holds advanced settings.
 	ExtraConfig map[string]string
+	Annotation  string
+	// VAppConfig gives it vApp options, as a VM from an OVA has.
+	VAppConfig bool
+	// MorePVSCSI lists the buses, from 1, of further paravirtual controllers.
+	MorePVSCSI []int32
 
 	PoweredOff, Suspended, NoTools       bool
 	NoDiskUUID, NoPVSCSI, ChangeTracking bool
@@ -92,6 +119,44 @@ type NIC struct {
 	DHCP bool
 	// Distributed makes the network a distributed port group.
 	Distributed bool
+	// MAC is derived from the VM's Path by default.
+	MAC string
+	// Unplugged says that it is not connected when the VM starts.
+	Unplugged bool
+}
+
+// Cluster is a compute cluster.
+type Cluster struct {
+	Path string
+	DRS  bool
+	// ResourcePools names those below its own; outer/inner nests two.
+	ResourcePools []string
+}
+
+// Datastore is mounted by each host of its datacenter that does not list its own.
+type Datastore struct {
+	// Path is such as /dc1/datastore/fast.
+	Path string
+	// FreeMB is 2 TiB by default. A clone takes the whole size of its disks.
+	FreeMB int64
+}
+
+// Network is a port group.
+type Network struct {
+	// Path is such as /dc1/network/k8s.
+	Path        string
+	Distributed bool
+	// Hosts lists the paths of those that have it; all of the datacenter by default.
+	Hosts []string
+}
+
+// LibraryItem is an item of a content library.
+type LibraryItem struct {
+	Library, Name string
+	// OVF makes it an OVF package, whose VMs have vApp options and, by default, hardware version 10. Otherwise it is a VM template.
+	OVF bool
+	// VM is what a deployment makes. A VM template is also in the inventory, at /dc1/vm/LIBRARY/NAME unless VM has a Path.
+	VM VM
 }
 
 // Host is an ESXi host.
@@ -99,7 +164,8 @@ type Host struct {
 	Path string
 	// Version is vCenter's by default.
 	Version string
-	// Datastores names those that it mounts; "shared" by default. A name that begins with "vsan" is of that type, and others are VMFS.
+	// Datastores names those that it mounts; "shared" and those of Config.Datastores by default.
+	// A name that begins with "vsan" is of that type, and others are VMFS.
 	Datastores                  []string
 	Disconnected, InMaintenance bool
 }

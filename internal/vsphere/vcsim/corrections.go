@@ -17,6 +17,10 @@ const defaultPage, largestPage = 100, 1000
 
 // mimicVCenter changes the calls that the simulator answers more leniently than vCenter.
 func (s *Server) mimicVCenter(ctx *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
+	s.recordSOAP(ctx, method)
+	if operationIDs[method.Name] != "" {
+		method.This = (&operations{}).Reference()
+	}
 	switch request := method.Body.(type) {
 	case *types.RetrievePropertiesEx:
 		request.Options.MaxObjects = min(cmp.Or(request.Options.MaxObjects, defaultPage), largestPage)
@@ -75,7 +79,9 @@ func (c *corrections) FindAllByUuid(r *types.FindAllByUuid) soap.HasFault {
 	inventory := c.server.inventory
 	found := c.search(r.Datacenter, inventory.byUUID[strings.ToLower(r.Uuid)], func(*machine) bool { return true })
 	if r.InstanceUuid != nil && *r.InstanceUuid {
-		found = c.search(r.Datacenter, inventory.machines, func(m *machine) bool { return m.Summary.Config.InstanceUuid == r.Uuid })
+		found = c.search(r.Datacenter, inventory.machines, func(m *machine) bool {
+			return !m.spec.HalfMade && strings.EqualFold(m.spec.InstanceUUID, r.Uuid)
+		})
 	}
 	return &methods.FindAllByUuidBody{Res: &types.FindAllByUuidResponse{Returnval: found}}
 }

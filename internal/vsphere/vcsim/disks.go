@@ -1,13 +1,13 @@
 package vcsim
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/vmware/govmomi/vim25/types"
 )
@@ -24,17 +24,30 @@ type Disk struct {
 const defaultDiskMB = 1024
 
 // UUID is the disk's identity in a guest.
-func (d Disk) UUID() string { return "6000C29" + uuidFrom(0, d.ID)[7:] }
+func (d Disk) UUID() string { return diskUUID(d.ID) }
+
+func diskUUID(seed string) string { return "6000C29" + uuidFrom(0, seed)[7:] }
 
 // Backing is the disk's file, as vCenter names it.
 func (d Disk) Backing() string { return "[" + path.Base(d.Datastore) + "] fcd/" + d.ID + ".vmdk" }
 
 func (d Disk) device(unit int) *types.VirtualDisk {
-	device := plainDisk(unit, d.Backing())
-	device.VDiskId, device.CapacityInKB, device.CapacityInBytes = &types.ID{Id: d.ID}, d.SizeMB<<10, d.SizeMB<<20
-	device.Backing.(*types.VirtualDiskFlatVer2BackingInfo).Uuid = d.UUID()
+	device := plainDisk(unit, d.Backing(), d.UUID(), d.SizeMB)
+	device.VDiskId = &types.ID{Id: d.ID}
 	return device
 }
+
+// HasFile says whether the file of a plain disk exists, attached or not.
+func (s *Server) HasFile(file string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	_, known := s.inventory.files[file]
+	return known || slices.ContainsFunc(s.inventory.machines, func(m *machine) bool {
+		return file == m.spec.bootDisk() || slices.Contains(m.spec.PlainDisks, file)
+	})
+}
+
+func (inv *inventory) fileMB(file string) int64 { return cmp.Or(inv.files[file], defaultDiskMB) }
 
 // Disk returns a first-class disk.
 func (s *Server) Disk(id string) (disk Disk, exists bool) {
@@ -118,12 +131,11 @@ func (inv *inventory) diskFile(id string) string {
 
 // ensureDisks creates the disks that a VM names and that do not exist.
 func (inv *inventory) ensureDisks(vm VM) error {
-	dc, _, _ := strings.Cut(vm.Path, "/vm/")
 	for _, id := range vm.Disks {
 		if _, exists := inv.disks[id]; exists {
 			continue
 		}
-		if err := inv.putDisk(Disk{ID: id, Datastore: dc + "/datastore/shared", SizeMB: defaultDiskMB}); err != nil {
+		if err := inv.putDisk(Disk{ID: id, Datastore: vm.datacenter() + "/datastore/shared", SizeMB: defaultDiskMB}); err != nil {
 			return err
 		}
 	}

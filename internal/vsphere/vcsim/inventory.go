@@ -27,6 +27,13 @@ type inventory struct {
 	byUUID   map[string][]*machine
 	disks    map[string]Disk
 	diskDir  string
+	// files holds the sizes, in MiB, of the plain disks that clients have made, grown or detached.
+	files      map[string]int64
+	hosts      []*simulator.HostSystem
+	networks   []*network
+	datastores []Datastore
+	// serial numbers what needs a key: tasks, rules and versions of a VM's configuration.
+	serial int32
 }
 
 func newInventory(registry *simulator.Registry, root ref, version string) *inventory {
@@ -38,7 +45,13 @@ func newInventory(registry *simulator.Registry, root ref, version string) *inven
 		byPath:   map[string]*machine{},
 		byUUID:   map[string][]*machine{},
 		disks:    map[string]Disk{},
+		files:    map[string]int64{},
 	}
+}
+
+func (inv *inventory) nextSerial() int32 {
+	inv.serial++
+	return inv.serial
 }
 
 // add registers an object and lists it among its parent's children, if that has such a list.
@@ -117,25 +130,25 @@ func (inv *inventory) addHost(spec Host) error {
 	if err != nil {
 		return err
 	}
-	at := path.Dir(spec.Path)
-	cluster, err := ensure(inv, at, &simulator.ClusterComputeResource{}, func(cluster *simulator.ClusterComputeResource) {
-		pool := &simulator.ResourcePool{ResourcePool: mo.ResourcePool{Owner: cluster.Self}}
-		cluster.ResourcePool = &pool.Self
-		inv.add(at+"/Resources", pool, cluster, nil)
-	})
+	cluster, err := inv.cluster(path.Dir(spec.Path))
 	if err != nil {
 		return err
 	}
 
 	host := &simulator.HostSystem{}
 	host.Runtime.ConnectionState, host.Runtime.InMaintenanceMode = hostState(!spec.Disconnected), spec.InMaintenance
+	host.Runtime.PowerState = types.HostSystemPowerStatePoweredOn
 	host.Summary = types.HostListSummary{Host: &host.Self, Runtime: &host.Runtime, Config: types.HostConfigSummary{
 		Name: path.Base(spec.Path), Product: &types.AboutInfo{Version: cmp.Or(spec.Version, inv.version)},
 	}}
 	if spec.Datastores == nil {
-		spec.Datastores = []string{"shared"}
+		spec.Datastores = inv.defaultDatastores(dc)
 	}
 	inv.add(spec.Path, host, cluster, &cluster.Host)
+	inv.hosts = append(inv.hosts, host)
+	for _, network := range inv.networks {
+		inv.connect(host, network)
+	}
 	for _, name := range spec.Datastores {
 		datastore, err := inv.datastore(dc, name)
 		if err != nil {
@@ -151,29 +164,6 @@ func hostState(connected bool) types.HostSystemConnectionState {
 		return types.HostSystemConnectionStateConnected
 	}
 	return types.HostSystemConnectionStateNotResponding
-}
-
-// backing returns what connects a virtual NIC to its network.
-func (inv *inventory) backing(dc ref, nic NIC) (types.BaseVirtualDeviceBackingInfo, error) {
-	at := inv.paths[dc] + "/network/" + nic.Network
-	if nic.Distributed {
-		group, err := ensure(inv, at, &mo.DistributedVirtualPortgroup{}, func(group *mo.DistributedVirtualPortgroup) {
-			group.Name, group.Key = nic.Network, group.Self.Value
-		})
-		if err != nil {
-			return nil, err
-		}
-		return &types.VirtualEthernetCardDistributedVirtualPortBackingInfo{
-			Port: types.DistributedVirtualSwitchPortConnection{PortgroupKey: group.Key, SwitchUuid: uuidFrom(0x50, inv.paths[dc])},
-		}, nil
-	}
-	network, err := ensure(inv, at, &mo.Network{}, func(network *mo.Network) { network.Name = nic.Network })
-	if err != nil {
-		return nil, err
-	}
-	backing := &types.VirtualEthernetCardNetworkBackingInfo{Network: &network.Self}
-	backing.DeviceName = nic.Network
-	return backing, nil
 }
 
 // vApp returns the vApp that nested names lead to from a folder. It is a child of both a folder and a resource pool.

@@ -2,6 +2,7 @@ package vcsim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -25,6 +26,45 @@ type machine struct {
 	siblings *[]ref
 	// host lists it among its VMs.
 	host *simulator.HostSystem
+	// allocatedMB is what clients have taken from its datastore.
+	allocatedMB int64
+}
+
+// machine returns the VM with that reference, or nil.
+func (inv *inventory) machine(vm ref) *machine {
+	if i := slices.IndexFunc(inv.machines, func(m *machine) bool { return m.Self == key(vm) }); i >= 0 {
+		return inv.machines[i]
+	}
+	return nil
+}
+
+func (vm VM) datacenter() string {
+	dc, _, _ := strings.Cut(vm.Path, "/vm/")
+	return dc
+}
+
+// home is the name of the VM's own files, without their ending.
+func (vm VM) home() string {
+	name := path.Base(vm.Path)
+	return "[" + path.Base(vm.Datastore) + "] " + name + "/" + name
+}
+
+func (vm VM) bootDisk() string { return vm.home() + ".vmdk" }
+
+// copy returns a description that can be changed without changing the one that callers hold.
+func (vm VM) copy() VM {
+	vm.NICs, vm.Disks, vm.PlainDisks = slices.Clone(vm.NICs), slices.Clone(vm.Disks), slices.Clone(vm.PlainDisks)
+	vm.MorePVSCSI, vm.ExtraConfig = slices.Clone(vm.MorePVSCSI), maps.Clone(vm.ExtraConfig)
+	return vm
+}
+
+func (vm VM) withDefaults() VM {
+	if vm.InstanceUUID == "" {
+		vm.InstanceUUID = uuidFrom(0x50, vm.Path+vm.UUID)
+	}
+	vm.CPUs, vm.MemoryMB, vm.DiskMB = cmp.Or(vm.CPUs, 4), cmp.Or(vm.MemoryMB, 8192), cmp.Or(vm.DiskMB, 20480)
+	vm.Hardware, vm.Datastore = cmp.Or(vm.Hardware, 19), cmp.Or(vm.Datastore, "shared")
+	return vm
 }
 
 func (inv *inventory) addVM(spec VM) error {
@@ -36,7 +76,10 @@ func (inv *inventory) addVM(spec VM) error {
 	if inv.objects[at] != nil || inv.byPath[spec.Path] != nil {
 		return fmt.Errorf("%s exists", spec.Path)
 	}
-	dc, _, _ := strings.Cut(spec.Path, "/vm/")
+	dc := spec.datacenter()
+	if spec.Template && spec.NICs == nil {
+		spec.NICs = On(defaultNetwork)
+	}
 	spec.Host = cmp.Or(spec.Host, fmt.Sprintf("%s/host/compute/esx-%d", dc, len(inv.machines)%3+1))
 	spec.UUID = cmp.Or(spec.UUID, uuidFrom(0x42, spec.Path))
 
@@ -53,6 +96,21 @@ func (inv *inventory) addVM(spec VM) error {
 	inv.listOnHost(m)
 	inv.machines, inv.byPath[spec.Path] = append(inv.machines, m), m
 	return nil
+}
+
+// destroy removes a VM from the inventory and from rules, and deletes every disk that is attached to it.
+func (inv *inventory) destroy(m *machine) error {
+	inv.removeVM(m)
+	inv.dropFromRules(m)
+	inv.allocate(m, -m.allocatedMB)
+	for _, file := range m.spec.PlainDisks {
+		delete(inv.files, file)
+	}
+	var errs []error
+	for _, id := range m.spec.Disks {
+		errs = append(errs, inv.removeDisk(id))
+	}
+	return errors.Join(errs...)
 }
 
 func (inv *inventory) removeVM(m *machine) {
@@ -81,11 +139,19 @@ func (inv *inventory) poolOf(host string) *simulator.ResourcePool {
 
 // describe sets all of a VM's properties. After an error they are as they were.
 func (inv *inventory) describe(m *machine, spec VM) error {
+	spec = spec.withDefaults()
 	host, err := inv.host(spec.Host)
 	if err != nil {
 		return err
 	}
-	config, err := inv.configOf(m.datacenter, spec)
+	pool := inv.poolOf(spec.Host)
+	if spec.ResourcePool != "" {
+		var exists bool
+		if pool, exists = inv.objects[spec.ResourcePool].(*simulator.ResourcePool); !exists {
+			return fmt.Errorf("no resource pool %s", spec.ResourcePool)
+		}
+	}
+	config, err := inv.configOf(m, spec)
 	if err != nil {
 		return err
 	}
@@ -107,7 +173,7 @@ func (inv *inventory) describe(m *machine, spec VM) error {
 		m.Runtime.ConnectionState = "disconnected"
 	}
 	if m.ParentVApp == nil && !spec.Template {
-		m.ResourcePool = &inv.poolOf(spec.Host).Self
+		m.ResourcePool = &pool.Self
 	}
 	m.Summary = types.VirtualMachineSummary{
 		Vm: &m.Self,
@@ -117,7 +183,7 @@ func (inv *inventory) describe(m *machine, spec VM) error {
 		Config: types.VirtualMachineConfigSummary{
 			Name: config.Name, Uuid: config.Uuid, InstanceUuid: config.InstanceUuid, Template: config.Template, ManagedBy: config.ManagedBy,
 			GuestId: config.GuestId, HwVersion: config.Version, NumCpu: config.Hardware.NumCPU, MemorySizeMB: config.Hardware.MemoryMB,
-			VmPathName: config.Files.VmPathName,
+			VmPathName: config.Files.VmPathName, Annotation: config.Annotation,
 		},
 	}
 	if spec.HalfMade {
@@ -152,68 +218,11 @@ func (vm VM) power() types.VirtualMachinePowerState {
 	return types.VirtualMachinePowerStatePoweredOn
 }
 
-// The first device keys of each kind, as vSphere numbers them.
-const controllerKey, firstDiskKey, firstNICKey = 1000, 2000, 4000
-
-func (inv *inventory) configOf(dc ref, spec VM) (*types.VirtualMachineConfigInfo, error) {
-	config := &types.VirtualMachineConfigInfo{
-		Name: path.Base(spec.Path), Uuid: spec.UUID, InstanceUuid: uuidFrom(0x50, spec.Path+spec.UUID),
-		GuestId: "ubuntu64Guest", Version: fmt.Sprintf("vmx-%02d", cmp.Or(spec.Hardware, 19)), Template: spec.Template,
-		Flags:                 types.VirtualMachineFlagInfo{DiskUuidEnabled: new(!spec.NoDiskUUID)},
-		ChangeTrackingEnabled: new(spec.ChangeTracking),
-		Hardware:              types.VirtualHardware{NumCPU: 4, MemoryMB: 8192},
+// MAC is the address of the NIC with that index.
+func (vm VM) MAC(nic int) string {
+	if given := vm.NICs[nic].MAC; given != "" {
+		return given
 	}
-	home := "[shared] " + config.Name + "/" + config.Name
-	config.Files.VmPathName = home + ".vmx"
-	if spec.Windows {
-		config.GuestId = "windows2019srv_64Guest"
-	}
-	if spec.Placeholder {
-		config.ManagedBy = &types.ManagedByInfo{ExtensionKey: "com.vmware.vcDr", Type: "placeholderVm"}
-	}
-	for _, name := range slices.Sorted(maps.Keys(spec.ExtraConfig)) {
-		config.ExtraConfig = append(config.ExtraConfig, &types.OptionValue{Key: name, Value: spec.ExtraConfig[name]})
-	}
-
-	var controller types.BaseVirtualDevice = &types.ParaVirtualSCSIController{}
-	if spec.NoPVSCSI {
-		controller = &types.VirtualLsiLogicController{}
-	}
-	controller.GetVirtualDevice().Key = controllerKey
-	devices := []types.BaseVirtualDevice{controller, plainDisk(0, home+".vmdk")}
-	for i, id := range spec.Disks {
-		devices = append(devices, inv.disks[id].device(i+1))
-	}
-	for i, file := range spec.PlainDisks {
-		devices = append(devices, plainDisk(len(spec.Disks)+i+1, file))
-	}
-	for i, nic := range spec.NICs {
-		if nic.Network == "" {
-			continue
-		}
-		backing, err := inv.backing(dc, nic)
-		if err != nil {
-			return nil, err
-		}
-		card := &types.VirtualVmxnet3{}
-		card.Key, card.MacAddress, card.Backing = int32(firstNICKey+i), spec.mac(i), backing
-		devices = append(devices, card)
-	}
-	config.Hardware.Device = devices
-	return config, nil
-}
-
-func plainDisk(unit int, file string) *types.VirtualDisk {
-	backing := &types.VirtualDiskFlatVer2BackingInfo{DiskMode: "persistent"}
-	backing.FileName = file
-	return &types.VirtualDisk{
-		VirtualDevice: types.VirtualDevice{
-			Key: int32(firstDiskKey + unit), ControllerKey: controllerKey, UnitNumber: new(int32(unit)), Backing: backing,
-		},
-	}
-}
-
-func (vm VM) mac(nic int) string {
 	digits := uuidFrom(0, fmt.Sprint(vm.Path, nic))
 	return "00:50:56:" + digits[2:4] + ":" + digits[4:6] + ":" + digits[6:8]
 }
@@ -225,10 +234,10 @@ func guestOf(spec VM) (*types.GuestInfo, error) {
 	}
 	for i, nic := range spec.NICs {
 		info := types.GuestNicInfo{
-			Network: nic.Network, MacAddress: spec.mac(i), Connected: true, DeviceConfigId: -1, IpConfig: &types.NetIpConfigInfo{},
+			MacAddress: spec.MAC(i), Connected: !nic.Unplugged, DeviceConfigId: -1, IpConfig: &types.NetIpConfigInfo{},
 		}
 		if nic.Network != "" {
-			info.DeviceConfigId = int32(firstNICKey + i)
+			info.Network, info.DeviceConfigId = path.Base(nic.Network), int32(firstNICKey+i)
 		}
 		for _, text := range nic.IPs {
 			prefix, err := netip.ParsePrefix(text)

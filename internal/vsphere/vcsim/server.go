@@ -2,6 +2,7 @@ package vcsim
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"errors"
@@ -37,6 +38,10 @@ type Server struct {
 	// services holds the paths of Config.Services.
 	services []string
 	policies []string
+	library  []LibraryItem
+	// closed ends the clones that are held.
+	closed     <-chan struct{}
+	markClosed func()
 
 	// mu is held for reading during each call, so that a change is seen whole or not at all.
 	mu          sync.RWMutex
@@ -45,16 +50,23 @@ type Server struct {
 	tagIDs      map[bootstrap.Tag]string
 	certificate tls.Certificate
 	authority   []byte
+	guests      Guests
+	// released is closed when clones may finish. It is nil while none are held.
+	released chan struct{}
 }
 
 // Start builds the vCenter and serves it until Close.
 func Start(config Config) (*Server, error) {
+	lifetime, end := context.WithCancel(context.Background())
 	s := &Server{
-		listener: config.Listener,
-		accounts: slices.Clone(config.Accounts),
-		admin:    Account{User: "simulator", Password: rand.Text()},
-		policies: append([]string{DefaultPolicy}, config.StoragePolicies...),
-		tagIDs:   map[bootstrap.Tag]string{},
+		closed:     lifetime.Done(),
+		markClosed: end,
+		guests:     config.Guests,
+		listener:   config.Listener,
+		accounts:   slices.Clone(config.Accounts),
+		admin:      Account{User: "simulator", Password: rand.Text()},
+		policies:   append([]string{DefaultPolicy}, config.StoragePolicies...),
+		tagIDs:     map[bootstrap.Tag]string{},
 	}
 	if len(s.accounts) == 0 {
 		s.accounts = []Account{{User: User, Password: Password}}
@@ -97,6 +109,7 @@ func (s *Server) initSimulator(version string, services []Service) {
 	service.RegisterSDK(s.policyService())
 	for _, newService := range services {
 		endpoint := newService(s)
+		endpoint.Handler = s.recordOnly
 		service.RegisterSDK(endpoint)
 		s.services = append(s.services, endpoint.Path)
 	}
@@ -106,8 +119,10 @@ func (s *Server) initSimulator(version string, services []Service) {
 	for _, pattern := range patterns {
 		service.Handle(pattern, tagging)
 	}
+	s.serveLibrary(service.ServeMux)
 	registry.SessionManager().ValidLogin = s.validLogin
 	registry.Put(&corrections{s})
+	registry.Put(&operations{s})
 	registry.Handler = s.mimicVCenter
 
 	s.backend = service.ServeMux
@@ -116,8 +131,16 @@ func (s *Server) initSimulator(version string, services []Service) {
 
 func (s *Server) populate(config Config) error {
 	var errs []error
+	s.inventory.datastores = config.Datastores
+	for _, cluster := range config.Clusters {
+		errs = append(errs, s.inventory.addCluster(cluster))
+	}
 	for _, host := range config.Hosts {
 		errs = append(errs, s.inventory.addHost(host))
+	}
+	for _, network := range config.Networks {
+		_, err := s.inventory.network(network)
+		errs = append(errs, err)
 	}
 	for _, folder := range config.Folders {
 		_, err := s.inventory.vmFolder(folder)
@@ -125,6 +148,9 @@ func (s *Server) populate(config Config) error {
 	}
 	for _, vm := range config.VMs {
 		errs = append(errs, s.AddVM(vm))
+	}
+	for _, item := range config.Library {
+		errs = append(errs, s.addLibraryItem(item))
 	}
 	for object, tags := range config.Tags {
 		for category, tag := range tags {
@@ -159,6 +185,7 @@ func (s *Server) serve(config Config) (err error) {
 
 // Close stops the server and removes its disk files.
 func (s *Server) Close() {
+	s.markClosed()
 	if s.http != nil {
 		_ = s.http.Close()
 	}

@@ -23,7 +23,7 @@ import (
 type Usage struct {
 	// Calls and Logins count attempts, SOAP and REST together, since the start or ResetUsage.
 	Calls, Logins int
-	// Methods counts the calls by SOAP method. REST calls count as RESTLogin, RESTLogout and REST.
+	// Methods counts the calls by SOAP method. REST calls count as RESTLogin, RESTLogout, RESTDeploy and REST.
 	Methods map[string]int
 	// OpenSessions counts the logins that have not ended.
 	OpenSessions int
@@ -62,6 +62,9 @@ type traffic struct {
 	faults   Faults
 	methods  map[string]int
 	sessions map[string]bool
+	// restUsers holds the user of each REST session.
+	restUsers map[string]string
+	writes    []Write
 }
 
 // Inject replaces the faults. The zero value ends them.
@@ -141,14 +144,18 @@ func (s *Server) answer(method string, r *http.Request) *httptest.ResponseRecord
 		r.Header.Del(restSessionHeader)
 	}
 	waits := strings.HasPrefix(method, "WaitForUpdates") // with the lock it would hold up the change that it waits for
-	if !waits && !slices.Contains(s.services, r.URL.Path) {
+	locksItself := method == restDeploy || operationIDs[method] != "" || slices.Contains(s.services, r.URL.Path)
+	if method == "REST" {
+		s.recordREST(r)
+	}
+	if !waits && !locksItself {
 		s.mu.RLock()
 		defer s.mu.RUnlock()
 	}
 	reply := httptest.NewRecorder()
 	s.backend.ServeHTTP(reply, r)
 	if reply.Code == http.StatusOK {
-		s.traffic.track(method, session, reply)
+		s.traffic.track(method, session, r, reply)
 	}
 	return reply
 }
@@ -158,7 +165,7 @@ func (t *traffic) countCall(method string) Faults {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.methods == nil {
-		t.methods, t.sessions = map[string]int{}, map[string]bool{}
+		t.methods, t.sessions, t.restUsers = map[string]int{}, map[string]bool{}, map[string]string{}
 	}
 	t.methods[method]++
 	met := t.faults
@@ -179,8 +186,15 @@ func (t *traffic) isOpen(session string) bool {
 	return t.sessions[session]
 }
 
+// restUser returns the user of a REST request, or nothing if its session is not open.
+func (t *traffic) restUser(r *http.Request) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.restUsers[r.Header.Get(restSessionHeader)]
+}
+
 // track follows sessions through a call that succeeded.
-func (t *traffic) track(method, session string, reply *httptest.ResponseRecorder) {
+func (t *traffic) track(method, session string, r *http.Request, reply *httptest.ResponseRecorder) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	switch method {
@@ -192,6 +206,7 @@ func (t *traffic) track(method, session string, reply *httptest.ResponseRecorder
 		var id struct{ Value string }
 		if json.Unmarshal(reply.Body.Bytes(), &id) == nil {
 			t.sessions[id.Value] = true
+			t.restUsers[id.Value], _, _ = r.BasicAuth()
 		}
 	case "Logout", "RESTLogout":
 		delete(t.sessions, session)
@@ -215,7 +230,17 @@ func (s *Server) methodOf(r *http.Request, body []byte) string {
 			return "RESTLogout"
 		}
 	}
+	if actionOf(r) == "deploy" {
+		return restDeploy
+	}
 	return "REST"
+}
+
+const restDeploy = "RESTDeploy"
+
+func actionOf(r *http.Request) string {
+	query := r.URL.Query()
+	return cmp.Or(query.Get("~action"), query.Get("action"))
 }
 
 func sessionOf(method string, r *http.Request) string {
