@@ -42,7 +42,7 @@ var (
 	// membershipState is this tool's state about a node. The records of the host's preparation stay, as the preparation does.
 	membershipState = []string{
 		"files.json", "applied.json", "kubelet.json", "kubelet-agent.json", "static-pods.json", "upgrade.json", "unfinished.json",
-		"backups.json", "restore.json", "spool",
+		"certificates.json", "kubelet-certificates.json", "backups.json", "restore.json", "spool",
 	}
 )
 

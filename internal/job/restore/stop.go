@@ -17,6 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/backup"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
@@ -41,7 +42,8 @@ var staticPods = []staticPod{
 
 // unfinishedWork is this tool's state about work on the control plane that is replaced.
 var unfinishedWork = []string{
-	staticpod.JournalPath(), host.StateDir + "/unfinished.json", host.StateDir + "/upgrade.json", host.StateDir + "/certificates.json",
+	staticpod.JournalPath(), certs.Journal.Path(), certs.KubeletJournal.Path(),
+	host.StateDir + "/unfinished.json", host.StateDir + "/upgrade.json", host.StateDir + "/reset.json",
 }
 
 // etcdPorts are those of its clients and of its peers.
