@@ -2,7 +2,6 @@ package reconfigure
 
 import (
 	"encoding/json"
-	"path"
 	"slices"
 	"strings"
 
@@ -41,26 +40,13 @@ func (c *comparison) checkOwnKeys(live, next *controlplane.Manifest) bootstrap.F
 		return bootstrap.Findings{losesKeys(had)}
 	case c.config.Args(controlplane.APIServer).Value(wellknown.EncryptionFlag) == file && !c.upgrading:
 		return nil // the cluster has it, and this control plane has lost it
-	case writesPlainText(c.contentOf(hostPathOf(next, file))):
+	case writesPlainText(c.contentOf(next.HostPath(file))):
 		return nil
 	}
 	return bootstrap.Findings{checks.ChangeUnsupported.Finding("--"+wellknown.EncryptionFlag,
 		"would name "+file+", which is missing or encrypts at once, while other API servers could not read that yet",
 		"set encryptSecrets instead; or list identity first in that file, run `kubeadm-vsphere up`, "+
 			"and then reorder it and restart the API servers as Kubernetes' guide to encrypting data at rest says")}
-}
-
-// hostPathOf returns where a file that a pod sees is on the node.
-func hostPathOf(pod *controlplane.Manifest, file string) string {
-	for _, mount := range pod.Container().VolumeMounts {
-		below, inside := strings.CutPrefix(file+"/", strings.TrimSuffix(mount.MountPath, "/")+"/")
-		for _, volume := range pod.Pod.Spec.Volumes {
-			if inside && volume.Name == mount.Name && volume.HostPath != nil {
-				return path.Join(volume.HostPath.Path, below)
-			}
-		}
-	}
-	return file
 }
 
 // contentOf returns a node's file as it will be in the trial, or nothing.

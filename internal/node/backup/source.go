@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path"
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -49,7 +48,7 @@ func (s *Source) Describe(ctx context.Context) (_ *archive.Archive, err error) {
 		a.Kubernetes = "v" + release.String()
 	}
 	if config := s.APIServer.Args().Value(wellknown.EncryptionFlag); config != "" {
-		a.EncryptionConfig = s.onNode(config)
+		a.EncryptionConfig = s.APIServer.HostPath(config)
 	}
 	if a.Keys, err = ReadKeys(s.host, a.EncryptionConfig); err != nil {
 		return nil, err
@@ -82,17 +81,4 @@ func (s *Source) network() archive.Network {
 func NodeName(h *host.Host) string {
 	own, _ := h.ReadKubeconfig(host.KubeletKubeconfig) // the name comes with an error too
 	return cmp.Or(own.NodeName, h.Hostname())
-}
-
-// onNode follows a path in the API server's container to the node.
-func (s *Source) onNode(name string) string {
-	name = path.Join("/", name)
-	for mount := name; mount != "/"; mount = path.Dir(mount) {
-		for _, volume := range s.APIServer.Pod.Spec.Volumes {
-			if volume.HostPath != nil && volume.Name == s.APIServer.VolumeAt(mount) {
-				return path.Join(volume.HostPath.Path, name[len(mount):])
-			}
-		}
-	}
-	return name
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -111,6 +112,22 @@ func (m *Manifest) VolumeAt(path string) string {
 		}
 	}
 	return ""
+}
+
+// HostPath returns where a file that the component sees is on the node, by the innermost mount of a host path.
+func (m *Manifest) HostPath(file string) string {
+	file = path.Join("/", file)
+	onNode, innermost := file, ""
+	for _, mount := range m.Container().VolumeMounts {
+		folder := strings.TrimSuffix(path.Clean(mount.MountPath), "/") + "/"
+		below, inside := strings.CutPrefix(file+"/", folder)
+		for _, volume := range m.Pod.Spec.Volumes {
+			if inside && len(folder) > len(innermost) && volume.Name == mount.Name && volume.HostPath != nil {
+				onNode, innermost = path.Join(volume.HostPath.Path, mount.SubPath, below), folder
+			}
+		}
+	}
+	return onNode
 }
 
 func (m *Manifest) countMounts(volume string) (count int) {
