@@ -13,13 +13,19 @@ import (
 )
 
 // ServedCertificates returns the verified chain that an API server shows, its own certificate first. It sends no login.
-// server is a URL. If the certificate is not valid, the error holds it.
+// server is written as in a kubeconfig. If the certificate is not valid, the error holds it.
 func (c *Client) ServedCertificates(ctx context.Context, server string) ([]*x509.Certificate, error) {
-	client, err := rest.HTTPClientFor(rest.AnonymousClientConfig(c.Config))
+	config := rest.AnonymousClientConfig(c.Config)
+	config.Host = server
+	base, _, err := rest.DefaultServerUrlFor(config)
 	if err != nil {
 		return nil, err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/livez/ping", nil)
+	client, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, base.JoinPath("livez/ping").String(), nil)
 	if err != nil {
 		return nil, err
 	}

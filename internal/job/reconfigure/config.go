@@ -1,7 +1,6 @@
 package reconfigure
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -100,7 +99,7 @@ func (p *ClusterPlan) compareFixed(before, wanted *controlplane.Config) error {
 	}
 	have, stock, had, want := sides[0], sides[1], sides[2], sides[3]
 	for _, name := range have.Unlike(want) {
-		differs := fmt.Sprintf("is %s by cluster.yaml and %s in %s", shownOrUnset(name, want), shownOrUnset(name, have), controlplane.ConfigName)
+		differs := fmt.Sprintf("is %s by cluster.yaml and %s in %s", want.ShownOrUnset(name), have.ShownOrUnset(name), controlplane.ConfigName)
 		asked := want[name] != stock[name]
 		if p.record.Config.ClusterConfiguration != "" {
 			asked = want[name] != had[name]
@@ -133,8 +132,4 @@ func isDroppedByUpgrade(name string, have, want controlplane.Settings, wanted *c
 	}
 	_, refused := release.RefusedKubeadmGate(int(wanted.Version().Minor()), gate, have[name])
 	return refused
-}
-
-func shownOrUnset(name string, settings controlplane.Settings) string {
-	return cmp.Or(controlplane.Shown(name, settings[name]), "unset")
 }

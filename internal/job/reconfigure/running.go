@@ -3,15 +3,11 @@ package reconfigure
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
-	"fmt"
-	"net/http"
 	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
@@ -49,16 +45,17 @@ func CompareRunning(ctx context.Context, objects *kube.Snapshot, wanted applied.
 	if behind := lists.Filter(p.record.Behind, func(name string) bool { return objects.Node(name) != nil }); len(behind) > 0 {
 		p.Changes.Add(string(controlplane.APIServer), "take on "+term.List(behind)+" the change that another control plane has taken")
 	}
-	if objects.Client() == nil || len(config.SANs()) == 0 {
+	client := objects.Client()
+	if client == nil || len(config.SANs()) == 0 {
 		return p, nil
 	}
-	served, err := servedCertificate(ctx, objects.Client())
+	chain, err := client.ServedCertificates(ctx, client.Config.Host)
 	if err != nil {
 		p.Findings = append(p.Findings, checks.NotChecked.Finding(CertSANs, "the API server's certificate cannot be read: "+err.Error(), ""))
 		return p, context.Cause(ctx)
 	}
 	for _, name := range config.SANs() {
-		if !slices.Contains(controlplane.SANsOf(served), name) {
+		if !slices.Contains(controlplane.SANsOf(chain[0]), name) {
 			p.Changes.Add(CertSANs, "add "+name)
 		}
 	}
@@ -130,27 +127,6 @@ func (p *ClusterPlan) comparePatches() {
 	if earlier := p.record.Config.KubeVIP; p.wanted.KubeVIP != "" && p.wanted.KubeVIP != earlier {
 		p.Changes.Add(KubeVIP, "take its manifest as it is now")
 	}
-}
-
-func servedCertificate(ctx context.Context, client *kube.Client) (*x509.Certificate, error) {
-	web, err := rest.HTTPClientFor(client.Config)
-	if err != nil {
-		return nil, err
-	}
-	version := client.Discovery().RESTClient().Get().AbsPath("/version").URL()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, version.String(), nil)
-	if err != nil {
-		return nil, err
-	}
-	response, err := web.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	if response.TLS == nil {
-		return nil, fmt.Errorf("%s does not use TLS", client.Config.Host)
-	}
-	return response.TLS.PeerCertificates[0], nil
 }
 
 // withEncryption returns the changes, and among them the one that lacksEncryption stands for.

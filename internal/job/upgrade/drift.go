@@ -49,14 +49,10 @@ func (p *planner) findCarried(next controlplane.Settings) error {
 	}
 	for _, name := range now.Unlike(next) {
 		if now[name] != reported && next[name] != reported {
-			p.Carried = append(p.Carried, Drift{"kubeadm-config", name, shownOrUnset(name, now), shownOrUnset(name, next)})
+			p.Carried = append(p.Carried, Drift{"kubeadm-config", name, now.ShownOrUnset(name), next.ShownOrUnset(name)})
 		}
 	}
 	return nil
-}
-
-func shownOrUnset(name string, settings controlplane.Settings) string {
-	return cmp.Or(controlplane.Shown(name, settings[name]), "unset")
 }
 
 // clusterSettings leaves out the release, and marks the flags that have a finding of their own.
@@ -129,7 +125,7 @@ func (p *planner) findProxyDrift() error {
 func (p *planner) reportDrift(configMap string, have, want controlplane.Settings) {
 	for _, name := range have.Unlike(want) {
 		if have[name] != reported && want[name] != reported {
-			p.addDrift(configMap, name, shownOrUnset(name, have), shownOrUnset(name, want))
+			p.addDrift(configMap, name, have.ShownOrUnset(name), want.ShownOrUnset(name))
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -40,6 +41,9 @@ func (s Settings) add(path string, data json.RawMessage) {
 		s[path] = kubelet.Value(data).Text()
 	}
 }
+
+// ShownOrUnset words a setting's value for a finding, as [Shown] does.
+func (s Settings) ShownOrUnset(name string) string { return cmp.Or(Shown(name, s[name]), "unset") }
 
 // Unlike lists, in order, the paths at which two documents differ.
 func (s Settings) Unlike(other Settings) []string {
