@@ -26,6 +26,8 @@ type Mark struct {
 	Placement Placement   `json:"placement"`
 	NICs      []MarkedNIC `json:"nics"`
 
+	// DiskKeys holds the device keys of the disks that came from the template. It tells them from later ones while Disks is empty.
+	DiskKeys []int32 `json:"diskKeys,omitempty"`
 	// Disks identifies those that the VM was made with. It is empty until the VM is ready for its first start.
 	Disks []string `json:"disks,omitempty"`
 	// HostKey is the SSH host key that the guest published at its first start, as its type and its base64 text.

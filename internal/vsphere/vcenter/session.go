@@ -1,5 +1,10 @@
-// Package vcenter reads vCenters into a [bootstrap.Topology]. It changes nothing
-// in them, and reads in bulk: one call for a thousand VMs, never one for each.
+// Package vcenter is all that talks to vCenter.
+//
+// A [Session] reads vCenters into a [bootstrap.Topology], in bulk: one call for a thousand VMs, never one for each.
+// It cannot change anything, since its transport lets only reads through.
+//
+// A [Writer] makes, starts and destroys the VMs that carry a cluster's mark, and a [Fencer] powers off a VM that hangs.
+// Each write passes the gate and is sent once. After a lost reply they look at what has happened, and go on from there.
 package vcenter
 
 import (
@@ -25,7 +30,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 )
 
-// Session is a login to one vCenter. It renews itself when it has expired, and is safe for concurrent use.
+// Session is a login to one vCenter that can only read. It renews itself when it has expired, and is safe for concurrent use.
 type Session struct {
 	server  bootstrap.VCenter
 	proxy   string

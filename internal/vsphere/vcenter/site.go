@@ -20,6 +20,9 @@ type Site struct {
 	Instances map[string]string
 	// Taken holds the names of all that lies directly in the folder in which VMs are made.
 	Taken []string
+	// Unmarked gives, by name, the instance UUID that was chosen for a VM there which a content library has deployed
+	// for this cluster, and which has no mark yet. [Writer.Clone] finishes such a VM, and [Writer.Destroy] takes that UUID.
+	Unmarked map[string]string
 
 	// User is the account whose privileges were read. PrivilegesUnread says why they could not be, if so.
 	User             string

@@ -30,8 +30,8 @@ const (
 	maxReplyBytes = 512 << 20
 )
 
-// transport retries a request that vCenter was too busy for, or whose connection
-// broke. That is safe because no request changes anything.
+// transport is a [Session]'s. It lets only reads through, so it can safely
+// retry a request that vCenter was too busy for, or whose connection broke.
 type transport struct{ *http.Transport }
 
 // newTransport uses the environment's proxy unless proxyURL names one.
@@ -64,13 +64,12 @@ func newTransport(server bootstrap.VCenter, address *url.URL, proxyURL string, t
 }
 
 func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
-	var body []byte
-	if request.Body != nil {
-		defer func() { _ = request.Body.Close() }()
-		var err error
-		if body, err = io.ReadAll(request.Body); err != nil {
-			return nil, err
-		}
+	body, err := readBody(request)
+	if err != nil {
+		return nil, err
+	}
+	if call := callOf(request, body); !isRead(call) {
+		return nil, forbiddenError(call)
 	}
 	for attempt, pause := 1, firstBackoff; ; attempt, pause = attempt+1, min(2*pause, maxBackoff) {
 		response, err := t.try(request, body)
@@ -89,6 +88,14 @@ func (t transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		case <-time.After(pause + rand.N(pause/4)): // nodes that boot together must not retry together
 		}
 	}
+}
+
+func readBody(request *http.Request) ([]byte, error) {
+	if request.Body == nil {
+		return nil, nil
+	}
+	defer func() { _ = request.Body.Close() }()
+	return io.ReadAll(request.Body)
 }
 
 // try sends a request and reads the whole reply, so that a break half way counts as a failed attempt.
