@@ -69,6 +69,24 @@ func (s *Session) readResidents(ctx context.Context, cluster *bootstrap.Cluster,
 	return read(ctx, s, residentOf, func() (types.PropertyFilterSpec, error) { return filter, nil })
 }
 
+// unmarked returns [Site.Unmarked].
+func (r *siteReader) unmarked(ctx context.Context, cluster *bootstrap.Cluster) (map[string]string, error) {
+	if r.folder == nil || r.folder.ref.Type != "Folder" {
+		return nil, nil
+	}
+	residents, err := r.readResidents(ctx, cluster, r.folder.ref)
+	if err != nil {
+		return nil, fmt.Errorf("read the VMs of %s: %w", r.folder.path, err)
+	}
+	unmarked := map[string]string{}
+	for _, vm := range residents {
+		if vm.claimed != "" {
+			unmarked[vm.name] = vm.claimed
+		}
+	}
+	return unmarked, nil
+}
+
 func (w *Writer) residents(ctx context.Context) ([]resident, error) {
 	if w.home == (ref{}) {
 		return nil, nil

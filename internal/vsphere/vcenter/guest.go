@@ -59,7 +59,8 @@ func checkGuest(vm *vmState, guest *bootstrap.VM) error {
 				if wanted.Address.IsValid() {
 					return address.IP == wanted.Address.Addr()
 				}
-				return i < len(macs) && strings.EqualFold(nic.MAC, macs[i]) && address.IP.IsGlobalUnicast()
+				// The guest asks for a lease of IPv4 only. An IPv6 address that it gives itself comes sooner.
+				return i < len(macs) && strings.EqualFold(nic.MAC, macs[i]) && address.IP.Is4() && address.IP.IsGlobalUnicast()
 			})
 		})
 		switch {

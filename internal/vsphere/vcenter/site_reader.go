@@ -43,6 +43,9 @@ func (s *Session) readSite(ctx context.Context, cluster *bootstrap.Cluster, user
 		Templates: map[string]Template{}, TemplateProblems: map[string]string{}, Places: map[bootstrap.Placement]Place{},
 		Held: r.held(), Instances: r.instances(), Taken: r.taken(),
 	}
+	if site.Unmarked, err = r.unmarked(ctx, cluster); err != nil {
+		return nil, err
+	}
 	for _, written := range templates {
 		found, err := r.template(ctx, written)
 		switch {
