@@ -11,74 +11,101 @@ import (
 
 // RoleCommands returns a shell script of govc commands that gives an account the least roles that the cluster needs.
 func RoleCommands(cluster *bootstrap.Cluster) string {
-	var script strings.Builder
+	var script roleScript
 	script.WriteString(`# Run this as a vCenter administrator, with govc's login and trust variables set.
 # ACCOUNT names the account of the cloud provider and the CSI driver.
 # Give them one of their own: each role set here replaces the one that it has on that object.
 : "${ACCOUNT:?set it to NAME@DOMAIN}"
 `)
-	for _, server := range cluster.VCenters {
-		writeRoles(&script, cluster, server)
+	for i, server := range cluster.VCenters {
+		script.readers(server)
+		if cluster.CSI != nil {
+			script.volumes(server)
+		}
+		if i == 0 && cluster.HasMachines() {
+			script.machines(cluster)
+		}
+		if cluster.Fencing {
+			script.fencing(server)
+		}
 	}
 	return script.String()
 }
 
-func writeRoles(script *strings.Builder, cluster *bootstrap.Cluster, server bootstrap.VCenter) {
-	line := func(format string, args ...any) { _, _ = fmt.Fprintf(script, format+"\n", args...) }
-	grant := func(principal string, role role, propagate bool, objects ...string) {
-		for _, object := range objects {
-			line(`govc permissions.set -principal "$%s" -role %s -propagate=%t %s`,
-				principal, role.name, propagate, quote(globEscapes.Replace(object)))
-		}
+// roleScript is the script so far. A principal is the name of the shell variable that holds an account.
+type roleScript struct{ strings.Builder }
+
+func (s *roleScript) line(format string, args ...any) { _, _ = fmt.Fprintf(s, format+"\n", args...) }
+
+func (s *roleScript) create(roles ...role) {
+	for _, role := range roles {
+		s.line("govc role.ls %[1]s >/dev/null 2>&1 || govc role.create %[1]s %s", role.name, strings.Join(role.privileges, " "))
 	}
+}
+
+func (s *roleScript) grant(principal string, role role, propagate bool, objects ...string) {
+	for _, object := range objects {
+		s.line(`govc permissions.set -principal "$%s" -role %s -propagate=%t %s`,
+			principal, role.name, propagate, quote(globEscapes.Replace(object)))
+	}
+}
+
+// addAccount asks for a further account, and lets it read.
+func (s *roleScript) addAccount(principal, whose string, server bootstrap.VCenter) {
+	s.line("# %s names the account %s.", principal, whose)
+	s.line(`: "${%s:?set it to NAME@DOMAIN}"`, principal)
+	s.grantReading(principal, server)
+}
+
+func (s *roleScript) grantReading(principal string, server bootstrap.VCenter) {
 	datacenters, above := datacenterPaths(server)
+	s.grant(principal, readOnly, false, above...)
+	s.grant(principal, readOnly, true, datacenters...)
+}
 
-	line("\nexport GOVC_URL=%s", quote("https://"+server.HostPort()+"/sdk"))
-	line("# Read hosts, tags and VMs, including those that could be taken for a node.")
-	grant("ACCOUNT", readOnly, false, above...)
-	grant("ACCOUNT", readOnly, true, datacenters...)
+func (s *roleScript) readers(server bootstrap.VCenter) {
+	s.line("\nexport GOVC_URL=%s", quote("https://"+server.HostPort()+"/sdk"))
+	s.line("# Read hosts, tags and VMs, including those that could be taken for a node.")
+	s.grantReading("ACCOUNT", server)
 	if server.AddonCredentialsFile != "" {
-		line("# READER names the account of kubeadm-vsphere itself.")
-		line(`: "${READER:?set it to NAME@DOMAIN}"`)
-		grant("READER", readOnly, false, above...)
-		grant("READER", readOnly, true, datacenters...)
+		s.addAccount("READER", "of kubeadm-vsphere itself", server)
 	}
-	if cluster.CSI == nil {
-		return
-	}
+}
 
-	line("# Volumes. Each of these roles includes Read-only, which it replaces where it is set.")
-	create := func(roles ...role) {
-		for _, role := range roles {
-			line("govc role.ls %[1]s >/dev/null 2>&1 || govc role.create %[1]s %s", role.name, strings.Join(role.privileges, " "))
-		}
-	}
-	create(rootRole, vmRole, datastoreRole)
-	grant("ACCOUNT", rootRole, false, "/")
+func (s *roleScript) volumes(server bootstrap.VCenter) {
+	s.line("# Volumes. Each of these roles includes Read-only, which it replaces where it is set.")
+	s.create(rootRole, vmRole, datastoreRole)
+	s.grant("ACCOUNT", rootRole, false, "/")
 	if server.AddonCredentialsFile != "" {
-		create(policyRole)
-		grant("READER", policyRole, false, "/")
+		s.create(policyRole)
+		s.grant("READER", policyRole, false, "/")
 	}
 
-	// vCenter takes no permission on a datacenter's own folders, such as vm and datastore.
-	var whole []string
-	for _, folder := range server.Folders {
-		if datacenter := datacenterOfFolder(folder); path.Clean("/"+folder) == datacenter+"/vm" {
-			whole = append(whole, datacenter)
-		} else {
-			grant("ACCOUNT", vmRole, true, folder)
-		}
-	}
-	line("# To keep volumes off some datastores, set %s on each of the others instead of their datacenter.", datastoreRole.name)
+	folders, whole := grantableFolders(server)
+	s.grant("ACCOUNT", vmRole, true, folders...)
+	s.line("# To keep volumes off some datastores, set %s on each of the others instead of their datacenter.", datastoreRole.name)
+	datacenters, _ := datacenterPaths(server)
 	for _, datacenter := range datacenters {
 		if slices.Contains(whole, datacenter) {
-			line("# The datacenter then needs %s, since its top VM folder takes no permission.", vmRole.name)
-			create(datacenterRole)
-			grant("ACCOUNT", datacenterRole, true, datacenter)
+			s.line("# The datacenter then needs %s, since its top VM folder takes no permission.", vmRole.name)
+			s.create(datacenterRole)
+			s.grant("ACCOUNT", datacenterRole, true, datacenter)
 		} else {
-			grant("ACCOUNT", datastoreRole, true, datacenter)
+			s.grant("ACCOUNT", datastoreRole, true, datacenter)
 		}
 	}
+}
+
+// grantableFolders puts its datacenter in place of a top VM folder: vCenter takes no permission on a datacenter's own folders.
+func grantableFolders(server bootstrap.VCenter) (folders, datacenters []string) {
+	for _, folder := range server.Folders {
+		if datacenter := datacenterOfFolder(folder); path.Clean("/"+folder) == datacenter+"/vm" {
+			datacenters = append(datacenters, datacenter)
+		} else {
+			folders = append(folders, folder)
+		}
+	}
+	return folders, datacenters
 }
 
 func datacenterOfFolder(folder string) string {

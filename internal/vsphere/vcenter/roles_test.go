@@ -3,6 +3,7 @@ package vcenter_test
 import (
 	"net/url"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -87,4 +88,67 @@ func TestTheScriptGrantsOnlyWhereVCenterTakesAPermission(t *testing.T) {
 		"k8s /dc1": "kubeadm-vsphere-datastore", "k8s /dc2": "kubeadm-vsphere-datacenter",
 		"ops /": "kubeadm-vsphere-policies", "ops /dc1": "ReadOnly", "ops /dc2": "ReadOnly",
 	})
+}
+
+// rolesHeld returns the role that each account has on each object in the end, and the privileges of each role.
+func rolesHeld(t *testing.T, cluster *bootstrap.Cluster) (held map[string]string, privileges map[string][]string) {
+	t.Helper()
+	held, privileges = map[string]string{}, map[string][]string{}
+	for _, call := range govcCalls(t, cluster) {
+		switch words := strings.Split(call, "|"); {
+		case words[0] == "role.create":
+			privileges[words[1]] = words[2:]
+		case words[2] != "ReadOnly":
+			held[words[0]+" "+words[4]] = strings.TrimPrefix(words[2], "kubeadm-vsphere-")
+		}
+	}
+	return held, privileges
+}
+
+func withMachinePools(cluster *bootstrap.Cluster, server bootstrap.VCenter) *bootstrap.Cluster {
+	server.Server, server.Port, server.Folders = "vc", 443, []string{prod}
+	cluster.VCenters = []bootstrap.VCenter{server}
+	cluster.Pools[0].Machines = &bootstrap.Machines{
+		Template: ubuntuTemplate, Placement: []bootstrap.Placement{onCompute}, Networks: []bootstrap.MachineNetwork{{Name: "192.0.2.0/24"}},
+	}
+	cluster.Pools[1].Machines = &bootstrap.Machines{
+		Template:  "library:images/ubuntu",
+		Placement: []bootstrap.Placement{{Cluster: "/dc1/host/west", ResourcePool: "gold", Datastore: "/dc1/datastore/ssd/fast"}},
+	}
+	return cluster
+}
+
+func TestMachinesAndFencingGetRolesForTheirOwnAccounts(t *testing.T) {
+	t.Setenv("MACHINES", "maker")
+	t.Setenv("FENCER", "fencer")
+	cluster := withMachinePools(plainCluster(), bootstrap.VCenter{MachineCredentialsFile: "m.yaml", FencingCredentialsFile: "f.yaml"})
+	cluster.Fencing = true
+	want := map[string]string{
+		"maker " + prod: "machines", "maker " + ubuntuTemplate: "template",
+		"maker /dc1/host/compute": "placement", "maker /dc1/host/west/Resources/gold": "placement",
+		"maker /dc1/datastore/shared": "placement", "maker /dc1/datastore/ssd/fast": "placement",
+		"maker /dc1/network/192.0.2.0%2f24": "placement", "fencer " + prod: "fencing",
+	}
+	held, privileges := rolesHeld(t, cluster)
+	equal(t, "roles", held, want)
+	equal(t, "the role for fencing", privileges["kubeadm-vsphere-fencing"], []string{"VirtualMachine.Interact.PowerOff"})
+
+	t.Setenv("DRS_RULES", "yes")
+	want["maker /dc1/host/compute"] = "drs"
+	held, privileges = rolesHeld(t, cluster)
+	equal(t, "roles with DRS rules", held, want)
+	equal(t, "the role for DRS rules", privileges["kubeadm-vsphere-drs"],
+		[]string{"Resource.AssignVMToPool", "VApp.Import", "Datastore.AllocateSpace", "Network.Assign", "Host.Inventory.EditCluster"})
+}
+
+func TestOneAccountForMachinesAndCSIKeepsThePrivilegesForVolumes(t *testing.T) {
+	held, privileges := rolesHeld(t, withMachinePools(withCSI(), bootstrap.VCenter{}))
+	for object, needed := range map[string][]string{
+		prod:                    {"VirtualMachine.Config.AddExistingDisk", "VirtualMachine.Inventory.Delete"},
+		"/dc1/datastore/shared": {"Datastore.FileManagement", "Datastore.AllocateSpace"},
+	} {
+		for _, privilege := range needed {
+			equal(t, privilege+" on "+object, slices.Contains(privileges["kubeadm-vsphere-"+held["k8s "+object]], privilege), true)
+		}
+	}
 }
