@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
@@ -63,4 +64,39 @@ func TestConfigInitPrintsNoFileWhenItCannotReadTheFolder(t *testing.T) {
 	t.Setenv("VSPHERE_SERVER", "")
 	refused("/dc1/vm/prod", 2, "set VSPHERE_SERVER or GOVC_URL")
 	run(t, "config", "init").expect(t, 2, `"folder" not set`)
+}
+
+func TestConfigInitDraftsMachinesFromATemplate(t *testing.T) {
+	sim := withoutClusterFile(t)
+	t.Setenv("VSPHERE_THUMBPRINT", sim.Thumbprint())
+	for _, vm := range []vcsim.VM{
+		{Path: "/dc1/vm/new/ubuntu", Template: true, Host: "/dc1/host/spare/esx-9", NICs: vcsim.On("lab")},
+		{Path: "/dc1/vm/mail", NICs: vcsim.On("lab", "198.51.100.40/24")},
+	} {
+		if err := sim.AddVM(vm); err != nil {
+			t.Fatal(err)
+		}
+	}
+	draft := func(folder, template string) []string {
+		return []string{
+			"config", "init", "--folder", folder, "--template", template, "--kubernetes-version", "1.34.3", "--workers", "1",
+			"--addresses", "198.51.100.21-198.51.100.40/24", "--gateway", "198.51.100.1", "--dns", "198.51.100.2,198.51.100.3",
+		}
+	}
+	proposed := run(t, draft("/dc1/vm/new", "/dc1/vm/new/ubuntu")...)
+	proposed.expect(t, 0, `endpoint: "198.51.100.39:6443"`, "placement: [{cluster: /dc1/host/spare, datastore: shared}]", "- name: lab\n",
+		"\n      count: 3\n", "\n      count: 1\n", `dns: ["198.51.100.2", "198.51.100.3"]`)
+	if _, err := bootstrap.Parse("cluster.yaml", []byte(proposed.stdout)); err != nil {
+		t.Errorf("%v\n%s", err, proposed.stdout)
+	}
+	if usage := sim.Usage(); usage.Logins != 1 || usage.OpenSessions != 0 {
+		t.Errorf("%d logins, of which %d are still open", usage.Logins, usage.OpenSessions)
+	}
+
+	missing := run(t, draft("/dc1/vm/new", "/dc1/vm/debian")...)
+	missing.expectStdout(t, 1, "")
+	missing.expect(t, 1, "template-not-found", "/dc1/vm/new/ubuntu")
+	run(t, draft("/dc1/vm/nowhere", "/dc1/vm/new/ubuntu")...).expect(t, 1, "folder-not-found")
+	run(t, draft("/dc1/vm/prod", "/dc1/vm/new/ubuntu")...).expect(t, 2, "--folder: holds VMs")
+	run(t, "config", "init", "--folder", "/dc1/vm/prod", "--workers", "2").expect(t, 2, "--workers: needs a template")
 }

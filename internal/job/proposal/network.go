@@ -16,11 +16,17 @@ type subnetUse struct {
 	vms     map[*bootstrap.VM]bool
 }
 
+// The subnets for pods, in order of preference.
+var (
+	ipv4PodSubnets = []string{"10.244.0.0/16", "172.30.0.0/16", "100.72.0.0/16"}
+	ipv6PodSubnets = []string{"fd00:10:244::/56", "fd44:10:244::/56"}
+)
+
 func (d *draft) network() {
 	ipv4, ipv6 := d.subnets(bootstrap.IPv4), d.subnets(bootstrap.IPv6)
-	seen, pods := ipv4, freeSubnet(ipv4, "10.244.0.0/16", "172.30.0.0/16", "100.72.0.0/16")
+	seen, pods := ipv4, ipv4PodSubnets
 	if len(ipv4) == 0 && len(ipv6) > 0 {
-		seen, pods = ipv6, freeSubnet(ipv6, "fd00:10:244::/56", "fd44:10:244::/56")
+		seen, pods = ipv6, ipv6PodSubnets
 	}
 
 	d.line("network:")
@@ -33,10 +39,7 @@ func (d *draft) network() {
 		}
 		d.line("  nodeSubnets: []")
 	}
-	d.line("  # The pod network. For another one, remove this key and list its files under manifests.")
-	d.line("  plugin: %s", bootstrap.PluginFlannel)
-	d.line("  # It can never change, and must overlap nothing that the cluster has to reach.")
-	d.line("  podSubnets: %s", list([]string{pods}))
+	d.podNetwork(freeSubnet(slices.Collect(maps.Keys(seen)), pods))
 	switch {
 	case len(ipv6) > 0 && len(ipv4) == 0:
 		d.line("  # The VMs have only IPv6 addresses, and this key sets the nodes' IP families.")
@@ -47,9 +50,15 @@ func (d *draft) network() {
 	}
 }
 
-// freeSubnet returns the first choice that overlaps no subnet of a VM. If all do, check says so of the first.
-func freeSubnet(seen map[netip.Prefix]subnetUse, choices ...string) string {
-	taken := slices.Collect(maps.Keys(seen))
+func (d *draft) podNetwork(subnet string) {
+	d.line("  # The pod network. For another one, remove this key and list its files under manifests.")
+	d.line("  plugin: %s", bootstrap.PluginFlannel)
+	d.line("  # It can never change, and must overlap nothing that the cluster has to reach.")
+	d.line("  podSubnets: %s", list([]string{subnet}))
+}
+
+// freeSubnet returns the first choice that overlaps none that is taken. If all do, check says so of the first.
+func freeSubnet(taken []netip.Prefix, choices []string) string {
 	free := slices.IndexFunc(choices, func(choice string) bool { return !slices.ContainsFunc(taken, netip.MustParsePrefix(choice).Overlaps) })
 	return choices[max(free, 0)]
 }

@@ -25,18 +25,21 @@ type draft struct {
 	findings bootstrap.Findings
 }
 
-// Draft returns a cluster.yaml for the folders of a vCenter, whose inventory holds the tags of every category.
-func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, bootstrap.Findings) {
+func newDraft(inventory *bootstrap.Inventory) *draft {
 	d := &draft{inventory: inventory}
 	for i := range inventory.VMs {
 		if vm := &inventory.VMs[i]; !vm.Template && !vm.Placeholder {
 			d.vms = append(d.vms, vm)
 		}
 	}
+	return d
+}
+
+// Draft returns a cluster.yaml for the folders of a vCenter, whose inventory holds the tags of every category.
+func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, bootstrap.Findings) {
+	d, name := newDraft(inventory), clusterName(vcenter.Folders[0])
 	d.line("# Proposed from vCenter. Fill in what is marked NEEDED, then run `kubeadm-vsphere check`.")
-	d.line("apiVersion: %s", bootstrap.APIVersion)
-	d.line("kind: %s", bootstrap.ClusterKind)
-	d.line("name: %s", toyaml.Scalar(clusterName(vcenter.Folders[0])))
+	d.header(name)
 	d.needed("", "kubernetesVersion",
 		fmt.Sprintf("the release of kubeadm on the VMs, 1.%d to 1.%d, as `kubeadm version -o short` prints it",
 			release.OldestRendered, release.Newest))
@@ -50,11 +53,21 @@ func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, b
 	d.pools()
 	d.network()
 	d.zones()
+	d.footer(name)
+	return d.String(), d.findings
+}
+
+func (d *draft) header(name string) {
+	d.line("apiVersion: %s", bootstrap.APIVersion)
+	d.line("kind: %s", bootstrap.ClusterKind)
+	d.line("name: %s", toyaml.Scalar(name))
+}
+
+func (d *draft) footer(name string) {
 	d.line("# Volumes, through the vSphere CSI driver. The ID must be unique in the vCenter, and can never change.")
-	d.line("# csi: {clusterID: %s, storageClasses: [{name: standard, default: true}]}", toyaml.Scalar(clusterName(vcenter.Folders[0])))
+	d.line("# csi: {clusterID: %s, storageClasses: [{name: standard, default: true}]}", toyaml.Scalar(name))
 	d.line("# Your own objects, to install with the addons.")
 	d.line("# manifests: [ingress.yaml]")
-	return d.String(), d.findings
 }
 
 func (d *draft) vcenter(vcenter bootstrap.VCenter) {

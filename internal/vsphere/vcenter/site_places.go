@@ -38,7 +38,8 @@ func (r *siteReader) place(placement bootstrap.Placement, networks []string, rul
 		usable := r.isUp(host) && r.canWrite(host, datastore)
 		described := PlaceHost{Object: host.asObject(), Usable: usable, Networks: map[string][]Network{}}
 		for written, candidates := range named {
-			described.Networks[written] = r.networksOn(host, candidates)
+			connected := lists.Filter(candidates, func(network *entity) bool { return r.canConnect(host, network) })
+			described.Networks[written] = lists.Map(connected, (*entity).asNetwork)
 		}
 		place.Hosts = append(place.Hosts, described)
 	}
@@ -104,19 +105,14 @@ func (r *siteReader) isUp(host *entity) bool {
 	return host.connection == bootstrap.Connected && on && !property[bool](details, "runtime.inMaintenanceMode")
 }
 
-// networksOn returns those of some networks to which a VM on the host can connect.
-func (r *siteReader) networksOn(host *entity, among []*entity) []Network {
-	var found []Network
-	ofHost := r.details[host.ref].links("network")
-	for _, network := range among {
-		details := r.details[network.ref]
-		attached := slices.Contains(ofHost, network.ref) || slices.Contains(details.links("host"), host.ref) || r.hostsUnreported(network)
-		if attached && !property[bool](details, "config.uplink") {
-			found = append(found, Network{Object: network.asObject(), Name: unescape(network.name)})
-		}
-	}
-	return found
+// canConnect reports whether a VM on a host can have a NIC on a network.
+func (r *siteReader) canConnect(host, network *entity) bool {
+	details := r.details[network.ref]
+	listed := slices.Contains(r.details[host.ref].links("network"), network.ref) || slices.Contains(details.links("host"), host.ref)
+	return (listed || r.hostsUnreported(network)) && !property[bool](details, "config.uplink")
 }
+
+func (e *entity) asNetwork() Network { return Network{Object: e.asObject(), Name: unescape(e.name)} }
 
 // hostsUnreported is true of a standard port group that names no host, and that no host names. Such a
 // port group exists only on hosts, so the list is unknown rather than empty, and rules none out.

@@ -184,6 +184,9 @@ func findByPath(written string, among []*entity) *entity {
 	)
 }
 
+// SamePath reports whether what a person wrote can mean an inventory path.
+func SamePath(path, written string) bool { return findByPath(written, []*entity{{path: path}}) != nil }
+
 func findUnique(among []*entity, matches func(*entity) bool) *entity {
 	i := slices.IndexFunc(among, matches)
 	if i < 0 || slices.ContainsFunc(among[i+1:], matches) {
