@@ -89,10 +89,10 @@ func (r *route) expand(ctx context.Context, path string) (string, error) {
 
 // agentSocket follows IdentityAgent.
 func (r *route) agentSocket() string {
-	switch socket := r.settings["identityagent"]; {
-	case socket == "none":
+	switch socket := r.settings["identityagent"]; socket {
+	case "none":
 		return ""
-	case socket == "" || socket == "SSH_AUTH_SOCK":
+	case "", "SSH_AUTH_SOCK":
 		return os.Getenv("SSH_AUTH_SOCK")
 	default:
 		return expandHome(os.ExpandEnv(socket))
