@@ -74,11 +74,9 @@ network:
       accept-ra: false
       addresses:
       - 2001:db8::21/64
+      gateway6: fe80::1
       match:
         macaddress: 00:50:56:aa:00:02
-      routes:
-      - to: ::/0
-        via: fe80::1
     nic2:
       addresses:
       - 198.51.100.21/24

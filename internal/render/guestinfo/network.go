@@ -21,6 +21,7 @@ type ethernet struct {
 	DHCP4       bool           `json:"dhcp4,omitempty"`
 	Addresses   []netip.Prefix `json:"addresses,omitempty"`
 	AcceptRA    *bool          `json:"accept-ra,omitempty"`
+	Gateway6    netip.Addr     `json:"gateway6,omitzero"`
 	Routes      []route        `json:"routes,omitempty"`
 	Nameservers struct {
 		Addresses []netip.Addr `json:"addresses"`
@@ -59,12 +60,13 @@ func newEthernet(nic bootstrap.MarkedNIC, mac net.HardwareAddr) ethernet {
 		return e
 	}
 	e.Addresses = []netip.Prefix{nic.Address}
-	// cloud-init 22.4 fails on `to: default`, and later releases deprecate gateway4.
 	switch {
 	case nic.Gateway.Is4():
+		// cloud-init 22.4 fails on `to: default`, and deprecates gateway4.
 		e.Routes = []route{{To: "0.0.0.0/0", Via: nic.Gateway}}
 	case nic.Gateway.Is6():
-		e.Routes = []route{{To: "::/0", Via: nic.Gateway}}
+		// gateway6 is deprecated too, but without netplan 22.4 writes a route to ::/0 as one to ::/64.
+		e.Gateway6 = nic.Gateway
 		e.AcceptRA = new(false) // a router's advertisement would add a second address that could be the node IP
 	}
 	return e
