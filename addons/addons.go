@@ -114,6 +114,9 @@ func addonsRoot(plan *bootstrap.Plan) (*folder, error) {
 			return nil, err
 		}
 	}
+	if cluster.Fencing {
+		parts["fencing"] = baseFolder("fencing")
+	}
 	root := newFolder()
 	for _, name := range slices.Sorted(maps.Keys(parts)) {
 		root.addFolder(name, parts[name])

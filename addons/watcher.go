@@ -11,6 +11,7 @@ func watcherFolder(cluster *bootstrap.Cluster) (*folder, error) {
 	for _, vcenter := range cluster.VCenters {
 		entry := watchconfig.VCenter{
 			Server: vcenter.Server, Port: vcenter.Port, Address: vcenter.Address, Thumbprint: vcenter.Thumbprint, Insecure: vcenter.Insecure,
+			Fencing: cluster.Fencing,
 		}
 		if vcenter.CAFile != "" {
 			authorities, err := cluster.Source.Read(vcenter.CAFile)

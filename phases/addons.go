@@ -108,7 +108,7 @@ func tryLogins(ctx context.Context, rc *run.Context, cluster *bootstrap.Cluster,
 		}
 		session, err := vcenter.Connect(ctx, server, authorities, accounts[i])
 		if rejected, ok := errors.AsType[*vcenter.RejectedError](err); ok {
-			if err := rc.Note(rejectedForAddons(server.Server, rejected)); err != nil {
+			if err := rc.Note(rejectedLogin(rejected, "the addons would not work")); err != nil {
 				return err
 			}
 			continue
@@ -126,8 +126,8 @@ func withLoginFix(err error) error {
 	return diag.WithFix(fmt.Errorf("%w; nothing was changed", err), fix)
 }
 
-func rejectedForAddons(server string, rejected *vcenter.RejectedError) bootstrap.Finding {
-	const follows = ", so the addons would not work with it"
+func rejectedLogin(rejected *vcenter.RejectedError, consequence string) bootstrap.Finding {
+	server, follows := rejected.Server, ", so "+consequence+" with it"
 	if rejected.NoRole {
 		return checks.CredentialsRejected.Finding(server, "gives "+rejected.User+" no role"+follows,
 			"give it the roles that `kubeadm-vsphere check --print-roles` prints")

@@ -94,9 +94,13 @@ func applyBuild(ctx context.Context, r *ApplyRun) (err error) {
 	if err := r.findAccounts(); err != nil {
 		return err
 	}
+	fencing, err := r.fencingAccounts(r.rc, r.cluster, r.accounts)
+	if err != nil {
+		return err
+	}
 	if r.SecretsOnly {
 		r.request, err = secretsRequest(r.rc, &bootstrap.Plan{Cluster: r.cluster}, r.accounts)
-		r.request.LoginsOnly = true
+		r.request.LoginsOnly, r.request.Fencing = true, fencing
 		return err
 	}
 	if r.Bundle != "" {
@@ -109,7 +113,7 @@ func applyBuild(ctx context.Context, r *ApplyRun) (err error) {
 	if r.request, err = addonsRequest(ctx, r.rc, r.accounts); err != nil {
 		return err
 	}
-	r.request.RefuseInTree, r.request.Adopt = true, r.Adopt
+	r.request.RefuseInTree, r.request.Adopt, r.request.Fencing = true, r.Adopt, fencing
 	if r.cluster.GitOps {
 		r.request.Addons = nil
 	}
@@ -184,10 +188,18 @@ func describeChanges(changes []ClusterChange) string {
 	return text.String()
 }
 
-func (r *ApplyRun) hasNewLogin() bool { return r.difference.NewLogins }
+func (r *ApplyRun) hasNewLogin() bool { return r.difference.NewLogins || r.difference.NewFencingLogin }
 
 func applyLogin(ctx context.Context, r *ApplyRun) error {
-	return tryLogins(ctx, r.rc, r.cluster, r.accounts)
+	if r.difference.NewLogins {
+		if err := tryLogins(ctx, r.rc, r.cluster, r.accounts); err != nil {
+			return err
+		}
+	}
+	if r.difference.NewFencingLogin {
+		return tryFencingLogins(ctx, r.rc, r.request.Plan, r.request.Fencing)
+	}
+	return nil
 }
 
 func applyWrite(ctx context.Context, r *ApplyRun) (err error) {

@@ -12,7 +12,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/recovery"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
@@ -85,8 +84,7 @@ func watchNodes(ctx context.Context, r *WatchRun) (err error) {
 	if service.Machine, err = os.Hostname(); err != nil {
 		return err
 	}
-	service.Watcher.Client, service.Access, err = r.open(ctx)
-	if err == nil {
+	if err = r.open(ctx, service); err == nil {
 		r.serveMetrics(ctx, &service.Watcher.Metrics)
 		err = service.Run(ctx)
 	}
@@ -99,39 +97,43 @@ func watchNodes(ctx context.Context, r *WatchRun) (err error) {
 	return err
 }
 
-// open connects to the cluster, and finds where the logins to vCenter come from.
-func (r *WatchRun) open(ctx context.Context) (*kube.Client, recovery.AccessSource, error) {
+// open connects the service to the cluster, and says where its logins to vCenter come from.
+func (r *WatchRun) open(ctx context.Context, service *recovery.Service) error {
 	if r.FromCluster {
 		client, err := r.rc.Cluster(ctx)
-		return client, func(ctx context.Context) ([]vcenter.Access, error) { return recovery.AccessFromCluster(ctx, client) }, err
+		service.Watcher.Client = client
+		service.Access = func(ctx context.Context) ([]vcenter.Access, error) { return recovery.AccessFromCluster(ctx, client) }
+		service.FencingAccess = func(ctx context.Context) ([]vcenter.Access, error) { return recovery.FencingFromCluster(ctx, client) }
+		return err
 	}
 	cluster, err := r.rc.Config()
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	client, err := r.rc.ClusterByVMs(ctx)
+	if service.Watcher.Client, err = r.rc.ClusterByVMs(ctx); err != nil {
+		return err
+	}
+	readers := make([]bootstrap.Account, len(cluster.VCenters))
+	for i, server := range cluster.VCenters {
+		if readers[i], err = r.rc.Accounts.Reader(cluster, server); err != nil {
+			return err
+		}
+	}
+	if service.Access, err = fixedAccess(r.rc, cluster, readers); err != nil || !cluster.Fencing {
+		return err
+	}
+	// The service compares these with the readers.
+	fencers, err := r.rc.Accounts.Fencing(cluster, nil)
 	if err != nil {
-		return nil, nil, err
+		return err
 	}
-	access, err := readerAccess(r.rc, cluster)
-	return client, func(context.Context) ([]vcenter.Access, error) { return access, nil }, err
+	service.FencingAccess, err = fixedAccess(r.rc, cluster, fencers)
+	return err
 }
 
-// readerAccess returns this tool's own access to each vCenter of cluster.yaml.
-func readerAccess(rc *run.Context, cluster *bootstrap.Cluster) ([]vcenter.Access, error) {
-	var access []vcenter.Access
-	for i, server := range cluster.VCenters {
-		authorities, err := rc.Authorities(cluster, i)
-		if err != nil {
-			return nil, err
-		}
-		account, err := rc.Accounts.Reader(cluster, server)
-		if err != nil {
-			return nil, err
-		}
-		access = append(access, vcenter.Access{Server: server, Authorities: string(authorities), Account: account})
-	}
-	return access, nil
+func fixedAccess(rc *run.Context, cluster *bootstrap.Cluster, accounts []bootstrap.Account) (recovery.AccessSource, error) {
+	access, err := accessWith(rc, cluster, accounts)
+	return func(context.Context) ([]vcenter.Access, error) { return access, nil }, err
 }
 
 // serveMetrics only warns of a port that is taken, since recovery matters more.

@@ -21,6 +21,9 @@ type addonWork struct {
 	changes []Change
 	// newLogins says that the addons get a vCenter account.
 	newLogins bool
+	// fencing holds the fencing accounts, and newFencingLogin says that the watchers get them.
+	fencing         []bootstrap.Account
+	newFencingLogin bool
 }
 
 func (r *UpRun) planAddons(ctx context.Context) (err error) {
@@ -34,6 +37,9 @@ func (r *UpRun) planAddons(ctx context.Context) (err error) {
 		return r.rc.Note(difference.Findings...)
 	}
 	if r.accounts, err = r.rc.Accounts.Addons(r.plan.Cluster); err != nil {
+		return err
+	}
+	if r.addons.fencing, err = r.fencingAccounts(r.rc, r.plan.Cluster, r.accounts); err != nil {
 		return err
 	}
 	if r.client == nil {
@@ -52,7 +58,8 @@ func (r *UpRun) planAddons(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.addons = addonWork{changes: lists.Map(difference.Changes(), addonChange), newLogins: difference.NewLogins}
+	r.addons.changes = lists.Map(difference.Changes(), addonChange)
+	r.addons.newLogins, r.addons.newFencingLogin = difference.NewLogins, difference.NewFencingLogin
 	settled := func(f bootstrap.Finding) bool { return upgrading && f.Check == checks.VersionSkew.ID }
 	return r.rc.Note(slices.DeleteFunc(difference.Findings, settled)...)
 }
@@ -70,7 +77,23 @@ func (r *UpRun) planFirstAddons() error {
 	create := func(id manifest.ID) Change {
 		return addonChange(apply.Change{Action: apply.Create, Subject: id.String()})
 	}
-	r.addons = addonWork{changes: lists.Map(ids, create), newLogins: true}
+	r.addons.changes, r.addons.newLogins = lists.Map(ids, create), true
+	if r.addons.fencing != nil {
+		r.addons.changes, r.addons.newFencingLogin = append(r.addons.changes, addonChange(apply.FirstFencingChange())), true
+	}
+	return nil
+}
+
+// tryNewLogins comes before the first change, so that a wrong password is stored nowhere.
+func (r *UpRun) tryNewLogins(ctx context.Context) error {
+	if r.addons.newLogins {
+		if err := tryLogins(ctx, r.rc, r.plan.Cluster, r.accounts); err != nil {
+			return err
+		}
+	}
+	if r.addons.newFencingLogin {
+		return tryFencingLogins(ctx, r.rc, r.plan, r.addons.fencing)
+	}
 	return nil
 }
 
@@ -83,7 +106,7 @@ func addonChange(change apply.Change) Change {
 
 func (r *UpRun) addonsRequest(ctx context.Context) (apply.Request, error) {
 	request, err := addonsRequest(ctx, r.rc, r.accounts)
-	request.RefuseInTree, request.Adopt = true, r.Adopt
+	request.RefuseInTree, request.Adopt, request.Fencing = true, r.Adopt, r.addons.fencing
 	if r.plan.Cluster.GitOps {
 		request.Addons = nil
 	}

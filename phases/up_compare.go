@@ -152,10 +152,8 @@ func confirmChanges(ctx context.Context, r *UpRun) error {
 			r.rc.Progress.Printf("%s is left out: %s", finding.Subject, finding.Message)
 		}
 	}
-	if r.addons.newLogins {
-		if err := tryLogins(ctx, r.rc, r.plan.Cluster, r.accounts); err != nil {
-			return r.stop(err)
-		}
+	if err := r.tryNewLogins(ctx); err != nil {
+		return r.stop(err)
 	}
 	question := "Make " + term.Count(len(r.Result.Changes), "change")
 	if left := converge.Others(r.plan, lists.Map(r.work.Nodes, converge.Node.Planned)); len(left) > 0 {

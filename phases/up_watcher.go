@@ -39,8 +39,12 @@ func (r *UpRun) checkWatcher(ctx context.Context) (findings bootstrap.Findings) 
 	ctx, cancel := context.WithTimeout(ctx, watcherLimit)
 	defer cancel()
 	objects, err := r.client.Read(ctx, kube.Leases)
+	check := watchers.Check
+	if r.plan.Cluster.Fencing {
+		check = watchers.CheckFencing
+	}
 	if err == nil {
-		findings, err = watchers.Check(ctx, objects, time.Now())
+		findings, err = check(ctx, objects, time.Now())
 	}
 	if err != nil {
 		return bootstrap.Findings{checks.NotChecked.Finding("recover --watch", "whether a watcher can act: "+err.Error(), diag.Fix(err))}

@@ -16,6 +16,8 @@ import (
 type machine struct {
 	bootstrap.VM
 	ESXi bootstrap.Host
+	// server is its vCenter.
+	server string
 }
 
 // machinesOf lists a topology's VMs that have a BIOS UUID in either byte order.
@@ -26,7 +28,7 @@ func machinesOf(topology *bootstrap.Topology, uuid string) []machine {
 			if !bootstrap.SameUUID(uuid, vm.UUID) {
 				continue
 			}
-			m := machine{VM: vm}
+			m := machine{VM: vm, server: inventory.Server}
 			if i := slices.IndexFunc(inventory.Hosts, func(host bootstrap.Host) bool { return host.Path == vm.Host }); i >= 0 {
 				m.ESXi = inventory.Hosts[i]
 			}
@@ -100,7 +102,7 @@ func States(topology *bootstrap.Topology) map[*bootstrap.VM]State {
 		}
 		for _, vms := range [][]bootstrap.VM{inventory.VMs, inventory.Others} {
 			for i, vm := range vms {
-				states[&vms[i]] = (&machine{vm, hosts[vm.Host]}).state()
+				states[&vms[i]] = (&machine{VM: vm, ESXi: hosts[vm.Host]}).state()
 			}
 		}
 	}

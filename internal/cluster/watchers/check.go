@@ -30,6 +30,15 @@ const (
 
 // Check raises watcher-down unless a watcher can act. The snapshot must hold the nodes' Leases. The error says why it cannot tell.
 func Check(ctx context.Context, objects *kube.Snapshot, now time.Time) (bootstrap.Findings, error) {
+	return check(ctx, objects, now, false)
+}
+
+// CheckFencing is [Check] for a cluster with fencing, where the watcher that acts must also be able to fence.
+func CheckFencing(ctx context.Context, objects *kube.Snapshot, now time.Time) (bootstrap.Findings, error) {
+	return check(ctx, objects, now, true)
+}
+
+func check(ctx context.Context, objects *kube.Snapshot, now time.Time, fencing bool) (bootstrap.Findings, error) {
 	election, err := findLease(ctx, objects, ElectionLease)
 	if err != nil {
 		return nil, err
@@ -45,7 +54,11 @@ func Check(ctx context.Context, objects *kube.Snapshot, now time.Time) (bootstra
 	if err != nil {
 		return nil, err
 	}
-	return judge(election, status, clusterTime(objects, now)), nil
+	now = clusterTime(objects, now)
+	if findings := judge(election, status, now); len(findings) > 0 || !fencing {
+		return findings, nil
+	}
+	return judgeFencing(leaderOf(election, now), status, now), nil
 }
 
 func findLease(ctx context.Context, objects *kube.Snapshot, name string) (*coordinationv1.Lease, error) {
@@ -81,10 +94,9 @@ func clusterTime(objects *kube.Snapshot, now time.Time) time.Time {
 }
 
 func judge(election *coordinationv1.Lease, status Status, now time.Time) bootstrap.Findings {
-	isFresh := func(report Report) bool { return now.Sub(report.Time) < reportLife }
 	if leader := leaderOf(election, now); leader != "" {
 		// The others wait for as long as it holds the Lease. A watcher of an earlier release makes no report.
-		if report := status.Reports[leader]; isFresh(report) && report.Problem != "" {
+		if report := status.Reports[leader]; report.isFresh(now) && report.Problem != "" {
 			return down([]string{leader + ": " + report.Problem}, report.Fix)
 		}
 		return nil
@@ -95,7 +107,7 @@ func judge(election *coordinationv1.Lease, status Status, now time.Time) bootstr
 	machines := map[string][]string{}
 	for _, name := range slices.Sorted(maps.Keys(status.Reports)) {
 		report := status.Reports[name]
-		if isFresh(report) && report.Problem == "" {
+		if report.isFresh(now) && report.Problem == "" {
 			return nil // it is about to take the Lease
 		}
 		reason := report.Problem

@@ -32,3 +32,16 @@ func TestALaterStatusIsNotOverwritten(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+const releasedFencingStatus = `{"version":1,"reports":{"cp-1":{"time":"2026-03-01T12:00:00Z","fencing":{"problem":"no","fix":"mend"}},` +
+	`"cp-2":{"time":"2026-03-01T12:00:05Z","fencing":{}}},"fenced":{"w-1":"2026-03-01T11:00:00Z","w-2":"2026-03-01T11:30:00Z"}}`
+
+func TestTheReleasedStatusWithFencingIsRead(t *testing.T) {
+	status, err := Read(t.Context(), serve(t, statusLease(releasedFencingStatus)))
+	if err != nil || *status.Reports["cp-1"].Fencing != (Fencing{"no", "mend"}) || status.Reports["cp-2"].Fencing == nil {
+		t.Fatalf("read %+v, %v", status, err)
+	}
+	if lately := status.FencedLately(status.Reports["cp-2"].Time); len(lately) != 1 || lately[0] != "w-2" {
+		t.Errorf("fenced in the last hour: %v", lately)
+	}
+}

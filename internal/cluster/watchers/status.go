@@ -51,6 +51,8 @@ type Status struct {
 	Rejected []string `json:"rejected,omitempty"`
 	// LoggingIn names the machine whose watcher tries a login that is not proved. The others wait for the result.
 	LoggingIn string `json:"loggingIn,omitempty"`
+	// Fenced holds when a watcher last set out to power off each node's VM.
+	Fenced map[string]time.Time `json:"fenced,omitempty"`
 }
 
 // Report is what one watcher says about itself.
@@ -59,7 +61,11 @@ type Report struct {
 	// Problem says why it cannot act, and is empty if it can.
 	Problem string `json:"problem,omitempty"`
 	Fix     string `json:"fix,omitempty"`
+	// Fencing is nil unless the watcher has fencing on.
+	Fencing *Fencing `json:"fencing,omitempty"`
 }
+
+func (r Report) isFresh(now time.Time) bool { return now.Sub(r.Time) < reportLife }
 
 // Read returns the status, which is empty until a watcher has written it.
 func Read(ctx context.Context, client *kube.Client) (Status, error) {

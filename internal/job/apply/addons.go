@@ -78,14 +78,18 @@ func (c *comparison) compareWorkloads(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	fencing, err := c.compareFencingSecret(ctx)
+	if err != nil {
+		return err
+	}
 	// A foreign addon goes before its configuration is overwritten, and before our own pods start.
 	for _, workload := range foreign {
 		c.add(Change{Action: Delete, Subject: workload.String(), do: func(ctx context.Context, _ *change.Gate) error {
 			return c.objects.deleteAndWait(ctx, idOf(workload), workload.UID)
 		}})
 	}
-	c.add(slices.Concat(staged[definitions], staged[settings], secrets, staged[workloads], restarts, staged[customResources],
-		staged[webhooks])...)
+	c.add(slices.Concat(staged[definitions], staged[settings], secrets, fencing, staged[workloads], restarts,
+		staged[customResources], staged[webhooks])...)
 	for _, step := range slices.Concat(staged[workloads], restarts) {
 		if step.Action != Create && (step.Subject == provider.String() || step.Subject == csiController.String()) {
 			c.Restarted = lists.Union(c.Restarted, step.Subject)
@@ -227,7 +231,11 @@ func (c *comparison) mayReplace(wanted *manifest.Object, live metav1.Object) boo
 
 // addMissingNamespaces creates a namespace that a Secret or the record needs, where git has yet to bring it.
 func (c *comparison) addMissingNamespaces(ctx context.Context, wanted []*manifest.Object) error {
-	for _, id := range c.secretIDs() {
+	secrets := c.secretIDs()
+	if c.Fencing != nil {
+		secrets = append(secrets, fencingSecret)
+	}
+	for _, id := range secrets {
 		namespace := manifest.ID{Kind: "Namespace", Name: id.Namespace}
 		if manifest.Find(wanted, namespace) != nil {
 			continue

@@ -25,6 +25,8 @@ type Request struct {
 	Addons []byte
 	// Secrets are those of addons.Secrets. Nil leaves them alone.
 	Secrets []corev1.Secret
+	// Fencing holds the fencing account of each vCenter. Nil leaves their Secret alone, unless fencing is off.
+	Fencing []bootstrap.Account
 	// LoginsOnly refuses Secrets that would change more than the logins.
 	LoginsOnly bool
 	// Nodes covers the Nodes' labels and taints, and vsphere-nodes.
@@ -76,8 +78,8 @@ func (c Change) String() string { return string(c.Action) + " " + c.Subject }
 type Difference struct {
 	// Findings holds no error but those that are ignored.
 	Findings bootstrap.Findings
-	// NewLogins says that a Secret would be written.
-	NewLogins bool
+	// NewLogins says that a Secret of the addons would be written, and NewFencingLogin that the watchers' would.
+	NewLogins, NewFencingLogin bool
 	// Restarted names the running addons whose pods the changes may replace.
 	Restarted []string
 

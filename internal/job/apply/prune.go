@@ -25,6 +25,9 @@ func (c *comparison) addToRecord(id manifest.ID) {
 
 // holdsData reports whether deleting an object would take data with it.
 func holdsData(id manifest.ID) bool {
+	if id == fencingNamespace {
+		return false
+	}
 	return id == clusterIDMap || id.Kind == crdKind ||
 		id.Group == "" && slices.Contains([]string{"Namespace", "PersistentVolume", "PersistentVolumeClaim"}, id.Kind)
 }

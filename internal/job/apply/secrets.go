@@ -18,6 +18,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/watchconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/cloudconfig"
 )
 
@@ -183,8 +184,12 @@ func secretDiff(id manifest.ID, before, after map[string][]byte) string {
 
 // loginsIn returns the accounts that can be read from a Secret, by vCenter.
 func loginsIn(id manifest.ID, data map[string][]byte) map[string]bootstrap.Account {
-	if id == providerSecret {
+	switch id {
+	case providerSecret:
 		logins, _ := cloudconfig.Accounts(data)
+		return logins
+	case fencingSecret:
+		logins, _ := watchconfig.DecodeFencing(data)
 		return logins
 	}
 	logins := map[string]bootstrap.Account{}

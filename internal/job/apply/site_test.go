@@ -42,16 +42,20 @@ type site struct {
 	vcenter         *vcsim.Server
 }
 
+func siteVMs() []vcsim.VM {
+	return []vcsim.VM{
+		{Path: folder + "/cp-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},
+		{Path: folder + "/w-1", NICs: vcsim.On("k8s", "192.0.2.21/24")},
+		{Path: folder + "/w-2", NICs: vcsim.On("k8s", "192.0.2.22/24")},
+	}
+}
+
 func newSite(t *testing.T) *site {
 	s := &site{T: t, dir: t.TempDir(), kubeconfig: testbin.APIServer(t)}
 	var err error
 	s.client, err = kube.Connect(s.kubeconfig, "")
 	s.must(err)
-	s.vcenter = vcsim.Run(t, vcsim.Config{VMs: []vcsim.VM{
-		{Path: folder + "/cp-1", NICs: vcsim.On("k8s", "192.0.2.11/24")},
-		{Path: folder + "/w-1", NICs: vcsim.On("k8s", "192.0.2.21/24")},
-		{Path: folder + "/w-2", NICs: vcsim.On("k8s", "192.0.2.22/24")},
-	}})
+	s.vcenter = vcsim.Run(t, vcsim.Config{VMs: siteVMs()})
 	s.setKubeadmConfig("prod", "192.0.2.100")
 	s.addNode("cp-1", s.providerID("cp-1"))
 	s.addNode("w-1", s.providerID("w-1"))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/watchers"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/watchconfig"
 )
 
 // readWatchers says whether a watcher can act, in a cluster that should have one.
@@ -14,7 +15,11 @@ func (d *diagnosis) readWatchers(ctx context.Context) error {
 	if !d.wantsWatcher(ctx) {
 		return nil
 	}
-	findings, err := watchers.Check(ctx, d.objects, d.now)
+	check := watchers.Check
+	if d.wantsFencing(ctx) {
+		check = watchers.CheckFencing
+	}
+	findings, err := check(ctx, d.objects, d.now)
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -36,4 +41,17 @@ func (d *diagnosis) wantsWatcher(ctx context.Context) bool {
 	}
 	_, err := client.CoreV1().ServiceAccounts(kube.Namespace).Get(ctx, watchers.ServiceAccount, metav1.GetOptions{})
 	return err == nil
+}
+
+// wantsFencing goes by cluster.yaml or, without that file, by the watchers' settings. It follows wantsWatcher.
+func (d *diagnosis) wantsFencing(ctx context.Context) bool {
+	if d.declared != nil {
+		return d.declared.Fencing
+	}
+	config, found, _ := d.objects.Client().GetConfigMap(ctx, kube.Namespace, watchconfig.Name) // a watcher reports what it cannot read
+	if !found {
+		return false
+	}
+	servers, err := watchconfig.Decode(config.Data[watchconfig.Key])
+	return err == nil && servers[0].Fencing
 }

@@ -2,6 +2,7 @@ package recovery
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -9,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/watchconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/cloudconfig"
@@ -22,19 +24,46 @@ type AccessSource func(context.Context) ([]vcenter.Access, error)
 // So the watcher has no copy of a password that a rotation could miss.
 func AccessFromCluster(ctx context.Context, client *kube.Client) ([]vcenter.Access, error) {
 	access, err := readAccess(ctx, client)
-	if err != nil && diag.Fix(err) == "" {
-		err = diag.WithFix(err, "run `kubeadm-vsphere up` or `kubeadm-vsphere apply`; with gitOps, commit the bundle")
-	}
-	return access, err
+	return access, withApplyFix(err)
 }
 
-func readAccess(ctx context.Context, client *kube.Client) ([]vcenter.Access, error) {
-	const secretTitle = "Secret " + addons.Namespace + "/" + addons.ProviderSecret
+var errNoFencingLogin = errors.New("has no fencing login")
+
+// FencingFromCluster reads the logins for fencing. It returns none, and reads no Secret, unless the ConfigMap has fencing on.
+func FencingFromCluster(ctx context.Context, client *kube.Client) ([]vcenter.Access, error) {
+	servers, err := readServers(ctx, client)
+	if err != nil {
+		return nil, withApplyFix(err)
+	}
+	servers = lists.Filter(servers, func(s watchconfig.VCenter) bool { return s.Fencing })
+	if len(servers) == 0 {
+		return nil, nil
+	}
+	access, err := readFencingAccess(ctx, client, servers)
+	if err != nil {
+		return nil, withApplyFix(fmt.Errorf("%w: %w", errNoFencingLogin, err))
+	}
+	return access, nil
+}
+
+func withApplyFix(err error) error {
+	if err != nil && diag.Fix(err) == "" {
+		return diag.WithFix(err, "run `kubeadm-vsphere up` or `kubeadm-vsphere apply`; with gitOps, commit the bundle")
+	}
+	return err
+}
+
+func readServers(ctx context.Context, client *kube.Client) ([]watchconfig.VCenter, error) {
 	config, err := client.CoreV1().ConfigMaps(kube.Namespace).Get(ctx, watchconfig.Name, metav1.GetOptions{})
 	if err != nil {
 		return nil, fmt.Errorf("get ConfigMap %s/%s: %w", kube.Namespace, watchconfig.Name, err)
 	}
-	servers, err := watchconfig.Decode(config.Data[watchconfig.Key])
+	return watchconfig.Decode(config.Data[watchconfig.Key])
+}
+
+func readAccess(ctx context.Context, client *kube.Client) ([]vcenter.Access, error) {
+	const secretTitle = "Secret " + addons.Namespace + "/" + addons.ProviderSecret
+	servers, err := readServers(ctx, client)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +72,22 @@ func readAccess(ctx context.Context, client *kube.Client) ([]vcenter.Access, err
 		return nil, fmt.Errorf("get %s: %w", secretTitle, err)
 	}
 	accounts, _ := cloudconfig.Accounts(secret.Data) // a stray key stops only the provider
+	return accessTo(servers, accounts, secretTitle)
+}
 
+func readFencingAccess(ctx context.Context, client *kube.Client, servers []watchconfig.VCenter) ([]vcenter.Access, error) {
+	secret, err := client.CoreV1().Secrets(watchconfig.FencingNamespace).Get(ctx, watchconfig.FencingSecret, metav1.GetOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("get %s: %w", watchconfig.FencingTitle, err)
+	}
+	accounts, err := watchconfig.DecodeFencing(secret.Data)
+	if err != nil {
+		return nil, err
+	}
+	return accessTo(servers, accounts, watchconfig.FencingTitle)
+}
+
+func accessTo(servers []watchconfig.VCenter, accounts map[string]bootstrap.Account, secretTitle string) ([]vcenter.Access, error) {
 	var access []vcenter.Access
 	for _, s := range servers {
 		account := accounts[s.Server]

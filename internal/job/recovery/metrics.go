@@ -14,9 +14,9 @@ import (
 
 // Metrics is the state of a watcher, for Prometheus and for its report. The zero value is ready, and safe for concurrent use.
 type Metrics struct {
-	mu                       sync.Mutex
-	canAct, leader, rejected bool
-	lastLogin, lastPass      time.Time
+	mu                                 sync.Mutex
+	canAct, canFence, leader, rejected bool
+	lastLogin, lastPass                time.Time
 	// passTrouble says why the last pass could not do its work.
 	passTrouble error
 	down        int
@@ -29,6 +29,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 var (
 	canActDesc    = describe("can_act", "1 if this watcher acts, or is ready to take over.")
+	canFenceDesc  = describe("can_fence", "1 if fencing is on, and this watcher can act and has proved its fencing login.")
 	leaderDesc    = describe("leader", "1 if this watcher is the one that acts.")
 	rejectedDesc  = describe("login_rejected", "1 if vCenter has rejected the present login.")
 	lastLoginDesc = describe("last_login_timestamp_seconds", "When a login to every vCenter last worked, or 0.")
@@ -38,7 +39,10 @@ var (
 )
 
 // eventReasons lets each counter start at 0, without which Prometheus misses its first increase.
-var eventReasons = []string{"RecoveryPending", "Recovering", "VolumesReleased", "RecoveryRefused", "RecoveryPaused", "BackInService"}
+var eventReasons = []string{
+	"RecoveryPending", "Recovering", "VolumesReleased", "RecoveryRefused", "RecoveryPaused", "BackInService",
+	"FencingPending", "Fenced", "FencingRefused", "FencingFailed",
+}
 
 // Describe implements [prometheus.Collector].
 func (m *Metrics) Describe(descriptions chan<- *prometheus.Desc) {
@@ -50,7 +54,7 @@ func (m *Metrics) Collect(metrics chan<- prometheus.Metric) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for description, value := range map[*prometheus.Desc]float64{
-		canActDesc: oneIf(m.canAct), leaderDesc: oneIf(m.leader), rejectedDesc: oneIf(m.rejected),
+		canActDesc: oneIf(m.canAct), canFenceDesc: oneIf(m.canFence), leaderDesc: oneIf(m.leader), rejectedDesc: oneIf(m.rejected),
 		lastLoginDesc: timestamp(m.lastLogin), lastPassDesc: timestamp(m.lastPass), downDesc: float64(m.down),
 	} {
 		metrics <- prometheus.MustNewConstMetric(description, prometheus.GaugeValue, value)
@@ -92,8 +96,10 @@ func (m *Metrics) update(change func()) {
 
 func (m *Metrics) loggedIn() { m.update(func() { m.lastLogin = time.Now() }) }
 
-func (m *Metrics) judged(problem error) {
-	m.update(func() { m.canAct, m.rejected = problem == nil, vcenter.IsRejected(problem) })
+func (m *Metrics) judged(problem error, fencingProved bool) {
+	m.update(func() {
+		m.canAct, m.canFence, m.rejected = problem == nil, problem == nil && fencingProved, vcenter.IsRejected(problem)
+	})
 }
 
 func (m *Metrics) sawDown(nodes int) { m.update(func() { m.down = nodes }) }

@@ -5,6 +5,8 @@ import (
 	"maps"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/watchers"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
@@ -18,10 +20,16 @@ const RetryFix = "if it was right, and the account has been unlocked or given it
 
 // report says why the watcher cannot act, or that it can: in the metrics, in the log and in the cluster.
 func (s *Service) report(ctx context.Context, problem error) {
-	s.Watcher.Metrics.judged(problem)
+	fencing := &s.Watcher.fencing
+	fencing.mu.Lock()
+	defer fencing.mu.Unlock()
 	report := s.reportOf(problem)
+	report.Fencing = fencing.report()
+	s.Watcher.Metrics.judged(problem, report.Fencing != nil && report.Fencing.Problem == "")
 	s.print(report)
-	unchanged := report.Problem == s.reported.Problem && !s.logins.unshared() && !s.turn.held
+	s.printFencing(report.Fencing)
+	unchanged := report.Problem == s.reported.Problem && ptr.Equal(report.Fencing, s.reported.Fencing) &&
+		!s.logins.unshared() && !fencing.logins.unshared() && !s.turn.held
 	if s.Watcher.Gate.DryRun || unchanged && report.Time.Sub(s.reported.Time) < watchers.ReportInterval {
 		return
 	}
@@ -33,6 +41,7 @@ func (s *Service) report(ctx context.Context, problem error) {
 		maps.DeleteFunc(status.Reports, func(_ string, old watchers.Report) bool { return report.Time.Sub(old.Time) > reportKept })
 		status.Reports[s.Machine] = report
 		s.logins.share(status)
+		fencing.logins.share(status)
 		if status.LoggingIn == s.Machine {
 			status.LoggingIn = "" // in the same write as a rejection
 		}
@@ -41,6 +50,7 @@ func (s *Service) report(ctx context.Context, problem error) {
 	if err == nil {
 		s.reported, s.turn.held = report, false
 		s.logins.shared()
+		fencing.logins.shared()
 	}
 }
 
@@ -70,4 +80,20 @@ func (s *Service) print(report watchers.Report) {
 		s.Watcher.Progress.Printf("cannot act: %s", report.Problem)
 	}
 	s.printed = report.Problem
+}
+
+func (s *Service) printFencing(report *watchers.Fencing) {
+	var line string
+	switch {
+	case report != nil && report.Problem != "":
+		line = "cannot fence: " + report.Problem
+	case report != nil:
+		line = "can fence"
+	case s.printedFencing != "":
+		line = errFencingOff.Error()
+	}
+	if line != s.printedFencing {
+		s.Watcher.Progress.Printf("%s", line)
+	}
+	s.printedFencing = line
 }

@@ -26,6 +26,8 @@ type Service struct {
 	Machine string
 	// Access says how to log in. It is asked again and again.
 	Access AccessSource
+	// FencingAccess says how to log in for a power-off. Nil, or an empty answer, means that fencing is off.
+	FencingAccess AccessSource
 	// FromCluster says that the answer of Access can change. The service then outlasts a failed start and a rejected login.
 	FromCluster   bool
 	LoginInterval time.Duration
@@ -35,9 +37,9 @@ type Service struct {
 	// running is nil while the watcher does not run, and started says that it once has.
 	running *runningWatcher
 	started bool
-	// reported is the last report that was written, and printed the last problem that was shown.
-	reported watchers.Report
-	printed  string
+	// reported is the last report that was written, and the others are the last problems that were shown.
+	reported                watchers.Report
+	printed, printedFencing string
 }
 
 // runningWatcher is one call of [Watcher.Run].
@@ -51,8 +53,10 @@ type runningWatcher struct {
 // Run returns when the context ends, or with an error that only a new start can mend.
 func (s *Service) Run(ctx context.Context) error {
 	s.logins = logins{interval: s.LoginInterval}
+	s.Watcher.fencing.logins = logins{interval: s.LoginInterval}
 	for {
 		problem := s.step(ctx)
+		s.proveFencing(ctx)
 		switch {
 		case ctx.Err() != nil:
 			s.stop()
@@ -123,7 +127,12 @@ func (s *Service) keepRunning(ctx context.Context) error {
 			return err
 		}
 	}
-	sessions, err := s.logins.prove(ctx, shared, time.Now(), func() error { return s.takeTurn(ctx, shared) })
+	sessions, err := s.logins.prove(ctx, shared, time.Now(), func() error {
+		if s.running != nil {
+			return nil
+		}
+		return s.takeTurn(ctx, shared, &s.logins)
+	})
 	if sessions == nil {
 		return err
 	}

@@ -35,8 +35,8 @@ func (t *turn) isFree(machine, holder string, now time.Time) bool {
 
 // takeTurn lets one watcher at a time try a login that it has not proved. Its next report ends the turn.
 // A status that cannot be written keeps no watcher from its work.
-func (s *Service) takeTurn(ctx context.Context, shared watchers.Status) error {
-	if s.running != nil || s.Watcher.Gate.DryRun {
+func (s *Service) takeTurn(ctx context.Context, shared watchers.Status, trying *logins) error {
+	if s.Watcher.Gate.DryRun {
 		return nil
 	}
 	if !s.turn.isFree(s.Machine, shared.LoggingIn, time.Now()) {
@@ -46,7 +46,7 @@ func (s *Service) takeTurn(ctx context.Context, shared watchers.Status) error {
 	defer cancel()
 	free := true
 	err := watchers.Update(ctx, s.Watcher.Client, s.Watcher.Gate, func(status *watchers.Status) {
-		rejected := slices.ContainsFunc(s.logins.digests, func(digest string) bool { return slices.Contains(status.Rejected, digest) })
+		rejected := slices.ContainsFunc(trying.digests, func(digest string) bool { return slices.Contains(status.Rejected, digest) })
 		free = !rejected && s.turn.isFree(s.Machine, status.LoggingIn, time.Now())
 		if free {
 			status.LoggingIn, s.turn.held = s.Machine, true

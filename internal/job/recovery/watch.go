@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +38,14 @@ type Watcher struct {
 	nodes map[string]*watchedNode
 	// paused says why the last pass has left a node alone that is down with volumes, or is nil.
 	paused error
+
+	fencing    fencingLogin
+	heartbeats fencing.Heartbeats
+	// lastRead is the last reading of the nodes, or nil if it failed. situation is nil until a judgement needs it.
+	lastRead  *kube.Snapshot
+	situation *fencing.Situation
+	// now, if set, takes the place of time.Now for fencing.
+	now func() time.Time
 }
 
 // watchedNode is a node that is down with volumes, or back with the watcher's taint.
@@ -47,6 +53,8 @@ type watchedNode struct {
 	name        string
 	provedSince time.Time
 	acted       bool
+	// hung says that in this pass only time stands between the node and its fencing.
+	hung bool
 	// lastEvent is not repeated.
 	lastEvent string
 }
@@ -54,7 +62,7 @@ type watchedNode struct {
 // watch makes passes until the context ends, or until vCenter rejects the login, since a second try could lock the account.
 func (w *Watcher) watch(ctx context.Context) error {
 	const passLimit = 5 * time.Minute
-	w.nodes = nil
+	w.nodes, w.heartbeats = nil, fencing.Heartbeats{}
 	defer w.Metrics.resigned()
 	for lastError := ""; ; {
 		limited, cancel := context.WithTimeout(ctx, passLimit)
@@ -81,22 +89,20 @@ func (w *Watcher) watch(ctx context.Context) error {
 // pass looks at every node once. It asks vCenter only about those that are down with volumes, or back with its taint.
 func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 	w.paused = nil
-	cluster, err := w.Client.Read(ctx, kube.Nodes, kube.VolumeAttachments)
-	if err == nil {
-		err = cluster.Unread(kube.Nodes, kube.VolumeAttachments)
-	}
+	cluster, err := w.readNodes(ctx)
 	if err != nil {
 		w.nodes = nil // a break in the proof
 		return err
 	}
 	failures := []error{w.Client.UpdateNodeIDs(ctx, w.Gate, provedIDs(cluster))}
 
-	down, total := downNodes(cluster)
+	down, total := fencing.DownNodes(cluster)
 	w.Metrics.sawDown(len(down))
 	before := w.nodes
 	w.nodes = map[string]*watchedNode{}
 	handle := func(name string, step func(*watchedNode) error) {
 		w.nodes[name] = cmp.Or(before[name], &watchedNode{name: name})
+		w.nodes[name].hung = false
 		if !vcenter.IsRejected(errors.Join(failures...)) {
 			failures = append(failures, step(w.nodes[name]))
 		}
@@ -115,6 +121,12 @@ func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 				"find the wider fault; `kubeadm-vsphere recover NODE` frees the volumes of one node")
 			return w.recordEvent(ctx, n, corev1.EventTypeWarning, "RecoveryPaused", w.paused.Error())
 		})
+	}
+	// Whatever keeps a node from being fenced also begins its count again, so the last node back from a wide fault gets its full time.
+	for _, name := range down {
+		if n := w.nodes[name]; n == nil || !n.hung {
+			w.heartbeats.Restart(name)
+		}
 	}
 	for _, node := range cluster.Nodes {
 		if taint := fencing.OutOfService(&node); taint != nil && taint.Value == taintByWatcher && kube.Ready(&node) {
@@ -135,20 +147,6 @@ func provedIDs(cluster *kube.Snapshot) kube.NodeIDs {
 	return ids
 }
 
-// downNodes lists the Nodes that are not Ready, and the names that only an attachment still bears.
-func downNodes(cluster *kube.Snapshot) (down []string, total int) {
-	ready := map[string]bool{}
-	for _, attachment := range cluster.VolumeAttachments {
-		if attachment.Spec.Attacher == kube.CSIDriverName {
-			ready[attachment.Spec.NodeName] = false
-		}
-	}
-	for i := range cluster.Nodes {
-		ready[cluster.Nodes[i].Name] = kube.Ready(&cluster.Nodes[i])
-	}
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(ready)), func(name string) bool { return ready[name] }), len(ready)
-}
-
 func (w *Watcher) recovery(name string) *Recovery {
 	target := fencing.Target{Name: name, Client: w.Client, Finder: w.Finder, Gate: w.Gate, Progress: w.Progress}
 	return &Recovery{Target: target, byWatcher: true}
@@ -158,6 +156,9 @@ func (w *Watcher) release(ctx context.Context, n *watchedNode, now time.Time) er
 	r := w.recovery(n.name)
 	v, err := r.judge(ctx)
 	switch {
+	case v != nil && v.VM == fencing.Running && w.fencing.on.Load():
+		n.provedSince, n.acted = time.Time{}, false
+		return w.fence(ctx, n, v.Evidence)
 	case err != nil:
 		n.provedSince, n.acted = time.Time{}, false
 		return w.recordRefusal(ctx, n, err)

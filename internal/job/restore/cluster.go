@@ -85,7 +85,8 @@ func (c Cluster) dropNode(ctx context.Context, object *corev1.Node) (bootstrap.F
 
 // markStopped is for a node that has no kubeconfig. kubeadm does not join it while its Node is Ready, as the data says for minutes.
 func (c Cluster) markStopped(ctx context.Context, name string) error {
-	const patch = `{"status": {"conditions": [{"type": "Ready", "status": "Unknown", "reason": "Restored", "message": "It is yet to join."}]}}`
+	const patch = `{"status": {"conditions": [{"type": "Ready", "status": "Unknown", ` +
+		`"reason": "` + fencing.ReasonRestored + `", "message": "It is yet to join."}]}}`
 	return c.Gate.Do("mark Node "+name+" as not Ready", func() error {
 		_, err := c.Client.CoreV1().Nodes().PatchStatus(ctx, name, []byte(patch))
 		return kube.IgnoreNotFound(err)

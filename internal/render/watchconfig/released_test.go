@@ -48,3 +48,21 @@ func TestAConfigThatCannotBeUsedIsRefused(t *testing.T) {
 		t.Errorf("a later format gives %v", err)
 	}
 }
+
+func TestTheReleasedFencingLoginsAreReadAndWritten(t *testing.T) {
+	const logins = `{"version":1,"logins":{"vc.example.com":{"user":"fence@vsphere.local","password":"a\"b"}}}`
+	accounts, err := DecodeFencing(map[string][]byte{"logins.json": []byte(logins)})
+	if account := accounts["vc.example.com"]; err != nil || account.User != "fence@vsphere.local" || account.Password.Reveal() != `a"b` {
+		t.Errorf("read %v, %v", accounts, err)
+	}
+	if got := string(EncodeFencing(accounts)["logins.json"]); got != logins {
+		t.Errorf("wrote %s", got)
+	}
+	if _, err := DecodeFencing(map[string][]byte{"logins.json": []byte(`{"version":2}`)}); !errors.Is(err, format.ErrNewer) {
+		t.Errorf("a later format gives %v", err)
+	}
+	servers, err := Decode(`{"version":1,"vcenters":[{"server":"vc.example.com","port":443,"fencing":true}]}`)
+	if err != nil || !servers[0].Fencing {
+		t.Errorf("read %+v, %v", servers, err)
+	}
+}

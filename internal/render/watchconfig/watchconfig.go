@@ -1,4 +1,5 @@
-// Package watchconfig is the ConfigMap that tells `recover --watch --from-cluster` how to reach the vCenters. It holds no secret.
+// Package watchconfig is the ConfigMap that tells `recover --watch --from-cluster` how to reach the vCenters,
+// and the Secret with its logins for fencing.
 package watchconfig
 
 import (
@@ -28,6 +29,8 @@ type VCenter struct {
 	Authorities string `json:"authorities,omitempty"`
 	// Proxy is httpProxy's URL, if the addons reach this vCenter through it.
 	Proxy string `json:"proxy,omitempty"`
+	// Fencing lets the watchers power VMs off, with the login in [FencingSecret].
+	Fencing bool `json:"fencing,omitempty"`
 }
 
 type config struct {
