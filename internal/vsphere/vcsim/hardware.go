@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -20,7 +21,6 @@ func (inv *inventory) configOf(m *machine, spec VM) (*types.VirtualMachineConfig
 	config := &types.VirtualMachineConfigInfo{
 		Name: path.Base(spec.Path), Uuid: spec.UUID, InstanceUuid: spec.InstanceUUID, Annotation: spec.Annotation,
 		GuestId: "ubuntu64Guest", Version: fmt.Sprintf("vmx-%02d", spec.Hardware), Template: spec.Template,
-		ChangeVersion:         strconv.Itoa(int(inv.nextSerial())),
 		Flags:                 types.VirtualMachineFlagInfo{DiskUuidEnabled: new(!spec.NoDiskUUID)},
 		ChangeTrackingEnabled: new(spec.ChangeTracking),
 		Hardware:              types.VirtualHardware{NumCPU: int32(spec.CPUs), MemoryMB: int32(spec.MemoryMB)},
@@ -40,6 +40,12 @@ func (inv *inventory) configOf(m *machine, spec VM) (*types.VirtualMachineConfig
 	}
 	cards, err := inv.cardsOf(spec)
 	config.Hardware.Device = slices.Concat(controllersOf(spec), inv.disksOf(spec, m.Config), cards)
+	if m.Config != nil {
+		config.ChangeVersion = m.Config.ChangeVersion
+	}
+	if !reflect.DeepEqual(config, m.Config) { // what VMware Tools reports is no change of the configuration
+		config.ChangeVersion = strconv.Itoa(int(inv.nextSerial()))
+	}
 	return config, err
 }
 
