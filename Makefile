@@ -39,7 +39,7 @@ test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apis
 
 # With -p 1, go test prints each scenario as it ends, not when its package does.
 e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
-	hack/install-tools.sh lab
+	hack/install-tools.sh lab $(if $(E2E_TAGS),template)
 	go test -C test/e2e -p 1 -parallel $(LABS) -count 1 -timeout 150m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
 
 e2e-full: E2E_TAGS := e2efull
@@ -50,7 +50,7 @@ e2e-upstream: ## Run the scenarios on the real addons, whose programs are in PRO
 	go test -C test/e2e -count 1 -timeout 90m -v -tags e2eupstream -run '^TestUpstream' .
 
 lab: ## Open a shell beside bare VMs, or run SCRIPT=FILE there; also NODES, KUBERNETES (Linux, root)
-	@hack/install-tools.sh lab
+	@hack/install-tools.sh lab $(if $(filter none,$(NODES)),template)
 	@go build -C test/e2e -ldflags=-w -o $(CURDIR)/bin/lab ./cmd/lab
 	@exec bin/lab -nodes "$$NODES" -kubernetes "$$KUBERNETES" -script "$$SCRIPT"
 

@@ -2,9 +2,10 @@
 # Installs the programs that the linter, the packages and the tests against real components need.
 # What is already there is left alone, so running it again is cheap.
 #
-# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|openssh|etcd|etcdutl|coredns|crictl|rootfs|packages|lab|debian]...    (default: all)
+# usage: hack/install-tools.sh [lint|apidiff|nfpm|kubernetes|openssh|etcd|etcdutl|coredns|crictl|rootfs|template|packages|lab|debian]...    (default: all)
 #
-# lab is all that a lab needs. Everything lands in $KUBEADM_VSPHERE_TOOLS, except debian: programs for this machine, from apt.
+# lab is all that a lab needs, but for one that clones VMs, which also needs template.
+# Everything lands in $KUBEADM_VSPHERE_TOOLS, except debian: programs for this machine, from apt.
 set -euo pipefail
 
 repo=$(cd "$(dirname "$0")/.." && pwd)
@@ -19,6 +20,10 @@ node_packages=(
 	systemd systemd-sysv dbus procps kmod ca-certificates curl busybox-static
 	containerd runc containernetworking-plugins iproute2 iptables nftables conntrack ethtool
 	dnsmasq-base openssh-server openssh-client ansible-core
+)
+template_packages=(
+	systemd systemd-sysv systemd-resolved dbus procps kmod ca-certificates curl
+	iproute2 iptables nftables openssh-server sudo cloud-init
 )
 
 # conda_prefix DIR PACKAGE...
@@ -97,17 +102,24 @@ install_debian() {
 	DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "${missing[@]}"
 }
 
-# The root file system that every lab machine starts from.
-install_rootfs() {
+# debian_root DIR PACKAGE...
+debian_root() {
+	local root=$1
+	shift
 	need debian
-	[[ $(cat "$tools/rootfs/.packages" 2>/dev/null) != "${node_packages[*]}" ]] || return 0
+	[[ $(cat "$root/.packages" 2>/dev/null) != "$*" ]] || return 0
 	((EUID == 0)) || fail "building the nodes' root file system needs root"
-	rm -rf --one-file-system "$tools/rootfs"
+	rm -rf --one-file-system "$root"
 	# In a mount namespace of its own, an interrupted run leaves no /dev or /proc mounted in the folder.
-	unshare --mount mmdebstrap --quiet --mode=root --variant=apt --include="${node_packages[*]}" \
-		--dpkgopt=force-unsafe-io bookworm "$tools/rootfs"
-	echo "${node_packages[*]}" >"$tools/rootfs/.packages"
+	unshare --mount mmdebstrap --quiet --mode=root --variant=apt --include="$*" --dpkgopt=force-unsafe-io bookworm "$root"
+	echo "$*" >"$root/.packages"
 }
+
+# The root file system that every lab machine but a clone starts from.
+install_rootfs() { debian_root "$tools/rootfs" "${node_packages[@]}"; }
+
+# The root file system of the lab's VM templates.
+install_template() { debian_root "$tools/template" "${template_packages[@]}"; }
 
 # The lab's apt repositories.
 install_packages() {
@@ -143,7 +155,7 @@ fail() {
 	exit 1
 }
 
-(($#)) || set -- debian lint apidiff nfpm openssh lab
+(($#)) || set -- debian lint apidiff nfpm openssh lab template
 mkdir -p "$tools/bin"
 tools=$(cd "$tools" && pwd)
 need "$@"

@@ -90,7 +90,7 @@ func TestMakeLabGivesATerminalAShell(t *testing.T) {
 
 func TestMakeLabRefusesWhatItCannotGive(t *testing.T) {
 	for want, session := range map[string]lab.Session{
-		"NODES=none is not supported":       {Nodes: []string{"none"}},
+		"NODES has none beside other names": {Nodes: []string{"none", "w-1"}},
 		"NODES has w-1 twice":               {Nodes: []string{"w-1", "w-2", "w-1"}},
 		`"../w" is not a host name`:         {Nodes: []string{"../w"}},
 		"workstation is the lab's own name": {Nodes: []string{"workstation"}},

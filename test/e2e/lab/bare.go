@@ -23,20 +23,26 @@ func (l *Lab) startBareServices(t T) bareServices {
 	return *l.bare
 }
 
-// installBare makes the disk of a VM that has never heard of Kubernetes, by taking packages out of the common one.
+// installBare makes the disk of a VM that has never heard of Kubernetes:
+// from a template's, or by taking packages out of the common one.
 func (n *Node) installBare(t T) {
 	t.Helper()
 	services := n.lab.startBareServices(t)
 	n.installTree(t, "barefs")
 	n.installFile(t, "/usr/lib/lab/mounts", containerMounts(t))
 	must(t, os.Remove(n.diskPath(t, productPath)))
+	if n.clone != nil {
+		n.installTemplate(t)
+	}
 
 	// The rest needs commands on the machine, and must be done before systemd starts anything.
 	n.boot(t, bootSpec{Init: []string{"/usr/bin/sleep", "infinity"}}, func(int) {})
-	n.Run(t, "dpkg", "--purge", "containerd", "runc", "containernetworking-plugins", "conntrack", "ethtool")
 	n.useLabDebian(t)
 	n.useMirror(t, services.mirrorCertsPEM)
-	n.setUpSSH(t, services.userKey)
+	if n.clone == nil {
+		n.Run(t, "dpkg", "--purge", "containerd", "runc", "containernetworking-plugins", "conntrack", "ethtool")
+		n.setUpSSH(t, services.userKey)
+	}
 	must(t, n.halt())
 }
 

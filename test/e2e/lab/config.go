@@ -28,7 +28,11 @@ func (l *Lab) expandTemplate(version string) string {
 		"NODE_SUBNET": NodeSubnet, "POD_SUBNET": PodSubnet, "PACKAGES": PackageRepository,
 		"REGION_CATEGORY": regionCategory, "ZONE_CATEGORY": zoneCategory,
 	}
-	return os.Expand(clusterTemplate, func(name string) string { return values[name] })
+	text := os.Expand(clusterTemplate, func(name string) string { return values[name] })
+	if l.hasTemplates {
+		return text[:strings.LastIndex(text, "pools:")] + Pools(1, 1, Template)
+	}
+	return text
 }
 
 // editableClusterYAML is ClusterYAML in a shape for sed and echo: each top-level key has one line, except pools, which ends the file.

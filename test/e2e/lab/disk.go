@@ -12,8 +12,9 @@ import (
 )
 
 // disks has the files of every VM in vmfs, of one that is ready for kubeadm in nodefs, and of a bare one in barefs.
+// A clone is a bare one with clonefs too.
 //
-//go:embed vmfs nodefs barefs
+//go:embed vmfs nodefs barefs clonefs
 var disks embed.FS
 
 // maskedUnits would act on the host, or only waste its time.

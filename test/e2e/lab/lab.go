@@ -26,12 +26,17 @@ type Lab struct {
 	// VCenter is the simulator, at https://vcenter.lab.test.
 	VCenter *vcsim.Server
 
-	dir      *workDir
-	registry *http.Server
+	dir        *workDir
+	registry   *http.Server
+	hypervisor hypervisor
+	// hasTemplates is set by NewWithTemplates. trustsClones gives the workstation each host key that a clone publishes.
+	hasTemplates, trustsClones bool
 
 	mutex    sync.Mutex
 	nodes    map[string]*Node
 	machines []*Machine
+	// numbered counts the nodes that got their addresses from the lab, as all but clones do.
+	numbered int
 	hosts    map[string]netip.Addr
 	servers  []*http.Server
 
@@ -42,7 +47,11 @@ type Lab struct {
 // New starts a lab without nodes, and removes it when the test ends.
 func New(t T) *Lab {
 	t.Helper()
-	l := &Lab{}
+	return (&Lab{}).startForTest(t)
+}
+
+func (l *Lab) startForTest(t T) *Lab {
+	t.Helper()
 	t.Cleanup(func() { must(t, l.close()) })
 	l.start(t, t.Name())
 	t.Cleanup(func() { l.afterTest(t) })
@@ -57,9 +66,12 @@ func (l *Lab) start(t T, name string) {
 	l.startWorkstation(t)
 	l.startRegistry(t)
 	l.startVCenter(t)
+	if l.hasTemplates {
+		l.prepareForClones(t)
+	}
 }
 
-// Node returns the node that was last added under a name.
+// Node returns the node that was last added under a name. A clone is one from its first power-on.
 func (l *Lab) Node(t T, name string) *Node {
 	t.Helper()
 	l.mutex.Lock()
@@ -83,6 +95,7 @@ func (l *Lab) Nodes() []*Node {
 }
 
 func (l *Lab) close() error {
+	l.hypervisor.stop()
 	var errs []error
 	for _, machine := range slices.Backward(l.machines) {
 		errs = append(errs, machine.halt())

@@ -28,8 +28,10 @@ type Machine struct {
 
 // hardware is what the views that WithEnv makes of one machine have in common.
 type hardware struct {
-	dir  string
-	init atomic.Pointer[exec.Cmd]
+	dir string
+	// rootFS is the folder, among the tools, that its disk starts from. hostName is the kernel's as it boots.
+	rootFS, hostName string
+	init             atomic.Pointer[exec.Cmd]
 }
 
 const productPath = "/usr/bin/kubeadm-vsphere"
@@ -39,7 +41,7 @@ func (l *Lab) newMachine(t T, name string) *Machine {
 	t.Helper()
 	dir, err := os.MkdirTemp(l.dir.path, name+"-")
 	must(t, err)
-	m := &Machine{Name: name, hardware: &hardware{dir: dir}}
+	m := &Machine{Name: name, hardware: &hardware{dir: dir, rootFS: "rootfs", hostName: name}}
 	l.machines = append(l.machines, m)
 	m.installBase(t)
 	return m
@@ -110,7 +112,7 @@ func (m *Machine) boot(t T, spec bootSpec, connect func(pid int)) {
 	}()
 	must(t, reporter.Close())
 
-	spec.HostName, spec.Dir, spec.RootFS, spec.ReadOnly = m.Name, m.dir, testbin.Tool(t, "rootfs"), labFolder(t)
+	spec.HostName, spec.Dir, spec.RootFS, spec.ReadOnly = m.hostName, m.dir, testbin.Tool(t, m.rootFS), labFolder(t)
 	spec.Cgroups = m.confine(t, cmd.Process.Pid)
 	connect(cmd.Process.Pid)
 	must(t, json.NewEncoder(input).Encode(spec))

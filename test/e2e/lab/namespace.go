@@ -14,6 +14,11 @@ func (m *Machine) inNamespace(kind string, do func() error) error {
 	if err != nil {
 		return err
 	}
+	return m.inNamespaceOf(pid, kind, do)
+}
+
+// inNamespaceOf is inNamespace for a machine that is still booting.
+func (m *Machine) inNamespaceOf(pid int, kind string, do func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	home, err := os.Open("/proc/thread-self/ns/" + kind)

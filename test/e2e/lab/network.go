@@ -71,27 +71,29 @@ func (l *Lab) startWorkstation(t T) {
 	l.Workstation = m
 }
 
-// plugIn gives a booting node its two NICs.
-func (l *Lab) plugIn(t T, pid, number int) {
+// plugIn gives a booting node its two NICs, and returns the names of their ends on the hub.
+func (l *Lab) plugIn(t T, pid, number int) (links []string) {
 	t.Helper()
 	outside, inside := []string{}, []string{"link set lo up"}
 	for nic, subnet := range nicSubnets {
-		outside = append(outside, fmt.Sprintf("link add n%d-%d master br%[2]d up type veth peer name eth%[2]d address %s netns %d",
-			number, nic, macAddress(number, nic), pid))
+		links = append(links, fmt.Sprintf("n%d-%d", number, nic))
+		outside = append(outside, fmt.Sprintf("link add %s master br%d up type veth peer name eth%[2]d address %s netns %d",
+			links[nic], nic, macAddress(number, nic), pid))
 		inside = append(inside,
 			fmt.Sprintf("link set eth%d up", nic),
 			fmt.Sprintf("address add %s/24 dev eth%d", address(subnet, number), nic))
 	}
 	l.ipOnHub(t, outside...)
 	ip(t, pid, append(append(inside, "route add default via "+hubAddress.String()), podRoutes(number)...)...)
+	return links
 }
 
 // unplug removes a node's NICs at once: the kernel takes its time over a dead machine's network.
-func (l *Lab) unplug(t T, number int) {
+func (l *Lab) unplug(t T, links []string) {
 	t.Helper()
-	for nic := range nicSubnets {
+	for _, link := range links {
 		// Those of a node that has shut itself down may be gone.
-		l.Workstation.Sh(t, fmt.Sprintf("ip link delete n%d-%d || ! ip link show n%[1]d-%[2]d", number, nic))
+		l.Workstation.Sh(t, fmt.Sprintf("ip link delete %s || ! ip link show %[1]s", link))
 	}
 }
 
@@ -129,19 +131,26 @@ func (l *Lab) SetDNS(t T, name, ip string) {
 	addr, err := netip.ParseAddr(ip)
 	must(t, err)
 	l.mutex.Lock()
-	defer l.mutex.Unlock()
 	l.hosts[name] = addr
-	var hosts strings.Builder
-	for name, addr := range l.hosts {
-		fmt.Fprintln(&hosts, addr, name)
-	}
-	l.Workstation.Pipe(t, hosts.String(), "sh", "-c", "cat >"+hostsFile+" && kill -HUP 1")
+	l.mutex.Unlock()
+	l.publishHosts(t)
 	Eventually(t, name+" resolves", func() error {
 		if answer := l.Workstation.Try(t, "getent", "ahostsv4", name); !strings.HasPrefix(answer.Stdout, ip+" ") {
 			return fmt.Errorf("getent: %s", answer)
 		}
 		return nil
 	})
+}
+
+func (l *Lab) publishHosts(t T) {
+	t.Helper()
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	var hosts strings.Builder
+	for name, addr := range l.hosts {
+		fmt.Fprintln(&hosts, addr, name)
+	}
+	l.Workstation.Pipe(t, hosts.String(), "sh", "-c", "cat >"+hostsFile+" && kill -HUP 1")
 }
 
 // Dial connects from the workstation to a node, a pod or a name in the lab's DNS.
@@ -183,12 +192,13 @@ func (l *Lab) listenAt(t T, address netip.AddrPort) (listener net.Listener) {
 }
 
 // serve answers on a listener until the lab ends.
-func (l *Lab) serve(listener net.Listener, handler http.Handler) {
+func (l *Lab) serve(listener net.Listener, handler http.Handler) *http.Server {
 	server := &http.Server{Handler: handler}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	l.servers = append(l.servers, server)
 	go func() { _ = server.Serve(listener) }()
+	return server
 }
 
 func (l *Lab) resolves(name string) bool {

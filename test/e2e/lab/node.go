@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/google/uuid"
 )
@@ -36,6 +37,7 @@ type Node struct {
 	*Machine
 	VM
 	// IP is on the second NIC, and is the address that the Node should have. StorageIP is on the first.
+	// A clone has each once its guest has reported one in that subnet.
 	IP, StorageIP string
 	// Zone is the tag on the VM's compute cluster.
 	Zone string
@@ -46,6 +48,13 @@ type Node struct {
 	number  int
 	spec    NodeSpec
 	hostKey sshKey
+	// clone is nil unless the node was made from a template.
+	clone *clone
+
+	// power is held while the machine is switched on or off, which a scenario and vCenter's clients both do.
+	power sync.Mutex
+	// links names the hub's ends of its NICs.
+	links []string
 }
 
 // Boot adds a VM to the cluster's folder and starts it, with the Kubernetes packages of a version installed.
@@ -76,26 +85,48 @@ func (l *Lab) BootSpec(t T, spec NodeSpec) *Node {
 
 func (l *Lab) addNode(t T, spec NodeSpec) *Node {
 	t.Helper()
+	return l.register(t, spec, func(n *Node) {
+		n.number = firstNumber + l.numbered
+		n.IP, n.StorageIP = address(NodeSubnet, n.number).String(), address(StorageSubnet, n.number).String()
+		l.numbered++
+		if n.number > lastNumber || l.hasTemplates && n.number >= firstCloneNumber {
+			t.Fatalf("cannot add %s: the lab is out of addresses", spec.Name)
+		}
+	})
+}
+
+// register adds a node, once complete has filled it in under the lab's mutex.
+func (l *Lab) register(t T, spec NodeSpec, complete func(*Node)) *Node {
+	t.Helper()
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if _, taken := l.nodes[spec.Name]; taken {
 		t.Fatalf("the lab has a node %s already", spec.Name)
 	}
-	number := firstNumber + len(l.machines) - 1 // The workstation is the first machine.
-	if number > lastNumber {
-		t.Fatalf("cannot add %s: the lab is out of addresses", spec.Name)
-	}
-	l.nodes[spec.Name] = &Node{
-		Machine: l.newMachine(t, spec.Name), lab: l, number: number, spec: spec,
-		IP: address(NodeSubnet, number).String(), StorageIP: address(StorageSubnet, number).String(),
-	}
-	return l.nodes[spec.Name]
+	n := &Node{Machine: l.newMachine(t, spec.Name), lab: l, spec: spec}
+	complete(n)
+	l.nodes[spec.Name] = n
+	return n
+}
+
+// switchOn starts systemd, and waits for nothing.
+func (n *Node) switchOn(t T) {
+	t.Helper()
+	n.power.Lock()
+	defer n.power.Unlock()
+	spec := bootSpec{Init: []string{"/lib/systemd/systemd"}, Forward: !n.spec.Bare, Firmware: firmware(uuid.MustParse(n.UUID))}
+	n.boot(t, spec, func(pid int) {
+		if n.clone != nil {
+			n.plugInClone(t, pid)
+		} else {
+			n.links = n.lab.plugIn(t, pid, n.number)
+		}
+	})
 }
 
 func (n *Node) start(t T) {
 	t.Helper()
-	spec := bootSpec{Init: []string{"/lib/systemd/systemd"}, Forward: !n.spec.Bare, Firmware: firmware(uuid.MustParse(n.UUID))}
-	n.boot(t, spec, func(pid int) { n.lab.plugIn(t, pid, n.number) })
+	n.switchOn(t)
 	units := []string{"multi-user.target"}
 	if !n.spec.Bare {
 		units = append(units, "containerd")
@@ -165,9 +196,16 @@ func (n *Node) PowerOff(t T) {
 // Crash stops the machine dead while vCenter goes on reporting a running VM.
 func (n *Node) Crash(t T) {
 	t.Helper()
-	if n.running() {
-		n.lab.unplug(t, n.number)
-		must(t, n.halt())
+	n.power.Lock()
+	defer n.power.Unlock()
+	if !n.running() {
+		return
+	}
+	n.lab.unplug(t, n.links)
+	n.links = nil
+	must(t, n.halt())
+	if n.clone != nil {
+		must(t, n.clone.backdoor.Close())
 	}
 }
 
@@ -183,9 +221,19 @@ func (n *Node) Destroy(t T) {
 	t.Helper()
 	n.Crash(t)
 	must(t, n.lab.VCenter.DeleteVM(n.Path))
+	n.forget(t)
+}
+
+// forget frees the name of a node whose VM is gone.
+func (n *Node) forget(t T) {
+	t.Helper()
 	n.lab.mutex.Lock()
-	defer n.lab.mutex.Unlock()
-	if n.lab.nodes[n.Name] == n {
+	current := n.lab.nodes[n.Name] == n
+	if current {
 		delete(n.lab.nodes, n.Name)
+	}
+	n.lab.mutex.Unlock()
+	if current && n.clone != nil {
+		n.releaseNames(t)
 	}
 }

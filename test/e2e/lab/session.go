@@ -16,7 +16,7 @@ import (
 
 // Session is a lab of bare nodes for a person or a script, as docs/lab.md describes it.
 type Session struct {
-	// Nodes are the VMs' names. The default is cp-1, w-1 and w-2.
+	// Nodes are the VMs' names. The default is cp-1, w-1 and w-2. "none" gives templates in their place.
 	Nodes []string
 	// Kubernetes is the version in cluster.yaml. The default is the newest.
 	Kubernetes string
@@ -24,7 +24,12 @@ type Session struct {
 	Script string
 }
 
+func (s Session) hasTemplates() bool { return slices.Contains(s.Nodes, "none") }
+
 func (s Session) nodes() []string {
+	if s.hasTemplates() {
+		return nil
+	}
 	if len(s.Nodes) == 0 {
 		return []string{"cp-1", "w-1", "w-2"}
 	}
@@ -37,8 +42,8 @@ func (s Session) version() string {
 
 // Validate says what is wrong with a session, in the words of `make lab`.
 func (s Session) Validate() error {
-	if slices.Contains(s.Nodes, "none") {
-		return errors.New("NODES=none is not supported, since kubeadm-vsphere creates no VMs: name at least one, as in NODES=cp-1")
+	if s.hasTemplates() && len(s.Nodes) > 1 {
+		return errors.New("NODES has none beside other names: give NODES=none alone, and add VMs in the lab with `lab add NAME`")
 	}
 	if most := lastNumber - firstNumber + 1; len(s.Nodes) > most {
 		return fmt.Errorf("NODES has %d names, and a lab has addresses for %d", len(s.Nodes), most)
@@ -76,7 +81,7 @@ func validateNodeName(name string) error {
 // Run starts the lab, runs the shell or the script on this process's standard streams, and removes the lab.
 // The status is the script's. To end it early, cancel the context with ErrInterrupted.
 func (s Session) Run(ctx context.Context) (status int, err error) {
-	l := &Lab{}
+	l := &Lab{hasTemplates: s.hasTemplates(), trustsClones: true}
 	err = attempt(ctx, func(t T) {
 		t.Cleanup(func() { must(t, l.close()) })
 		t.Logf("building the programs, and starting the workstation")
@@ -104,7 +109,11 @@ func (s Session) furnishWorkstation(t T, l *Lab) {
 func (s Session) attach(t T, workstation *Machine) int {
 	t.Helper()
 	if s.Script == "" {
-		t.Logf("this is the workstation. Try `kubeadm-vsphere discover`, `ssh %s` or `lab help`; `exit` ends the lab", s.nodes()[0])
+		hint := "`kubeadm-vsphere plan`"
+		if nodes := s.nodes(); len(nodes) > 0 {
+			hint = "`kubeadm-vsphere discover`, `ssh " + nodes[0] + "`"
+		}
+		t.Logf("this is the workstation. Try %s or `lab help`; `exit` ends the lab", hint)
 		return workstation.shell(t)
 	}
 	script, err := os.ReadFile(s.Script)

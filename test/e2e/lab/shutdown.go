@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -9,13 +10,8 @@ import (
 // followShutdown does a hypervisor's part once a node has shut itself down: it boots it again, or reports its VM off.
 func (n *Node) followShutdown(t T) {
 	t.Helper()
-	first := n.init.Load()
+	first := n.endedInit(t)
 	if first == nil {
-		return
-	}
-	var ended unix.Siginfo
-	must(t, unix.Waitid(unix.P_PID, first.Process.Pid, &ended, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil))
-	if ended.Signo == 0 {
 		return
 	}
 	n.Crash(t)
@@ -25,4 +21,21 @@ func (n *Node) followShutdown(t T) {
 	} else {
 		n.PowerOff(t)
 	}
+}
+
+// endedInit returns the node's first process if that has ended by itself.
+func (n *Node) endedInit(t T) *exec.Cmd {
+	t.Helper()
+	n.power.Lock()
+	defer n.power.Unlock()
+	first := n.init.Load()
+	if first == nil {
+		return nil
+	}
+	var ended unix.Siginfo
+	must(t, unix.Waitid(unix.P_PID, first.Process.Pid, &ended, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT, nil))
+	if ended.Signo == 0 {
+		return nil
+	}
+	return first
 }

@@ -38,9 +38,13 @@ func (n *Node) setUpSSH(t T, authorized sshKey) {
 	n.Run(t, "chmod", "go=", hostKey, ".ssh", ".ssh/authorized_keys")
 }
 
-// waitForSSH returns once a bare node lets the workstation in under a known host key.
+// waitForSSH returns once a bare node lets the workstation in under a known host key, or a clone's guest has had its chance to publish one.
 func (n *Node) waitForSSH(t T) {
 	t.Helper()
+	if n.clone != nil {
+		n.waitForCloudInit(t)
+		return
+	}
 	Within(t, 2*time.Minute, "SSH answers on "+n.Name, func() error {
 		answer := n.lab.Workstation.Try(t, "ssh", "-F", "none",
 			"-o", "StrictHostKeyChecking=yes", "-o", "BatchMode=yes", "-o", "ConnectTimeout=20", n.IP, "true")

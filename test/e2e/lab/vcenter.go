@@ -47,8 +47,9 @@ func (vm VM) ProviderID() string { return "vsphere://" + vm.UUID }
 
 func (l *Lab) startVCenter(t T) {
 	t.Helper()
-	server, err := vcsim.Start(vcsim.Config{
+	config := vcsim.Config{
 		Listener: l.listen(t, VCenterName, 443),
+		Guests:   l.followVCenter,
 		Names:    []string{VCenterName, hubAddress.String()},
 		Services: []vcsim.Service{cnssim.Service},
 		Folders:  []string{Folder},
@@ -61,7 +62,11 @@ func (l *Lab) startVCenter(t T) {
 			"/dc2/host/zone-c": {zoneCategory: foreignZone},
 		},
 		StoragePolicies: []string{"gold"}, // vcsim.DefaultPolicy needs vSAN, and the lab's datastore is VMFS
-	})
+	}
+	if l.hasTemplates {
+		addTemplates(&config)
+	}
+	server, err := vcsim.Start(config)
 	must(t, err)
 	l.VCenter = server
 }
@@ -89,6 +94,7 @@ func (l *Lab) MoveToSecondVCenter(t T, node *Node) SecondVCenter {
 	server, err := vcsim.Start(vcsim.Config{
 		Listener: l.listen(t, name, port),
 		Names:    []string{name},
+		Guests:   l.followVCenter,
 		Services: []vcsim.Service{cnssim.Service},
 		VMs:      []vcsim.VM{vm},
 		Tags:     map[string]map[string]string{"/dc3": {regionCategory: second.Region}, computeCluster: {zoneCategory: second.Zone}},
@@ -103,7 +109,7 @@ func (l *Lab) MoveToSecondVCenter(t T, node *Node) SecondVCenter {
 func (l *Lab) addVM(t T, vmPath, hostName, zone string, number int) VM {
 	t.Helper()
 	vm := vcsim.VM{Path: vmPath, Hostname: hostName, UUID: "42" + uuid.NewString()[2:], Host: hostIn[zone]}
-	for nic, network := range []string{"storage", "k8s"} {
+	for nic, network := range nicNetworks {
 		vm.NICs = append(vm.NICs, vcsim.On(network, address(nicSubnets[nic], number).String()+"/24")...)
 	}
 	must(t, l.VCenter.AddVM(vm))
