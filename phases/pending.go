@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/machines"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/reconfigure"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/applied"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -51,7 +52,11 @@ func pendingOf(ctx context.Context, objects *kube.Snapshot, cluster *bootstrap.C
 	if cluster == nil || cluster.Minor() < release.OldestRendered {
 		return nil
 	}
-	return pendingFindings(ctx, objects, func() (wanted applied.ControlPlane, _ error) {
+	var vms bootstrap.Findings
+	if plan != nil {
+		vms = machines.Pending(cluster, plan.Topology)
+	}
+	return append(vms, pendingFindings(ctx, objects, func() (wanted applied.ControlPlane, _ error) {
 		set, err := templates.Build(cluster)
 		if err != nil {
 			return wanted, err
@@ -64,5 +69,5 @@ func pendingOf(ctx context.Context, objects *kube.Snapshot, cluster *bootstrap.C
 			wanted.KubeVIP = string(built.KubeVIP)
 		}
 		return wanted, err
-	})
+	})...)
 }

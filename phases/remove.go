@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/remove"
 )
@@ -13,15 +14,20 @@ type RemoveRun struct {
 	TargetOptions
 	// DeleteEmptyDirData and Force mean what they do to kubectl drain.
 	DeleteEmptyDirData, Force bool
+	// Destroy also destroys the VM, which this tool must have made.
+	Destroy bool
 
 	removal remove.Removal
-	safe    bool
+	// vm is the one to destroy. It is looked up unless it is given.
+	vm              *bootstrap.VM
+	safe, destroyed bool
 }
 
 // RemoveResult says what became of a node and its VM.
 type RemoveResult struct {
 	NodeReport
 	SafeToDestroy bool `json:"safeToDestroy"`
+	Destroyed     bool `json:"destroyed,omitempty"`
 }
 
 // Remove takes a node out of the cluster, so that its VM can be destroyed.
@@ -34,7 +40,8 @@ func Remove() Workflow[*RemoveRun] {
 		{Name: "etcd", Summary: "Remove the node's etcd member", Run: removeEtcdMember},
 		{Name: "node", Summary: "Delete the Node", Run: deleteLeavingNode},
 		{Name: "verify", Summary: "See the volumes, the member and the Node gone", Run: verifyRemoval},
-	}
+		{Name: "destroy", Summary: "Power off and destroy the VM", Run: destroyVM, When: func(r *RemoveRun) bool { return r.Destroy }},
+	}.guarded()
 }
 
 // Result is what the run found out, also if it was refused.
@@ -42,6 +49,9 @@ func (r *RemoveRun) Result() NodeReport { return r.report(r.removal.Verdict) }
 
 // SafeToDestroy reports whether the verify phase has passed.
 func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
+
+// Destroyed reports whether the VM was destroyed.
+func (r *RemoveRun) Destroyed() bool { return r.destroyed }
 
 func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	target, err := r.open(ctx)
@@ -53,7 +63,16 @@ func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 		Target: target, Endpoint: cluster.ControlPlane.Endpoint,
 		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.rc.Progress},
 	}
-	return r.removal.Inspect(ctx)
+	if !r.Destroy {
+		return r.removal.Inspect(ctx)
+	}
+	if err := r.findOwnVM(ctx, cluster); err != nil {
+		return err
+	}
+	if err := r.removal.Inspect(ctx); err != nil {
+		return err
+	}
+	return r.inspectDestruction(ctx)
 }
 
 func confirmRemoval(ctx context.Context, r *RemoveRun) error {

@@ -17,11 +17,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/archive"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // What [Restore] finds out before it changes anything.
@@ -41,9 +39,8 @@ func loadForRestore(ctx context.Context, r *RestoreRun) error {
 	if err != nil {
 		return err
 	}
-	if r.Confirm != "" && r.Confirm != cluster.Name {
-		return rc.Note(checks.WrongCluster.Finding("--confirm", fmt.Sprintf("names %q, and cluster.yaml describes %s", r.Confirm, cluster.Name),
-			"check that this is the cluster.yaml that you meant"))
+	if err := checkConfirmed(rc, r.Confirm, cluster); err != nil {
+		return err
 	}
 	if r.File != "" {
 		if err := r.readArchive(ctx, cluster); err != nil {
@@ -54,7 +51,7 @@ func loadForRestore(ctx context.Context, r *RestoreRun) error {
 		return err
 	}
 	// What answers at the endpoint now, if anything, is about to be replaced.
-	rc.Memory.Cluster = func(context.Context) (*kube.Client, error) { return nil, run.ErrNoCluster }
+	rc.Memory.Cluster = noCluster
 	return r.render(ctx)
 }
 
@@ -275,10 +272,8 @@ func confirmRestore(_ context.Context, r *RestoreRun) error {
 		question += "\nYou vouch that the earlier VMs of " + term.List(r.unseen) +
 			" are gone: vCenter shows none, and their etcd does not answer."
 	}
-	if r.Confirm != "" {
-		r.rc.Progress.Printf("%s", question)
-	} else if err := r.rc.ConfirmTyped(question, r.up.plan.Cluster.Name); err != nil {
-		return diag.WithFix(err, "without a terminal, pass --confirm "+r.up.plan.Cluster.Name)
+	if err := confirmByName(r.rc, r.Confirm, r.up.plan.Cluster, question); err != nil {
+		return err
 	}
 	r.Result.Changed = true
 	return nil

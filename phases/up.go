@@ -2,6 +2,7 @@ package phases
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -14,13 +15,20 @@ import (
 
 // Plan lists every difference between cluster.yaml and what is there. It changes nothing.
 func Plan() Workflow[*UpRun] {
-	return append(planning(false), Phase[*UpRun]{Name: "list", Summary: "List the changes", Required: true, Run: listChanges})
+	return append(planning(goal{}), Phase[*UpRun]{Name: "list", Summary: "List the changes", Required: true, Run: listChanges})
 }
 
 // Up makes the changes that [Plan] lists, and proves the result. It goes by what is there, so running it again resumes.
 func Up() Workflow[*UpRun] {
-	return append(planning(true), Workflow[*UpRun]{
-		{Name: "confirm", Summary: "Show the changes, and ask", Required: true, Run: confirmChanges},
+	confirm := Workflow[*UpRun]{{Name: "confirm", Summary: "Show the changes, and ask", Required: true, Run: confirmChanges}}
+	return slices.Concat(planning(goal{change: true}), confirm, changing()).guarded()
+}
+
+// changing is the phases that make the changes.
+func changing() Workflow[*UpRun] {
+	return Workflow[*UpRun]{
+		upStep("power-on", "Power on the control planes, and compare the rest", wakeControlPlanes, (*UpRun).hasStoppedControlPlanes),
+		upStep("vms", "Make and start the VMs", makeVMs, (*UpRun).hasVMs),
 		upStep("hosts", "Prepare the hosts", prepareHosts, (*UpRun).hasHosts),
 		upStep("init", "Start the cluster", initCluster, (*UpRun).hasInit),
 		upStep("prune-dead", "Remove the Nodes that have left cluster.yaml and are down", pruneDead, (*UpRun).hasRemovals),
@@ -36,14 +44,22 @@ func Up() Workflow[*UpRun] {
 		upStep("kubelet-flags", "Change the kubelets' flags, a canary first", changeKubeletFlags, (*UpRun).hasKubeletFlags),
 		upStep("kubelets", "Change the kubelets' settings, a canary first", changeKubelets, (*UpRun).hasKubelets),
 		upStep("prune", "Drain and remove the other Nodes that have left cluster.yaml", pruneLive, (*UpRun).hasRemovals),
-		upStep("verify", "See the Nodes Ready, and TCP reach pods on other nodes", verifyCluster, func(*UpRun) bool { return true }),
-	}...).guarded()
+		upStep("verify", "See the Nodes Ready, and TCP reach pods on other nodes", verifyCluster, (*UpRun).hasNodes),
+	}
 }
 
-// planning is the phases that both workflows begin with. acting says that the changes are to be made.
-func planning(acting bool) Workflow[*UpRun] {
+// goal tells the workflows of an [UpRun] apart.
+type goal struct {
+	// change says that the changes are to be made, and replace names a node that is to be made anew.
+	change  bool
+	replace string
+}
+
+// planning is the phases that all of them begin with.
+func planning(goal goal) Workflow[*UpRun] {
 	load := func(ctx context.Context, r *UpRun) error {
-		r.acting = acting && !r.DryRun
+		r.acting, r.replacing = goal.change && !r.DryRun, goal.replace
+		r.listsRemovals = r.Prune || !goal.change
 		return r.load(ctx)
 	}
 	return Workflow[*UpRun]{
@@ -66,15 +82,17 @@ func upStep(name, summary string, step func(context.Context, *UpRun) error, need
 		}}
 }
 
-// UpRun is one run of [Plan] or [Up]. Close it afterwards.
+// UpRun is one run of [Plan], [Up] or [Replace]. Close it afterwards.
 type UpRun struct {
 	Options
 	// Objects is the output of kubectl get, which Plan reads in place of the cluster and the nodes.
 	Objects string
 	// Parallel is how many nodes are worked on at a time, and MaxUnavailable how many workers are out of service. Zero means 10, and 1.
 	Parallel, MaxUnavailable int
-	// Prune removes the Nodes whose VM is not in cluster.yaml.
+	// Prune removes the Nodes whose VM is not in cluster.yaml, and destroys those VMs that this tool has made.
 	Prune bool
+	// VMsOnly makes and starts the VMs of machines, and leaves them bare, as for [Restore].
+	VMsOnly bool
 	// Adopt takes over a cloud provider or CSI driver that was installed by other means.
 	Adopt bool
 	// DeleteEmptyDirData and Force are those of kubectl drain, and DrainTimeout is its timeout.
@@ -91,7 +109,10 @@ type UpRun struct {
 	// resumeWith is the command that goes on after a failure. Empty means up.
 	resumeWith string
 
-	acting   bool
+	// acting says that changes are made, and listsRemovals that removals are among them. replacing names the node of Replace.
+	acting, listsRemovals bool
+	replacing             string
+
 	plan     *bootstrap.Plan
 	bundle   *bundle.Bundle
 	accounts []bootstrap.Account
@@ -109,6 +130,7 @@ type UpRun struct {
 	client  *kube.Client
 	objects *kube.Snapshot
 
+	vms      vmWork
 	work     *converge.Work
 	addons   addonWork
 	kubelets *rollout.Update

@@ -19,6 +19,8 @@ import (
 // addonWork is the part of the plan that is apply's.
 type addonWork struct {
 	changes []Change
+	// bookkeeping holds the subjects of those that only keep this tool's records.
+	bookkeeping []string
 	// newLogins says that the addons get a vCenter account.
 	newLogins bool
 	// fencing holds the fencing accounts, and newFencingLogin says that the watchers get them.
@@ -60,7 +62,14 @@ func (r *UpRun) planAddons(ctx context.Context) (err error) {
 	}
 	r.addons.changes = lists.Map(difference.Changes(), addonChange)
 	r.addons.newLogins, r.addons.newFencingLogin = difference.NewLogins, difference.NewFencingLogin
-	settled := func(f bootstrap.Finding) bool { return upgrading && f.Check == checks.VersionSkew.ID }
+	for _, change := range difference.Changes() {
+		if change.Bookkeeping {
+			r.addons.bookkeeping = append(r.addons.bookkeeping, change.Subject)
+		}
+	}
+	settled := func(f bootstrap.Finding) bool {
+		return upgrading && f.Check == checks.VersionSkew.ID || r.isOfOldNode(f)
+	}
 	return r.rc.Note(slices.DeleteFunc(difference.Findings, settled)...)
 }
 

@@ -26,6 +26,7 @@ func (r *UpRun) mayBeLockedOut(ctx context.Context, unread error) bool {
 // compareCertificates takes the place of the whole comparison while the API server refuses everyone.
 func (r *UpRun) compareCertificates() error {
 	r.work = converge.DecideRenewals(converge.Facts{Plan: r.plan, Answers: r.answers, Ignored: r.rc.IgnoreChecks()}, false)
+	r.work.Nodes = slices.DeleteFunc(r.work.Nodes, func(node converge.Node) bool { return r.vms.IsNew(node.VM.Name) })
 	r.addons = addonWork{}
 	r.outcome.Add(r.work.Skipped...)
 	r.outcome.Add(checks.NotChecked.Finding("cluster", "cannot be read, so only certificates were compared: "+r.lockedOut.Error(),
@@ -145,10 +146,11 @@ func (r *UpRun) hasRenewedExpired() bool { return r.renewedExpired }
 
 // compareAgain finds what expired certificates have hidden, asks for it, and makes up for the steps that have passed.
 func compareAgain(ctx context.Context, r *UpRun) error {
-	made := lists.Filter(r.Result.Changes, func(c Change) bool { return c.Area == converge.AreaHost || c.Area == converge.AreaCertificate })
+	made := lists.Filter(r.Result.Changes, func(c Change) bool {
+		return c.Area == converge.AreaHost || c.Area == converge.AreaCertificate || c.Area == converge.AreaVM
+	})
 	defer func() {
 		r.Result.Changes, r.Result.Changed = lists.Union(made, r.Result.Changes...), true
-		r.Findings = lists.Union(nil, r.Findings...)
 	}()
 	if _, err := r.awaitRenewed(ctx); err != nil {
 		return r.stop(err)
@@ -163,9 +165,8 @@ func compareAgain(ctx context.Context, r *UpRun) error {
 	if err := confirmChanges(ctx, r); err != nil {
 		return err
 	}
-	steps := Up()
-	from, to := slices.Index(steps.Names(), "confirm")+1, slices.Index(steps.Names(), "certificates")
-	for _, step := range steps[from:to] {
+	steps := changing().guarded()
+	for _, step := range steps[:slices.Index(steps.Names(), "certificates")] {
 		if err := step.Run(ctx, r); err != nil {
 			return err
 		}

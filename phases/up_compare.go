@@ -2,12 +2,10 @@ package phases
 
 import (
 	"context"
-	"slices"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/release"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -16,8 +14,13 @@ import (
 )
 
 func compareAll(ctx context.Context, r *UpRun) error {
-	r.work = converge.Decide(converge.Facts{Plan: r.plan, Objects: r.objects, Answers: r.answers, Ignored: r.rc.IgnoreChecks()})
 	r.settings, r.kubelets, r.encryption = nil, nil, nil
+	if r.vms.alone {
+		return r.compareVMsAlone(ctx)
+	}
+	r.work = converge.Decide(converge.Facts{
+		Plan: r.plan, Objects: r.objects, Answers: r.answers, Ignored: r.rc.IgnoreChecks(), Surplus: r.surplus(), Replaced: r.vms.Replaced(),
+	})
 	if r.lockedOut != nil {
 		return r.compareCertificates()
 	}
@@ -50,6 +53,9 @@ func (r *UpRun) compareCluster(ctx context.Context) error {
 	if err := r.rc.Note(r.work.Findings...); err != nil {
 		return err
 	}
+	if err := r.compareVMs(ctx); err != nil {
+		return err
+	}
 	if err := r.planAddons(ctx); err != nil || r.client == nil {
 		return err
 	}
@@ -73,7 +79,7 @@ func (r *UpRun) compareReleases(ctx context.Context) error {
 		return err
 	}
 	r.work.AddClusterFindings(lists.Filter(report.Blocking(), func(f bootstrap.Finding) bool {
-		return f.Check == checks.VersionSkew.ID || len(r.work.Upgrades) > 0 && f.Check != checks.Drift.ID
+		return f.Check == checks.VersionSkew.ID || len(r.work.Upgrades) > 0 && f.Check != checks.Drift.ID && !r.isOfOldNode(f)
 	}))
 	if _, unread := r.objects.KubeadmConfig(); unread == nil && !moves && report.From != "" && release.IsBefore(report.From, report.To) {
 		r.work.AddClusterFindings(bootstrap.Findings{converge.ReleaseDiffers(report.From, report.To)})
@@ -108,62 +114,6 @@ func (r *UpRun) checkDrains(ctx context.Context) error {
 
 func (r *UpRun) drainOptions() kube.DrainOptions {
 	return kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Timeout: r.DrainTimeout}
-}
-
-// list puts the changes in the order of Up's phases.
-func (r *UpRun) list(withRemovals bool) {
-	w := r.work
-	changes := slices.Concat(
-		w.HostChanges(), w.InitChanges(), w.CertificateChanges(),
-		w.UpgradeChanges(converge.Node.IsControlPlane), w.Settings, r.encryption, r.addons.changes,
-		w.JoinChanges(), w.UpgradeChanges(converge.Node.IsWorker), w.UnitChanges(),
-		w.KubeletFlagChanges(), r.settings, r.kubeletChanges(),
-	)
-	if withRemovals {
-		changes = append(changes, w.RemoveChanges()...)
-	}
-	r.Result = &UpResult{Changes: append([]Change{}, changes...)}
-	if len(changes) > 0 {
-		r.rc.Preview(converge.Describe(changes))
-	}
-}
-
-func listChanges(_ context.Context, r *UpRun) error {
-	r.list(true)
-	return r.rc.Note(r.outcome.Take()...)
-}
-
-func confirmChanges(ctx context.Context, r *UpRun) error {
-	if !r.Prune {
-		if err := r.rc.Note(r.work.Unpruned()...); err != nil {
-			return err
-		}
-	}
-	r.list(r.Prune)
-	if r.DryRun {
-		return r.rc.Note(r.outcome.Take()...)
-	}
-	r.outcome.Add(converge.DownWorkers(r.plan)...)
-	if len(r.Result.Changes) == 0 {
-		return nil
-	}
-	for _, finding := range r.work.Skipped {
-		if finding.Severity == bootstrap.SeverityError {
-			r.rc.Progress.Printf("%s is left out: %s", finding.Subject, finding.Message)
-		}
-	}
-	if err := r.tryNewLogins(ctx); err != nil {
-		return r.stop(err)
-	}
-	question := "Make " + term.Count(len(r.Result.Changes), "change")
-	if left := converge.Others(r.plan, lists.Map(r.work.Nodes, converge.Node.Planned)); len(left) > 0 {
-		question += ", and leave out " + term.List(left)
-	}
-	if err := r.rc.Confirm(question + "?"); err != nil {
-		return r.stop(err)
-	}
-	r.Result.Changed = true
-	return nil
 }
 
 // stop ends the run for a reason, with the findings that were kept for its end.

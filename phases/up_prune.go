@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 	"errors"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -10,18 +11,61 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/machines"
 )
 
-func (r *UpRun) hasRemovals() bool { return r.Prune && len(r.work.Removals) > 0 }
+// removal is a Node that has left cluster.yaml, a VM of this cluster's that has, or both.
+type removal struct {
+	converge.Node
+	// destroy is nil for a VM that is not this tool's to destroy.
+	destroy *bootstrap.VM
+}
+
+func (r removal) isLive() bool { return r.Object != nil && kube.Ready(r.Object) }
+
+// surplus holds the VMs that are to go with their Nodes.
+func (r *UpRun) surplus() []*bootstrap.VM {
+	if !r.listsRemovals || r.vms.alone {
+		return nil
+	}
+	return r.vms.Surplus
+}
+
+// removals leaves out a VM whose Node's removal has been refused.
+func (r *UpRun) removals() []removal {
+	vmOf := map[*corev1.Node]*bootstrap.VM{}
+	var nodeless []removal
+	for _, vm := range r.surplus() {
+		if object := machines.NodeOn(r.objects, vm); object != nil {
+			vmOf[object] = vm
+			continue
+		}
+		worker := bootstrap.Node{Name: vm.Name, Pool: &bootstrap.Pool{Role: bootstrap.RoleWorker}}
+		nodeless = append(nodeless, removal{converge.Node{Node: worker}, vm})
+	}
+	withNode := func(object *corev1.Node) removal { return removal{converge.Unplanned(object), vmOf[object]} }
+	return append(lists.Map(r.work.Removals, withNode), nodeless...)
+}
+
+func (r *UpRun) destroyChanges() (changes []Change) {
+	for _, leaving := range r.removals() {
+		if vm := leaving.destroy; vm != nil {
+			changes = append(changes, vmChange(converge.Destroy, vm.Name, machines.DescribeAddresses(vm)+"only `up --prune` destroys it\n"))
+		}
+	}
+	return changes
+}
+
+func (r *UpRun) hasRemovals() bool { return r.Prune && len(r.removals()) > 0 }
 
 // pruneDead comes before the joins, since kubeadm adds no member to an etcd that has a dead one.
 func pruneDead(ctx context.Context, r *UpRun) error {
-	return r.prune(ctx, lists.Filter(r.work.Removals, func(object *corev1.Node) bool { return !kube.Ready(object) }))
+	return r.prune(ctx, slices.DeleteFunc(r.removals(), removal.isLive))
 }
 
 // pruneLive comes last, and only once every node of cluster.yaml is Ready to take the pods.
 func pruneLive(ctx context.Context, r *UpRun) error {
-	live := lists.Filter(r.work.Removals, kube.Ready)
+	live := lists.Filter(r.removals(), removal.isLive)
 	if len(live) == 0 {
 		return nil
 	}
@@ -29,16 +73,26 @@ func pruneLive(ctx context.Context, r *UpRun) error {
 	if err != nil {
 		return err
 	}
-	if unready := converge.Others(r.plan, readiness.Ready); len(unready) > 0 {
-		r.outcome.Add(converge.Kept(live, unready)...)
+	if unready := append(converge.Others(r.plan, readiness.Ready), r.vms.unmade...); len(unready) > 0 {
+		r.outcome.Add(converge.Kept(lists.Map(live, func(leaving removal) *corev1.Node { return leaving.Object }), unready)...)
 		return nil
 	}
 	return r.prune(ctx, live)
 }
 
-func (r *UpRun) prune(ctx context.Context, objects []*corev1.Node) error {
-	remove := func(ctx context.Context, node converge.Node) error { return r.remove(ctx, node.Name, false) }
-	return r.each(ctx, lists.Map(objects, converge.Unplanned), 1, task{"the removal", "is removed", remove})
+func (r *UpRun) prune(ctx context.Context, removals []removal) error {
+	for _, leaving := range removals {
+		removing := task{"the removal", "is removed", func(ctx context.Context, node converge.Node) error {
+			return withRemoveFix(node.Name, r.remove(ctx, node.Name, leaving.destroy, false))
+		}}
+		if leaving.destroy != nil {
+			removing.done += ", and its VM is destroyed"
+		}
+		if err := r.each(ctx, []converge.Node{leaving.Node}, 1, removing); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkRemovals takes out of the plan the removals that would be refused.
@@ -47,10 +101,11 @@ func (r *UpRun) checkRemovals(ctx context.Context) error {
 	if !r.Prune || len(r.work.Upgrades) > 0 {
 		return nil
 	}
-	for _, object := range r.work.Removals {
-		err := r.remove(ctx, object.Name, true)
+	for _, leaving := range r.removals() {
+		err := withRemoveFix(leaving.Name, r.remove(ctx, leaving.Name, leaving.destroy, true))
 		if refusal, refused := errors.AsType[*bootstrap.Refusal](err); refused {
-			r.work.Refuse(converge.Unplanned(object), refusal.Findings)
+			r.work.Refuse(leaving.Node, refusal.Findings)
+			r.vms.Surplus = slices.DeleteFunc(r.vms.Surplus, func(vm *bootstrap.VM) bool { return vm == leaving.destroy })
 		} else if err != nil {
 			return err
 		}
@@ -58,8 +113,8 @@ func (r *UpRun) checkRemovals(ctx context.Context) error {
 	return nil
 }
 
-// remove runs [Remove], or only its inspection.
-func (r *UpRun) remove(ctx context.Context, name string, inspectOnly bool) error {
+// remove runs [Remove], or only its inspection. destroy is the node's VM, if that is to go too.
+func (r *UpRun) remove(ctx context.Context, name string, destroy *bootstrap.VM, inspectOnly bool) error {
 	// Nobody is asked for a password a second time.
 	accounts := map[string]bootstrap.Account{}
 	for _, server := range r.plan.Cluster.VCenters {
@@ -69,25 +124,25 @@ func (r *UpRun) remove(ctx context.Context, name string, inspectOnly bool) error
 		}
 		accounts[server.HostPort()] = account
 	}
-	removal := &RemoveRun{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force}
-	removal.Node = name
-	removal.Options = Options{
+	nested := &RemoveRun{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Destroy: destroy != nil, vm: destroy}
+	nested.Node = name
+	nested.Options = Options{
 		Cluster: r.plan.Cluster, RESTConfig: r.rc.AdminConfig(), Accounts: accounts, IgnoreChecks: r.IgnoreChecks, DryRun: inspectOnly,
 	}
-	defer removal.Close()
-
-	var err error
+	defer nested.Close()
 	if inspectOnly {
-		err = inspectLeaving(ctx, removal)
-	} else {
-		removal.Events = func(event Event) {
-			if event.Type == PhaseStarted {
-				r.board.Set(name, "remove: "+event.Message)
-			}
-		}
-		err = Remove().Run(ctx, removal, nil)
+		return inspectLeaving(ctx, nested)
 	}
-	// A fix may name a flag that only remove has, for what a person must vouch for.
+	nested.Events = func(event Event) {
+		if event.Type == PhaseStarted {
+			r.board.Set(name, "remove: "+event.Message)
+		}
+	}
+	return Remove().Run(ctx, nested, nil)
+}
+
+// withRemoveFix is for a fix that may name a flag which only remove has, for what a person must vouch for.
+func withRemoveFix(name string, err error) error {
 	if refusal, refused := errors.AsType[*bootstrap.Refusal](err); refused {
 		for i := range refusal.Findings {
 			refusal.Findings[i].Fix = "with `kubeadm-vsphere remove " + name + "`: " + refusal.Findings[i].Fix

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -48,6 +47,9 @@ func (r *UpRun) load(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.loadVMs(ctx, cluster); err != nil {
+		return err
+	}
 	return r.render(ctx)
 }
 
@@ -55,18 +57,21 @@ func (r *UpRun) load(ctx context.Context) error {
 func (r *UpRun) render(ctx context.Context) error {
 	rc := r.rc
 	r.planLacksCluster = false
-	plan, findings, err := rc.CheckPlan(ctx)
+	plan, findings, err := r.checkPlan(ctx)
 	if err != nil {
 		return err
 	}
 	// Every node that this run adds gets its provider ID, and so cannot be taken for its twin.
 	findings = lists.Filter(converge.SpareDownWorkers(plan, findings), func(f bootstrap.Finding) bool {
-		return f.Check != checks.HostnameTwin.ID && !slices.Contains(r.Findings, f)
+		return f.Check != checks.HostnameTwin.ID
 	})
 	if err := rc.AcceptPlan(findings); err != nil {
 		return err
 	}
 	r.plan = plan
+	if r.vms.alone {
+		return nil
+	}
 	r.bundle, err = rc.Bundle(ctx)
 	return err
 }
@@ -74,6 +79,9 @@ func (r *UpRun) render(ctx context.Context) error {
 // clusterForPlan is asked about the VMs that are down. It does without an API server that is away,
 // since only the nodes' reports, which need a plan, can tell whether that is because a run was cut short.
 func (r *UpRun) clusterForPlan(ctx context.Context) (*kube.Client, error) {
+	if r.vms.alone {
+		return noCluster(ctx)
+	}
 	client, err := r.rc.AdminCluster(ctx)
 	if isAway(err) && ctx.Err() == nil {
 		r.planLacksCluster = true
@@ -110,6 +118,10 @@ func (r *UpRun) checkOptions(cluster *bootstrap.Cluster) error {
 		return diag.Inputf("a dump does not prove what a cluster is now, so only a plan can go by one")
 	case r.Prune && !r.rc.ReadsVCenter():
 		return diag.Inputf("a saved topology may lack a VM that has joined since, so --prune needs vCenter itself; leave out --topology")
+	case r.replacing != "" && !r.rc.ReadsVCenter():
+		return errSavedTopology
+	case r.VMsOnly && (r.Prune || !cluster.HasMachines() || !r.rc.ReadsVCenter()):
+		return diag.Inputf("--vms-only needs a pool with machines, and takes neither --prune nor --topology")
 	case r.Parallel < 0, r.MaxUnavailable < 0, r.DrainTimeout < 0:
 		return diag.Inputf("--parallel, --max-unavailable and --drain-timeout cannot be negative")
 	case r.Adopt && cluster.GitOps:
@@ -134,6 +146,9 @@ func survey(ctx context.Context, r *UpRun) (err error) {
 		return r.rc.Note(checks.NotChecked.Finding(r.Objects,
 			"stands for the cluster, so the hosts, the kubelets' files, and all of the addons but their images were not compared",
 			"leave out --objects to ask the nodes and the API server"))
+	}
+	if r.vms.alone {
+		return nil
 	}
 	if r.answers, err = r.ask(ctx, r.plan.Nodes); err != nil {
 		return err
@@ -203,6 +218,9 @@ func (r *UpRun) ask(ctx context.Context, nodes []bootstrap.Node) (map[string]con
 }
 
 func (r *UpRun) askNode(ctx context.Context, node bootstrap.Node) converge.Answer {
+	if r.vms.IsNew(node.VM.Name) {
+		return newVMAnswer()
+	}
 	machine, err := r.rc.Machine(ctx, node)
 	if err != nil {
 		return converge.Answer{Findings: converge.Failure(node.Name, "the connection", err)}

@@ -15,6 +15,8 @@ func (r *UpRun) awaitReady(ctx context.Context) (converge.Readiness, error) {
 	return converge.AwaitReady(ctx, r.client, r.plan.Cluster, r.outcome.Sound(r.work.Nodes), r.outcome.Changed)
 }
 
+func (r *UpRun) hasNodes() bool { return !r.VMsOnly }
+
 func verifyCluster(ctx context.Context, r *UpRun) error {
 	if err := r.prove(ctx); err != nil {
 		return err

@@ -35,6 +35,8 @@ type commandCase struct {
 	idle, asks bool
 	// serves marks a command that runs until it is stopped, and static one that reads nothing and so cannot fail half way.
 	serves, static bool
+	// machines marks a command that refuses every cluster without machines, such as the scene's. machines_realbin_test.go runs it.
+	machines bool
 }
 
 const wrongCluster, nodeInUse = "wrong-cluster", "node-in-use"
@@ -81,6 +83,9 @@ var everyCommand = []commandCase{
 	{args: "recover --undo cp-1", refusal: wrongCluster, idle: true},
 	{args: "recover --watch", refusal: wrongCluster, serves: true},
 	{args: "remove w-1", refusal: wrongCluster, asks: true},
+	{args: "remove w-1 --destroy", refusal: wrongCluster, machines: true},
+	{args: "replace w-1", refusal: "vm-not-ours", machines: true},
+	{args: "down --confirm prod", refusal: "vm-not-ours", machines: true},
 	{args: "reset cp-1 --abandon-init", refusal: wrongCluster, asks: true},
 	{args: "host reset", refusal: wrongCluster, asks: true},
 	{args: "migrate --ignore-checks node-outside-scope", refusal: wrongCluster, asks: true},
@@ -152,6 +157,20 @@ func TestNoCommandChangesAnotherCluster(t *testing.T) {
 	}
 }
 
+func TestWithoutMachinesNoVMIsChanged(t *testing.T) {
+	s := newScene(t, "prod")
+	for _, c := range everyCommand {
+		if c.machines {
+			s.run(t, "", c.args+" --yes").expect(t, exitFindings, "vm-not-ours", "no pool of cluster.yaml has machines")
+		}
+	}
+	s.run(t, "", "up --yes --vms-only").expect(t, exitWrongInput, "needs a pool with machines")
+	s.run(t, "", "remove w-1 --yes").expect(t, exitFine, "is safe to destroy")
+	if writes := s.vcenter.Writes(); len(writes) > 0 {
+		t.Errorf("vCenter got %+v", writes)
+	}
+}
+
 func TestACommandOnANodeRefusesTheKubeconfigOfAnotherCluster(t *testing.T) {
 	s := newScene(t, "prod")
 	before := s.state()
@@ -208,7 +227,7 @@ func TestApplyJudgesABundlesPlanAgain(t *testing.T) {
 func TestNoDryRunIsSilent(t *testing.T) {
 	s := newScene(t, "prod")
 	for _, c := range everyCommand {
-		if c.serves {
+		if c.serves || c.machines {
 			continue
 		}
 		t.Run(c.args, func(t *testing.T) {
@@ -285,7 +304,7 @@ func TestEveryCommandPrintsOneObjectOnEveryExitStatus(t *testing.T) {
 
 	t.Run("0", func(t *testing.T) {
 		s := newScene(t, "prod")
-		forEach(t, func(c commandCase) bool { return !c.serves }, func(t *testing.T, c commandCase) {
+		forEach(t, func(c commandCase) bool { return !c.serves && !c.machines }, func(t *testing.T, c commandCase) {
 			got := s.run(t, "", c.args+" --dry-run -o json").expectObject(t, exitFine)
 			if got.Pending == nil || *got.Pending == c.idle {
 				t.Errorf("want pending to be %t", !c.idle)

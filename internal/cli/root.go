@@ -8,7 +8,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Configure, run and prove kubeadm clusters on vSphere",
 		Long: `kubeadm-vsphere reads what vCenter knows, decides who each node is, and writes the
 configuration of kubeadm, the kubelet, the cloud provider and the CSI driver so that
-they all agree. It only ever reads vCenter.
+they all agree. It only reads vCenter, unless cluster.yaml has machines or fencing.
 
 Edit cluster.yaml, read 'plan', run 'up'. The other commands are its parts.
 
@@ -36,6 +36,8 @@ file; 3 could not finish.`,
 		a.certsCommand(),
 		a.backupCommand(),
 		a.restoreCommand(),
+		a.replaceCommand(),
+		a.downCommand(),
 	)
 	addGroup(root, "Before the cluster exists:",
 		a.demoCommand(),

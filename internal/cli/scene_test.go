@@ -27,6 +27,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet/kubelettest"
 	runctx "github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/apistandin"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 // scene is a working folder whose cluster.yaml describes prod, a simulated vCenter, stand-ins for the API servers
@@ -34,6 +35,7 @@ import (
 type scene struct {
 	t        *testing.T
 	clusters map[string]*apistandin.Server
+	vcenter  *vcsim.Server
 	node     *host.Host
 	machine  *hosttest.Machine
 	// removed is made for the commands that reset a machine.
@@ -95,6 +97,7 @@ func newScene(t *testing.T, joined string) *scene {
 	vms := twoRacks()
 	vms.VMs[1].Path, vms.VMs[1].PoweredOff = "/dc1/vm/lost/w-1", true // outside the plan, which it would fail
 	sim := atSite(t, vms, "dynamicKubeletConfig: true\n")
+	s.vcenter = sim
 	t.Setenv("VSPHERE_SERVER", sim.Address())
 	t.Setenv("VSPHERE_THUMBPRINT", sim.Thumbprint())
 	config, err := os.ReadFile("cluster.yaml")

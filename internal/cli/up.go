@@ -22,7 +22,7 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan",
 		Short: "List every difference between cluster.yaml and what is there",
 		Long: `Reads vCenter, asks each node over SSH, reads the cluster if there is one, and lists what
-'up' would do: hosts, init, joins, upgrades, labels and taints, kubelet settings and addons.
+'up' would do: VMs, hosts, init, joins, upgrades, labels and taints, kubelet settings and addons.
 It changes nothing, and needs no kubeconfig.
 
 With --objects it touches no node and no API server, and says what it could not check.`,
@@ -67,13 +67,16 @@ resumes a run that was cut short, and changes nothing in a cluster that is up to
 				return diag.Inputf("--max-unavailable %d would let no worker change; give 1 or more", run.MaxUnavailable)
 			}
 			err := execute(a, cmd, phases.Up(), run)
-			return report(a, run.Findings, run.Result, err, func(w io.Writer, _ *phases.UpResult) { printUp(w, run, err) })
+			return report(a, run.Findings, run.Result, err, func(w io.Writer, _ *phases.UpResult) {
+				printUp(w, run, err, "The same command goes on from here.")
+			})
 		},
 	}
 	a.addUpFlags(cmd, run)
 	flags := cmd.Flags()
 	flags.IntVar(&run.MaxUnavailable, "max-unavailable", 1, "how many workers may be drained or restarted at a time")
-	flags.BoolVar(&run.Prune, "prune", false, "remove the Nodes whose VM is in no pool")
+	flags.BoolVar(&run.Prune, "prune", false, "remove the Nodes whose VM has left cluster.yaml, and destroy those VMs that this tool has made")
+	flags.BoolVar(&run.VMsOnly, "vms-only", false, "make and start the VMs of machines, and leave them bare, as for 'restore'")
 	flags.DurationVar(&run.DrainTimeout, "drain-timeout", 15*time.Minute,
 		"how long pods may take to leave a node for its upgrade; 0 sets no limit")
 	return cmd
@@ -85,6 +88,11 @@ func (a *app) addUpFlags(cmd *cobra.Command, run *phases.UpRun) {
 	flags := cmd.Flags()
 	flags.IntVar(&run.Parallel, "parallel", 10, "how many nodes to work on at a time")
 	flags.BoolVar(&run.Adopt, "adopt", false, "take over a cloud provider or CSI driver that was installed by hand or by Helm")
+	addDrainFlags(cmd, run)
+}
+
+func addDrainFlags(cmd *cobra.Command, run *phases.UpRun) {
+	flags := cmd.Flags()
 	flags.BoolVar(&run.DeleteEmptyDirData, "delete-emptydir-data", false,
 		"let a drain evict pods with an emptyDir volume, whose content is lost")
 	flags.BoolVar(&run.Force, "force", false, "let a drain evict pods that no controller would replace")
@@ -102,6 +110,8 @@ func printPlanned(w io.Writer, run *phases.UpRun) {
 	switch count := len(run.Result.Changes); {
 	case count > 0:
 		_, _ = fmt.Fprintf(w, "\n%s. Nothing was changed.\n", term.Count(count, "change"))
+	case run.VMsOnly:
+		_, _ = fmt.Fprintln(w, "There is no VM to make or start.")
 	case run.Objects == "" && isWhollyCompared(run.Findings):
 		_, _ = fmt.Fprintln(w, "The cluster is up to date.")
 	default:
@@ -112,7 +122,7 @@ func printPlanned(w io.Writer, run *phases.UpRun) {
 // isWhollyCompared reports whether no finding tells of a difference that stays, or of a node that was not looked at.
 func isWhollyCompared(findings bootstrap.Findings) bool {
 	partial := []string{
-		checks.Drift.ID, checks.ChangePending.ID,
+		checks.Drift.ID, checks.ChangePending.ID, checks.VMOutdated.ID, checks.VMNotOurs.ID, checks.PowerOnUnsafe.ID,
 		checks.HostUnreachable.ID, checks.VMPoweredOff.ID, checks.VMUnreachable.ID, checks.ToolsNotRunning.ID,
 	}
 	return findings.Err() == nil && !slices.ContainsFunc(findings, func(f bootstrap.Finding) bool {
@@ -120,17 +130,19 @@ func isWhollyCompared(findings bootstrap.Findings) bool {
 	})
 }
 
-func printUp(w io.Writer, run *phases.UpRun, err error) {
+func printUp(w io.Writer, run *phases.UpRun, err error, resumption string) {
 	result := run.Result
 	switch {
 	case run.DryRun:
 		printPlanned(w, run)
 	case err != nil && result.Changed:
-		_, _ = fmt.Fprintln(w, "\nNot all is done. The same command goes on from here.")
+		_, _ = fmt.Fprintf(w, "\nNot all is done. %s\n", resumption)
 	case err != nil:
 		_, _ = fmt.Fprintln(w, "Nothing was changed.")
 	case !result.Changed:
 		printPlanned(w, run)
+	case run.VMsOnly:
+		_, _ = fmt.Fprintf(w, "\nMade %s. The VMs run, and nothing was done in them.\n", term.Count(len(result.Changes), "change"))
 	case result.Verified:
 		_, _ = fmt.Fprintf(w, "\nMade %s, and the Nodes are Ready.\n", term.Count(len(result.Changes), "change"))
 	default:

@@ -81,8 +81,12 @@ status:
 
 // newUpSite has a cluster at a release, of which all these nodes are members. cluster.yaml asks for v1.34.3.
 func newUpSite(t *testing.T, release string, names ...string) *upSite {
+	return newUpSiteIn(t, vcsim.Config{}, release, names...)
+}
+
+// newUpSiteIn adds the nodes' VMs to a vCenter.
+func newUpSiteIn(t *testing.T, vms vcsim.Config, release string, names ...string) *upSite {
 	s := &upSite{t: t, api: apistandin.Start(t), names: names, reports: map[string]*converge.Report{}, sent: map[string]remote.Command{}}
-	var vms vcsim.Config
 	for i, name := range names {
 		vms.VMs = append(vms.VMs, vcsim.VM{
 			Path: "/dc1/vm/prod/" + name, UUID: s.uuid(name), Host: fmt.Sprint("/dc1/host/a/esx-", i), NICs: vcsim.On("k8s", s.address(name)+"/24"),
@@ -101,11 +105,20 @@ func newUpSite(t *testing.T, release string, names ...string) *upSite {
 
 func (s *upSite) endpoint() string { return strings.TrimPrefix(s.api.URL, "https://") }
 
+// uuid and address ask vCenter about a VM that was made from a template.
 func (s *upSite) uuid(name string) string {
+	if !slices.Contains(s.names, name) {
+		return s.vcenter.UUID("/dc1/vm/prod/" + name)
+	}
 	return fmt.Sprintf("42000000-0000-0000-0000-%012d", 1+slices.Index(s.names, name))
 }
 
 func (s *upSite) address(name string) string {
+	if !slices.Contains(s.names, name) {
+		vm, _ := s.vcenter.VM("/dc1/vm/prod/" + name)
+		address, _, _ := strings.Cut(vm.NICs[0].IPs[0], "/")
+		return address
+	}
 	return fmt.Sprint("192.0.2.", 11+slices.Index(s.names, name))
 }
 

@@ -105,6 +105,9 @@ func (c *Context) clusterOverSSH(ctx context.Context) (*kube.Client, error) {
 	var findings bootstrap.Findings
 	var failure error
 	for _, node := range plan.ControlPlanes() {
+		if c.config.Unfinished(node.VM) {
+			continue
+		}
 		config, err := c.readAdminConf(ctx, node)
 		refusal, refused := errors.AsType[*bootstrap.Refusal](err)
 		switch {
@@ -124,7 +127,7 @@ func (c *Context) clusterOverSSH(ctx context.Context) (*kube.Client, error) {
 		}
 	}
 	for _, node := range plan.LeftOut {
-		if node.IsControlPlane() {
+		if node.IsControlPlane() && !c.config.Unfinished(node.VM) {
 			findings = append(findings, checks.HostUnreachable.Finding(cmp.Or(node.Name, node.VM.Name),
 				"is a control plane whose name or address is not known, so it cannot be asked for the cluster",
 				"run `kubeadm-vsphere check`, and mend what it reports for this VM; or pass --kubeconfig"))

@@ -17,6 +17,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/staticpod"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // Options is phases.Options, where each field is described.
@@ -48,6 +49,7 @@ type Context struct {
 
 	options  Options
 	findings *bootstrap.Findings
+	noted    map[bootstrap.Finding]bool
 	closers  []func()
 	// willConnect says that the run is yet to reach the cluster. Until then, hostname-twin findings wait in twins.
 	willConnect bool
@@ -62,6 +64,7 @@ type Context struct {
 	checked bool
 	bundle  *bundle.Bundle
 
+	writer   *vcenter.Writer
 	machines machines
 	// admin is the access that AdminCluster has found.
 	admin *rest.Config
@@ -84,6 +87,7 @@ func New(options Options, findings *bootstrap.Findings) *Context {
 		Accounts: &credentials.Resolver{Given: options.Accounts, Ask: options.Ask, Yes: options.AllowUnnamedVCenter, Progress: progress},
 		options:  options,
 		findings: findings,
+		noted:    map[bootstrap.Finding]bool{},
 	}
 }
 

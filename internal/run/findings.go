@@ -34,7 +34,7 @@ func guardsData(id string) bool {
 	return check.NotIgnorable
 }
 
-// Note keeps findings, and returns the refusal if any finding of the run is an error that is not ignored.
+// Note keeps findings, each once, and returns the refusal if any finding of the run is an error that is not ignored.
 func (c *Context) Note(findings ...bootstrap.Finding) error {
 	var shown bootstrap.Findings
 	for _, finding := range findings {
@@ -49,6 +49,10 @@ func (c *Context) Note(findings ...bootstrap.Finding) error {
 		}
 	}
 	for _, finding := range shown.Ignore(c.IgnoreChecks()) {
+		if c.noted[finding] {
+			continue
+		}
+		c.noted[finding] = true
 		*c.findings = append(*c.findings, finding)
 		c.emit(Event{Type: FindingEvent, Finding: &finding})
 	}

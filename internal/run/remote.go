@@ -45,6 +45,16 @@ func (c *Context) Machine(ctx context.Context, node bootstrap.Node) (remote.Mach
 	return fleet.Open(ctx, node)
 }
 
+// ForgetMachine drops the connection to a node, or the failure to make one, so that the next use starts anew.
+func (c *Context) ForgetMachine(name string) {
+	c.machines.mu.Lock()
+	defer c.machines.mu.Unlock()
+	delete(c.machines.standIns, name)
+	if c.machines.fleet != nil {
+		c.machines.fleet.Forget(name)
+	}
+}
+
 func (c *Context) fleet() (*remote.Fleet, error) {
 	c.machines.mu.Lock()
 	defer c.machines.mu.Unlock()

@@ -55,6 +55,12 @@ func (c *Context) Discover(ctx context.Context, cluster *bootstrap.Cluster, quer
 		return nil, err
 	}
 	defer sessions.Close()
+	return c.discover(ctx, sessions, cluster, query)
+}
+
+func (c *Context) discover(
+	ctx context.Context, sessions vcenter.Sessions, cluster *bootstrap.Cluster, query vcenter.Query,
+) (_ *bootstrap.Topology, err error) {
 	if cluster.CSI != nil {
 		if query.Addons, err = c.Accounts.Addons(cluster); err != nil {
 			return nil, err

@@ -47,6 +47,9 @@ type Target struct {
 // volumesLife is how long one list of the PersistentVolumes serves a wait. The API server cannot narrow it to a node.
 const volumesLife = 20 * time.Second
 
+// Expect holds every judgement to the VM with that BIOS UUID, which then also stands for a node that the cluster has no record of.
+func (t *Target) Expect(uuid string) { t.uuid = uuid }
+
 // ReadCluster reads all Nodes and kubeadm's settings.
 func (t *Target) ReadCluster(ctx context.Context) (*kube.Snapshot, error) {
 	if t.Dump != nil {

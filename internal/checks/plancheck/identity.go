@@ -17,6 +17,10 @@ func noControlPlane(plan *bootstrap.Plan) bootstrap.Findings {
 	}
 	var globs []string
 	for _, pool := range plan.Cluster.Pools {
+		if pool.Role == bootstrap.RoleControlPlane && pool.Machines != nil {
+			return bootstrap.Findings{checks.NoControlPlane.Finding("pools", "the pool "+pool.Name+" has no VM yet",
+				"with a count above 0, `kubeadm-vsphere plan` checks its machines, and `up` makes them")}
+		}
 		if pool.Role == bootstrap.RoleControlPlane {
 			globs = append(globs, pool.VMs...)
 		}

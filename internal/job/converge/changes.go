@@ -17,6 +17,7 @@ type Area string
 
 // The areas.
 const (
+	AreaVM           Area = "vm"
 	AreaHost         Area = "host"
 	AreaNode         Area = "node"
 	AreaControlPlane Area = "control-plane"
@@ -26,6 +27,9 @@ const (
 
 // The actions, besides those of apply.
 const (
+	Create  = "create"
+	PowerOn = "power-on"
+	Destroy = "destroy"
 	Prepare = "prepare"
 	Init    = "init"
 	Join    = "join"
@@ -40,6 +44,11 @@ type Change struct {
 	Action  string `json:"action"`
 	Subject string `json:"subject"`
 	Diff    string `json:"diff"`
+}
+
+// IsLike reports whether two changes differ in no more than their diff.
+func (c Change) IsLike(other Change) bool {
+	return c.Area == other.Area && c.Action == other.Action && c.Subject == other.Subject
 }
 
 // InstallProgram is the step of a host's preparation that the workstation takes itself.
@@ -119,7 +128,7 @@ func (w *Work) UnitChanges() []Change {
 // RemoveChanges lists the Nodes whose VM has left cluster.yaml.
 func (w *Work) RemoveChanges() []Change {
 	return lists.Map(w.Removals, func(object *corev1.Node) Change {
-		return Change{AreaNode, Remove, object.Name, "its VM is in no pool; only `up --prune` removes it\n"}
+		return Change{AreaNode, Remove, object.Name, "its VM is not in cluster.yaml; only `up --prune` removes it\n"}
 	})
 }
 

@@ -11,9 +11,9 @@ import (
 // Describe words a list of changes for a person. Neighbours that differ only in their subject share an entry.
 func Describe(changes []Change) string {
 	var text strings.Builder
-	width := len(AreaKubelet)
+	width, actionWidth := len(AreaKubelet), len(Prepare)
 	for _, change := range changes {
-		width = max(width, len(change.Area))
+		width, actionWidth = max(width, len(change.Area)), max(actionWidth, len(change.Action))
 	}
 	for len(changes) > 0 {
 		first, alike := changes[0], 1
@@ -27,10 +27,10 @@ func Describe(changes []Change) string {
 			subjects = []string{strings.Join(subjects, ", ")}
 		}
 		for _, subject := range subjects {
-			fmt.Fprintf(&text, "%-*s  %-7s  %s\n", width, first.Area, first.Action, subject)
+			fmt.Fprintf(&text, "%-*s  %-*s  %s\n", width, first.Area, actionWidth, first.Action, subject)
 		}
 		for line := range strings.Lines(first.Diff) {
-			text.WriteString(strings.Repeat(" ", width+13) + line)
+			text.WriteString(strings.Repeat(" ", width+actionWidth+6) + line)
 		}
 	}
 	return text.String()

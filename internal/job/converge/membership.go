@@ -20,6 +20,9 @@ func (d *decision) indexObjects() {
 	}
 	for i := range d.Objects.Nodes {
 		object := &d.Objects.Nodes[i]
+		if d.isReplaced(object) {
+			continue
+		}
 		d.named[object.Name] = object
 		for _, spelling := range identity.Spellings(cmp.Or(identity.BoundUUID(object), identity.KubeletUUID(object))) {
 			if spelling != "" {
@@ -27,6 +30,11 @@ func (d *decision) indexObjects() {
 			}
 		}
 	}
+}
+
+// isReplaced is true of the Node that will be gone before any of this work begins.
+func (d *decision) isReplaced(object *corev1.Node) bool {
+	return d.Replaced != nil && identity.IsVM(object, d.Replaced.UUID)
 }
 
 // objectOn returns the Node that is bound to a VM, or nil.

@@ -105,17 +105,18 @@ func (d *decision) resumeInit() {
 	}
 }
 
-// findRemovals lists the Nodes of no VM in cluster.yaml. With openJoin, such Nodes are as intended.
+// findRemovals lists the Nodes of no VM in cluster.yaml. With openJoin, such Nodes are as intended, unless their VM is to go.
 func (d *decision) findRemovals() {
-	if d.Plan.Cluster.OpenJoin {
-		return
+	planned, surplus := map[*corev1.Node]bool{}, map[*corev1.Node]bool{}
+	for _, vm := range d.Surplus {
+		surplus[d.objectOn(vm)] = true
 	}
-	planned := map[*corev1.Node]bool{}
 	for _, member := range slices.Concat(d.Plan.Nodes, d.Plan.LeftOut) {
 		planned[d.objectOn(member.VM)], planned[d.named[member.Name]] = true, true
 	}
 	for i := range d.Objects.Nodes {
-		if object := &d.Objects.Nodes[i]; !planned[object] {
+		object := &d.Objects.Nodes[i]
+		if surplus[object] || !planned[object] && !d.Plan.Cluster.OpenJoin && !d.isReplaced(object) {
 			d.Removals = append(d.Removals, object)
 		}
 	}

@@ -24,6 +24,9 @@ type Facts struct {
 	Answers map[string]Answer
 	// Ignored names the checks whose errors keep no node from its work.
 	Ignored []string
+	// Surplus holds VMs that are to be destroyed, and are not in the plan. Replaced is one whose place a new VM has in the plan.
+	Surplus  []*bootstrap.VM
+	Replaced *bootstrap.VM
 }
 
 // Answer is what came of asking a node for its report.

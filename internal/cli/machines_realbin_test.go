@@ -1,0 +1,186 @@
+//go:build realbin
+
+package cli
+
+import (
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
+)
+
+var madeVMs = []string{"cp-1 192.0.2.11", "w-1 192.0.2.21", "w-2 192.0.2.22"}
+
+func TestAnEmptyFolderIsPlannedWhole(t *testing.T) {
+	s := newMachineSite(t)
+	t.Setenv("KUBECONFIG", os.DevNull)
+	s.setWorkers(2, 1)
+	s.edit("count: 1 # control", "count: 3 # control")
+	s.expectPlan("plan",
+		"vm create cp-1", "vm create cp-2", "vm create cp-3", "vm create w-1", "vm update kubeadm-vsphere-prod-control-planes",
+		"host prepare cp-1", "host prepare cp-2", "host prepare cp-3", "host prepare w-1",
+		"node init cp-1", "node join cp-2", "node join cp-3", "node join w-1")
+	if s.asked.Load() {
+		t.Error("a node that does not exist was asked")
+	}
+
+	// What only the whole plan shows is found before the first clone too.
+	s.edit("pools:", "zones: {regionCategory: region, zoneCategory: zone}\npools:")
+	s.refuses("up --yes", "zone-missing")
+	s.edit("zones: {regionCategory: region, zoneCategory: zone}\n", "")
+	must(t, os.Remove("id"))
+	s.run("", "plan").expect(t, exitFine, "ssh.identityFile cannot be used")
+	s.run("", "up --yes").expect(t, exitUnfinished, "ssh.identityFile cannot be used")
+	s.expectVMs()
+}
+
+func TestAPoolGrowsWithOneQuestionAndShrinksOnlyWithPrune(t *testing.T) {
+	s := newMachineSite(t, "cp-1")
+	s.run("n\n", "up").expect(t, exitUnfinished, "192.0.2.22/24 on k8s", "<the UUID of w-2>", "not confirmed")
+	s.expectVMs("cp-1 192.0.2.11")
+	s.run("y\n", "up --parallel 1").expect(t, exitFine)
+	s.expectRan(t, "w-1 host prepare", "w-2 host prepare", "w-1 join", "w-2 join")
+	s.expectVMs(madeVMs...)
+	s.run("", "plan --exit-code").expect(t, exitFine, "The cluster is up to date.")
+
+	s.setWorkers(2, 1)
+	s.expectPlan("plan", "node remove w-2", "vm destroy w-2")
+	s.run("", "up --yes").expect(t, exitFine, "drift  w-2", "up --prune")
+	s.expectVMs(madeVMs...)
+	s.run("", "up --yes --prune").expect(t, exitFine, "w-2: is removed, and its VM is destroyed")
+	s.expectVMs(madeVMs[:2]...)
+	s.expectPlan("plan")
+}
+
+func TestACloneThatIsCutOffEndsAsOneVM(t *testing.T) {
+	s := newMachineSite(t, "cp-1")
+	s.setWorkers(2, 1)
+	release := s.vcenter.HoldClones()
+	s.run("", "up --yes --timeout 3s").expect(t, exitUnfinished, "finds the VM and resumes")
+	s.expectPlan("plan", "vm create w-1", "host prepare w-1", "node join w-1")
+	s.refuses("down --confirm prod", "is still being cloned")
+	release()
+	s.run("", "up --yes").expect(t, exitFine)
+
+	s.setWorkers(1, 2)
+	s.vcenter.Inject(vcsim.Faults{Method: "CloneVM_Task", Dropped: 1})
+	s.run("", "up --yes").expect(t, exitFine)
+	s.expectVMs(madeVMs...)
+	clones := slices.DeleteFunc(s.vcenter.Writes(), func(w vcsim.Write) bool { return w.Method != "CloneVM_Task" })
+	if len(clones) != 2 {
+		t.Errorf("two VMs took %d clones", len(clones))
+	}
+}
+
+func TestAWorkerThatDoesNotStartStopsNoOtherAndIsResumed(t *testing.T) {
+	s := newMachineSite(t, "cp-1")
+	guests := s.guests
+	s.vcenter.OnPower(func(server *vcsim.Server, event vcsim.Event, vm vcsim.VM) error {
+		if strings.HasSuffix(vm.Path, "/w-1") {
+			return errors.New("no room on the host")
+		}
+		return guests(server, event, vm)
+	})
+	s.run("", "up --yes").expect(t, exitFindings, "node-failed  w-1", "no room on the host")
+	s.expectRan(t, "w-2 host prepare", "w-2 join")
+
+	s.vcenter.OnPower(guests)
+	must(t, s.vcenter.PowerOff("/dc1/vm/prod/w-1"))
+	s.run("", "up --yes").expect(t, exitFine, "resumed")
+	s.expectRan(t, "w-1 host prepare", "w-1 join")
+	s.expectVMs(madeVMs...)
+}
+
+func TestReplaceMakesWhatPlanOnlyReports(t *testing.T) {
+	s := newMadeSite(t)
+	s.edit("/dc1/vm/templates/old # workers", "library:images/none")
+	s.refuses("replace w-2 --yes", "template-not-found")
+	s.edit("images/none", "images/new")
+	s.run("", "plan --exit-code").expect(t, exitFine, "vm-outdated  w-1", "replace w-2", "apart from what the findings name")
+	s.refuses("replace cp-1 --yes", "etcd-quorum")
+	s.run("", "replace w-9 --yes").expect(t, exitWrongInput, `"w-9"`)
+	s.edit(newRelease, "v1.34.4")
+	s.refuses("replace w-2 --yes", "change-pending", "node upgrade cp-1")
+	s.edit("v1.34.4", newRelease)
+
+	old := s.uuid("w-2")
+	s.expectPlan("replace w-2 --dry-run", "node remove w-2", "vm destroy w-2", "vm create w-2", "host prepare w-2", "node join w-2")
+	s.run("y\n", "replace w-2").expect(t, exitFine, "Cluster prod at ")
+	s.expectVMs(madeVMs...)
+	if now := s.uuid("w-2"); now == old || s.node("w-2").Spec.ProviderID != "vsphere://"+now {
+		t.Errorf("the VM was %s and is %s, and the Node has %s", old, now, s.node("w-2").Spec.ProviderID)
+	}
+	if printed := s.run("", "plan --exit-code"); printed.exit != exitFine || strings.Contains(printed.stdout, "vm-outdated  w-2") {
+		t.Errorf("got %+v", printed)
+	}
+}
+
+func TestSomebodyElsesVMIsNeverChanged(t *testing.T) {
+	s := newMachineSite(t, "cp-1", "w-1")
+	s.setWorkers(2, 0)
+	for _, args := range []string{"plan", "up --yes --prune", "replace w-1 --yes", "remove w-1 --destroy --yes", "down --confirm prod"} {
+		s.refuses(args, "vm-not-ours  w-1", "this tool did not make it")
+	}
+	s.refuses("remove w-1 --destroy --yes --ignore-checks vm-not-ours", "vm-not-ours")
+	s.run("", "up --yes --prune --ignore-checks vm-not-ours").expect(t, exitFine)
+	s.run("", "down --confirm prod --ignore-checks vm-not-ours").expect(t, exitFine, "hold no VM that this tool has made")
+	if writes := s.vcenter.Writes(); len(writes) > 0 || s.node("w-1").Spec.Unschedulable {
+		t.Errorf("w-1 is cordoned, or vCenter got %v", writes)
+	}
+}
+
+func TestNoDiskGoesWithAVM(t *testing.T) {
+	s := newMadeSite(t)
+	must(t, s.vcenter.AttachDisk("/dc1/vm/prod/w-2", "volume-1"))
+	s.refuses("remove w-2 --destroy --yes", "remove-unsafe  w-2", "not made with")
+	s.refuses("replace w-2 --yes", "remove-unsafe  w-2")
+	s.setWorkers(2, 1)
+	s.run("", "up --yes --prune").expect(t, exitFindings, "remove-unsafe  w-2")
+	s.expectVMs(madeVMs...)
+
+	s.expectPlan("remove w-1 --destroy --dry-run")
+	s.run("", "remove w-1 --destroy --yes").expect(t, exitFine, "VM /dc1/vm/prod/w-1 is destroyed")
+
+	t.Setenv("KUBECONFIG", os.DevNull)
+	s.silent = []string{"cp-1", "w-2"}
+	s.refuses("down --confirm staging", "wrong-cluster")
+	s.expectPlan("down --dry-run", "vm destroy cp-1", "vm destroy w-2")
+	s.run("y\n", "down --yes -o json").expectObject(t, exitUnfinished)
+	s.expectVMs("cp-1 192.0.2.11", "w-2 192.0.2.22")
+	s.run("prod\n", "down").expect(t, exitFine, "These disks are kept", "volume-1")
+	s.expectVMs()
+	if _, exists := s.vcenter.Disk("volume-1"); !exists {
+		t.Error("the volume is gone")
+	}
+}
+
+func TestUpPowersOnNoNodeThatIsOutOfServiceWithAVolume(t *testing.T) {
+	s := newMadeSite(t)
+	must(t, s.vcenter.AttachDisk("/dc1/vm/prod/w-2", "volume-1"))
+	s.editNode("w-2", func(object *corev1.Node) {
+		object.Spec.Taints = []corev1.Taint{{Key: corev1.TaintNodeOutOfService, Effect: corev1.TaintEffectNoExecute}}
+	})
+	for _, name := range []string{"cp-1", "w-1", "w-2"} {
+		s.powerOff(name)
+	}
+	s.expectPlan("plan", "vm power-on cp-1", "vm power-on w-1", "vm power-on w-2")
+	s.run("y\n", "up").expect(t, exitFindings, "power-on-unsafe  w-2")
+	s.expectVMs("cp-1 192.0.2.11", "w-1 192.0.2.21", "w-2 off")
+
+	must(t, s.vcenter.DetachDisk("/dc1/vm/prod/w-2", "volume-1"))
+	s.run("", "up --yes").expect(t, exitFine, "recover --undo w-2")
+	s.expectVMs(madeVMs...)
+}
+
+func TestNoSecondClusterIsStartedBesideVMsThatHaveLeftTheFile(t *testing.T) {
+	s := newMadeSite(t)
+	t.Setenv("KUBECONFIG", os.DevNull)
+	s.edit("cp-*", "master-*")
+	s.edit("w-*", "node-*")
+	s.refuses("up --yes --prune", "cluster-exists  cp-1")
+}

@@ -1,0 +1,135 @@
+package machines
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+)
+
+// What the running cluster has to say about the work.
+
+// NodeOn returns the Node that is bound to a VM, or whose kubelet ran there. It is nil if there is none, or no cluster.
+func NodeOn(objects *kube.Snapshot, vm *bootstrap.VM) *corev1.Node {
+	if objects == nil {
+		return nil
+	}
+	for i := range objects.Nodes {
+		if node := &objects.Nodes[i]; identity.IsVM(node, vm.UUID) || identity.KubeletRunsOn(node, vm.UUID) {
+			return node
+		}
+	}
+	return nil
+}
+
+// PowerOnKinds is what a snapshot must hold for [CheckPowerOn].
+func PowerOnKinds() []kube.Kind { return []kube.Kind{kube.Nodes, kube.VolumeAttachments} }
+
+// CheckPowerOn refuses a VM whose volumes the cluster may have given to another node.
+// volumes are the first-class disks on it, and objects is nil if the cluster cannot be read.
+func CheckPowerOn(vm *bootstrap.VM, volumes []bootstrap.Disk, objects *kube.Snapshot) bootstrap.Findings {
+	held := lists.Map(volumes, func(disk bootstrap.Disk) string { return disk.File })
+	node := NodeOn(objects, vm)
+	if node != nil && len(held) == 0 {
+		held = lists.Map(objects.AttachmentsOf(node.Name), kube.VolumeName)
+	}
+	refuse := func(why, fix string) bootstrap.Findings {
+		return bootstrap.Findings{checks.PowerOnUnsafe.Finding(vm.Name,
+			fmt.Sprintf("stays powered off, since %s and it still has volumes attached: %s", why, term.List(held)), fix)}
+	}
+	switch outOfService := fencing.OutOfService(node) != nil; {
+	case outOfService && len(held) > 0:
+		return refuse("its Node is out of service", "run `kubeadm-vsphere recover "+node.Name+"`, which waits until they are free")
+	case outOfService:
+		return bootstrap.Findings{checks.NodeOutOfService.Finding(node.Name, "is out of service, and takes no pods when its VM is back",
+			"then run `kubeadm-vsphere recover --undo "+node.Name+"`")}
+	case len(held) > 0 && objects == nil:
+		return refuse("the cluster cannot be asked whether its Node is out of service",
+			"if you know that no other node has taken them over, power it on in vCenter")
+	case len(held) > 0 && node == nil:
+		return refuse("it has no Node", "run `kubeadm-vsphere recover "+vm.Name+"`, or detach them in vCenter and keep their files")
+	}
+	return nil
+}
+
+// CheckCluster holds the work against the cluster's Nodes. objects is nil if a new cluster is about to be started.
+func (w *Work) CheckCluster(objects *kube.Snapshot) (findings bootstrap.Findings) {
+	cluster := w.facts.Cluster
+	for _, vm := range w.New {
+		if vm.Cloned != nil && NodeOn(objects, vm.Cloned) != nil {
+			findings = append(findings, checks.HostKeyUnknown.Finding(vm.Name,
+				"has joined the cluster before its host key was taken, and any of its pods could now publish another",
+				"run `kubeadm-vsphere remove "+vm.Name+" --destroy`, and it is made anew"))
+		}
+	}
+	// These are not asked, and the cluster may be on them.
+	for _, vm := range w.Surplus {
+		isWorker := cluster.PoolOf(vm.Name) != nil && !w.isControlPlane(vm)
+		if objects == nil && !isWorker && !cluster.Unfinished(vm) && !slices.Contains(w.staying, vm) {
+			findings = append(findings, checks.ClusterExists.Finding(vm.Name,
+				"is this cluster's VM and has left cluster.yaml, where no control plane shows a cluster, so no new one is started",
+				"put its pool and count back; to start over and lose what is on the VMs, run `kubeadm-vsphere down`"))
+		}
+	}
+	return findings
+}
+
+// CheckReplace refuses a VM that cannot be made anew.
+func CheckReplace(cluster *bootstrap.Cluster, topology *bootstrap.Topology, vm *bootstrap.VM) bootstrap.Findings {
+	if !cluster.Made(vm) {
+		return bootstrap.Findings{NotOurs(cluster, vm, "replaced",
+			"run `kubeadm-vsphere remove` for its node and take the VM out of the cluster's folders; `up` then makes one in its place")}
+	}
+	var wanted, isControlPlane bool
+	controlPlanes := 0
+	for _, pool := range takeCensus(cluster, topology, nil).pools {
+		if pool.Machines != nil && slices.Contains(pool.wanted(), vm) {
+			wanted, isControlPlane = true, pool.Role == bootstrap.RoleControlPlane
+		}
+		if pool.Role == bootstrap.RoleControlPlane {
+			controlPlanes += len(lists.Filter(pool.vms, func(vm *bootstrap.VM) bool { return !cluster.Unfinished(vm) }))
+		}
+	}
+	switch {
+	case !wanted:
+		return bootstrap.Findings{checks.ChangeUnsupported.Finding(vm.Name,
+			"is beyond its pool's count, or in no pool with machines, so nothing would take its place",
+			"run `kubeadm-vsphere remove "+vm.Name+" --destroy`")}
+	case isControlPlane && controlPlanes == 1:
+		return bootstrap.Findings{checks.EtcdQuorum.Finding(vm.Name, "is the only control plane, so the cluster would go with it",
+			"raise its pool's count to 3 and run `kubeadm-vsphere up` first")}
+	}
+	return nil
+}
+
+// CheckDestroy refuses a VM with a disk that it was not made with, and that no drain would free.
+func CheckDestroy(vm *bootstrap.VM, foreign []bootstrap.Disk, objects *kube.Snapshot) bootstrap.Findings {
+	var files []string
+	for _, disk := range foreign {
+		if objects.VolumeOn(disk) == "" {
+			files = append(files, disk.File)
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	return bootstrap.Findings{checks.RemoveUnsafe.Finding(vm.Name,
+		fmt.Sprintf("destroying %s would delete disks that it was not made with, and that no PersistentVolume names: %s", vm.Path, term.List(files)),
+		"detach them in vCenter, and keep their files (govc device.remove -vm PATH -keep DISK)")}
+}
+
+// Unpruned has a warning for each VM that is kept because nobody has asked for its removal.
+func (w *Work) Unpruned() bootstrap.Findings {
+	return lists.Map(w.Surplus, func(vm *bootstrap.VM) bootstrap.Finding {
+		return checks.Drift.Finding(vm.Name, "is a VM beyond its pool's count or in no pool, and it stays",
+			"`kubeadm-vsphere up --prune` removes its node and destroys it")
+	})
+}

@@ -1,0 +1,84 @@
+package phases
+
+import (
+	"context"
+	"errors"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/machines"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
+)
+
+// What Remove does beyond the removal when it is to destroy the VM.
+
+// findOwnVM refuses any VM but this cluster's, and holds the removal to that one.
+func (r *RemoveRun) findOwnVM(ctx context.Context, cluster *bootstrap.Cluster) error {
+	switch {
+	case r.VMDeleted:
+		return diag.Inputf("--vm-deleted says that there is no VM to destroy; leave out --destroy")
+	case !cluster.HasMachines():
+		return bootstrap.Findings{machines.NoMachines(r.Node)}.Err()
+	case r.vm != nil:
+		r.removal.Expect(r.vm.UUID)
+		return nil
+	}
+	topology, site, err := r.rc.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	const fix = "leave out --destroy, and destroy it yourself afterwards"
+	vm := machines.VMOf(cluster, topology, r.Node)
+	switch {
+	case vm == nil:
+		return bootstrap.Findings{machines.NoVM(r.Node)}.Err()
+	case !cluster.Made(vm):
+		return bootstrap.Findings{machines.NotOurs(cluster, vm, "destroyed", fix)}.Err()
+	}
+	r.vm = vm
+	r.removal.Expect(vm.UUID)
+	return machines.CheckPrivileges(site, vcenter.ToDestroy).Ignore(r.rc.IgnoreChecks()).Err()
+}
+
+// inspectDestruction finds now what would keep the VM from being destroyed once its node is gone.
+func (r *RemoveRun) inspectDestruction(ctx context.Context) error {
+	verdict := r.removal.Verdict
+	foreign := r.vm.Disks
+	if r.Objects == "" {
+		writer, err := r.rc.Writer(ctx)
+		if err != nil {
+			return err
+		}
+		if foreign, err = writer.ForeignDisks(ctx, r.vm.InstanceUUID); err != nil {
+			return err
+		}
+	}
+	if err := machines.CheckDestroy(r.vm, foreign, verdict.Cluster).Err(); err != nil {
+		verdict.Actions = nil
+		return err
+	}
+	verdict.Add("destroy-vm", r.vm.Path)
+	return nil
+}
+
+func destroyVM(ctx context.Context, r *RemoveRun) error {
+	if r.DryRun {
+		r.rc.Gate.Expect("power off and destroy the VM " + r.vm.Path)
+		return nil
+	}
+	if !r.safe {
+		return diag.WithFix(errors.New("the VM is destroyed only after the phase verify"), "run `kubeadm-vsphere remove` with all its phases")
+	}
+	writer, err := r.rc.Writer(ctx)
+	if err != nil {
+		return err
+	}
+	if err := writer.PowerOff(ctx, r.vm.InstanceUUID); err != nil {
+		return err
+	}
+	if err := writer.Destroy(ctx, r.vm.InstanceUUID); err != nil {
+		return err
+	}
+	r.destroyed = true
+	return nil
+}
