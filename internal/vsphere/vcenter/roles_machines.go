@@ -13,7 +13,8 @@ import (
 // permissions of its resource pool: one role on a compute cluster would allow destroying every VM in it.
 var (
 	machinesRole = role{"kubeadm-vsphere-machines", lists.SortedSet(slices.Concat(
-		cloneIntoFolder, importIntoFolder, configureVM, setCPUs, setMemory, extendDisk, powerOnVM, powerOffVM, destroyVM))}
+		cloneIntoFolder, importIntoFolder, configureVM, setCPUs, setMemory, extendDisk, upgradeHardware, removeVAppOptions,
+		powerOnVM, powerOffVM, destroyVM))}
 	templateRole  = role{"kubeadm-vsphere-template", slices.Concat(cloneTemplate, cloneVM)}
 	placementRole = role{"kubeadm-vsphere-placement", slices.Concat(assignToPool, importIntoPool, allocateSpace, assignNetwork)}
 	rulesRole     = role{"kubeadm-vsphere-drs", slices.Concat(placementRole.privileges, editRules)}
@@ -57,7 +58,11 @@ func (s *roleScript) machines(cluster *bootstrap.Cluster) {
 	grant(onDatacenter, datacenters)
 	grant(templateRole, objects.templates)
 	if objects.inLibrary {
-		s.line("# A content library takes only global permissions. In the vSphere Client, give Read-only there to each account but the addons'.")
+		if len(objects.templates) == 0 {
+			s.create(templateRole)
+		}
+		s.line("# A content library inherits only global permissions, which govc cannot set. Add them in the vSphere Client:")
+		s.line("# %s for $%s, and Read-only for this tool's own account if that is another.", templateRole.name, principal)
 	}
 	s.line("# Where cluster.yaml has a name, and the object lies in a folder or in another resource pool, correct its path here.")
 	grant(placementRole, slices.Concat(objects.pools, objects.networks))

@@ -24,12 +24,14 @@ var (
 	configureVM      = []string{
 		"VirtualMachine.Config.AdvancedConfig", "VirtualMachine.Config.Settings", "VirtualMachine.Config.AddRemoveDevice",
 	}
-	setCPUs    = []string{"VirtualMachine.Config.CPUCount"}
-	setMemory  = []string{"VirtualMachine.Config.Memory"}
-	extendDisk = []string{"VirtualMachine.Config.DiskExtend"}
-	powerOnVM  = []string{"VirtualMachine.Interact.PowerOn"}
-	powerOffVM = []string{"VirtualMachine.Interact.PowerOff"}
-	destroyVM  = []string{"VirtualMachine.Inventory.Delete", "VirtualMachine.Config.RemoveDisk"}
+	setCPUs           = []string{"VirtualMachine.Config.CPUCount"}
+	setMemory         = []string{"VirtualMachine.Config.Memory"}
+	extendDisk        = []string{"VirtualMachine.Config.DiskExtend"}
+	upgradeHardware   = []string{"VirtualMachine.Config.UpgradeVirtualHardware"}
+	removeVAppOptions = []string{"VApp.ApplicationConfig"}
+	powerOnVM         = []string{"VirtualMachine.Interact.PowerOn"}
+	powerOffVM        = []string{"VirtualMachine.Interact.PowerOff"}
+	destroyVM         = []string{"VirtualMachine.Inventory.Delete", "VirtualMachine.Config.RemoveDisk"}
 
 	assignToPool   = []string{"Resource.AssignVMToPool"}
 	importIntoPool = []string{"VApp.Import"}
@@ -139,13 +141,14 @@ func (r *siteReader) needsToCreate(machines *bootstrap.Machines, folder Object, 
 			add(source, cloneVM)
 		}
 	}
-	imported := site.Templates[machines.Template].LibraryType == library.ItemTypeOVF
+	template := site.Templates[machines.Template]
+	imported := template.LibraryType == library.ItemTypeOVF
 	if imported {
 		add(folder, importIntoFolder)
 	} else {
 		add(folder, cloneIntoFolder)
 	}
-	add(folder, privilegesToShape(machines))
+	add(folder, privilegesToShape(machines, template))
 
 	for _, placement := range machines.Placement {
 		place := site.Places[placement]
@@ -167,8 +170,14 @@ func (r *siteReader) needsToCreate(machines *bootstrap.Machines, folder Object, 
 }
 
 // privilegesToShape lists what it takes to turn a copy of the template into one of these machines.
-func privilegesToShape(machines *bootstrap.Machines) []string {
+func privilegesToShape(machines *bootstrap.Machines, template Template) []string {
 	privileges := slices.Clone(configureVM)
+	if template.HardwareVersion < leastHardwareVersion { // or unknown
+		privileges = append(privileges, upgradeHardware...)
+	}
+	if template.LibraryItem != "" { // a clone drops them as it is made, and a deployed VM is reconfigured
+		privileges = append(privileges, removeVAppOptions...)
+	}
 	if machines.CPUs != 0 {
 		privileges = append(privileges, setCPUs...)
 	}

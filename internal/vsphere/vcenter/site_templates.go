@@ -65,13 +65,7 @@ func (r *siteReader) inventoryTemplate(written string) foundTemplate {
 		return foundTemplate{problem: fmt.Sprintf("cannot be cloned, since vCenter reports it as %s", cmp.Or(state.Connection, "unknown"))}
 	}
 
-	var disks []*types.VirtualDisk
-	for _, device := range property[types.ArrayOfVirtualDevice](details, devicesProperty).VirtualDevice {
-		if disk, ok := device.(*types.VirtualDisk); ok {
-			disks = append(disks, disk)
-		}
-	}
-	slices.SortStableFunc(disks, func(a, b *types.VirtualDisk) int { return cmp.Compare(a.Key, b.Key) })
+	disks := disksAmong(property[types.ArrayOfVirtualDevice](details, devicesProperty).VirtualDevice)
 	template := Template{
 		Ref:             vm.Ref,
 		Running:         !vm.Template && state.Power != bootstrap.PoweredOff,

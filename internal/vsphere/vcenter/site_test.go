@@ -44,7 +44,7 @@ func TestASiteIsReadInAFewCalls(t *testing.T) {
 	sim := vcsim.Run(t, config)
 	site := readSite(t, sim, placedAt(sim, onCompute))
 	equal(t, "calls", sim.Usage().Methods, map[string]int{
-		"RetrieveServiceContent": 1, "Login": 1, "CreateContainerView": 2, "RetrievePropertiesEx": 3, "HasUserPrivilegeOnEntities": 1,
+		"RetrieveServiceContent": 1, "Login": 1, "CreateContainerView": 2, "RetrievePropertiesEx": 4, "HasUserPrivilegeOnEntities": 1,
 	})
 
 	template := site.Templates[ubuntuTemplate]
@@ -107,13 +107,15 @@ func TestAPlacementSaysWhatIsWrongWithIt(t *testing.T) {
 
 func TestOnlyThePrivilegesThatAPoolNeedsAreMissed(t *testing.T) {
 	config := smallSite()
-	config.Accounts = []vcsim.Account{{User: vcsim.User, Password: vcsim.Password}, {User: "vm@vsphere.local", Password: "other", Denied: map[string][]string{
+	denied := map[string][]string{
 		"/": {
 			"VirtualMachine.Provisioning.Clone", "VirtualMachine.Provisioning.DeployTemplate", "VirtualMachine.Config.CPUCount",
 			"VirtualMachine.Config.Memory", "VirtualMachine.Interact.PowerOn", "VirtualMachine.Inventory.Delete", "VApp.Import",
+			"VirtualMachine.Config.UpgradeVirtualHardware", "VApp.ApplicationConfig",
 			"Resource.AssignVMToPool", "Datastore.AllocateSpace", "Network.Assign", "Host.Inventory.EditCluster",
 		},
-	}}}
+	}
+	config.Accounts = []vcsim.Account{{User: vcsim.User, Password: vcsim.Password}, {User: "vm@vsphere.local", Password: "x", Denied: denied}}
 	sim := vcsim.Run(t, config)
 	cluster := placedAt(sim, onCompute)
 	cluster.Pools[1].Machines.CPUs = 2
@@ -125,10 +127,79 @@ func TestOnlyThePrivilegesThatAPoolNeedsAreMissed(t *testing.T) {
 			{Object: "/dc1/datastore/shared", Privileges: []string{"Datastore.AllocateSpace"}},
 			{Object: "/dc1/host/compute/Resources", Privileges: []string{"Resource.AssignVMToPool"}},
 			{Object: "/dc1/network/k8s", Privileges: []string{"Network.Assign"}},
-			{Object: prod, Privileges: []string{"VirtualMachine.Config.CPUCount"}},
+			{Object: prod, Privileges: []string{"VirtualMachine.Config.CPUCount", "VirtualMachine.Config.UpgradeVirtualHardware"}},
 			{Object: ubuntuTemplate, Privileges: []string{"VirtualMachine.Provisioning.DeployTemplate"}},
 		},
 		vcenter.ToPowerOn: {{Object: prod, Privileges: []string{"VirtualMachine.Interact.PowerOn"}}},
 		vcenter.ToDestroy: {{Object: prod, Privileges: []string{"VirtualMachine.Inventory.Delete"}}},
+	})
+}
+
+func TestAPlaceHasItsPoolSpaceNetworksAndRule(t *testing.T) {
+	const east = "/dc1/host/compute"
+	config := smallSite()
+	config.Clusters = []vcsim.Cluster{{Path: east, DRS: true, ResourcePools: []string{"a/gold", "b/gold"}}}
+	config.Datastores = []vcsim.Datastore{{Path: "/dc1/datastore/fast", FreeMB: 5000}}
+	config.Networks = []vcsim.Network{
+		{Path: "/dc1/network/one/192.0.2.0%2f24", Distributed: true, Hosts: []string{east + "/esx-1", east + "/esx-2"}},
+		{Path: "/dc1/network/two/192.0.2.0%2f24", Hosts: []string{east + "/esx-2"}},
+	}
+	config.Accounts = []vcsim.Account{
+		{User: vcsim.User, Password: vcsim.Password},
+		{User: "vm@vsphere.local", Password: "x", Denied: map[string][]string{east: {"Host.Inventory.EditCluster"}}},
+	}
+	sim := vcsim.Run(t, config)
+	gold := bootstrap.Placement{Cluster: east, Datastore: "fast", ResourcePool: east + "/Resources/b/gold"}
+	either := bootstrap.Placement{Cluster: east, Datastore: "fast", ResourcePool: "gold"}
+	cluster := placedAt(sim, gold, either)
+	cluster.Pools[1].Machines.Networks[0].Name = "192.0.2.0/24"
+	session := open(t, sim, cluster.VCenters[0])
+	site, err := session.Site(t.Context(), cluster, sim.Account())
+	check(t, err)
+
+	place := site.Places[gold]
+	equal(t, "the pool", place.ResourcePool.Path, east+"/Resources/b/gold")
+	equal(t, "the problem", site.Places[either].Problem,
+		`has more than one resource pool "gold" (`+east+"/Resources/a/gold, "+east+"/Resources/b/gold), so it takes a path")
+	equal(t, "free space", place.FreeMB, new(int64(5000)))
+	equal(t, "the template's disks", site.Templates[ubuntuTemplate].DisksMB, []int64{20480})
+	equal(t, "DRS, the privilege and no rule", []bool{place.DRS, place.MayEditRules, place.Rule == nil}, []bool{true, true, true})
+	equal(t, "networks", lists.Map(place.Hosts, func(h vcenter.PlaceHost) []string { return networkPaths(h.Networks["192.0.2.0/24"]) }),
+		[][]string{{"/dc1/network/one/192.0.2.0%2f24"}, {"/dc1/network/one/192.0.2.0%2f24", "/dc1/network/two/192.0.2.0%2f24"}, nil})
+
+	site, err = session.Site(t.Context(), cluster, bootstrap.Account{User: "vm@vsphere.local"})
+	check(t, err)
+	equal(t, "may edit rules without the privilege", site.Places[gold].MayEditRules, false)
+	equal(t, "missing, though it is optional", site.Missing, nil)
+}
+
+func TestLibraryItemsAreFoundWithOneMoreLogin(t *testing.T) {
+	config := smallSite()
+	config.Library = []vcsim.LibraryItem{
+		{Library: "images", Name: "noble", OVF: true},
+		{Library: "images", Name: "bookworm", VM: vcsim.VM{CPUs: 2, MemoryMB: 2048, DiskMB: 4096}},
+	}
+	config.Accounts = []vcsim.Account{{User: vcsim.User, Password: vcsim.Password, Denied: map[string][]string{"/": {"VApp.Import"}}}}
+	sim := vcsim.Run(t, config)
+	cluster := placedAt(sim, onCompute)
+	for _, template := range []string{"library:images/noble", "library:images/bookworm", "library:images/jammy", "library:isos/noble", cp1} {
+		machines := &bootstrap.Machines{Template: template, Placement: []bootstrap.Placement{onCompute}}
+		cluster.Pools = append(cluster.Pools, bootstrap.Pool{Machines: machines})
+	}
+	site := readSite(t, sim, cluster)
+
+	equal(t, "logins", sim.Usage().Logins, 2)
+	equal(t, "writes", len(sim.Writes()), 0)
+	equal(t, "the OVF item", site.Templates["library:images/noble"].LibraryType, "ovf")
+	bookworm := site.Templates["library:images/bookworm"]
+	equal(t, "the VM template", bookworm,
+		vcenter.Template{LibraryItem: bookworm.LibraryItem, LibraryType: "vm-template", CPUs: 2, MemoryMB: 2048, DisksMB: []int64{4096}})
+	equal(t, "running", []bool{site.Templates[cp1].Running, site.Templates[ubuntuTemplate].Running}, []bool{true, false})
+	equal(t, "problems", site.TemplateProblems, map[string]string{
+		"library:images/jammy": `does not exist: the content library has no item "jammy"`,
+		"library:isos/noble":   `does not exist: this account sees no content library "isos"`,
+	})
+	equal(t, "missing", site.Missing[vcenter.ToCreate], []bootstrap.MissingPrivileges{
+		{Object: "/dc1/host/compute/Resources", Privileges: []string{"VApp.Import"}}, {Object: prod, Privileges: []string{"VApp.Import"}},
 	})
 }
