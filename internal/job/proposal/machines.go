@@ -57,7 +57,8 @@ func (m *Machines) write(inventory *bootstrap.Inventory, choices *vcenter.Choice
 	d.header(name)
 	if m.KubernetesVersion == "" {
 		d.needed("", "kubernetesVersion",
-			fmt.Sprintf("the release to install, 1.%d to 1.%d, with all three parts; or give --kubernetes-version", release.OldestRendered, release.Newest))
+			fmt.Sprintf("the release to install, 1.%d to 1.%d, with all three parts; or give --kubernetes-version",
+				release.OldestRendered, release.Newest))
 	}
 	d.line("kubernetesVersion: %s", toyaml.Scalar(m.KubernetesVersion))
 	d.vcenter(m.server)

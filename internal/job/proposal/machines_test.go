@@ -75,8 +75,10 @@ func TestADraftFromATemplateLoadsAsItIs(t *testing.T) {
 			r.Addresses, r.Gateway = "2001:db8::10-2001:db8::20/64", "fe80::1"
 		},
 		"2,4Gi, [{/dc1/host/east small  }]": func(r *proposal.Request, _ *vcenter.Choices) { r.Datastore = "/dc1/datastore/small" },
-		"8,5000Mi, ":                        func(_ *proposal.Request, c *vcenter.Choices) { c.Template = vcenter.Template{CPUs: 8, MemoryMB: 5000} },
-		"[k8s-prod-cp-*]":                   func(_ *proposal.Request, c *vcenter.Choices) { c.Names = []string{"mail", "W-7"} },
+		"8,5000Mi, ": func(_ *proposal.Request, c *vcenter.Choices) {
+			c.Template = vcenter.Template{CPUs: 8, MemoryMB: 5000}
+		},
+		"[k8s-prod-cp-*]": func(_ *proposal.Request, c *vcenter.Choices) { c.Names = []string{"mail", "W-7"} },
 		"[{/dc1/network/old/k8s ": func(r *proposal.Request, c *vcenter.Choices) {
 			r.Network, c.Clusters[1].Networks[0] = "/dc1/network/old/k8s", network("/dc1/network/old/k8s", "network-3")
 		},
@@ -107,7 +109,8 @@ func TestADraftSaysWhatItStillLacks(t *testing.T) {
 		for _, finding := range findings {
 			got += finding.Subject + " "
 		}
-		if _, unloaded := filledIn(strings.Replace(text, `endpoint: ""`, "endpoint: 192.0.2.9", 1)); got != want || err != nil || unloaded != nil {
+		_, unloaded := filledIn(strings.Replace(text, `endpoint: ""`, "endpoint: 192.0.2.9", 1))
+		if got != want || err != nil || unloaded != nil {
 			t.Errorf("lacks %q, want %q: %v %v", got, want, err, unloaded)
 		}
 	}

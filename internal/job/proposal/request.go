@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -119,8 +118,8 @@ func (m *Machines) loadTrial() (problems diag.Problems) {
 	for _, problem := range diag.AsProblems(err) {
 		key, _, _ := strings.Cut(problem.Field, ".dns[")
 		flag := cmp.Or(flagOf[key], flagOf[key+".dns"])
-		if problem := (diag.Problem{Field: flag, Message: problem.Message, Fix: problem.Fix}); flag != "" && !slices.Contains(problems, problem) {
-			problems = append(problems, problem)
+		if flag != "" {
+			problems = lists.Union(problems, diag.Problem{Field: flag, Message: problem.Message, Fix: problem.Fix})
 		}
 	}
 	return problems

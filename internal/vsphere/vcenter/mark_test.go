@@ -55,7 +55,9 @@ func TestMarksAndDisksAreReadOnlyWithMachinesAndCostNoCall(t *testing.T) {
 	equal(t, "the mark", fmt.Sprint(vm.Mark), fmt.Sprint(&bootstrap.Mark{
 		Version: 1, Cluster: "prod", Endpoint: "192.0.2.100:6443", InstanceUUID: "50010203-0405-0607-0809-0a0b0c0d0e0f",
 		Template: "/dc1/vm/templates/ubuntu", CPUs: 2, Placement: bootstrap.Placement{Cluster: "/dc1/host/compute", Datastore: "shared"},
-		NICs:  []bootstrap.MarkedNIC{{Network: "k8s", Address: netip.MustParsePrefix("192.0.2.21/24"), Gateway: netip.MustParseAddr("192.0.2.1")}},
+		NICs: []bootstrap.MarkedNIC{
+			{Network: "k8s", Address: netip.MustParsePrefix("192.0.2.21/24"), Gateway: netip.MustParseAddr("192.0.2.1")},
+		},
 		Disks: []string{"a"}, HostKey: soundHostKey,
 	}))
 }

@@ -73,9 +73,9 @@ func (r *siteReader) readPrivileges(ctx context.Context, cluster *bootstrap.Clus
 	}
 
 	site.Missing = unmet(needs, answers)
+	denied := lists.Map(site.Missing[toEditRules], func(m bootstrap.MissingPrivileges) string { return m.Object })
 	for placement, place := range site.Places {
-		denied := slices.ContainsFunc(site.Missing[toEditRules], func(m bootstrap.MissingPrivileges) bool { return m.Object == place.Cluster.Path })
-		place.MayEditRules = place.DRS && !denied
+		place.MayEditRules = place.DRS && !slices.Contains(denied, place.Cluster.Path)
 		site.Places[placement] = place
 	}
 	delete(site.Missing, toEditRules)

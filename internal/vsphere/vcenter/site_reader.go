@@ -90,7 +90,8 @@ func (s *Session) newSiteReader(ctx context.Context, folder string) (*siteReader
 	r.folder = r.tree.folder(folder)
 
 	paths := []string{
-		"name", "parent", "parentVApp", "summary.config.instanceUuid", "summary.config.template", firstAddressProperty, nicsProperty, markProperty,
+		"name", "parent", "parentVApp", "summary.config.instanceUuid", "summary.config.template",
+		firstAddressProperty, nicsProperty, markProperty,
 	}
 	r.vms, err = readBelow(ctx, s, []ref{s.root()}, []types.PropertySpec{{Type: "VirtualMachine", PathSet: paths}}, func(o object) *machine {
 		m := r.tree.machineOf(o)

@@ -16,7 +16,8 @@ import (
 )
 
 var templateProperties = []string{
-	cpusProperty, memoryProperty, devicesProperty, "config.version", "network", "runtime.host", "runtime.powerState", "runtime.connectionState",
+	cpusProperty, memoryProperty, devicesProperty, "config.version", "network",
+	"runtime.host", "runtime.powerState", "runtime.connectionState",
 }
 
 // foundTemplate is a template with where it is, or the reason why there is none.
