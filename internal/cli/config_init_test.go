@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
@@ -86,12 +85,12 @@ func TestConfigInitDraftsMachinesFromATemplate(t *testing.T) {
 	proposed := run(t, draft("/dc1/vm/new", "/dc1/vm/new/ubuntu")...)
 	proposed.expect(t, 0, `endpoint: "198.51.100.39:6443"`, "placement: [{cluster: /dc1/host/spare, datastore: shared}]", "- name: lab\n",
 		"\n      count: 3\n", "\n      count: 1\n", `dns: ["198.51.100.2", "198.51.100.3"]`)
-	if _, err := bootstrap.Parse("cluster.yaml", []byte(proposed.stdout)); err != nil {
-		t.Errorf("%v\n%s", err, proposed.stdout)
-	}
 	if usage := sim.Usage(); usage.Logins != 1 || usage.OpenSessions != 0 {
 		t.Errorf("%d logins, of which %d are still open", usage.Logins, usage.OpenSessions)
 	}
+	inFolder(t, map[string]string{"cluster.yaml": proposed.stdout, "objects.yaml": "{apiVersion: v1, kind: List, items: []}"})
+	planned := run(t, "plan", "--objects", "objects.yaml")
+	planned.expect(t, 0, "198.51.100.21", "198.51.100.24")
 
 	missing := run(t, draft("/dc1/vm/new", "/dc1/vm/debian")...)
 	missing.expectStdout(t, 1, "")

@@ -82,7 +82,8 @@ func (m *Machines) parse() (problems diag.Problems) {
 	if m.Addresses != "" {
 		addresses, prefix, _ := strings.Cut(m.Addresses, "/")
 		m.nic.Addresses = addresses
-		if m.nic.Prefix, _ = strconv.Atoi(prefix); m.nic.Prefix < 1 || addresses == "" {
+		m.nic.Prefix, _ = strconv.Atoi(prefix) // 0 for what is no number
+		if m.nic.Prefix < 1 || addresses == "" {
 			reject("--addresses", fmt.Sprintf("%q is no range with a prefix length", m.Addresses), "write it like 192.0.2.21-192.0.2.40/24")
 		}
 	}
