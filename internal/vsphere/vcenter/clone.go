@@ -75,14 +75,13 @@ func (w *Writer) cloneTemplate(ctx context.Context, order Order) error {
 	if template == nil {
 		return diag.WithFix(fmt.Errorf("the template %s is gone", order.Mark.Template), "restore it, or name another in cluster.yaml")
 	}
-	if err := errors.Join(template.checkCurrent(), template.checkOff("cloned")); err != nil {
+	if err := errors.Join(template.checkCurrent(), template.checkOff("be cloned")); err != nil {
 		return err
 	}
 	config, err := w.newVMSpec(ctx, order, template, len(template.disks()))
 	if err != nil {
 		return err
 	}
-	config.VAppConfigRemoved = new(true)
 	spec := types.VirtualMachineCloneSpec{Location: w.locationOf(order, template), Config: &config}
 	what := fmt.Sprintf("clone %s from %s", order.Name, order.Mark.Template)
 	return w.sender.cloneVM(ctx, what, types.CloneVM_Task{This: source, Folder: w.home, Name: order.Name, Spec: spec})
@@ -113,8 +112,7 @@ func (w *Writer) findOrdered(ctx context.Context, order Order) (*vmState, error)
 	}
 	named := slices.IndexFunc(residents, func(r resident) bool { return strings.EqualFold(r.name, order.Name) })
 	if named >= 0 {
-		// A VM shows up in the folder before it is whole.
-		if err := w.sender.awaitOtherTasks(ctx, residents[named].ref); err != nil {
+		if err := w.awaitWhole(ctx, residents[named].ref); err != nil {
 			return nil, err
 		}
 	}
@@ -137,4 +135,23 @@ func (w *Writer) findOrdered(ctx context.Context, order Order) (*vmState, error)
 		return nil, err
 	}
 	return nil, diag.WithFix(fmt.Errorf("another run has made %s meanwhile", other.Path), "run the command again, which goes on with that VM")
+}
+
+// awaitWhole waits for a VM that is still being made, since it shows up in its folder before that has ended.
+func (w *Writer) awaitWhole(ctx context.Context, r ref) error {
+	if err := w.sender.awaitOtherTasks(ctx, r); err != nil {
+		return err
+	}
+	// The account may see no task of a content library's.
+	return wait.Until(ctx, time.Second, func(ctx context.Context) error {
+		vm, err := w.sender.readVMState(ctx, r)
+		if err != nil || vm == nil {
+			return unlessHopeless(err)
+		}
+		unconfigured := vm.changeVersion == "" && vm.Connection == bootstrap.Connected
+		if unconfigured || vm.locked && w.claimOn(vm) != "" {
+			return diag.WithFix(fmt.Errorf("%s is still being made", vm.Path), stillRunningFix)
+		}
+		return nil
+	})
 }

@@ -25,7 +25,7 @@ func (w *Writer) Configure(
 			if err := w.checkMarked(vm); err != nil || len(vm.Mark.Disks) > 0 {
 				return err
 			}
-			if err := errors.Join(vm.checkCurrent(), vm.checkOff("given its name and addresses")); err != nil {
+			if err := errors.Join(vm.checkCurrent(), vm.checkOff("be given its name and addresses")); err != nil {
 				return err
 			}
 			return step(ctx, vm)

@@ -60,7 +60,7 @@ func (w *Writer) findDeployed(ctx context.Context, order Order, failure error) (
 }
 
 func (w *Writer) markDeployed(ctx context.Context, order Order, vm *vmState, ownDisks int) error {
-	if err := errors.Join(vm.checkCurrent(), vm.checkOff("set up")); err != nil {
+	if err := errors.Join(vm.checkCurrent(), vm.checkOff("be set up")); err != nil {
 		return err
 	}
 	spec, err := w.newVMSpec(ctx, order, vm, ownDisks)

@@ -33,7 +33,7 @@ func (w *Writer) DetachForeignDisks(ctx context.Context, instanceUUID string) (d
 		if err := vm.checkCurrent(); err != nil || len(foreign) == 0 {
 			return err
 		}
-		if err := vm.checkOff("relieved of its disks"); err != nil {
+		if err := vm.checkOff("have its disks detached"); err != nil {
 			return err
 		}
 		var spec types.VirtualMachineConfigSpec
@@ -81,7 +81,7 @@ func (w *Writer) checkDestroyable(ctx context.Context, vm *vmState) error {
 	if err := vm.checkCurrent(); err != nil {
 		return err
 	}
-	if err := vm.checkOff("destroyed"); err != nil {
+	if err := vm.checkOff("be destroyed"); err != nil {
 		return err
 	}
 	if foreign := w.foreignAmong(vm, vm.disks()); len(foreign) > 0 {

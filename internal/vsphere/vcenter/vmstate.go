@@ -14,7 +14,10 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
-const settingsProperty = "config.extraConfig"
+const (
+	settingsProperty = "config.extraConfig"
+	vAppProperty     = "config.vAppConfig"
+)
 
 // vmState is a VM as it is read right before a change.
 type vmState struct {
@@ -25,6 +28,8 @@ type vmState struct {
 	reachable bool
 	// unread names a property for which vCenter returned a fault.
 	unread string
+	// locked says that vCenter takes no reconfiguration now, as while it imports the disks of an OVF package.
+	locked bool
 
 	changeVersion, notes, vmx string
 	coresPerSocket            int32
@@ -37,8 +42,8 @@ type vmState struct {
 var vmStateProperties = types.PropertySpec{Type: "VirtualMachine", PathSet: []string{
 	"name", "parent", "parentVApp", uuidProperty, vmxProperty, "summary.config.instanceUuid", "summary.config.template",
 	"summary.config.managedBy", "runtime.host", "runtime.powerState", "runtime.connectionState", "snapshot",
-	"config.changeVersion", notesProperty, "config.version", "config.flags.diskUuidEnabled", "config.vAppConfig",
-	"config.hardware.numCoresPerSocket", devicesProperty, settingsProperty,
+	"config.changeVersion", notesProperty, "config.version", "config.flags.diskUuidEnabled", vAppProperty,
+	"config.hardware.numCoresPerSocket", devicesProperty, settingsProperty, "disabledMethod",
 }}
 
 // readVMState returns nil for a VM that is gone.
@@ -63,11 +68,12 @@ func vmStateOf(o object, branches *tree) *vmState {
 		notes:          o.text(notesProperty),
 		vmx:            o.text(vmxProperty),
 		coresPerSocket: property[int32](o, "config.hardware.numCoresPerSocket"),
-		hasVAppOptions: slices.ContainsFunc(o.PropSet, func(p types.DynamicProperty) bool { return p.Name == "config.vAppConfig" && p.Val != nil }),
 		devices:        property[types.ArrayOfVirtualDevice](o, devicesProperty).VirtualDevice,
 		settings:       settingsOf(o),
 		snapshots:      property[types.VirtualMachineSnapshotInfo](o, "snapshot").RootSnapshotList,
 	}
+	vm.hasVAppOptions = slices.ContainsFunc(o.PropSet, func(p types.DynamicProperty) bool { return p.Name == vAppProperty && p.Val != nil })
+	vm.locked = slices.Contains(property[types.ArrayOfString](o, "disabledMethod").String, "ReconfigVM_Task")
 	vm.Mark = parseMark(vm.settings[markKey])
 	vm.above = lists.Map(branches.ancestors(vm.parent, byParent), func(e *entity) ref { return e.ref })
 	host := branches.entities[vm.host]
@@ -114,6 +120,6 @@ func (vm *vmState) checkOff(what string) error {
 	if vm.Power == bootstrap.PoweredOff {
 		return nil
 	}
-	return diag.WithFix(fmt.Errorf("%s is %s, and only a VM that is off is %s", vm.Path, vm.Power, what),
+	return diag.WithFix(fmt.Errorf("%s is %s, and only a VM that is off can %s", vm.Path, vm.Power, what),
 		"find out who has started it, power it off, and run the command again")
 }
