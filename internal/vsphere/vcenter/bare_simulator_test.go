@@ -29,9 +29,12 @@ func TestSegmentsSocketsAndSnapshots(t *testing.T) {
 	server := model.Service.NewServer()
 	defer server.Close()
 	var cloneSpec types.VirtualMachineCloneSpec
+	var backing types.BaseVirtualDeviceBackingInfo
 	model.Map().Handler = func(_ *simulator.Context, method *simulator.Method) (mo.Reference, types.BaseMethodFault) {
 		if request, ok := method.Body.(*types.CloneVM_Task); ok {
 			cloneSpec = request.Spec
+			changes := cloneSpec.Config.DeviceChange
+			backing = changes[len(changes)-1].GetVirtualDeviceConfigSpec().Device.GetVirtualDevice().Backing // the simulator replaces it
 		}
 		return nil, nil
 	}
@@ -58,7 +61,7 @@ func TestSegmentsSocketsAndSnapshots(t *testing.T) {
 	cluster := plainCluster()
 	cluster.Name, cluster.Pools[1].Machines = "prod", &bootstrap.Machines{}
 	cluster.VCenters = []bootstrap.VCenter{{Server: server.URL.Hostname(), Port: port, Insecure: true, Folders: []string{"/DC0/vm"}}}
-	access := vcenter.Access{Server: cluster.VCenters[0], Account: bootstrap.Account{User: "user", Password: bootstrap.NewSecret("pass")}}
+	access := vcenter.Access{Server: cluster.VCenters[0], Account: bootstrap.Account{User: "user", Password: "pass"}}
 	writer, err := access.ConnectWriter(ctx, cluster, &change.Gate{})
 	check(t, err)
 	defer writer.Close()
@@ -72,8 +75,10 @@ func TestSegmentsSocketsAndSnapshots(t *testing.T) {
 	}))
 	config := cloneSpec.Config
 	equal(t, "CPUs, and cores per socket", []int32{config.NumCPUs, *config.NumCoresPerSocket}, []int32{6, 1})
-	nic := config.DeviceChange[len(config.DeviceChange)-1].GetVirtualDeviceConfigSpec().Device.GetVirtualDevice()
-	segment := nic.Backing.(*types.VirtualEthernetCardOpaqueNetworkBackingInfo)
+	segment, isSegment := backing.(*types.VirtualEthernetCardOpaqueNetworkBackingInfo)
+	if !isSegment {
+		t.Fatalf("the NIC's backing is a %T", backing)
+	}
 	equal(t, "the segment's type, and whether it has an id", fmt.Sprint(segment.OpaqueNetworkType, " ", segment.OpaqueNetworkId != ""),
 		"nsx.LogicalSwitch true")
 	check(t, writer.Configure(ctx, newID, guestKeys("w-1")))

@@ -32,7 +32,7 @@ func tryWrites(ctx context.Context, client soap.RoundTripper, restClient *rest.C
 		"reconfigure": failure(methods.ReconfigVM_Task(ctx, client, &types.ReconfigVM_Task{This: vm})),
 		"unregister":  failure(methods.UnregisterVM(ctx, client, &types.UnregisterVM{This: vm})),
 		"clone":       failure(methods.CloneVM_Task(ctx, client, &types.CloneVM_Task{This: vm, Folder: vm, Name: "<Body><Login>"})),
-		"tag":         failure(tags.NewManager(restClient).CreateTag(ctx, &tags.Tag{Name: "x"})),
+		"tag":         failure(tags.NewManager(restClient).CreateCategory(ctx, &tags.Category{Name: "x"})),
 		"delete item": library.NewManager(restClient).DeleteLibraryItem(ctx, &library.Item{ID: "x"}),
 		"deploy":      failure(vapi.NewManager(restClient).DeployLibraryItem(ctx, "x", vapi.Deploy{})),
 		"deploy vmtx": failure(vapi.NewManager(restClient).DeployTemplateLibraryItem(ctx, "x filter", vapi.DeployTemplate{})),
