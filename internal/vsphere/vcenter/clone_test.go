@@ -206,7 +206,8 @@ func TestARerunWaitsForTheCloneOfAKilledRun(t *testing.T) {
 		}
 
 		rerun := f.connect()
-		says(t, rerun.Clone(f.within(2*time.Second), order), "is still", "the next run waits for it")
+		awaited := map[string]string{"CloneVM_Task": "on ubuntu) is still running", "RESTDeploy": "is still being made"}[method]
+		f.timesOut(func(ctx context.Context) error { return rerun.Clone(ctx, order) }, awaited, "the next run waits for it")
 		go func() { result <- rerun.Clone(t.Context(), order) }()
 		time.AfterFunc(300*time.Millisecond, release)
 		check(t, <-result)

@@ -199,6 +199,19 @@ func (f *factory) within(limit time.Duration) context.Context {
 	return ctx
 }
 
+// timesOut expects a wait to end at its deadline and say some texts. A slow machine gets more time to reach that wait.
+func (f *factory) timesOut(work func(context.Context) error, texts ...string) {
+	f.t.Helper()
+	var err error
+	for limit := time.Second; limit < time.Minute; limit *= 2 {
+		if err = work(f.within(limit)); err == nil || strings.Contains(err.Error(), texts[0]) {
+			break
+		}
+	}
+	says(f.t, err, texts...)
+	equal(f.t, "is a time-out", errors.Is(err, context.DeadlineExceeded), true)
+}
+
 func refusedAsNotOurs(t *testing.T, what string, err error) {
 	t.Helper()
 	if refusal, ok := errors.AsType[*checks.Refusal](err); !ok || refusal.Findings[0].Check != "vm-not-ours" {

@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/vmware/govmomi/vim25/types"
 
@@ -192,9 +191,8 @@ func TestAwaitGuestSaysWhatIsMissing(t *testing.T) {
 			f := newFactory(t)
 			f.started()
 			check(t, f.UpdateVM(w1, edit))
-			err := f.writer.AwaitGuest(f.within(3*time.Second), newID)
-			says(t, err, w1, want, "cloud-init with the VMware datasource", "docs/templates.md")
-			equal(t, "is a time-out", errors.Is(err, context.DeadlineExceeded), true)
+			await := func(ctx context.Context) error { return f.writer.AwaitGuest(ctx, newID) }
+			f.timesOut(await, want, w1, "cloud-init with the VMware datasource", "docs/templates.md")
 
 			check(t, f.PowerOff(w1))
 			says(t, f.writer.AwaitGuest(t.Context(), newID), "no longer runs")
@@ -207,7 +205,7 @@ func TestTheHostKeyIsCheckedAndTakenOnce(t *testing.T) {
 	f := newFactory(t, func(c *vcsim.Config) { c.Guests = nil })
 	ctx := t.Context()
 	f.started()
-	says(t, f.writer.TakeHostKey(f.within(2*time.Second), newID), "has not published its SSH host key", "docs/templates.md")
+	f.timesOut(func(ctx context.Context) error { return f.writer.TakeHostKey(ctx, newID) }, "has not published its SSH", "docs/templates.md")
 	check(t, f.SetGuestInfo(w1, guestinfo.HostKey, publicKey+"\n@cert-authority * "+publicKey))
 	says(t, f.writer.TakeHostKey(ctx, newID), "no usable SSH host key")
 	equal(t, "the key", f.mark(w1).HostKey, "")
