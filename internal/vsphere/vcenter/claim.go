@@ -17,7 +17,8 @@ const notesProperty = "config.annotation"
 
 // claimPrefix is followed by the chosen instance UUID. Later releases must go on reading these words.
 func claimPrefix(cluster *bootstrap.Cluster, name string) string {
-	return fmt.Sprintf("kubeadm-vsphere claim v1: %s of the cluster %s at %s, instance UUID ", name, cluster.Name, cluster.ControlPlane.Endpoint)
+	const words = "kubeadm-vsphere claim v1: %s of the cluster %s at %s, instance UUID "
+	return fmt.Sprintf(words, name, cluster.Name, cluster.ControlPlane.Endpoint)
 }
 
 // claimedUUID returns the instance UUID that was chosen for a VM in the cluster's machine folder

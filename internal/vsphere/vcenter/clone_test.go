@@ -248,7 +248,8 @@ func TestAStrangersVMOfThatNameIsLeftAlone(t *testing.T) {
 func killAfterDeployment(f *factory, order vcenter.Order) {
 	steps := 0
 	f.gate.Before = func(string) error {
-		if steps++; steps > 1 {
+		steps++
+		if steps > 1 {
 			return errors.New("killed")
 		}
 		return nil

@@ -137,7 +137,7 @@ func (w *Writer) watchGuest(ctx context.Context, vm *vmState, paths []string, ch
 		if err != nil {
 			return unlessHopeless(w.sender.readError(ctx, err))
 		}
-		if len(found) == 0 || property[types.VirtualMachinePowerState](found[0], "runtime.powerState") != types.VirtualMachinePowerStatePoweredOn {
+		if len(found) == 0 || !isPoweredOn(found[0]) {
 			return wait.Permanent(diag.WithFix(fmt.Errorf("%s no longer runs", vm.Path),
 				"see its events in the vSphere Client, and run the command again"))
 		}
@@ -146,4 +146,8 @@ func (w *Writer) watchGuest(ctx context.Context, vm *vmState, paths []string, ch
 		}
 		return nil
 	})
+}
+
+func isPoweredOn(vm object) bool {
+	return property[types.VirtualMachinePowerState](vm, "runtime.powerState") == types.VirtualMachinePowerStatePoweredOn
 }

@@ -41,7 +41,8 @@ func TestEveryMethodRefusesAVMThatIsNotTheClusters(t *testing.T) {
 		"now a template":      {ExtraConfig: markSetting(forID), Template: true},
 		"outside the folders": {ExtraConfig: markSetting(forID), Path: prod + "-old/w-2"},
 	} {
-		if vm.InstanceUUID = secondID; vm.Path == "" {
+		vm.InstanceUUID = secondID
+		if vm.Path == "" {
 			vm.Path = prod + "/w-2"
 		}
 		check(t, f.AddVM(vm))
@@ -76,7 +77,8 @@ func lifeOf(f *factory) {
 }
 
 var writesOfALife = []string{
-	"CloneVM_Task", "UpgradeVM_Task", "ReconfigVM_Task", "PowerOnVM_Task", "ReconfigVM_Task", "PowerOffVM_Task", "ReconfigVM_Task", "Destroy_Task",
+	"CloneVM_Task", "UpgradeVM_Task", "ReconfigVM_Task", "PowerOnVM_Task", "ReconfigVM_Task",
+	"PowerOffVM_Task", "ReconfigVM_Task", "Destroy_Task",
 }
 
 func TestNoWriteIsRepeatedAfterALostReply(t *testing.T) {
@@ -291,7 +293,8 @@ func TestKeepApartMakesEditsAndRemovesItsRule(t *testing.T) {
 
 	f.Inject(vcsim.Faults{Method: "ReconfigureComputeResource_Task", Dropped: 1})
 	equal(t, "writes for two, with a lost reply", keepApart(newID, secondID), 1)
-	rule := vcsim.Rule{Key: f.Rules(east)[0].Key, Name: "kubeadm-vsphere-prod-control-planes", VMs: []string{cp1, prod + "/cp-2"}, Enabled: true}
+	const name = "kubeadm-vsphere-prod-control-planes"
+	rule := vcsim.Rule{Key: f.Rules(east)[0].Key, Name: name, VMs: []string{cp1, prod + "/cp-2"}, Enabled: true}
 	equal(t, "rules", f.Rules(east), []vcsim.Rule{rule})
 	equal(t, "writes for the same two", keepApart(secondID, newID), 0)
 
