@@ -14,7 +14,8 @@ func TestTheCheckSaysWhyNoWatcherCanFence(t *testing.T) {
 		`"cp-2":{"time":"2026-03-01T11:59:50Z","fencing":{}},"cp-3":{"time":"2026-03-01T11:59:50Z"},` +
 		`"cp-4":{"time":"2026-03-01T11:50:00Z","fencing":{}}`
 	// With no leader, cp-2 is about to lead.
-	for leader, want := range map[string]string{"cp-1": "cp-1: rejected", "cp-2": "", "cp-3": "does not report", "cp-4": "does not report", "": ""} {
+	reasons := map[string]string{"cp-1": "cp-1: rejected", "cp-2": "", "cp-3": "does not report", "cp-4": "does not report", "": ""}
+	for leader, want := range reasons {
 		objects, err := serve(t, heartbeat, reports(all), election(leader, "11:59:58")).Read(t.Context(), kube.Leases)
 		if err != nil {
 			t.Fatal(err)

@@ -2,7 +2,7 @@ package watchconfig
 
 import (
 	"encoding/json"
-	"errors"
+	"fmt"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/format"
@@ -44,7 +44,7 @@ func EncodeFencing(accounts map[string]bootstrap.Account) map[string][]byte {
 func DecodeFencing(data map[string][]byte) (map[string]bootstrap.Account, error) {
 	var stored fencingLogins
 	if json.Unmarshal(data[fencingKey], &stored) != nil {
-		return nil, errors.New(FencingTitle + " is damaged")
+		return nil, fmt.Errorf("%s is damaged", FencingTitle)
 	}
 	if err := format.Check(FencingTitle, stored.Version, fencingVersion); err != nil {
 		return nil, err

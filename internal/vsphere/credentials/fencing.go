@@ -8,6 +8,8 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 )
 
+const ownAccountFix = "give fencing an account of its own; `kubeadm-vsphere check --print-roles` prints its role"
+
 // Fencing returns the account that may power VMs off for every vCenter, in the order of cluster.yaml, or nil without fencing.
 // It comes only from its file. others are the accounts of the addons, which it must not be.
 func (*Resolver) Fencing(cluster *bootstrap.Cluster, others []bootstrap.Account) ([]bootstrap.Account, error) {
@@ -26,13 +28,27 @@ func (*Resolver) Fencing(cluster *bootstrap.Cluster, others []bootstrap.Account)
 				return nil, diag.Problems{{
 					File:    file,
 					Message: fmt.Sprintf("names %s, which is the addons' account %s, so the addons could power VMs off", account.User, other.User),
-					Fix:     "give fencing an account of its own; `kubeadm-vsphere check --print-roles` prints its role",
+					Fix:     ownAccountFix,
 				}}
 			}
+		}
+		if isMachineAccount(cluster, vcenter, account) {
+			return nil, diag.Problems{{
+				File: file, Message: "names the user of machineCredentialsFile, whose login must not reach the cluster", Fix: ownAccountFix,
+			}}
 		}
 		accounts[i] = account
 	}
 	return accounts, nil
+}
+
+// isMachineAccount is false where that file cannot be read, since only the commands that change VMs need it.
+func isMachineAccount(cluster *bootstrap.Cluster, vcenter bootstrap.VCenter, account bootstrap.Account) bool {
+	if vcenter.MachineCredentialsFile == "" {
+		return false
+	}
+	machines, err := readFile(cluster.Source.Path(vcenter.MachineCredentialsFile))
+	return err == nil && SameUser(account.User, machines.User)
 }
 
 // SameUser reports whether two names may be one user. vCenter takes NAME@DOMAIN and DOMAIN\NAME in any

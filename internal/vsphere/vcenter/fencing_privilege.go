@@ -28,7 +28,7 @@ func (all Sessions) PowerOffRights(ctx context.Context, uuids ...string) (rights
 	}
 	seen := map[string]bool{}
 	for i, session := range all {
-		query := privilegeQuery{role{privileges: []string{"VirtualMachine.Interact.PowerOff"}}, map[ref]string{}}
+		query := privilegeQuery{fencingRole, map[ref]string{}}
 		for _, vm := range found.VCenters[i].Others {
 			if !vm.Template && !vm.Placeholder {
 				query.objects[ref{Type: "VirtualMachine", Value: vm.Ref}] = vm.Path
