@@ -51,6 +51,7 @@ func (s *Service) proveFencing(ctx context.Context) {
 	defer f.mu.Unlock()
 	shared, access, err := s.readFencing(ctx)
 	switch {
+	case ctx.Err() != nil: // the watcher is being stopped
 	case errors.Is(err, errFencingOff):
 		f.on.Store(false)
 		f.problem = cmp.Or(f.logins.use(nil), err)
