@@ -23,3 +23,20 @@ func TestMakeLabRunsTheTutorialOnBareNodes(t *testing.T) {
 		}
 	}
 }
+
+func TestMakeLabGivesTemplatesInPlaceOfNodes(t *testing.T) {
+	m := newMakeLab(t, "NODES=none", scriptVariable(t, `set -eux
+[ "$(grep -c '^ *count: 1$' cluster.yaml)" = 2 ]
+kubeadm-vsphere up --yes
+[ "$(ssh -o BatchMode=yes cp-1 'echo $USER@$(hostname)')" = root@cp-1 ]
+lab hang w-1
+lab power-off w-1
+lab power-on w-1
+ssh -o BatchMode=yes w-1 test -e /etc/kubernetes/kubelet.conf
+lab wipe w-1
+ssh -o BatchMode=yes w-1 test ! -e /etc/kubernetes`))
+	m.start(t)
+	if status := m.wait(t); status != 0 {
+		t.Errorf("make ended with status %d", status)
+	}
+}
