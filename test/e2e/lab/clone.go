@@ -93,7 +93,9 @@ func (n *Node) adoptAddress(t T, number int) {
 	must(t, err)
 	ip(t, pid, podRoutes(number)...)
 	n.clone.routed = true
-	n.InstallCNI(t)
+	if !runsUpstream() { // there, Flannel is the pod network
+		n.InstallCNI(t)
+	}
 	l.ipOnHub(t, "neighbour flush to "+n.IP) // an earlier VM may have had it
 	l.SetDNS(t, n.Name, n.IP)
 	if n.Name == l.firstControlPlane() && !l.resolves(EndpointName) {
