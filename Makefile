@@ -39,14 +39,14 @@ test-real: ## Add the tests against real kubeadm, kubelet, kubectl and kube-apis
 
 # With -p 1, go test prints each scenario as it ends, not when its package does.
 e2e: ## Run the install tests and the scenarios on real nodes (Linux, root)
-	hack/install-tools.sh lab $(if $(E2E_TAGS),template)
+	hack/install-tools.sh lab template
 	go test -C test/e2e -p 1 -parallel $(LABS) -count 1 -timeout 150m -v -tags '$(E2E_TAGS)' -run '$(RUN)' ./...
 
 e2e-full: E2E_TAGS := e2efull
 e2e-full: e2e ## Add the slow scenarios
 
 e2e-upstream: ## Run the scenarios on the real addons, whose programs are in PROGRAMS=DIR
-	hack/install-tools.sh lab
+	hack/install-tools.sh lab template
 	go test -C test/e2e -count 1 -timeout 90m -v -tags e2eupstream -run '^TestUpstream' .
 
 lab: ## Open a shell beside bare VMs, or run SCRIPT=FILE there; also NODES, KUBERNETES (Linux, root)

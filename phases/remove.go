@@ -54,11 +54,19 @@ func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
 func (r *RemoveRun) Destroyed() bool { return r.destroyed }
 
 func inspectLeaving(ctx context.Context, r *RemoveRun) error {
-	target, err := r.open(ctx)
+	if err := r.begin(); err != nil {
+		return err
+	}
+	if r.Destroy {
+		if err := r.findOwnVM(ctx); err != nil {
+			return err
+		}
+	}
+	target, err := r.connect(ctx)
 	if err != nil {
 		return err
 	}
-	cluster, _ := r.rc.Config() // open has loaded it
+	cluster, _ := r.rc.Config() // connect has loaded it
 	r.removal = remove.Removal{
 		Target: target, Endpoint: cluster.ControlPlane.Endpoint,
 		Drain: kube.DrainOptions{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Progress: r.rc.Progress},
@@ -66,9 +74,7 @@ func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	if !r.Destroy {
 		return r.removal.Inspect(ctx)
 	}
-	if err := r.findOwnVM(ctx, cluster); err != nil {
-		return err
-	}
+	r.removal.Expect(r.vm.UUID)
 	if err := r.removal.Inspect(ctx); err != nil {
 		return err
 	}

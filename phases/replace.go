@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/machines"
 )
@@ -74,10 +75,26 @@ func inspectReplaced(ctx context.Context, r *UpRun) error {
 	if r.client == nil {
 		return r.stop(diag.WithFix(fmt.Errorf("there is no cluster to take %s out of", r.replacing), "run `kubeadm-vsphere up`"))
 	}
-	if err := r.remove(ctx, r.replacing, r.vms.Replaced(), true); err != nil {
+	if err := r.rc.Note(r.checkOthersReady()...); err != nil {
+		return r.stop(err)
+	}
+	if err := r.inspectRemoval(ctx, r.replacing, r.vms.Replaced()); err != nil {
 		return r.stop(err)
 	}
 	return nil
+}
+
+// checkOthersReady keeps a template that gives no working node from going through a whole pool. A dead node can always be replaced.
+func (r *UpRun) checkOthersReady() bootstrap.Findings {
+	old := machines.NodeOn(r.objects, r.vms.Replaced())
+	ready := lists.Filter(r.work.Nodes, func(n converge.Node) bool { return r.vms.IsNew(n.VM.Name) || n.Object != nil && kube.Ready(n.Object) })
+	unready := converge.Others(r.plan, lists.Map(ready, converge.Node.Planned))
+	if old == nil || !kube.Ready(old) || len(unready) == 0 {
+		return nil
+	}
+	return bootstrap.Findings{checks.NodeUnready.Finding(r.replacing,
+		"works, and is not replaced while these nodes are not Ready or do not answer: "+term.List(unready),
+		"mend or replace those first, or pass --ignore-checks "+checks.NodeUnready.ID)}
 }
 
 // replacedChanges lists the removal that comes before all else.
@@ -93,7 +110,7 @@ func (r *UpRun) replacedChanges() []Change {
 }
 
 func destroyReplaced(ctx context.Context, r *UpRun) error {
-	if err := r.remove(ctx, r.replacing, r.vms.Replaced(), false); err != nil {
+	if err := r.remove(ctx, r.replacing, r.vms.Replaced()); err != nil {
 		return err
 	}
 	r.board.Done(r.replacing, "is removed, and its VM is destroyed")

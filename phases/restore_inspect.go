@@ -17,9 +17,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wellknown"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/archive"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
 // What [Restore] finds out before it changes anything.
@@ -51,7 +53,7 @@ func loadForRestore(ctx context.Context, r *RestoreRun) error {
 		return err
 	}
 	// What answers at the endpoint now, if anything, is about to be replaced.
-	rc.Memory.Cluster = noCluster
+	rc.Memory.Cluster = func(context.Context) (*kube.Client, error) { return nil, run.ErrNoCluster }
 	return r.render(ctx)
 }
 

@@ -67,17 +67,28 @@ func (o *TargetOptions) approve(q Question) error {
 	return nil
 }
 
-func (o *TargetOptions) open(ctx context.Context) (target fencing.Target, err error) {
+func (o *TargetOptions) open(ctx context.Context) (fencing.Target, error) {
+	if err := o.begin(); err != nil {
+		return fencing.Target{}, err
+	}
+	return o.connect(ctx)
+}
+
+func (o *TargetOptions) begin() error {
 	options := o.Options
 	options.Approve = o.approve
-	rc := o.start(options, &o.findings)
+	o.start(options, &o.findings)
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Node)) > 0:
-		return target, diag.Inputf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
+		return diag.Inputf("%q cannot be a Node's name; give the one that `kubectl get nodes` shows", o.Node)
 	case o.Objects != "" && !o.DryRun:
-		return target, diag.Inputf("--objects needs --dry-run: a dump does not prove what a node is doing now")
+		return diag.Inputf("--objects needs --dry-run: a dump does not prove what a node is doing now")
 	}
-	target, err = openTarget(ctx, rc, o.Objects)
+	return nil
+}
+
+func (o *TargetOptions) connect(ctx context.Context) (fencing.Target, error) {
+	target, err := openTarget(ctx, o.rc, o.Objects)
 	target.Name, target.Override.VMDeleted = o.Node, o.VMDeleted
 	return target, err
 }

@@ -25,7 +25,7 @@ func (r removal) isLive() bool { return r.Object != nil && kube.Ready(r.Object) 
 
 // surplus holds the VMs that are to go with their Nodes.
 func (r *UpRun) surplus() []*bootstrap.VM {
-	if !r.listsRemovals || r.vms.alone {
+	if !r.listsRemovals || r.vms.alone || r.lockedOut != nil {
 		return nil
 	}
 	return r.vms.Surplus
@@ -83,7 +83,7 @@ func pruneLive(ctx context.Context, r *UpRun) error {
 func (r *UpRun) prune(ctx context.Context, removals []removal) error {
 	for _, leaving := range removals {
 		removing := task{"the removal", "is removed", func(ctx context.Context, node converge.Node) error {
-			return withRemoveFix(node.Name, r.remove(ctx, node.Name, leaving.destroy, false))
+			return withRemoveFix(node.Name, r.remove(ctx, node.Name, leaving.destroy))
 		}}
 		if leaving.destroy != nil {
 			removing.done += ", and its VM is destroyed"
@@ -102,7 +102,7 @@ func (r *UpRun) checkRemovals(ctx context.Context) error {
 		return nil
 	}
 	for _, leaving := range r.removals() {
-		err := withRemoveFix(leaving.Name, r.remove(ctx, leaving.Name, leaving.destroy, true))
+		err := withRemoveFix(leaving.Name, r.inspectRemoval(ctx, leaving.Name, leaving.destroy))
 		if refusal, refused := errors.AsType[*bootstrap.Refusal](err); refused {
 			r.work.Refuse(leaving.Node, refusal.Findings)
 			r.vms.Surplus = slices.DeleteFunc(r.vms.Surplus, func(vm *bootstrap.VM) bool { return vm == leaving.destroy })
@@ -113,32 +113,46 @@ func (r *UpRun) checkRemovals(ctx context.Context) error {
 	return nil
 }
 
-// remove runs [Remove], or only its inspection. destroy is the node's VM, if that is to go too.
-func (r *UpRun) remove(ctx context.Context, name string, destroy *bootstrap.VM, inspectOnly bool) error {
-	// Nobody is asked for a password a second time.
-	accounts := map[string]bootstrap.Account{}
-	for _, server := range r.plan.Cluster.VCenters {
-		account, err := r.rc.Accounts.Reader(r.plan.Cluster, server)
-		if err != nil {
-			return err
-		}
-		accounts[server.HostPort()] = account
-	}
-	nested := &RemoveRun{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Destroy: destroy != nil, vm: destroy}
-	nested.Node = name
-	nested.Options = Options{
-		Cluster: r.plan.Cluster, RESTConfig: r.rc.AdminConfig(), Accounts: accounts, IgnoreChecks: r.IgnoreChecks, DryRun: inspectOnly,
+// remove runs [Remove]. destroy is the node's VM, if that is to go too.
+func (r *UpRun) remove(ctx context.Context, name string, destroy *bootstrap.VM) error {
+	nested, err := r.newRemoveRun(name, destroy)
+	if err != nil {
+		return err
 	}
 	defer nested.Close()
-	if inspectOnly {
-		return inspectLeaving(ctx, nested)
-	}
 	nested.Events = func(event Event) {
 		if event.Type == PhaseStarted {
 			r.board.Set(name, "remove: "+event.Message)
 		}
 	}
 	return Remove().Run(ctx, nested, nil)
+}
+
+// inspectRemoval returns the refusal that remove would begin with.
+func (r *UpRun) inspectRemoval(ctx context.Context, name string, destroy *bootstrap.VM) error {
+	nested, err := r.newRemoveRun(name, destroy)
+	if err != nil {
+		return err
+	}
+	defer nested.Close()
+	nested.DryRun = true
+	return inspectLeaving(ctx, nested)
+}
+
+func (r *UpRun) newRemoveRun(name string, destroy *bootstrap.VM) (*RemoveRun, error) {
+	// Nobody is asked for a password a second time.
+	accounts := map[string]bootstrap.Account{}
+	for _, server := range r.plan.Cluster.VCenters {
+		account, err := r.rc.Accounts.Reader(r.plan.Cluster, server)
+		if err != nil {
+			return nil, err
+		}
+		accounts[server.HostPort()] = account
+	}
+	nested := &RemoveRun{DeleteEmptyDirData: r.DeleteEmptyDirData, Force: r.Force, Destroy: destroy != nil, vm: destroy}
+	nested.Node = name
+	nested.Options = Options{Cluster: r.plan.Cluster, RESTConfig: r.rc.AdminConfig(), Accounts: accounts, IgnoreChecks: r.IgnoreChecks}
+	return nested, nil
 }
 
 // withRemoveFix is for a fix that may name a flag which only remove has, for what a person must vouch for.

@@ -80,7 +80,7 @@ func (r *UpRun) render(ctx context.Context) error {
 // since only the nodes' reports, which need a plan, can tell whether that is because a run was cut short.
 func (r *UpRun) clusterForPlan(ctx context.Context) (*kube.Client, error) {
 	if r.vms.alone {
-		return noCluster(ctx)
+		return r.clusterIfUp(ctx)
 	}
 	client, err := r.rc.AdminCluster(ctx)
 	if isAway(err) && ctx.Err() == nil {

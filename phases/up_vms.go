@@ -31,6 +31,9 @@ type vmWork struct {
 	unmade   []string
 	// alone says that nothing else is compared, as when a control plane has to be powered on first.
 	alone bool
+	// cluster is the API server, if it answers while only the VMs are compared. sought says that this was tried.
+	cluster *kube.Client
+	sought  bool
 	// powerOnFindings outlast the next comparison, which no longer looks at the VMs that are off.
 	powerOnFindings bootstrap.Findings
 	// logins holds, by the name of each new VM, whom it lets in.
@@ -80,7 +83,10 @@ func (r *UpRun) decideVMs() error {
 	v.forecast = v.Forecast()
 	v.alone = r.VMsOnly || r.Objects == "" && len(v.StoppedControlPlanes()) > 0
 	r.rc.UseTopology(v.forecast.Topology)
-	return r.rc.Note(v.Findings...)
+	if err := r.rc.Note(v.Findings...); err != nil {
+		return err
+	}
+	return v.Unorderable.Err()
 }
 
 // checkPlan decides again if the cluster knows that a node which is off has the address of a new VM.
@@ -204,26 +210,35 @@ func (r *UpRun) checkPowerOns(ctx context.Context) error {
 	return nil
 }
 
-// checkPowerOn goes by the cluster as it is now. Where that is not at hand, it is sought only for a VM with volumes.
+// checkPowerOn goes by the cluster as it is now.
 func (r *UpRun) checkPowerOn(ctx context.Context, vm *bootstrap.VM, volumes []bootstrap.Disk) bootstrap.Findings {
-	if r.Objects != "" {
-		return machines.CheckPowerOn(vm, volumes, r.objects)
+	objects, client := r.objects, r.client
+	if r.vms.alone {
+		client, _ = r.clusterIfUp(ctx) // without one there is no client
 	}
-	client := r.client
-	if client == nil && len(volumes) > 0 {
-		client, _ = r.rc.AdminCluster(ctx) // a cluster that cannot be read is a reason to refuse
-	}
-	var objects *kube.Snapshot
 	if client != nil {
-		if read, err := client.Read(ctx, machines.PowerOnKinds()...); err == nil && read.Unread(machines.PowerOnKinds()...) == nil {
-			objects = read
+		objects, _ = client.Read(ctx, machines.PowerOnKinds()...) // a cluster that cannot be read is judged as such
+		if objects != nil && objects.Unread(machines.PowerOnKinds()...) != nil {
+			objects = nil
 		}
+	}
+	if objects != nil && len(objects.Nodes) == 0 {
+		objects = nil // a partial dump
 	}
 	return machines.CheckPowerOn(vm, volumes, objects)
 }
 
-// noCluster is for a plan that must be made while the API server may be away.
-func noCluster(context.Context) (*kube.Client, error) { return nil, run.ErrNoCluster }
+// clusterIfUp tries once, since an API server without a quorum takes long to fail.
+func (r *UpRun) clusterIfUp(ctx context.Context) (*kube.Client, error) {
+	if v := &r.vms; !v.sought {
+		v.sought = true
+		v.cluster, _ = r.rc.AdminCluster(ctx) // the VMs must be started whatever is wrong with it
+	}
+	if r.vms.cluster == nil {
+		return nil, run.ErrNoCluster
+	}
+	return r.vms.cluster, nil
+}
 
 func vmChange(action, name, diff string) Change {
 	return Change{Area: converge.AreaVM, Action: action, Subject: name, Diff: diff}

@@ -16,9 +16,9 @@ import (
 // sshLimit is how long sshd may take to answer once VMware Tools has reported.
 const sshLimit = 3 * time.Minute
 
-// compareAgain compares with the VMs as they now run, and asks only for what the first list did not show.
+// compareRunning compares with the VMs as they now run, and asks only for what the first list did not show.
 // patience is how long the API server may take to come back.
-func (m *making) compareAgain(ctx context.Context, patience time.Duration) error {
+func (m *making) compareRunning(ctx context.Context, patience time.Duration) error {
 	m.board.Close()
 	m.outcome.Take() // the comparison finds again what is still so
 	m.outcome.Add(m.findings...)

@@ -41,7 +41,7 @@ func wakeControlPlanes(ctx context.Context, r *UpRun) error {
 	if r.vms.alone {
 		return diag.WithFix(errors.New("a control plane is powered off again"), "look at its events in vCenter, and run this again")
 	}
-	return making.compareAgain(ctx, wait.DefaultLimit)
+	return making.compareRunning(ctx, wait.DefaultLimit)
 }
 
 func makeVMs(ctx context.Context, r *UpRun) error {
@@ -49,12 +49,16 @@ func makeVMs(ctx context.Context, r *UpRun) error {
 	if err != nil {
 		return err
 	}
-	// The rules come before the first start, at which DRS may move a VM.
-	if err := making.eachNew(ctx, making.clone); err != nil {
+	// An earlier run's clones end first, since they may have addresses that this plan has given to others.
+	isBegun := func(vm machines.NewVM) bool { return vm.Begun }
+	if err := making.eachNew(ctx, lists.Filter(r.vms.New, isBegun), making.clone); err != nil {
 		return err
 	}
-	making.keepApart(ctx)
-	if err := making.eachNew(ctx, making.start); err != nil {
+	if err := making.eachNew(ctx, slices.DeleteFunc(slices.Clone(r.vms.New), isBegun), making.clone); err != nil {
+		return err
+	}
+	making.keepApart(ctx) // before the first start, at which DRS may move a VM
+	if err := making.eachNew(ctx, r.vms.New, making.start); err != nil {
 		return err
 	}
 	if err := making.powerOn(ctx, r.vms.Stopped); err != nil {
@@ -67,7 +71,7 @@ func makeVMs(ctx context.Context, r *UpRun) error {
 	if err := r.loadMadeVMs(ctx); err != nil {
 		return err
 	}
-	return making.compareAgain(ctx, 0)
+	return making.compareRunning(ctx, 0)
 }
 
 // loadMadeVMs has the plan made for the VMs that run, and leaves of the work only what is to be destroyed.
@@ -79,8 +83,9 @@ func (r *UpRun) loadMadeVMs(ctx context.Context) (err error) {
 	}
 	work := machines.Decide(facts)
 	r.rc.UseTopology(work.Present())
-	r.vms = vmWork{Work: machines.Work{Surplus: work.Surplus}, facts: facts}
-	r.vms.unmade = lists.Map(work.New, func(vm machines.NewVM) string { return vm.Name })
+	unmade := lists.Map(work.New, func(vm machines.NewVM) string { return vm.Name })
+	work.New, work.Stopped, work.Rules = nil, nil, nil
+	r.vms = vmWork{Work: *work, facts: facts, unmade: unmade}
 	return nil
 }
 
@@ -110,8 +115,8 @@ func (m *making) step(ctx context.Context, name string, do func() error) error {
 	}
 	err := do()
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, errOtherAddresses):
+		return err
 	case ctx.Err() != nil:
 		return diag.WithFix(fmt.Errorf("%s: its VM was not seen running: %w", name, context.Cause(ctx)),
 			"a task that had begun in vCenter goes on to its end; run `kubeadm-vsphere up` again, which finds the VM and resumes")
@@ -127,11 +132,14 @@ func (m *making) step(ctx context.Context, name string, do func() error) error {
 	return nil
 }
 
-func (m *making) eachNew(ctx context.Context, do func(context.Context, machines.NewVM) error) error {
-	return sideBySide(ctx, m.vms.New, m.parallel(), func(ctx context.Context, vm machines.NewVM) error {
+func (m *making) eachNew(ctx context.Context, vms []machines.NewVM, do func(context.Context, machines.NewVM) error) error {
+	return sideBySide(ctx, vms, m.parallel(), func(ctx context.Context, vm machines.NewVM) error {
 		return m.step(ctx, vm.Name, func() error { return do(ctx, vm) })
 	})
 }
+
+var errOtherAddresses = diag.WithFix(errors.New("an earlier run has cloned it with other addresses than this plan shows"),
+	"run `kubeadm-vsphere up` again, which plans around them")
 
 func (m *making) clone(ctx context.Context, vm machines.NewVM) error {
 	if vm.Cloned == nil {
@@ -142,6 +150,9 @@ func (m *making) clone(ctx context.Context, vm machines.NewVM) error {
 	}
 	m.board.Set(vm.Name, "setting its host name, network and key")
 	err := m.writer.Configure(ctx, vm.Mark.InstanceUUID, func(mark bootstrap.Mark, macs []string) (map[string]string, error) {
+		if !slices.EqualFunc(mark.NICs, vm.Mark.NICs, func(a, b bootstrap.MarkedNIC) bool { return a.Address == b.Address }) {
+			return nil, fmt.Errorf("%s: %w", vm.Name, errOtherAddresses)
+		}
 		return guestinfo.Keys(vm.Name, mark, macs, m.vms.logins[vm.Name])
 	})
 	if err == nil {

@@ -277,7 +277,7 @@ var (
 	NodeOutOfService = running.warning("node-out-of-service",
 		"A Node is back and still has the out-of-service taint.")
 	WatcherDown = running.warning("watcher-down",
-		"recoverWatch is set, and no watcher can free the volumes of a node that is powered off.")
+		"recoverWatch is set, and no watcher can free the volumes of a node that is powered off or, with fencing, none can fence.")
 	RecoverUnsafe = running.guard("recover-unsafe",
 		"There is no proof that the node's VM has stopped writing to its volumes.")
 	RemoveUnsafe = running.guard("remove-unsafe",
@@ -335,8 +335,8 @@ var (
 	NodeFailed = up.guard("node-failed",
 		"The work on a node has stopped part way, or was not begun because too many others had.")
 
-	TemplateNotFound = machines.guard("template-not-found",
-		"A pool's template or library item does not exist, or the account may not see it.")
+	TemplateNotFound = machines.failure("template-not-found",
+		"A pool's template or library item does not exist, or the account may not see it. It can be ignored while no VM has to be made.")
 	TemplateUnusable = machines.guard("template-unusable",
 		"A pool's template cannot give the VM that cluster.yaml describes: it runs, has no disk, or has a larger one.")
 	PlacementNotFound = machines.guard("placement-not-found",
@@ -354,7 +354,7 @@ var (
 	VMOutdated = machines.warning("vm-outdated",
 		"A VM was made from another template, size, placement or networks than cluster.yaml has now. `replace` makes it anew.")
 	PowerOnUnsafe = machines.failure("power-on-unsafe",
-		"A VM stays off, since it has volumes and its Node is out of service or cannot be read. Ignored or not, it is left as it is.")
+		"A VM stays off: it has no Node, or it has volumes and its Node is out of service or unread. Ignored or not, it is left as it is.")
 	AntiAffinityOff = machines.info("anti-affinity-off",
 		"No DRS rule keeps the control planes apart, for lack of DRS or of the privilege. They are placed on different hosts when made.")
 

@@ -83,7 +83,7 @@ var everyCommand = []commandCase{
 	{args: "recover --undo cp-1", refusal: wrongCluster, idle: true},
 	{args: "recover --watch", refusal: wrongCluster, serves: true},
 	{args: "remove w-1", refusal: wrongCluster, asks: true},
-	{args: "remove w-1 --destroy", refusal: wrongCluster, machines: true},
+	{args: "remove w-1 --destroy", refusal: "vm-not-ours", machines: true},
 	{args: "replace w-1", refusal: "vm-not-ours", machines: true},
 	{args: "down --confirm prod", refusal: "vm-not-ours", machines: true},
 	{args: "reset cp-1 --abandon-init", refusal: wrongCluster, asks: true},

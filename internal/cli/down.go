@@ -42,7 +42,7 @@ func printDown(w io.Writer, result *phases.DownResult) {
 	case !result.Changed:
 		_, _ = fmt.Fprintln(w, "Nothing was changed.")
 	case result.Finished:
-		_, _ = fmt.Fprintln(w, "\nThe cluster's VMs are destroyed.")
+		_, _ = fmt.Fprintln(w, "\nThe VMs that were listed are destroyed.")
 	default:
 		_, _ = fmt.Fprintln(w, "\nNot all is done. The same command goes on from here.")
 	}

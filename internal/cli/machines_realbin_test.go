@@ -61,7 +61,7 @@ func TestACloneThatIsCutOffEndsAsOneVM(t *testing.T) {
 	s := newMachineSite(t, "cp-1")
 	s.setWorkers(2, 1)
 	release := s.vcenter.HoldClones()
-	s.run("", "up --yes --timeout 3s").expect(t, exitUnfinished, "finds the VM and resumes")
+	s.interruptAtClone("w-1", "up --yes")
 	s.expectPlan("plan", "vm create w-1", "host prepare w-1", "node join w-1")
 	s.refuses("down --confirm prod", "is still being cloned")
 	release()
@@ -99,7 +99,9 @@ func TestAWorkerThatDoesNotStartStopsNoOtherAndIsResumed(t *testing.T) {
 func TestReplaceMakesWhatPlanOnlyReports(t *testing.T) {
 	s := newMadeSite(t)
 	s.edit("/dc1/vm/templates/old # workers", "library:images/none")
-	s.refuses("replace w-2 --yes", "template-not-found")
+	s.refuses("plan", "template-not-found")
+	s.run("", "up --yes --ignore-checks template-not-found").expect(t, exitFine)
+	s.refuses("replace w-2 --yes --ignore-checks template-not-found", "template-not-found")
 	s.edit("images/none", "images/new")
 	s.run("", "plan --exit-code").expect(t, exitFine, "vm-outdated  w-1", "replace w-2", "apart from what the findings name")
 	s.refuses("replace cp-1 --yes", "etcd-quorum")
@@ -182,5 +184,83 @@ func TestNoSecondClusterIsStartedBesideVMsThatHaveLeftTheFile(t *testing.T) {
 	t.Setenv("KUBECONFIG", os.DevNull)
 	s.edit("cp-*", "master-*")
 	s.edit("w-*", "node-*")
-	s.refuses("up --yes --prune", "cluster-exists  cp-1")
+	s.refuses("up --yes --prune", "cluster-exists  prod", "/dc1/vm/prod/cp-1")
+
+	s.edit("master-*", "cp-*")
+	s.edit("folders: [/dc1/vm/prod]", "folders: [/dc1/vm/templates]")
+	s.refuses("up --yes", "cluster-exists  prod", "/dc1/vm/prod/cp-1")
+	s.run("", "down --confirm prod").expect(t, exitFine, "drift  /dc1/vm/prod/w-2", "outside the cluster's folders")
+}
+
+func TestAReplacementThatNeverStartsCanBeGivenUp(t *testing.T) {
+	s := newMadeSite(t)
+	s.vcenter.OnPower(func(server *vcsim.Server, event vcsim.Event, vm vcsim.VM) error {
+		if event == vcsim.PoweredOn {
+			return errors.New("no room on the host")
+		}
+		return s.guests(server, event, vm)
+	})
+	s.run("", "replace w-2 --yes").expect(t, exitFindings, "no room on the host")
+	s.api.Put(t, `{apiVersion: v1, kind: ConfigMap, metadata: {name: vsphere-nodes, namespace: kubeadm-vsphere},
+  data: {w-2: "vsphere://42000000-0000-0000-0000-000000000099"}}`,
+		// Without a Node, remove would look for a member of etcd, which the stand-in lacks.
+		`{apiVersion: v1, kind: ConfigMap, metadata: {name: kubeadm-config, namespace: kube-system}, data: {ClusterConfiguration:
+  "{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, etcd: {external: {endpoints: ['https://192.0.2.5:2379']}}}"}}`)
+	s.run("", "remove w-2 --destroy --yes").expect(t, exitFine, "is destroyed")
+	s.expectVMs(madeVMs[:2]...)
+}
+
+func TestReplaceTakesNoWorkingNodeWhileAnotherIsAway(t *testing.T) {
+	s := newMadeSite(t)
+	s.silent = []string{"w-1"}
+	s.refuses("replace w-2 --yes", "node-unready  w-2", "do not answer: w-1")
+}
+
+func TestPruneWaitsUntilExpiredCertificatesAreRenewed(t *testing.T) {
+	s := newMadeSite(t)
+	s.expire(365*day, "w-1", "w-2")
+	s.expire(-day, "cp-1")
+	s.refuseEveryone()
+	s.setWorkers(2, 1)
+	s.run("y\ny\n", "up --prune --context stand-in").expect(t, exitFine, "w-2: is removed, and its VM is destroyed")
+	s.expectVMs(madeVMs[:2]...)
+}
+
+func TestTheAddressOfANodeThatIsOffIsNotGivenOut(t *testing.T) {
+	s := newMachineSite(t, "cp-1", "w-1")
+	s.edit("192.0.2.21-192.0.2.40", "192.0.2.12-192.0.2.40")
+	must(t, s.vcenter.UpdateVM("/dc1/vm/prod/w-1", func(vm *vcsim.VM) { vm.PoweredOff, vm.NICs = true, vcsim.On("k8s") }))
+	s.run("", "plan").expect(t, exitFine, "192.0.2.13/24 on k8s")
+	s.run("", "up --yes --vms-only").expect(t, exitFine)
+	s.expectVMs("cp-1 192.0.2.11", "w-1 off", "w-2 192.0.2.13")
+}
+
+// releasing answers yes, and lets the clones end that are under way.
+type releasing func()
+
+func (release releasing) Read(answer []byte) (int, error) {
+	release()
+	return copy(answer, "y\n"), nil
+}
+
+func TestTheAddressOfACloneUnderWayIsNotGivenOutAgain(t *testing.T) {
+	s := newMachineSite(t, "cp-1")
+	s.edit("192.0.2.11-192.0.2.19", "192.0.2.21-192.0.2.40")
+	s.setWorkers(2, 1)
+	release := s.vcenter.HoldClones()
+	s.interruptAtClone("w-1", "up --yes --vms-only")
+	s.edit("count: 1 # control", "count: 2 # control")
+	var printed strings.Builder
+	exit := Run(t.Context(), Streams{In: releasing(release), Out: &printed, Err: &printed}, strings.Fields("up --vms-only"))
+	outcome{exit: exit, stdout: printed.String()}.expect(t, exitUnfinished, "w-1: an earlier run has cloned it with other addresses")
+	s.run("", "up --yes --vms-only").expect(t, exitFine)
+	s.expectVMs("cp-1 192.0.2.11", "cp-2 192.0.2.22", "w-1 192.0.2.21")
+}
+
+func TestARemovedNodeIsNotPoweredOn(t *testing.T) {
+	s := newMadeSite(t)
+	s.run("", "remove w-2 --yes").expect(t, exitFine)
+	s.powerOff("w-2")
+	s.run("", "up --yes").expect(t, exitFindings, "power-on-unsafe  w-2", "remove w-2 --destroy")
+	s.expectVMs("cp-1 192.0.2.11", "w-1 192.0.2.21", "w-2 off")
 }

@@ -3,7 +3,9 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,9 +13,11 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/testbin"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
@@ -85,6 +89,23 @@ func newMadeSite(t *testing.T) machineSite {
 
 func (s machineSite) setWorkers(from, to int) {
 	s.edit(fmt.Sprint("count: ", from, " # workers"), fmt.Sprint("count: ", to, " # workers"))
+}
+
+// interruptAtClone stops a command once the clone of that VM is under way, which the caller must be holding.
+func (s machineSite) interruptAtClone(name, args string) {
+	s.t.Helper()
+	ctx, interrupt := context.WithCancel(s.t.Context())
+	defer interrupt()
+	go func() {
+		defer interrupt()
+		_ = wait.Until(ctx, 20*time.Millisecond, func(context.Context) error { // the outcome below shows a failure
+			if _, exists := s.vcenter.VM("/dc1/vm/prod/" + name); !exists {
+				return errors.New("there is no " + name)
+			}
+			return nil
+		})
+	}()
+	s.runIn(ctx, "", args).expect(s.t, exitUnfinished, "finds the VM and resumes")
 }
 
 // expectVMs compares the cluster's folder.

@@ -180,9 +180,11 @@ func (s *upSite) cordoned() (names []string) {
 	return names
 }
 
-func (s *upSite) run(stdin, args string) outcome {
+func (s *upSite) run(stdin, args string) outcome { return s.runIn(s.t.Context(), stdin, args) }
+
+func (s *upSite) runIn(ctx context.Context, stdin, args string) outcome {
 	s.ran = nil
-	ctx := runctx.WithMachines(s.t.Context(), func(_ context.Context, node bootstrap.Node) (remote.Machine, error) {
+	ctx = runctx.WithMachines(ctx, func(_ context.Context, node bootstrap.Node) (remote.Machine, error) {
 		if slices.Contains(s.silent, node.Name) {
 			return nil, bootstrap.Findings{checks.HostUnreachable.Finding(node.Name, "does not answer", "look at it")}.Err()
 		}

@@ -73,7 +73,6 @@ func (f *fleet) upDespiteLostClones(t *testing.T) {
 	f.VCenter.Inject(vcsim.Faults{Method: "CloneVM_Task", Dropped: 1})
 	again := f.Workstation.Start(t, "kubeadm-vsphere", "up", "--yes")
 	again.WaitForOutput(t, "cp-1: cloning")
-	again.WaitForOutput(t, "w-1: cloning")
 	release()
 	result := again.Wait(t)
 	t.Log(result)

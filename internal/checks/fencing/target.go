@@ -37,6 +37,8 @@ type Target struct {
 
 	// uuid is the VM's, from the first judgement on. It outlives a Node that is deleted meanwhile.
 	uuid string
+	// expected says that the caller has named that VM.
+	expected bool
 	// renewed is the Lease's time at the last judgement, and nil before the first.
 	renewed *time.Time
 	// waiting is set during Await, and volumesFrom is then the snapshot whose PersistentVolumes serve again.
@@ -47,8 +49,8 @@ type Target struct {
 // volumesLife is how long one list of the PersistentVolumes serves a wait. The API server cannot narrow it to a node.
 const volumesLife = 20 * time.Second
 
-// Expect holds every judgement to the VM with that BIOS UUID, which then also stands for a node that the cluster has no record of.
-func (t *Target) Expect(uuid string) { t.uuid = uuid }
+// Expect holds every judgement to the VM with that BIOS UUID, which also stands for the node if that has neither a Node nor an attachment.
+func (t *Target) Expect(uuid string) { t.uuid, t.expected = uuid, true }
 
 // ReadCluster reads all Nodes and kubeadm's settings.
 func (t *Target) ReadCluster(ctx context.Context) (*kube.Snapshot, error) {
@@ -96,7 +98,9 @@ func (t *Target) gather(ctx context.Context) (*Evidence, error) {
 		return nil, err
 	}
 	e := &Evidence{Name: t.Name, Cluster: cluster, Recorded: ids[t.Name], Override: t.Override, Now: time.Now(), renewedBefore: t.renewed}
-	if e.Recorded == "" && t.uuid != "" {
+	// The record may be of an earlier VM of the name, which has left nothing behind.
+	outdated := t.expected && e.Node() == nil && len(e.Attachments()) == 0
+	if e.Recorded == "" && t.uuid != "" || outdated {
 		e.Recorded = bootstrap.ProviderID(t.uuid)
 	}
 	if e.Node() == nil && e.Recorded == "" && len(e.Attachments()) == 0 {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
@@ -24,8 +23,9 @@ func newOrders(w *Work) orders {
 	return orders{Work: w, addresses: newAddressBook(w.facts), hosts: newHostLoad(w)}
 }
 
-// fill orders what a pool lacks. What is wrong with its machines is only a warning while no VM has to be made.
-func (o orders) fill(pool members, taken sets.Set[string]) {
+// fill orders what a pool lacks.
+func (o orders) fill(pool members, census census) {
+	taken := census.takenNames(o.facts.Site)
 	var names []string
 	if replaced := o.facts.Replace; replaced != nil && slices.Contains(pool.wanted(), replaced) {
 		names = append(names, replaced.Name)
@@ -44,10 +44,11 @@ func (o orders) fill(pool members, taken sets.Set[string]) {
 		}
 	}
 	if len(names) == 0 {
-		findings = lists.Map(findings, asWarning)
+		o.Findings = lists.Union(o.Findings, lists.Map(findings, whileUnneeded)...)
+		return
 	}
-	o.Findings = lists.Union(o.Findings, findings...)
-	if findings.Err() != nil {
+	if len(findings) > 0 {
+		o.Findings, o.Unorderable = lists.Union(o.Findings, findings...), lists.Union(o.Unorderable, findings...)
 		return
 	}
 	for i, name := range names {
@@ -56,12 +57,18 @@ func (o orders) fill(pool members, taken sets.Set[string]) {
 			o.Findings = append(o.Findings, exhausted(pool.Pool, *full, names[i:]))
 			return
 		}
-		o.New = append(o.New, NewVM{Order: o.order(name, pool.Pool, nics), Pool: pool.Pool})
+		begun := slices.ContainsFunc(census.halfMade, func(vm *bootstrap.VM) bool { return vm.Name == name })
+		o.New = append(o.New, NewVM{Order: o.order(name, pool.Pool, nics), Pool: pool.Pool, Begun: begun})
 	}
 }
 
-func asWarning(finding bootstrap.Finding) bootstrap.Finding {
-	finding.Severity = bootstrap.SeverityWarning
+// whileUnneeded weighs a finding of a pool that has all its VMs, whose upgrade must not wait for a host in maintenance.
+func whileUnneeded(finding bootstrap.Finding) bootstrap.Finding {
+	if finding.Check == checks.TemplateNotFound.ID {
+		finding.Fix += "; while no VM has to be made, --ignore-checks " + finding.Check + " goes on without it"
+	} else {
+		finding.Severity = bootstrap.SeverityWarning
+	}
 	return finding
 }
 

@@ -2,11 +2,16 @@ package machines
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // NotOurs is the finding for a VM that [bootstrap.Cluster.Made] refuses. undone says what is not done to it, as in "destroyed".
@@ -42,13 +47,26 @@ func NoVM(node string) bootstrap.Finding {
 		"give a name that `kubeadm-vsphere status` shows; if the VM is elsewhere or gone, leave out --destroy")
 }
 
+// strays lists the cluster's own VMs that lie outside its folders, where nothing is changed.
+func strays(topology *bootstrap.Topology, site *vcenter.Site) []string {
+	inside := sets.New(lists.Map(topology.VCenters[0].VMs, func(vm bootstrap.VM) string { return vm.Path })...)
+	return slices.DeleteFunc(slices.Clone(site.Made), inside.Has)
+}
+
+func leftOutside(paths []string) bootstrap.Findings {
+	return lists.Map(paths, func(path string) bootstrap.Finding {
+		return checks.Drift.Finding(path, "was made for this cluster, and is left as it is, since it lies outside the cluster's folders",
+			"correct vcenters[].folders or move it back; if it has been removed from the cluster, delete it in vCenter")
+	})
+}
+
 // strangerBeyondCount is an error only where the VM would have to go.
 func strangerBeyondCount(cluster *bootstrap.Cluster, pool members, vm *bootstrap.VM, prune bool) bootstrap.Finding {
 	finding := NotOurs(cluster, vm, "destroyed",
 		"raise the count, or run `kubeadm-vsphere remove` for its node and take the VM out of the cluster's folders yourself")
 	finding.Message = fmt.Sprintf("pool %s has %s and a count of %d; %s", pool.Name, term.Count(len(pool.vms), "VM"), pool.count(), finding.Message)
 	if !prune {
-		return asWarning(finding)
+		finding.Severity = bootstrap.SeverityWarning
 	}
 	return finding
 }

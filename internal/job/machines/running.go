@@ -2,6 +2,7 @@ package machines
 
 import (
 	"fmt"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,7 @@ func NodeOn(objects *kube.Snapshot, vm *bootstrap.VM) *corev1.Node {
 // PowerOnKinds is what a snapshot must hold for [CheckPowerOn].
 func PowerOnKinds() []kube.Kind { return []kube.Kind{kube.Nodes, kube.VolumeAttachments} }
 
-// CheckPowerOn refuses a VM whose volumes the cluster may have given to another node.
+// CheckPowerOn refuses a VM that has left the cluster, or whose volumes the cluster may have given to another node.
 // volumes are the first-class disks on it, and objects is nil if the cluster cannot be read.
 func CheckPowerOn(vm *bootstrap.VM, volumes []bootstrap.Disk, objects *kube.Snapshot) bootstrap.Findings {
 	held := lists.Map(volumes, func(disk bootstrap.Disk) string { return disk.File })
@@ -54,15 +55,16 @@ func CheckPowerOn(vm *bootstrap.VM, volumes []bootstrap.Disk, objects *kube.Snap
 	case len(held) > 0 && objects == nil:
 		return refuse("the cluster cannot be asked whether its Node is out of service",
 			"if you know that no other node has taken them over, power it on in vCenter")
-	case len(held) > 0 && node == nil:
-		return refuse("it has no Node", "run `kubeadm-vsphere recover "+vm.Name+"`, or detach them in vCenter and keep their files")
+	case node == nil && objects != nil:
+		return bootstrap.Findings{checks.PowerOnUnsafe.Finding(vm.Name,
+			"stays powered off, since it has no Node: if it was removed, its kubelet would register again",
+			"run `kubeadm-vsphere remove "+vm.Name+" --destroy`, and it is made anew; if it has never joined, power it on in vCenter")}
 	}
 	return nil
 }
 
 // CheckCluster holds the work against the cluster's Nodes. objects is nil if a new cluster is about to be started.
 func (w *Work) CheckCluster(objects *kube.Snapshot) (findings bootstrap.Findings) {
-	cluster := w.facts.Cluster
 	for _, vm := range w.New {
 		if vm.Cloned != nil && NodeOn(objects, vm.Cloned) != nil {
 			findings = append(findings, checks.HostKeyUnknown.Finding(vm.Name,
@@ -70,16 +72,24 @@ func (w *Work) CheckCluster(objects *kube.Snapshot) (findings bootstrap.Findings
 				"run `kubeadm-vsphere remove "+vm.Name+" --destroy`, and it is made anew"))
 		}
 	}
-	// These are not asked, and the cluster may be on them.
-	for _, vm := range w.Surplus {
-		isWorker := cluster.PoolOf(vm.Name) != nil && !w.isControlPlane(vm)
-		if objects == nil && !isWorker && !cluster.Unfinished(vm) && !slices.Contains(w.staying, vm) {
-			findings = append(findings, checks.ClusterExists.Finding(vm.Name,
-				"is this cluster's VM and has left cluster.yaml, where no control plane shows a cluster, so no new one is started",
-				"put its pool and count back; to start over and lose what is on the VMs, run `kubeadm-vsphere down`"))
-		}
+	if unasked := w.unasked(); objects == nil && len(unasked) > 0 {
+		findings = append(findings, checks.ClusterExists.Finding(w.facts.Cluster.Name,
+			"has VMs that cluster.yaml no longer covers, and on which the cluster may be, so no new one is started: "+term.List(unasked),
+			"put the folders, pools and counts back; to start over and lose what is on those VMs, then run `kubeadm-vsphere down`"))
 	}
 	return findings
+}
+
+// unasked lists the cluster's VMs that are not in the plan, and are not known to be workers.
+func (w *Work) unasked() []string {
+	cluster, paths := w.facts.Cluster, strays(w.facts.Topology, w.facts.Site)
+	for _, vm := range w.Surplus {
+		isWorker := cluster.PoolOf(vm.Name) != nil && !w.isControlPlane(vm)
+		if !isWorker && !cluster.Unfinished(vm) && !slices.Contains(w.staying, vm) {
+			paths = append(paths, vm.Path)
+		}
+	}
+	return paths
 }
 
 // CheckReplace refuses a VM that cannot be made anew.
@@ -124,6 +134,22 @@ func CheckDestroy(vm *bootstrap.VM, foreign []bootstrap.Disk, objects *kube.Snap
 	return bootstrap.Findings{checks.RemoveUnsafe.Finding(vm.Name,
 		fmt.Sprintf("destroying %s would delete disks that it was not made with, and that no PersistentVolume names: %s", vm.Path, term.List(files)),
 		"detach them in vCenter, and keep their files (govc device.remove -vm PATH -keep DISK)")}
+}
+
+// CheckEndpoint refuses to destroy the one VM to which the endpoint's name leads. resolved holds that name's addresses.
+func CheckEndpoint(cluster *bootstrap.Cluster, vm *bootstrap.VM, resolved []netip.Addr) bootstrap.Findings {
+	own := lists.Map(vm.Mark.NICs, func(nic bootstrap.MarkedNIC) netip.Addr { return nic.Address.Addr() })
+	for _, held := range vm.NetworkAddresses() {
+		own = append(own, held.IP)
+	}
+	elsewhere := func(ip netip.Addr) bool { return !slices.Contains(own, ip) }
+	// A virtual address moves by itself, and remove judges an endpoint that is the node's own address.
+	if cluster.ControlPlane.Address().IsValid() || len(resolved) == 0 || slices.ContainsFunc(resolved, elsewhere) {
+		return nil
+	}
+	return bootstrap.Findings{checks.RemoveUnsafe.Finding(vm.Name,
+		fmt.Sprintf("the API server is reached at %s, which resolves to this VM alone", cluster.ControlPlane.Host()),
+		"point that name at a load balancer or another control plane first")}
 }
 
 // Unpruned has a warning for each VM that is kept because nobody has asked for its removal.

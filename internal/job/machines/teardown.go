@@ -19,7 +19,7 @@ type Teardown struct {
 
 // DecideTeardown reads nothing and changes nothing.
 func DecideTeardown(cluster *bootstrap.Cluster, topology *bootstrap.Topology, site *vcenter.Site) *Teardown {
-	t := &Teardown{}
+	t := &Teardown{Findings: leftOutside(strays(topology, site))}
 	for _, folder := range topology.VCenters[0].MissingFolders {
 		t.Findings = append(t.Findings, checks.FolderNotFound.Finding(folder,
 			"was not found, or is not visible to this account, so its VMs would be left", "correct vcenters[].folders"))

@@ -34,6 +34,8 @@ type Work struct {
 	Rules   []Rule
 	// Findings has an error if the work cannot be done.
 	Findings bootstrap.Findings
+	// Unorderable repeats those errors that keep a VM from being made, and that it therefore does not help to ignore.
+	Unorderable bootstrap.Findings
 
 	facts Facts
 	// staying holds the VMs of the pools that will still be there afterwards.
@@ -46,6 +48,8 @@ type NewVM struct {
 	Pool *bootstrap.Pool
 	// Cloned is the VM, if an earlier run has got that far. The order then has only its name, its mark and its host.
 	Cloned *bootstrap.VM
+	// Begun says that an earlier run's clone of it has not ended, so that its addresses are not known for certain.
+	Begun bool
 }
 
 // IsControlPlane reports whether the VM is to run the control plane.
@@ -55,14 +59,14 @@ func (n NewVM) IsControlPlane() bool { return n.Pool.Role == bootstrap.RoleContr
 func Decide(facts Facts) *Work {
 	w := &Work{facts: facts}
 	census := takeCensus(facts.Cluster, facts.Topology, facts.Site.Unmarked)
-	w.Surplus = census.poolless
+	w.Surplus, w.Findings = census.poolless, leftOutside(strays(facts.Topology, facts.Site))
 	for _, pool := range census.pools {
 		w.sortMembers(pool)
 	}
 	orders := newOrders(w)
 	for _, pool := range census.pools {
 		if pool.Machines != nil {
-			orders.fill(pool, census.takenNames(facts.Site))
+			orders.fill(pool, census)
 		}
 	}
 	w.checkSpace()

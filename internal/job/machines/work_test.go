@@ -285,7 +285,7 @@ func TestWhatWouldStopACloneIsFoundFirst(t *testing.T) {
 
 			w = newWorld(t).build()
 			spoil(w)
-			if err := Decide(w.Facts).Findings.Err(); err != nil {
+			if err := Decide(w.Facts).Findings.Ignore([]string{"template-not-found"}).Err(); err != nil {
 				t.Errorf("with no VM to make: %v", err)
 			}
 		})
@@ -317,5 +317,15 @@ func TestOtherCommandsAreToldWhatIsPending(t *testing.T) {
 	want := []string{"warning change-pending control-plane", "warning vm-outdated w-1", "warning vm-outdated w-2"}
 	if diff := cmp.Diff(want, summarize(Pending(w.Cluster, w.Topology))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func TestTheVMBehindTheEndpointsNameIsNotDestroyed(t *testing.T) {
+	w := newWorld(t, "192.0.2.100", "api.example.com").build()
+	own, other := netip.MustParseAddr("192.0.2.11"), netip.MustParseAddr("192.0.2.12")
+	for refusals, resolved := range [][]netip.Addr{{own, other}, {own}} {
+		if got := CheckEndpoint(w.Cluster, w.vm("cp-1"), resolved); len(got) != refusals {
+			t.Errorf("with %v, got %v", resolved, got)
+		}
 	}
 }

@@ -18,6 +18,8 @@ type Site struct {
 	Held map[netip.Addr]string
 	// Instances names the VM that has an instance UUID, for all VMs of the vCenter.
 	Instances map[string]string
+	// Made holds the paths of the VMs, anywhere in the vCenter, that this tool has made for the cluster and seen start.
+	Made []string
 	// Taken holds the names of all that lies directly in the folder in which VMs are made.
 	Taken []string
 	// Unmarked gives, by name, the instance UUID that was chosen for a VM there which a content library has deployed

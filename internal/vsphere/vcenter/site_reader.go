@@ -41,7 +41,7 @@ func (s *Session) readSite(ctx context.Context, cluster *bootstrap.Cluster, user
 
 	site := &Site{
 		Templates: map[string]Template{}, TemplateProblems: map[string]string{}, Places: map[bootstrap.Placement]Place{},
-		Held: r.held(), Instances: r.instances(), Taken: r.taken(),
+		Held: r.held(), Instances: r.instances(), Made: r.made(cluster), Taken: r.taken(),
 	}
 	if site.Unmarked, err = r.unmarked(ctx, cluster); err != nil {
 		return nil, err
@@ -183,6 +183,15 @@ func (r *siteReader) instances() map[string]string {
 		}
 	}
 	return instances
+}
+
+func (r *siteReader) made(cluster *bootstrap.Cluster) (paths []string) {
+	for _, m := range r.vms {
+		if cluster.Made(&m.VM) && !cluster.Unfinished(&m.VM) {
+			paths = append(paths, m.Path)
+		}
+	}
+	return paths
 }
 
 func (r *siteReader) taken() []string {
