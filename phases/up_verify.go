@@ -15,6 +15,11 @@ func (r *UpRun) awaitReady(ctx context.Context) (converge.Readiness, error) {
 	return converge.AwaitReady(ctx, r.client, r.plan.Cluster, r.outcome.Sound(r.work.Nodes), r.outcome.Changed)
 }
 
+func (r *UpRun) awaitSystemPods(ctx context.Context, ready []bootstrap.Node) (bootstrap.Findings, error) {
+	defer r.rc.Progress.Working("Waiting for the nodes' system pods")()
+	return converge.AwaitSystemPods(ctx, r.client, lists.Filter(ready, func(n bootstrap.Node) bool { return r.outcome.Changed(n.Name) }))
+}
+
 func (r *UpRun) hasNodes() bool { return !r.VMsOnly }
 
 func verifyCluster(ctx context.Context, r *UpRun) error {
@@ -43,6 +48,11 @@ func (r *UpRun) prove(ctx context.Context) error {
 		}
 		doubts = append(doubts, traffic...)
 	}
+	unwell, err := r.awaitSystemPods(ctx, readiness.Ready)
+	if err != nil {
+		return err
+	}
+	doubts = append(doubts, unwell...)
 	doubts = append(doubts, r.awaitWatcher(ctx)...)
 	r.outcome.Add(doubts...)
 	r.Result.Verified = doubts.Count(bootstrap.SeverityWarning) == 0
