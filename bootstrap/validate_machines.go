@@ -172,7 +172,7 @@ func (v *validator) validateRange(field string, network MachineNetwork) {
 		v.reject(field+".prefix", fmt.Sprintf("%d is no prefix length for %s", network.Prefix, first), "write it like 24")
 	case !subnet.Contains(last):
 		v.reject(field+".addresses", fmt.Sprintf("ends outside the subnet %s", subnet), "correct the range or the prefix")
-	case gateway.IsValid() && !subnet.Contains(gateway) && !(first.Is6() && gateway.Is6() && gateway.IsLinkLocalUnicast()):
+	case gateway.IsValid() && !subnet.Contains(gateway) && (first.Is4() || gateway.Is4() || !gateway.IsLinkLocalUnicast()):
 		v.reject(field+".gateway", fmt.Sprintf("%s is outside the subnet %s", gateway, subnet), "correct the gateway or the prefix")
 	}
 }

@@ -87,7 +87,9 @@ func inspectReplaced(ctx context.Context, r *UpRun) error {
 // checkOthersReady keeps a template that gives no working node from going through a whole pool. A dead node can always be replaced.
 func (r *UpRun) checkOthersReady() bootstrap.Findings {
 	old := machines.NodeOn(r.objects, r.vms.Replaced())
-	ready := lists.Filter(r.work.Nodes, func(n converge.Node) bool { return r.vms.IsNew(n.VM.Name) || n.Object != nil && kube.Ready(n.Object) })
+	ready := lists.Filter(r.work.Nodes, func(n converge.Node) bool {
+		return r.vms.IsNew(n.VM.Name) || n.Object != nil && kube.Ready(n.Object)
+	})
 	unready := converge.Others(r.plan, lists.Map(ready, converge.Node.Planned))
 	if old == nil || !kube.Ready(old) || len(unready) == 0 {
 		return nil

@@ -64,7 +64,8 @@ func leftOutside(paths []string) bootstrap.Findings {
 func strangerBeyondCount(cluster *bootstrap.Cluster, pool members, vm *bootstrap.VM, prune bool) bootstrap.Finding {
 	finding := NotOurs(cluster, vm, "destroyed",
 		"raise the count, or run `kubeadm-vsphere remove` for its node and take the VM out of the cluster's folders yourself")
-	finding.Message = fmt.Sprintf("pool %s has %s and a count of %d; %s", pool.Name, term.Count(len(pool.vms), "VM"), pool.count(), finding.Message)
+	finding.Message = fmt.Sprintf("pool %s has %s and a count of %d; %s",
+		pool.Name, term.Count(len(pool.vms), "VM"), pool.count(), finding.Message)
 	if !prune {
 		finding.Severity = bootstrap.SeverityWarning
 	}

@@ -132,7 +132,8 @@ func CheckDestroy(vm *bootstrap.VM, foreign []bootstrap.Disk, objects *kube.Snap
 		return nil
 	}
 	return bootstrap.Findings{checks.RemoveUnsafe.Finding(vm.Name,
-		fmt.Sprintf("destroying %s would delete disks that it was not made with, and that no PersistentVolume names: %s", vm.Path, term.List(files)),
+		fmt.Sprintf("destroying %s would delete disks that it was not made with, and that no PersistentVolume names: %s",
+			vm.Path, term.List(files)),
 		"detach them in vCenter, and keep their files (govc device.remove -vm PATH -keep DISK)")}
 }
 

@@ -149,7 +149,8 @@ func TestNoAddressInUseIsGivenOut(t *testing.T) {
 		"name: k8s}", "name: k8s, dns: [192.0.2.3]}", "count: 2", "count: 3")
 	w.Site.Held[netip.MustParseAddr("192.0.2.4")], w.Site.Held[netip.MustParseAddr("192.0.2.21")] = "/dc2/vm/db", "/dc2/vm/web"
 	w.Reserved = []netip.Addr{netip.MustParseAddr("192.0.2.5")}
-	w.expect("new cp-1 192.0.2.6 east/esx-1", "new w-1 192.0.2.23 east/esx-2", "new w-2 192.0.2.22 east/esx-3", "new w-3 192.0.2.24 east/esx-1")
+	w.expect("new cp-1 192.0.2.6 east/esx-1", "new w-1 192.0.2.23 east/esx-2",
+		"new w-2 192.0.2.22 east/esx-3", "new w-3 192.0.2.24 east/esx-1")
 
 	newWorld(t, "192.0.2.21-192.0.2.40", "192.0.2.254-192.0.2.255").expect(
 		"new cp-1 192.0.2.11 east/esx-1", "new w-1 192.0.2.254 east/esx-2", "error address-pool-exhausted workers")
@@ -237,9 +238,11 @@ func TestControlPlanesAreKeptApart(t *testing.T) {
 }
 
 func TestPlacementsAreUsedInTurn(t *testing.T) {
-	w := newWorld(t, "count: 2", "count: 3", "cluster: /dc1/host/east}]", "cluster: /dc1/host/east}, {cluster: /dc1/host/west, datastore: shared}]")
+	w := newWorld(t, "count: 2", "count: 3",
+		"cluster: /dc1/host/east}]", "cluster: /dc1/host/east}, {cluster: /dc1/host/west, datastore: shared}]")
 	w.editEast(func(p *vcenter.Place) { p.Hosts[0].Usable, p.Hosts[1].Networks = false, nil })
-	w.expect("new cp-1 192.0.2.11 east/esx-3", "new w-1 192.0.2.21 east/esx-3", "new w-2 192.0.2.22 west/esx-1", "new w-3 192.0.2.23 east/esx-3")
+	w.expect("new cp-1 192.0.2.11 east/esx-3", "new w-1 192.0.2.21 east/esx-3",
+		"new w-2 192.0.2.22 west/esx-1", "new w-3 192.0.2.23 east/esx-3")
 }
 
 func TestAChangeIsReportedAndReplaceMakesIt(t *testing.T) {
