@@ -21,7 +21,7 @@ CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.g
 .PHONY: build demo test test-race test-real e2e e2e-full e2e-upstream lab vet lint apidiff api-release bench docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
-	go build -ldflags '-X $(shell go list -m)/internal/base/build.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
+	go build -ldflags '-s -w -X $(shell go list -m)/internal/base/build.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
 
 demo: ## Discover, check, render and plan against a simulated vCenter
 	go run ./cmd/kubeadm-vsphere demo

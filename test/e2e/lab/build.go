@@ -33,7 +33,7 @@ var build = sync.OnceValue(func() error {
 		return err
 	}
 	for dir, program := range map[string]string{".": "./cmd/kubeadm-vsphere", "test/e2e": "./standin"} {
-		cmd := exec.Command("go", "build", "-ldflags=-w", "-o", filepath.Join(root, "bin", "e2e")+"/", program)
+		cmd := exec.Command("go", "build", "-ldflags=-s -w", "-o", filepath.Join(root, "bin", "e2e")+"/", program)
 		cmd.Dir, cmd.Env = filepath.Join(root, dir), append(os.Environ(), "CGO_ENABLED=0")
 		if output, err := cmd.CombinedOutput(); err != nil {
 			return fmt.Errorf("building %s: %w\n%s", program, err, output)
