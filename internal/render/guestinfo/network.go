@@ -48,7 +48,7 @@ func newNetwork(nics []bootstrap.MarkedNIC, macs []string) (network, error) {
 	return network{Version: 2, Ethernets: ethernets}, nil
 }
 
-// newEthernet leaves the NIC the name that the guest gives it.
+// newEthernet leaves the NIC the name that the guest gives it. cloud-init looks that up by the MAC address from 22.3.
 func newEthernet(nic bootstrap.MarkedNIC, mac net.HardwareAddr) ethernet {
 	var e ethernet
 	e.Match.MAC = mac.String() // cloud-init compares it in lower case
@@ -62,7 +62,7 @@ func newEthernet(nic bootstrap.MarkedNIC, mac net.HardwareAddr) ethernet {
 	e.Addresses = []netip.Prefix{nic.Address}
 	switch {
 	case nic.Gateway.Is4():
-		// cloud-init 22.4 fails on `to: default`, and deprecates gateway4.
+		// cloud-init 22.4 fails on `to: default`, and deprecates gateway4. With ifupdown, this route needs net-tools.
 		e.Routes = []route{{To: "0.0.0.0/0", Via: nic.Gateway}}
 	case nic.Gateway.Is6():
 		// gateway6 is deprecated too, but without netplan 22.4 writes a route to ::/0 as one to ::/64.
