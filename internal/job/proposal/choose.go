@@ -149,7 +149,7 @@ func (c *chooser) network(cluster *vcenter.ClusterChoice) string {
 // endpoint checks that there are addresses for all. Without an endpoint, it gives kube-vip the last that is free: new VMs take the lowest.
 func (c *chooser) endpoint() netip.Addr {
 	given := c.endpointAddress()
-	if holder := c.choices.Held[given]; holder != "" {
+	if holder := c.holder(given); holder != "" {
 		c.refuse(checks.ValueNeeded, "--endpoint", fmt.Sprintf("kube-vip cannot hold %s, which %s has", given, holder),
 			"give a free address, or the DNS name of a load balancer")
 	}
@@ -180,6 +180,19 @@ func (c *chooser) endpoint() netip.Addr {
 func (c *chooser) isFree(address netip.Addr) bool {
 	subnet := c.subnet()
 	broadcast := address.Is4() && !subnet.Contains(address.Next())
-	reserved := address == subnet.Addr() || broadcast || address == c.nic.Gateway || slices.Contains(c.nic.DNS, address)
-	return !reserved && c.choices.Held[address] == ""
+	return address != subnet.Addr() && !broadcast && address != c.nic.Gateway && c.holder(address) == ""
+}
+
+// holder names what has an address, if anything is known to. vCenter and the name servers need not be VMs that the account sees.
+func (c *chooser) holder(address netip.Addr) string {
+	server, _ := netip.ParseAddr(c.server.Server)
+	switch {
+	case !address.IsValid():
+		return ""
+	case address == server:
+		return "vCenter"
+	case slices.Contains(c.nic.DNS, address):
+		return "a name server"
+	}
+	return c.choices.Held[address]
 }

@@ -20,6 +20,10 @@ func network(path, ref string) vcenter.Network {
 
 // fromTemplate drafts from a small cloud image in the compute cluster east.
 func fromTemplate(edit change) (string, bootstrap.Findings, error) {
+	return fromTemplateAt(server, edit)
+}
+
+func fromTemplateAt(server bootstrap.VCenter, edit change) (string, bootstrap.Findings, error) {
 	request := proposal.Request{
 		Template: "/dc1/vm/ubuntu", KubernetesVersion: "1.34.3", ControlPlanes: 3, Workers: 2,
 		Addresses: "192.0.2.21-192.0.2.40/24", Gateway: "192.0.2.1", DNS: []string{"192.0.2.2"},
@@ -97,6 +101,15 @@ func TestADraftFromATemplateLoadsAsItIs(t *testing.T) {
 	}
 }
 
+func TestTheEndpointIsNeverVCentersAddress(t *testing.T) {
+	inRange := server
+	inRange.Server = "192.0.2.39"
+	text, _, err := fromTemplateAt(inRange, func(*proposal.Request, *vcenter.Choices) {})
+	if err != nil || !strings.Contains(text, "192.0.2.38:6443") {
+		t.Errorf("got %v, and want the endpoint 192.0.2.38:6443 in\n%s", err, text)
+	}
+}
+
 func TestADraftSaysWhatItStillLacks(t *testing.T) {
 	for want, edit := range map[string]change{
 		"kubernetesVersion controlPlane.endpoint ": func(r *proposal.Request, _ *vcenter.Choices) {
@@ -133,6 +146,7 @@ func TestNoDraftIsMadeFromAGuessOrABadFlag(t *testing.T) {
 			r.Addresses = "192.0.2.35-192.0.2.40/24"
 		},
 		"which /dc1/vm/mail has":            func(r *proposal.Request, _ *vcenter.Choices) { r.Endpoint = "192.0.2.40" },
+		"which a name server has":           func(r *proposal.Request, _ *vcenter.Choices) { r.Endpoint = "192.0.2.2" },
 		"--endpoint: kube-vip cannot hold":  func(r *proposal.Request, _ *vcenter.Choices) { r.Endpoint = "198.51.100.9" },
 		"--endpoint: ":                      func(r *proposal.Request, _ *vcenter.Choices) { r.Endpoint = "a b:c" },
 		"--addresses: \"192.0.2.21\" is no": func(r *proposal.Request, _ *vcenter.Choices) { r.Addresses = "192.0.2.21" },
