@@ -12,6 +12,7 @@ import (
 
 // A deployment from a content library takes neither an instance UUID nor advanced settings. So until the VM has
 // its mark, it is claimed by its notes, which a guest cannot write. They hold its name, which voids them on a clone.
+// The change that sets the mark replaces them, since an OVF export keeps the notes and drops the mark.
 
 const notesProperty = "config.annotation"
 
@@ -28,11 +29,8 @@ func claimedUUID(cluster *bootstrap.Cluster, vm *bootstrap.VM, notes string) str
 	if !claimed || bootstrap.SwapUUID(chosen) == "" || vm.Template || vm.Placeholder {
 		return ""
 	}
-	// The notes stay. They claim neither a VM that has got its mark or identity, nor a copy of one under the same name.
-	laterRelease := vm.Mark != nil && vm.Mark.Version > bootstrap.MarkVersion
-	wasMarked := vm.Mark != nil && strings.EqualFold(vm.Mark.InstanceUUID, chosen)
-	if laterRelease || wasMarked || strings.EqualFold(vm.InstanceUUID, chosen) {
-		return ""
+	if vm.Mark != nil && strings.EqualFold(vm.Mark.InstanceUUID, vm.InstanceUUID) {
+		return "" // the mark is its own, so the notes are the template's
 	}
 	return strings.ToLower(chosen)
 }

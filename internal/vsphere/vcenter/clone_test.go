@@ -285,13 +285,48 @@ func TestADeployedVMWithoutItsMarkCanBeDestroyed(t *testing.T) {
 
 func TestACopyUnderTheSameNameIsNotClaimed(t *testing.T) {
 	t.Parallel()
-	f := newFactory(t)
-	order := f.order("w-1", newID, ovfItem)
-	check(t, f.writer.Clone(t.Context(), order))
-	check(t, f.UpdateVM(w1, func(vm *vcsim.VM) { vm.InstanceUUID = secondID }))
+	for name, copied := range map[string]func(*vcsim.VM){
+		"a clone":                          func(vm *vcsim.VM) { vm.InstanceUUID = secondID },
+		"an OVF export, which has no mark": func(vm *vcsim.VM) { vm.InstanceUUID, vm.ExtraConfig = secondID, nil },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFactory(t)
+			order := f.order("w-1", newID, ovfItem)
+			check(t, f.writer.Clone(t.Context(), order))
+			equal(t, "notes", f.vm(w1).Annotation, "Made by kubeadm-vsphere for the cluster prod.")
+			check(t, f.UpdateVM(w1, copied))
+			equal(t, "unmarked", f.site().Unmarked, nil)
+			refusedAsNotOurs(t, "Clone", f.writer.Clone(t.Context(), order))
+			refusedAsNotOurs(t, "Destroy", f.writer.Destroy(t.Context(), secondID))
+			check(t, f.writer.Destroy(t.Context(), newID))
+			equal(t, "VMs", f.inFolder(), []string{w1})
+		})
+	}
+}
+
+func TestAClaimThatAMarkedVMHasInheritedIsVoid(t *testing.T) {
+	t.Parallel()
+	f := newFactory(t, func(c *vcsim.Config) {
+		c.VMs[0].Annotation = "kubeadm-vsphere claim v1: w-1 of the cluster prod at 192.0.2.100:6443, instance UUID " + secondID
+	})
+	f.clone("w-1", newID)
 	equal(t, "unmarked", f.site().Unmarked, nil)
-	refusedAsNotOurs(t, "Clone", f.writer.Clone(t.Context(), order))
-	refusedAsNotOurs(t, "Destroy", f.writer.Destroy(t.Context(), secondID))
+}
+
+func TestAPrivilegeThatACloneTakesIsMissedBeforehand(t *testing.T) {
+	t.Parallel()
+	for privilege, template := range map[string]string{
+		"VApp.ApplicationConfig": ubuntuTemplate, "VirtualMachine.Config.EditDevice": ubuntuTemplate, "VirtualMachine.Config.Annotation": ovfItem,
+	} {
+		t.Run(privilege, func(t *testing.T) {
+			t.Parallel()
+			f := newFactory(t, denying(prod, privilege))
+			f.cluster.Pools[1].Machines.Disk = "80Gi"
+			says(t, f.writer.Clone(t.Context(), f.order("w-1", newID, template)), "lacks the privilege "+privilege)
+			equal(t, "missing", f.site().Missing[vcenter.ToCreate], []bootstrap.MissingPrivileges{{Object: prod, Privileges: []string{privilege}}})
+		})
+	}
 }
 
 func TestAFailedCloneNamesCauseAndFix(t *testing.T) {

@@ -67,6 +67,7 @@ func (w *Writer) markDeployed(ctx context.Context, order Order, vm *vmState, own
 	if err != nil {
 		return err
 	}
+	spec.Annotation = "Made by kubeadm-vsphere for the cluster " + w.cluster.Name + "." // empty notes would not be sent
 	return w.sender.reconfigureVM(ctx, "give "+vm.Path+" its identity, mark and hardware", vm, spec)
 }
 

@@ -13,7 +13,6 @@ import (
 )
 
 // KeepApart makes the DRS rule that [RuleName] names hold these VMs. Below two VMs, which a rule needs, it removes the rule.
-// The rule is a preference, so that it never keeps a control plane from starting.
 func (w *Writer) KeepApart(ctx context.Context, computeCluster Object, instanceUUIDs []string) error {
 	ctx, cancel := wait.WithDefaultTimeout(ctx, wait.DefaultLimit)
 	defer cancel()
@@ -38,6 +37,37 @@ func (w *Writer) KeepApart(ctx context.Context, computeCluster Object, instanceU
 		return w.sender.changeRules(ctx, verb+" "+what, computeCluster.reference(), changes)
 	})
 	return w.unlessRehearsal(err, "set "+what)
+}
+
+// turnRuleOff reports whether the cluster's rule holds a VM, and turns it off if so.
+// The rule is optional, but DRS is known to start no VM against such a rule either, as when it has more VMs than there are hosts.
+func (w *Writer) turnRuleOff(ctx context.Context, instanceUUID string) (inRule bool, err error) {
+	err = w.change(ctx, instanceUUID, func(ctx context.Context, vm *vmState) error {
+		if vm.computeCluster.Type != "ClusterComputeResource" {
+			return nil
+		}
+		rules, err := w.readOwnRules(ctx, vm.computeCluster)
+		if err != nil {
+			return err
+		}
+		var changes []types.ClusterRuleSpec
+		for _, rule := range rules {
+			if !slices.Contains(lists.Map(rule.Vm, normalizeRef), vm.ref) {
+				continue
+			}
+			inRule = true
+			if isEnabled(rule) {
+				off := types.ClusterRuleInfo{Key: rule.Key, RuleUuid: rule.RuleUuid, Name: rule.Name, Enabled: new(false)}
+				changes = append(changes, setRule(types.ArrayUpdateOperationEdit, off, rule.Vm))
+			}
+		}
+		if len(changes) == 0 {
+			return nil
+		}
+		what := fmt.Sprintf("turn off the DRS rule %s of %s, so that %s can start", RuleName(w.cluster), vm.computeCluster.Path, vm.Name)
+		return w.sender.changeRules(ctx, what, vm.computeCluster.reference(), changes)
+	})
+	return inRule, err
 }
 
 // readOwnRules returns the rules of that name, of which the API allows several. It refuses one that is somebody else's.
@@ -93,9 +123,8 @@ func (w *Writer) anyIsOurs(ctx context.Context, vms []ref) (bool, error) {
 // ruleChanges turns the present rules into one for the members, or into none.
 func ruleChanges(name string, present []*types.ClusterAntiAffinityRuleSpec, members []ref) (verb string, changes []types.ClusterRuleSpec) {
 	set := func(operation types.ArrayUpdateOperation, info types.ClusterRuleInfo) {
-		info.Name, info.Enabled, info.Mandatory = name, new(true), new(false)
-		rule := &types.ClusterAntiAffinityRuleSpec{ClusterRuleInfo: info, Vm: members}
-		changes = append(changes, types.ClusterRuleSpec{ArrayUpdateSpec: types.ArrayUpdateSpec{Operation: operation}, Info: rule})
+		info.Name, info.Enabled = name, new(true)
+		changes = append(changes, setRule(operation, info, members))
 	}
 	surplus := present
 	switch {
@@ -117,9 +146,20 @@ func ruleChanges(name string, present []*types.ClusterAntiAffinityRuleSpec, memb
 	return verb, changes
 }
 
+// setRule adds or edits an optional rule.
+func setRule(operation types.ArrayUpdateOperation, info types.ClusterRuleInfo, members []ref) types.ClusterRuleSpec {
+	info.Mandatory = new(false)
+	rule := &types.ClusterAntiAffinityRuleSpec{ClusterRuleInfo: info, Vm: members}
+	return types.ClusterRuleSpec{ArrayUpdateSpec: types.ArrayUpdateSpec{Operation: operation}, Info: rule}
+}
+
+func isEnabled(rule *types.ClusterAntiAffinityRuleSpec) bool {
+	return rule.Enabled != nil && *rule.Enabled
+}
+
 func keepsApart(rule *types.ClusterAntiAffinityRuleSpec, members []ref) bool {
 	ids := func(refs []ref) []string {
 		return lists.SortedSet(lists.Map(refs, func(r ref) string { return r.Value }))
 	}
-	return rule.Enabled != nil && *rule.Enabled && slices.Equal(ids(rule.Vm), ids(members))
+	return isEnabled(rule) && slices.Equal(ids(rule.Vm), ids(members))
 }

@@ -47,3 +47,18 @@ func TestWhichDisksAreAVMsOwn(t *testing.T) {
 		}
 	}
 }
+
+func TestOnlyTheVMsOwnBootDiskIsGrown(t *testing.T) {
+	const onSCSI, onNVMe = 2000, 32000
+	vm := &vmState{machine: &machine{VM: bootstrap.VM{PVSCSI: true}}}
+	for _, key := range []int32{onSCSI, onNVMe} {
+		vm.devices = append(vm.devices, &types.VirtualDisk{VirtualDevice: types.VirtualDevice{Key: key}, CapacityInKB: 1 << 20})
+	}
+	spec, err := hardwareSpec(vm, &bootstrap.Mark{DiskMB: 2048, DiskKeys: []int32{onNVMe}})
+	if err != nil || len(spec.DeviceChange) != 1 {
+		t.Fatalf("got %d changes and %v, want one", len(spec.DeviceChange), err)
+	}
+	if key := spec.DeviceChange[0].GetVirtualDeviceConfigSpec().Device.GetVirtualDevice().Key; key != onNVMe {
+		t.Errorf("the disk %d is grown, want %d", key, onNVMe)
+	}
+}

@@ -14,7 +14,7 @@ import (
 var (
 	machinesRole = role{"kubeadm-vsphere-machines", lists.SortedSet(slices.Concat(
 		cloneIntoFolder, importIntoFolder, configureVM, setCPUs, setMemory, extendDisk, upgradeHardware, removeVAppOptions,
-		powerOnVM, powerOffVM, destroyVM))}
+		replaceClaim, powerOnVM, powerOffVM, destroyVM))}
 	templateRole  = role{"kubeadm-vsphere-template", slices.Concat(cloneTemplate, cloneVM)}
 	placementRole = role{"kubeadm-vsphere-placement", slices.Concat(assignToPool, importIntoPool, allocateSpace, assignNetwork)}
 	rulesRole     = role{"kubeadm-vsphere-drs", slices.Concat(placementRole.privileges, editRules)}

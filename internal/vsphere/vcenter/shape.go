@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
 // newVMSpec turns a copy of a template into the VM of an order. The first ownDisks of its disks are known to be the template's.
@@ -48,7 +49,8 @@ func hardwareSpec(vm *vmState, mark *bootstrap.Mark) (spec types.VirtualMachineC
 		spec.VAppConfigRemoved = new(true) // cloud-init would take them in place of guestinfo
 	}
 
-	disks := vm.disks()
+	// A disk that somebody has attached meanwhile can have a lower key, as on SCSI beside a boot disk on NVMe.
+	disks := lists.Filter(vm.disks(), func(disk *types.VirtualDisk) bool { return slices.Contains(mark.DiskKeys, disk.Key) })
 	if len(disks) == 0 {
 		return spec, diag.WithFix(fmt.Errorf("%s has no disk", vm.Path), "name a template that has an operating system")
 	}

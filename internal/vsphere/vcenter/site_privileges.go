@@ -26,9 +26,10 @@ var (
 	}
 	setCPUs           = []string{"VirtualMachine.Config.CPUCount"}
 	setMemory         = []string{"VirtualMachine.Config.Memory"}
-	extendDisk        = []string{"VirtualMachine.Config.DiskExtend"}
+	extendDisk        = []string{"VirtualMachine.Config.DiskExtend", "VirtualMachine.Config.EditDevice"}
 	upgradeHardware   = []string{"VirtualMachine.Config.UpgradeVirtualHardware"}
 	removeVAppOptions = []string{"VApp.ApplicationConfig"}
+	replaceClaim      = []string{"VirtualMachine.Config.Annotation"}
 	powerOnVM         = []string{"VirtualMachine.Interact.PowerOn"}
 	powerOffVM        = []string{"VirtualMachine.Interact.PowerOff"}
 	destroyVM         = []string{"VirtualMachine.Inventory.Delete", "VirtualMachine.Config.RemoveDisk"}
@@ -140,6 +141,9 @@ func (r *siteReader) needsToCreate(machines *bootstrap.Machines, folder Object, 
 		} else {
 			add(source, cloneVM)
 		}
+		if hasVAppOptions(r.details[vm.ref]) {
+			add(folder, removeVAppOptions)
+		}
 	}
 	template := site.Templates[machines.Template]
 	imported := template.LibraryType == library.ItemTypeOVF
@@ -175,8 +179,8 @@ func privilegesToShape(machines *bootstrap.Machines, template Template) []string
 	if template.HardwareVersion < leastHardwareVersion { // or unknown
 		privileges = append(privileges, upgradeHardware...)
 	}
-	if template.LibraryItem != "" { // a clone drops them as it is made, and a deployed VM is reconfigured
-		privileges = append(privileges, removeVAppOptions...)
+	if template.LibraryItem != "" { // whether it has vApp options is unknown
+		privileges = slices.Concat(privileges, removeVAppOptions, replaceClaim)
 	}
 	if machines.CPUs != 0 {
 		privileges = append(privileges, setCPUs...)

@@ -16,7 +16,7 @@ import (
 )
 
 var templateProperties = []string{
-	cpusProperty, memoryProperty, devicesProperty, "config.version", "network",
+	cpusProperty, memoryProperty, devicesProperty, vAppProperty, "config.version", "network",
 	"runtime.host", "runtime.powerState", "runtime.connectionState",
 }
 

@@ -67,10 +67,12 @@ func converge(ctx context.Context, step func() error) error {
 }
 
 func isOvertaken(err error) bool {
-	faults := []types.BaseMethodFault{
-		&types.ConcurrentAccess{}, &types.TaskInProgress{}, &types.InvalidPowerState{}, &types.DuplicateName{}, &types.ManagedObjectNotFound{},
-	}
-	return slices.ContainsFunc(faults, func(kind types.BaseMethodFault) bool { return fault.Is(err, kind) })
+	return isFault(err,
+		&types.ConcurrentAccess{}, &types.TaskInProgress{}, &types.InvalidPowerState{}, &types.DuplicateName{}, &types.ManagedObjectNotFound{})
+}
+
+func isFault(err error, kinds ...types.BaseMethodFault) bool {
+	return err != nil && slices.ContainsFunc(kinds, func(kind types.BaseMethodFault) bool { return fault.Is(err, kind) })
 }
 
 func (s *sender) awaitTask(ctx context.Context, started ref) error {

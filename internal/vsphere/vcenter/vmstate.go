@@ -24,6 +24,8 @@ type vmState struct {
 	*machine
 	// above holds its folders, up to the root.
 	above []ref
+	// computeCluster is its host's, and zero if the account may not see that.
+	computeCluster Object
 	// reachable says that both the VM and its host are connected. Otherwise the rest is what vCenter saw last.
 	reachable bool
 	// unread names a property for which vCenter returned a fault.
@@ -68,22 +70,29 @@ func vmStateOf(o object, branches *tree) *vmState {
 		notes:          o.text(notesProperty),
 		vmx:            o.text(vmxProperty),
 		coresPerSocket: property[int32](o, "config.hardware.numCoresPerSocket"),
+		hasVAppOptions: hasVAppOptions(o),
 		devices:        property[types.ArrayOfVirtualDevice](o, devicesProperty).VirtualDevice,
 		settings:       settingsOf(o),
 		snapshots:      property[types.VirtualMachineSnapshotInfo](o, "snapshot").RootSnapshotList,
 	}
-	vm.hasVAppOptions = slices.ContainsFunc(o.PropSet, func(p types.DynamicProperty) bool { return p.Name == vAppProperty && p.Val != nil })
 	vm.locked = slices.Contains(property[types.ArrayOfString](o, "disabledMethod").String, "ReconfigVM_Task")
 	vm.Mark = parseMark(vm.settings[markKey])
 	vm.above = lists.Map(branches.ancestors(vm.parent, byParent), func(e *entity) ref { return e.ref })
 	host := branches.entities[vm.host]
 	vm.reachable = vm.Connection == bootstrap.Connected && host != nil && host.connection == bootstrap.Connected
+	if host != nil && branches.entities[host.parent] != nil {
+		vm.computeCluster = Object{Path: branches.pathOf(host.parent), Type: host.parent.Type, Ref: host.parent.Value}
+	}
 	if len(o.MissingSet) > 0 {
 		vm.unread = o.MissingSet[0].Path
 	} else if len(vm.devices) == 0 {
 		vm.unread = devicesProperty // every VM has controllers
 	}
 	return vm
+}
+
+func hasVAppOptions(vm object) bool {
+	return slices.ContainsFunc(vm.PropSet, func(p types.DynamicProperty) bool { return p.Name == vAppProperty && p.Val != nil })
 }
 
 // settingsOf returns the advanced settings.

@@ -310,3 +310,55 @@ func TestKeepApartMakesEditsAndRemovesItsRule(t *testing.T) {
 	equal(t, "rules", f.Rules(east), nil)
 	equal(t, "DRS", f.site().Places[onEast].DRS, true)
 }
+
+// threeOnTwoHosts has three control planes in the rule, of which two run.
+func threeOnTwoHosts(t *testing.T) *factory {
+	t.Helper()
+	f := newFactory(t)
+	ctx, ids := t.Context(), []string{newID, secondID, thirdID}
+	for i, name := range []string{"cp-1", "cp-2", "cp-3"} {
+		f.clone(name, ids[i])
+		check(t, f.writer.Configure(ctx, ids[i], guestKeys(name)))
+	}
+	check(t, f.writer.KeepApart(ctx, f.site().Places[onEast].Cluster, ids))
+	check(t, errors.Join(f.writer.PowerOn(ctx, newID), f.writer.PowerOn(ctx, secondID)))
+	return f
+}
+
+func TestTheClustersOwnRuleGivesWayToAStart(t *testing.T) {
+	t.Parallel()
+	f, ctx := threeOnTwoHosts(t), t.Context()
+	rule := f.Rules(east)[0]
+	equal(t, "is on while each VM has a host", rule.Enabled, true)
+
+	f.gate.Before = func(step string) error {
+		if strings.HasPrefix(step, "turn off") {
+			return errors.New("denied")
+		}
+		return nil
+	}
+	says(t, f.writer.PowerOn(ctx, thirdID), "RuleViolation", "turn off the DRS rule kubeadm-vsphere-prod-control-planes of "+east, "denied")
+	f.gate.Before = nil
+
+	equal(t, "writes", f.writes(func() { check(t, f.writer.PowerOn(ctx, thirdID)) }),
+		[]string{"PowerOnVM_Task", "ReconfigureComputeResource_Task", "PowerOnVM_Task"})
+	equal(t, "is off", f.vm(prod+"/cp-3").PoweredOff, false)
+	rule.Enabled = false
+	equal(t, "rules", f.Rules(east), []vcsim.Rule{rule})
+
+	check(t, f.writer.KeepApart(ctx, f.site().Places[onEast].Cluster, []string{newID, secondID, thirdID}))
+	equal(t, "is on again", f.Rules(east)[0].Enabled, true)
+}
+
+func TestAnotherRuleThatStopsAStartIsLeftOn(t *testing.T) {
+	t.Parallel()
+	f, ctx := threeOnTwoHosts(t), t.Context()
+
+	// To a cluster of another name that has cp-3, the rule is somebody else's.
+	check(t, f.UpdateVM(prod+"/cp-3", func(vm *vcsim.VM) {
+		vm.ExtraConfig = markSetting(strings.Replace(vm.ExtraConfig["kubeadm-vsphere.mark"], `"prod"`, `"test"`, 1))
+	}))
+	f.cluster = placedAt(f.Server, onEast)
+	f.cluster.Name = "test"
+	equal(t, "writes", f.writes(func() { says(t, f.connect().PowerOn(ctx, thirdID), "RuleViolation") }), []string{"PowerOnVM_Task"})
+}

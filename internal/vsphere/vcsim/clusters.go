@@ -9,9 +9,11 @@ import (
 	"github.com/vmware/govmomi/simulator"
 	"github.com/vmware/govmomi/vim25/mo"
 	"github.com/vmware/govmomi/vim25/types"
+
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 )
 
-// Rule is a DRS rule that keeps VMs apart. The simulator stores rules, and moves no VM for them.
+// Rule is a DRS rule that keeps VMs apart. The simulator moves no VM for it, and starts none for which it leaves no host.
 type Rule struct {
 	Key  int32
 	Name string
@@ -164,6 +166,25 @@ func (inv *inventory) areDistinctVMsOf(cluster *simulator.ClusterComputeResource
 		}
 	}
 	return true
+}
+
+// checkRules refuses to start a VM while the others of its rule run and are as many as the hosts that are up.
+// Users report this of vCenter for optional rules too, whatever its API reference says.
+func (inv *inventory) checkRules(m *machine) fault {
+	cluster := inv.clusterOf(m.spec.Host)
+	hosts := lists.Filter(cluster.Host, func(host ref) bool {
+		state := inv.objects[inv.paths[host]].(*simulator.HostSystem).Runtime
+		return state.ConnectionState == types.HostSystemConnectionStateConnected && !state.InMaintenanceMode
+	})
+	for _, stored := range settingsOf(cluster).Rule {
+		rule := stored.(*types.ClusterAntiAffinityRuleSpec)
+		members := lists.Map(rule.Vm, inv.machine)
+		running := lists.Filter(members, func(other *machine) bool { return other != nil && other.spec.running() })
+		if hasDRS(cluster) && isTrue(rule.Enabled) && slices.Contains(members, m) && len(running) >= len(hosts) {
+			return &types.RuleViolation{Host: &m.host.Self, Rule: rule}
+		}
+	}
+	return nil
 }
 
 func (inv *inventory) dropFromRules(m *machine) {

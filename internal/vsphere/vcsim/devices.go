@@ -176,7 +176,7 @@ func (e *edit) resizeDisk(existing, wanted *types.VirtualDisk) fault {
 		return &types.NotSupported{}
 	}
 	e.growthMB += growthMB
-	return e.needs(e.governedBy, "VirtualMachine.Config.DiskExtend")
+	return e.needs(e.governedBy, "VirtualMachine.Config.DiskExtend", "VirtualMachine.Config.EditDevice")
 }
 
 // detachDisk keeps the disk's file unless the operation destroys it.

@@ -69,6 +69,9 @@ func (s *Server) powerOn(user string, vm ref) fault {
 		case m.host.Runtime.InMaintenanceMode:
 			return &types.InvalidHostState{Host: &m.host.Self}
 		}
+		if refusal := c.checkRules(m); refusal != nil {
+			return refusal
+		}
 		spec := m.spec
 		spec.PoweredOff, spec.Suspended = false, false
 		return systemError(c.describe(m, spec))
