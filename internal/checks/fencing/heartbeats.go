@@ -35,8 +35,8 @@ type beat struct {
 }
 
 type observedVM struct {
-	host  string
-	tools bool
+	instanceUUID, host string
+	tools              bool
 }
 
 func beatOf(cluster *kube.Snapshot, node *corev1.Node) beat {
@@ -82,11 +82,12 @@ func (h *Heartbeats) ObserveNode(e *Evidence) {
 	}
 	uuid := e.claimedUUID()
 	if m, _ := soleMachine(uuid, machinesOf(e.Topology, uuid)); m != nil {
-		// vSphere HA restarts a VM on another host.
-		if node.vm != nil && (node.vm.host != m.Host || m.ToolsRunning && !node.vm.tools) {
+		// vSphere HA restarts a VM on another host. In a reboot, VMware Tools stops long before it starts again.
+		seen := observedVM{instanceUUID: m.InstanceUUID, host: m.Host, tools: m.ToolsRunning}
+		if node.vm != nil && *node.vm != seen {
 			h.Restart(e.Name)
 		}
-		node.vm = &observedVM{host: m.Host, tools: m.ToolsRunning}
+		node.vm = &seen
 	}
 }
 
@@ -103,6 +104,13 @@ func (h *Heartbeats) Silence(name string) time.Duration {
 		return h.last.Sub(node.silentSince)
 	}
 	return 0
+}
+
+// wasJustHeard reports whether a node was heard within the time in which a live kubelet renews its Lease twice.
+func (h *Heartbeats) wasJustHeard(name string) bool {
+	const twoRenewals = 20 * time.Second
+	node := h.nodes[name]
+	return node != nil && h.last.Sub(node.heard) <= twoRenewals
 }
 
 // isMissed reports whether a node has not been heard for longer than a live one takes. In the first minute none is.

@@ -36,8 +36,8 @@ type Situation struct {
 	// Cluster holds all Nodes and VolumeAttachments.
 	Cluster    *kube.Snapshot
 	Heartbeats *Heartbeats
-	// EtcdPods are the mirror pods of a stacked etcd.
-	EtcdPods []corev1.Pod
+	// APIServerPods and EtcdPods are mirror pods. An external etcd has none.
+	APIServerPods, EtcdPods []corev1.Pod
 	// Holders are those of the cluster's lock.
 	Holders []clusterlock.Holder
 	// Fenced names the nodes that were fenced lately.
@@ -56,13 +56,15 @@ func JudgePowerOff(e *Evidence, s *Situation) *Verdict {
 		rules := []func(*Verdict) error{
 			checkHung, checkHoldsVolumes, checkNotExempt,
 			s.checkNotOwnVM, s.checkOnlyNodeOfVM, s.checkNoChangeUnderWay, s.checkOthersHeard, s.checkFewDown, s.checkQuorum,
+			s.checkAPIServersReady,
 		}
 		for _, rule := range rules {
 			if reason := rule(v); reason != nil {
 				return reason
 			}
 		}
-		if s.Heartbeats.Silence(v.Name) >= SilenceLimit {
+		// A member that has just died is Ready for most of a minute. One that is merely late is waited for.
+		if s.Heartbeats.Silence(v.Name) >= SilenceLimit && s.checkQuorumOf(v, s.isLiveNow) == nil {
 			v.Add("power-off", v.Path())
 		}
 		return nil
@@ -154,6 +156,29 @@ func (s *Situation) isLive(node *corev1.Node) bool {
 	return kube.Ready(node) && !s.Heartbeats.isMissed(node.Name)
 }
 
+func (s *Situation) isLiveNow(node *corev1.Node) bool {
+	return kube.Ready(node) && s.Heartbeats.wasJustHeard(node.Name)
+}
+
+// nodeOf returns an empty Node for a pod whose own is gone.
+func (s *Situation) nodeOf(pod *corev1.Pod) *corev1.Node {
+	return cmp.Or(s.Cluster.Node(pod.Spec.NodeName), &corev1.Node{})
+}
+
+// checkAPIServersReady refuses while the silent kubelet may be held up by another API server than the one that the rest reach.
+func (s *Situation) checkAPIServersReady(v *Verdict) error {
+	if len(s.APIServerPods) < 2 {
+		return nil
+	}
+	for i := range s.APIServerPods {
+		pod := &s.APIServerPods[i]
+		if pod.Spec.NodeName != v.Name && (!kube.PodReady(pod) || !s.isLive(s.nodeOf(pod))) {
+			return fmt.Errorf("the API server on %s is not Ready, so the fault may be that one's", pod.Spec.NodeName)
+		}
+	}
+	return nil
+}
+
 func (s *Situation) checkOthersHeard(v *Verdict) error {
 	if !slices.ContainsFunc(s.Cluster.Nodes, func(node corev1.Node) bool { return node.Name != v.Name && s.isLive(&node) }) {
 		return errors.New("no other node is Ready and renews its Lease, so the fault may be the API server's")
@@ -180,18 +205,21 @@ func (s *Situation) checkFewDown(v *Verdict) error {
 	return nil
 }
 
-// checkQuorum takes the silent node's member for one that still votes, and every control plane for a member.
-func (s *Situation) checkQuorum(v *Verdict) error {
+func (s *Situation) checkQuorum(v *Verdict) error { return s.checkQuorumOf(v, s.isLive) }
+
+// checkQuorumOf takes the silent node's member for one that still votes, and every control plane for a member.
+func (s *Situation) checkQuorumOf(v *Verdict, isLive func(*corev1.Node) bool) error {
 	healthy := map[string]bool{}
 	for i := range s.Cluster.Nodes {
 		if node := &s.Cluster.Nodes[i]; kube.IsControlPlane(node) {
-			healthy[node.Name] = len(s.EtcdPods) == 0 && s.isLive(node)
+			healthy[node.Name] = len(s.EtcdPods) == 0 && isLive(node)
 		}
 	}
 	for i := range s.EtcdPods {
 		pod := &s.EtcdPods[i]
-		node := cmp.Or(s.Cluster.Node(pod.Spec.NodeName), &corev1.Node{})
-		healthy[pod.Spec.NodeName] = kube.PodReady(pod) && s.isLive(node)
+		// kubeadm labels a Node only once its member votes. A learner's pod can be Ready before.
+		node := s.nodeOf(pod)
+		healthy[pod.Spec.NodeName] = kube.PodReady(pod) && isLive(node) && kube.IsControlPlane(node)
 	}
 	if _, isMember := healthy[v.Name]; !isMember {
 		return nil

@@ -64,11 +64,20 @@ func (h *hang) takeDown(name string) {
 func (h *hang) makeMembers(names ...string) {
 	for _, name := range names {
 		h.Cluster.Node(name).Labels = map[string]string{kube.LabelControlPlane: ""}
-		h.situation.EtcdPods = append(h.situation.EtcdPods, corev1.Pod{
-			Spec:   corev1.PodSpec{NodeName: name},
-			Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: "True"}}},
-		})
+		h.situation.EtcdPods = append(h.situation.EtcdPods, readyPod(name))
+		h.situation.APIServerPods = append(h.situation.APIServerPods, readyPod(name))
 	}
+}
+
+func readyPod(node string) corev1.Pod {
+	return corev1.Pod{
+		Spec:   corev1.PodSpec{NodeName: node},
+		Status: corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: "True"}}},
+	}
+}
+
+func (h *hang) failAPIServer(i int) {
+	h.situation.APIServerPods[i].Status.Conditions[0].Status = "False"
 }
 
 func (h *hang) threeMembers() {
@@ -143,6 +152,11 @@ func TestAHungNodeIsPoweredOffOnlyWhereThatIsSafe(t *testing.T) {
 		"no other Lease is renewed": {func(h *hang) { h.live["cp-1"] = false }, "the fault may be the API server's"},
 		"no other node is Ready":    {func(h *hang) { h.takeDown("cp-1") }, "the fault may be the API server's"},
 
+		"one of two API servers is ill": {func(h *hang) { h.grow(3, 0); h.makeMembers("w-2"); h.failAPIServer(1) }, "API server on w-2"},
+		"an API server's node is down":  {func(h *hang) { h.grow(30, 1); h.makeMembers("w-2") }, "API server on w-2"},
+		"its own API server is ill":     {func(h *hang) { h.threeMembers(); h.failAPIServer(2) }, ""},
+		"all reach the only API server": {func(h *hang) { h.failAPIServer(0) }, ""},
+
 		"2 of 19 are down":         {func(h *hang) { h.grow(19, 1) }, "2 of 19 nodes are down or were fenced lately, and the limit is 1"},
 		"2 of 20 are down":         {func(h *hang) { h.grow(20, 1) }, ""},
 		"10 of 1000 are down":      {func(h *hang) { h.grow(1000, 9) }, ""},
@@ -160,6 +174,7 @@ func TestAHungNodeIsPoweredOffOnlyWhereThatIsSafe(t *testing.T) {
 		}, "1 of 3 members would be left"},
 		"another member's node is down": {func(h *hang) { h.grow(30, 0); h.threeMembers(); h.takeDown("cp-2") }, "1 of 3 members"},
 		"another member has no pod":     {func(h *hang) { h.threeMembers(); h.situation.EtcdPods = h.situation.EtcdPods[1:] }, "1 of 3 members"},
+		"another member still joins":    {func(h *hang) { h.threeMembers(); h.Cluster.Node("cp-2").Labels = nil }, "1 of 3 members"},
 		"one of three, external etcd":   {func(h *hang) { h.threeMembers(); h.situation.EtcdPods = nil }, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -174,6 +189,22 @@ func TestAHungNodeIsPoweredOffOnlyWhereThatIsSafe(t *testing.T) {
 	}
 }
 
+func TestAMemberThatHasJustFallenSilentIsNotCountedOn(t *testing.T) {
+	h := newHang(t)
+	h.threeMembers()
+	h.watch(4*time.Minute + 30*time.Second)
+	h.live["cp-2"] = false // its Node and its pods are still Ready
+	h.watch(30 * time.Second)
+	if v := JudgePowerOff(h.Evidence, h.situation); len(v.Actions) > 0 || v.Findings.Err() != nil {
+		t.Fatalf("it does not just wait: %v, %v", v.Actions, v.Findings)
+	}
+	h.live["cp-2"] = true
+	h.watch(0)
+	if !h.fences() {
+		t.Error("it does not fence once that member is heard again")
+	}
+}
+
 func TestTheFiveMinutesBeginAgain(t *testing.T) {
 	for name, event := range map[string]func(*hang){
 		"the watcher starts":           func(h *hang) { h.situation.Heartbeats = &Heartbeats{} },
@@ -183,6 +214,12 @@ func TestTheFiveMinutesBeginAgain(t *testing.T) {
 		"the Node is made anew":        func(h *hang) { h.Node().UID = "new" },
 		"VMware Tools starts":          func(h *hang) { h.vm().ToolsRunning = true },
 		"the VM is on another host":    func(h *hang) { h.vm().Host, h.inventory().Hosts[0].Path = "/dc1/host/a/2", "/dc1/host/a/2" },
+		"the VM is another instance":   func(h *hang) { h.vm().InstanceUUID = otherUUID },
+		"the guest reboots": func(h *hang) {
+			h.vm().ToolsRunning = true
+			h.watch(4 * time.Minute)
+			h.vm().ToolsRunning = false
+		},
 		"no node got through": func(h *hang) {
 			h.live["cp-1"] = false
 			h.watch(90 * time.Second)

@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -42,6 +44,9 @@ func (w *Watcher) readNodes(ctx context.Context) (*kube.Snapshot, error) {
 	} else {
 		w.heartbeats = fencing.Heartbeats{}
 	}
+	if err != nil {
+		cluster = nil
+	}
 	w.lastRead, w.situation = cluster, nil
 	return cluster, err
 }
@@ -61,16 +66,21 @@ func (w *Watcher) readSituation(ctx context.Context) (*fencing.Situation, error)
 	if w.lastRead == nil {
 		return nil, errors.New("the nodes could not be read")
 	}
-	etcdPods := metav1.ListOptions{LabelSelector: "component=etcd,tier=control-plane"}
-	etcd, err := w.Client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, etcdPods)
+	pods, err := w.Client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: "tier=control-plane"})
 	if err != nil {
-		return nil, fmt.Errorf("list etcd's pods: %w", err)
+		return nil, fmt.Errorf("list the control plane's pods: %w", err)
+	}
+	podsOf := func(component string) []corev1.Pod {
+		return lists.Filter(pods.Items, func(pod corev1.Pod) bool { return pod.Labels["component"] == component })
 	}
 	shared, err := watchers.Read(ctx, w.Client)
 	if err != nil {
 		return nil, err
 	}
-	s := &fencing.Situation{Cluster: w.lastRead, Heartbeats: &w.heartbeats, EtcdPods: etcd.Items, Fenced: shared.FencedLately(w.clock())}
+	s := &fencing.Situation{
+		Cluster: w.lastRead, Heartbeats: &w.heartbeats, Fenced: shared.FencedLately(w.clock()),
+		APIServerPods: podsOf("kube-apiserver"), EtcdPods: podsOf("etcd"),
+	}
 	if s.Holders, err = clusterlock.Holders(ctx, w.Client); err != nil {
 		return nil, err
 	}
@@ -115,29 +125,56 @@ func (w *Watcher) fence(ctx context.Context, n *watchedNode, e *fencing.Evidence
 	// However this ends, the count begins again, so a power-off is never repeated at once.
 	server, vm := v.Machine()
 	silence := w.heartbeats.Silence(n.name).Round(time.Second)
-	err = w.fencing.use(ctx, server, w.Gate, func(ctx context.Context, fencer *vcenter.Fencer) error {
-		return w.powerOff(ctx, n.name, fencer, server, vm)
-	})
-	if err != nil {
+	if err := w.powerOff(ctx, n.name, server, vm); err != nil {
 		return w.recordNotFenced(ctx, n, err)
 	}
+	outcome := "was powered off"
+	if w.Gate.DryRun {
+		outcome = "would have been powered off"
+	}
 	return w.recordEvent(ctx, n, corev1.EventTypeWarning, "Fenced",
-		fmt.Sprintf("VM %s was powered off, since the node held volumes and had been silent for %s", vm.Path, silence))
+		fmt.Sprintf("VM %s %s, since the node held volumes and had been silent for %s", vm.Path, outcome, silence))
 }
 
 // powerOff writes the fencing down first, so that the next leader counts it whatever becomes of this one.
-func (w *Watcher) powerOff(ctx context.Context, name string, fencer *vcenter.Fencer, server string, vm bootstrap.VM) error {
-	if err := watchers.Update(ctx, w.Client, w.Gate, func(status *watchers.Status) { status.NoteFenced(name, w.clock()) }); err != nil {
-		return err
+func (w *Watcher) powerOff(ctx context.Context, name, server string, vm bootstrap.VM) error {
+	var judged time.Time
+	// The Fencer reads the VM once more before it writes, and a slow vCenter leaves the node time to come back.
+	gate := guarded(w.Gate, func() error {
+		if w.clock().Sub(judged) > freshLimit {
+			return fmt.Errorf("the evidence has become older than %s", freshLimit)
+		}
+		return nil
+	})
+	return w.fencing.use(ctx, server, gate, func(ctx context.Context, fencer *vcenter.Fencer) error {
+		if err := watchers.Update(ctx, w.Client, w.Gate, func(status *watchers.Status) { status.NoteFenced(name, w.clock()) }); err != nil {
+			return err
+		}
+		judged = w.clock()
+		v, err := w.judgeAfresh(ctx, name)
+		if err != nil {
+			return err
+		}
+		if freshServer, freshVM := v.Machine(); len(v.Actions) == 0 || freshServer != server || freshVM.Ref != vm.Ref {
+			return errors.New("the node or its VM has changed at the last moment")
+		}
+		return fencer.PowerOff(ctx, vm)
+	})
+}
+
+// guarded returns a gate that also runs check, as the last thing before each real change.
+func guarded(gate *change.Gate, check func() error) *change.Gate {
+	if gate.DryRun {
+		return gate
 	}
-	v, err := w.judgeAfresh(ctx, name)
-	if err != nil {
-		return err
-	}
-	if freshServer, freshVM := v.Machine(); len(v.Actions) == 0 || freshServer != server || freshVM.Ref != vm.Ref {
-		return errors.New("the node or its VM has changed at the last moment")
-	}
-	return fencer.PowerOff(ctx, vm)
+	return &change.Gate{Before: func(step string) error {
+		if gate.Before != nil {
+			if err := gate.Before(step); err != nil {
+				return err
+			}
+		}
+		return check()
+	}}
 }
 
 func (w *Watcher) judgeAfresh(ctx context.Context, name string) (*fencing.Verdict, error) {
@@ -153,8 +190,11 @@ func (w *Watcher) judgeAfresh(ctx context.Context, name string) (*fencing.Verdic
 	return w.recovery(name).Judge(ctx, func(e *fencing.Evidence) *fencing.Verdict { return w.judgePowerOff(e, situation) })
 }
 
-// recordNotFenced passes on no error of fencing's, and above all no rejected login, since recovery must go on.
+// recordNotFenced passes on no error of fencing's, since recovery must go on. A rejection is of the login that reads, and ends the watcher.
 func (w *Watcher) recordNotFenced(ctx context.Context, n *watchedNode, err error) error {
+	if vcenter.IsRejected(err) {
+		return err
+	}
 	if refused, ok := errors.AsType[*bootstrap.Refusal](err); ok {
 		return w.recordEvent(ctx, n, corev1.EventTypeWarning, "FencingRefused", refused.Findings[len(refused.Findings)-1].Message)
 	}

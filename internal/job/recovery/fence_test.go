@@ -3,6 +3,7 @@ package recovery
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -198,21 +200,102 @@ func TestABreakBeginsTheFiveMinutesAgain(t *testing.T) {
 	}
 }
 
-func TestAHeartbeatAtTheLastMomentSavesTheVM(t *testing.T) {
-	s := newHungSite(t, nil)
+// decided is the write by which a watcher notes that it is about to fence.
+const decided = "recover-status"
+
+// fenceWith makes the pass that ends the five minutes, and calls event right before the write that names step.
+func (s *hungSite) fenceWith(step string, event func()) error {
 	s.watch(4*time.Minute + 30*time.Second)
 	s.clock = s.clock.Add(30 * time.Second)
-	s.driven.Watcher.Gate.Before = func(what string) error {
-		if strings.Contains(what, "recover-status") { // the watcher has decided, and writes that down
-			s.renew("w-1", time.Now().Add(-time.Minute))
+	gate := s.driven.Watcher.Gate
+	defer func() { gate.Before = nil }()
+	gate.Before = func(what string) error {
+		if strings.Contains(what, step) {
+			event()
 		}
 		return nil
 	}
-	s.must(s.driven.Watcher.pass(t.Context(), s.clock))
-	s.expectWrites("")
-	if event := s.driven.Watcher.nodes["w-1"].lastEvent; !strings.Contains(event, "at the last moment") {
-		t.Errorf("the last Event is %s", event)
+	return s.driven.Watcher.pass(s.Context(), s.clock)
+}
+
+func (s *hungSite) expectLastEvent(text string) {
+	s.Helper()
+	if event := s.driven.Watcher.nodes["w-1"].lastEvent; !strings.Contains(event, text) {
+		s.Errorf("the last Event is %q, want %q", event, text)
 	}
+}
+
+func TestAHeartbeatAtTheLastMomentSavesTheVM(t *testing.T) {
+	s := newHungSite(t, nil)
+	s.must(s.fenceWith(decided, func() { s.renew("w-1", time.Now().Add(-time.Minute)) }))
+	s.expectWrites("")
+	s.expectLastEvent("at the last moment")
+}
+
+func TestNoPowerOffIsSentOnOldEvidence(t *testing.T) {
+	s := newHungSite(t, nil)
+	s.must(s.fenceWith("power off", func() { s.clock = s.clock.Add(16 * time.Second) }))
+	s.expectWrites("")
+	s.expectLastEvent("the evidence has become older than 15s")
+}
+
+func TestARejectionOfTheReaderIsNotTakenForTheFencingLogin(t *testing.T) {
+	s := newHungSite(t, nil)
+	err := s.fenceWith(decided, func() {
+		s.sim.SetPassword(vcsim.User, "second")
+		s.sim.ExpireSessions()
+	})
+	if !vcenter.IsRejected(err) {
+		t.Errorf("the pass ends with %v, which does not stop the watcher", err)
+	}
+	s.expectWrites("")
+	s.driven.report(t.Context(), nil)
+	if status, err := watchers.Read(t.Context(), s.client); err != nil || len(status.Rejected) > 0 {
+		t.Errorf("the fencing login is barred: %+v, %v", status, err)
+	}
+}
+
+func TestADryRunPowersNothingOff(t *testing.T) {
+	s := newHungSite(t, nil)
+	s.watch(0)
+	s.driven.Watcher.Gate.DryRun = true
+	s.watch(5 * time.Minute)
+	s.expectWrites("")
+	s.expectLastEvent("would have been powered off")
+}
+
+func TestNothingIsFencedWhileOneOfTheAPIServersIsNotReady(t *testing.T) {
+	s := newHungSite(t, nil)
+	const pod = "{apiVersion: v1, kind: Pod, metadata: {name: kube-apiserver-%s, namespace: kube-system, " +
+		"labels: {tier: control-plane, component: kube-apiserver}}, spec: {nodeName: %[1]s}, status: {conditions: [{type: Ready, status: '%s'}]}}"
+	s.api.Put(t, fmt.Sprintf(pod, "cp-1", "True"), fmt.Sprintf(pod, "cp-2", "False"))
+	s.watch(5 * time.Minute)
+	s.expectWrites("")
+	s.expectLastEvent("the API server on cp-2 is not Ready")
+}
+
+func TestTheWatcherFreesNoVolumeWhileAnotherKubeletReportsFromTheVM(t *testing.T) {
+	s := newHungSite(t, nil)
+	s.must(s.sim.PowerOff(hungVM))
+	s.putNode("w-2", deadUUID, "True")
+	s.watch(time.Minute)
+	s.expectLastEvent("runs the kubelet of Node w-2")
+	if writes := fmt.Sprint(s.api.Writes()); strings.Contains(writes, "/nodes/w-1") {
+		t.Errorf("the writes are %s", writes)
+	}
+}
+
+func TestAWatcherThatMayNotReadTheLockDoesNotSayThatItCanFence(t *testing.T) {
+	s := newHungSite(t, nil)
+	s.api.Intercept(func(r *http.Request) error {
+		if strings.Contains(r.URL.Path, "/namespaces/kube-system/leases/") {
+			return apierrors.NewForbidden(schema.GroupResource{Resource: "leases"}, "", errors.New("no binding"))
+		}
+		return nil
+	})
+	s.watch(0)
+	s.expectMetrics(s.driven, "can_fence 0")
+	s.expectFencingCheck("may not read the cluster's lock")
 }
 
 func TestALoginThatIsRejectedAtThePowerOffIsNotTriedAgain(t *testing.T) {

@@ -11,12 +11,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/fencing"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/clusterlock"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/watchers"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
@@ -90,11 +93,11 @@ func (s *Service) tryFencing(ctx context.Context, shared watchers.Status, access
 		return err
 	}
 	sessions, err := f.logins.prove(ctx, shared, time.Now(), func() error {
-		switch {
-		case s.running == nil:
+		if s.running == nil {
 			return errFencingUnproved // a vCenter that is out of reach would hold up each step twice
-		case f.accepted:
-			return nil
+		}
+		if err := s.checkLockReadable(ctx); err != nil || f.accepted {
+			return err
 		}
 		return s.takeTurn(ctx, shared, &f.logins)
 	})
@@ -124,6 +127,18 @@ func (s *Service) checkFencingSettings(access []vcenter.Access) error {
 		}
 	}
 	return nil
+}
+
+// checkLockReadable finds a watcher that has fencing from a file of its own, in a cluster that has not given it the rights.
+func (s *Service) checkLockReadable(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, apiLimit)
+	defer cancel()
+	_, err := clusterlock.Holders(ctx, s.Watcher.Client)
+	if apierrors.IsForbidden(err) {
+		return diag.WithFix(fmt.Errorf("may not read the cluster's lock: %w", err),
+			"set fencing in the cluster's own cluster.yaml, and run `kubeadm-vsphere up`")
+	}
+	return err
 }
 
 // checkPowerOffRights asks about the VMs of the Ready nodes, which are sure to exist.
@@ -175,23 +190,30 @@ func (f *fencingLogin) report() *watchers.Fencing {
 type fencerWork func(context.Context, *vcenter.Fencer) error
 
 // use logs in to one vCenter for as long as work takes, if the login is proved.
+// A rejection of this login comes back as plain text, so that it does not end the watcher.
 func (f *fencingLogin) use(ctx context.Context, server string, gate *change.Gate, work fencerWork) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	i := slices.IndexFunc(f.logins.access, func(a vcenter.Access) bool { return a.Server.Server == server })
-	if f.problem != nil || i < 0 {
-		return cmp.Or(f.problem, errors.New("there is no fencing login for "+server))
+	switch {
+	case f.problem != nil:
+		return errors.New(f.problem.Error())
+	case i < 0:
+		return errors.New("there is no fencing login for " + server)
 	}
+	access := f.logins.access[i]
 	ctx, cancel := context.WithTimeout(ctx, fenceLimit)
 	defer cancel()
-	fencer, err := f.logins.access[i].ConnectFencer(ctx, gate)
+	fencer, err := access.ConnectFencer(ctx, gate)
 	if err == nil {
 		defer fencer.Close()
 		err = work(ctx, fencer)
 	}
-	if vcenter.IsRejected(err) {
+	// work also uses the login that reads.
+	if rejection, ok := errors.AsType[*vcenter.RejectedError](err); ok && rejection.User == access.Account.User {
 		f.logins.fail(err, time.Now())
 		f.problem = err
+		return errors.New(err.Error())
 	}
 	return err
 }

@@ -55,6 +55,11 @@ func (r *Recovery) Prove(ctx context.Context) error {
 	if _, err := r.judge(ctx); err != nil {
 		return err
 	}
+	return r.checkNoOtherKubelet(cluster)
+}
+
+// checkNoOtherKubelet follows the first judgement. The snapshot holds all Nodes.
+func (r *Recovery) checkNoOtherKubelet(cluster *kube.Snapshot) error {
 	for _, other := range r.OtherNodes(cluster) {
 		if kube.ReadyCondition(&other).Status != corev1.ConditionUnknown {
 			r.Verdict.VM = fencing.Unknown

@@ -113,7 +113,7 @@ func (w *Watcher) pass(ctx context.Context, now time.Time) error {
 		}
 		handle(name, func(n *watchedNode) error {
 			if len(down)*100 <= w.MaxDown*total || w.AllowOne && len(down) == 1 {
-				return w.release(ctx, n, now)
+				return w.release(ctx, n, cluster, now)
 			}
 			n.provedSince = time.Time{}
 			w.paused = diag.WithFix(
@@ -152,9 +152,12 @@ func (w *Watcher) recovery(name string) *Recovery {
 	return &Recovery{Target: target, byWatcher: true}
 }
 
-func (w *Watcher) release(ctx context.Context, n *watchedNode, now time.Time) error {
+func (w *Watcher) release(ctx context.Context, n *watchedNode, cluster *kube.Snapshot, now time.Time) error {
 	r := w.recovery(n.name)
 	v, err := r.judge(ctx)
+	if err == nil {
+		err = r.checkNoOtherKubelet(cluster)
+	}
 	switch {
 	case v != nil && v.VM == fencing.Running && w.fencing.on.Load():
 		n.provedSince, n.acted = time.Time{}, false
