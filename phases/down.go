@@ -10,6 +10,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/machines"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
@@ -149,8 +150,13 @@ func powerOffAll(ctx context.Context, r *DownRun) error {
 
 func destroyAll(ctx context.Context, r *DownRun) error {
 	for _, computeCluster := range r.teardown.Rules {
+		// The VMs are off by now, so a rule that stays must not keep them.
 		if err := r.writer.KeepApart(ctx, computeCluster, nil); err != nil {
-			return err
+			left := checks.AntiAffinityOff.As(bootstrap.SeverityWarning).Finding(computeCluster.Path,
+				"its DRS rule for the control planes was not removed: "+err.Error(), "if it is this cluster's, delete it in vCenter")
+			if err := r.rc.Note(left); err != nil {
+				return err
+			}
 		}
 	}
 	err := r.eachVM(ctx, "is destroyed", func(ctx context.Context, vm bootstrap.VM) error {

@@ -356,7 +356,7 @@ var (
 	PowerOnUnsafe = machines.failure("power-on-unsafe",
 		"A VM stays off: it has no Node, or it has volumes and its Node is out of service or unread. Ignored or not, it is left as it is.")
 	AntiAffinityOff = machines.info("anti-affinity-off",
-		"No DRS rule keeps the control planes apart, for lack of DRS or of the privilege. They are placed on different hosts when made.")
+		"No DRS rule keeps the control planes apart, for lack of DRS, of the privilege or of hosts. They are spread over the hosts when made.")
 
 	BackupStale = backups.warning("backup-stale",
 		"A control plane's newest backup is older than two periods, or a backup is from an etcd member without a quorum.")

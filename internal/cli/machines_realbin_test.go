@@ -4,6 +4,7 @@ package cli
 
 import (
 	"errors"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -263,4 +264,14 @@ func TestARemovedNodeIsNotPoweredOn(t *testing.T) {
 	s.powerOff("w-2")
 	s.run("", "up --yes").expect(t, exitFindings, "power-on-unsafe  w-2", "remove w-2 --destroy")
 	s.expectVMs("cp-1 192.0.2.11", "w-1 192.0.2.21", "w-2 off")
+}
+
+func TestARuleThatCannotBeRemovedKeepsNoVM(t *testing.T) {
+	s := newMachineSite(t)
+	t.Setenv("KUBECONFIG", os.DevNull)
+	s.edit("count: 1 # control", "count: 3 # control")
+	s.run("", "up --yes --vms-only").expect(t, exitFine)
+	s.vcenter.Inject(vcsim.Faults{Method: "ReconfigureComputeResource_Task", Reply: &vcsim.Reply{Status: http.StatusForbidden}})
+	s.run("", "down --confirm prod").expect(t, exitFine, "anti-affinity-off  /dc1/host/a", "was not removed")
+	s.expectVMs()
 }

@@ -40,6 +40,13 @@ func (w *Work) decideRules() {
 
 		current := slices.Equal(lists.SortedSet(refs), lists.SortedSet(place.Rule))
 		switch needed := len(refs) > 1; {
+		case needed && place.DRS && countHosts(w.facts.Site, place.Cluster) < len(refs):
+			// vCenter starts no VM against a rule, so one that cannot be kept would keep a control plane off.
+			w.Findings = append(w.Findings, checks.AntiAffinityOff.Finding(place.Cluster.Path,
+				"has fewer hosts than control planes"+withoutRule, "add hosts, there or to the pool's placement"))
+			if place.Rule != nil && place.MayEditRules {
+				w.Rules = append(w.Rules, Rule{Cluster: place.Cluster})
+			}
 		case needed && (!place.DRS || !place.MayEditRules && !current):
 			w.Findings = append(w.Findings, noRule(place))
 		case needed && !current, !needed && place.Rule != nil && place.MayEditRules:
@@ -59,11 +66,25 @@ func computeClusters(site *vcenter.Site) []vcenter.Place {
 	return lists.Map(slices.Sorted(maps.Keys(byPath)), func(path string) vcenter.Place { return byPath[path] })
 }
 
-func noRule(place vcenter.Place) bootstrap.Finding {
-	const follows = ", so no rule keeps the control planes apart; this tool places each one itself when it makes it, and moves none later"
-	if !place.DRS {
-		return checks.AntiAffinityOff.Finding(place.Cluster.Path, "has DRS off"+follows, "")
+// countHosts counts those that the placements allow in a compute cluster, also if they are down for now.
+func countHosts(site *vcenter.Site, computeCluster vcenter.Object) int {
+	hosts := map[string]bool{}
+	for _, place := range site.Places {
+		if place.Cluster == computeCluster {
+			for _, host := range place.Hosts {
+				hosts[host.Path] = true
+			}
+		}
 	}
-	return checks.AntiAffinityOff.Finding(place.Cluster.Path, "the account may not edit its DRS rules"+follows,
+	return len(hosts)
+}
+
+const withoutRule = ", so no rule keeps the control planes apart; this tool places each one itself when it makes it, and moves none later"
+
+func noRule(place vcenter.Place) bootstrap.Finding {
+	if !place.DRS {
+		return checks.AntiAffinityOff.Finding(place.Cluster.Path, "has DRS off"+withoutRule, "")
+	}
+	return checks.AntiAffinityOff.Finding(place.Cluster.Path, "the account may not edit its DRS rules"+withoutRule,
 		"grant Host.Inventory.EditCluster there; `kubeadm-vsphere check --print-roles` prints the commands")
 }

@@ -231,6 +231,8 @@ func TestControlPlanesAreKeptApart(t *testing.T) {
 	w.expect("info anti-affinity-off /dc1/host/east")
 	w.editEast(func(p *vcenter.Place) { p.MayEditRules, p.DRS = true, false })
 	w.expect("info anti-affinity-off /dc1/host/east")
+	w.editEast(func(p *vcenter.Place) { p.DRS, p.Hosts = true, p.Hosts[:2] })
+	w.expect("rule []", "info anti-affinity-off /dc1/host/east")
 
 	w.configure()
 	w.Prune = true
