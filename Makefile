@@ -79,6 +79,7 @@ bench: build ## Time render beside two reference clients, and print the tables o
 docs: ## Regenerate the reference pages
 	go test ./internal/render/schema -run TestReference -update
 	go test ./internal/cli -run TestReference -update
+	go test ./internal/job/report -run TestReference -update
 
 dist: ## Build binaries, packages and checksums into dist/
 	hack/dist.sh dist $(VERSION) $(TARGETS)

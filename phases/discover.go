@@ -56,8 +56,8 @@ type DiscoveredNode struct {
 
 func discoverPlan(ctx context.Context, r *DiscoverRun) error {
 	rc := r.start(r.Options, &r.Findings)
-	if err := checkSaveTarget(r.Save); err != nil {
-		return err
+	if !mayReplace(r.Save, bootstrap.TopologyKind) {
+		return diag.Problems{{File: r.Save, Message: "is not a saved topology, so --save does not replace it", Fix: "name another file"}}
 	}
 	plan, findings, err := rc.CheckPlan(ctx)
 	if err != nil {
@@ -71,18 +71,14 @@ func discoverPlan(ctx context.Context, r *DiscoverRun) error {
 	return nil
 }
 
-func checkSaveTarget(path string) error {
+// mayReplace reports whether a file is missing, empty, or an earlier one of that kind.
+func mayReplace(path, kind string) bool {
 	info, err := os.Stat(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+	if err != nil || !info.Mode().IsRegular() {
+		return errors.Is(err, fs.ErrNotExist)
 	}
-	if err == nil && info.Mode().IsRegular() {
-		text, err := input.ReadDump(path)
-		if err == nil && (len(text) == 0 || strings.Contains("\n"+string(text), "\nkind: "+bootstrap.TopologyKind+"\n")) {
-			return nil
-		}
-	}
-	return diag.Problems{{File: path, Message: "is not a saved topology, so --save does not replace it", Fix: "name another file"}}
+	text, err := input.ReadDump(path)
+	return err == nil && (len(text) == 0 || strings.Contains("\n"+string(text), "\nkind: "+kind+"\n"))
 }
 
 func discoverSave(_ context.Context, r *DiscoverRun) error {

@@ -10,12 +10,11 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/doctor"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/rollout"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 )
 
-// Doctor says what is wrong with a running cluster. It needs no cluster.yaml, and changes nothing.
+// Doctor says what is wrong with a running cluster. It needs no cluster.yaml, and changes nothing but its ReportFile.
 func Doctor() Workflow[*DoctorRun] {
-	return Workflow[*DoctorRun]{{Name: "examine", Summary: "Join the cluster's objects with vCenter", Required: true, Run: examine}}
+	return Workflow[*DoctorRun]{{Name: "examine", Summary: "Join the cluster's objects with vCenter", Required: true, Run: examineAndReport}}
 }
 
 // DoctorRun is one run of [Doctor]. It has its results also if it is refused, or could not read vCenter or the API server.
@@ -23,6 +22,9 @@ type DoctorRun struct {
 	Options
 	// Objects is the output of kubectl get, to read in place of the cluster.
 	Objects string
+	// ReportFile is a file for the versions, the findings and the topology, with names replaced. It is written also if the run fails,
+	// and replaces only an earlier report or an empty file. With it, vCenter is read even if no kubeconfig names a cluster.
+	ReportFile string
 
 	// The run fills in the rest.
 
@@ -45,18 +47,24 @@ type ExaminedVM = doctor.ExaminedVM
 // ExaminedNode has a Node's Name and whether it is Ready, and the path (VM), Hostname and Power of its VM, if that was found.
 type ExaminedNode = doctor.ExaminedNode
 
-func examine(ctx context.Context, r *DoctorRun) error {
-	rc := r.start(r.Options, &r.Findings)
+// examine keeps in seen what it has read so far.
+func examine(ctx context.Context, r *DoctorRun, seen *examination) error {
+	rc := r.rc
 	cluster, err := rc.OptionalConfig()
 	if err != nil {
 		return err
 	}
 	objects, err := rc.Snapshot(ctx, r.Objects, doctor.Kinds()...)
-	if _, unusable := errors.AsType[*kube.AccessError](err); unusable {
-		return examineVMs(ctx, r, rc, cluster, err)
-	} else if err != nil {
+	_, unusable := errors.AsType[*kube.AccessError](err)
+	switch {
+	case unusable:
+		return examineVMs(ctx, r, seen, cluster, err)
+	case diag.IsInput(err) && r.Objects == "" && r.ReportFile != "" && cluster != nil:
+		return examineWithoutCluster(ctx, r, seen, cluster, err)
+	case err != nil:
 		return err
 	}
+	seen.objects = objects
 	agents, err := readAgents(ctx, objects)
 	if err != nil {
 		return err
@@ -65,6 +73,7 @@ func examine(ctx context.Context, r *DoctorRun) error {
 	if err != nil {
 		return err
 	}
+	seen.report = *report
 	report.Findings = append(report.Findings, pendingOf(ctx, objects, cluster, report.Plan)...)
 	r.Result = &DoctorResult{Nodes: report.Nodes}
 	_, expiring := certificateCheck{r.Options, report.Plan, objects, nil}.run(ctx)
@@ -86,7 +95,8 @@ func readAgents(ctx context.Context, objects *kube.Snapshot) (doctor.Agents, err
 }
 
 // examineVMs reports what vCenter shows, and then fails for the reason that the API server could not be used.
-func examineVMs(ctx context.Context, r *DoctorRun, rc *run.Context, cluster *bootstrap.Cluster, reason error) error {
+func examineVMs(ctx context.Context, r *DoctorRun, seen *examination, cluster *bootstrap.Cluster, reason error) error {
+	rc := r.rc
 	if cluster == nil {
 		_, expiring := certificateCheck{r.Options, nil, nil, reason}.run(ctx)
 		if expiring.Err() != nil {
@@ -98,6 +108,7 @@ func examineVMs(ctx context.Context, r *DoctorRun, rc *run.Context, cluster *boo
 	if err != nil {
 		return errors.Join(reason, err)
 	}
+	seen.report = *report
 	if len(report.VMs) > 0 {
 		r.Result = &DoctorResult{Nodes: report.Nodes, VMs: report.VMs}
 	}

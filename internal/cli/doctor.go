@@ -30,10 +30,16 @@ If no login there works, yours goes only to the host and port in VSPHERE_SERVER 
 GOVC_URL, verified as for config init. With neither set, it asks first; --yes answers.
 What it may not read is reported as not checked, and the rest goes on. With the API server
 down, it reports what vCenter shows of cluster.yaml's VMs. If either gives no answer and no
-error is found, the exit status is 3.`,
+error is found, the exit status is 3.
+
+--report also writes the versions, the findings and the topology to a file that you can send
+to the maintainers, with no secret and with names and addresses replaced. Read it first. It is
+written also if the command fails. Where no kubeconfig names a cluster, it has what vCenter
+shows of cluster.yaml's VMs, and the exit status is 2 unless a finding is an error.`,
 		Example: `  kubeadm-vsphere doctor
   kubectl get nodes,pods,ds,deploy,pv,sc,volumeattachments,csinodes,leases,cm -A -o json > objects.json
-  kubeadm-vsphere doctor --objects objects.json -o json`,
+  kubeadm-vsphere doctor --objects objects.json -o json
+  kubeadm-vsphere doctor --report report.yaml`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			run.Options = a.options()
@@ -42,6 +48,7 @@ error is found, the exit status is 3.`,
 		},
 	}
 	cmd.Flags().StringVar(&run.Objects, "objects", "", "a `file` from 'kubectl get -o json' to read in place of the cluster")
+	cmd.Flags().StringVar(&run.ReportFile, "report", "", "also write a report, with names replaced, to this `file`")
 	return cmd
 }
 

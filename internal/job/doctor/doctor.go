@@ -41,6 +41,8 @@ type Report struct {
 	// VMOf holds each Node's VM, where that was found. Members is empty if etcd was not asked.
 	VMOf    map[string]*bootstrap.VM
 	Members []etcd.Member
+	// Logins holds the accounts that were tried at a vCenter.
+	Logins []bootstrap.Account
 }
 
 // Limits bounds the waits of an examination that must answer soon. Zero means the usual limit.
@@ -81,6 +83,8 @@ type diagnosis struct {
 	// topology holds the vCenters that could be read, and partial says that these are not all.
 	topology *bootstrap.Topology
 	partial  bool
+	// tried holds the accounts that were sent to them.
+	tried []bootstrap.Account
 	// effective is cluster.yaml, or an empty one, with the zones and CSI settings that the addons really have.
 	effective *bootstrap.Cluster
 	nodes     []*node
@@ -177,7 +181,7 @@ func (d *diagnosis) checkCoverage() {
 func (d *diagnosis) report() *Report {
 	report := &Report{
 		Nodes: []ExaminedNode{}, Findings: slices.Clip(d.findings), Unfinished: d.unfinished,
-		Plan: d.planned, Topology: d.topology, VMOf: map[string]*bootstrap.VM{}, Members: d.members,
+		Plan: d.planned, Topology: d.topology, VMOf: map[string]*bootstrap.VM{}, Members: d.members, Logins: d.tried,
 	}
 	for _, n := range d.nodes {
 		row := ExaminedNode{Name: n.Name, Ready: kube.Ready(n.Node)}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -34,6 +35,7 @@ func (d *diagnosis) readVCenters(ctx context.Context, accounts *credentials.Reso
 	for _, server := range servers {
 		v := &vcenterProbe{diagnosis: d, accounts: accounts, server: server, outcomes: map[bootstrap.Account]error{}}
 		err := v.connect(ctx)
+		d.tried = slices.AppendSeq(d.tried, maps.Keys(v.outcomes))
 		if v.session != nil {
 			sessions, query.Addons = append(sessions, v.session), append(query.Addons, v.csiAccount)
 		}
