@@ -1,37 +1,30 @@
 package e2e
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/test/e2e/lab"
 )
 
-var shared = lab.SharedLab{Name: "shared", Build: followTutorial}
+var shared = lab.SharedLab{Name: "shared", Build: buildNodeByNode}
 
-// sharedCluster returns the cluster of docs/tutorial.md: cp-1, w-1 and w-2 at 1.34.3, with zones and
+// sharedCluster returns the cluster of docs/automation.md: cp-1, w-1 and w-2 at 1.34.3, with zones and
 // dynamicKubeletConfig. The workstation has its kubeconfig, cluster.yaml and bundle.
 func sharedCluster(t testing.TB) *lab.Lab {
 	t.Helper()
 	return shared.Get(t)
 }
 
-var codeBlock = regexp.MustCompile("(?ms)^```(\\w+)\n(.*?)^```$")
-
-// followTutorial runs every command of the tutorial, each on the machine that its block names.
-func followTutorial(t testing.TB, l *lab.Lab) {
-	page, err := os.ReadFile("../../docs/tutorial.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+// buildNodeByNode runs every command of that section of the page, each on the machine that its block names.
+func buildNodeByNode(t testing.TB, l *lab.Lab) {
+	section := docsSection(t, "automation.md", "## Node by node")
 	machines := map[string]*lab.Machine{"the workstation": l.Workstation}
 	for _, name := range []string{"cp-1", "w-1", "w-2"} {
 		machines[name] = l.Boot(t, name, "1.34.3").Machine
 	}
 
-	for _, block := range codeBlock.FindAllStringSubmatch(string(page), -1) {
+	for _, block := range codeBlock.FindAllStringSubmatch(section, -1) {
 		language, text := block[1], block[2]
 		if language == "yaml" {
 			// The page's values win. The lab adds only its settings for nodes that share one machine.
@@ -42,7 +35,7 @@ func followTutorial(t testing.TB, l *lab.Lab) {
 		lines := strings.Split(strings.TrimSpace(text), "\n")
 		place := strings.TrimPrefix(lines[0], "# on ")
 		if machines[place] == nil {
-			t.Fatalf("this block of the tutorial does not say where it runs:\n%s", text)
+			t.Fatalf("this block does not say where it runs:\n%s", text)
 		}
 		for _, line := range lines[1:] {
 			machine := machines[place]

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -17,8 +16,9 @@ func TestUpMakesAClusterFromATemplateAndDownDestroysIt(t *testing.T) {
 	f := &fleet{ward: ward{Lab: lab.NewWithTemplates(t)}, release: newRelease}
 	s := steps{t}
 	drafted := s.run("config init drafts the file from an empty folder", func(t *testing.T) {
-		f.draft(t, "--control-planes 1 --workers 1 --endpoint "+lab.Endpoint)
+		f.draft(t, "--endpoint "+lab.Endpoint) // the lab's kube-vip is a stand-in, and holds no address
 		f.edit(t, "network: {plugin: null}") // the lab has no image of Flannel, and a pod network of its own
+		f.follow(t, "## 3. Read the plan", "192.0.2.31/24 on k8s", "Nothing was changed.")
 		errorIf(t, f.converge(t, "plan").lists(firstMachines...))
 		if writes := f.VCenter.Writes(); len(writes) > 0 {
 			t.Errorf("vCenter got %v", writes)
@@ -31,12 +31,10 @@ func TestUpMakesAClusterFromATemplateAndDownDestroysIt(t *testing.T) {
 
 var firstMachines = []string{"vm create cp-1", "vm create w-1", "host prepare cp-1", "host prepare w-1", "node init cp-1", "node join w-1"}
 
-// draft lays what config init prints over the lab's cluster.yaml, which adds its package repository and its settings for a busy machine.
+// draft lays the tutorial's draft over the lab's cluster.yaml, which adds its package repository and its settings for a busy machine.
 func (f *fleet) draft(t *testing.T, flags string) {
 	t.Helper()
-	f.edit(t, f.Workstation.Sh(t, fmt.Sprintf("VSPHERE_SERVER=%s VSPHERE_THUMBPRINT=%s kubeadm-vsphere config init --folder %s --template %s "+
-		"--kubernetes-version %s --addresses %s/24 --gateway %s --dns %[7]s %s",
-		lab.VCenterName, f.VCenter.Thumbprint(), lab.Folder, lab.Template, f.release, lab.ControlPlaneAddresses, lab.Gateway, flags)))
+	f.edit(t, f.tutorialDraft(t, "### From a template", flags))
 }
 
 func (f *fleet) clones() int {
@@ -71,7 +69,7 @@ func (f *fleet) upDespiteLostClones(t *testing.T) {
 	killed.Kill()
 
 	f.VCenter.Inject(vcsim.Faults{Method: "CloneVM_Task", Dropped: 1})
-	again := f.Workstation.Start(t, "kubeadm-vsphere", "up", "--yes")
+	again := f.Workstation.Start(t, slices.Concat([]string{"kubeadm-vsphere", "--yes"}, tutorialArgs(t, "## 4. Make the cluster"))...)
 	again.WaitForOutput(t, "cp-1: cloning")
 	release()
 	result := again.Wait(t)
@@ -86,6 +84,7 @@ func (f *fleet) upDespiteLostClones(t *testing.T) {
 	f.useKubeconfig(t)
 	f.expectReady(t, "cp-1", "w-1")
 	f.expectNothingToDo(t)
+	f.follow(t, "## 5. Use it", "INTERNAL-IP", "Cluster lab (v1.34.3) is healthy.")
 
 	for _, node := range f.Nodes() {
 		if source := node.Run(t, "cloud-id"); strings.TrimSpace(source) != "vmware" {
@@ -123,7 +122,7 @@ func (f *fleet) down(t *testing.T) {
 		fatalIf(t, f.VCenter.AttachDisk(lab.Folder+"/w-1", "data"))
 	}
 	f.Node(t, "cp-1").Crash(t)
-	errorIf(t, f.ask(t, "down", "--confirm", "lab").is(nil, `"id": "data"`, `"finished": true`))
+	errorIf(t, f.ask(t, tutorialArgs(t, "## 7. Destroy it")...).is(nil, `"id": "data"`, `"finished": true`))
 	f.expectVMs(t)
 	if _, exists := f.VCenter.Disk("data"); !exists {
 		t.Error("the volume is gone")

@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-func TestMakeLabRunsTheTutorialOnBareNodes(t *testing.T) {
-	m := newMakeLab(t, "SCRIPT=examples/lab/tutorial.sh")
+func TestMakeLabBuildsAClusterNodeByNode(t *testing.T) {
+	m := newMakeLab(t, "SCRIPT=examples/lab/node-by-node.sh")
 	m.start(t)
 	if status := m.wait(t); status != 0 {
 		t.Errorf("make ended with status %d", status)

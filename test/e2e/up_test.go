@@ -15,8 +15,9 @@ func TestUpTakesBareVMsToAClusterAndKeepsItSo(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, oldRelease, "cp-1", "w-1", "w-2")
 	s := steps{t}
-	s.run("plan lists the work, and changes nothing", f.planOnBareNodes)
-	up := s.run("one up makes three Ready nodes", f.firstUp)
+	drafted := s.run("config init drafts the file from the VMs", f.draftFromVMs)
+	s.run("plan lists the work, and changes nothing", f.planOnBareNodes, drafted)
+	up := s.run("one up makes three Ready nodes", f.firstUp, drafted)
 	s.run("a second up changes nothing", f.secondUp, up)
 	s.run("a wrong host key, a wrong VM and a worker that is off stop only their node", f.strangers, up)
 	added := s.run("a node is added, though up is killed and the node loses power in its join", f.addNode, up)
@@ -43,7 +44,7 @@ var firstChanges = []string{"host prepare cp-1", "host prepare w-1", "host prepa
 
 func (f *fleet) planOnBareNodes(t *testing.T) {
 	before := f.fingerprints(t)
-	c := f.converge(t, "plan", "--exit-code")
+	c := f.converge(t, append(tutorialArgs(t, "## 3. Read the plan"), "--exit-code")...)
 	errorIf(t, c.lists(firstChanges...))
 	if c.ExitCode != 4 || !strings.Contains(c.Stdout, "DaemonSet kube-system/vsphere-cloud-controller-manager") {
 		t.Error(c.Result)
@@ -171,7 +172,7 @@ func (f *fleet) upgradeAll(t *testing.T) {
 }
 
 func (f *fleet) changeKubelets(t *testing.T) {
-	f.edit(t, "kubelet: {maxPods: 77}")
+	f.edit(t, tutorialBlock(t, "## 6. Change it", "yaml"))
 	f.up(t, "kubelet update control-plane", "kubelet update workers")
 	for _, node := range f.Nodes() {
 		if configz := f.Kubectl(t, "get", "--raw", "/api/v1/nodes/"+node.Name+"/proxy/configz"); !strings.Contains(configz, `"maxPods":77`) {

@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"errors"
-	"os"
 	"strings"
 	"testing"
 
@@ -16,10 +15,7 @@ import (
 // flannelAsDocumented returns the keys that docs/cni.md adds to cluster.yaml.
 func (u *upstream) flannelAsDocumented(t *testing.T) string {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/cni.md")
-	fatalIf(t, err)
-	_, section, _ := strings.Cut(string(page), "\n## Flannel\n")
-	block := codeBlock.FindStringSubmatch(section)
+	block := codeBlock.FindStringSubmatch(docsSection(t, "cni.md", "## Flannel"))
 	if block == nil {
 		t.Fatal("docs/cni.md has no section on Flannel with a block of code")
 	}

@@ -14,7 +14,7 @@ func TestUpstreamFromATemplate(t *testing.T) {
 	f := &fleet{ward: ward{Lab: lab.NewWithTemplates(t)}, release: newRelease}
 	s := steps{t}
 	up := s.run("the draft of config init gives three Ready control planes, with kube-vip and Flannel", func(t *testing.T) {
-		f.draft(t, "--workers 0")
+		f.draft(t, "--control-planes 3 --workers 0")
 		fatalIf(t, f.converge(t, "up", "--yes").is(nil, `"verified": true`))
 		f.useKubeconfig(t)
 		f.expectReady(t, "cp-1", "cp-2", "cp-3")

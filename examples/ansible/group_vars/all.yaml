@@ -7,28 +7,8 @@ cluster_bundle: "{{ playbook_dir }}/bundle"
 # The node that starts the cluster, makes tokens, drains workers and is upgraded first.
 first_control_plane: "{{ groups.control_plane | first }}"
 
-# How a node installs $PACKAGE (kubeadm, then kubelet) at $VERSION, from the repository of $MINOR, and holds it there.
-package_manager: apt
-install_command: "{{ install_commands[package_manager] }}"
-install_commands:
-  apt: |
-    set -e
-    repo="https://pkgs.k8s.io/core:/stable:/v$MINOR/deb"
-    key=/etc/apt/keyrings/kubernetes.asc
-    install -d -m 755 /etc/apt/keyrings
-    curl -fsSL -o $key "$repo/Release.key"
-    chmod 644 $key
-    echo "deb [signed-by=$key] $repo/ /" >/etc/apt/sources.list.d/kubernetes.list
-    apt-get update
-    trap "apt-mark hold $PACKAGE" EXIT
-    apt-get install --yes --allow-downgrades --allow-change-held-packages \
-      -o Dpkg::Options::=--force-confold "$PACKAGE=$VERSION-*"
-  dnf: |
-    set -e
-    repo="https://pkgs.k8s.io/core:/stable:/v$MINOR/rpm"
-    printf "%s\n" "[kubernetes]" name=Kubernetes "baseurl=$repo/" gpgcheck=1 "gpgkey=$repo/repodata/repomd.xml.key" \
-      "exclude=kubelet kubeadm kubectl cri-tools kubernetes-cni" >/etc/yum.repos.d/kubernetes.repo
-    dnf install --assumeyes --refresh --setopt=disable_excludes=kubernetes "$PACKAGE-$VERSION"
+# A command of your own that installs $PACKAGE at $VERSION. Without one, the nodes go by `install` in cluster.yaml, or use apt or dnf.
+install_command: ""
 
 # Whether a drain may evict pods with an emptyDir volume, whose content is lost. If not, such a pod stops the upgrade.
 delete_emptydir_data: "{{ 'workers' in group_names }}"

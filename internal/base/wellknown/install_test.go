@@ -6,15 +6,14 @@ import (
 	"testing"
 )
 
-func TestThePlaybookHasTheRecommendedInstallCommands(t *testing.T) {
-	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
-	text, err := os.ReadFile("../../../examples/ansible/group_vars/all.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, command := range []string{AptInstall, DnfInstall} {
-		if !strings.Contains(words(string(text)), words(command)) {
-			t.Errorf("the playbook lacks the command\n%s", command)
+func TestTheExamplesHaveTheRecommendedInstallCommands(t *testing.T) {
+	for name, command := range map[string]string{"apt.sh": AptInstall, "dnf.sh": DnfInstall} {
+		text, err := os.ReadFile("../../../examples/install-command/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if !strings.Contains(string(text), command) {
+			t.Errorf("%s lacks the command\n%s", name, command)
 		}
 	}
 }

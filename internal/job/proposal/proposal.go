@@ -38,10 +38,10 @@ func newDraft(inventory *bootstrap.Inventory) *draft {
 // Draft returns a cluster.yaml for the folders of a vCenter, whose inventory holds the tags of every category.
 func Draft(vcenter bootstrap.VCenter, inventory *bootstrap.Inventory) (string, bootstrap.Findings) {
 	d, name := newDraft(inventory), clusterName(vcenter.Folders[0])
-	d.line("# Proposed from vCenter. Fill in what is marked NEEDED, then run `kubeadm-vsphere check`.")
+	d.line("# Proposed from vCenter. Fill in what is marked NEEDED, then run `kubeadm-vsphere plan`.")
 	d.header(name)
 	d.needed("", "kubernetesVersion",
-		fmt.Sprintf("the release of kubeadm on the VMs, 1.%d to 1.%d, as `kubeadm version -o short` prints it",
+		fmt.Sprintf("the release to install, 1.%d to 1.%d, with all three parts; or the one that the VMs already have",
 			release.OldestRendered, release.Newest))
 	d.line(`kubernetesVersion: ""`)
 	d.vcenter(vcenter)

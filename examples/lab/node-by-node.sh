@@ -1,13 +1,13 @@
 #!/bin/bash
-# Takes the lab's bare VMs to a Ready cluster with the commands of docs/tutorial.md:
+# Takes the lab's bare VMs to a Ready cluster with the commands of docs/automation.md:
 #
-#   make lab SCRIPT=examples/lab/tutorial.sh
+#   make lab SCRIPT=examples/lab/node-by-node.sh
 set -euxo pipefail
 
 version=$(sed -n 's/^kubernetesVersion: //p' cluster.yaml)
 nodes=(cp-1 w-1 w-2)
 
-# What the tutorial expects of each VM.
+# What that page expects of each VM.
 for node in "${nodes[@]}"; do
 	ssh "$node" sh -s "$version" <prepare-node.sh
 	scp /usr/bin/kubeadm-vsphere "root@$node:/usr/local/bin/"
