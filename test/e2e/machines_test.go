@@ -16,8 +16,9 @@ func TestUpMakesAClusterFromATemplateAndDownDestroysIt(t *testing.T) {
 	f := &fleet{ward: ward{Lab: lab.NewWithTemplates(t)}, release: newRelease}
 	s := steps{t}
 	drafted := s.run("config init drafts the file from an empty folder", func(t *testing.T) {
-		f.draft(t, "--endpoint "+lab.Endpoint) // the lab's kube-vip is a stand-in, and holds no address
-		f.edit(t, "network: {plugin: null}") // the lab has no image of Flannel, and a pod network of its own
+		// The lab has an endpoint and a pod network of its own, and neither the real kube-vip nor Flannel.
+		f.draft(t, "--endpoint "+lab.Endpoint)
+		f.edit(t, "network: {plugin: null}")
 		f.follow(t, "## 3. Read the plan", "192.0.2.31/24 on k8s", "Nothing was changed.")
 		errorIf(t, f.converge(t, "plan").lists(firstMachines...))
 		if writes := f.VCenter.Writes(); len(writes) > 0 {
