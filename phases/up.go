@@ -43,7 +43,7 @@ func changing() Workflow[*UpRun] {
 		upStep("units", "Enable the systemd units that cluster.yaml asks for", enableNodeUnits, (*UpRun).hasUnits),
 		upStep("kubelet-flags", "Change the kubelets' flags, a canary first", changeKubeletFlags, (*UpRun).hasKubeletFlags),
 		upStep("kubelets", "Change the kubelets' settings, a canary first", changeKubelets, (*UpRun).hasKubelets),
-		upStep("prune", "Drain and remove the other Nodes that have left cluster.yaml", pruneLive, (*UpRun).hasRemovals),
+		upStep("prune", "Drain and remove the other Nodes that have left cluster.yaml", pruneRest, (*UpRun).hasRemovals),
 		upStep("verify", "See the Nodes Ready, and TCP reach pods on other nodes", verifyCluster, (*UpRun).hasNodes),
 	}
 }

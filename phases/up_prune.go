@@ -63,6 +63,14 @@ func pruneDead(ctx context.Context, r *UpRun) error {
 	return r.prune(ctx, slices.DeleteFunc(r.removals(), removal.isLive))
 }
 
+// pruneRest also drops the destroyed VMs from the cluster's records, or the next plan would list that.
+func pruneRest(ctx context.Context, r *UpRun) error {
+	if err := pruneLive(ctx, r); err != nil || len(r.surplus()) == 0 {
+		return err
+	}
+	return updateAddons(ctx, r)
+}
+
 // pruneLive comes last, and only once every node of cluster.yaml is Ready to take the pods.
 func pruneLive(ctx context.Context, r *UpRun) error {
 	live := lists.Filter(r.removals(), removal.isLive)

@@ -37,7 +37,7 @@ func (r *UpRun) prove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if r.hasInit() {
+	if r.hasInit() || r.replacing != "" {
 		r.spreadDNS(ctx, readiness.Ready)
 	}
 	doubts := readiness.Findings
@@ -59,7 +59,7 @@ func (r *UpRun) prove(ctx context.Context) error {
 	return nil
 }
 
-// spreadDNS is a part of starting a cluster. If it fails, the proof that follows says what that leaves untried.
+// spreadDNS is a part of starting a cluster, and of replacing a node. If it fails, the proof that follows says what that leaves untried.
 func (r *UpRun) spreadDNS(ctx context.Context, ready []bootstrap.Node) {
 	names := lists.Map(ready, func(n bootstrap.Node) string { return n.Name })
 	check := podtraffic.Check{Client: r.client, Progress: r.rc.Progress, Nodes: names}

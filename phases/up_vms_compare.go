@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
@@ -62,7 +63,7 @@ func (m *making) compareRunning(ctx context.Context, patience time.Duration) err
 
 // awaitSSH gives the VMs that were started time to answer. The survey reports those that still do not.
 func (m *making) awaitSSH(ctx context.Context) error {
-	defer m.rc.Progress.Working("Waiting for SSH")()
+	defer m.rc.Progress.Working("Waiting for SSH on " + term.List(m.started))()
 	topology, err := m.rc.Topology(ctx)
 	if err != nil {
 		return err

@@ -347,6 +347,8 @@ var (
 		"A datastore has less free space than the new VMs' disks may take.")
 	AddressPoolExhausted = machines.guard("address-pool-exhausted",
 		"A range of machines has fewer free addresses than there are VMs to make.")
+	EndpointUnheld = machines.warning("endpoint-unheld",
+		"The endpoint of a new cluster is in a range of machines, and neither kube-vip nor a VM will have that address.")
 	MachinePrivilegeMissing = machines.failure("machine-privilege-missing",
 		"The account that changes VMs lacks a privilege that a change needs.")
 	VMNotOurs = machines.failure("vm-not-ours",

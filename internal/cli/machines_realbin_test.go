@@ -55,7 +55,7 @@ func TestAPoolGrowsWithOneQuestionAndShrinksOnlyWithPrune(t *testing.T) {
 	s.expectVMs(madeVMs...)
 	s.run("", "up --yes --prune").expect(t, exitFine, "w-2: is removed, and its VM is destroyed")
 	s.expectVMs(madeVMs[:2]...)
-	s.expectPlan("plan")
+	s.run("", "plan --exit-code").expect(t, exitFine, "The cluster is up to date.")
 }
 
 func TestACloneThatIsCutOffEndsAsOneVM(t *testing.T) {

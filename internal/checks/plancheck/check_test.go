@@ -21,6 +21,9 @@ func TestIdentity(t *testing.T) {
 		{"an entry for no VM", func(s site) {
 			s.Nodes = []bootstrap.NodeOverride{{VM: "w-1"}, {VM: "/dc1/vm/k8s/lab/cp-1"}, {VM: "w-9"}}
 		}, "warning node-entry-unused w-9", ""},
+		{"an entry for a VM that is yet to be made", func(s site) {
+			s.Pools[0].Machines, s.Nodes = &bootstrap.Machines{Count: new(2)}, []bootstrap.NodeOverride{{VM: "cp-2"}, {VM: "cp-3"}}
+		}, "warning node-entry-unused cp-3", ""},
 
 		{"a copy elsewhere that is off", func(s site) {
 			other := s.outsider()

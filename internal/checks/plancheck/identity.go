@@ -3,6 +3,7 @@ package plancheck
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -48,7 +49,7 @@ func overridesUnused(plan *bootstrap.Plan) bootstrap.Findings {
 	}
 	var findings bootstrap.Findings
 	for _, entry := range plan.Cluster.Nodes {
-		if !known[entry.VM] {
+		if !known[entry.VM] && !isToBeMade(plan.Cluster, path.Base(entry.VM)) {
 			findings = append(findings, checks.NodeEntryUnused.Finding(entry.VM,
 				"is listed under nodes, but is no VM of any pool, so the entry has no effect",
 				"correct its name or path, or remove the entry"))
@@ -133,4 +134,14 @@ func datacenterNames(plan *bootstrap.Plan) bootstrap.Findings {
 		}
 	}
 	return findings
+}
+
+// isToBeMade reports whether a pool's machines include a VM of that name.
+func isToBeMade(cluster *bootstrap.Cluster, name string) bool {
+	pool := cluster.PoolOf(name)
+	if pool == nil || pool.Machines == nil {
+		return false
+	}
+	number := pool.MachineNumber(name)
+	return number > 0 && number <= *pool.Machines.Count
 }

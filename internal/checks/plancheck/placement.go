@@ -52,10 +52,14 @@ func controlPlaneSize(node bootstrap.Node) bootstrap.Findings {
 	if unknown := vm.CPUs <= 0 || vm.MemoryMB <= 0; unknown || vm.CPUs >= minCPUs && vm.MemoryMB >= minMemoryMB {
 		return nil
 	}
+	fix := "give the VM more (govc vm.change -vm PATH -c 2 -m 4096)"
+	if node.Pool.Machines != nil {
+		fix = "raise the pool's machines.cpus and machines.memory, which count for the VMs that are made from then on"
+	}
 	return bootstrap.Findings{checks.ControlPlaneSize.Finding(vm.Name,
 		fmt.Sprintf("has %s and %d MB; kubeadm refuses a control plane with less than %d CPUs or %d MB",
 			term.Count(vm.CPUs, "CPU"), vm.MemoryMB, minCPUs, minMemoryMB),
-		"give the VM more (govc vm.change -vm PATH -c 2 -m 4096)")}
+		fix)}
 }
 
 func controlPlaneEven(plan *bootstrap.Plan) bootstrap.Findings {

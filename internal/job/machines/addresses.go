@@ -120,3 +120,18 @@ func exhausted(pool *bootstrap.Pool, network bootstrap.MachineNetwork, left []st
 			network.Addresses, network.Name, term.List(left)),
 		"widen the range under the pool's machines.networks, or lower its count")
 }
+
+// checkEndpointHeld only warns, since a load balancer that vCenter does not know may have the address.
+func (w *Work) checkEndpointHeld(addresses *addressBook) {
+	cluster := w.facts.Cluster
+	endpoint, first := cluster.ControlPlane.Address(), slices.IndexFunc(w.New, NewVM.IsControlPlane)
+	if first < 0 || slices.ContainsFunc(w.staying, w.isControlPlane) || addresses.held.Has(endpoint) {
+		return
+	}
+	vm := w.New[first]
+	if slices.ContainsFunc(vm.Pool.Machines.Networks, func(network bootstrap.MachineNetwork) bool { return inRange(network, endpoint) }) {
+		w.Findings = append(w.Findings, checks.EndpointUnheld.Finding(endpoint.String(),
+			"is the endpoint, and no VM will have it, so the cluster starts only if a load balancer answers there",
+			fmt.Sprintf("set controlPlane.kubeVIP; or, for one control plane, add `nodes: [{vm: %s, ips: [%s]}]`", vm.Name, endpoint)))
+	}
+}

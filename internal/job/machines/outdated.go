@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 )
@@ -29,7 +30,7 @@ func checkOutdated(machines *bootstrap.Machines, vm *bootstrap.VM) bootstrap.Fin
 		differences = append(differences, "a placement in "+mark.Placement.Cluster+" that is no longer listed")
 	}
 	if !slices.EqualFunc(mark.NICs, machines.Networks, fitsNetwork) {
-		differences = append(differences, "other networks")
+		differences = append(differences, "other networks: "+strings.Join(lists.Map(mark.NICs, describeNIC), ", "))
 	}
 	if len(differences) == 0 {
 		return nil

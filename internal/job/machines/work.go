@@ -69,6 +69,7 @@ func Decide(facts Facts) *Work {
 			orders.fill(pool, census)
 		}
 	}
+	w.checkEndpointHeld(orders.addresses)
 	w.checkSpace()
 	w.checkPrivileges()
 	w.decideRules()

@@ -150,7 +150,7 @@ func TestNoAddressInUseIsGivenOut(t *testing.T) {
 	w.Site.Held[netip.MustParseAddr("192.0.2.4")], w.Site.Held[netip.MustParseAddr("192.0.2.21")] = "/dc2/vm/db", "/dc2/vm/web"
 	w.Reserved = []netip.Addr{netip.MustParseAddr("192.0.2.5")}
 	w.expect("new cp-1 192.0.2.6 east/esx-1", "new w-1 192.0.2.23 east/esx-2",
-		"new w-2 192.0.2.22 east/esx-3", "new w-3 192.0.2.24 east/esx-1")
+		"new w-2 192.0.2.22 east/esx-3", "new w-3 192.0.2.24 east/esx-1", "warning endpoint-unheld 192.0.2.2")
 
 	newWorld(t, "192.0.2.21-192.0.2.40", "192.0.2.254-192.0.2.255").expect(
 		"new cp-1 192.0.2.11 east/esx-1", "new w-1 192.0.2.254 east/esx-2", "error address-pool-exhausted workers")
@@ -212,6 +212,16 @@ func TestAVMThatWasMovedAwayKeepsItsIdentityToItself(t *testing.T) {
 	if got := Decide(w.Facts).New[0].Mark.InstanceUUID; got == moved {
 		t.Errorf("both have %s", got)
 	}
+}
+
+func TestAnEndpointInTheRangeNeedsAHolder(t *testing.T) {
+	const endpoint = "controlPlane: {endpoint: 192.0.2.100}"
+	newWorld(t, "count: 2", "count: 0", endpoint, "controlPlane: {endpoint: 192.0.2.19}").
+		expect("new cp-1 192.0.2.11 east/esx-1", "warning endpoint-unheld 192.0.2.19")
+	newWorld(t, "count: 2", "count: 0", endpoint, "controlPlane: {endpoint: 192.0.2.19, kubeVIP: true}").
+		expect("new cp-1 192.0.2.11 east/esx-1")
+	newWorld(t, "count: 2", "count: 0", endpoint, "controlPlane: {endpoint: 192.0.2.19}\nnodes: [{vm: cp-1, ips: [192.0.2.19]}]").
+		expect("new cp-1 192.0.2.19 east/esx-1")
 }
 
 func TestControlPlanesAreKeptApart(t *testing.T) {

@@ -150,7 +150,7 @@ func TestNoDraftIsMadeFromAGuessOrABadFlag(t *testing.T) {
 		"--endpoint: kube-vip cannot hold":  func(r *proposal.Request, _ *vcenter.Choices) { r.Endpoint = "198.51.100.9" },
 		"--endpoint: ":                      func(r *proposal.Request, _ *vcenter.Choices) { r.Endpoint = "a b:c" },
 		"--addresses: \"192.0.2.21\" is no": func(r *proposal.Request, _ *vcenter.Choices) { r.Addresses = "192.0.2.21" },
-		"--addresses: \"a-b\" is no range":  func(r *proposal.Request, _ *vcenter.Choices) { r.Addresses = "a-b/24" },
+		"--addresses: \"a-b/24\" is no":     func(r *proposal.Request, _ *vcenter.Choices) { r.Addresses = "a-b/24" },
 		"--addresses: 33 is no prefix":      func(r *proposal.Request, _ *vcenter.Choices) { r.Addresses = "192.0.2.21/33" },
 		"--gateway: 192.0.3.1 is outside":   func(r *proposal.Request, _ *vcenter.Choices) { r.Gateway = "192.0.3.1" },
 		"--gateway: needs --addresses":      func(r *proposal.Request, _ *vcenter.Choices) { r.Addresses = "" },

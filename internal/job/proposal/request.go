@@ -83,7 +83,7 @@ func (m *Machines) parse() (problems diag.Problems) {
 		addresses, prefix, _ := strings.Cut(m.Addresses, "/")
 		m.nic.Addresses = addresses
 		m.nic.Prefix, _ = strconv.Atoi(prefix) // 0 for what is no number
-		if m.nic.Prefix < 1 || addresses == "" {
+		if first, _ := m.nic.Range(); m.nic.Prefix < 1 || !first.IsValid() {
 			reject("--addresses", fmt.Sprintf("%q is no range with a prefix length", m.Addresses), "write it like 192.0.2.21-192.0.2.40/24")
 		}
 	}
