@@ -118,7 +118,8 @@ func (c Check) assign(state *clusterState) (assigned map[string][]target, _ boot
 	default:
 		findings = append(findings, notChecked(bootstrap.SeverityInfo,
 			fmt.Sprintf("every ready CoreDNS pod is on %s, so TCP from there to pods on other nodes was not tried", alone[0]),
-			"if CoreDNS has several, move one with `kubectl -n kube-system delete pod "+state.targets[0].pod+"`, which also lets DNS outlast that node"))
+			"if CoreDNS has several, move one with `kubectl -n kube-system delete pod "+state.targets[0].pod+
+				"`, which also lets DNS outlast that node"))
 	}
 	return assigned, findings
 }
