@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [realbin, e2efull, e2eupstream]
+  build-tags: [realbin, e2efull, e2eupstream, benchup]
   timeout: 20m
 
 linters:

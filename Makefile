@@ -13,12 +13,12 @@ LABS ?= 2
 
 # Not the few lines in test/e2e/programs: checking them would mean analysing all of etcd and CoreDNS.
 MODULES := . test/e2e
-TAGS := realbin,e2efull,e2eupstream
+TAGS := realbin,e2efull,e2eupstream,benchup
 # The packages that start goroutines or guard against them, wherever they are.
 CONCURRENT = $(sort $(dir $(shell grep -rlE --include='*.go' --exclude='*_test.go' '^\s+go \w|\.Go\b|sync\.\w*Mutex' \
 	./addons ./bootstrap ./cmd ./internal ./phases ./templates)))
 
-.PHONY: build demo test test-race test-real e2e e2e-full e2e-upstream lab vet lint apidiff api-release bench docs dist tools help
+.PHONY: build demo test test-race test-real e2e e2e-full e2e-upstream lab vet lint apidiff api-release bench bench-up docs dist tools help
 
 build: ## Build bin/kubeadm-vsphere
 	go build -ldflags '-s -w -X $(shell go list -m)/internal/base/build.version=$(VERSION)' -o bin/ ./cmd/kubeadm-vsphere
@@ -75,6 +75,13 @@ api-release: ## At a release, make today's Go API the one that apidiff compares 
 
 bench: build ## Time render beside two reference clients, and print the tables of docs/performance.md
 	@go run ./hack/bench -program bin/kubeadm-vsphere
+
+# The test binary is run by itself, since go test would mix its progress into the tables.
+bench-up: build ## Time up, plan and status; also ROWS, ROUNDS, SIZES, PREINSTALLED, TIMELINE (Linux, root)
+	@hack/install-tools.sh lab openssh
+	@go test -C test/e2e -c -ldflags=-w -tags benchup -o $(CURDIR)/bin/bench-up .
+	@cd test/e2e && exec ../../bin/bench-up -test.run '^TestBenchUp$$' $(if $(ROWS),-rows '$(ROWS)') $(if $(ROUNDS),-rounds '$(ROUNDS)') \
+		$(if $(SIZES),-sizes '$(SIZES)') $(if $(PREINSTALLED),-preinstalled) $(if $(TIMELINE),-timeline)
 
 docs: ## Regenerate the reference pages
 	go test ./internal/render/schema -run TestReference -update

@@ -3,7 +3,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -14,22 +13,21 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/stopwatch"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
 const nodesFolder = "/dc1/vm/k8s/prod"
 
 func main() {
-	if os.Getenv(stopwatchVariable) != "" {
-		os.Exit(stopwatch(os.Args[1:]))
-	}
+	stopwatch.ActAsParent()
 	program := flag.String("program", "bin/kubeadm-vsphere", "the binary to time")
 	rounds := flag.Int("rounds", 3, "how often to run each client; the median by time is printed")
 	flag.Parse()
 	path, err := filepath.Abs(*program)
 	if err == nil {
 		b := bench{program: path, rounds: max(*rounds, 1)}
-		fmt.Printf("%s/%s, %d CPUs, %s, median of %d runs.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version(), b.rounds)
+		fmt.Println(stopwatch.Conditions(b.rounds))
 		if err = b.compare(); err == nil {
 			err = b.scale()
 		}
@@ -47,8 +45,8 @@ type bench struct {
 
 // sample is one run of a client. CPU and PeakMiB are known only for a process of its own.
 type sample struct {
-	Time, CPU      time.Duration
-	PeakMiB, Calls int
+	stopwatch.Usage
+	Calls int
 }
 
 type client func(context.Context, *vcsim.Server) (sample, error)
@@ -113,8 +111,7 @@ func (b bench) measure(nodes, vms int, latency time.Duration, clients ...client)
 		}
 	}
 	for _, runs := range samples {
-		slices.SortFunc(runs, func(a, b sample) int { return cmp.Compare(a.Time, b.Time) })
-		medians = append(medians, runs[len(runs)/2])
+		medians = append(medians, stopwatch.Median(runs))
 	}
 	return medians, nil
 }

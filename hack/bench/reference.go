@@ -15,6 +15,7 @@ import (
 	"github.com/vmware/govmomi/vim25/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/stopwatch"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcsim"
 )
 
@@ -29,7 +30,7 @@ func timed(work reference) client {
 		if err == nil {
 			err = errors.Join(work(ctx, c, sim), c.Logout(ctx))
 		}
-		return sample{Time: time.Since(start)}, err
+		return sample{Usage: stopwatch.Usage{Time: time.Since(start)}}, err
 	}
 }
 
