@@ -5,8 +5,9 @@
 control_plane=$1
 
 join() {
-	on "$1" "sed '/bootstrapToken:/a\\    token: $token\n    caCertHashes: [$hash]' /etc/kubernetes/vsphere/join.yaml >/run/join.yaml &&
+	on "$1" "sed '/bootstrapToken:/a\\    token: $token\n    caCertHashes: [\"$hash\"]' /etc/kubernetes/vsphere/join.yaml >/run/join.yaml &&
 		kubeadm join --config /run/join.yaml"
+	kubectl wait node "$1" --timeout 10m --for create
 	step "$1: has joined"
 }
 
