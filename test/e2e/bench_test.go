@@ -84,11 +84,12 @@ func noteRun(name string, start time.Time, took time.Duration, progress string) 
 		if i+1 < len(events) {
 			next = events[i+1].Time
 		}
-		text := "  " + e.Message
+		label := " "
 		if e.Type == "phase-started" {
-			text = "[" + e.Phase + "] " + e.Message
+			label = "[" + e.Phase + "]"
 		}
-		fmt.Fprintf(os.Stderr, "%8.2f s %+7.2f  %s\n", e.Time.Sub(start).Seconds(), next.Sub(e.Time).Seconds(), text)
+		text, _, _ := strings.Cut(e.Message, "\n") // the list of changes has many lines
+		fmt.Fprintf(os.Stderr, "%8.2f s %+7.2f  %s %s\n", e.Time.Sub(start).Seconds(), next.Sub(e.Time).Seconds(), label, text)
 	}
 }
 
