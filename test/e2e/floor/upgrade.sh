@@ -6,6 +6,15 @@ version=$2
 repository=$1/core:/stable:/v${version%.*}/deb
 shift 2
 
+# retry COMMAND... is for all that needs the API server, which restarts some seconds after the control plane's new kubelet has started.
+retry() {
+	local deadline=$((SECONDS + 300))
+	until "$@"; do
+		((SECONDS < deadline)) || return
+		sleep 0.5
+	done
+}
+
 switch_repository() {
 	local key=/etc/apt/keyrings/kubernetes.asc
 	on "$1" "curl -fsSL -o $key $repository/Release.key &&
@@ -25,16 +34,16 @@ upgrade() {
 	switch_repository "$node"
 	install_packages "$node" kubeadm
 	step "$node: kubeadm upgrade $2"
-	on "$node" kubeadm upgrade "${@:2}" --config /etc/kubernetes/vsphere/upgrade.yaml
+	retry on "$node" kubeadm upgrade "${@:2}" --config /etc/kubernetes/vsphere/upgrade.yaml
 	step "$node: drain"
-	kubectl drain "$node" --ignore-daemonsets --timeout 10m
+	retry kubectl drain "$node" --ignore-daemonsets --timeout 10m
 	step "$node: install the kubelet"
 	install_packages "$node" kubelet kubectl
 	step "$node: restart the kubelet"
 	on "$node" 'systemctl daemon-reload && systemctl restart kubelet'
-	kubectl wait node "$node" --timeout 10m --for "jsonpath={.status.nodeInfo.kubeletVersion}=v$version"
-	kubectl wait node "$node" --timeout 10m --for condition=Ready
-	kubectl uncordon "$node"
+	retry kubectl wait node "$node" --timeout 10m --for "jsonpath={.status.nodeInfo.kubeletVersion}=v$version"
+	retry kubectl wait node "$node" --timeout 10m --for condition=Ready
+	retry kubectl uncordon "$node"
 }
 
 step send the files
@@ -43,7 +52,7 @@ on "$1" cat /etc/kubernetes/admin.conf >"$KUBECONFIG"
 
 upgrade "$1" apply --yes
 step kubectl apply
-kubectl apply --server-side --force-conflicts -f bundle/addons.yaml
+retry kubectl apply --server-side --force-conflicts -f bundle/addons.yaml
 for worker in "${@:2}"; do
 	upgrade "$worker" node
 done
