@@ -28,7 +28,7 @@ const bundleFolder = "bundle"
 // command is one of this program's, with the node's part of the bundle.
 func (r *UpRun) command(node bootstrap.Node, args ...string) remote.Command {
 	files := map[string][]byte{}
-	for name, content := range r.bundle.ForNode(node.Name) {
+	for name, content := range r.bundle.ForNode(r.plan, node) {
 		files[path.Join(bundleFolder, name)] = content
 	}
 	maps.Copy(files, r.script)

@@ -66,17 +66,6 @@ func (b *Bundle) Node(name string) (map[string][]byte, error) {
 	return files, nil
 }
 
-// ForNode returns the bundle's files without the folders of other nodes, which is all that [Open] needs on that node.
-func (b *Bundle) ForNode(name string) map[string][]byte {
-	files := map[string][]byte{}
-	for path, content := range b.Files {
-		if owner := nodeOf(path); owner == "" || owner == name {
-			files[path] = content
-		}
-	}
-	return files
-}
-
 // NodeNames lists the nodes whose folders are present, sorted.
 func (b *Bundle) NodeNames() []string {
 	var names []string
