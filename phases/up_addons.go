@@ -51,6 +51,7 @@ func (r *UpRun) planAddons(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	request.Live = r.objects
 	// By their turn the control planes are upgraded.
 	upgrading := r.work.UpgradesControlPlane()
 	if upgrading {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
@@ -193,7 +195,7 @@ func (r *UpRun) readCluster(ctx context.Context) (err error) {
 	if err := r.askAgainForSettings(ctx); err != nil {
 		return err
 	}
-	objects, err := client.Read(ctx, upgrade.Kinds()...)
+	objects, err := client.Read(ctx, slices.Concat(upgrade.Kinds(), apply.Kinds())...)
 	if err != nil {
 		return err
 	}

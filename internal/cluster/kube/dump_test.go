@@ -111,13 +111,15 @@ func TestPodsAreListedInPages(t *testing.T) {
 	equal(t, len(s.Pods), 3)
 }
 
-func TestOnlyOrdinaryPodsLoseTheirVariables(t *testing.T) {
-	const pod = "---\n{kind: Pod, metadata: {name: %s, namespace: %s}, spec: {hostNetwork: %t, containers: [{image: %s, env: [{name: A}]}]}}\n"
+func TestOnlyOrdinaryPodsAreTrimmed(t *testing.T) {
+	const pod = "---\n{kind: Pod, metadata: {name: %s, namespace: %s}, spec: {hostNetwork: %t, containers: [" +
+		"{image: %s, env: [{name: A}], volumeMounts: [{name: a}], resources: {limits: {cpu: 1}}}]}}\n"
 	s := parse(t, fmt.Sprintf(pod, "app", "shop", false, "app")+fmt.Sprintf(pod, "dns", "kube-system", false, "coredns")+
 		fmt.Sprintf(pod, "driver", "disks", false, "csi-vsphere/driver")+fmt.Sprintf(pod, "vip", "edge", true, "kube-vip"))
-	variables := map[string]int{}
+	kept := map[string]int{}
 	for _, pod := range s.Pods {
-		variables[pod.Name] = len(pod.Spec.Containers[0].Env)
+		container := pod.Spec.Containers[0]
+		kept[pod.Name] = len(container.Env) + len(container.VolumeMounts) + len(container.Resources.Limits)
 	}
-	equal(t, variables, map[string]int{"app": 0, "dns": 1, "driver": 1, "vip": 1})
+	equal(t, kept, map[string]int{"app": 0, "dns": 3, "driver": 3, "vip": 3})
 }

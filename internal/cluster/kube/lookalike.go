@@ -26,6 +26,7 @@ const (
 // act as this cluster's. Otherwise anybody who may start a pod could pass for the cloud provider.
 // It returns those that have a kubeconfig of their own, and so may serve another cluster.
 func (s *Snapshot) DropLookalikes(ctx context.Context) (ofOtherClusters []*Addon, err error) {
+	s.doubts = nil // so that a second call finds those of the first again
 	doubts := map[string]doubt{}
 	judge := func(found []*Addon, verbs ...string) {
 		for _, addon := range found {

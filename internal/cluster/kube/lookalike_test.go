@@ -43,8 +43,10 @@ func TestLookalikesAreDroppedOrComeLast(t *testing.T) {
 			t.Fatal(err)
 		}
 		s.client = c.client
-		if _, err := s.DropLookalikes(t.Context()); err != nil {
-			t.Fatal(err)
+		for range 2 { // the second call must change nothing
+			if _, err := s.DropLookalikes(t.Context()); err != nil {
+				t.Fatal(err)
+			}
 		}
 		if got := fmt.Sprint(s.Providers()); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)

@@ -16,6 +16,11 @@ func trimPod(pod *corev1.Pod) {
 		return
 	}
 	for i := range pod.Spec.Containers {
-		pod.Spec.Containers[i].Env = nil
+		container := &pod.Spec.Containers[i]
+		container.Env, container.Resources, container.VolumeMounts = nil, corev1.ResourceRequirements{}, nil
+	}
+	for i := range pod.Status.ContainerStatuses {
+		status := &pod.Status.ContainerStatuses[i]
+		status.Resources, status.AllocatedResources, status.VolumeMounts = nil, nil, nil
 	}
 }

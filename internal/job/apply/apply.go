@@ -21,6 +21,8 @@ import (
 type Request struct {
 	// Plan needs only its Cluster where nothing but Secrets is given.
 	Plan *bootstrap.Plan
+	// Live, if given, is a fresh snapshot that holds [Kinds], and spares a second read of every pod.
+	Live *kube.Snapshot
 	// Addons is the built YAML. Nil leaves the addons alone.
 	Addons []byte
 	// Secrets are those of addons.Secrets. Nil leaves them alone.
@@ -101,14 +103,22 @@ type comparison struct {
 	objects *objects
 }
 
+func listedKinds() []kube.Kind {
+	return []kube.Kind{kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.Volumes, kube.VolumeAttachments}
+}
+
+// Kinds lists the objects that a comparison looks at.
+func Kinds() []kube.Kind { return append(listedKinds(), kube.ConfigMaps, kube.Secrets) }
+
 // Compare reads the cluster and changes nothing. Where a check forbids the request, the error is a [*bootstrap.Refusal].
-func Compare(ctx context.Context, client *kube.Client, request Request) (*Difference, error) {
-	listed := []kube.Kind{kube.Nodes, kube.Pods, kube.DaemonSets, kube.Deployments, kube.Volumes, kube.VolumeAttachments}
-	live, err := client.Read(ctx, append(listed, kube.ConfigMaps, kube.Secrets)...)
-	if err != nil {
-		return nil, err
+func Compare(ctx context.Context, client *kube.Client, request Request) (_ *Difference, err error) {
+	live := request.Live
+	if live == nil {
+		if live, err = client.Read(ctx, Kinds()...); err != nil {
+			return nil, err
+		}
 	}
-	if err := live.Unread(listed...); err != nil {
+	if err := live.Unread(listedKinds()...); err != nil {
 		return nil, needsAdmin(err)
 	}
 	c := &comparison{
