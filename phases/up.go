@@ -139,6 +139,11 @@ type UpRun struct {
 	// encryption holds the change of keys, if there is one.
 	encryption []Change
 
+	// unprepared holds the workers whose hosts are prepared while the cluster starts.
+	// initUnverified says that the first Node is waited for while the workers join.
+	unprepared     []converge.Node
+	initUnverified bool
+
 	board   *term.Board
 	outcome converge.Outcome
 }

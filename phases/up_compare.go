@@ -14,7 +14,7 @@ import (
 )
 
 func compareAll(ctx context.Context, r *UpRun) error {
-	r.settings, r.kubelets, r.encryption = nil, nil, nil
+	r.settings, r.kubelets, r.encryption, r.unprepared, r.initUnverified = nil, nil, nil, nil, false
 	if r.vms.alone {
 		return r.compareVMsAlone(ctx)
 	}

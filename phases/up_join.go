@@ -1,12 +1,14 @@
 package phases
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/addons"
@@ -25,13 +27,36 @@ const tokenLife = 2 * time.Hour
 
 func (r *UpRun) hasInit() bool { return r.work.Init != nil }
 
-func initCluster(ctx context.Context, r *UpRun) error {
+func initCluster(ctx context.Context, r *UpRun) (err error) {
+	err = together(
+		func() error { return r.initFirst(ctx) },
+		func() error { return r.prepare(ctx, r.unprepared, r.parallel()) })
+	if err == nil {
+		r.client, err = r.awaitCluster(ctx, wait.DefaultLimit) // kube-vip may have just restarted
+	}
+	return err
+}
+
+// together lets both end, and returns the error of the first that has one.
+func together(first, second func() error) error {
+	var background errgroup.Group
+	background.Go(second)
+	return cmp.Or(first(), background.Wait())
+}
+
+func (r *UpRun) initFirst(ctx context.Context) error {
 	secrets, err := addons.Secrets(r.plan.Cluster, r.accounts)
 	if err != nil {
 		return err
 	}
 	const file = "secrets.yaml"
-	command := r.command(r.work.Init.Node, "init", "--secrets", file)
+	args := []string{"init", "--secrets", file}
+	// The cloud provider and the workers' joins both wait for the controller manager's start. A second etcd member waits for the proof.
+	r.initUnverified = r.hasJoins() && !isOmitted(ctx, "join") && !slices.ContainsFunc(r.work.Joins, converge.Node.IsControlPlane)
+	if r.initUnverified {
+		args = append(args, "--skip-phases", "verify")
+	}
+	command := r.command(r.work.Init.Node, args...)
 	if command.Files[file], err = manifest.EncodeTyped(secrets...); err != nil {
 		return err
 	}
@@ -39,14 +64,20 @@ func initCluster(ctx context.Context, r *UpRun) error {
 		_, err := execute[NodeResult](ctx, r, node.Node, command)
 		return err
 	}
-	if err := r.each(ctx, []converge.Node{*r.work.Init}, 1, task{"the start of the cluster", "has started the cluster", start}); err != nil {
-		return err
-	}
-	r.client, err = r.awaitCluster(ctx, wait.DefaultLimit) // kube-vip may have just restarted
-	return err
+	return r.each(ctx, []converge.Node{*r.work.Init}, 1, task{"the start of the cluster", "has started the cluster", start})
 }
 
-func (r *UpRun) hasJoins() bool { return len(r.outcome.Sound(r.work.Joins)) > 0 }
+func (r *UpRun) verifyFirst(ctx context.Context) error {
+	if !r.initUnverified {
+		return nil
+	}
+	verify := func(ctx context.Context, node converge.Node) error {
+		return r.run(ctx, node.Node, "init", "phase", "verify")
+	}
+	return r.each(ctx, []converge.Node{*r.work.Init}, 1, task{"the start of the cluster", "has its provider ID", verify})
+}
+
+func (r *UpRun) hasJoins() bool { return r.initUnverified || len(r.outcome.Sound(r.work.Joins)) > 0 }
 
 func joinNodes(ctx context.Context, r *UpRun) error {
 	controlPlanes, workers := lists.Filter(r.work.Joins, converge.Node.IsControlPlane), lists.Filter(r.work.Joins, converge.Node.IsWorker)
@@ -60,7 +91,10 @@ func joinNodes(ctx context.Context, r *UpRun) error {
 	if err := r.each(ctx, controlPlanes, 1, joining); err != nil {
 		return err
 	}
-	if err := r.each(ctx, workers, r.parallel(), joining); err != nil {
+	err = together(
+		func() error { return r.verifyFirst(ctx) },
+		func() error { return r.each(ctx, workers, r.parallel(), joining) })
+	if err != nil {
 		return err
 	}
 	// The new Nodes lack the labels that a kubelet may not give itself.

@@ -124,38 +124,6 @@ func sideBySide[T any](ctx context.Context, items []T, limit int, do func(contex
 	return cmp.Or(group.Wait(), context.Cause(ctx))
 }
 
-func (r *UpRun) hasHosts() bool { return slices.ContainsFunc(r.work.Nodes, converge.Node.NeedsHost) }
-
-func prepareHosts(ctx context.Context, r *UpRun) error {
-	prepare := task{"the host's preparation", "prepared", func(ctx context.Context, node converge.Node) error {
-		machine, err := r.rc.Machine(ctx, node.Node)
-		if err != nil {
-			return err
-		}
-		if !machine.ProgramCurrent() {
-			r.board.Set(node.Name, "installing this program")
-			if err := r.rc.Gate.Do("install this program", func() error { return machine.InstallProgram(ctx) }); err != nil {
-				return err
-			}
-		}
-		if !node.NeedsMoreThanProgram() {
-			return nil
-		}
-		return r.run(ctx, node.Node, "host", "prepare")
-	}}
-	// A node that is in service may have its container runtime restarted.
-	disturbed := func(n converge.Node) bool { return n.Object != nil && n.NeedsMoreThanProgram() }
-	hosts := lists.Filter(r.work.Nodes, converge.Node.NeedsHost)
-	serving := lists.Filter(hosts, disturbed)
-	if err := r.each(ctx, slices.DeleteFunc(hosts, disturbed), r.parallel(), prepare); err != nil {
-		return err
-	}
-	if err := r.each(ctx, lists.Filter(serving, converge.Node.IsControlPlane), 1, prepare); err != nil {
-		return err
-	}
-	return r.each(ctx, lists.Filter(serving, converge.Node.IsWorker), r.maxUnavailable(), prepare)
-}
-
 func (r *UpRun) hasUnits() bool { return slices.ContainsFunc(r.work.Nodes, converge.Node.NeedsUnits) }
 
 func enableNodeUnits(ctx context.Context, r *UpRun) error {

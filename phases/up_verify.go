@@ -37,6 +37,9 @@ func (r *UpRun) prove(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.Result.Changed && len(readiness.Findings) == 0 {
+		r.rc.Progress.Printf("The Nodes are Ready")
+	}
 	if r.hasInit() || r.replacing != "" {
 		r.spreadDNS(ctx, readiness.Ready)
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -284,6 +285,28 @@ func TestUpStartsNoClusterBesideANodeOfOne(t *testing.T) {
 	if !strings.Contains(secrets("cp-1 init"), "kind: Secret") || secrets("cp-1 host prepare") != "" {
 		t.Error("want the addons' account to go to init alone")
 	}
+}
+
+func TestWorkersArePreparedWhileTheClusterStarts(t *testing.T) {
+	s := newUpSite(t, newRelease, "cp-1", "w-1")
+	s.leave("cp-1", "w-1")
+	t.Setenv("KUBECONFIG", os.DevNull)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	meeting := make(chan struct{})
+	s.before = func(node, words string) error {
+		if node == "cp-1" && words != "init" {
+			return nil
+		}
+		select {
+		case meeting <- struct{}{}:
+		case <-meeting:
+		case <-ctx.Done():
+			t.Errorf("%s ran %s alone", node, words)
+		}
+		return failing("init", "cp-1")(node, words)
+	}
+	s.run("", "up --yes").expect(t, exitUnfinished, "cp-1: the start of the cluster stopped", "w-1: prepared")
 }
 
 func TestUpResumesWithAWorkerOffThoughTheAPIServerIsAway(t *testing.T) {
