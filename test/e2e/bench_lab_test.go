@@ -27,9 +27,11 @@ const (
 	unchanged = "A run that changes nothing"
 	upgrading = oldRelease + " to " + newRelease
 
-	byUp      = "`up`"
-	byFloor   = "bare kubeadm, by script"
-	byAnsible = "the Ansible example"
+	byUp = "`up`"
+	// byUpAtReady stops the clock before up's proof of pod traffic, which no rival makes.
+	byUpAtReady = "`up`, until it has seen the Nodes Ready"
+	byFloor     = "bare kubeadm, by script"
+	byAnsible   = "the Ansible example"
 )
 
 // comparison is a row of the table: `up` beside a rival.
@@ -76,13 +78,22 @@ func benchInLab(t *testing.T, chosen []comparison) {
 	}
 	fmt.Printf("\n| One control plane and three workers; %s | `up` | Beside | Its time | `up` is |\n|---|--:|---|--:|---|\n", hosts)
 	for _, row := range chosen {
-		ours, theirs := c.runs[heat{row.work, byUp}], c.runs[heat{row.work, row.rival}]
-		ratio := fmt.Sprintf("%.2f times as fast", timeRatio(theirs, ours))
-		if row.rival == byFloor {
-			ratio = fmt.Sprintf("%.2f times the floor", timeRatio(ours, theirs))
+		if row.work == toReady {
+			c.printRow(toReady, byUpAtReady, row)
+			c.printRow("The same, to the end of `up`'s proof", byUp, row)
+		} else {
+			c.printRow(row.work, byUp, row)
 		}
-		fmt.Printf("| %s | %s | %s | %s | %s |\n", row.work, medianTime(ours), row.rival, medianTime(theirs), ratio)
 	}
+}
+
+func (c *contest) printRow(title, contender string, row comparison) {
+	ours, theirs := c.runs[heat{row.work, contender}], c.runs[heat{row.work, row.rival}]
+	ratio := fmt.Sprintf("%.2f times as fast", timeRatio(theirs, ours))
+	if row.rival == byFloor {
+		ratio = fmt.Sprintf("%.2f times the floor", timeRatio(ours, theirs))
+	}
+	fmt.Printf("| %s | %s | %s | %s | %s |\n", title, medianTime(ours), row.rival, medianTime(theirs), ratio)
 }
 
 // turns lists what a round needs for the wanted heats. Each turn starts from new disks.
@@ -167,6 +178,12 @@ func (c *contest) race(t *testing.T, h heat, command ...string) lab.Result {
 	}
 	c.expectGoal(t)
 	c.runs[h] = append(c.runs[h], stopwatch.Usage{Time: took})
+	for _, event := range progressEvents(result.Stderr) {
+		if h.contender == byUp && event.Message == "The Nodes are Ready" {
+			atReady := heat{h.work, byUpAtReady}
+			c.runs[atReady] = append(c.runs[atReady], stopwatch.Usage{Time: event.Time.Sub(start)})
+		}
+	}
 	noteRun(h.work+", "+h.contender, start, took, result.Stderr)
 	return result
 }

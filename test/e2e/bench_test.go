@@ -62,23 +62,29 @@ func benchOptions(t *testing.T) (rows []string, sizes []int) {
 // benchNote goes to standard error, so that standard output is the Markdown.
 func benchNote(format string, args ...any) { fmt.Fprintf(os.Stderr, "bench-up: "+format+"\n", args...) }
 
+// progressEvent is a line of --progress json.
+type progressEvent struct {
+	Time                 time.Time
+	Type, Phase, Message string
+}
+
+func progressEvents(progress string) (events []progressEvent) {
+	for line := range strings.Lines(progress) {
+		var event progressEvent
+		if json.Unmarshal([]byte(line), &event) == nil && event.Message != "" {
+			events = append(events, event)
+		}
+	}
+	return events
+}
+
 // noteRun says how long a run took and, on request, where: for each line of its --progress json, when it came and how long it stood.
 func noteRun(name string, start time.Time, took time.Duration, progress string) {
 	benchNote("%s: %.1f s", name, took.Seconds())
 	if !*benchTimeline {
 		return
 	}
-	type event struct {
-		Time                 time.Time
-		Type, Phase, Message string
-	}
-	var events []event
-	for line := range strings.Lines(progress) {
-		var e event
-		if json.Unmarshal([]byte(line), &e) == nil && e.Message != "" {
-			events = append(events, e)
-		}
-	}
+	events := progressEvents(progress)
 	for i, e := range events {
 		next := start.Add(took)
 		if i+1 < len(events) {
