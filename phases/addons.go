@@ -99,6 +99,32 @@ func applyAddons(ctx context.Context, rc *run.Context, client *kube.Client, requ
 	return difference.Make(ctx, rc.Gate)
 }
 
+// newLogins holds the accounts that a run is about to store in the cluster. Those that stay as they are are nil.
+type newLogins struct{ addons, fencing []bootstrap.Account }
+
+func changedLogins(difference *apply.Difference, addons, fencing []bootstrap.Account) (logins newLogins) {
+	if difference.NewLogins {
+		logins.addons = addons
+	}
+	if difference.NewFencingLogin {
+		logins.fencing = fencing
+	}
+	return logins
+}
+
+// try comes before the first change, so that a wrong password is stored nowhere.
+func (l newLogins) try(ctx context.Context, rc *run.Context, plan *bootstrap.Plan) error {
+	if l.addons != nil {
+		if err := tryLogins(ctx, rc, plan.Cluster, l.addons); err != nil {
+			return err
+		}
+	}
+	if l.fencing != nil {
+		return tryFencingLogins(ctx, rc, plan, l.fencing)
+	}
+	return nil
+}
+
 // tryLogins keeps a mistyped password from the addons, which would try it until the account is locked.
 func tryLogins(ctx context.Context, rc *run.Context, cluster *bootstrap.Cluster, accounts []bootstrap.Account) error {
 	for i, server := range cluster.VCenters {

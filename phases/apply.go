@@ -191,15 +191,7 @@ func describeChanges(changes []ClusterChange) string {
 func (r *ApplyRun) hasNewLogin() bool { return r.difference.NewLogins || r.difference.NewFencingLogin }
 
 func applyLogin(ctx context.Context, r *ApplyRun) error {
-	if r.difference.NewLogins {
-		if err := tryLogins(ctx, r.rc, r.cluster, r.accounts); err != nil {
-			return err
-		}
-	}
-	if r.difference.NewFencingLogin {
-		return tryFencingLogins(ctx, r.rc, r.request.Plan, r.request.Fencing)
-	}
-	return nil
+	return changedLogins(r.difference, r.accounts, r.request.Fencing).try(ctx, r.rc, r.request.Plan)
 }
 
 func applyWrite(ctx context.Context, r *ApplyRun) (err error) {

@@ -21,11 +21,9 @@ type addonWork struct {
 	changes []Change
 	// bookkeeping holds the subjects of those that only keep this tool's records.
 	bookkeeping []string
-	// newLogins says that the addons get a vCenter account.
-	newLogins bool
-	// fencing holds the fencing accounts, and newFencingLogin says that the watchers get them.
-	fencing         []bootstrap.Account
-	newFencingLogin bool
+	// fencing holds the fencing accounts, new or not.
+	fencing   []bootstrap.Account
+	newLogins newLogins
 }
 
 func (r *UpRun) planAddons(ctx context.Context) (err error) {
@@ -62,7 +60,7 @@ func (r *UpRun) planAddons(ctx context.Context) (err error) {
 		return err
 	}
 	r.addons.changes = lists.Map(difference.Changes(), addonChange)
-	r.addons.newLogins, r.addons.newFencingLogin = difference.NewLogins, difference.NewFencingLogin
+	r.addons.newLogins = changedLogins(difference, r.accounts, r.addons.fencing)
 	for _, change := range difference.Changes() {
 		if change.Bookkeeping {
 			r.addons.bookkeeping = append(r.addons.bookkeeping, change.Subject)
@@ -87,22 +85,9 @@ func (r *UpRun) planFirstAddons() error {
 	create := func(id manifest.ID) Change {
 		return addonChange(apply.Change{Action: apply.Create, Subject: id.String()})
 	}
-	r.addons.changes, r.addons.newLogins = lists.Map(ids, create), true
+	r.addons.changes, r.addons.newLogins = lists.Map(ids, create), newLogins{r.accounts, r.addons.fencing}
 	if r.addons.fencing != nil {
-		r.addons.changes, r.addons.newFencingLogin = append(r.addons.changes, addonChange(apply.FirstFencingChange())), true
-	}
-	return nil
-}
-
-// tryNewLogins comes before the first change, so that a wrong password is stored nowhere.
-func (r *UpRun) tryNewLogins(ctx context.Context) error {
-	if r.addons.newLogins {
-		if err := tryLogins(ctx, r.rc, r.plan.Cluster, r.accounts); err != nil {
-			return err
-		}
-	}
-	if r.addons.newFencingLogin {
-		return tryFencingLogins(ctx, r.rc, r.plan, r.addons.fencing)
+		r.addons.changes = append(r.addons.changes, addonChange(apply.FirstFencingChange()))
 	}
 	return nil
 }

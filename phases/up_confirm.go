@@ -83,7 +83,7 @@ func (r *UpRun) approve(ctx context.Context, changes []Change) error {
 			r.rc.Progress.Printf("%s is left out: %s", finding.Subject, finding.Message)
 		}
 	}
-	if err := r.tryNewLogins(ctx); err != nil {
+	if err := r.addons.newLogins.try(ctx, r.rc, r.plan); err != nil {
 		return err
 	}
 	question := "Make " + term.Count(len(changes), "change")
