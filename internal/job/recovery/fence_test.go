@@ -127,17 +127,7 @@ func (s *hungSite) expectWrites(want string) {
 
 func (s *hungSite) expectFencingCheck(reason string) {
 	s.Helper()
-	s.eventually(func(ctx context.Context) error {
-		objects, err := s.client.Read(ctx, kube.Nodes)
-		if err != nil {
-			return err
-		}
-		findings, err := watchers.CheckFencing(ctx, objects, time.Now())
-		if err == nil && (!strings.Contains(fmt.Sprint(findings), reason) || reason == "" && len(findings) > 0) {
-			return fmt.Errorf("the check finds %v, want %q", findings, reason)
-		}
-		return err
-	})
+	s.expectOf(watchers.CheckFencing, kube.Nodes, reason)
 }
 
 func TestAHungNodeIsPoweredOffAfterFiveMinutesAndRecovered(t *testing.T) {

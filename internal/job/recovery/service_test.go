@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -99,12 +100,17 @@ func (s *site) eventually(condition func(context.Context) error) {
 // expectCheck waits until the check gives this reason or, for an empty one, finds nothing.
 func (s *site) expectCheck(reason string) {
 	s.Helper()
+	s.expectOf(watchers.Check, kube.Leases, reason)
+}
+
+func (s *site) expectOf(check func(context.Context, *kube.Snapshot, time.Time) (bootstrap.Findings, error), kind kube.Kind, reason string) {
+	s.Helper()
 	s.eventually(func(ctx context.Context) error {
-		objects, err := s.client.Read(ctx, kube.Leases)
+		objects, err := s.client.Read(ctx, kind)
 		if err != nil {
 			return err
 		}
-		findings, err := watchers.Check(ctx, objects, time.Now())
+		findings, err := check(ctx, objects, time.Now())
 		if err == nil && (!strings.Contains(fmt.Sprint(findings), reason) || reason == "" && len(findings) > 0) {
 			return fmt.Errorf("the check finds %v, want %q", findings, reason)
 		}

@@ -137,7 +137,7 @@ func (r *siteReader) drs(cluster *entity, ruleName string) (enabled bool, vms []
 			continue
 		}
 		vms = []string{}
-		if apart, ok := rule.(*types.ClusterAntiAffinityRuleSpec); ok && info.Enabled != nil && *info.Enabled {
+		if apart, ok := rule.(*types.ClusterAntiAffinityRuleSpec); ok && isEnabled(apart) {
 			vms = append(vms, sortedSet(lists.Map(apart.Vm, func(vm ref) string { return vm.Value }))...)
 		}
 	}

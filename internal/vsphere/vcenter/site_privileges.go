@@ -61,7 +61,7 @@ func (r *siteReader) readPrivileges(ctx context.Context, cluster *bootstrap.Clus
 	needs := r.needs(cluster, site)
 	query := privilegeQuery{objects: map[ref]string{}}
 	for _, n := range needs {
-		query.objects[ref{Type: n.object.Type, Value: n.object.Ref}] = n.object.Path
+		query.objects[n.object.reference()] = n.object.Path
 		query.role.privileges = lists.Union(query.role.privileges, n.privileges...)
 	}
 	answers, err := r.missingPrivilegesOf(ctx, user, []privilegeQuery{query})
