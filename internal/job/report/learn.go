@@ -2,6 +2,7 @@ package report
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -19,15 +20,26 @@ func (r *replacer) learn(k kind, names ...string) {
 }
 
 func (r *replacer) learnPhrase(k kind, name string) {
-	words := wordPattern.FindAllStringIndex(name, -1)
 	// To replace every "a" or "no" would spoil the text, and give the name away all the same.
 	tooCommon := len(name) <= 2 && (inVocabulary(name) || figurePattern.MatchString(name))
-	if len(words) == 0 || tooCommon || slices.Contains(publicNames, name) {
+	if tooCommon || isPublic(name) {
 		return
 	}
-	phrase := strings.ToLower(name[words[0][0]:words[len(words)-1][1]])
+	r.learnSpelling(k, name, name)
+	quoted := strconv.Quote(name) // as by %q
+	r.learnSpelling(k, name, quoted[1:len(quoted)-1])
+}
+
+func (r *replacer) learnSpelling(k kind, name, spelling string) {
+	words := wordPattern.FindAllStringIndex(spelling, -1)
+	if len(words) == 0 {
+		return
+	}
+	start, end := words[0][0], words[len(words)-1][1]
+	phrase := strings.ToLower(spelling[start:end])
 	if _, found := r.known[phrase]; !found {
-		r.known[phrase], r.mostWords = knownName{k, name}, max(r.mostWords, len(words))
+		r.known[phrase] = knownName{kind: k, name: name, before: spelling[:start], after: spelling[end:]}
+		r.mostWords = max(r.mostWords, len(words))
 	}
 }
 
@@ -58,6 +70,7 @@ func (r *replacer) learnCluster(cluster *bootstrap.Cluster) {
 	}
 	for _, pool := range cluster.Pools {
 		r.learn(poolKind, pool.Name)
+		r.learn(vmKind, pool.VMs...)
 	}
 	for _, override := range cluster.Nodes {
 		r.learn(vmKind, override.VM, override.Name)

@@ -49,11 +49,16 @@ var components = []string{
 	"vsphere-cloud-controller-manager", "vsphere-csi-controller", "vsphere-csi-node",
 }
 
-// publicNames are the same at every site.
+// publicNames tell no site from another.
 var publicNames = slices.Concat(components, []string{
-	"vm", "host", "datastore", "network", "Resources", "control-plane", "default",
+	"vm", "host", "datastore", "network", "resources", "control-plane", "default",
 	"kube-flannel", "kube-node-lease", "kube-public", "kube-system", "kubeadm-vsphere", "vmware-system-csi",
+	// Many sites call a thing what it is. An alias for such a name would spoil every sentence about those things.
+	"api", "cloud", "cluster", "controller", "csi", "datacenter", "folder", "kubernetes", "node", "nodes", "pool", "provider",
+	"region", "server", "template", "vcenter", "vsphere", "worker", "workers", "zone",
 })
+
+func isPublic(name string) bool { return slices.Contains(publicNames, strings.ToLower(name)) }
 
 var (
 	uuidPattern = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
@@ -75,6 +80,8 @@ type replacer struct {
 type knownName struct {
 	kind kind
 	name string
+	// before and after are the separators at its ends, which are no part of its phrase.
+	before, after string
 }
 
 func newReplacer() *replacer {
@@ -117,7 +124,7 @@ func (r *replacer) replace(k kind, name string) string {
 		return r.address(address).String()
 	}
 	switch {
-	case slices.Contains(publicNames, name):
+	case isPublic(name):
 		return name
 	case uuidPattern.MatchString(name):
 		return r.uuid(name)
@@ -135,11 +142,13 @@ func (r *replacer) replace(k kind, name string) string {
 
 func (r *replacer) labels(k kind, name string) string {
 	return labelPattern.ReplaceAllStringFunc(name, func(label string) string {
-		alias := r.alias(k, label)
+		if k == wordKind || k == domainKind || !isPublic(label) {
+			label = r.alias(k, label)
+		}
 		if k != wordKind && k != fileKind {
 			k = domainKind
 		}
-		return alias
+		return label
 	})
 }
 

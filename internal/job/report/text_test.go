@@ -38,15 +38,77 @@ func TestAKnownNameHasOneAliasInFieldsAndInText(t *testing.T) {
 		{r.name(nodeKind, "Storage.corp.test"), "VM-1.domain-1.domain-2"},
 		{r.name(networkKind, "VM Network (old)"), "NETWORK-1"},
 		{r.name(vmKind, "new/old"), "vm-2"},
-		{r.path(vmKind, "/zone/vm/a/new%2fold"), "/folder-1/vm/folder-2/vm-2"},
+		{r.path(vmKind, "/quorum/vm/a/new%2fold"), "/folder-1/vm/folder-2/vm-2"},
 		{r.diskFile("[shared] storage/storage.vmdk"), "[datastore-1] vm-1/vm-1.file-1"},
-		{r.text("a VM storage at /zone/vm/new%2fold"), "a VM vm-1 at /folder-1/vm/vm-2"},
-		{r.text("the network VM Network (old) has storage.corp.test."), "the network NETWORK-1) has vm-1.domain-1.domain-2."},
+		{r.text("a VM storage at /quorum/vm/new%2fold"), "a VM vm-1 at /folder-1/vm/vm-2"},
+		{r.text("the network VM Network (old) has storage.corp.test."), "the network NETWORK-1 has vm-1.domain-1.domain-2."},
 		{r.text("kube-system/kube-apiserver-storage"), "kube-system/kube-apiserver-vm-1"},
 		{r.text(`the password of CORP\backup is the node is ready`), "the password of USER-1 is [redacted]"},
 	} {
 		if c.got != c.want {
 			t.Errorf("got %s, want %s", c.got, c.want)
+		}
+	}
+}
+
+// Each of these names is made of the vocabulary's words.
+func TestAKnownNameIsReplacedHoweverItIsWritten(t *testing.T) {
+	for text, want := range map[string]string{
+		"did you mean Oracle Backup? Otherwise set it":      "did you mean NETWORK-1? Otherwise set it",
+		"[shared] Oracle Backup/Oracle Backup.vmdk":         "[shared] NETWORK-1/NETWORK-1.word-1",
+		"Oracle Backup_1 and Oracle Backup2":                "WORD-1 and WORD-2",
+		`"Red \"Amazon\"" cannot be`:                        `"NODE-1" cannot be`,
+		`user "ORACLE\\mark" is not ORACLE\mark`:            `user "USER-1" is not USER-1`,
+		"(old) storage has the password [the node]; and so": "vm-1 has the password [redacted] and so",
+		`no VM matches "Legacy Service*" or "archive"`:      `no VM matches "VM-1" or "vm-2"`,
+	} {
+		r := newReplacer()
+		r.learnLogins([]bootstrap.Account{{User: `ORACLE\mark`, Password: "[the node];"}})
+		r.learn(networkKind, "Oracle Backup")
+		r.learn(nodeKind, `Red "Amazon"`)
+		r.learn(vmKind, "(old) storage")
+		r.learnCluster(&bootstrap.Cluster{Pools: []bootstrap.Pool{{VMs: []string{"Legacy Service*", "archive"}}}})
+		if got := r.text(text); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestAPathInAHomeFolderKeepsOnlyItsLastPart(t *testing.T) {
+	for text, want := range map[string]string{
+		"/home/mark/oracle/cluster.yaml: cannot be read": "/file-1/cluster.yaml: cannot be read",
+		`open "/Users/mark/config"`:                      `open "/FILE-1/config"`,
+		"read /home/mark: is a folder":                   "read /file-1: is a folder",
+		"/etc/kubernetes/admin.conf":                     "/etc/kubernetes/admin.conf",
+	} {
+		if got := newReplacer().text(text); got != want {
+			t.Errorf("%s\n got %s\nwant %s", text, got, want)
+		}
+	}
+}
+
+func TestAThingThatIsCalledWhatItIsSpoilsNoSentence(t *testing.T) {
+	const sentence = "the cloud provider of this cluster has no datacenter in vCenter"
+	r := newReplacer()
+	r.learn(namespaceKind, "cloud", "provider")
+	for _, c := range []struct{ got, want string }{
+		{r.path(hostKind, "/Datacenter/host/Cluster/esx.corp.test"), "/Datacenter/host/Cluster/host-1.domain-1.domain-2"},
+		{r.name(serverKind, "vcenter.corp.test"), "vcenter.domain-1.domain-2"},
+		{r.text(sentence), sentence},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %s, want %s", c.got, c.want)
+		}
+	}
+}
+
+func TestAProductKeepsItsWholeVersion(t *testing.T) {
+	for text, want := range map[string]string{
+		"Flatcar Container Linux by Kinvolk 3815.2.5 (Oklo)": "Flatcar 3815.2.5",
+		"Ubuntu 24.04.1 LTS": "Ubuntu 24.04.1",
+	} {
+		if got := newReplacer().product(text); got != want {
+			t.Errorf("%s became %s, want %s", text, got, want)
 		}
 	}
 }
