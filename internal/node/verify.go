@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks/identity"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
@@ -22,7 +21,7 @@ import (
 func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses identity.AddressRule) (bootstrap.Findings, error) {
 	provider := &ProviderWait{Client: client, Gate: l.Host.Gate, Progress: l.Progress, Cluster: l.Cluster, Node: l.Node}
 	var node *corev1.Node
-	err := wait.For(ctx, func(ctx context.Context) error {
+	err := kube.Await(ctx, func(ctx context.Context) error {
 		latest, err := client.CoreV1().Nodes().Get(ctx, l.Name, metav1.GetOptions{})
 		if err != nil {
 			return err
@@ -33,7 +32,7 @@ func (l *Local) Verify(ctx context.Context, client *kube.Client, addresses ident
 		}
 		provider.RestartIfStuck(ctx, node)
 		return l.judge(node, addresses).Err()
-	})
+	}, kube.Named(client.CoreV1().Nodes(), l.Name))
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, context.Cause(ctx)

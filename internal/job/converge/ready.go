@@ -30,7 +30,7 @@ func AwaitReady(
 ) (result Readiness, _ error) {
 	bringsNetwork := cluster.Network.Plugin != "" || len(cluster.Manifests) > 0
 	start, seen := time.Now(), false
-	err := wait.For(ctx, func(ctx context.Context) error {
+	err := kube.Await(ctx, func(ctx context.Context) error {
 		objects, err := client.Read(ctx, kube.Nodes)
 		if err != nil {
 			return err
@@ -57,7 +57,7 @@ func AwaitReady(
 			return errors.New("not Ready: " + term.List(awaited))
 		}
 		return nil
-	})
+	}, kube.Watched{Resource: client.CoreV1().Nodes()})
 	if seen && ctx.Err() == nil {
 		return result, nil // the findings say who was waited for in vain
 	}

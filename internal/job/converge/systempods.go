@@ -10,7 +10,6 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/controlplane"
@@ -22,8 +21,9 @@ func AwaitSystemPods(ctx context.Context, client *kube.Client, nodes []bootstrap
 	if len(nodes) == 0 {
 		return nil, nil
 	}
-	err := wait.For(ctx, func(ctx context.Context) error {
-		pods, err := client.CoreV1().Pods(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{})
+	systemPods := client.CoreV1().Pods(metav1.NamespaceSystem)
+	err := kube.Await(ctx, func(ctx context.Context) error {
+		pods, err := systemPods.List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}
@@ -31,7 +31,7 @@ func AwaitSystemPods(ctx context.Context, client *kube.Client, nodes []bootstrap
 			return errors.New("not ready on " + term.List(lists.Map(findings, func(f bootstrap.Finding) string { return f.Subject })))
 		}
 		return nil
-	})
+	}, kube.Watched{Resource: systemPods})
 	if len(findings) > 0 && ctx.Err() == nil {
 		return findings, nil // they say what was waited for in vain
 	}

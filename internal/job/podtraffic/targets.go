@@ -15,10 +15,11 @@ import (
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/wait"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 )
+
+const dnsLabel = "k8s-app=kube-dns"
 
 // target is one address of a ready CoreDNS pod.
 type target struct {
@@ -45,7 +46,7 @@ func (c Check) read(ctx context.Context) (*clusterState, error) {
 	if err != nil {
 		return nil, err
 	}
-	dns := metav1.ListOptions{LabelSelector: "k8s-app=kube-dns"}
+	dns := metav1.ListOptions{LabelSelector: dnsLabel}
 	deployments, err := c.Client.AppsV1().Deployments(metav1.NamespaceSystem).List(ctx, dns)
 	if err != nil {
 		return nil, fmt.Errorf("list CoreDNS's Deployments: %w", err)
@@ -155,7 +156,9 @@ func (c Check) whyNoTarget(state *clusterState) bootstrap.Finding {
 func (c Check) await(ctx context.Context, limit time.Duration, wanted func(*clusterState) bool) (state *clusterState, _ error) {
 	patient, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err := wait.Until(patient, 2*time.Second, func(context.Context) error {
+	nodes := kube.Watched{Resource: c.Client.CoreV1().Nodes()}
+	pods := kube.Watched{Resource: c.Client.CoreV1().Pods(metav1.NamespaceSystem), Options: metav1.ListOptions{LabelSelector: dnsLabel}}
+	err := kube.Await(patient, func(context.Context) error {
 		latest, err := c.read(ctx)
 		if err != nil {
 			return err
@@ -165,7 +168,7 @@ func (c Check) await(ctx context.Context, limit time.Duration, wanted func(*clus
 			return errors.New("not yet")
 		}
 		return nil
-	})
+	}, nodes, pods)
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
