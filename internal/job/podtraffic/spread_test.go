@@ -3,6 +3,7 @@ package podtraffic_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,14 +13,16 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/testsupport/apistandin"
 )
 
-func TestOneDNSPodMovesOnlyIfAllAreOnOneNodeOfSeveral(t *testing.T) {
+func TestDNSPodsMoveOnlyIfAllAreOnOneNodeOfSeveral(t *testing.T) {
 	first, second := dnsPod("a", "cp-1", "10.244.0.2", "True"), dnsPod("b", "cp-1", "10.244.0.3", "True")
+	hung, alsoHung := dnsPod("c", "cp-1", "10.244.0.4", "False"), dnsPod("d", "cp-1", "10.244.0.5", "False")
 	for _, c := range []struct {
 		name           string
 		objects, ready []string
 		evictions      int
 	}{
 		{"together", append(slices.Clone(nodes), first, second), []string{"cp-1", "w-1"}, 1},
+		{"together, and none is ready", append(slices.Clone(nodes), hung, alsoHung), []string{"cp-1", "w-1"}, 2},
 		{"apart", spread, []string{"cp-1", "w-1"}, 0},
 		{"nowhere to go", append(slices.Clone(nodes), first, second), []string{"cp-1"}, 0},
 		{"the only pod", append(slices.Clone(nodes), first), []string{"cp-1", "w-1"}, 0},
@@ -38,5 +41,26 @@ func TestOneDNSPodMovesOnlyIfAllAreOnOneNodeOfSeveral(t *testing.T) {
 				t.Errorf("it has written %v, and ended with %v", writes, err)
 			}
 		})
+	}
+}
+
+func TestTheReadyDNSPodStaysAndNoneMovesBeforeKubeProxyRuns(t *testing.T) {
+	proxy := func(node, ready string) string {
+		return strings.Replace(dnsPod("proxy-"+node, node, "192.0.2.1", ready), "kube-dns", "kube-proxy", 1)
+	}
+	dns := []string{dnsPod("a", "cp-1", "10.244.0.2", "True"), dnsPod("b", "cp-1", "10.244.0.3", "False"), proxy("cp-1", "True")}
+	for ready, want := range map[string]int{"True": 1, "False": 0} {
+		server := apistandin.Start(t, slices.Concat(nodes, dns, []string{proxy("w-1", ready)})...)
+		client, err := kube.ForConfig(server.Config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		err = podtraffic.Check{Client: client, Nodes: []string{"cp-1", "w-1"}}.SpreadDNS(ctx, &change.Gate{})
+		cancel()
+		writes := server.Writes()
+		if len(writes) != want || want == 1 && !strings.HasSuffix(writes[0], "b/eviction") {
+			t.Errorf("with a kube-proxy whose readiness is %s it has written %v, and ended with %v", ready, writes, err)
+		}
 	}
 }
