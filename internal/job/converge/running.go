@@ -94,9 +94,20 @@ func (w *Work) UpgradesControlPlane() bool {
 	return slices.ContainsFunc(w.Upgrades, Node.IsControlPlane)
 }
 
-// resumeInit goes on with an init that got through kubeadm and no further: its Node is the only one, and still waits for the provider.
+// resumeInit goes on with an init that got through kubeadm and no further: its Node is the only control plane,
+// and the provider has initialised neither it nor any worker that has joined meanwhile.
 func (d *decision) resumeInit() {
-	if len(d.Objects.Nodes) != 1 || len(d.Upgrades) > 0 || !kube.HasTaint(&d.Objects.Nodes[0], kube.TaintUninitialized) {
+	controlPlanes := 0
+	for i := range d.Objects.Nodes {
+		object := &d.Objects.Nodes[i]
+		if !kube.HasTaint(object, kube.TaintUninitialized) {
+			return
+		}
+		if kube.IsControlPlane(object) {
+			controlPlanes++
+		}
+	}
+	if controlPlanes > 1 || len(d.Upgrades) > 0 {
 		return
 	}
 	if i := slices.IndexFunc(d.Nodes, Node.isSettledControlPlane); i >= 0 && len(d.Nodes[i].Report.StaleFiles) == 0 {

@@ -161,6 +161,15 @@ func TestDecide(t *testing.T) {
 			s.join(current, "cp-1")
 			s.object("cp-1").Spec.Taints = []corev1.Taint{{Key: kube.TaintUninitialized}}
 		}, "init cp-1, join cp-2, join w-1, join w-2"},
+		"also once a worker has joined beside it": {func(s *site) {
+			s.join(current, "cp-1", "w-1")
+			s.object("cp-1").Spec.Taints = []corev1.Taint{{Key: kube.TaintUninitialized}}
+			s.object("w-1").Spec.Taints = []corev1.Taint{{Key: kube.TaintUninitialized}}
+		}, "init cp-1, join cp-2, join w-2"},
+		"but not once the provider has initialised a Node": {func(s *site) {
+			s.join(current, "cp-1", "w-1")
+			s.object("cp-1").Spec.Taints = []corev1.Taint{{Key: kube.TaintUninitialized}}
+		}, "join cp-2, join w-2"},
 		"a join is resumed, though its Node has no role yet": {func(s *site) {
 			s.joinAll(current)
 			s.report("cp-2").Stage, s.object("cp-2").Labels = Joining, nil
