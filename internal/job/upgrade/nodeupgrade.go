@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -220,6 +221,9 @@ func (u *NodeUpgrade) InstallKubelet(ctx context.Context) error {
 	return u.Installer.Install(ctx, packages.Kubelet, u.Target)
 }
 
+// settleTime is half of what a kubelet with changed settings gets, since [NodeUpgrade.Verify] then wants its status and its answer.
+const settleTime = 5 * time.Second
+
 // Restart starts the new kubelet with the bundle's flags, and the bundle's kube-vip.
 func (u *NodeUpgrade) Restart(ctx context.Context) error {
 	if err := u.lockAndRecord(ctx, func(j *journal) { j.Restarted = false }); err != nil {
@@ -230,7 +234,9 @@ func (u *NodeUpgrade) Restart(ctx context.Context) error {
 	}
 	restarted, err := u.changeFlags(ctx)
 	if err == nil && !restarted {
-		err = u.Kubelet.Restart(ctx)
+		service := u.Kubelet
+		service.Settle = cmp.Or(service.Settle, settleTime)
+		err = service.Restart(ctx)
 	}
 	if err != nil {
 		return err
