@@ -178,11 +178,10 @@ func (c *contest) race(t *testing.T, h heat, command ...string) lab.Result {
 	}
 	c.expectGoal(t)
 	c.runs[h] = append(c.runs[h], stopwatch.Usage{Time: took})
-	for _, event := range progressEvents(result.Stderr) {
-		if h.contender == byUp && event.Message == "The Nodes are Ready" {
-			atReady := heat{h.work, byUpAtReady}
-			c.runs[atReady] = append(c.runs[atReady], stopwatch.Usage{Time: event.Time.Sub(start)})
-		}
+	if h == (heat{toReady, byUp}) {
+		atReady, took := heat{toReady, byUpAtReady}, timeOfLine(t, result.Stderr, "The Nodes are Ready").Sub(start)
+		c.runs[atReady] = append(c.runs[atReady], stopwatch.Usage{Time: took})
+		benchNote("%s, %s: %.1f s", toReady, byUpAtReady, took.Seconds())
 	}
 	noteRun(h.work+", "+h.contender, start, took, result.Stderr)
 	return result

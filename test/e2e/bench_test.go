@@ -78,6 +78,15 @@ func progressEvents(progress string) (events []progressEvent) {
 	return events
 }
 
+func timeOfLine(t *testing.T, progress, message string) time.Time {
+	events := progressEvents(progress)
+	i := slices.IndexFunc(events, func(e progressEvent) bool { return e.Message == message })
+	if i < 0 {
+		t.Fatalf("no line says %q:\n%s", message, progress)
+	}
+	return events[i].Time
+}
+
 // noteRun says how long a run took and, on request, where: for each line of its --progress json, when it came and how long it stood.
 func noteRun(name string, start time.Time, took time.Duration, progress string) {
 	benchNote("%s: %.1f s", name, took.Seconds())
