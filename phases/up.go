@@ -3,6 +3,7 @@ package phases
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
@@ -143,6 +144,8 @@ type UpRun struct {
 	// initUnverified says that the first Node is waited for while the workers join.
 	unprepared     []converge.Node
 	initUnverified bool
+	// halted says that the first control plane has failed while other nodes are worked on.
+	halted atomic.Bool
 
 	board   *term.Board
 	outcome converge.Outcome

@@ -78,6 +78,9 @@ type task struct {
 // each does a task on so many nodes at a time. A worker's failure is kept for the end of the run; a control plane's ends it.
 func (r *UpRun) each(ctx context.Context, nodes []converge.Node, limit int, t task) error {
 	return sideBySide(ctx, r.outcome.Sound(nodes), limit, func(ctx context.Context, node converge.Node) error {
+		if r.halted.Load() {
+			return nil
+		}
 		r.outcome.Begin(node.Name)
 		err := t.do(ctx, node)
 		switch {

@@ -49,6 +49,7 @@ var everyCommand = []commandCase{
 	{args: "certs renew", refusal: nodeInUse, asks: true},
 	{args: "host certs renew --all", refusal: nodeInUse, asks: true},
 	{args: "host certs sign --certificate w-1.crt", refusal: nodeInUse},
+	{args: "host pull", refusal: nodeInUse},
 	{args: "host units", refusal: nodeInUse},
 	{args: "host watcher-kubeconfig", refusal: wrongCluster},
 	{args: "host prepare", refusal: wrongCluster},

@@ -6,6 +6,7 @@ func (a *app) hostCommand() *cobra.Command {
 	return parentCommand("host", "Work on this machine's operating system",
 		a.hostReportCommand(),
 		a.hostPrepareCommand(),
+		a.hostPullCommand(),
 		a.hostUnitsCommand(),
 		a.hostWatcherKubeconfigCommand(),
 		a.hostCertsCommand(),

@@ -295,7 +295,7 @@ func TestWorkersArePreparedWhileTheClusterStarts(t *testing.T) {
 	defer cancel()
 	meeting := make(chan struct{})
 	s.before = func(node, words string) error {
-		if node == "cp-1" && words != "init" {
+		if words != map[string]string{"cp-1": "init", "w-1": "host prepare"}[node] {
 			return nil
 		}
 		select {
@@ -307,6 +307,44 @@ func TestWorkersArePreparedWhileTheClusterStarts(t *testing.T) {
 		return failing("init", "cp-1")(node, words)
 	}
 	s.run("", "up --yes").expect(t, exitUnfinished, "cp-1: the start of the cluster stopped", "w-1: prepared")
+}
+
+func TestNoFurtherWorkerIsBegunOnceTheFirstControlPlaneHasFailed(t *testing.T) {
+	s := newUpSite(t, newRelease, "cp-1", "w-1", "w-2")
+	s.leave("cp-1", "w-1", "w-2")
+	t.Setenv("KUBECONFIG", os.DevNull)
+	s.before = func(node, words string) error {
+		if node == "w-1" {
+			time.Sleep(time.Second) // init fails meanwhile
+		}
+		return failing("init", "cp-1")(node, words)
+	}
+	s.run("", "up --yes --parallel 1").expect(t, exitUnfinished, "cp-1: the start of the cluster stopped")
+	if slices.Contains(s.ran, "w-2 host prepare") {
+		t.Errorf("the nodes ran %v", s.ran)
+	}
+}
+
+func TestImagesArePulledWhileTheClusterStartsAndAFailureThereStopsNothing(t *testing.T) {
+	s := newUpSite(t, newRelease, "cp-1", "w-1")
+	s.leave("cp-1", "w-1")
+	t.Setenv("KUBECONFIG", os.DevNull)
+	pulled := make(chan struct{})
+	s.before = func(node, words string) error {
+		switch words {
+		case "host pull":
+			close(pulled)
+			return failing(words, "w-1")(node, words)
+		case "init":
+			select {
+			case <-pulled:
+			case <-time.After(time.Minute):
+				t.Error("no image was pulled during init")
+			}
+		}
+		return failing("init", "cp-1")(node, words)
+	}
+	s.run("", "up --yes").expect(t, exitUnfinished, "cp-1: the start of the cluster stopped", "w-1: leaves its images to the join")
 }
 
 func TestUpResumesWithAWorkerOffThoughTheAPIServerIsAway(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	bootstrapapi "k8s.io/cluster-bootstrap/token/api"
 	bootstraputil "k8s.io/cluster-bootstrap/token/util"
 	bootstraptokenv1 "k8s.io/kubernetes/cmd/kubeadm/app/apis/bootstraptoken/v1"
 
@@ -19,6 +20,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 )
+
+// signatureLimit covers the start of a new cluster's controller manager.
+const signatureLimit = 10 * time.Second
 
 // Create does what `kubeadm token create` does. With a zero expires, the token never does.
 func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires time.Time) (Info, error) {
@@ -46,6 +50,22 @@ func Create(ctx context.Context, client *kube.Client, gate *change.Gate, expires
 		return err
 	})
 	return Info{Endpoint: info.endpoint, Token: bootstrap.Secret(token), CACertHashes: info.hashes()}, err
+}
+
+// AwaitSignature gives the controller manager a moment to sign cluster-info with a new token, since a kubeadm join
+// that comes too early sleeps for five seconds. It only saves time: if no signature comes, the join says so.
+func AwaitSignature(ctx context.Context, client *kube.Client, token bootstrap.Secret) {
+	ctx, cancel := context.WithTimeout(ctx, signatureLimit)
+	defer cancel()
+	id, _, _ := strings.Cut(token.Reveal(), ".")
+	configMaps := client.CoreV1().ConfigMaps(metav1.NamespacePublic)
+	_ = kube.Await(ctx, func(ctx context.Context) error {
+		info, err := configMaps.Get(ctx, bootstrapapi.ConfigMapClusterInfo, metav1.GetOptions{})
+		if err == nil && info.Data[bootstrapapi.JWSSignatureKeyPrefix+id] == "" {
+			return errors.New("not signed yet")
+		}
+		return nil
+	}, kube.Named(configMaps, bootstrapapi.ConfigMapClusterInfo))
 }
 
 // Revoke deletes a token.

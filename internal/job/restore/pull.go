@@ -29,7 +29,7 @@ func (n *Node) pull(ctx context.Context) error {
 	}
 	for image := range strings.FieldsSeq(images) {
 		if err := h.Gate.Do("get the image "+image, func() error { return n.runtime().Pull(ctx, image) }); err != nil {
-			return diag.WithFix(fmt.Errorf("pull %s: %w", image, err), "let this node reach its registry; then run this again")
+			return diag.WithFix(err, "let this node reach its registry; then run this again")
 		}
 	}
 	return nil

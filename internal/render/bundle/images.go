@@ -66,6 +66,18 @@ func (b *Bundle) Images(ctx context.Context, cluster *bootstrap.Cluster) ([]addo
 	return withKubeadmImages(ctx, cluster, b.Templates, others)
 }
 
+// KubeadmImagesOf lists those of kubeadm's images that a node runs from its start, as it pulls them.
+func (b *Bundle) KubeadmImagesOf(
+	ctx context.Context, cluster *bootstrap.Cluster, node bootstrap.Node,
+) ([]string, bootstrap.Findings, error) {
+	images, findings, err := withKubeadmImages(ctx, cluster, b.Templates, nil)
+	runs := func(image addons.Image) bool {
+		name := path.Base(withoutTag(image.Source))
+		return node.IsControlPlane() || name == "pause" || name == "kube-proxy"
+	}
+	return lists.Map(lists.Filter(images, runs), func(image addons.Image) string { return image.Target }), findings, err
+}
+
 func withoutTag(image string) string {
 	folder, name := path.Split(image)
 	name, _, _ = strings.Cut(name, ":")

@@ -53,6 +53,22 @@ func TestWithoutKubeadmTheWarningNamesBothReleases(t *testing.T) {
 	}
 }
 
+func TestAWorkerPullsNoImageOfTheControlPlane(t *testing.T) {
+	t.Setenv("PATH", t.TempDir())
+	plan, b := examplePlan(t, "air-gapped", atVersion("v1.34.3")), example(t, "air-gapped", atVersion("v1.34.3"))
+	for _, node := range plan.Nodes {
+		want := []string{"kube-proxy:v1.34.3", "pause:3.10.1"}
+		if node.IsControlPlane() {
+			want = slices.Concat([]string{"coredns:v1.12.1", "etcd:3.6.5-0", "kube-apiserver:v1.34.3", "kube-controller-manager:v1.34.3"},
+				[]string{"kube-proxy:v1.34.3", "kube-scheduler:v1.34.3", "pause:3.10.1"})
+		}
+		images, _, err := b.KubeadmImagesOf(t.Context(), plan.Cluster, node)
+		if err != nil || !slices.Equal(images, lists.Map(want, func(image string) string { return "mirror.example/k8s/" + image })) {
+			t.Errorf("%s: got %v, %v", node.Name, images, err)
+		}
+	}
+}
+
 func TestEveryImageComesFromTheMirror(t *testing.T) {
 	list := string(example(t, "air-gapped").Files["images.txt"])
 	for line := range strings.Lines(list) {
