@@ -73,6 +73,35 @@ func TestTheProgramIsSentOnceAndThenCurrent(t *testing.T) {
 	}
 }
 
+func TestOnlyTheSameBytesAreCurrentWithOrWithoutOpenSSL(t *testing.T) {
+	const program = "#!/bin/sh\nexit 0\n"
+	for _, broken := range []string{"openssl", "sha256sum"} {
+		t.Run("without "+broken, func(t *testing.T) {
+			s := newSite(t)
+			n := s.bootKnown()
+			write(t, s.dir+"/program", program)
+			write(t, n.dir+"/local/bin/"+broken, "#!/bin/sh\nexit 127")
+			open := func() remote.Machine {
+				fleet := s.fleet(nil)
+				fleet.SendProgram(s.dir + "/program")
+				machine, err := fleet.Open(t.Context(), n.Node)
+				must(t, err)
+				return machine
+			}
+			must(t, open().InstallProgram(t.Context()))
+			if !open().ProgramCurrent() {
+				t.Error("the installed program is not current")
+			}
+			for _, other := range []string{"", "#!/bin/sh\n", "#!/bin/sh\nexit 1\n"} {
+				write(t, n.dir+"/local/bin/kubeadm-vsphere", other)
+				if open().ProgramCurrent() {
+					t.Errorf("%q is current", other)
+				}
+			}
+		})
+	}
+}
+
 func TestAProgramThatCannotRunThereIsNotInstalled(t *testing.T) {
 	s := newSite(t)
 	n := s.bootKnown()

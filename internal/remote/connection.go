@@ -31,17 +31,21 @@ const (
 	copyPrefix = "/usr/local/.kubeadm-vsphere-copy."
 )
 
+// digestFunction prints a file's SHA-256 and a further word. openssl uses the CPU's instructions for that, which some sha256sum do not.
+const digestFunction = `digest() { openssl dgst -sha256 -r <"$1" 2>/dev/null || sha256sum <"$1"; }
+`
+
 // holdScript tells who the machine is, and then holds the connection open until its standard input ends.
 // That happens however this process ends, so neither ssh nor a temporary copy outlasts it.
-const holdScript = `trap 'rm -rf "$1$$"' EXIT
+const holdScript = digestFunction + `trap 'rm -rf "$1$$"' EXIT
 trap exit HUP PIPE TERM
 echo "process $$"
 echo "user $(id -u)"
 echo "machine $(uname -m)"
 echo "serial $(cat /sys/class/dmi/id/product_serial 2>/dev/null)"
 echo "uuid $(cat /sys/class/dmi/id/product_uuid 2>/dev/null)"
-[ -x "$2" ] && echo "local $(sha256sum <"$2")"
-[ -x "$3" ] && echo "packaged $(sha256sum <"$3")"
+[ -x "$2" ] && echo "local $(digest "$2")"
+[ -x "$3" ] && echo "packaged $(digest "$3")"
 echo ready
 cat >/dev/null`
 

@@ -9,11 +9,12 @@ import (
 
 // copyScript unpacks the program as $1, which must have the digest $2. First it removes the copies
 // whose connection's shell is gone, as after a power cut.
-const copyScript = `for folder in "$3"*; do
+const copyScript = digestFunction + `for folder in "$3"*; do
 	[ -d "/proc/${folder##*.}" ] || rm -rf "$folder"
 done
 mkdir -p -m 700 "${1%/*}" && gzip -dc >"$1" && chmod 700 "$1" || exit
-[ "$(sha256sum <"$1")" = "$2  -" ] || { echo "the copy has another digest than the original" >&2; exit 1; }
+found=$(digest "$1")
+[ "${found%% *}" = "$2" ] || { echo "the copy has another digest than the original" >&2; exit 1; }
 "$1" version >/dev/null`
 
 // installScript copies and does not move, so that the file gets its folder's SELinux label.

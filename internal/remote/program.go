@@ -3,7 +3,6 @@ package remote
 import (
 	"bytes"
 	"cmp"
-	"compress/gzip"
 	"crypto/sha256"
 	"debug/buildinfo"
 	"encoding/hex"
@@ -16,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/klauspost/pgzip"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/build"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -39,7 +40,8 @@ func loadProgram(path string) (*program, error) {
 		digest: hex.EncodeToString(hash.Sum(nil)),
 		compressed: sync.OnceValues(func() ([]byte, error) {
 			var buffer bytes.Buffer
-			packer, _ := gzip.NewWriterLevel(&buffer, gzip.BestSpeed) // the level is valid
+			// Every node waits for this, so it takes all cores.
+			packer, _ := pgzip.NewWriterLevel(&buffer, pgzip.BestSpeed) // the level is valid
 			err := cmp.Or(copyFile(packer, path), packer.Close())
 			return buffer.Bytes(), err
 		}),
