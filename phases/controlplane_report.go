@@ -33,6 +33,7 @@ func awaitTrial(ctx context.Context, r *HostReportRun) error {
 		return nil
 	})
 	if err == nil || ctx.Err() != nil {
+		r.readCertificates() // the change may have replaced the API server's
 		return context.Cause(ctx)
 	}
 	return r.rc.Note(checks.ChangeInterrupted.Finding(r.self.Name, "has a change that is neither confirmed nor undone",

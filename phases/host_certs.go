@@ -60,14 +60,15 @@ func identifyMember(ctx context.Context, rc *run.Context) (*node.Local, error) {
 
 // awaitsRenewal reports whether an expired certificate keeps the node from asking the cluster. `up` asks it again after the renewal.
 func (r *HostReportRun) awaitsRenewal() bool {
-	now := time.Now()
-	inventory, _ := certs.Read(r.self.Host, r.self.Name, now)
-	return inventory.Lapsed(now) && inventory.CannotSign == ""
+	return r.certificates.Lapsed(time.Now()) && r.certificates.CannotSign == ""
+}
+
+func (r *HostReportRun) readCertificates() {
+	r.certificates, r.unreadCertificates = certs.Read(r.self.Host, r.self.Name, time.Now())
 }
 
 // reportCertificates is a phase of [HostReport].
 func reportCertificates(_ context.Context, r *HostReportRun) error {
-	inventory, unread := certs.Read(r.self.Host, r.self.Name, time.Now())
-	r.Result.Inventory = inventory
-	return r.rc.Note(unread...)
+	r.Result.Inventory = r.certificates
+	return r.rc.Note(r.unreadCertificates...)
 }

@@ -24,10 +24,10 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/restore"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/upgrade"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/certs"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/encryption"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/host"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/kubelet"
-	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node/reconfig"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/bundle"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/run"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/templates"
@@ -65,8 +65,11 @@ type HostReportRun struct {
 	self *join.NodeSetup
 	// behind says that the node is yet to reach the plan's release.
 	behind bool
-	// flags is what the kubelet gets before its settings change.
-	flags *reconfig.RenderedFlags
+	// certificates decides which phases can run, so the first one reads it.
+	certificates       certs.Inventory
+	unreadCertificates bootstrap.Findings
+	// flags is nil unless the kubelet's flags have been compared.
+	flags *comparedFlags
 }
 
 // HostReportResult has a machine's Node name and Stage, and its pending HostSteps, Units and Kubelet settings. docs/json.md has all fields.
@@ -92,10 +95,15 @@ func reportStage(ctx context.Context, r *HostReportRun) (err error) {
 	if r.self, err = identifySetup(ctx, rc); err != nil {
 		return err
 	}
+	r.self.Host.RememberVersions()
+	r.flags = nil
 	r.Result = &HostReportResult{Node: r.self.Name, Stage: stageOf(r.self.State)}
 	r.Result.Encryption = encryption.ReadState(r.self.Host)
 	if r.Result.Stage != converge.Bare {
 		r.Result.Authority = authorityOf(r.self.Host)
+	}
+	if r.Result.Stage == converge.Joined {
+		r.readCertificates()
 	}
 	return cmp.Or(restore.CheckFinished(r.self.Host, r.self.Name), r.self.CheckPlace())
 }

@@ -114,17 +114,18 @@ type unit struct {
 }
 
 func missingUnits(ctx context.Context, self *node.Local) (missing []unit) {
-	is := func(name, property, value string) bool {
-		unit, _ := self.Host.Unit(ctx, name, property)
-		return unit[property] == value
+	stateOf := func(name string) map[string]string {
+		state, _ := self.Host.Unit(ctx, name, "UnitFileState", "ActiveState")
+		return state
 	}
 	// kubeadm only starts the kubelet, and its rpm leaves it disabled, so the node would not come back from a reboot.
-	if is(kubelet.Unit, "UnitFileState", "disabled") || is(kubelet.Unit, "UnitFileState", "enabled-runtime") {
+	if atBoot := stateOf(kubelet.Unit)["UnitFileState"]; atBoot == "disabled" || atBoot == "enabled-runtime" {
 		enable := func(ctx context.Context, h *host.Host) error { return h.Systemctl(ctx, "enable", kubelet.Unit) }
 		missing = append(missing, unit{kubelet.Unit, enable})
 	}
 	agentRuns := func() bool {
-		return is(wellknown.AgentUnit, "UnitFileState", "enabled") && is(wellknown.AgentUnit, "ActiveState", "active")
+		state := stateOf(wellknown.AgentUnit)
+		return state["UnitFileState"] == "enabled" && state["ActiveState"] == "active"
 	}
 	if self.Cluster.DynamicKubeletConfig && !agentRuns() {
 		missing = append(missing, unit{wellknown.AgentUnit, kubelet.InstallAgent})

@@ -63,8 +63,8 @@ type KubeletRun struct {
 	frame
 	// toPool asks for the pool's settings, wherever the plan comes from.
 	toPool bool
-	// afterFlags, in a rehearsal, holds the flags that the kubelet gets first.
-	afterFlags *reconfig.RenderedFlags
+	// afterFlags, in a rehearsal, holds the kubelet as it was just read, and the flags that it gets first.
+	afterFlags *comparedFlags
 	plan       *reconfig.Plan
 }
 
@@ -126,14 +126,14 @@ func planKubeletFromBundle(ctx context.Context, r *KubeletRun) error {
 	if err != nil {
 		return err
 	}
-	before, err := r.lockKubelet(ctx, "kubelet apply")
+	var before reconfig.Baseline
+	if flags := r.afterFlags; flags != nil {
+		before, err = flags.before.AfterFlags(flags.rendered)
+	} else {
+		before, err = r.lockKubelet(ctx, "kubelet apply")
+	}
 	if err != nil {
 		return err
-	}
-	if r.afterFlags != nil {
-		if before, err = before.AfterFlags(*r.afterFlags); err != nil {
-			return err
-		}
 	}
 	return r.adopt(reconfig.PlanRendered(before, reconfig.Rendered{
 		Cluster: []byte(rendered.Templates.KubeletConfiguration), DropIn: self.Files[templates.DropInFile],

@@ -39,6 +39,12 @@ func renderedFlags(self *node.Local) (reconfig.RenderedFlags, error) {
 	return reconfig.ReadRenderedFlags(self.Host, self.Pool.Name, self.Cluster.Minor(), self.Files)
 }
 
+// comparedFlags is the kubelet as a report has found it, and the flags that it gets before its settings change.
+type comparedFlags struct {
+	before   reconfig.Baseline
+	rendered reconfig.RenderedFlags
+}
+
 func reportKubeletFlags(ctx context.Context, r *HostReportRun) error {
 	if r.self.Files == nil {
 		return nil // the release is too old to have a bundle
@@ -47,11 +53,11 @@ func reportKubeletFlags(ctx context.Context, r *HostReportRun) error {
 	if err != nil {
 		return err
 	}
-	r.flags = &rendered
 	before, err := reconfig.ReadBaseline(ctx, r.rc.Trial().Service)
 	if err != nil {
 		return err
 	}
+	r.flags = &comparedFlags{before, rendered}
 	plan, err := reconfig.PlanFlags(before, rendered, reconfig.Options{})
 	if err != nil {
 		return err

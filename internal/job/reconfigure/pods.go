@@ -1,11 +1,13 @@
 package reconfigure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
@@ -27,12 +29,13 @@ var restartOrder = []controlplane.Component{
 
 // comparePods holds each static pod against what kubeadm makes of cluster.yaml.
 func (c *comparison) comparePods(ctx context.Context) error {
-	stock, err := c.generate(ctx, applied.ControlPlane{})
-	if err != nil {
-		return err
-	}
+	var stock manifests
+	var stockErr error
+	var generating sync.WaitGroup
+	generating.Go(func() { stock, stockErr = c.generate(ctx, applied.ControlPlane{}) })
 	wanted, err := c.generate(ctx, c.wanted)
-	if err != nil {
+	generating.Wait()
+	if err := cmp.Or(stockErr, err); err != nil {
 		return err
 	}
 	if stock[controlplane.APIServer] == nil || wanted[controlplane.APIServer] == nil {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/change"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/diag"
@@ -24,6 +25,9 @@ type Host struct {
 	Gate *change.Gate
 	// Machine is nil for a copy, of which only the files exist.
 	Machine Machine
+
+	// versions holds each program's by its path, after RememberVersions.
+	versions map[string]*version.Version
 }
 
 // Open returns the copy in root or, if root is empty, the running machine.

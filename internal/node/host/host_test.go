@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -208,6 +209,27 @@ func TestAVendorsSuffixIsNoPartOfTheVersion(t *testing.T) {
 	if err != nil || got.String() != "1.33.4" {
 		t.Errorf("got %v, %v", got, err)
 	}
+}
+
+func TestAVersionIsRememberedOnlyOnRequest(t *testing.T) {
+	node, machine := hosttest.New(t, map[string]string{"/usr/bin/kubelet": "", "/opt/kubelet": ""})
+	asked := 0
+	machine.Programs["kubelet"] = func([]string) (string, error) {
+		asked++
+		return fmt.Sprintf("Kubernetes v1.34.%d", asked), nil
+	}
+	expect := func(program, want string) {
+		t.Helper()
+		if got, err := node.Version(t.Context(), program, "--version"); err != nil || got.String() != want {
+			t.Errorf("%s: got %v, %v, want %s", program, got, err, want)
+		}
+	}
+	expect("kubelet", "1.34.1")
+	expect("kubelet", "1.34.2")
+	node.RememberVersions()
+	expect("kubelet", "1.34.3")
+	expect("/usr/bin/kubelet", "1.34.3")
+	expect("/opt/kubelet", "1.34.4")
 }
 
 func FuzzSMBIOS(f *testing.F) {

@@ -1,10 +1,12 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -85,9 +87,28 @@ func (h *Host) KubeletVersion(ctx context.Context) (*version.Version, error) {
 
 var versionPattern = regexp.MustCompile(`v\d+\.\d+\.\d+`)
 
+// RememberVersions has each program asked for its version only once, since kubeadm and the kubelet are slow to start.
+// It is for a run that installs nothing, and asks from one goroutine.
+func (h *Host) RememberVersions() { h.versions = map[string]*version.Version{} }
+
 // Version runs a program that prints its version. A vendor's suffix is dropped.
 // The error for one that is not installed is [exec.ErrNotFound].
 func (h *Host) Version(ctx context.Context, program string, args ...string) (*version.Version, error) {
+	if h.versions == nil {
+		return h.askVersion(ctx, program, args...)
+	}
+	path := program
+	if !filepath.IsAbs(program) {
+		path = cmp.Or(h.LookPath(program), program)
+	}
+	var err error
+	if h.versions[path] == nil {
+		h.versions[path], err = h.askVersion(ctx, program, args...)
+	}
+	return h.versions[path], err
+}
+
+func (h *Host) askVersion(ctx context.Context, program string, args ...string) (*version.Version, error) {
 	output, err := h.Output(ctx, program, args...)
 	if err != nil {
 		return nil, err
