@@ -217,7 +217,9 @@ func (m scriptedMachine) Run(_ context.Context, command remote.Command) (json.Ra
 		m.asked.Store(true)
 		return json.Marshal(m.reports[m.name])
 	}
-	m.ran, m.sent[m.name+" "+words] = append(m.ran, m.name+" "+words), command
+	if words != "host pull" { // whether it runs depends on how soon init ends
+		m.ran, m.sent[m.name+" "+words] = append(m.ran, m.name+" "+words), command
+	}
 	m.mu.Unlock()
 	if m.before != nil {
 		if err := m.before(m.name, words); err != nil {
