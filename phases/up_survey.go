@@ -195,7 +195,7 @@ func (r *UpRun) readCluster(ctx context.Context) (err error) {
 	if err := r.askAgainForSettings(ctx); err != nil {
 		return err
 	}
-	objects, err := client.Read(ctx, slices.Concat(upgrade.Kinds(), apply.Kinds())...)
+	objects, err := client.ReadOverview(ctx, slices.Concat(upgrade.Kinds(), apply.Kinds())...)
 	if err != nil {
 		return err
 	}

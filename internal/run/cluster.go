@@ -134,16 +134,21 @@ func (c *Context) Dump(file string) (*kube.Snapshot, error) {
 	return objects, identity.CheckSettings(objects, c.config, file)
 }
 
-// Snapshot reads a dump if one is named, and otherwise the API server. It is for commands that change nothing, and takes any cluster.
+// Snapshot reads a dump if one is named, and otherwise the API server's overview.
+// It is for commands that change nothing, and takes any cluster.
 func (c *Context) Snapshot(ctx context.Context, dump string, kinds ...kube.Kind) (*kube.Snapshot, error) {
 	if dump != "" {
 		return kube.ReadDump(dump)
 	}
-	objects, _, err := c.NodeSnapshot(ctx, "", kinds...)
-	return objects, err
+	client, err := c.connect("")
+	if err != nil {
+		return nil, err
+	}
+	defer c.Progress.Working("Reading the cluster")()
+	return client.ReadOverview(ctx, kinds...)
 }
 
-// NodeSnapshot is Snapshot on a machine that may be the node ownNode, whose credentials serve where kubectl would find none.
+// NodeSnapshot reads the API server on a machine that may be the node ownNode, whose credentials serve where kubectl would find none.
 func (c *Context) NodeSnapshot(ctx context.Context, ownNode string, kinds ...kube.Kind) (_ *kube.Snapshot, onlyOwn bool, _ error) {
 	client, err := c.connect("")
 	if err != nil && ownNode != "" && !c.kubeconfigNamed() {

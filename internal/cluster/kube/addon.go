@@ -73,10 +73,9 @@ func (s *Snapshot) eachWorkload(visit func(Workload)) {
 			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0,
 		})
 	}
-	ownerKinds := map[string]Kind{"DaemonSet": DaemonSets, "ReplicaSet": Deployments, "StatefulSet": StatefulSets}
 	for i := range s.Pods {
 		pod := &s.Pods[i]
-		if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && ownerKinds[owner.Kind] != "" && s.Unread(ownerKinds[owner.Kind]) == nil {
+		if s.ownerKind(pod) != "" {
 			continue
 		}
 		alone := Workload{Kind: Pods, ObjectMeta: pod.ObjectMeta, Pod: &pod.Spec, Desired: 1, HasStatus: len(pod.Status.Conditions) > 0}
@@ -85,6 +84,16 @@ func (s *Snapshot) eachWorkload(visit func(Workload)) {
 		}
 		visit(alone)
 	}
+}
+
+var ownerKinds = map[string]Kind{"DaemonSet": DaemonSets, "ReplicaSet": Deployments, "StatefulSet": StatefulSets}
+
+// ownerKind returns the kind of the workload that stands for a pod, or nothing if there is none or that kind was not read.
+func (s *Snapshot) ownerKind(pod *corev1.Pod) Kind {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && s.Unread(ownerKinds[owner.Kind]) == nil {
+		return ownerKinds[owner.Kind]
+	}
+	return ""
 }
 
 // PodsOf returns a workload's pods.

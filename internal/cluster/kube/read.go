@@ -34,10 +34,11 @@ func (s *Snapshot) readers() []kindReader {
 	const storage = "storage.k8s.io"
 	return []kindReader{
 		readerOf(Nodes, "", "nodes", &s.Nodes),
-		readerOf(Pods, "", "pods", &s.Pods),
 		readerOf(DaemonSets, "apps", "daemonsets", &s.DaemonSets),
 		readerOf(Deployments, "apps", "deployments", &s.Deployments),
 		readerOf(StatefulSets, "apps", "statefulsets", &s.StatefulSets),
+		// After the workloads, since it matters to an overview which of those could be read.
+		filteringReaderOf(Pods, "", "pods", &s.Pods, s.keepPod),
 		readerOf(Volumes, "", "persistentvolumes", &s.Volumes),
 		readerOf(Claims, "", "persistentvolumeclaims", &s.Claims),
 		readerOf(StorageClasses, storage, "storageclasses", &s.StorageClasses),
@@ -51,11 +52,14 @@ func (s *Snapshot) readers() []kindReader {
 }
 
 func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T) kindReader {
-	keep := func(object P) {
-		if pod, isPod := metav1.Object(object).(*corev1.Pod); isPod {
-			trimPod(pod)
+	return filteringReaderOf(kind, group, resource, objects, func(P) bool { return true })
+}
+
+func filteringReaderOf[T any, P object[T]](kind Kind, group, resource string, objects *[]T, keep func(P) bool) kindReader {
+	add := func(object P) {
+		if keep(object) {
+			*objects = append(*objects, *object)
 		}
-		*objects = append(*objects, *object)
 	}
 	return kindReader{
 		kind: kind, resource: schema.GroupResource{Group: group, Resource: resource},
@@ -65,7 +69,7 @@ func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]
 				if !ok {
 					return fmt.Errorf("the answer holds a %T", item)
 				}
-				keep(typed)
+				add(typed)
 				return nil
 			})
 		},
@@ -74,7 +78,7 @@ func readerOf[T any, P object[T]](kind Kind, group, resource string, objects *[]
 			if err := json.UnmarshalCaseSensitivePreserveInts(data, &decoded); err != nil {
 				return err
 			}
-			keep(&decoded)
+			add(&decoded)
 			return nil
 		},
 		sort: func() int {
@@ -132,10 +136,13 @@ func (c *Client) ReadSystem(ctx context.Context) (*Snapshot, error) {
 }
 
 // scope narrows a read. Its zero value is all.
-type scope struct{ node, namespace string }
+type scope struct {
+	node, namespace string
+	overview        bool
+}
 
 func (c *Client) read(ctx context.Context, within scope, kinds []Kind) (*Snapshot, error) {
-	s := &Snapshot{unread: map[Kind]error{}, missed: map[objectName]error{}, client: c}
+	s := &Snapshot{unread: map[Kind]error{}, missed: map[objectName]error{}, client: c, overview: within.overview}
 	for _, reader := range s.readers() {
 		if !slices.Contains(kinds, reader.kind) {
 			s.unread[reader.kind] = fmt.Errorf("%s were not read", reader.resource)

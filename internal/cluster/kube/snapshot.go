@@ -41,7 +41,7 @@ const (
 //
 // Of every pod, checks read its labels, owners, times, node and whole status. Of a pod
 // in kube-system, and of one that runs a vSphere addon, they read all of it.
-// The other pods lack their variables, unless they are on the host's network.
+// The other pods lack their variables, unless they are on the host's network, and [Client.ReadOverview] leaves most of them out.
 type Snapshot struct {
 	Nodes             []corev1.Node
 	Pods              []corev1.Pod
@@ -65,6 +65,9 @@ type Snapshot struct {
 	doubts map[string]doubt
 	// client is nil for a dump.
 	client *Client
+	// overview says that Pods lacks the replicas of applications.
+	overview             bool
+	replicasOnPodNetwork []PodRef
 }
 
 type objectName struct {

@@ -1,18 +1,23 @@
 package kube
 
-import (
-	"slices"
+import corev1 "k8s.io/api/core/v1"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
+// keepPod decides whether the snapshot takes a pod that was read, and trims it.
+func (s *Snapshot) keepPod(pod *corev1.Pod) bool {
+	if s.overview && s.isAppReplica(pod) {
+		if isOnPodNetwork(pod) {
+			s.replicasOnPodNetwork = append(s.replicasOnPodNetwork, refOf(pod))
+		}
+		return false
+	}
+	trimPod(pod)
+	return true
+}
 
-// trimPod drops the largest parts that nothing reads. Pods are most of a large cluster's snapshot.
+// trimPod drops the largest parts that nothing reads.
 func trimPod(pod *corev1.Pod) {
 	pod.ManagedFields = nil
-	runsAddon := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return isProvider(Workload{}, &c) || isCSI(&c) })
-	// kube-vip is on the host's network, in whatever namespace.
-	if runsAddon || pod.Spec.HostNetwork || pod.Namespace == metav1.NamespaceSystem {
+	if isSystemPod(pod) {
 		return
 	}
 	for i := range pod.Spec.Containers {

@@ -114,7 +114,7 @@ func Kinds() []kube.Kind { return append(listedKinds(), kube.ConfigMaps, kube.Se
 func Compare(ctx context.Context, client *kube.Client, request Request) (_ *Difference, err error) {
 	live := request.Live
 	if live == nil {
-		if live, err = client.Read(ctx, Kinds()...); err != nil {
+		if live, err = client.ReadOverview(ctx, Kinds()...); err != nil {
 			return nil, err
 		}
 	}

@@ -129,9 +129,7 @@ func (c *comparison) checkNoOtherNetwork(wanted []*manifest.Object) {
 			foreign = append(foreign, fmt.Sprintf("%s (%s)", w, manifest.PodNetwork(w.Pod)))
 		}
 	}
-	served := lists.Filter(c.live.Pods, func(pod corev1.Pod) bool {
-		return !pod.Spec.HostNetwork && pod.Status.PodIP != "" && pod.Status.Phase == corev1.PodRunning
-	})
+	served := c.live.OnPodNetwork()
 	replace := acceptOutage + " after deleting the old network's file from /etc/cni/net.d on it"
 	switch {
 	case len(foreign) > 0:
@@ -144,7 +142,7 @@ func (c *comparison) checkNoOtherNetwork(wanted []*manifest.Object) {
 	case len(served) > 0:
 		c.note(checks.PodNetworkChanged.Finding("network.plugin",
 			fmt.Sprintf("would install Flannel where another pod network serves %s, such as %s/%s on %s",
-				term.Count(len(served), "pod"), served[0].Namespace, served[0].Name, served[0].Spec.NodeName),
+				term.Count(len(served), "pod"), served[0].Namespace, served[0].Name, served[0].Node),
 			"remove network.plugin from cluster.yaml to keep that one; or, "+replace))
 	}
 }
