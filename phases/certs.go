@@ -56,7 +56,7 @@ func listCertificates(ctx context.Context, r *CertsRun) error {
 	}
 	var all []Certificate
 	var findings bootstrap.Findings
-	for _, answer := range askForCertificates(ctx, rc, slices.Concat(plan.Nodes, plan.LeftOut), true) {
+	for _, answer := range askForCertificates(ctx, rc, slices.Concat(plan.Nodes, plan.LeftOut), certificateQuery{upload: true}) {
 		all, findings = append(all, answer.certificates...), append(findings, answer.unread...)
 		if answer.err != nil {
 			findings = append(findings, converge.Failure(answer.node, "the reading of its certificates", answer.err)...)
@@ -77,8 +77,16 @@ type certificateAnswer struct {
 	err          error
 }
 
-// askForCertificates has an answer for each node, in order. upload allows sending this program to a worker that lacks it.
-func askForCertificates(ctx context.Context, rc *run.Context, nodes []bootstrap.Node, upload bool) []*certificateAnswer {
+// certificateQuery says how the nodes are asked.
+type certificateQuery struct {
+	// upload allows sending this program to a worker that lacks it.
+	upload bool
+	// onLogin is called for each node that lets the run in. It may be nil.
+	onLogin func()
+}
+
+// askForCertificates has an answer for each node, in order.
+func askForCertificates(ctx context.Context, rc *run.Context, nodes []bootstrap.Node, query certificateQuery) []*certificateAnswer {
 	const atOnce = 32
 	defer rc.Progress.Working("Reading the nodes' certificates")()
 	answers := make([]*certificateAnswer, len(nodes))
@@ -87,7 +95,7 @@ func askForCertificates(ctx context.Context, rc *run.Context, nodes []bootstrap.
 	for i, member := range nodes {
 		answers[i] = &certificateAnswer{node: cmp.Or(member.Name, member.VM.Name)}
 		group.Go(func() error {
-			answers[i].err = answers[i].ask(ctx, rc, member, upload || member.IsControlPlane())
+			answers[i].err = answers[i].ask(ctx, rc, member, query)
 			return nil
 		})
 	}
@@ -95,7 +103,7 @@ func askForCertificates(ctx context.Context, rc *run.Context, nodes []bootstrap.
 	return answers
 }
 
-func (a *certificateAnswer) ask(ctx context.Context, rc *run.Context, member bootstrap.Node, upload bool) error {
+func (a *certificateAnswer) ask(ctx context.Context, rc *run.Context, member bootstrap.Node, query certificateQuery) error {
 	if member.VM.Down() || member.Name == "" || len(member.IPs) == 0 {
 		return bootstrap.Findings{checks.HostUnreachable.Finding(a.node, "its VM is down or has no known address",
 			"bring it back; while it is meant to be away, pass --ignore-checks host-unreachable")}.Err()
@@ -104,7 +112,10 @@ func (a *certificateAnswer) ask(ctx context.Context, rc *run.Context, member boo
 	if err != nil {
 		return err
 	}
-	if !upload && !machine.ProgramCurrent() {
+	if query.onLogin != nil {
+		query.onLogin()
+	}
+	if !query.upload && !member.IsControlPlane() && !machine.ProgramCurrent() {
 		return errors.New("it does not have this build of kubeadm-vsphere")
 	}
 	result, findings, err := remote.Result[CertsResult](ctx, machine, remote.Command{Args: []string{"host", "certs"}})

@@ -22,6 +22,7 @@ import (
 
 // How long [Doctor] and [Status] wait for certificates.
 const (
+	// certificatesSSHLimit starts anew with each node that answers, so that a cluster of any size is read in full.
 	certificatesSSHLimit    = 20 * time.Second
 	certificatesServedLimit = 4 * time.Second
 )
@@ -38,7 +39,19 @@ type certificateCheck struct {
 	unread  error
 }
 
-func (c certificateCheck) run(ctx context.Context) (seen []Certificate, findings bootstrap.Findings) {
+// run has connections of its own, since a run of [Doctor] need not be closed.
+func (c certificateCheck) run(ctx context.Context) ([]Certificate, bootstrap.Findings) {
+	var options run.Options
+	if c.plan != nil {
+		options.Cluster = c.plan.Cluster
+	}
+	rc := run.New(options, new(bootstrap.Findings))
+	defer rc.Close()
+	return c.runIn(ctx, rc)
+}
+
+// runIn uses the connections of a run.
+func (c certificateCheck) runIn(ctx context.Context, rc *run.Context) (seen []Certificate, findings bootstrap.Findings) {
 	unseen := map[string]bool{}
 	if c.objects != nil {
 		for _, object := range c.objects.Nodes {
@@ -47,7 +60,7 @@ func (c certificateCheck) run(ctx context.Context) (seen []Certificate, findings
 	}
 	reason := c.whyNoSSH()
 	if reason == nil {
-		for _, answer := range c.askNodes(ctx) {
+		for _, answer := range c.askNodes(ctx, rc) {
 			seen, findings = append(seen, answer.certificates...), append(findings, answer.unread...)
 			delete(unseen, answer.node)
 			if answer.err != nil {
@@ -72,28 +85,28 @@ func (c certificateCheck) run(ctx context.Context) (seen []Certificate, findings
 
 func (c certificateCheck) whyNoSSH() error {
 	_, refused := errors.AsType[*bootstrap.Refusal](c.unread)
-	switch o := c.options; {
+	switch {
 	case c.objects != nil && c.objects.Client() == nil:
 		return errors.New("a dump shows no certificate")
-	case o.Kubeconfig != "" || o.KubeContext != "" || o.RESTConfig != nil:
+	case c.options.namesKubeconfig():
 		return errors.New("a kubeconfig is named, so SSH is not used")
 	case c.plan == nil:
 		return errors.New("SSH takes cluster.yaml and vCenter")
-	case refused || errors.Is(c.unread, run.ErrNoCluster):
+	case refused:
 		return errors.New("there is no access to the cluster")
 	}
 	return nil
 }
 
-// askNodes has connections of its own, so that nobody is asked to vouch for the key of each host.
-func (c certificateCheck) askNodes(ctx context.Context) []*certificateAnswer {
-	rc := run.New(run.Options{Cluster: c.plan.Cluster}, new(bootstrap.Findings))
-	defer rc.Close()
-	late := wait.TimeoutError("SSH has not answered in time")
-	limited, cancel := context.WithTimeoutCause(ctx, statusLimit(ctx, certificatesSSHLimit), late)
-	defer cancel()
+func (c certificateCheck) askNodes(ctx context.Context, rc *run.Context) []*certificateAnswer {
+	rc.RefuseUnknownHosts() // or a person would have to vouch for the key of each
+	limit := statusLimit(ctx, certificatesSSHLimit)
+	limited, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	giveUp := time.AfterFunc(limit, func() { cancel(wait.TimeoutError(fmt.Sprintf("no node has answered over SSH for %s", limit))) })
+	defer giveUp.Stop()
 	members := lists.Filter(c.plan.Nodes, func(n bootstrap.Node) bool { return c.objects == nil || c.objects.Node(n.Name) != nil })
-	return askForCertificates(limited, rc, members, false)
+	return askForCertificates(limited, rc, members, certificateQuery{onLogin: func() { giveUp.Reset(limit) }})
 }
 
 // served asks the API servers of those nodes. If none answers and nothing else is known, it asks the kubeconfig's.

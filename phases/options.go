@@ -76,6 +76,10 @@ func (o Options) emit(event Event) {
 	}
 }
 
+func (o Options) namesKubeconfig() bool {
+	return o.Kubeconfig != "" || o.KubeContext != "" || o.RESTConfig != nil
+}
+
 // frame is embedded in every run, and holds its run context.
 type frame struct{ rc *run.Context }
 

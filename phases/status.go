@@ -56,6 +56,8 @@ type StatusRun struct {
 	frame
 	// giveUp ends the wait for the API server. It is nil outside that wait.
 	giveUp *time.Timer
+	// sessions holds the login to vCenter, if the plan has needed one.
+	sessions vcenter.Sessions
 }
 
 type (
@@ -77,7 +79,8 @@ func readStatus(ctx context.Context, r *StatusRun) error {
 		options.Ask = r.askUntimed
 	}
 	rc := r.start(options, &r.Findings)
-	r.Result = nil
+	r.Result, r.sessions = nil, nil
+	defer func() { r.sessions.Close() }()
 	cluster, err := rc.Config()
 	if err != nil {
 		return err
@@ -98,7 +101,13 @@ func readStatus(ctx context.Context, r *StatusRun) error {
 	if err != nil {
 		return err
 	}
-	certificates, expiring := certificateCheck{r.Options, report.Plan, objects, unread}.run(ctx)
+	var certificates []Certificate
+	var expiring bootstrap.Findings
+	if r.lacksCluster(report.Plan, unread) {
+		report.Findings = status.WithoutCluster(report.Findings)
+	} else {
+		certificates, expiring = certificateCheck{r.Options, report.Plan, objects, unread}.runIn(ctx, rc)
+	}
 	refusal := rc.Note(slices.Concat(expiring, report.Findings)...)
 	// What ignoreChecks hides was still not looked at.
 	unchecked := slices.DeleteFunc(slices.Clone(report.Findings), func(f bootstrap.Finding) bool { return f.Check != checks.NotChecked.ID })
@@ -116,7 +125,13 @@ func readStatus(ctx context.Context, r *StatusRun) error {
 	case report.Unfinished:
 		return diag.WithFix(errors.New("vCenter could not be read, so the cluster is not shown to be healthy"), doAsFound)
 	}
-	return nil
+	return rc.Note(r.Result.Unready()...)
+}
+
+// lacksCluster reports whether no API server was read because none has been started, or there is no VM to run one.
+func (r *StatusRun) lacksCluster(plan *bootstrap.Plan, unread error) bool {
+	noVM := plan != nil && len(plan.Nodes)+len(plan.LeftOut) == 0
+	return errors.Is(unread, run.ErrNoCluster) || unread != nil && noVM && !r.namesKubeconfig()
 }
 
 // bearsOnHealth leaves out certificates that were not read: a component that works proves that its own are valid today.
@@ -138,9 +153,9 @@ func (r *StatusRun) readObjects(ctx context.Context, cluster *bootstrap.Cluster)
 	if r.Objects != "" {
 		return r.rc.Dump(r.Objects)
 	}
-	limit, named := statusAnswerLimit, r.Kubeconfig != "" || r.KubeContext != "" || r.RESTConfig != nil
+	limit := statusAnswerLimit
 	var unplanned error
-	if !named {
+	if !r.namesKubeconfig() {
 		// SSH needs the plan. A large vCenter may take longer over it than an API server gets.
 		unplanned = r.planIfVCenterAnswers(ctx, cluster)
 		if vcenter.IsRejected(unplanned) {
@@ -167,9 +182,12 @@ func (r *StatusRun) planIfVCenterAnswers(ctx context.Context, cluster *bootstrap
 	if err != nil {
 		return err
 	}
-	sessions.Close()
-	_, err = r.rc.Plan(ctx)
-	return err
+	if _, err := r.rc.PlanThrough(ctx, sessions); err != nil {
+		sessions.Close() // the examination starts afresh, within its limit
+		return err
+	}
+	r.sessions = sessions
+	return nil
 }
 
 func (r *StatusRun) connect(ctx context.Context, limit time.Duration) error {
@@ -190,13 +208,15 @@ func (r *StatusRun) connect(ctx context.Context, limit time.Duration) error {
 
 // examine has doctor judge all that was read. unread is why there are no objects.
 func (r *StatusRun) examine(ctx context.Context, cluster *bootstrap.Cluster, objects *kube.Snapshot, unread error) (*doctor.Report, error) {
-	limits := doctor.Limits{Login: statusLimit(ctx, statusAnswerLimit), Etcd: statusLimit(ctx, statusEtcdLimit)}
+	options := doctor.Options{
+		LoginLimit: statusLimit(ctx, statusAnswerLimit), EtcdLimit: statusLimit(ctx, statusEtcdLimit), Sessions: r.sessions,
+	}
 	if unread == nil {
 		agents, err := readAgents(ctx, objects)
 		if err != nil {
 			return nil, err
 		}
-		report, err := limits.Examine(ctx, r.rc.Accounts, cluster, objects, agents)
+		report, err := options.Examine(ctx, r.rc.Accounts, cluster, objects, agents)
 		if err == nil {
 			report.Findings = append(report.Findings, pendingOf(ctx, objects, cluster, report.Plan)...)
 		}
@@ -211,7 +231,7 @@ func (r *StatusRun) examine(ctx context.Context, cluster *bootstrap.Cluster, obj
 	if causes != nil {
 		unread = errors.New("there is no access to it")
 	}
-	report, err := limits.ExamineVMs(ctx, r.rc.Accounts, cluster, unread)
+	report, err := options.ExamineVMs(ctx, r.rc.Accounts, cluster, unread)
 	if err == nil {
 		report.Findings = slices.Concat(causes, report.Findings)
 	}

@@ -160,7 +160,8 @@ func TestCertsDoctorAndStatusWarnAndSayWhatTheyHaveNotSeen(t *testing.T) {
 	const expiring = "error  cluster-certificate-expiring  cp-1"
 	s.run("", "certs").expect(t, exitFindings, expiring, "47 hours", "w-1    kubelet.conf", "host-unreachable  w-2")
 	s.run("", "doctor").expect(t, exitFindings, expiring, "not checked: the certificate files of w-2")
-	s.run("", "status").expect(t, exitFindings, expiring, "of 2 certificates read, apiserver of cp-1 is first")
+	s.run("", "status").
+		expect(t, exitFindings, expiring, "of 2 certificates read, apiserver of cp-1 is first", "; not read: those of w-2\n")
 	s.run("", "doctor --context stand-in").
 		expect(t, exitFindings, "the certificate files of cp-1, w-1, w-2; only what the API servers serve was read")
 }

@@ -104,7 +104,7 @@ var everyCommand = []commandCase{
 	// The scene's cluster runs no pods.
 	{args: "doctor --ignore-checks cloud-provider-missing,node-outside-scope,control-plane-unhealthy,kube-proxy-down,dns-down", idle: true},
 	{args: "host probe API-SERVER", idle: true},
-	{args: "status --context stand-in --ignore-checks " +
+	{args: "status --context stand-in --ignore-checks node-not-ready," +
 		"cloud-provider-missing,node-outside-scope,control-plane-unhealthy,kube-proxy-down,dns-down", idle: true},
 	{args: "kubelet explain", idle: true},
 	{args: "kubelet status", idle: true},

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
@@ -40,7 +41,8 @@ knows. If vCenter fails, it shows what the cluster knows, and for that it needs 
 
 The cluster is healthy only if all was looked at: no error is found, every VM of a pool runs
 and is a Ready Node, and etcd's members and the addons' pods are all well. The exit status is
-1 if an error is found, and otherwise 3 if the API server or vCenter gave no answer.`,
+1 if an error is found, and otherwise 3 if the API server or vCenter gave no answer. Failing
+those, it is 1 if a VM has not joined or a Node is not Ready.`,
 		Example: `  kubeadm-vsphere status
   kubeadm-vsphere status -o json | jq -e .healthy`,
 		Args: cobra.NoArgs,
@@ -72,6 +74,11 @@ func gravest(findings bootstrap.Findings) bootstrap.Findings {
 }
 
 func printStatus(w io.Writer, result *phases.StatusResult, findings bootstrap.Findings, shown int) {
+	noControlPlane := slices.ContainsFunc(findings, func(f bootstrap.Finding) bool { return f.Check == checks.NoControlPlane.ID })
+	if noControlPlane && len(result.Nodes) == 0 {
+		_, _ = fmt.Fprintf(w, "Cluster %s (%s) has no VM.\n", result.Cluster, result.KubernetesVersion)
+		return
+	}
 	_, _ = fmt.Fprintf(w, "Cluster %s (%s) %s.\n\n", result.Cluster, result.KubernetesVersion, statusVerdict(result, findings))
 	if len(result.Nodes) > mostStatusNodes {
 		printPools(w, result)
@@ -88,7 +95,7 @@ func printStatus(w io.Writer, result *phases.StatusResult, findings bootstrap.Fi
 		line("Addons", describeAddons(result.Addons))
 	}
 	if len(result.Certificates) > 0 {
-		line("Certs", describeCertificates(result.Certificates))
+		line("Certs", describeCertificates(result.Certificates)+describeUnreadCertificates(result))
 	}
 	if len(result.Backups) > 0 {
 		line("Backups", describeBackups(result.Backups))
@@ -211,6 +218,15 @@ func describeAddons(addons []phases.StatusAddon) string {
 	return text + "; " + term.List(lists.Map(unready, func(a phases.StatusAddon) string {
 		return fmt.Sprintf("%s has %d of %s", a.Name, a.Ready, term.Count(a.Desired, "pod"))
 	}))
+}
+
+func describeUnreadCertificates(result *phases.StatusResult) string {
+	read := sets.New(lists.Map(result.Certificates, func(c phases.Certificate) string { return c.Node })...)
+	unread := lists.Filter(result.Nodes, func(n phases.StatusNode) bool { return n.Joined != nil && *n.Joined && !read.Has(n.Name) })
+	if len(unread) == 0 {
+		return ""
+	}
+	return "; not read: those of " + term.List(lists.Map(unread, func(n phases.StatusNode) string { return n.Name }))
 }
 
 func describeWork(work phases.StatusWork, version string) string {

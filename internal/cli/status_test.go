@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/remote"
@@ -155,4 +157,53 @@ func TestStatusShowsNoNodeOfAnotherCluster(t *testing.T) {
 	if got := result.statusNodes(t, exitFindings); got != "cp-1 unknown running" || !strings.Contains(result.stdout, wrongCluster) {
 		t.Errorf("got %s", result.stdout)
 	}
+}
+
+func TestStatusBeforeAnyVMSaysOnlyThat(t *testing.T) {
+	atSite(t, vcsim.Config{Folders: []string{"/dc1/vm/prod"}}, "")
+	t.Setenv("KUBECONFIG", "none.conf")
+	result := run(t, "status")
+	result.expect(t, exitFindings, "Cluster prod (v1.34.3) has no VM.\n\nerror  no-control-plane  pools\n")
+	if lines := strings.Count(result.stdout, "\n"); lines != 5 {
+		t.Errorf("it takes %d lines:\n%s", lines, result.stdout)
+	}
+}
+
+// standInGaps are the checks that a stand-in API server with no workloads cannot pass.
+const standInGaps = " --ignore-checks cloud-provider-missing,control-plane-unhealthy,kube-proxy-down"
+
+func TestStatusFailsWhileANodeIsNotReadyOrHasNotJoined(t *testing.T) {
+	s := newCertificateSite(t, "cp-1", "w-1", "w-2")
+	s.run("", "status"+standInGaps).expect(t, exitFine)
+	s.leave("w-2")
+	s.run("", "status"+standInGaps).expect(t, exitFindings, "is not healthy", "error  node-not-ready  prod", "have not joined: w-2\n")
+	s.editNode("w-1", func(node *corev1.Node) {
+		node.Status.Conditions = []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}}
+	})
+	s.run("", "status"+standInGaps).expect(t, exitFindings, "are not Ready: w-1\n")
+	s.run("", "status"+standInGaps+",node-not-ready").expect(t, exitFine, "is not healthy")
+}
+
+func TestStatusLogsInOnceToVCenterAndToEachNode(t *testing.T) {
+	s := newCertificateSite(t, "cp-1", "w-1")
+	t.Setenv("KUBECONFIG", "none.conf") // so that cp-1 is asked for its admin.conf, and later for its certificates
+	var logins []string
+	ctx := runctx.WithMachines(t.Context(), func(_ context.Context, node bootstrap.Node) (remote.Machine, error) {
+		logins = append(logins, node.Name)
+		return unreadableMachine{scriptedMachine{s, node.Name}}, nil
+	})
+	s.vcenter.ResetUsage()
+	var out, errs bytes.Buffer
+	exit := Run(ctx, Streams{In: strings.NewReader(""), Out: &out, Err: &errs}, []string{"status"})
+	outcome{exit, out.String(), errs.String()}.expect(t, exitUnfinished, "of 2 certificates read")
+	if got := fmt.Sprint(logins, s.vcenter.Usage().Logins); got != "[cp-1 w-1] 1" {
+		t.Errorf("the logins to the nodes and to vCenter are %s", got)
+	}
+}
+
+// unreadableMachine is a stand-in for a host whose files cannot be read.
+type unreadableMachine struct{ remote.Machine }
+
+func (unreadableMachine) ReadFile(context.Context, string) ([]byte, error) {
+	return nil, fs.ErrPermission
 }

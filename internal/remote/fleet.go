@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
 )
@@ -28,6 +29,8 @@ var errClosed = errors.New("the run has ended, and its SSH connections with it")
 type Fleet struct {
 	cluster *bootstrap.Cluster
 	ask     func(question string, secret bool) (string, error)
+	// unattended overrides ask.
+	unattended atomic.Bool
 	// findProgram returns the program for Linux on an architecture.
 	findProgram func(arch string) (*program, error)
 
@@ -58,6 +61,9 @@ func NewFleet(cluster *bootstrap.Cluster, ask func(question string, secret bool)
 		machines: map[string]*sshMachine{}, programs: map[string]func() (*program, error){}, users: map[*connection]int{},
 	}
 }
+
+// StopAsking has the fleet go on as if there were nobody to vouch for a host key.
+func (f *Fleet) StopAsking() { f.unattended.Store(true) }
 
 // Open returns a node's machine. Unless ctx has ended, a failure is a [*bootstrap.Refusal] with one finding about the node.
 func (f *Fleet) Open(ctx context.Context, node bootstrap.Node) (Machine, error) {

@@ -163,7 +163,7 @@ func (f *Fleet) vouch(ctx context.Context, node bootstrap.Node, r *route, key ho
 			fmt.Sprintf("%s shows the host key %s. No key is known for it, and %s", r.settings["hostname"], fingerprint, why),
 			compareFingerprint+". "+then))
 	}
-	if f.ask == nil {
+	if f.ask == nil || f.unattended.Load() {
 		return unknown("there is nobody to ask", fmt.Sprintf("Then run this on a terminal, or add the key for %s to %s", key.name, key.newIn))
 	}
 	done, err := f.asking.take(ctx)

@@ -82,6 +82,11 @@ func TestAnUnknownKeyIsShownAndAskedAbout(t *testing.T) {
 	expectFinding(t, err, "host-key-unknown", fingerprint(t, n.hostKey), "nobody to ask", s.dir+"/known_hosts")
 
 	var questions []string
+	stopped := s.fleet(answering("y", &questions))
+	stopped.StopAsking()
+	_, err = stopped.Open(t.Context(), n.Node)
+	expectFinding(t, err, "host-key-unknown", "nobody to ask")
+
 	declining := s.fleet(answering("", &questions))
 	for range 2 {
 		_, err = declining.Open(t.Context(), n.Node)

@@ -93,6 +93,16 @@ func (c *Context) Plan(ctx context.Context) (_ *bootstrap.Plan, err error) {
 	return c.plan, err
 }
 
+// PlanThrough is Plan for a caller that has the sessions of [Context.LogIn] already.
+func (c *Context) PlanThrough(ctx context.Context, sessions vcenter.Sessions) (_ *bootstrap.Plan, err error) {
+	if c.topology == nil && c.ReadsVCenter() {
+		if c.topology, err = c.discover(ctx, sessions, c.config, vcenter.Query{}); err != nil {
+			return nil, err
+		}
+	}
+	return c.Plan(ctx)
+}
+
 // CheckPlan makes the plan, and returns it with the findings of every check that needs no running cluster.
 func (c *Context) CheckPlan(ctx context.Context) (*bootstrap.Plan, bootstrap.Findings, error) {
 	if _, err := c.Topology(ctx); err != nil {

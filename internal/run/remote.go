@@ -55,6 +55,13 @@ func (c *Context) ForgetMachine(name string) {
 	}
 }
 
+// RefuseUnknownHosts has every later login fail on an unknown host key, where it would have asked. Open connections stay.
+func (c *Context) RefuseUnknownHosts() {
+	if fleet, err := c.fleet(); err == nil { // otherwise every login fails
+		fleet.StopAsking()
+	}
+}
+
 func (c *Context) fleet() (*remote.Fleet, error) {
 	c.machines.mu.Lock()
 	defer c.machines.mu.Unlock()

@@ -151,8 +151,7 @@ func (s *scaleSite) plan(t *testing.T) scaleRun {
 }
 
 func (s *scaleSite) status(t *testing.T) scaleRun {
-	// Without a long time-out, it would leave out the certificates that it has not read in 20 seconds.
-	run, printed := s.measure(t, "status", "--timeout", "1h")
+	run, printed := s.measure(t, "status")
 	type node struct {
 		Ready          bool
 		Version, Power string

@@ -56,7 +56,7 @@ func (d *diagnosis) readEtcd(ctx context.Context) error {
 		d.notChecked("etcd", errors.New("a dump shows only etcd's pods"), what)
 		return nil
 	}
-	limited, cancel := context.WithTimeout(ctx, cmp.Or(d.limits.Etcd, etcdLimit))
+	limited, cancel := context.WithTimeout(ctx, cmp.Or(d.options.EtcdLimit, etcdLimit))
 	defer cancel()
 	members, err := etcd.InPod(d.objects.Client(), "").Health(limited)
 	if err != nil && ctx.Err() == nil {

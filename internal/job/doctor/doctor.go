@@ -16,6 +16,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/etcd"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/credentials"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/vsphere/vcenter"
 )
 
 // Kinds is what a snapshot should hold.
@@ -45,10 +46,12 @@ type Report struct {
 	Logins []bootstrap.Account
 }
 
-// Limits bounds the waits of an examination that must answer soon. Zero means the usual limit.
-type Limits struct {
-	// Login is for reaching one vCenter, and must not have to cover a prompt.
-	Login, Etcd time.Duration
+// Options is for an examination that must answer soon. A limit of zero means the usual one.
+type Options struct {
+	// LoginLimit is for reaching one vCenter, and must not have to cover a prompt.
+	LoginLimit, EtcdLimit time.Duration
+	// Sessions is empty, or holds the user's login to each vCenter of cluster.yaml, in its order. They stay open.
+	Sessions vcenter.Sessions
 }
 
 // ExaminedNode is a Node beside the VM that runs its kubelet. The VM's fields are empty if none was found.
@@ -65,7 +68,7 @@ type diagnosis struct {
 	objects   *kube.Snapshot
 	workloads []kube.Workload
 	agents    Agents
-	limits    Limits
+	options   Options
 	// kubeadm is nil if kubeadm-config was not read, and members is empty if etcd was not asked.
 	kubeadm *kube.KubeadmSettings
 	members []etcd.Member
@@ -111,15 +114,15 @@ func newDiagnosis(cluster *bootstrap.Cluster, objects *kube.Snapshot) *diagnosis
 func Examine(
 	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot, agents Agents,
 ) (*Report, error) {
-	return Limits{}.Examine(ctx, accounts, cluster, objects, agents)
+	return Options{}.Examine(ctx, accounts, cluster, objects, agents)
 }
 
-// Examine is [Examine] within the limits.
-func (l Limits) Examine(
+// Examine is [Examine] with options.
+func (o Options) Examine(
 	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, objects *kube.Snapshot, agents Agents,
 ) (*Report, error) {
 	d := newDiagnosis(cluster, objects)
-	d.workloads, d.agents, d.limits = objects.Workloads(), agents, l
+	d.workloads, d.agents, d.options = objects.Workloads(), agents, o
 	d.readKubeadm()
 	for _, read := range []func(context.Context) error{d.readLock, d.readAddons, d.readEtcd, d.readWatchers} {
 		if err := read(ctx); err != nil {

@@ -40,13 +40,15 @@ var outageCauses = map[string]string{
 
 // ExamineVMs is [Examine] for a cluster whose API server cannot be used, for that reason. It goes by cluster.yaml and vCenter.
 func ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
-	return Limits{}.ExamineVMs(ctx, accounts, cluster, reason)
+	return Options{}.ExamineVMs(ctx, accounts, cluster, reason)
 }
 
-// ExamineVMs is [ExamineVMs] within the limits.
-func (l Limits) ExamineVMs(ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error) (*Report, error) {
+// ExamineVMs is [ExamineVMs] with options.
+func (o Options) ExamineVMs(
+	ctx context.Context, accounts *credentials.Resolver, cluster *bootstrap.Cluster, reason error,
+) (*Report, error) {
 	d := newDiagnosis(cluster, &kube.Snapshot{})
-	d.limits = l
+	d.options = o
 	d.add(warning(checks.NotChecked).Finding("API server",
 		fmt.Sprintf("%v\nnot checked: the Nodes, the workloads and the addons", reason), diag.Fix(reason)))
 	d.effective = d.effectiveCluster()

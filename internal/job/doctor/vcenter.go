@@ -21,8 +21,8 @@ const needsVCenter = "the VMs behind the Nodes"
 
 // readVCenters judges the addons' trust and logins, and reads every vCenter that lets it.
 func (d *diagnosis) readVCenters(ctx context.Context, accounts *credentials.Resolver) error {
-	var sessions vcenter.Sessions
-	defer func() { sessions.Close() }()
+	var sessions, opened vcenter.Sessions
+	defer func() { opened.Close() }()
 	var query vcenter.Query
 
 	servers := d.servers()
@@ -32,12 +32,18 @@ func (d *diagnosis) readVCenters(ctx context.Context, accounts *credentials.Reso
 			fmt.Sprintf("there is no cluster.yaml, and no addon's configuration names a vCenter\nnot checked: %s", needsVCenter),
 			"pass --config with the cluster's cluster.yaml"))
 	}
-	for _, server := range servers {
+	for i, server := range servers {
 		v := &vcenterProbe{diagnosis: d, accounts: accounts, server: server, outcomes: map[bootstrap.Account]error{}}
+		if len(d.options.Sessions) > 0 {
+			v.lent = d.options.Sessions[i]
+		}
 		err := v.connect(ctx)
 		d.tried = slices.AppendSeq(d.tried, maps.Keys(v.outcomes))
 		if v.session != nil {
 			sessions, query.Addons = append(sessions, v.session), append(query.Addons, v.csiAccount)
+		}
+		if v.session != nil && v.session != v.lent {
+			opened = append(opened, v.session)
 		}
 		switch {
 		case ctx.Err() != nil, diag.IsInput(err):
@@ -119,13 +125,15 @@ type vcenterProbe struct {
 	// outcomes holds the answer to each login, which is tried at most once.
 	outcomes map[bootstrap.Account]error
 	session  *vcenter.Session
+	// lent is the user's session, if the caller has one.
+	lent *vcenter.Session
 	// csiAccount is the one whose privileges matter, if it is known to work.
 	csiAccount bootstrap.Account
 }
 
 // connect opens a session: with cluster.yaml as the operator first, and without it as an addon first.
 func (v *vcenterProbe) connect(ctx context.Context) (err error) {
-	if limit := v.limits.Login; limit > 0 {
+	if limit := v.options.LoginLimit; limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit, wait.TimeoutError(fmt.Sprintf("it has not answered within %s", limit)))
 		defer cancel()
@@ -168,6 +176,9 @@ func (v *vcenterProbe) loginAsOperator(ctx context.Context) error {
 		return credentials.Withheld("vCenter "+v.server.Server+": there is no account to read it with", "set VSPHERE_USER and VSPHERE_PASSWORD")
 	} else if err != nil {
 		return err
+	}
+	if v.lent != nil {
+		v.session, v.outcomes[account] = v.lent, nil
 	}
 	err = v.login(ctx, credentials.Login{Server: v.server, Authorities: v.authorities, Account: account})
 	if err == nil && !v.csi.configured() && v.server.AddonCredentialsFile == "" {
