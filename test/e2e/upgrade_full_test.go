@@ -116,7 +116,7 @@ func TestAnUpgradeLosesNothingAndSurvivesInterruptionAndFailure(t *testing.T) {
 			"kubelet --version; kubeadm version"
 		before := worker.Sh(t, files)
 		// This package brings a flag with which its kubelet does not start.
-		spoiling := lab.AptInstall + `; [ "$PACKAGE" = kubeadm ] || echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet`
+		spoiling := lab.AptInstall(t) + `; [ "$PACKAGE" = kubeadm ] || echo KUBELET_EXTRA_ARGS=--no-such-flag > /etc/default/kubelet`
 		failed := worker.Try(t, "kubeadm-vsphere", "upgrade", "node", "--bundle", "bundle", "--install-command", spoiling, "--yes")
 		for _, text := range []string{
 			"unknown flag: --no-such-flag", "kubeadm has finished", "kubeadm-vsphere upgrade restore /var/lib/kubeadm-vsphere/backups/",

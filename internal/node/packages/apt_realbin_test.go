@@ -243,12 +243,14 @@ func (o onText) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func TestTheRecommendedAptCommandUpgradesRestoresAndHolds(t *testing.T) {
+func TestTheExampleOfAnAptCommandUpgradesRestoresAndHolds(t *testing.T) {
+	script, err := os.ReadFile("../../../examples/install-command/apt.sh")
 	s := newAptSite(t)
+	s.must(err)
 	// It writes the source where apt reads it at once, and where the next program's copy comes from.
 	command := strings.NewReplacer(wellknown.PackageRepository, s.Repository, "signed-by=$key", "signed-by=/etc/apt/keyrings/kubernetes.asc",
 		"/etc/", s.root+"/etc/", "apt-get update", "sed s,by=,by="+s.root+", "+s.root+usualList+" >sources/kubernetes.list; apt-get update",
-	).Replace(wellknown.AptInstall)
+	).Replace(string(script))
 	install := func(minor, release string) error {
 		_, err := s.try("env", "PACKAGE=kubelet", "MINOR="+minor, "VERSION="+release, "sh", "-c", command)
 		return err

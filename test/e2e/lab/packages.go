@@ -17,8 +17,13 @@ const (
 	PackageRepository = "http://" + packagesName
 )
 
-// AptInstall is the --install-command that the product recommends, with only the server replaced.
-var AptInstall = strings.Replace(wellknown.AptInstall, "https://pkgs.k8s.io", PackageRepository, 1)
+// AptInstall is the example of an --install-command, with only the server replaced.
+func AptInstall(t T) string {
+	t.Helper()
+	script, err := os.ReadFile(Repository(t, "examples", "install-command", "apt.sh"))
+	must(t, err)
+	return strings.Replace(strings.TrimSpace(string(script)), wellknown.PackageRepository, PackageRepository, 1)
+}
 
 //go:embed scripts/prepare-node.sh
 var prepareScript string
