@@ -273,7 +273,8 @@ var (
 	MachineIDDuplicate = running.warning("machine-id-duplicate",
 		"Several Nodes have one /etc/machine-id.")
 	NodeNotReady = running.warning("node-not-ready",
-		"A Node is not Ready, for no reason that lies in vSphere; or upgrade plan finds its kubelet silent.")
+		"A Node is not Ready, for no reason that lies in vSphere; or upgrade plan finds its kubelet silent. "+
+			"An error in status, also for a VM that has not joined.")
 	NodeOutOfService = running.warning("node-out-of-service",
 		"A Node is back and still has the out-of-service taint.")
 	WatcherDown = running.warning("watcher-down",
