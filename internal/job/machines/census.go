@@ -73,6 +73,17 @@ func (c census) takenNames(site *vcenter.Site) sets.Set[string] {
 	return inFolder.Union(c.names)
 }
 
+// isOnlyControlPlane counts no VM that has yet to be seen running.
+func (c census) isOnlyControlPlane(cluster *bootstrap.Cluster, vm *bootstrap.VM) bool {
+	var controlPlanes []*bootstrap.VM
+	for _, pool := range c.pools {
+		if pool.Role == bootstrap.RoleControlPlane {
+			controlPlanes = append(controlPlanes, pool.vms...)
+		}
+	}
+	return slices.Contains(controlPlanes, vm) && len(slices.DeleteFunc(controlPlanes, cluster.Unfinished)) == 1
+}
+
 // count is how many VMs the pool is to have.
 func (m members) count() int {
 	if m.Machines == nil {

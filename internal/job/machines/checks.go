@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/bootstrap"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/input"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
@@ -30,7 +31,7 @@ func checkTemplate(machines *bootstrap.Machines, site *vcenter.Site) bootstrap.F
 	switch template, found := site.Templates[name]; {
 	case !found:
 		return bootstrap.Findings{checks.TemplateNotFound.Finding(name, site.TemplateProblems[name],
-			"correct machines.template: `govc find / -type m -config.template true` lists the templates, and `govc library.ls '*/'` the items")}
+			templateFix(machines, site))}
 	case template.Running:
 		return bootstrap.Findings{checks.TemplateUnusable.Finding(name, "is a VM that is not powered off, so a clone would get a disk in use",
 			"shut it down, and convert it to a template")}
@@ -42,8 +43,26 @@ func checkTemplate(machines *bootstrap.Machines, site *vcenter.Site) bootstrap.F
 	return nil
 }
 
+func templateFix(machines *bootstrap.Machines, site *vcenter.Site) string {
+	if _, _, inLibrary := machines.LibraryItem(); inLibrary {
+		return "correct machines.template; `govc library.ls '*/'` lists the items"
+	}
+	return correct("machines.template", machines.Template, site.TemplateChoices)
+}
+
+// correct is the fix for a name that vCenter does not have. The likeliest choice comes first, since a long list is cut short.
+func correct(key, written string, choices []string) string {
+	if len(choices) == 0 {
+		return "correct " + key + "; what this account may not see counts as absent"
+	}
+	if nearest := input.Nearest(written, choices); nearest != "" {
+		choices = lists.Union([]string{nearest}, choices...)
+	}
+	return "correct " + key + "; this account sees " + term.List(choices)
+}
+
 func checkPlace(placement bootstrap.Placement, place vcenter.Place, machines *bootstrap.Machines) bootstrap.Findings {
-	const fix = "correct machines.placement; what this account may not see counts as absent"
+	fix := correct("machines.placement", placement.Cluster, place.Choices)
 	usable := lists.Filter(place.Hosts, func(host vcenter.PlaceHost) bool { return host.Usable })
 	switch {
 	case place.Problem != "":
@@ -66,17 +85,18 @@ func checkPlace(placement bootstrap.Placement, place vcenter.Place, machines *bo
 }
 
 func checkNetwork(name string, placement bootstrap.Placement, hosts []vcenter.PlaceHost) bootstrap.Findings {
-	var paths []string
+	var paths, choices []string
 	for _, host := range hosts {
 		if len(host.Networks[name]) == 1 {
 			return nil
 		}
+		choices = append(choices, host.NetworkChoices...)
 		paths = append(paths, lists.Map(host.Networks[name], func(network vcenter.Network) string { return network.Path })...)
 	}
 	if len(paths) == 0 {
 		return bootstrap.Findings{checks.NetworkNotFound.Finding(name,
 			"is on no host of "+placement.Cluster+" that can take a VM, or is not visible to this account",
-			"correct its name under machines.networks; `govc ls /DATACENTER/network` lists them")}
+			correct("its name under machines.networks", name, lists.SortedSet(choices)))}
 	}
 	return bootstrap.Findings{checks.NetworkNotFound.Finding(name, "is the name of several port groups: "+term.List(lists.SortedSet(paths)),
 		"write its inventory path under machines.networks")}

@@ -17,14 +17,16 @@ type orders struct {
 	*Work
 	addresses *addressBook
 	hosts     *hostLoad
+	// unneeded holds the findings of the pools that have all their VMs.
+	unneeded bootstrap.Findings
 }
 
-func newOrders(w *Work) orders {
-	return orders{Work: w, addresses: newAddressBook(w.facts), hosts: newHostLoad(w)}
+func newOrders(w *Work) *orders {
+	return &orders{Work: w, addresses: newAddressBook(w.facts), hosts: newHostLoad(w)}
 }
 
 // fill orders what a pool lacks.
-func (o orders) fill(pool members, census census) {
+func (o *orders) fill(pool members, census census) {
 	taken := census.takenNames(o.facts.Site)
 	var names []string
 	if replaced := o.facts.Replace; replaced != nil && slices.Contains(pool.wanted(), replaced) {
@@ -44,7 +46,7 @@ func (o orders) fill(pool members, census census) {
 		}
 	}
 	if len(names) == 0 {
-		o.Findings = lists.Union(o.Findings, lists.Map(findings, whileUnneeded)...)
+		o.unneeded = lists.Union(o.unneeded, findings...)
 		return
 	}
 	if len(findings) > 0 {
@@ -62,6 +64,15 @@ func (o orders) fill(pool members, census census) {
 	}
 }
 
+// reportUnneeded leaves out what is reported already, for keeping another pool's VM from being made.
+func (o *orders) reportUnneeded() {
+	for _, finding := range o.unneeded {
+		if !slices.Contains(o.Unorderable, finding) {
+			o.Findings = append(o.Findings, whileUnneeded(finding))
+		}
+	}
+}
+
 // whileUnneeded weighs a finding of a pool that has all its VMs, whose upgrade must not wait for a host in maintenance.
 func whileUnneeded(finding bootstrap.Finding) bootstrap.Finding {
 	if finding.Check == checks.TemplateNotFound.ID {
@@ -72,7 +83,7 @@ func whileUnneeded(finding bootstrap.Finding) bootstrap.Finding {
 	return finding
 }
 
-func (o orders) order(name string, pool *bootstrap.Pool, nics []bootstrap.MarkedNIC) vcenter.Order {
+func (o *orders) order(name string, pool *bootstrap.Pool, nics []bootstrap.MarkedNIC) vcenter.Order {
 	cluster, site, machines := o.facts.Cluster, o.facts.Site, pool.Machines
 	// By number, so that a VM which is made again returns to its place.
 	placement := machines.Placement[max(pool.MachineNumber(name)-1, 0)%len(machines.Placement)]
@@ -91,7 +102,7 @@ func (o orders) order(name string, pool *bootstrap.Pool, nics []bootstrap.Marked
 
 // identity is the same in every run, so that one finds the clone that another has begun.
 // It moves on past a VM that had the name, and was renamed or moved away.
-func (o orders) identity(name string) string {
+func (o *orders) identity(name string) string {
 	cluster, site := o.facts.Cluster, o.facts.Site
 	if chosen := site.Unmarked[name]; chosen != "" {
 		return chosen

@@ -13,7 +13,7 @@ import (
 )
 
 // checkOutdated goes by what the VM was asked to be, so a VM that somebody has resized or moved since is not outdated.
-func checkOutdated(machines *bootstrap.Machines, vm *bootstrap.VM) bootstrap.Findings {
+func (c census) checkOutdated(cluster *bootstrap.Cluster, machines *bootstrap.Machines, vm *bootstrap.VM) bootstrap.Findings {
 	mark := vm.Mark
 	var differences []string
 	differ := func(key, was, is string) {
@@ -35,8 +35,11 @@ func checkOutdated(machines *bootstrap.Machines, vm *bootstrap.VM) bootstrap.Fin
 	if len(differences) == 0 {
 		return nil
 	}
-	return bootstrap.Findings{checks.VMOutdated.Finding(vm.Name, "was made with "+strings.Join(differences, "; "),
-		"`kubeadm-vsphere replace "+vm.Name+"` makes it anew")}
+	fix := "`kubeadm-vsphere replace " + vm.Name + "` makes it anew"
+	if c.isOnlyControlPlane(cluster, vm) {
+		fix += ", once it is not the only control plane: raise its pool's count to 3 and run `up` first"
+	}
+	return bootstrap.Findings{checks.VMOutdated.Finding(vm.Name, "was made with "+strings.Join(differences, "; "), fix)}
 }
 
 func orTemplates(value int64, format func(int64) string) string {
@@ -59,14 +62,15 @@ func Pending(cluster *bootstrap.Cluster, topology *bootstrap.Topology) (findings
 	if !cluster.HasMachines() {
 		return nil
 	}
-	for _, pool := range takeCensus(cluster, topology, nil).pools {
+	census := takeCensus(cluster, topology, nil)
+	for _, pool := range census.pools {
 		if len(pool.vms) != pool.count() {
 			findings = append(findings, checks.ChangePending.Finding(pool.Name,
 				fmt.Sprintf("has %s, and a count of %d", term.Count(len(pool.vms), "VM"), pool.count()), "run `kubeadm-vsphere plan`"))
 		}
 		for _, vm := range pool.wanted() {
 			if pool.Machines != nil && cluster.Made(vm) {
-				findings = append(findings, checkOutdated(pool.Machines, vm)...)
+				findings = append(findings, census.checkOutdated(cluster, pool.Machines, vm)...)
 			}
 		}
 	}

@@ -98,22 +98,14 @@ func CheckReplace(cluster *bootstrap.Cluster, topology *bootstrap.Topology, vm *
 		return bootstrap.Findings{NotOurs(cluster, vm, "replaced",
 			"run `kubeadm-vsphere remove` for its node and take the VM out of the cluster's folders; `up` then makes one in its place")}
 	}
-	var wanted, isControlPlane bool
-	controlPlanes := 0
-	for _, pool := range takeCensus(cluster, topology, nil).pools {
-		if pool.Machines != nil && slices.Contains(pool.wanted(), vm) {
-			wanted, isControlPlane = true, pool.Role == bootstrap.RoleControlPlane
-		}
-		if pool.Role == bootstrap.RoleControlPlane {
-			controlPlanes += len(lists.Filter(pool.vms, func(vm *bootstrap.VM) bool { return !cluster.Unfinished(vm) }))
-		}
-	}
+	census := takeCensus(cluster, topology, nil)
+	wanted := slices.ContainsFunc(census.pools, func(pool members) bool { return pool.Machines != nil && slices.Contains(pool.wanted(), vm) })
 	switch {
 	case !wanted:
 		return bootstrap.Findings{checks.ChangeUnsupported.Finding(vm.Name,
 			"is beyond its pool's count, or in no pool with machines, so nothing would take its place",
 			"run `kubeadm-vsphere remove "+vm.Name+" --destroy`")}
-	case isControlPlane && controlPlanes == 1:
+	case census.isOnlyControlPlane(cluster, vm):
 		return bootstrap.Findings{checks.EtcdQuorum.Finding(vm.Name, "is the only control plane, so the cluster would go with it",
 			"raise its pool's count to 3 and run `kubeadm-vsphere up` first")}
 	}

@@ -61,7 +61,7 @@ func Decide(facts Facts) *Work {
 	census := takeCensus(facts.Cluster, facts.Topology, facts.Site.Unmarked)
 	w.Surplus, w.Findings = census.poolless, leftOutside(strays(facts.Topology, facts.Site))
 	for _, pool := range census.pools {
-		w.sortMembers(pool)
+		w.sortMembers(pool, census)
 	}
 	orders := newOrders(w)
 	for _, pool := range census.pools {
@@ -69,6 +69,7 @@ func Decide(facts Facts) *Work {
 			orders.fill(pool, census)
 		}
 	}
+	orders.reportUnneeded()
 	w.checkEndpointHeld(orders.addresses)
 	w.checkSpace()
 	w.checkPrivileges()
@@ -77,7 +78,7 @@ func Decide(facts Facts) *Work {
 }
 
 // sortMembers says what becomes of each VM that a pool has.
-func (w *Work) sortMembers(pool members) {
+func (w *Work) sortMembers(pool members, census census) {
 	cluster := w.facts.Cluster
 	for _, vm := range pool.surplus() {
 		switch {
@@ -103,7 +104,7 @@ func (w *Work) sortMembers(pool members) {
 		if pool.Machines == nil || !cluster.Made(vm) {
 			continue
 		}
-		w.Findings = append(w.Findings, checkOutdated(pool.Machines, vm)...)
+		w.Findings = append(w.Findings, census.checkOutdated(cluster, pool.Machines, vm)...)
 		if vm.Power == bootstrap.PoweredOff && vm.Connection == bootstrap.Connected {
 			w.Stopped = append(w.Stopped, vm)
 		}

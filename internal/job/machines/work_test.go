@@ -274,6 +274,14 @@ func TestAChangeIsReportedAndReplaceMakesIt(t *testing.T) {
 	}
 }
 
+func TestTheOnlyControlPlaneIsNotSimplySentToReplace(t *testing.T) {
+	w := newWorld(t).build()
+	w.configure("count: 1", "count: 1\n      cpus: 8")
+	if fix := w.expect("warning vm-outdated cp-1").Findings[0].Fix; !strings.Contains(fix, "raise its pool's count to 3") {
+		t.Error(fix)
+	}
+}
+
 func TestWhatWouldStopACloneIsFoundFirst(t *testing.T) {
 	for want, spoil := range map[string]func(*world){
 		"template-not-found /dc1/vm/ubuntu": func(w *world) { w.Site.Templates = nil },
@@ -296,6 +304,13 @@ func TestWhatWouldStopACloneIsFoundFirst(t *testing.T) {
 			spoil(w)
 			if got := summarize(Decide(w.Facts).Findings); !slices.Equal(got, []string{"error " + want}) {
 				t.Errorf("got %v", got)
+			}
+
+			w = newWorld(t).build()
+			w.configure("count: 2", "count: 3")
+			spoil(w)
+			if got := summarize(Decide(w.Facts).Findings); len(got) > 1 {
+				t.Errorf("with a VM to make in one pool only: %v", got)
 			}
 
 			w = newWorld(t).build()

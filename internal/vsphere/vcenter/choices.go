@@ -73,12 +73,8 @@ func (s *Session) readChoices(ctx context.Context, folder, template string) (*Ch
 	if host := r.tree.entities[found.host]; host != nil {
 		choices.TemplateCluster = r.tree.pathOf(host.parent)
 	}
-	for _, m := range r.vms {
-		choices.Names = append(choices.Names, m.Name)
-		if m.Template {
-			choices.Templates = append(choices.Templates, m.Path)
-		}
-	}
+	choices.Templates = r.templatePaths()
+	choices.Names = lists.Map(r.vms, func(m *machine) string { return m.Name })
 	for _, cluster := range clusters {
 		if hosts := lists.Filter(r.tree.below(cluster, "HostSystem"), r.isUp); len(hosts) > 0 {
 			choices.Clusters = append(choices.Clusters, r.clusterChoice(cluster, hosts))

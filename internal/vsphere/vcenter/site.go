@@ -12,6 +12,8 @@ type Site struct {
 	Templates map[string]Template
 	// TemplateProblems says of each of the others why not, such as "does not exist, or this account may not see it".
 	TemplateProblems map[string]string
+	// TemplateChoices holds the paths of the inventory's VM templates.
+	TemplateChoices []string
 	// Places has an entry for each placement of cluster.yaml.
 	Places map[bootstrap.Placement]Place
 	// Held names a VM, anywhere in the vCenter, for each address that VMware Tools reports or a mark records.
@@ -60,6 +62,8 @@ type Template struct {
 type Place struct {
 	// Problem says what of the placement was not found, such as `has no datastore "fast"`. The rest is then incomplete.
 	Problem string
+	// Choices holds what vCenter has in the place of what was not found.
+	Choices []string
 
 	Datacenter            string
 	Cluster, ResourcePool Object
@@ -89,6 +93,8 @@ type PlaceHost struct {
 	Usable bool
 	// Networks holds, for each network as cluster.yaml names it, those of the host that have that name or path.
 	Networks map[string][]Network
+	// NetworkChoices holds the names of all the networks that it reports.
+	NetworkChoices []string
 }
 
 // Network is a port group.

@@ -14,18 +14,18 @@ import (
 func (r *siteReader) place(placement bootstrap.Placement, networks []string, rule string) Place {
 	found, problem := r.tree.compute(placement)
 	if problem != "" {
-		return Place{Problem: problem}
+		return Place{Problem: problem, Choices: r.computeChoices(found)}
 	}
 	datacenter := r.tree.datacenterOf(found.cluster.ref)
 	if datacenter == nil || r.folder != nil && datacenter != r.tree.datacenterOf(r.folder.ref) {
-		return Place{Problem: "is not in the datacenter of the first folder, in which the VMs are made"}
+		return Place{Problem: "is not in the datacenter of the first folder, in which the VMs are made", Choices: r.clusterPaths()}
 	}
 	place := Place{Datacenter: datacenter.path, Cluster: found.cluster.asObject(), ResourcePool: found.pool.asObject()}
 	place.DRS, place.Rule = r.drs(found.cluster, rule)
 
 	datastore, problem := r.datastore(placement.Datastore, found)
 	if problem != "" {
-		place.Problem = problem
+		place.Problem, place.Choices = problem, r.namesLinked(found.hosts, "datastore")
 		return place
 	}
 	place.Datastore, place.FreeMB = datastore.asObject(), r.freeMB(datastore)
@@ -37,6 +37,7 @@ func (r *siteReader) place(placement bootstrap.Placement, networks []string, rul
 	for _, host := range found.hosts {
 		usable := r.isUp(host) && r.canWrite(host, datastore)
 		described := PlaceHost{Object: host.asObject(), Usable: usable, Networks: map[string][]Network{}}
+		described.NetworkChoices = r.namesLinked([]*entity{host}, "network")
 		for written, candidates := range named {
 			connected := lists.Filter(candidates, func(network *entity) bool { return r.canConnect(host, network) })
 			described.Networks[written] = lists.Map(connected, (*entity).asNetwork)
@@ -44,6 +45,39 @@ func (r *siteReader) place(placement bootstrap.Placement, networks []string, rul
 		place.Hosts = append(place.Hosts, described)
 	}
 	return place
+}
+
+// computeChoices lists the choices for the first part of a placement that was not found.
+func (r *siteReader) computeChoices(found compute) []string {
+	switch {
+	case found.cluster == nil:
+		return r.clusterPaths()
+	case found.pool == nil:
+		return namesOf(r.tree.below(found.cluster, "ResourcePool"))
+	}
+	return namesOf(r.tree.below(found.cluster, "HostSystem"))
+}
+
+// clusterPaths lists the compute clusters in the datacenter in which the VMs are made.
+func (r *siteReader) clusterPaths() []string {
+	if r.folder == nil {
+		return nil
+	}
+	clusters := r.tree.beside(r.folder, "ClusterComputeResource", "ComputeResource")
+	return sortedSet(lists.Map(clusters, func(e *entity) string { return e.path }))
+}
+
+// namesLinked names the objects that a property of some hosts lists, as far as the account sees them.
+func (r *siteReader) namesLinked(hosts []*entity, property string) []string {
+	var linked []*entity
+	for _, host := range hosts {
+		for _, link := range r.details[host.ref].links(property) {
+			if found := r.tree.entities[link]; found != nil {
+				linked = append(linked, found)
+			}
+		}
+	}
+	return namesOf(linked)
 }
 
 // beside lists the objects of some types in the datacenter of another.

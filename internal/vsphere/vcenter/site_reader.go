@@ -41,7 +41,7 @@ func (s *Session) readSite(ctx context.Context, cluster *bootstrap.Cluster, user
 
 	site := &Site{
 		Templates: map[string]Template{}, TemplateProblems: map[string]string{}, Places: map[bootstrap.Placement]Place{},
-		Held: r.held(), Instances: r.instances(), Made: r.made(cluster), Taken: r.taken(),
+		Held: r.held(), Instances: r.instances(), Made: r.made(cluster), Taken: r.taken(), TemplateChoices: r.templatePaths(),
 	}
 	if site.Unmarked, err = r.unmarked(ctx, cluster); err != nil {
 		return nil, err
@@ -212,6 +212,10 @@ func (r *siteReader) taken() []string {
 
 func refsOf(entities []*entity) []ref {
 	return lists.Map(entities, func(e *entity) ref { return e.ref })
+}
+
+func namesOf(entities []*entity) []string {
+	return sortedSet(lists.Map(entities, func(e *entity) string { return unescape(e.name) }))
 }
 
 func (e *entity) asObject() Object { return Object{Path: e.path, Type: e.ref.Type, Ref: e.ref.Value} }

@@ -55,6 +55,11 @@ func (r *siteReader) vmAt(written string) *machine {
 	return nil
 }
 
+func (r *siteReader) templatePaths() []string {
+	templates := lists.Filter(r.vms, func(m *machine) bool { return m.Template })
+	return lists.Map(templates, func(m *machine) string { return m.Path })
+}
+
 func (r *siteReader) inventoryTemplate(written string) foundTemplate {
 	vm := r.vmAt(written)
 	if vm == nil || r.details[vm.ref].Obj.Value == "" {
