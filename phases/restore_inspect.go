@@ -79,6 +79,12 @@ func (r *RestoreRun) render(ctx context.Context) error {
 	findings = lists.Filter(restore.SpareDownVMs(plan, findings), func(f bootstrap.Finding) bool {
 		return f.Check != checks.HostnameTwin.ID && !slices.Contains(r.Findings, f)
 	})
+	for i, finding := range findings {
+		// The usual fix is a plain `up`, which would start a new cluster with another CA.
+		if finding.Check == checks.NoControlPlane.ID && plan.Cluster.HasMachines() {
+			findings[i].Fix = "run `kubeadm-vsphere up --vms-only`, which makes bare VMs, and then this again"
+		}
+	}
 	if err := r.rc.AcceptPlan(findings); err != nil {
 		return err
 	}

@@ -274,7 +274,7 @@ func TestUpStartsNoClusterBesideANodeOfOne(t *testing.T) {
 	s := newUpSite(t, newRelease, "cp-1", "w-1")
 	s.leave("cp-1")
 	t.Setenv("KUBECONFIG", os.DevNull)
-	s.run("", "up --yes").expect(t, exitFindings, "cluster-exists", "already run on w-1")
+	s.run("", "up --yes").expect(t, exitFindings, "cluster-exists", "already run on w-1", "`kubeadm-vsphere restore FILE`")
 	s.expectRan(t)
 
 	s.reports["w-1"].Stage, s.before = converge.Bare, failing("init", "cp-1")

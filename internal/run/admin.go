@@ -32,8 +32,9 @@ import (
 )
 
 // ErrNoCluster says that every control plane has answered, and that none has an admin.conf.
-var ErrNoCluster = diag.WithFix(errors.New("no control plane has "+wellknown.AdminKubeconfig+", so the cluster does not exist yet"),
-	"run `kubeadm-vsphere up`")
+var ErrNoCluster = diag.WithFix(
+	errors.New("no control plane has "+wellknown.AdminKubeconfig+", so the cluster does not exist yet, or its control plane is lost"),
+	"run `kubeadm-vsphere up` for a new cluster, or `kubeadm-vsphere restore FILE` to rebuild a lost one from a backup")
 
 // guardLimit is how long an API server may take to prove itself.
 const guardLimit = 30 * time.Second

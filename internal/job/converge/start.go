@@ -66,8 +66,8 @@ func (d *decision) checkNoCluster(used, unknown []string) {
 		refuse("has the control plane "+members[0].Name+", but none has an admin.conf", "pass the cluster's --kubeconfig")
 	case len(used) > 0:
 		refuse("has no control plane that shows a cluster, but kubeadm has already run on "+term.List(used),
-			"check vcenters[].folders and pools in cluster.yaml; to start over and lose that cluster, run `kubeadm reset` on those VMs, "+
-				"and then `kubeadm-vsphere reset` for each")
+			"check vcenters[].folders and pools in cluster.yaml; if the control plane is lost, `kubeadm-vsphere restore FILE` rebuilds it "+
+				"from a backup; to start over and lose that cluster, run `kubeadm reset` on those VMs, and then `kubeadm-vsphere reset` for each")
 	case len(unknown) > 0:
 		refuse("may exist already, since "+term.List(unknown)+" could not say whether kubeadm has run there", "mend that first")
 	}
