@@ -37,7 +37,7 @@ func Remove() Workflow[*RemoveRun] {
 		{Name: "confirm", Summary: "Show what will be done, and ask", Required: true, Run: confirmRemoval},
 		{Name: "drain", Summary: "Evict the node's pods", Run: drainLeaving},
 		{Name: "volumes", Summary: "Wait until vCenter shows no volume on the VM", Run: waitForNoVolumes},
-		{Name: "etcd", Summary: "Remove the node's etcd member", Run: removeEtcdMember},
+		{Name: "etcd", Summary: "Remove the node's etcd member", Run: removeEtcdMember, When: (*RemoveRun).mayRunEtcd},
 		{Name: "node", Summary: "Delete the Node", Run: deleteLeavingNode},
 		{Name: "verify", Summary: "See the volumes, the member and the Node gone", Run: verifyRemoval},
 		{Name: "destroy", Summary: "Power off and destroy the VM", Run: destroyVM, When: func(r *RemoveRun) bool { return r.Destroy }},
@@ -52,6 +52,8 @@ func (r *RemoveRun) SafeToDestroy() bool { return r.safe }
 
 // Destroyed reports whether the VM was destroyed.
 func (r *RemoveRun) Destroyed() bool { return r.destroyed }
+
+func (r *RemoveRun) mayRunEtcd() bool { return r.removal.MayRunEtcd() }
 
 func inspectLeaving(ctx context.Context, r *RemoveRun) error {
 	if err := r.begin(); err != nil {

@@ -23,7 +23,7 @@ func (r *UpRun) changes() []Change {
 		w.KubeletFlagChanges(), r.settings, r.kubeletChanges(),
 	)
 	if r.listsRemovals {
-		changes = slices.Concat(changes, w.RemoveChanges(), r.destroyChanges())
+		changes = slices.Concat(changes, w.RemoveChanges(r.Prune), r.destroyChanges())
 	}
 	return r.vms.masked(changes)
 }
@@ -42,7 +42,7 @@ func listChanges(_ context.Context, r *UpRun) error {
 
 func confirmChanges(ctx context.Context, r *UpRun) error {
 	if !r.Prune {
-		if err := r.rc.Note(slices.Concat(r.work.Unpruned(), r.vms.Unpruned())...); err != nil {
+		if err := r.rc.Note(r.unpruned()...); err != nil {
 			return err
 		}
 	}

@@ -48,12 +48,27 @@ func (r *UpRun) removals() []removal {
 }
 
 func (r *UpRun) destroyChanges() (changes []Change) {
+	hint := ""
+	if !r.Prune {
+		hint = "only `up --prune` destroys it\n"
+	}
 	for _, leaving := range r.removals() {
 		if vm := leaving.destroy; vm != nil {
-			changes = append(changes, vmChange(converge.Destroy, vm.Name, machines.DescribeAddresses(vm)+"only `up --prune` destroys it\n"))
+			changes = append(changes, vmChange(converge.Destroy, vm.Name, machines.DescribeAddresses(vm)+hint))
 		}
 	}
 	return changes
+}
+
+// unpruned has one warning for each node that stays. Where its VM would go too, that is the VM's.
+func (r *UpRun) unpruned() bootstrap.Findings {
+	hasSurplusVM := func(finding bootstrap.Finding) bool {
+		return slices.ContainsFunc(r.vms.Surplus, func(vm *bootstrap.VM) bool {
+			object := machines.NodeOn(r.objects, vm)
+			return object != nil && object.Name == finding.Subject
+		})
+	}
+	return slices.Concat(slices.DeleteFunc(r.work.Unpruned(), hasSurplusVM), r.vms.Unpruned())
 }
 
 func (r *UpRun) hasRemovals() bool { return r.Prune && len(r.removals()) > 0 }
@@ -129,7 +144,8 @@ func (r *UpRun) remove(ctx context.Context, name string, destroy *bootstrap.VM) 
 	}
 	defer nested.Close()
 	nested.Events = func(event Event) {
-		if event.Type == PhaseStarted {
+		// This run has asked already.
+		if event.Type == PhaseStarted && event.Phase != "confirm" {
 			r.board.Set(name, "remove: "+event.Message)
 		}
 	}

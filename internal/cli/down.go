@@ -46,6 +46,9 @@ func printDown(w io.Writer, result *phases.DownResult) {
 	default:
 		_, _ = fmt.Fprintln(w, "\nNot all is done. The same command goes on from here.")
 	}
+	if result.Changed && result.Finished && len(result.Kept) == 0 {
+		_, _ = fmt.Fprintln(w, "They had no volume attached, so no disk of theirs is kept. Volumes that were not attached stay on their datastores.")
+	}
 	if result.Changed && len(result.Kept) > 0 {
 		_, _ = fmt.Fprintln(w, "These disks are kept, until you delete them:")
 		rows := lists.Map(result.Kept, func(disk phases.KeptDisk) []string { return []string{disk.VM, disk.File, disk.ID} })

@@ -40,6 +40,32 @@ func TestAnEmptyFolderIsPlannedWhole(t *testing.T) {
 	s.expectVMs()
 }
 
+func TestAMistypedNameGetsTheChoices(t *testing.T) {
+	s := newMachineSite(t)
+	for _, typo := range []struct{ right, wrong, fix string }{
+		{"templates/old", "templates/odl", "correct machines.template; this account sees /dc1/vm/templates/old\n"},
+		{"name: k8s", "name: k9s", "correct its name under machines.networks; this account sees k8s"},
+		{"/dc1/host/a", "/dc1/host/b", "correct machines.placement; this account sees /dc1/host/a"},
+		{"datastore: shared", "datastore: shard", "correct machines.placement; this account sees shared\n"},
+		{"datastore: shared", "host: esx, datastore: shared", "correct machines.placement; this account sees esx-0, esx-1, esx-2\n"},
+	} {
+		s.edit(typo.right, typo.wrong)
+		s.run("", "plan").expect(t, exitFindings, typo.fix)
+		s.edit(typo.wrong, typo.right)
+	}
+}
+
+func TestRestoreWithoutVMsAsksForBareOnes(t *testing.T) {
+	newMachineSite(t).refuses("restore --from-node cp-1 --confirm prod", "no-control-plane", "`kubeadm-vsphere up --vms-only`")
+}
+
+func TestDownSaysWhenItKeepsNoDisk(t *testing.T) {
+	s := newMachineSite(t)
+	s.run("", "up --yes --vms-only").expect(t, exitFine)
+	s.run("", "down --confirm prod").expect(t, exitFine, "no disk of theirs is kept")
+	s.expectVMs()
+}
+
 func TestAPoolGrowsWithOneQuestionAndShrinksOnlyWithPrune(t *testing.T) {
 	s := newMachineSite(t, "cp-1")
 	s.run("n\n", "up").expect(t, exitUnfinished, "192.0.2.22/24 on k8s", "<the UUID of w-2>", "not confirmed")
@@ -51,9 +77,16 @@ func TestAPoolGrowsWithOneQuestionAndShrinksOnlyWithPrune(t *testing.T) {
 
 	s.setWorkers(2, 1)
 	s.expectPlan("plan", "node remove w-2", "vm destroy w-2")
-	s.run("", "up --yes").expect(t, exitFine, "drift  w-2", "up --prune")
+	s.run("", "plan").expect(t, exitFine, "only `up --prune` removes it", "only `up --prune` destroys it")
+	kept := s.run("", "up --yes")
+	kept.expect(t, exitFine, "drift  w-2\n  is a VM beyond its pool's count", "up --prune")
+	kept.expectNot(t, "is a Node whose VM is in no pool")
 	s.expectVMs(madeVMs...)
-	s.run("", "up --yes --prune").expect(t, exitFine, "w-2: is removed, and its VM is destroyed")
+	pruned := s.run("", "up --yes --prune")
+	pruned.expect(t, exitFine, "w-2: is removed, and its VM is destroyed")
+	pruned.expectNot(t, "only `up --prune`")
+	pruned.expectNot(t, ", and ask")
+	pruned.expectNot(t, "etcd member")
 	s.expectVMs(madeVMs[:2]...)
 	s.run("", "plan --exit-code").expect(t, exitFine, "The cluster is up to date.")
 }
@@ -147,7 +180,7 @@ func TestNoDiskGoesWithAVM(t *testing.T) {
 	s.expectVMs(madeVMs...)
 
 	s.expectPlan("remove w-1 --destroy --dry-run")
-	s.run("", "remove w-1 --destroy --yes").expect(t, exitFine, "VM /dc1/vm/prod/w-1 is destroyed")
+	s.run("", "remove w-1 --destroy --yes").expect(t, exitFine, "VM /dc1/vm/prod/w-1 is destroyed", "[etcd] not needed")
 
 	t.Setenv("KUBECONFIG", os.DevNull)
 	s.silent = []string{"cp-1", "w-2"}

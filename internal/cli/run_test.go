@@ -50,6 +50,13 @@ func (o outcome) expect(t *testing.T, exit int, texts ...string) {
 	}
 }
 
+func (o outcome) expectNot(t *testing.T, text string) {
+	t.Helper()
+	if strings.Contains(o.stdout+o.stderr, text) {
+		t.Errorf("output has %q:\n%s%s", text, o.stdout, o.stderr)
+	}
+}
+
 // inFolder makes a working folder with these files.
 func inFolder(t *testing.T, files map[string]string) {
 	t.Helper()

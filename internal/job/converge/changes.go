@@ -126,9 +126,13 @@ func (w *Work) UnitChanges() []Change {
 }
 
 // RemoveChanges lists the Nodes whose VM has left cluster.yaml.
-func (w *Work) RemoveChanges() []Change {
+func (w *Work) RemoveChanges(pruning bool) []Change {
+	reason := "its VM is not in cluster.yaml"
+	if !pruning {
+		reason += "; only `up --prune` removes it"
+	}
 	return lists.Map(w.Removals, func(object *corev1.Node) Change {
-		return Change{AreaNode, Remove, object.Name, "its VM is not in cluster.yaml; only `up --prune` removes it\n"}
+		return Change{AreaNode, Remove, object.Name, reason + "\n"}
 	})
 }
 

@@ -108,7 +108,7 @@ func summary(w *Work) []string {
 		return all
 	}
 	everybody := func(Node) bool { return true }
-	for _, c := range slices.Concat(w.InitChanges(), w.UpgradeChanges(everybody), w.JoinChanges(), w.RemoveChanges()) {
+	for _, c := range slices.Concat(w.InitChanges(), w.UpgradeChanges(everybody), w.JoinChanges(), w.RemoveChanges(false)) {
 		i := slices.IndexFunc(w.Upgrades, func(n Node) bool { return n.Name == c.Subject })
 		if i >= 0 && w.MovesCluster(w.Upgrades[i]) {
 			c.Action += " first"

@@ -84,6 +84,9 @@ func (r *Removal) inspect(ctx context.Context, v *fencing.Verdict, cluster *kube
 	return nil
 }
 
+// MayRunEtcd reports, after Inspect, whether the node may have an etcd member.
+func (r *Removal) MayRunEtcd() bool { return r.mayRunEtcd }
+
 // refusal makes a finding of a reason and its fix, if there is a reason.
 func (r *Removal) refusal(check checks.Check, reason error) error {
 	if reason == nil {
