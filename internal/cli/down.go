@@ -47,7 +47,7 @@ func printDown(w io.Writer, result *phases.DownResult) {
 		_, _ = fmt.Fprintln(w, "\nNot all is done. The same command goes on from here.")
 	}
 	if result.Changed && result.Finished && len(result.Kept) == 0 {
-		_, _ = fmt.Fprintln(w, "They had no volume attached, so no disk of theirs is kept. Volumes that were not attached stay on their datastores.")
+		_, _ = fmt.Fprintln(w, "They had no volume attached, so no disk of theirs is kept. Any other volume stays on its datastore.")
 	}
 	if result.Changed && len(result.Kept) > 0 {
 		_, _ = fmt.Fprintln(w, "These disks are kept, until you delete them:")
