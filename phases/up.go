@@ -146,6 +146,8 @@ type UpRun struct {
 	initUnverified bool
 	// halted says that the first control plane has failed while other nodes are worked on.
 	halted atomic.Bool
+	// restartedAddons names the workloads whose pods the run may have replaced.
+	restartedAddons []string
 
 	board   *term.Board
 	outcome converge.Outcome

@@ -11,6 +11,7 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/lists"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/base/term"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/checks"
+	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/cluster/kube"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/apply"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/job/converge"
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/render/manifest"
@@ -128,12 +129,25 @@ func updateAddons(ctx context.Context, r *UpRun) error {
 			fmt.Errorf("the cluster has changed since the plan, which did not show this: %s", term.List(lists.Map(unplanned, apply.Change.String))),
 			"run `kubeadm-vsphere up` again, which shows a new plan")
 	}
-	if err := difference.Make(ctx, r.rc.Gate); err != nil || len(difference.Restarted) == 0 {
-		return err
+	r.restartedAddons = lists.Union(r.restartedAddons, difference.Restarted...)
+	return difference.Make(ctx, r.rc.Gate)
+}
+
+// noteRestartedAddons names those whose new pods are not seen to run by the end. A cluster works for a while without them.
+func (r *UpRun) noteRestartedAddons(ctx context.Context) {
+	if len(r.restartedAddons) == 0 {
+		return
 	}
-	r.outcome.Add(checks.NotChecked.Finding("addons", "the new pods of "+term.List(difference.Restarted)+" were not waited for",
-		"run `kubeadm-vsphere status` in a minute to see that they work"))
-	return nil
+	awaited := slices.Clone(r.restartedAddons)
+	if objects, err := r.client.Read(ctx, kube.DaemonSets, kube.Deployments); err == nil {
+		for _, workload := range objects.Workloads() {
+			awaited = slices.DeleteFunc(awaited, func(name string) bool { return workload.RolledOut && name == workload.String() })
+		}
+	}
+	if len(awaited) > 0 {
+		r.outcome.Add(checks.NotChecked.Finding("addons", "the new pods of "+term.List(awaited)+" were not waited for",
+			"run `kubeadm-vsphere status` in a minute to see that they work"))
+	}
 }
 
 func (r *UpRun) isUnplanned(change apply.Change) bool {

@@ -58,6 +58,7 @@ func (r *UpRun) prove(ctx context.Context) error {
 	doubts = append(doubts, unwell...)
 	doubts = append(doubts, r.awaitWatcher(ctx)...)
 	r.outcome.Add(doubts...)
+	r.noteRestartedAddons(ctx)
 	r.Result.Verified = doubts.Count(bootstrap.SeverityWarning) == 0
 	return nil
 }

@@ -30,6 +30,8 @@ type Workload struct {
 	// Desired and Ready count its pods. They mean something only if HasStatus.
 	Desired, Ready int
 	HasStatus      bool
+	// RolledOut says that a DaemonSet or Deployment has the pods of its present template, all ready, and no others.
+	RolledOut bool
 
 	selector *metav1.LabelSelector
 }
@@ -54,6 +56,8 @@ func (s *Snapshot) eachWorkload(visit func(Workload)) {
 			Kind: DaemonSets, ObjectMeta: d.ObjectMeta, Pod: &d.Spec.Template.Spec, selector: d.Spec.Selector,
 			Desired: int(d.Status.DesiredNumberScheduled), Ready: int(d.Status.NumberReady),
 			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.DesiredNumberScheduled > 0,
+			RolledOut: d.Status.ObservedGeneration >= d.Generation &&
+				allEqual(d.Status.DesiredNumberScheduled, d.Status.UpdatedNumberScheduled, d.Status.NumberReady),
 		})
 	}
 	for i := range s.Deployments {
@@ -63,6 +67,8 @@ func (s *Snapshot) eachWorkload(visit func(Workload)) {
 			Desired:   int(ptr.Deref(d.Spec.Replicas, max(1, d.Status.Replicas))),
 			Ready:     int(max(d.Status.ReadyReplicas, d.Status.AvailableReplicas)),
 			HasStatus: d.Status.ObservedGeneration > 0 || d.Status.Replicas > 0,
+			RolledOut: d.Status.ObservedGeneration >= d.Generation &&
+				allEqual(ptr.Deref(d.Spec.Replicas, 1), d.Status.Replicas, d.Status.UpdatedReplicas, d.Status.ReadyReplicas),
 		})
 	}
 	for i := range s.StatefulSets {
@@ -85,6 +91,9 @@ func (s *Snapshot) eachWorkload(visit func(Workload)) {
 		visit(alone)
 	}
 }
+
+// allEqual is false for zeros, which is what a workload without a status has.
+func allEqual(counts ...int32) bool { return counts[0] > 0 && slices.Min(counts) == slices.Max(counts) }
 
 var ownerKinds = map[string]Kind{"DaemonSet": DaemonSets, "ReplicaSet": Deployments, "StatefulSet": StatefulSets}
 
