@@ -109,6 +109,6 @@ func shortName(host string) string {
 }
 
 func (w *ProviderWait) readLog(ctx context.Context, pod corev1.Pod, leads bool) (logVerdict, error) {
-	log, err := w.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, &corev1.PodLogOptions{TailLines: new(int64(2000))}).DoRaw(ctx)
-	return readProviderLog(string(log), w.Node, leads), err
+	log, err := w.Client.Log(ctx, &pod, corev1.PodLogOptions{TailLines: new(int64(2000))})
+	return readProviderLog(log, w.Node, leads), err
 }

@@ -168,12 +168,11 @@ func (n *Node) whyCrashing(ctx context.Context, pod *corev1.Pod) error {
 		if status.RestartCount < 2 && waiting.Reason != "CrashLoopBackOff" {
 			continue
 		}
-		options := &corev1.PodLogOptions{Container: status.Name, Previous: status.State.Terminated == nil, TailLines: new(int64(200))}
-		log, err := n.Client.CoreV1().Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
+		log, err := n.Client.CrashLog(ctx, pod, status)
 		if err != nil {
 			return fmt.Errorf("%s keeps exiting on %s, and its log cannot be read: %w", status.Name, nodeOf(*pod), err)
 		}
-		return fmt.Errorf("%s keeps exiting on %s. It says:\n%s", status.Name, nodeOf(*pod), cri.LastErrors(string(log)))
+		return fmt.Errorf("%s keeps exiting on %s. It says:\n%s", status.Name, nodeOf(*pod), cri.LastErrors(log))
 	}
 	return nil
 }
