@@ -3,7 +3,6 @@ package podtraffic
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -61,16 +60,12 @@ func (s *clusterState) isOnOneNode() bool {
 }
 
 func (c Check) evict(ctx context.Context, gate *change.Gate, pod *corev1.Pod) error {
-	what := "evict pod kube-system/" + pod.Name
 	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
 	if !kube.PodReady(pod) {
 		// It serves nobody. The scheduler counts a pod until it is gone, and would put both replacements on the one other node.
 		eviction.DeleteOptions = metav1.NewDeleteOptions(0)
 	}
-	if err := gate.Do(what, func() error { return c.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction) }); err != nil {
-		return fmt.Errorf("%s: %w", what, err)
-	}
-	return nil
+	return gate.Do("evict pod kube-system/"+pod.Name, func() error { return c.Client.CoreV1().Pods(pod.Namespace).EvictV1(ctx, eviction) })
 }
 
 // awaitKubeProxy only saves time, so it reports nothing. It does not wait in a cluster that has no kube-proxy.
