@@ -76,9 +76,7 @@ func (o Options) emit(event Event) {
 	}
 }
 
-func (o Options) namesKubeconfig() bool {
-	return o.Kubeconfig != "" || o.KubeContext != "" || o.RESTConfig != nil
-}
+func (o Options) namesKubeconfig() bool { return run.Options(o).NamesKubeconfig() }
 
 // frame is embedded in every run, and holds its run context.
 type frame struct{ rc *run.Context }

@@ -51,7 +51,7 @@ func (c *Context) AdminCluster(ctx context.Context) (*kube.Client, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case c.admin != nil || c.kubeconfigNamed():
+	case c.admin != nil || c.options.NamesKubeconfig():
 		client, err := c.Cluster(ctx)
 		if err == nil && c.admin == nil {
 			c.admin = client.Config

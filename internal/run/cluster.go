@@ -15,9 +15,9 @@ import (
 	"github.com/kubeadm-vsphere/kubeadm-vsphere/internal/node"
 )
 
-// kubeconfigNamed reports whether the run was told which API server to use.
-func (c *Context) kubeconfigNamed() bool {
-	return c.options.Kubeconfig != "" || c.options.KubeContext != "" || c.options.RESTConfig != nil
+// NamesKubeconfig reports whether the run was told which API server to use.
+func (o Options) NamesKubeconfig() bool {
+	return o.Kubeconfig != "" || o.KubeContext != "" || o.RESTConfig != nil
 }
 
 // connect makes no call yet. fallback is the kubeconfig to use if none is named; empty means kubectl's rules.
@@ -90,7 +90,7 @@ type NodeAccess struct {
 // NodeCluster is Cluster on the open node. It uses the node's own best credentials unless others are named, and never $KUBECONFIG.
 func (c *Context) NodeCluster(ctx context.Context, access NodeAccess) (client *kube.Client, err error) {
 	switch {
-	case c.kubeconfigNamed():
+	case c.options.NamesKubeconfig():
 		client, err = c.connect("")
 	case access.ByRole:
 		client, err = c.self.Client()
@@ -115,7 +115,7 @@ func (c *Context) NodeCluster(ctx context.Context, access NodeAccess) (client *k
 
 // NodeClusterAs is NodeCluster with one of the node's kubeconfigs, for a command that needs just that identity.
 func (c *Context) NodeClusterAs(ctx context.Context, kubeconfig string) (*kube.Client, error) {
-	if c.kubeconfigNamed() {
+	if c.options.NamesKubeconfig() {
 		return c.NodeCluster(ctx, NodeAccess{})
 	}
 	local, err := c.host.Resolve(kubeconfig)
@@ -151,7 +151,7 @@ func (c *Context) Snapshot(ctx context.Context, dump string, kinds ...kube.Kind)
 // NodeSnapshot reads the API server on a machine that may be the node ownNode, whose credentials serve where kubectl would find none.
 func (c *Context) NodeSnapshot(ctx context.Context, ownNode string, kinds ...kube.Kind) (_ *kube.Snapshot, onlyOwn bool, _ error) {
 	client, err := c.connect("")
-	if err != nil && ownNode != "" && !c.kubeconfigNamed() {
+	if err != nil && ownNode != "" && !c.options.NamesKubeconfig() {
 		client, err = node.Connect(c.host)
 	}
 	if err != nil {

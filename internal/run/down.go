@@ -79,7 +79,7 @@ func (c *Context) clusterAtHand() func(context.Context) (*kube.Client, error) {
 	switch {
 	case c.host != nil && c.host.Live() && node.Server(c.host) != "":
 		return func(ctx context.Context) (*kube.Client, error) { return c.NodeCluster(ctx, NodeAccess{}) }
-	case c.host == nil && c.kubeconfigNamed():
+	case c.host == nil && c.options.NamesKubeconfig():
 		return c.Cluster
 	}
 	return nil

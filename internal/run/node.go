@@ -56,7 +56,7 @@ func (c *Context) OpenNode(ctx context.Context, root string) (*host.Host, error)
 	if err != nil || !h.Live() {
 		return h, err
 	}
-	if err := c.checkJoined(ctx); err != nil || !c.kubeconfigNamed() {
+	if err := c.checkJoined(ctx); err != nil || !c.options.NamesKubeconfig() {
 		return h, err
 	}
 	// These commands work with the API server down. NodeCluster checks again before anything is sent to it.
